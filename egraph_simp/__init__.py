@@ -1,0 +1,1 @@
+"""A simplifier for GPU index and loop arithmetic."""

@@ -1,0 +1,1 @@
+"""Equality saturation in egglog, and extraction from the e-graph."""

@@ -1,0 +1,1 @@
+"""Finds cheap programs that compute a set of normal-form values together."""

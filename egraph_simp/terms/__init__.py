@@ -1,0 +1,1 @@
+"""Immutable terms: their operators, text and exact values."""

@@ -1,0 +1,324 @@
+"""Hash-consed terms: equal structure means the same object, so `is` compares them."""
+
+from __future__ import annotations
+
+import operator
+import re
+import weakref
+import zlib
+from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, SupportsIndex, TypeAlias
+
+from egraph_simp.errors import Error
+from egraph_simp.terms import ops
+from egraph_simp.terms.ops import Op
+from egraph_simp.terms.types import BOOL, INT, Type
+
+Operand: TypeAlias = "Expr | SupportsIndex"
+
+NAME = re.compile(r"[^\W\d]\w*(?:\.[^\W\d]\w*|\[[0-9]+\])*")
+"""An identifier, with the members and subscripts of `threadIdx.x` and `T0.size[3]`."""
+_RESERVED = frozenset(("and", "or", "not", "True", "False"))
+
+
+def _forward(symbol: str) -> Callable[[Expr, Operand], Expr]:
+    return lambda self, other: call(symbol, self, other)
+
+
+def _reflected(symbol: str) -> Callable[[Expr, Operand], Expr]:
+    return lambda self, other: call(symbol, other, self)
+
+
+class _Fields:
+    """A term under construction. It becomes an `Expr`, and read-only, by a change of class."""
+
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "depth",
+        "high",
+        "key",
+        "low",
+        "op",
+        "risky",
+        "type",
+        "value",
+    )
+
+    op: Op
+    args: tuple[Expr, ...]
+    type: Type
+    value: Any  # a constant's value, or a variable's name
+    low: int | None  # a variable's inclusive bounds
+    high: int | None
+    depth: int
+    risky: bool  # somewhere in it is an operation that may be undefined
+    key: tuple[int, str, int]  # orders operands alike in every process
+
+
+class Expr(_Fields):
+    """An immutable term. Build one with `var`, `parse` and Python's operators.
+
+    `a == b` and `a != b` are terms too, whose truth value says whether a and b are the same term.
+    On booleans, `&`, `|` and `~` stand for `and`, `or` and `not`.
+    """
+
+    __slots__ = ()
+
+    def __new__(cls) -> Expr:
+        raise Error("build a term with var, parse and Python's operators")
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("terms are immutable")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError("terms are immutable")
+
+    __hash__ = object.__hash__
+    __array_ufunc__ = None  # so that NumPy's scalars defer to the reflected operators
+
+    __add__, __radd__ = _forward("+"), _reflected("+")
+    __sub__, __rsub__ = _forward("-"), _reflected("-")
+    __mul__, __rmul__ = _forward("*"), _reflected("*")
+    __truediv__, __rtruediv__ = _forward("/"), _reflected("/")
+    __floordiv__, __rfloordiv__ = _forward("//"), _reflected("//")
+    __mod__, __rmod__ = _forward("%"), _reflected("%")
+    __lshift__, __rlshift__ = _forward("<<"), _reflected("<<")
+    __rshift__, __rrshift__ = _forward(">>"), _reflected(">>")
+    __xor__, __rxor__ = _forward("^"), _reflected("^")
+    __lt__, __le__ = _forward("<"), _forward("<=")
+    __gt__, __ge__ = _forward(">"), _forward(">=")
+
+    def __and__(self, other: Operand) -> Expr:
+        return call("and" if self.type is BOOL else "&", self, other)
+
+    def __rand__(self, other: Operand) -> Expr:
+        return call("and" if self.type is BOOL else "&", other, self)
+
+    def __or__(self, other: Operand) -> Expr:
+        return call("or" if self.type is BOOL else "|", self, other)
+
+    def __ror__(self, other: Operand) -> Expr:
+        return call("or" if self.type is BOOL else "|", other, self)
+
+    def __invert__(self) -> Expr:
+        return call("not" if self.type is BOOL else "~", self)
+
+    def __neg__(self) -> Expr:
+        return call("-", self)
+
+    def __abs__(self) -> Expr:
+        return call("abs", self)
+
+    def __eq__(self, other: Any) -> Any:
+        try:
+            return call("==", self, other)
+        except Error:
+            return NotImplemented
+
+    def __ne__(self, other: Any) -> Any:
+        try:
+            return call("!=", self, other)
+        except Error:
+            return NotImplemented
+
+    def __bool__(self) -> bool:
+        if self.op.symbol in ("==", "!="):
+            return (self.args[0] is self.args[1]) == (self.op.symbol == "==")
+        if self.op is ops.CONST and self.type in (INT, BOOL):
+            return bool(self.value)
+        raise Error(
+            "a term has no truth value: write (a < b) & (b < c) for a < b < c, use &, | and ~ for"
+            " and, or and not, and take min, max and where from egraph_simp"
+        )
+
+    def __str__(self) -> str:
+        from egraph_simp.terms.printer import to_text
+
+        return to_text(self)
+
+    __repr__ = __str__
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A flat table, so that neither depth nor sharing troubles pickle."""
+        index = {node: i for i, node in enumerate(postorder([self]))}
+        rows = [(n.op, n.type, n.value, n.low, n.high, [index[a] for a in n.args]) for n in index]
+        return _from_rows, (rows,)
+
+
+def _from_rows(rows: list[tuple[Op, Type, Any, int | None, int | None, list[int]]]) -> Expr:
+    nodes: list[Expr] = []
+    for op, kind, value, low, high, args in rows:
+        nodes.append(
+            make(op, *(nodes[i] for i in args)) if args else leaf(op, kind, value, low, high)
+        )
+    return nodes[-1]
+
+
+class _Entry(weakref.ref[Expr]):
+    __slots__ = ("key",)
+    key: tuple[object, ...]
+
+
+# A WeakValueDictionary, unrolled: every term of every call passes through here.
+_TABLE: dict[tuple[object, ...], _Entry] = {}
+
+
+def _forget(entry: _Entry, table: object = _TABLE, remove: Any = _remove_dead_weakref) -> None:
+    remove(table, entry.key)
+
+
+def _intern(key: tuple[object, ...], fields: Any) -> Expr:
+    fields.__class__ = Expr
+    node: Expr = fields
+    entry = _Entry(node, _forget)
+    entry.key = key
+    while (first := _TABLE.setdefault(key, entry)) is not entry:  # another thread came first
+        if (rival := first()) is not None:
+            return rival
+        _remove_dead_weakref(_TABLE, key)
+    return node
+
+
+def leaf(op: Op, kind: Type, value: Any, low: int | None = None, high: int | None = None) -> Expr:
+    """A constant or variable, unchecked."""
+    key = (kind, value, low, high)
+    if (entry := _TABLE.get(key)) is not None and (known := entry()) is not None:
+        return known
+    node = _Fields()
+    node.op, node.args, node.type, node.value = op, (), kind, value
+    node.low, node.high, node.depth, node.risky = low, high, 0, False
+    if op is ops.VAR:
+        node.key = (0, value, zlib.crc32(value.encode()))
+    else:
+        node.key = (1, "", zlib.crc32(b"%x" % value))
+    return _intern(key, node)
+
+
+def make(op: Op, *args: Expr) -> Expr:
+    """`op` applied to terms, with their types checked and nothing simplified."""
+    key = (op, *args)
+    if (entry := _TABLE.get(key)) is not None and (known := entry()) is not None:
+        return known
+    first, last = args[0], args[-1]
+    if op is ops.NEG and first.op is ops.CONST and first.type is INT:
+        return const(-first.value)  # text cannot tell the two apart
+    node = _Fields()
+    if len(args) == 2:
+        kind = op.typing(first.type, last.type)
+        depth = (first.depth if first.depth > last.depth else last.depth) + 1
+        risky = first.risky or last.risky
+        digest = hash((op.digest, first.key[2], last.key[2]))
+    else:
+        kind = op.typing(*[a.type for a in args])
+        depth = max([a.depth for a in args]) + 1
+        risky = any(a.risky for a in args)
+        digest = hash((op.digest, *[a.key[2] for a in args]))
+    if kind is None:
+        raise Error(_mismatch(op.symbol, args))
+    if op.defined and not risky:
+        risky = not (op.defined(last.value) if last.op is ops.CONST else (last.low or 0) > 0)
+    node.op, node.args, node.type, node.depth, node.risky = op, args, kind, depth, risky
+    node.value = node.low = node.high = None
+    node.key = (-depth, first.key[1] or last.key[1], digest)
+    return _intern(key, node)
+
+
+def _mismatch(symbol: str, args: Sequence[Expr]) -> str:
+    kinds = [a.type for a in args]
+    if symbol == "/" and kinds == [INT, INT]:
+        return "'/' between integers is ambiguous: write a // b to round down, tdiv(a, b) as in C"
+    found = f"'{symbol}' does not take ({', '.join(k.name for k in kinds)})"
+    if symbol in ("and", "or", "not") or (symbol == "where" and kinds[0] is INT):
+        return f"a number is used as a boolean: {found}; compare it, as in x != 0"
+    if BOOL in kinds and symbol != "where":
+        return f"a boolean is used as a number: {found}; write where(p, 1, 0)"
+    return found
+
+
+def const(value: Operand) -> Expr:
+    """The term for a Python integer or boolean. A term is returned as it is."""
+    if isinstance(value, Expr):
+        return value
+    if isinstance(value, bool):
+        return leaf(ops.CONST, BOOL, value)
+    try:
+        return leaf(ops.CONST, INT, operator.index(value))
+    except TypeError:
+        raise Error(f"a {type(value).__name__} is not a term, an integer or a boolean") from None
+
+
+TRUE, FALSE = const(True), const(False)
+
+
+def variable(name: str, kind: Type = INT, low: int | None = None, high: int | None = None) -> Expr:
+    if not isinstance(name, str) or not NAME.fullmatch(name) or name in _RESERVED:
+        raise Error(f"{name!r} is not a valid variable name")
+    if low is not None and high is not None and low > high:
+        raise Error(f"the range of {name} is empty: {low}..{high}")
+    return leaf(ops.VAR, kind, name, low, high)
+
+
+_SPELLINGS: dict[tuple[str, int], list[Op]] = {}
+for _op in ops.OPERATORS.values():
+    _SPELLINGS.setdefault((_op.symbol, _op.arity), []).append(_op)
+
+
+def call(symbol: str, *operands: Operand) -> Expr:
+    """The operator that is spelt `symbol` and takes these operands, which may be Python numbers."""
+    args = [const(a) for a in operands]
+    if symbol in ("min", "max") and len(args) > 2:
+        return fold(_SPELLINGS[symbol, 2][0], args)
+    for op in _SPELLINGS.get((symbol, len(args)), ()):
+        if op.typing(*[a.type for a in args]):
+            return make(op, *args)
+    arities = [arity for spelling, arity in _SPELLINGS if spelling == symbol]
+    if arities and len(args) not in arities:
+        raise Error(f"{symbol} takes {arities[0]} operands, not {len(args)}")
+    if not arities and symbol != "/":
+        raise Error(f"unknown function '{symbol}'")
+    raise Error(_mismatch(symbol, args))
+
+
+def fold(op: Op, args: Iterable[Expr]) -> Expr:
+    """`a op b op c ...`, grouped from the left."""
+    result, *rest = args
+    for arg in rest:
+        result = make(op, result, arg)
+    return result
+
+
+def postorder(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
+    """Each distinct subterm once, operands first. Terms in `known` are not entered or listed."""
+    order: list[Expr] = []
+    seen: set[Expr] = set()
+    stack: list[Expr | None] = [*roots]
+    stack.reverse()
+    open_nodes: list[Expr] = []
+    while stack:
+        node = stack.pop()
+        if node is None:
+            order.append(open_nodes.pop())
+        elif node not in seen and node not in known:
+            seen.add(node)
+            if node.args:
+                open_nodes.append(node)
+                stack.append(None)
+                stack += node.args[::-1]
+            else:
+                order.append(node)
+    return order
+
+
+def variables_of(roots: Iterable[Expr]) -> list[Expr]:
+    """The variables, in order of first appearance."""
+    return [node for node in postorder(roots) if node.op is ops.VAR]
+
+
+def substitute(roots: Sequence[Expr], replacements: Mapping[Expr, Expr]) -> list[Expr]:
+    """Replaces subterms, outermost first; a replacement is not searched again."""
+    image = dict(replacements)
+    for node in postorder(roots, replacements):
+        image[node] = make(node.op, *[image[a] for a in node.args]) if node.args else node
+    return [image[root] for root in roots]

@@ -1,0 +1,1 @@
+"""Lowers terms to CUDA C++, launches it, and checks what it computes."""

@@ -1,0 +1,1 @@
+"""The rule language, its prover, and the built-in rule sets."""
