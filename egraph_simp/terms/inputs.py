@@ -88,7 +88,8 @@ class Reader:
         if term not in self._variables:
             if len(self._variables) > _MAX_REMEMBERED:
                 self._variables = {}
-            known, found = self._variables, {}
+            known = self._variables
+            found: dict[Expr, None] = {}
             for node in postorder([term], known):
                 if node.op is ops.VAR:
                     found[node] = None
