@@ -1,0 +1,101 @@
+"""Compiles CUDA source to a cubin with NVRTC, which needs neither a GPU nor a driver."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from egraph_simp.errors import Error
+
+INSTALL = "install it with: pip install 'egraph-simp[cuda]'"
+DEFAULT_ARCH = "sm_90"
+
+
+class CompileError(Error):
+    """NVRTC refused the source or an option. The message holds its diagnostics."""
+
+
+@dataclass(frozen=True)
+class Cubin:
+    image: bytes
+    arch: str
+    log: str  # NVRTC's warnings, and what ptxas says of each kernel's resources
+
+
+def available() -> bool:
+    try:
+        _library()
+    except Error:
+        return False
+    return True
+
+
+def compile_cubin(
+    source: str, arch: str = DEFAULT_ARCH, options: Sequence[str] = (), *, name: str = "kernel.cu"
+) -> Cubin:
+    """`options` are NVRTC's, such as "--fmad=false". `name` is the file's name in diagnostics."""
+    nvrtc = _library()
+    check_arch(arch)
+    if "\0" in source:
+        raise CompileError(f"{name} holds a NUL character, where NVRTC would stop reading")
+    # A hit in the driver's cache would skip ptxas, and its report with it.
+    flags = [f"-arch={arch}", "--ptxas-options=-v", "--no-cache", *options, *_include_flags()]
+    (program,) = _checked(nvrtc.nvrtcCreateProgram(_bytes(source), _bytes(name), 0, [], []))
+    try:
+        (failed,) = nvrtc.nvrtcCompileProgram(program, len(flags), [_bytes(f) for f in flags])
+        log = _fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog, program)
+        text = log.decode(errors="replace").replace("\0", "").strip()
+        if failed:
+            raise CompileError(f"NVRTC cannot compile {name} for {arch}:\n{text or failed.name}")
+        image = _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, program)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+    if not image:
+        raise CompileError(f"NVRTC gives no cubin for {name} with {' '.join(options)}")
+    return Cubin(image, arch, text)
+
+
+def check_arch(arch: str) -> None:
+    (numbers,) = _checked(_library().nvrtcGetSupportedArchs())
+    match = re.fullmatch(r"sm_([0-9]{2,3})[af]?", arch)
+    if not match or int(match[1]) not in numbers:
+        known = ", ".join(f"sm_{number}" for number in numbers)
+        raise Error(f"unknown architecture {arch!r}: NVRTC compiles for {known}")
+
+
+def _library() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()  # the bindings load the shared library at their first call
+    except (ImportError, RuntimeError, OSError) as cause:
+        raise Error(f"NVRTC is missing; {INSTALL}") from cause
+    return nvrtc
+
+
+def _include_flags() -> list[str]:
+    """Where cuda_fp16.h and cuda_bf16.h are."""
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    folder = find_nvidia_header_directory("cudart")
+    return [f"--include-path={folder}"] if folder else []
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _checked(reply: Sequence[Any]) -> Sequence[Any]:
+    if reply[0]:
+        raise Error(f"NVRTC failed with {reply[0].name}")
+    return reply[1:]
+
+
+def _fetch(size_of: Any, read: Any, program: object) -> bytes:
+    # NVRTC writes into the buffer, and Python shares short `bytes` between their users.
+    buffer = bytearray(_checked(size_of(program))[0])
+    if buffer:
+        _checked(read(program, buffer))
+    return bytes(buffer)

@@ -1,0 +1,94 @@
+import pytest
+
+from egraph_simp.errors import Error
+from egraph_simp.lowering import nvrtc, sass
+
+pytestmark = pytest.mark.skipif(not sass.available(), reason="needs the cuda extra")
+
+SOURCE = """
+extern "C" __global__ void empty() {}
+extern "C" __global__ void fused(float* a) { a[0] = a[1] * a[2] + a[3]; }
+extern "C" __global__ void divide(long long* a) { a[0] = a[1] / a[2]; }
+extern "C" __global__ void nest(int* a, const int* b, int n) {
+#pragma unroll 1
+  for (int i = 0; i < n; ++i) {
+#pragma unroll 1
+    for (int j = 0; j < n; ++j) a[i * n + j] = b[j];
+    a[i] += b[i] + b[i + n];
+  }
+}
+__global__ void mangled(int* a) { atomicAdd(a, a[threadIdx.x]); }
+"""
+CROWDED = """
+extern "C" __global__ void __launch_bounds__(1024, 2) fused(volatile float* a) {
+  float held[48];
+#pragma unroll
+  for (int i = 0; i < 48; ++i) held[i] = a[i];
+#pragma unroll
+  for (int i = 0; i < 48; ++i) a[i] = held[47 - i];
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def batch():
+    requests = {
+        "plain": (SOURCE,),
+        "blackwell": (SOURCE, "sm_120"),
+        "nothing": ("",),
+        "unfused": (SOURCE, "sm_90", ["--fmad=false"]),
+        "crowded": (CROWDED,),
+    }
+    cubins = [nvrtc.compile_cubin(*request) for request in requests.values()]
+    return dict(zip(requests, sass.disassemble(cubins), strict=True))
+
+
+def opcodes(kernel):
+    return [sass.opcode(text) for text in kernel.code]
+
+
+def test_each_cubin_keeps_its_own_kernels(batch):
+    assert list(batch["plain"]) == ["_Z7mangledPi", "divide", "empty", "fused", "nest"]
+    assert batch["nothing"] == {}
+    assert "FFMA" in opcodes(batch["plain"]["fused"])
+    assert "FFMA" not in opcodes(batch["unfused"]["fused"])
+
+
+@pytest.mark.parametrize("which", ["plain", "blackwell", "unfused"])
+def test_the_hot_loop_is_the_innermost(batch, which):
+    nest = batch[which]["nest"]
+    inner, outer = nest.loops
+    assert outer.encloses(inner)
+    assert (nest.hot, inner.accesses, outer.accesses) == (inner, 2, 6)
+    assert nest.per_access == inner.instructions / 2
+
+
+def test_padding_and_slow_paths_are_left_out(batch):
+    assert opcodes(batch["plain"]["empty"])[1:] == ["EXIT"]
+    divide = opcodes(batch["plain"]["divide"])
+    assert "CALL" in divide
+    assert "RET" not in divide
+
+
+def test_without_a_loop_the_whole_kernel_is_hot(batch):
+    fused, empty = batch["plain"]["fused"], batch["plain"]["empty"]
+    assert fused.per_access == fused.instructions / 4
+    assert empty.per_access == empty.instructions
+    assert batch["plain"]["_Z7mangledPi"].hot.accesses == 2
+
+
+def test_registers_and_spills(batch):
+    crowded, light = batch["crowded"]["fused"], batch["plain"]["fused"]
+    assert light.spills == 0 < crowded.spills
+    assert 0 < light.registers < crowded.registers <= 32
+
+
+def test_measure_takes_an_architecture_with_a_suffix():
+    assert sass.measure('extern "C" __global__ void k() {}', "sm_90a")["k"].code[-1] == "EXIT"
+
+
+def test_a_missing_disassembler(monkeypatch):
+    monkeypatch.setattr("cuda.pathfinder.find_nvidia_binary_utility", lambda name: None)
+    assert not sass.available()
+    with pytest.raises(Error, match="nvdisasm is missing"):
+        sass.measure("")
