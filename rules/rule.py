@@ -5,8 +5,18 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.expr import Expr, variables_of
+from egraph_simp.terms.types import INT
 
+PERMISSIONS = (
+    "no_signed_zeros",
+    "no_nans",
+    "no_infs",
+    "reassociate",
+    "reciprocal",
+    "contract",
+    "ignore_nan_payload",
+)
 _CONSTANT = re.compile(r"C[0-9]*")
 
 
@@ -29,3 +39,22 @@ class Rule:
     guard: Expr | None = None
     permissions: frozenset[str] = frozenset()  # floating-point permissions that it needs
     trusted: bool = False  # admitted by its user without a proof
+    group: str = ""  # the name of the set that declared it
+    place: str = ""  # file:line:column
+
+    @property
+    def variables(self) -> list[Expr]:
+        return variables_of([self.lhs])
+
+    def __str__(self) -> str:
+        """The rule as a `.rules` file spells it."""
+        typed = [f"{v.value}: {v.type}" for v in self.variables if v.type is not INT]
+        head = f"{self.name}({', '.join(typed)})" if typed else self.name
+        lines = [f"{head}: {self.lhs} => {self.rhs}"]
+        if self.guard is not None:
+            lines.append(f"if {self.guard}")
+        if self.permissions:
+            lines.append(f"under {', '.join(sorted(self.permissions))}")
+        if self.trusted:
+            lines.append("trusted")
+        return "\n    ".join(lines)

@@ -1,0 +1,129 @@
+"""Operators that users declare: a name for a definition, with a cost and a CUDA spelling."""
+
+from __future__ import annotations
+
+import re
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from egraph_simp.errors import Error
+from egraph_simp.terms import ops
+from egraph_simp.terms.definedness import requirement, total_value
+from egraph_simp.terms.expr import TRUE, Expr, make, postorder, substitute
+from egraph_simp.terms.ops import Op
+from egraph_simp.terms.types import Type
+
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+# No statement, block, string, comment, directive or side effect can be spelt with these.
+_SIDE_EFFECT = re.compile(r"//|/\*|\+\+|--|<<=|>>=|<%|%>|<:|:>|%:|\?\?|->|\b(?:__)?asm(?:__)?\b")
+_FOREIGN = re.compile(r"[^A-Za-z0-9_ +\-*/%&|^~!<>=?:(),.]|(?<![<>=!])=(?!=)")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class UserOp(Op):
+    """A pure operator. Build one with `declare_operator`, so that equal ones are one object.
+
+    A call stands in a term only where its definition cannot be undefined, so the rest of the
+    pipeline may treat the operator as total.
+    """
+
+    parameters: tuple[Expr, ...]
+    definition: Expr  # over the parameters; it may call operators that were declared earlier
+    cost: float
+    cuda: str | None  # an expression with a `{parameter}` for each operand
+
+    def __call__(self, *args: Expr) -> Expr:
+        """The call, or the definition where these operands might divide by zero in it."""
+        if self.typing(*[a.type for a in args]) is None:
+            wanted, found = (", ".join(a.type.name for a in row) for row in (self.parameters, args))
+            raise Error(f"{self.name} takes ({wanted}), not ({found})")
+        partial = [node for node in postorder([self.definition]) if node.op.defined]
+        partial = substitute(partial, dict(zip(self.parameters, args, strict=True)))
+        safe = all(requirement(node) is TRUE for node in partial)
+        return make(self, *args) if safe else self.instantiate(args)
+
+    def instantiate(self, args: Sequence[Expr]) -> Expr:
+        """The definition, at these operands."""
+        return substitute([self.definition], dict(zip(self.parameters, args, strict=True)))[0]
+
+    def spell(self, operands: Sequence[str]) -> str:
+        """The CUDA spelling at these operands. It and each of them get brackets."""
+        assert self.cuda is not None
+        texts = {p.value: text for p, text in zip(self.parameters, operands, strict=True)}
+        return f"({_PLACEHOLDER.sub(lambda match: f'({texts[match[1]]})', self.cuda)})"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return declare_operator, (self.name, self.parameters, self.definition, self.cost, self.cuda)
+
+
+_DECLARED: weakref.WeakValueDictionary[tuple[object, ...], UserOp] = weakref.WeakValueDictionary()
+_LOCK = threading.Lock()
+
+
+def declare_operator(
+    name: str, parameters: tuple[Expr, ...], definition: Expr, cost: float, cuda: str | None = None
+) -> UserOp:
+    if name in ops.OPERATORS or any(name == op.symbol for op in ops.OPERATORS.values()):
+        raise Error(f"'{name}' is the name of a built-in operator")
+    names = [p.value for p in parameters]
+    if cuda is not None:
+        check_spelling(cuda, names)
+    kinds = tuple(p.type for p in parameters)
+
+    def typing(*operands: Type) -> Type | None:
+        return definition.type if operands == kinds else None
+
+    def apply(*values: Any) -> Any:
+        return total_value(definition, dict(zip(names, values, strict=True)))
+
+    op = UserOp(
+        name,
+        name,
+        len(parameters),
+        typing,
+        apply,
+        parameters=parameters,
+        definition=definition,
+        cost=cost,
+        cuda=cuda,
+    )
+    with _LOCK:
+        return _DECLARED.setdefault((name, parameters, definition, cost, cuda), op)
+
+
+def check_spelling(cuda: str, parameters: Sequence[str]) -> None:
+    """Admits one C expression, and nothing that could reach beyond it."""
+    for name in _PLACEHOLDER.findall(cuda):
+        if name not in parameters:
+            raise Error(f"{{{name}}} in the CUDA spelling is not a parameter")
+    plain = _PLACEHOLDER.sub("(0)", cuda)
+    if found := _FOREIGN.search(plain) or _SIDE_EFFECT.search(plain):
+        raise Error(f"a CUDA spelling is one pure expression, and cannot contain {found[0]!r}")
+    for name in parameters:
+        if f"{{{name}}}" not in cuda:
+            raise Error(f"the CUDA spelling does not use the parameter {name}; write {{{name}}}")
+    depth = 0
+    for sign in plain:
+        depth += (sign == "(") - (sign == ")")
+        if depth < 0:
+            break
+    if depth:
+        raise Error("the brackets of the CUDA spelling do not balance")
+
+
+def expand(roots: Sequence[Expr]) -> list[Expr]:
+    """The roots with every user's operator replaced by its definition."""
+    roots = list(roots)
+    while any(isinstance(node.op, UserOp) for node in postorder(roots)):
+        image: dict[Expr, Expr] = {}
+        for node in postorder(roots):
+            args = [image[a] for a in node.args]
+            if isinstance(node.op, UserOp):
+                image[node] = node.op.instantiate(args)
+            else:
+                image[node] = make(node.op, *args) if args else node
+        roots = [image[root] for root in roots]
+    return roots

@@ -1,0 +1,112 @@
+"""Named sets of rules: the built-in ones, and the choice that a simplifier makes among them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, KeysView, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+
+from egraph_simp.errors import Error
+from egraph_simp.rules.rule import PERMISSIONS, Rule
+from egraph_simp.rules.syntax import read_statements, unknown
+from egraph_simp.terms.custom import UserOp
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RuleSet:
+    """Rules, and the operators that they may call. `parse_rules` makes one; `+` joins two."""
+
+    name: str
+    rules: tuple[Rule, ...] = ()
+    operators: tuple[UserOp, ...] = ()
+
+    @property
+    def functions(self) -> Mapping[str, UserOp]:
+        """The operators by name. Each can be called on terms."""
+        return {op.name: op for op in self.operators}
+
+    def by_name(self) -> dict[str, list[Rule]]:
+        """Each written rule, with the directions and types that it stands for."""
+        named: dict[str, list[Rule]] = {}
+        for rule in self.rules:
+            named.setdefault(rule.name, []).append(rule)
+        return named
+
+    def __add__(self, other: RuleSet) -> RuleSet:
+        if not isinstance(other, RuleSet):
+            return NotImplemented
+        mine, functions = self.by_name(), self.functions
+        for op in other.operators:
+            if functions.get(op.name, op) is not op:
+                raise Error(f"{self.name} and {other.name} both declare an operator {op.name}")
+        for name, rules in other.by_name().items():
+            if name in mine and list(map(str, mine[name])) != list(map(str, rules)):
+                raise Error(f"{rules[0].place}: the name {name} is used at {mine[name][0].place}")
+        return RuleSet(
+            "+".join(dict.fromkeys([*self.name.split("+"), *other.name.split("+")])),
+            self.rules + tuple(rule for rule in other.rules if rule.name not in mine),
+            tuple(dict.fromkeys(self.operators + other.operators)),
+        )
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self.rules)
+
+    @functools.cached_property
+    def _content(self) -> tuple[object, ...]:
+        return self.name, tuple((rule.group, str(rule)) for rule in self.rules), self.operators
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RuleSet) and self._content == other._content
+
+    def __hash__(self) -> int:
+        return hash(self._content)
+
+    def __repr__(self) -> str:
+        count = len(self.by_name())
+        return f"<RuleSet {self.name}: {count} rule{'s' * (count != 1)}>"
+
+
+def read_unproved(text: str, name: str, source: str, using: RuleSet | None = None) -> RuleSet:
+    """The set as written. `using` lends its operators to the text."""
+    rules, operators = read_statements(text, source, name, using.operators if using else ())
+    return RuleSet(name, tuple(rules), tuple(operators))
+
+
+@functools.cache
+def builtin() -> tuple[RuleSet, ...]:
+    """One set for each shipped file, in the order of their names. The test suite proves them."""
+    files = [f for f in resources.files("egraph_simp.rules").iterdir() if f.name.endswith(".rules")]
+    return tuple(
+        read_unproved(file.read_text("utf-8-sig"), file.name.removesuffix(".rules"), file.name)
+        for file in sorted(files, key=lambda file: file.name)
+    )
+
+
+def select(
+    user: RuleSet | None = None, without: Sequence[str] = (), allow: frozenset[str] = frozenset()
+) -> tuple[Rule, ...]:
+    """The built-in rules and the user's, less those switched off or lacking a permission.
+
+    A name in `without` is that of a rule or a set, or `set.rule` where two sets share a name.
+    """
+    if not isinstance(user, RuleSet | None):
+        raise Error(f"rules must come from parse_rules or load_rules, not a {type(user).__name__}")
+    for name in sorted(map(str, allow)):
+        if name not in PERMISSIONS:
+            raise Error(unknown("permission", name, PERMISSIONS))
+    sets = [*builtin(), *([user] if user else [])]
+    rules = [rule for group in sets for rule in group.rules]
+    dropped = [without] if isinstance(without, str) else list(without)
+    if dropped:
+        known = [name for group in sets for name in group.name.split("+")]
+        known = list(dict.fromkeys(known + [name for rule in rules for name in _names(rule)]))
+        for name in dropped:
+            if name not in known:
+                raise Error(unknown("rule or set", str(name), known))
+        rules = [rule for rule in rules if _names(rule).isdisjoint(dropped)]
+    return tuple(rule for rule in rules if rule.permissions <= allow)
+
+
+def _names(rule: Rule) -> KeysView[str]:
+    return dict.fromkeys((rule.group, rule.name, f"{rule.group}.{rule.name}")).keys()

@@ -1,0 +1,261 @@
+"""Reads the text of a `.rules` file. Nothing is proved here.
+
+A statement starts a line, and goes on until the next one:
+
+    NAME[(VARIABLE: TYPE, ...)]: LEFT (=> | <=>) RIGHT [if GUARD] [under PERMISSION, ...] [trusted]
+    operator NAME(PARAMETER[: TYPE], ...) = DEFINITION cost NUMBER [cuda SPELLING]
+"""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from egraph_simp.errors import Error, ParseError
+from egraph_simp.rules.patterns import matchable
+from egraph_simp.rules.rule import PERMISSIONS, Rule
+from egraph_simp.terms.custom import UserOp, check_spelling, declare_operator
+from egraph_simp.terms.definedness import definedness
+from egraph_simp.terms.expr import NAME, TRUE, Expr, make, variable, variables_of
+from egraph_simp.terms.parser import parse
+from egraph_simp.terms.types import BOOL, INT, TYPES, Type
+
+_WORD = r"[^\W\d]\w*"
+_RULE = re.compile(rf"({_WORD})\s*(?:\(([^()]*)\)\s*)?:")
+_OPERATOR = re.compile(rf"operator\s+({_WORD})\s*\(([^()]*)\)\s*=(?![=>])")
+# No expression has a colon, so indentation is not needed to tell where a statement starts.
+_HEAD = re.compile(rf"^[^\S\n]*(?=operator\s|(?!cuda\b){_RULE.pattern})", re.MULTILINE)
+_DECLARATION = re.compile(rf"\s*({_WORD})\s*(?::\s*(\w+)\s*)?")
+_ARROW = re.compile(r"<=>|=>")
+_COST = re.compile(r"[0-9]{1,9}(?:\.[0-9]+)?")
+_ANY_FLOAT = "float"
+
+
+class _Span(NamedTuple):
+    start: int
+    end: int
+
+
+def read_statements(
+    text: str, source: str, group: str, known: Iterable[UserOp] = ()
+) -> tuple[list[Rule], list[UserOp]]:
+    """The rules and the operators of `text`, which may also call the `known` operators."""
+    reader = _Reader(text, source, group, known)
+    reader.read()
+    return reader.rules, reader.declared
+
+
+def unknown(kind: str, name: str, choices: Sequence[str]) -> str:
+    close = difflib.get_close_matches(name, choices, n=1)
+    hint = f"did you mean {close[0]}?" if close else f"known: {', '.join(choices[:20])}"
+    return f"unknown {kind} '{name}'; {hint}"
+
+
+class _Reader:
+    def __init__(self, text: str, source: str, group: str, known: Iterable[UserOp]) -> None:
+        self.original = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        # Comments become blanks, so that every offset still holds in the original.
+        self.text = re.sub(r"#.*", lambda match: " " * len(match[0]), self.original)
+        self.source, self.group = source, group
+        self.functions = {op.name: op for op in known}
+        self.rules: list[Rule] = []
+        self.declared: list[UserOp] = []
+        self.names: dict[str, int] = {}
+
+    def read(self) -> None:
+        heads = [match.end() for match in _HEAD.finditer(self.text)]
+        first = self._trim(0, len(self.text))
+        if first.end > first.start and first.start not in heads:
+            heads.insert(0, first.start)
+        for span in map(_Span, heads, [*heads[1:], len(self.text)]):
+            if head := _OPERATOR.match(self.text, *span):
+                self._operator(head, span.end)
+            elif head := _RULE.match(self.text, *span):
+                self._rule(head, span.end)
+            elif re.compile(r"operator\b").match(self.text, *span):
+                raise self._error("expected 'operator name(parameters) = definition'", span.start)
+            else:
+                raise self._error("expected a rule, as in 'name: left => right'", span.start)
+
+    def _error(self, cause: str, offset: int) -> ParseError:
+        return ParseError(cause, self.original, offset, self.source)
+
+    @contextmanager
+    def _blaming(self, offset: int, context: str = "") -> Iterator[None]:
+        try:
+            yield
+        except ParseError:
+            raise
+        except Error as error:
+            raise self._error(f"{context}{error}", offset) from None
+
+    def _claim(self, name: str, offset: int) -> Rule:
+        """Reserves a name, and gives a rule that has only its name and place filled in."""
+        here = self._error("", offset)
+        if name in self.names:
+            raise self._error(f"the name {name} is already used on line {self.names[name]}", offset)
+        self.names[name] = here.line
+        place = f"{self.source}:{here.line}:{here.column}"
+        return Rule(name, TRUE, TRUE, group=self.group, place=place)
+
+    def _trim(self, start: int, end: int) -> _Span:
+        piece = self.text[start:end]
+        if not piece.strip():
+            return _Span(start, start)
+        return _Span(end - len(piece.lstrip()), start + len(piece.rstrip()))
+
+    def _clauses(self, start: int, end: int, keywords: str) -> dict[str, _Span]:
+        """What follows each keyword; the part before the first is under ""."""
+        clauses, keyword = {}, ""
+        for match in re.compile(rf"(?<![\w.:])(?:{keywords})\b").finditer(self.text, start, end):
+            clauses[keyword] = self._trim(start, match.start())
+            keyword, start = match[0], match.end()
+            if keyword in clauses:
+                raise self._error(f"a second '{keyword}' in one statement", match.start())
+        return clauses | {keyword: self._trim(start, end)}
+
+    def _items(self, span: _Span) -> Iterator[tuple[str, int]]:
+        """The comma-separated items, each with its offset."""
+        start = span.start
+        for item in self.text[span.start : span.end].split(","):
+            yield item.strip(), self._trim(start, start + len(item)).start
+            start += len(item) + 1
+
+    def _declarations(self, span: _Span, kinds: Sequence[str]) -> dict[str, tuple[str, int]]:
+        """Each variable's type and offset."""
+        found: dict[str, tuple[str, int]] = {}
+        for item, offset in self._items(span):
+            if not (match := _DECLARATION.fullmatch(item)):
+                raise self._error("expected a variable, as in 'x' or 'p: bool'", offset)
+            name, kind = match[1], match[2] or INT.name
+            if kind not in kinds:
+                raise self._error(unknown("type", kind, kinds), offset + match.start(2))
+            if name in found:
+                raise self._error(f"{name} is declared twice", offset)
+            with self._blaming(offset):
+                variable(name)
+            found[name] = kind, offset
+        return found
+
+    def _term(self, span: _Span, names: Mapping[str, Expr]) -> Expr:
+        try:
+            return parse(self.text[span.start : span.end], names, self.functions)
+        except ParseError as error:
+            cause = error.cause
+            if cause.startswith("a number is used as a boolean"):
+                cause += ", or declare it, as in name(p: bool)"
+            raise self._error(cause, span.start + error.offset) from None
+
+    def _check_bound(self, term: Expr, span: _Span, bound: Iterable[Expr], why: str) -> None:
+        known = set(bound)
+        for var in variables_of([term]):
+            if var not in known:
+                uses = (m.start() for m in NAME.finditer(self.text, *span) if m[0] == var.value)
+                raise self._error(f"{var.value} is unbound: {why}", next(uses, span.start))
+
+    def _rule(self, head: re.Match[str], end: int) -> None:
+        blank = self._claim(head[1], head.start())
+        declared = {}
+        if head[2] is not None:
+            declared = self._declarations(_Span(*head.span(2)), [*TYPES, _ANY_FLOAT])
+        clauses = self._clauses(head.end(), end, "if|under|trusted")
+        if (rest := clauses.get("trusted")) and rest.end > rest.start:
+            raise self._error("'trusted' takes nothing after it", rest.start)
+        permissions = list(self._items(clauses["under"])) if "under" in clauses else []
+        for name, offset in permissions:
+            if name not in PERMISSIONS:
+                raise self._error(unknown("permission", name, PERMISSIONS), offset)
+        blank = replace(
+            blank, permissions=frozenset(n for n, _ in permissions), trusted="trusted" in clauses
+        )
+        generic = any(kind == _ANY_FLOAT for kind, _ in declared.values())
+        rules: list[Rule] = []
+        errors: list[ParseError] = []
+        # `float` stands for each type that has the rule's operations: a packed pair has no `<`.
+        for choice in _float_types() if generic else [INT]:
+            names = {n: variable(n, TYPES.get(kind, choice)) for n, (kind, _) in declared.items()}
+            try:
+                rules += self._directions(blank, clauses, names)
+            except ParseError as error:
+                errors.append(error)
+        if not rules:
+            raise errors[0]
+        used = {var.value for var in rules[0].variables}
+        for name, (_, offset) in declared.items():
+            if name not in used:
+                raise self._error(f"{name} is declared, but the left side does not use it", offset)
+        self.rules += rules
+
+    def _directions(
+        self, blank: Rule, clauses: Mapping[str, _Span], names: Mapping[str, Expr]
+    ) -> Iterable[Rule]:
+        body = clauses[""]
+        arrows = list(_ARROW.finditer(self.text, *body))
+        if len(arrows) != 1:
+            offset = arrows[1].start() if arrows else body.start
+            raise self._error("a rule has one '=>' or '<=>' between its sides", offset)
+        (arrow,) = arrows
+        spans = self._trim(body.start, arrow.start()), self._trim(arrow.end(), body.end)
+        sides = [(self._term(span, names), span) for span in spans]
+        (left, _), (right, _) = sides
+        if left.type is not right.type:
+            cause = f"the left side is {left.type}, but the right side is {right.type}"
+            raise self._error(cause, spans[1].start)
+        if left is right:
+            raise self._error("the two sides are the same", spans[1].start)
+        guard = self._term(clauses["if"], names) if "if" in clauses else None
+        if guard is not None and guard.type is not BOOL:
+            raise self._error(f"the guard is {guard.type}, not bool", clauses["if"].start)
+        rules = []
+        for (lhs, at), (rhs, span) in (sides, sides[::-1])[: 1 + (arrow[0] == "<=>")]:
+            context = "'<=>' matches the right side too, but " if rules else ""
+            why = f"{context}the {'right' if rules else 'left'} side does not mention it"
+            self._check_bound(rhs, span, variables_of([lhs]), why)
+            if guard is not None:
+                self._check_bound(guard, clauses["if"], variables_of([lhs]), why)
+            with self._blaming(at.start, context):
+                rules.append(matchable(replace(blank, lhs=lhs, rhs=rhs, guard=guard)))
+        return rules
+
+    def _operator(self, head: re.Match[str], end: int) -> None:
+        name = head[1]
+        if name in self.functions:
+            raise self._error(f"the operator {name} is already declared", head.start(1))
+        declared = self._declarations(_Span(*head.span(2)), list(TYPES))
+        names = {n: variable(n, TYPES[kind]) for n, (kind, _) in declared.items()}
+        clauses = self._clauses(head.end(), end, "cost|cuda")
+        definition = self._term(clauses[""], names)
+        self._check_bound(definition, clauses[""], names.values(), "it is not a parameter")
+        used = {var.value for var in variables_of([definition])}
+        for parameter, (_, offset) in declared.items():
+            if parameter not in used:
+                raise self._error(f"the definition does not use {parameter}", offset)
+        if "cost" not in clauses:
+            raise self._error(f"{name} needs a cost, as in 'cost 2'", head.start(1))
+        if not (cost := _COST.fullmatch(self.text, *clauses["cost"])):
+            raise self._error("a cost is a number, 0 or more", clauses["cost"].start)
+        cuda = None
+        if span := clauses.get("cuda"):
+            cuda = " ".join(self.text[span.start : span.end].split())
+            cuda = cuda[1:-1] if re.fullmatch(r'".*"', cuda) else cuda
+            with self._blaming(span.start):
+                check_spelling(cuda, list(names))
+        with self._blaming(head.start(1)):
+            variable(name)
+            op = declare_operator(name, tuple(names.values()), definition, float(cost[0]), cuda)
+        call, safe = make(op, *op.parameters), definedness(definition)
+        unfold = replace(self._claim(f"unfold_{name}", head.start(1)), lhs=call, rhs=definition)
+        fold = replace(self._claim(f"fold_{name}", head.start(1)), lhs=definition, rhs=call)
+        with self._blaming(clauses[""].start, "the definition is matched as a pattern, but "):
+            # The guard keeps a call total, as `UserOp` promises.
+            self.rules += [unfold, matchable(replace(fold, guard=None if safe is TRUE else safe))]
+        self.functions[name] = op
+        self.declared.append(op)
+
+
+def _float_types() -> list[Type]:
+    return [kind for kind in TYPES.values() if kind not in (INT, BOOL)]
