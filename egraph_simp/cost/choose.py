@@ -2,15 +2,34 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
 from egraph_simp.cost.model import CostModel
+from egraph_simp.cost.table import read_table, table_model
+from egraph_simp.cost.targets import NAMES, named_model
 from egraph_simp.errors import Error
 
-PORTABLE = CostModel()
+Cost: TypeAlias = CostModel | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
-def cost_model(cost: object = None) -> CostModel:
-    if isinstance(cost, CostModel):
-        return cost
-    if cost is None or cost == "portable":
-        return PORTABLE
-    raise Error(f"unknown cost model {cost!r}")
+def cost_model(cost: Cost = None) -> CostModel:
+    """None, a built-in model's name, a table of weights, the path of one in JSON, or a model."""
+    given: object = "portable" if cost is None else cost
+    choices = f"{', '.join(NAMES)}, a table of weights or the path of one in JSON"
+    match given:
+        case CostModel():
+            return given
+        case Mapping():
+            return table_model(given)
+        case str() if given in NAMES:
+            return named_model(given)
+        case str() if not given.lower().endswith(".json") and not os.path.exists(given):
+            raise Error(f"unknown cost model {given!r}; choose from {choices}")
+        case str() | os.PathLike():
+            return read_table(Path(os.fsdecode(given)))
+        case type() if issubclass(given, CostModel):
+            raise Error(f"cost takes an instance, not a class: write {given.__name__}()")
+    raise Error(f"cost takes a CostModel, {choices}, not {type(given).__name__}")

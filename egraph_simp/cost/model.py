@@ -9,6 +9,8 @@ from typing import NamedTuple
 from egraph_simp.terms import ops
 
 _DIVISIONS = frozenset(op.name for op in ops.DIVISIONS)
+_DIVISION_WEIGHT = {"power_of_two": 1, "constant": 4, "variable": 20}
+KINDS = tuple(_DIVISION_WEIGHT)
 
 
 class Operand(NamedTuple):
@@ -18,6 +20,22 @@ class Operand(NamedTuple):
     constant: int | None = None
     low: int | None = None
     high: int | None = None
+
+
+def kind_of(operand: Operand) -> str:
+    """One of `KINDS`."""
+    value = operand.constant
+    if value is None:
+        return "variable"
+    is_power = operand.type == "int" and value > 0 and value & (value - 1) == 0
+    return "power_of_two" if is_power else "constant"
+
+
+def deciding_operand(op: str, operands: Sequence[Operand]) -> Operand:
+    """The operand whose kind sets the cost: the last, or the constant of a commutative pair."""
+    if operands[-1].constant is None and op in ops.OPERATORS and ops.OPERATORS[op].commutative:
+        return operands[0]
+    return operands[-1]
 
 
 class CostModel:
@@ -32,15 +50,16 @@ class CostModel:
     def weight(self, op: str, operands: Sequence[Operand]) -> float:
         """The cost of one operation, given its name, such as "add" or "mod"."""
         if op in _DIVISIONS:
-            divisor = operands[1].constant
-            if divisor is None:
-                return 20 + (op == "ceildiv")
-            return (1 if divisor > 0 and divisor & (divisor - 1) == 0 else 4) + (op == "ceildiv")
+            return _DIVISION_WEIGHT[kind_of(operands[1])] + (op == "ceildiv")
         return 40 if op == "gcd" else 1
 
     def remainder_weight(self, op: str, operands: Sequence[Operand]) -> float:
-        """The cost of "mod" or "tmod" when its quotient is computed too."""
-        return min(self.weight(op, operands), 2)
+        """The cost of "mod" or "tmod" when its quotient is computed too: `x - q*n` at worst."""
+        dividend, divisor = operands
+        like_dividend = dividend._replace(constant=None)
+        product = self.weight("mul", (like_dividend, divisor))
+        difference = self.weight("sub", (dividend, like_dividend))
+        return min(self.weight(op, operands), product + difference)
 
     def absorbs(self, user: str, op: str, operands: Sequence[Operand]) -> bool:
         """Whether `op` on `operands` becomes part of the instruction of `user`, at no cost."""

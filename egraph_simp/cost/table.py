@@ -1,0 +1,126 @@
+"""A user's table of weights, given as a mapping or stored as the same thing in JSON.
+
+    {"$base": "sm_90", "mul": 4, "mod": {"constant": 9, "variable": 60}}
+
+Stored tables must open in every later release. Unknown keys are refused, so keys can be added.
+"""
+
+from __future__ import annotations
+
+import difflib
+import json
+import numbers
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from egraph_simp.cost.model import KINDS, CostModel, Operand, deciding_operand, kind_of
+from egraph_simp.cost.targets import NAMES, named_model
+from egraph_simp.errors import Error, ParseError
+from egraph_simp.terms import ops
+
+BASE = "$base"
+MAX_WEIGHT = 1e9
+"""Sums of weights up to this neither overflow nor swallow a weight of 1."""
+
+
+class TableModel(CostModel):
+    """Weights by operator and kind of operand. What the table leaves out, the base decides."""
+
+    def __init__(self, weights: Mapping[str, Mapping[str, float]], base: CostModel) -> None:
+        self._weights, self._base = weights, base
+        self.uses_ranges = base.uses_ranges
+
+    def _listed(self, op: str, operands: Sequence[Operand]) -> float | None:
+        row = self._weights.get(op)
+        return row.get(kind_of(deciding_operand(op, operands))) if row else None
+
+    def weight(self, op: str, operands: Sequence[Operand]) -> float:
+        listed = self._listed(op, operands)
+        return self._base.weight(op, operands) if listed is None else listed
+
+    def remainder_weight(self, op: str, operands: Sequence[Operand]) -> float:
+        if all(self._listed(part, operands) is None for part in (op, "mul", "sub")):
+            return self._base.remainder_weight(op, operands)
+        return super().remainder_weight(op, operands)
+
+    def absorbs(self, user: str, op: str, operands: Sequence[Operand]) -> bool:
+        # A weight that the user wrote down is always charged.
+        return self._listed(op, operands) is None and self._base.absorbs(user, op, operands)
+
+
+def table_model(table: Mapping[object, object], source: str = "cost table") -> CostModel:
+    base = table.get(BASE, "portable")
+    if not isinstance(base, str) or base not in NAMES:
+        raise Error(f"{source}: {BASE} is {_shown(base)}; choose from {', '.join(NAMES)}")
+    rows = {
+        _operator(key, source): _row(str(key), value, source)
+        for key, value in table.items()
+        if key != BASE
+    }
+    return TableModel(rows, named_model(base))
+
+
+def read_table(path: Path) -> CostModel:
+    def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        entries: dict[str, object] = {}
+        for key, value in pairs:
+            if key in entries:
+                raise Error(f"{path}: {_shown(key)} is given twice")
+            entries[key] = value
+        return entries
+
+    try:
+        text = path.read_text("utf-8-sig")
+        table = json.loads(text, object_pairs_hook=without_repeats, parse_int=float)
+    except OSError as cause:
+        raise Error(f"cannot read the cost table {path}: {cause.strerror}") from None
+    except json.JSONDecodeError as cause:
+        raise ParseError(f"not JSON: {cause.msg}", cause.doc, cause.pos, str(path)) from None
+    except UnicodeDecodeError:
+        raise Error(f"{path}: a cost table is UTF-8 text, and this is not") from None
+    except (ValueError, RecursionError) as cause:
+        raise Error(f"cannot read the cost table {path}: {cause}") from None
+    if not isinstance(table, dict):
+        raise Error(f'{path}: a cost table is one JSON object, such as {{"mul": 4}}')
+    return table_model(table, str(path))
+
+
+def _operator(key: object, source: str) -> str:
+    known = [op for op in ops.OPERATORS.values() if op.arity]
+    names = [op.name for op in known]
+    if isinstance(key, str) and key in names:
+        return key
+    close = [op.name for op in known if op.symbol == key]
+    close = close or difflib.get_close_matches(str(key).lower(), [*names, BASE], n=1)
+    hint = f"did you mean {' or '.join(close)}?" if close else f"choose from {', '.join(names)}"
+    raise Error(f"{source}: unknown operator {_shown(key)}; {hint}")
+
+
+def _row(op: str, value: object, source: str) -> dict[str, float]:
+    if not isinstance(value, Mapping):
+        return dict.fromkeys(KINDS, checked_weight(value, f"{source}: the weight of {op}"))
+    if ops.OPERATORS[op].arity != 2:
+        raise Error(f"{source}: {op} takes one weight; only binary operators have one by kind")
+    for kind in value:
+        if kind not in KINDS:
+            choices = ", ".join(KINDS)
+            raise Error(f"{source}: unknown kind {_shown(kind)} under {op}; choose from {choices}")
+    return {
+        kind: checked_weight(weight, f"{source}: the weight of {op} by a {kind}")
+        for kind, weight in value.items()
+    }
+
+
+def checked_weight(value: object, what: str) -> float:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if is_number and 0 <= value <= MAX_WEIGHT:  # type: ignore[operator]
+        return float(value)  # type: ignore[arg-type]
+    raise Error(f"{what} must be a number from 0 to {MAX_WEIGHT:,.0f}, not {_shown(value)}")
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, int) and value.bit_length() > 64:
+        return f"an integer of {value.bit_length()} bits"
+    if isinstance(value, float):
+        return f"{value:g}"
+    return repr(value)[:40] if isinstance(value, str | int | None) else f"a {type(value).__name__}"
