@@ -1,0 +1,1 @@
+"""Whole kernels: their statements, their meaning, and the passes that improve them."""

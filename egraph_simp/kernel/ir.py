@@ -1,0 +1,210 @@
+"""The statements of a kernel.
+
+Terms are pure and their variables never change: whatever reads memory is a statement that binds a
+fresh variable, and a mutable scalar is a local buffer without a size. No two statements of a kernel
+bind the same name. A variable's own bounds are a promise that holds wherever it is in scope.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from egraph_simp.errors import Error
+from egraph_simp.terms.expr import TRUE, Expr, variable
+from egraph_simp.terms.types import INT, TYPES, Type
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A type of storage. Only integers have bounds."""
+
+    name: str
+    low: int | None = None
+    high: int | None = None
+
+    @property
+    def kind(self) -> Type:
+        """The type of a term that holds such a value."""
+        return TYPES[self.name] if self.low is None else INT
+
+    def variable(self, name: str) -> Expr:
+        return variable(name, self.kind, self.low, self.high)
+
+
+_WIDTHS = (8, 16, 32, 64)
+SCALARS = {
+    scalar.name: scalar
+    for scalar in (
+        *(Scalar(f"int{n}", -(1 << n - 1), (1 << n - 1) - 1) for n in _WIDTHS),
+        *(Scalar(f"uint{n}", 0, (1 << n) - 1) for n in _WIDTHS),
+        *map(Scalar, ("bool", "float16", "bfloat16", "bfloat16x2", "float32", "float64")),
+    )
+}
+
+
+def scalar_named(name: str) -> Scalar:
+    if not isinstance(name, str) or name not in SCALARS:
+        raise Error(f"unknown type {name!r}; known: {', '.join(SCALARS)}")
+    return SCALARS[name]
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Global buffers may overlap each other. Shared and local ones overlap nothing."""
+
+    name: str
+    type: Scalar
+    space: Literal["global", "shared", "local"] = "global"
+    size: int | None = None  # None for a global buffer, and for a mutable scalar (index 0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Statement:
+    origin: object = field(default=None, kw_only=True)  # the front end's own; passes carry it along
+
+
+@dataclass(frozen=True, eq=False)
+class Let(_Statement):
+    """Names a value. Passes look through it, and may move or drop it, unless it is opaque."""
+
+    var: Expr
+    value: Expr
+    type: Scalar | None = None  # a promise that the value fits here; dropped if the let moves
+    opaque: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Allocate(_Statement):
+    """Brings a shared or local buffer into scope, with every element `fill` if that is given."""
+
+    buffer: Buffer
+    fill: Expr | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Load(_Statement):
+    """Where `guard` is false, the index is not evaluated, nothing is read and `var` is zero."""
+
+    var: Expr
+    buffer: Buffer
+    index: Expr
+    guard: Expr = TRUE
+
+
+@dataclass(frozen=True, eq=False)
+class Store(_Statement):
+    """An integer wraps around to the buffer's type, as in C."""
+
+    buffer: Buffer
+    index: Expr
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Call(_Statement):
+    """It may change any global or shared buffer and the local ones it is given, or never return."""
+
+    function: str
+    args: tuple[Expr | Buffer, ...]
+    var: Expr | None = None
+    type: Scalar | None = None  # of the result
+
+
+@dataclass(frozen=True, eq=False)
+class Barrier(_Statement):
+    """`__syncthreads()`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Assume(_Statement):
+    """A promise that holds from here to the end of the block."""
+
+    fact: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Jump(_Statement):
+    kind: Literal["return", "break", "continue"]
+
+
+@dataclass(frozen=True, eq=False)
+class If(_Statement):
+    condition: Expr
+    then: Block
+    otherwise: Block = ()
+
+
+@dataclass(frozen=True, eq=False)
+class For(_Statement):
+    """Python's `range`. The step is a negative constant, or else is promised to be positive."""
+
+    var: Expr
+    start: Expr
+    stop: Expr
+    step: Expr
+    body: Block
+    unroll: bool = False
+    type: Scalar | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(_Statement):
+    """Repeats until a jump leaves it."""
+
+    body: Block
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy:
+    """A hole in opaque text that may not be evaluated, and never is unless `when` holds."""
+
+    value: Expr
+    when: Expr = TRUE
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A block in opaque text. It may not run; if it `repeats`, it may run many times."""
+
+    body: Block
+    repeats: bool = False
+    defines: tuple[Expr, ...] = ()  # variables that are in scope in the body
+    facts: tuple[Expr, ...] = ()  # what holds in the body
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque(_Statement):
+    """Text that is never moved, merged or dropped while it can be reached, with terms as holes.
+
+    A bare term is evaluated whenever the statement runs. Holes cannot use what it `defines`.
+    """
+
+    parts: tuple[str | Expr | Lazy | Region, ...]
+    defines: tuple[Expr, ...] = ()  # variables that are in scope after it
+    jumps: bool = True  # whether the text may return, trap, or leave an enclosing loop's trip
+    touches: tuple[Buffer, ...] = ()  # local buffers it may read or change, beside all the others
+
+
+Statement: TypeAlias = (
+    Let | Allocate | Load | Store | Call | Barrier | Assume | Jump | If | For | Loop | Opaque
+)
+Block: TypeAlias = tuple[Statement, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    var: Expr
+    type: Scalar
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """`grid` and `block` hold three terms over the parameters. A grid of None is left to launch."""
+
+    name: str
+    parameters: tuple[Parameter | Buffer, ...]
+    body: Block
+    grid: tuple[Expr, ...] | None
+    block: tuple[Expr, ...]
+    preamble: str = ""  # CUDA text that defines the functions it calls
