@@ -1,0 +1,1 @@
+"""Optimises the kernels of a CUDA source file: syntax, semantics, rewriting, then choice."""
