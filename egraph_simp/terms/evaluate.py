@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from egraph_simp.errors import Error, Undefined
-from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, postorder
+from egraph_simp.terms import floats, ieee, ops
+from egraph_simp.terms.expr import Expr, const, postorder, variables_of
+from egraph_simp.terms.types import BOOL, INT
+
+_MAX_PRODUCT_BITS = 4 * ops.MAX_BITS  # sixty squarings would never finish
 
 
 class Evaluator:
-    """Evaluates fixed roots at many points."""
+    """Evaluates fixed roots at many points. A float goes in and comes out as its bit pattern."""
 
     def __init__(self, roots: Sequence[Expr]) -> None:
         self._roots = roots
-        self._nodes = postorder(roots)
+        self.nodes = postorder(roots)
 
     def __call__(self, point: Mapping[str, Any]) -> list[Any]:
         """A value for each root, or None where it is undefined."""
         values: dict[Expr, Any] = {}
-        for node in self._nodes:
+        for node in self.nodes:
             op = node.op
             if op is ops.CONST:
                 values[node] = node.value
@@ -29,12 +33,39 @@ class Evaluator:
                     raise Error(f"no value is given for {node.value}")
                 values[node] = point[node.value]
             else:
-                values[node] = _operate(node, [values[a] for a in node.args])
+                values[node] = _operate(op, [values[a] for a in node.args])
         return [values[root] for root in self._roots]
 
+    def columns(self, points: Mapping[str, list[Any]], count: int) -> dict[Expr, list[Any]]:
+        """Every subterm's values at `count` points, which are given as a list for each name.
 
-def _operate(node: Expr, args: list[Any]) -> Any:
-    op, first = node.op, args[0]
+        It is some ten times as fast as a point at a time. A value too big to compute is None too.
+        """
+        table: dict[Expr, list[Any]] = {}
+        partial: set[Expr] = set()
+        for node in self.nodes:
+            op, args = node.op, [table[a] for a in node.args]
+            if not args:
+                table[node] = points[node.value] if op is ops.VAR else [node.value] * count
+            elif count and partial.isdisjoint(node.args) and _is_total(op, args):
+                table[node] = list(map(op.apply, *args))
+            else:
+                table[node] = [_operate_or_none(op, row) for row in zip(*args, strict=True)]
+                if None in table[node]:
+                    partial.add(node)
+        return table
+
+
+def _is_total(op: ops.Op, args: list[list[int]]) -> bool:
+    if op.defined and not all(map(op.defined, set(args[-1]))):
+        return False
+    if op is ops.SHL:
+        return max(args[1]) <= ops.MAX_BITS
+    return op is not ops.MUL or all(max(max(a), -min(a)).bit_length() <= ops.MAX_BITS for a in args)
+
+
+def _operate(op: ops.Op, args: Sequence[Any]) -> Any:
+    first = args[0]
     if first is None:
         return None
     if op is ops.WHERE:
@@ -43,12 +74,41 @@ def _operate(node: Expr, args: list[Any]) -> Any:
         return args[1] if bool(first) == (op is ops.AND) else bool(first)
     if None in args or (op.defined and not op.defined(args[-1])):
         return None
-    return op.apply(*args)
+    value = op.apply(*args)
+    if op is ops.MUL and int(value).bit_length() > _MAX_PRODUCT_BITS:
+        raise Error(f"a product is beyond the limit of {_MAX_PRODUCT_BITS} bits")
+    return value
+
+
+def _operate_or_none(op: ops.Op, args: Sequence[Any]) -> Any:
+    try:
+        return _operate(op, args)
+    except Error:
+        return None
 
 
 def evaluate(expr: Expr, point: Mapping[str, Any]) -> Any:
-    """The value at one point."""
-    (value,) = Evaluator([expr])(point)
+    """The value at one point. Floats are Python's, and a bfloat16x2 is a pair of them."""
+    given = {v.value: _accept(v, point[v.value]) for v in variables_of([expr]) if v.value in point}
+    (value,) = Evaluator([expr])(given)
     if value is None:
         raise Undefined(f"a division by zero or a negative shift at {dict(point)}")
-    return value
+    if not expr.type.is_float:
+        return value
+    numbers = floats.values(expr.type, value)
+    return tuple(numbers) if expr.type.lanes > 1 else numbers[0]
+
+
+def _accept(var: Expr, value: Any) -> int:
+    try:
+        if var.type is INT:
+            return operator.index(value)
+        if var.type is BOOL:
+            return (False, True)[(False, True).index(value)]
+        if var.type.lanes > 1 and isinstance(value, Sequence):
+            low, high = (ieee.encode(floats.lane_type(var.type), float(v)) for v in value)
+            return int(floats.PACK.apply(low, high))
+        number = const(value, var.type)
+        return int(number.value if number.type is var.type else ieee.encode(var.type, int(value)))
+    except (TypeError, ValueError, Error):
+        raise Error(f"{var.value} is of type {var.type}, but is given {value!r}") from None

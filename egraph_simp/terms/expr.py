@@ -7,19 +7,22 @@ import re
 import weakref
 import zlib
 from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 from egraph_simp.errors import Error
-from egraph_simp.terms import ops
+from egraph_simp.terms import floats, ieee, ops
 from egraph_simp.terms.ops import Op
-from egraph_simp.terms.types import BOOL, INT, Type
+from egraph_simp.terms.types import BOOL, FLOAT64, FLOATS, INT, Type
 
-Operand: TypeAlias = "Expr | SupportsIndex"
+Operand: TypeAlias = "Expr | SupportsIndex | float | Decimal"
 
 NAME = re.compile(r"[^\W\d]\w*(?:\.[^\W\d]\w*|\[[0-9]+\])*")
 """An identifier, with the members and subscripts of `threadIdx.x` and `T0.size[3]`."""
-_RESERVED = frozenset(("and", "or", "not", "True", "False"))
+_RESERVED = frozenset(("and", "or", "not", "True", "False", "math.inf", "math.nan"))
+_FLOAT_NAMES = {kind.name: kind for kind in FLOATS}
 
 
 def _forward(symbol: str) -> Callable[[Expr, Operand], Expr]:
@@ -41,6 +44,7 @@ class _Fields:
         "key",
         "low",
         "op",
+        "origin",
         "risky",
         "type",
         "value",
@@ -49,9 +53,10 @@ class _Fields:
     op: Op
     args: tuple[Expr, ...]
     type: Type
-    value: Any  # a constant's value, or a variable's name
+    value: Any  # a constant's value (a float's bit pattern), or a variable's name
     low: int | None  # a variable's inclusive bounds
     high: int | None
+    origin: Hashable  # leaves only: the other compiler's object that a variable stands for
     depth: int
     risky: bool  # somewhere in it is an operation that may be undefined
     key: tuple[int, str, int]  # orders operands alike in every process
@@ -181,19 +186,30 @@ def _intern(key: tuple[object, ...], fields: Any) -> Expr:
     return node
 
 
-def leaf(op: Op, kind: Type, value: Any, low: int | None = None, high: int | None = None) -> Expr:
+def leaf(
+    op: Op,
+    kind: Type,
+    value: Any,
+    low: int | None = None,
+    high: int | None = None,
+    origin: Hashable = None,
+) -> Expr:
     """A constant or variable, unchecked."""
-    key = (kind, value, low, high)
+    key = (kind, value, low, high, origin)
     if (entry := _TABLE.get(key)) is not None and (known := entry()) is not None:
         return known
     node = _Fields()
     node.op, node.args, node.type, node.value = op, (), kind, value
-    node.low, node.high, node.depth, node.risky = low, high, 0, False
+    node.low, node.high, node.origin, node.depth, node.risky = low, high, origin, 0, False
     if op is ops.VAR:
         node.key = (0, value, zlib.crc32(value.encode()))
     else:
         node.key = (1, "", zlib.crc32(b"%x" % value))
     return _intern(key, node)
+
+
+# Text cannot tell these from constants: -3, as_float32(0x7fc00001).
+_WRITES_A_CONSTANT = {ops.NEG: INT} | {op: kind for kind, op in floats.FROM_BITS.items()}
 
 
 def make(op: Op, *args: Expr) -> Expr:
@@ -202,8 +218,8 @@ def make(op: Op, *args: Expr) -> Expr:
     if (entry := _TABLE.get(key)) is not None and (known := entry()) is not None:
         return known
     first, last = args[0], args[-1]
-    if op is ops.NEG and first.op is ops.CONST and first.type is INT:
-        return const(-first.value)  # text cannot tell the two apart
+    if op in _WRITES_A_CONSTANT and first.op is ops.CONST and first.type is INT:
+        return leaf(ops.CONST, _WRITES_A_CONSTANT[op], op.apply(first.value))
     node = _Fields()
     if len(args) == 2:
         kind = op.typing(first.type, last.type)
@@ -234,50 +250,94 @@ def _mismatch(symbol: str, args: Sequence[Expr]) -> str:
         return f"a number is used as a boolean: {found}; compare it, as in x != 0"
     if BOOL in kinds and symbol != "where":
         return f"a boolean is used as a number: {found}; write where(p, 1, 0)"
+    if len({*kinds} - {BOOL}) > 1 and (kind := next(k for k in kinds if k.is_float)).lanes == 1:
+        return f"{found}; nothing is converted implicitly, so write {kind}(x)"
     return found
 
 
-def const(value: Operand) -> Expr:
-    """The term for a Python integer or boolean. A term is returned as it is."""
+def const(value: Operand, floating: Type = FLOAT64) -> Expr:
+    """The term for a Python number, of type `floating` if a float. A term is returned as it is."""
     if isinstance(value, Expr):
         return value
     if isinstance(value, bool):
         return leaf(ops.CONST, BOOL, value)
     try:
-        return leaf(ops.CONST, INT, operator.index(value))
+        return leaf(ops.CONST, INT, operator.index(value))  # type: ignore[arg-type]
     except TypeError:
-        raise Error(f"a {type(value).__name__} is not a term, an integer or a boolean") from None
+        if isinstance(value, Decimal | Real):
+            return float_const(floating, value if isinstance(value, Decimal) else float(value))
+        raise Error(f"a {type(value).__name__} is not a term, a number or a boolean") from None
+
+
+def float_const(kind: Type, number: ieee.Number) -> Expr:
+    """The constant of a float type that is nearest to `number`."""
+    return leaf(ops.CONST, kind, ieee.encode(kind, number))
 
 
 TRUE, FALSE = const(True), const(False)
 
 
-def variable(name: str, kind: Type = INT, low: int | None = None, high: int | None = None) -> Expr:
+def variable(
+    name: str,
+    kind: Type = INT,
+    low: int | None = None,
+    high: int | None = None,
+    origin: Hashable = None,
+) -> Expr:
     if not isinstance(name, str) or not NAME.fullmatch(name) or name in _RESERVED:
         raise Error(f"{name!r} is not a valid variable name")
     if low is not None and high is not None and low > high:
         raise Error(f"the range of {name} is empty: {low}..{high}")
-    return leaf(ops.VAR, kind, name, low, high)
+    return leaf(ops.VAR, kind, name, low, high, origin)
 
 
-_SPELLINGS: dict[tuple[str, int], list[Op]] = {}
+_SPELLINGS: dict[str, list[Op]] = {}
 for _op in ops.OPERATORS.values():
-    _SPELLINGS.setdefault((_op.symbol, _op.arity), []).append(_op)
+    _SPELLINGS.setdefault(_op.symbol, []).append(_op)
+_RESOLVED: dict[tuple[object, ...], Op] = {}  # by spelling and operand types, so it stays small
+_TYPE, _IS_FLOAT = operator.attrgetter("type"), operator.attrgetter("type.exponent")
 
 
-def call(symbol: str, *operands: Operand) -> Expr:
-    """The operator that is spelt `symbol` and takes these operands, which may be Python numbers."""
-    args = [const(a) for a in operands]
+def call(symbol: str, *operands: Operand, floating: Type = FLOAT64) -> Expr:
+    """The operator that is spelt `symbol` and takes these operands, which may be Python numbers.
+
+    A number takes the type of a float beside it. With none there, a float is of type `floating`.
+    """
+    args = [a if isinstance(a, Expr) else const(a) for a in operands]
+    if any(map(_IS_FLOAT, args)):
+        if kind := _FLOAT_NAMES.get(symbol):
+            if len(args) == 1 and (arg := const(operands[0], kind)).type is kind:
+                return arg
+            floating = floats.lane_type(kind)
+        args = beside_floats(operands, floating)
+    op = _RESOLVED.get((symbol, *map(_TYPE, args)))
+    return make(op, *args) if op else _resolve(symbol, args)
+
+
+def beside_floats(operands: Sequence[Operand], floating: Type, integers: bool = True) -> list[Expr]:
+    """Terms for operands among which is a float, whose type the literals take."""
+    kind = next((a.type for a in operands if isinstance(a, Expr) and a.type.is_float), floating)
+    args = [const(a, kind) for a in operands]
+    return [
+        float_const(kind, a.value) if integers and a.op is ops.CONST and a.type is INT else a
+        for a in args
+    ]
+
+
+def _resolve(symbol: str, args: list[Expr]) -> Expr:
     if symbol in ("min", "max") and len(args) > 2:
-        return fold(_SPELLINGS[symbol, 2][0], args)
-    for op in _SPELLINGS.get((symbol, len(args)), ()):
-        if op.typing(*[a.type for a in args]):
-            return make(op, *args)
-    arities = [arity for spelling, arity in _SPELLINGS if spelling == symbol]
-    if arities and len(args) not in arities:
-        raise Error(f"{symbol} takes {arities[0]} operands, not {len(args)}")
-    if not arities and symbol != "/":
+        return fold(_SPELLINGS[symbol][0], args)
+    if symbol not in _SPELLINGS:
         raise Error(f"unknown function '{symbol}'")
+    kinds = [a.type for a in args]
+    candidates = [op for op in _SPELLINGS[symbol] if op.arity == len(args)]
+    if not candidates:
+        arity = _SPELLINGS[symbol][0].arity
+        raise Error(f"{symbol} takes {arity} operand{'s' * (arity > 1)}, not {len(args)}")
+    for op in candidates:
+        if op.typing(*kinds):
+            _RESOLVED[symbol, *kinds] = op
+            return make(op, *args)
     raise Error(_mismatch(symbol, args))
 
 

@@ -12,7 +12,7 @@ from egraph_simp.terms.expr import Expr, const, make, postorder, variable
 from egraph_simp.terms.parser import Functions, parse
 from egraph_simp.terms.types import BOOL, INT, TYPES
 
-Source: TypeAlias = Expr | str | int
+Source: TypeAlias = Expr | str | float
 Sources: TypeAlias = Source | Iterable[Source]
 Declaration: TypeAlias = Sequence[int | None] | type[bool] | type[int] | str
 Variables: TypeAlias = Mapping[str, Declaration]

@@ -35,10 +35,12 @@ class Op:
     commutative: bool = False
     defined: Callable[[int], bool] | None = None  # a test of the last operand
     span: tuple[int, int] | None = None  # bounds on the result, whatever the operands
+    family: str = ""  # the name, less the type that a float operator's name ends in
     digest: int = field(init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "digest", zlib.crc32(self.name.encode()))
+        object.__setattr__(self, "family", self.family or self.name)
 
     def __repr__(self) -> str:
         return self.name

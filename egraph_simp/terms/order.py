@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from egraph_simp.terms import ops
+from egraph_simp.terms import floats, ops
 from egraph_simp.terms.expr import Expr, make, postorder
 from egraph_simp.terms.ops import Op
+
+_MIRROR = ops.MIRROR | floats.MIRROR
 
 
 def ordered(op: Op, *args: Expr) -> Expr:
@@ -15,8 +17,10 @@ def ordered(op: Op, *args: Expr) -> Expr:
         a, b = args
         if op.commutative or (op in ops.LAZY and not (a.risky or b.risky)):
             return make(op, b, a)
-        if op in ops.MIRROR:
-            return make(ops.MIRROR[op], b, a)
+        if op in _MIRROR:
+            return make(_MIRROR[op], b, a)
+    elif op.family == "fma" and args[1].key < args[0].key:
+        return make(op, args[1], args[0], args[2])
     return make(op, *args)
 
 

@@ -8,15 +8,29 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from decimal import Decimal, InvalidOperation
+from typing import Any
 
 from egraph_simp.errors import Error, ParseError
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import FALSE, NAME, TRUE, Expr, call, const, make, variable
-from egraph_simp.terms.types import INT
+from egraph_simp.terms.expr import (
+    FALSE,
+    NAME,
+    TRUE,
+    Expr,
+    beside_floats,
+    call,
+    const,
+    make,
+    variable,
+)
+from egraph_simp.terms.types import FLOAT64, INT, Type
 
 Functions = Mapping[str, Callable[..., Expr]]
 
-_TOKEN = re.compile(rf"[0-9][\w.]*|{NAME.pattern}|//|\*\*|<<|>>|[<>=!]=|\S")
+_NUMBER = r"0[xX]\w*|\.?[0-9][\w.]*(?:(?<=[eE])[-+][0-9]+)?"
+_TOKEN = re.compile(rf"[-+()%,]|{NAME.pattern}|{_NUMBER}|//|\*\*|<<|>>|[<>=!]=|\S")
+_FLOAT = re.compile(r"(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))(?:[eE][-+]?[0-9]+)?")
 _COMPARISON = ops.PRECEDENCE["<"]
 _INFIX = {**ops.PRECEDENCE, "**": ops.PREFIX + 1}
 del _INFIX["not"]
@@ -27,17 +41,34 @@ _ON_INTEGERS = {
 _BRACKET = 0  # the precedence of an open bracket on the stack
 
 
+class _Literal(Decimal):
+    """A float as it was written. It is rounded once, when its sibling gives it a type."""
+
+    op = type = None
+
+
+_WORDS = {"True": TRUE, "False": FALSE, "math.inf": _Literal("inf"), "math.nan": _Literal("nan")}
+
+
 def parse(
-    text: str, names: Mapping[str, Expr] | None = None, functions: Functions | None = None
+    text: str,
+    names: Mapping[str, Expr] | None = None,
+    functions: Functions | None = None,
+    floating: Type = FLOAT64,
 ) -> Expr:
-    """Reads `[name = expression;]... expression`. A name not in `names` is an unbounded integer."""
-    return _Parser(text, names or {}, functions or {}).read()
+    """Reads `[name = expression;]... expression`. A name not in `names` is an unbounded integer.
+
+    `floating` is the type of a float literal that has no float beside it.
+    """
+    return _Parser(text, names or {}, functions or {}, floating).read()
 
 
-def _integer(token: str) -> Expr:
+def _number(token: str) -> Expr | _Literal:
     try:
+        if not token.isdigit() and len(token) < ops.MAX_BITS and _FLOAT.fullmatch(token):
+            return _Literal(token)
         value = int(token, 0) if len(token) < ops.MAX_BITS else 1 << ops.MAX_BITS
-    except ValueError:
+    except (ValueError, InvalidOperation):
         raise Error(f"'{token}' is not a number") from None
     return _within_limit(value)
 
@@ -59,11 +90,13 @@ def _power(base: Expr, exponent: Expr) -> Expr:
 
 
 class _Parser:
-    def __init__(self, text: str, names: Mapping[str, Expr], functions: Functions) -> None:
-        self.text, self.names, self.functions = text, names, functions
+    def __init__(
+        self, text: str, names: Mapping[str, Expr], functions: Functions, floating: Type
+    ) -> None:
+        self.text, self.names, self.functions, self.floating = text, names, functions, floating
         self.tokens: list[str] = [*_TOKEN.findall(text), ""]
-        self.leaves: dict[str, Expr] = {"True": TRUE, "False": FALSE}
-        self.values: list[Expr] = []
+        self.leaves: dict[str, Any] = _WORDS.copy()
+        self.values: list[Any] = []  # terms, and literals that have no type yet
         # Precedence, token number, and the operands: a count, or a bracket's place in `values`.
         self.pending: list[tuple[int, int, int]] = []
         self.blame = 0  # the token that an error points at
@@ -75,7 +108,7 @@ class _Parser:
                 self.blame, name = at, self.tokens[at]
                 variable(name)
                 self.leaves[name], at = self._expression(at + 2, ";")
-            return self._expression(at, "")[0]
+            return const(self._expression(at, "")[0], self.floating)
         except Error as error:
             starts = [match.start() for match in _TOKEN.finditer(self.text)]
             offset = [*starts, len(self.text.rstrip())][self.blame]
@@ -128,11 +161,11 @@ class _Parser:
             return Error(f"expected '{end}' and an expression after the binding")
         return Error(f"expected an operator, found '{token}'")
 
-    def _leaf(self, token: str) -> Expr:
-        if token[:1].isdigit():
-            return _integer(token)
+    def _leaf(self, token: str) -> Expr | _Literal:
         if token in self.names:
             return self.names[token]
+        if token.lstrip(".")[:1].isdigit():
+            return _number(token)
         if token in _INFIX or not NAME.fullmatch(token):
             raise Error(f"expected an operand, found {repr(token) if token else 'the end'}")
         return variable(token)
@@ -153,15 +186,20 @@ class _Parser:
             _, self.blame, count = pending.pop()
             sign, last = self.tokens[self.blame], values.pop()
             if count == 1:
-                values.append(last if sign == "+" else call(sign, last))
+                values.append(self._prefixed(sign, last))
             elif count == 0:
                 values[-1] = make(ops.AND, values[-1], last)
             elif sign in _ON_INTEGERS and last.type is INT is values[-1].type:
                 values[-1] = make(_ON_INTEGERS[sign], values[-1], last)
+            elif sign == "**":
+                values[-1] = _power(values[-1], last)
             else:
-                values[-1] = (
-                    _power(values[-1], last) if sign == "**" else call(sign, values[-1], last)
-                )
+                values[-1] = call(sign, values[-1], last, floating=self.floating)
+
+    def _prefixed(self, sign: str, operand: Expr | _Literal) -> Expr | _Literal:
+        if sign == "-" and isinstance(operand, _Literal):
+            return _Literal(operand.copy_negate())
+        return operand if sign == "+" else call(sign, operand)
 
     def _close(self, at: int) -> None:
         self._reduce(1)
@@ -171,5 +209,8 @@ class _Parser:
         _, self.blame, first = self.pending.pop()
         if (name := self.tokens[self.blame]) != "(":
             args = self.values[first:]
-            function = self.functions.get(name)
-            self.values[first:] = [function(*args) if function else call(name, *args)]
+            if function := self.functions.get(name):
+                result = function(*beside_floats(args, self.floating, integers=False))
+            else:
+                result = call(name, *args, floating=self.floating)
+            self.values[first:] = [result]

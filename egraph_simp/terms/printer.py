@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import Counter
 
-from egraph_simp.terms import ops
+from egraph_simp.terms import floats, ieee, ops
 from egraph_simp.terms.expr import Expr, postorder
 
 _TIGHT = ops.PRECEDENCE["*"]
@@ -55,12 +56,41 @@ def _render(root: Expr, names: dict[Expr, str]) -> str:
             pieces.append(item)
             continue
         node, floor = item
-        if not node.args or node in names:
-            pieces.append(names.get(node) or str(node.value))
+        if not node.args:
+            pieces.append(node.value if node.op is ops.VAR else _constant(node))
+        elif node in names:
+            pieces.append(names[node])
         else:
             parts = _parts(node)
+            if node.args[-1].type.exponent:
+                parts = _with_literals(node, parts)
             stack += reversed(["(", *parts, ")"] if _level(node) < floor else parts)
     return "".join(pieces)
+
+
+def _constant(node: Expr, bare: bool = False) -> str:
+    kind = node.type
+    if not kind.is_float:  # Python refuses to write thousands of decimal digits
+        return str(node.value) if node.value.bit_length() <= ops.MAX_BITS else hex(node.value)
+    number = floats.values(kind, node.value)[0]
+    if ieee.encode(kind, number) != node.value:  # a NaN's payload, or lanes that differ
+        return f"as_{kind}({node.value:#x})"
+    if math.isfinite(number):
+        text = ieee.shortest(floats.lane_type(kind), ieee.lanes(kind, node.value)[0])
+    else:
+        text = f"{'-' * (number < 0)}math.{abs(number)}"
+    return text if bare else f"{kind}({text})"
+
+
+def _with_literals(node: Expr, parts: list[str | tuple[Expr, int]]) -> list[str | tuple[Expr, int]]:
+    """Float constants without their type, where a sibling gives it."""
+    floating = [a for a in node.args if a.type.is_float]
+    if len({a.type for a in floating}) > 1 or all(a.op is ops.CONST for a in floating):
+        return parts
+    return [
+        _constant(p[0], bare=True) if isinstance(p, tuple) and p[0].op is ops.CONST else p
+        for p in parts
+    ]
 
 
 def _parts(node: Expr) -> list[str | tuple[Expr, int]]:

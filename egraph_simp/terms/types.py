@@ -10,6 +10,18 @@ class Type:
     """Types are singletons: compare them with `is`."""
 
     name: str
+    exponent: int = 0  # the bits of a float's exponent field; 0 for other types
+    fraction: int = 0  # the bits of its fraction field
+    lanes: int = 1
+
+    @property
+    def is_float(self) -> bool:
+        return self.exponent > 0
+
+    @property
+    def bits(self) -> int:
+        """A float's whole width."""
+        return (1 + self.exponent + self.fraction) * self.lanes
 
     def __repr__(self) -> str:
         return self.name
@@ -20,7 +32,15 @@ class Type:
 
 INT = Type("int")
 BOOL = Type("bool")
-TYPES = {t.name: t for t in (INT, BOOL)}
+FLOAT16 = Type("float16", 5, 10)
+BFLOAT16 = Type("bfloat16", 8, 7)
+BFLOAT16X2 = Type("bfloat16x2", 8, 7, lanes=2)
+FLOAT32 = Type("float32", 8, 23)
+FLOAT64 = Type("float64", 11, 52)
+
+SCALAR_FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
+FLOATS = (*SCALAR_FLOATS, BFLOAT16X2)
+TYPES = {t.name: t for t in (INT, BOOL, *FLOATS)}
 
 
 def named(name: str) -> Type:
