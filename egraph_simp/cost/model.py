@@ -6,9 +6,12 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
-from egraph_simp.terms import ops
+from egraph_simp.terms import floats, ops
 
-_DIVISIONS = frozenset(op.name for op in ops.DIVISIONS)
+FAMILIES = {op.family: op for op in ops.OPERATORS.values() if op.arity}
+"""The names that models are asked about, each with one of its operators."""
+
+DIVISIONS = frozenset(op.family for op in (*ops.DIVISIONS, *floats.FDIV.values()))
 _DIVISION_WEIGHT = {"power_of_two": 1, "constant": 4, "variable": 20}
 KINDS = tuple(_DIVISION_WEIGHT)
 
@@ -33,7 +36,7 @@ def kind_of(operand: Operand) -> str:
 
 def deciding_operand(op: str, operands: Sequence[Operand]) -> Operand:
     """The operand whose kind sets the cost: the last, or the constant of a commutative pair."""
-    if operands[-1].constant is None and op in ops.OPERATORS and ops.OPERATORS[op].commutative:
+    if operands[-1].constant is None and op in FAMILIES and FAMILIES[op].commutative:
         return operands[0]
     return operands[-1]
 
@@ -49,7 +52,7 @@ class CostModel:
 
     def weight(self, op: str, operands: Sequence[Operand]) -> float:
         """The cost of one operation, given its name, such as "add" or "mod"."""
-        if op in _DIVISIONS:
+        if op in DIVISIONS:
             return _DIVISION_WEIGHT[kind_of(operands[1])] + (op == "ceildiv")
         return 40 if op == "gcd" else 1
 

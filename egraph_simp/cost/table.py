@@ -13,10 +13,9 @@ import numbers
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from egraph_simp.cost.model import KINDS, CostModel, Operand, deciding_operand, kind_of
+from egraph_simp.cost.model import FAMILIES, KINDS, CostModel, Operand, deciding_operand, kind_of
 from egraph_simp.cost.targets import NAMES, named_model
 from egraph_simp.errors import Error, ParseError
-from egraph_simp.terms import ops
 
 BASE = "$base"
 MAX_WEIGHT = 1e9
@@ -86,20 +85,19 @@ def read_table(path: Path) -> CostModel:
 
 
 def _operator(key: object, source: str) -> str:
-    known = [op for op in ops.OPERATORS.values() if op.arity]
-    names = [op.name for op in known]
-    if isinstance(key, str) and key in names:
+    if isinstance(key, str) and key in FAMILIES:
         return key
-    close = [op.name for op in known if op.symbol == key]
-    close = close or difflib.get_close_matches(str(key).lower(), [*names, BASE], n=1)
-    hint = f"did you mean {' or '.join(close)}?" if close else f"choose from {', '.join(names)}"
+    close = [name for name, op in FAMILIES.items() if op.symbol == key]
+    if isinstance(key, str) and not close:
+        close = difflib.get_close_matches(key.lower(), [*FAMILIES, BASE], n=1)
+    hint = f"did you mean {' or '.join(close)}?" if close else f"choose from {', '.join(FAMILIES)}"
     raise Error(f"{source}: unknown operator {_shown(key)}; {hint}")
 
 
 def _row(op: str, value: object, source: str) -> dict[str, float]:
     if not isinstance(value, Mapping):
         return dict.fromkeys(KINDS, checked_weight(value, f"{source}: the weight of {op}"))
-    if ops.OPERATORS[op].arity != 2:
+    if FAMILIES[op].arity != 2:
         raise Error(f"{source}: {op} takes one weight; only binary operators have one by kind")
     for kind in value:
         if kind not in KINDS:

@@ -9,15 +9,13 @@ from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
 
-from egraph_simp.cost.model import CostModel, Operand, deciding_operand, kind_of
-from egraph_simp.terms import ops
+from egraph_simp.cost.model import DIVISIONS, CostModel, Operand, deciding_operand, kind_of
 
 TARGETS = ("sm_80", "sm_90", "sm_100", "sm_120")
 NAMES = ("portable", *TARGETS)
 
 _LEAST = 0.25
 """What an operation weighs that adds no instruction, so that leaving it out still wins a tie."""
-_DIVISIONS = frozenset(op.name for op in ops.DIVISIONS)
 
 
 class TargetModel(CostModel):
@@ -64,7 +62,7 @@ def form_of(op: str, operands: Sequence[Operand]) -> str:
         return width
     deciding = deciding_operand(op, operands)
     kind = kind_of(deciding)
-    if kind == "constant" and op in _DIVISIONS and width[0] == "u":
+    if kind == "constant" and op in DIVISIONS and width[0] == "u":
         assert deciding.constant is not None
         if _needs_long_multiplier(deciding.constant, int(width[1:])):
             kind = "long_constant"
