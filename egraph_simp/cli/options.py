@@ -1,0 +1,146 @@
+"""The options that several commands share, and their values."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import math
+import operator
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from egraph_simp.errors import Error
+from egraph_simp.terms import floats, ops
+from egraph_simp.terms.inputs import Declaration, declare
+from egraph_simp.terms.types import INT, TYPES
+
+
+def add_facts(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--var",
+        action="append",
+        default=[],
+        metavar="NAME=RANGE",
+        help="inclusive bounds (tx=0..127, n=1.., i,j=0..2**20-1) or a type (p=bool, x=float32)",
+    )
+    parser.add_argument(
+        "--assume", action="append", default=[], metavar="FACT", help="such as 'n %% 8 == 0'"
+    )
+
+
+def add_search(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--fuel", default="default", metavar="F", help="quick, default, inf or a number")
+    add("--rules", action="append", default=[], metavar="FILE", help="more rules, proved on load")
+    add("--without", action="append", default=[], metavar="NAME", help="a rule or set to leave out")
+    add("--cost", metavar="MODEL", help="a target such as sm_90, or a JSON table of weights")
+    add(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="PERMISSION",
+        help=f"for floats, any of: {', '.join(floats.PERMISSIONS)}",
+    )
+    add(
+        "--no-new-overflow",
+        action="store_true",
+        help="bring in no value that needs more bits than those of the input",
+    )
+
+
+def add_verify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--verify", action="store_true", help="launch input and result, and check their values"
+    )
+    parser.add_argument(
+        "--backend",
+        choices=("cuda", "host"),
+        help="where to verify; by default on a GPU if there is one",
+    )
+
+
+def variables(args: argparse.Namespace) -> dict[str, Declaration]:
+    declared: dict[str, Declaration] = {}
+    for text in args.var:
+        names, _, value = text.partition("=")
+        try:
+            declaration = _declaration(value.strip())
+            for name in _items([names]) or [""]:
+                declare(name, declaration)
+                if declared.setdefault(name, declaration) != declaration:
+                    raise Error(f"{name} is declared twice")
+        except Error as error:
+            raise Error(f"--var {text}: {error}") from None
+    return declared
+
+
+def _declaration(text: str) -> Declaration:
+    if text in TYPES:
+        return text
+    low, dots, high = text.partition("..")
+    if not text:
+        raise Error(f"write NAME=LOW..HIGH, or NAME=TYPE with one of {', '.join(TYPES)}")
+    return _bound(low), _bound(high if dots else low)
+
+
+def _bound(text: str) -> int | None:
+    from egraph_simp.terms.evaluate import evaluate
+    from egraph_simp.terms.expr import postorder
+    from egraph_simp.terms.parser import parse
+
+    if not text.strip():
+        return None
+    term = parse(text)
+    if term.type is not INT or any(node.op is ops.VAR for node in postorder([term])):
+        raise Error(
+            f"'{text}' is neither an integer nor one of {', '.join(TYPES)};"
+            " relate two variables with --assume"
+        )
+    return int(evaluate(term, {}))
+
+
+def fuel(text: str) -> float:
+    from egraph_simp.simplifier import DEFAULT_FUEL, QUICK_FUEL
+
+    named = {"quick": QUICK_FUEL, "default": DEFAULT_FUEL}
+    try:
+        amount = named[text] if text in named else float(text)
+    except ValueError:
+        raise Error(f"--fuel is quick, default, inf or a number, not '{text}'") from None
+    return amount if not math.isfinite(amount) or amount % 1 else int(amount)
+
+
+def settings(args: argparse.Namespace) -> dict[str, Any]:
+    """The options of `add_search`, as keywords for `Simplifier`."""
+    rules = None
+    if args.rules:
+        from egraph_simp.rules.loading import load_rules
+
+        rules = functools.reduce(operator.add, map(load_rules, args.rules))
+    return {
+        "fuel": fuel(args.fuel),
+        "rules": rules,
+        "without": _items(args.without),
+        "cost": args.cost,
+        "allow": floats.permissions(_items(args.allow)),
+        "no_new_overflow": args.no_new_overflow,
+    }
+
+
+def _items(values: Iterable[str]) -> list[str]:
+    """An option may be repeated, or hold several items between commas."""
+    return [item.strip() for value in values for item in value.split(",") if item.strip()]
+
+
+def read_text(path: str | Path) -> str:
+    """A file's text, or for "-" that of standard input."""
+    try:
+        if path == "-":
+            return sys.stdin.buffer.read().decode("utf-8-sig")
+        return Path(path).read_text("utf-8-sig")
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise Error(f"{path} is not UTF-8 text: byte {error.start} is invalid") from None

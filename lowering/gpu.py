@@ -1,0 +1,66 @@
+"""Launches kernels through CuPy."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from egraph_simp.errors import Error
+from egraph_simp.lowering import nvrtc
+
+OPTIONS = ("--fmad=false", "--device-int128")
+"""NVRTC's flags for source whose results are compared bit for bit."""
+
+
+def missing() -> str | None:
+    """Why no kernel can be launched on a GPU, or None if one can."""
+    try:
+        import cupy
+    except ImportError:
+        return "CuPy is missing; install it with: pip install 'egraph-simp[gpu]'"
+    try:
+        if not cupy.cuda.runtime.getDeviceCount():
+            return "CuPy finds no GPU"
+    except RuntimeError as cause:  # CuPy imports without a driver, and fails here
+        return f"CuPy finds no GPU ({cause})"
+    return None if nvrtc.available() else f"NVRTC is missing; {nvrtc.INSTALL}"
+
+
+def load(source: str) -> Any:
+    """A module for the current device. CuPy's own compiler would flush subnormals to zero."""
+    import cupy
+
+    cubin = nvrtc.compile_cubin(source, f"sm_{cupy.cuda.Device().compute_capability}", OPTIONS)
+    with tempfile.TemporaryDirectory(prefix="egraph-simp-") as folder:
+        path = Path(folder, "kernel.cubin")
+        path.write_bytes(cubin.image)
+        try:
+            module = cupy.RawModule(path=str(path))
+            module.compile()  # CuPy would read the file at its first use, when it is gone
+        except RuntimeError as cause:
+            raise Error(f"the GPU cannot load the kernel: {cause}") from cause
+    return module
+
+
+def launch(
+    module: Any,
+    name: str,
+    grid: Sequence[int],
+    block: Sequence[int],
+    args: Sequence[Any],
+    shared_bytes: int = 0,
+) -> list[Any]:
+    """Copies of the arrays among `args`, after the launch. Scalars are NumPy's, of exact size."""
+    import cupy
+    import numpy as np
+
+    try:
+        on_device = [cupy.asarray(a) if isinstance(a, np.ndarray) else a for a in args]
+        kernel = module.get_function(name)
+        kernel(tuple(grid), tuple(block), tuple(on_device), shared_mem=shared_bytes)
+        cupy.cuda.Device().synchronize()
+        return [cupy.asnumpy(a) for a in on_device if isinstance(a, cupy.ndarray)]
+    except (RuntimeError, MemoryError) as cause:
+        raise Error(f"{name} failed on the GPU: {cause}") from cause

@@ -1,0 +1,103 @@
+// The host's stand-in for cuda_fp16.h and cuda_bf16.h: every result is rounded once, to nearest even.
+#ifndef ES_HOST_HALF
+#define ES_HOST_HALF
+
+namespace es_host {
+template <int Fraction> struct Half {
+    static constexpr int infinity = 0x7fff >> Fraction << Fraction;
+    static constexpr int least = 2 - (1 << (14 - Fraction)) - Fraction;  // log2 of the least value
+    unsigned short bits;
+
+    static Half raw(unsigned bits) { return {static_cast<unsigned short>(bits)}; }
+
+    // A long double holds any 64-bit integer.
+    static Half nearest(long double x) {
+        if (x != x) return raw(0x7fff);
+        const unsigned sign = __builtin_signbit(x) ? 0x8000 : 0;
+        x = __builtin_fabsl(x);
+        if (x == 0 || x > 1e39L) return raw(sign | (x == 0 ? 0 : infinity));
+        int unit = __builtin_ilogbl(x) - Fraction;
+        if (unit < least) unit = least;
+        const int units = static_cast<int>(__builtin_nearbyintl(__builtin_ldexpl(x, -unit)));
+        const int magnitude = ((unit - least) << Fraction) + units;
+        return raw(sign | (magnitude < infinity ? magnitude : infinity));
+    }
+
+    double value() const {
+        const int magnitude = bits & 0x7fff;
+        const int scale = magnitude >> Fraction ? (magnitude >> Fraction) - 1 : 0;
+        const double x = magnitude > infinity    ? __builtin_nan("")
+                         : magnitude == infinity ? __builtin_inf()
+                         : __builtin_ldexp(magnitude - (scale << Fraction), scale + least);
+        return bits >> 15 ? -x : x;
+    }
+};
+
+// The product is exact. An inexact sum is rounded to odd, which a second rounding cannot spoil.
+inline double fused(double a, double b, double c) {
+    const double product = a * b, sum = product + c, part = sum - product;
+    const double lost = (product - (sum - part)) + (c - part);
+    if (!__builtin_isfinite(sum) || lost == 0 || bit_cast<long long>(sum) & 1) return sum;
+    return __builtin_nextafter(sum, lost * __builtin_inf());
+}
+}  // namespace es_host
+
+using __half = es_host::Half<10>;
+using __nv_bfloat16 = es_host::Half<7>;
+struct alignas(4) __nv_bfloat162 { __nv_bfloat16 x, y; };
+
+// As on a GPU, __hneg and __habs do not keep a NaN's payload.
+#define ES_HALF(T, word)                                                                     \
+    inline T __hadd_rn(T a, T b) { return T::nearest(a.value() + b.value()); }               \
+    inline T __hsub_rn(T a, T b) { return T::nearest(a.value() - b.value()); }               \
+    inline T __hmul_rn(T a, T b) { return T::nearest(a.value() * b.value()); }               \
+    inline T __hadd(T a, T b) { return __hadd_rn(a, b); }                                    \
+    inline T __hsub(T a, T b) { return __hsub_rn(a, b); }                                    \
+    inline T __hmul(T a, T b) { return __hmul_rn(a, b); }                                    \
+    inline T __hfma(T a, T b, T c) {                                                         \
+        return T::nearest(es_host::fused(a.value(), b.value(), c.value()));                  \
+    }                                                                                        \
+    inline T __hneg(T a) { return T::nearest(-a.value()); }                                  \
+    inline T __habs(T a) { return T::nearest(__builtin_fabs(a.value())); }                   \
+    inline bool __hlt(T a, T b) { return a.value() < b.value(); }                            \
+    inline bool __hle(T a, T b) { return a.value() <= b.value(); }                           \
+    inline bool __hgt(T a, T b) { return a.value() > b.value(); }                            \
+    inline bool __hge(T a, T b) { return a.value() >= b.value(); }                           \
+    inline bool __heq(T a, T b) { return a.value() == b.value(); }                           \
+    inline bool __hneu(T a, T b) { return a.value() != b.value(); }                          \
+    inline float __##word##2float(T a) { return static_cast<float>(a.value()); }             \
+    inline T __float2##word##_rn(float x) { return T::nearest(x); }                          \
+    inline T __float2##word(float x) { return T::nearest(x); }                               \
+    inline T __double2##word(double x) { return T::nearest(x); }                             \
+    inline T __int2##word##_rn(int n) { return T::nearest(n); }                              \
+    inline T __uint2##word##_rn(unsigned n) { return T::nearest(n); }                        \
+    inline T __ll2##word##_rn(long long n) { return T::nearest(n); }                         \
+    inline T __ull2##word##_rn(unsigned long long n) { return T::nearest(n); }               \
+    inline unsigned short __##word##_as_ushort(T a) { return a.bits; }                       \
+    inline T __ushort_as_##word(unsigned short bits) { return T::raw(bits); }
+ES_HALF(__half, half)
+ES_HALF(__nv_bfloat16, bfloat16)
+#undef ES_HALF
+
+inline __nv_bfloat162 __halves2bfloat162(__nv_bfloat16 x, __nv_bfloat16 y) { return {x, y}; }
+inline __nv_bfloat162 __float2bfloat162_rn(float x) {
+    return {__float2bfloat16_rn(x), __float2bfloat16_rn(x)};
+}
+inline __nv_bfloat16 __low2bfloat16(__nv_bfloat162 a) { return a.x; }
+inline __nv_bfloat16 __high2bfloat16(__nv_bfloat162 a) { return a.y; }
+inline __nv_bfloat162 __hneg2(__nv_bfloat162 a) { return {__hneg(a.x), __hneg(a.y)}; }
+inline __nv_bfloat162 __habs2(__nv_bfloat162 a) { return {__habs(a.x), __habs(a.y)}; }
+inline __nv_bfloat162 __hfma2(__nv_bfloat162 a, __nv_bfloat162 b, __nv_bfloat162 c) {
+    return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)};
+}
+#define ES_PAIR(name)                                                         \
+    inline __nv_bfloat162 name##2(__nv_bfloat162 a, __nv_bfloat162 b) {       \
+        return {name(a.x, b.x), name(a.y, b.y)};                              \
+    }                                                                         \
+    inline __nv_bfloat162 name##2_rn(__nv_bfloat162 a, __nv_bfloat162 b) { return name##2(a, b); }
+ES_PAIR(__hadd)
+ES_PAIR(__hsub)
+ES_PAIR(__hmul)
+#undef ES_PAIR
+
+#endif
