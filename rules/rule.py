@@ -6,17 +6,9 @@ import re
 from dataclasses import dataclass
 
 from egraph_simp.terms.expr import Expr, variables_of
+from egraph_simp.terms.payloads import computes_afresh, copies_bits
 from egraph_simp.terms.types import INT
 
-PERMISSIONS = (
-    "no_signed_zeros",
-    "no_nans",
-    "no_infs",
-    "reassociate",
-    "reciprocal",
-    "contract",
-    "ignore_nan_payload",
-)
 _CONSTANT = re.compile(r"C[0-9]*")
 
 
@@ -45,6 +37,16 @@ class Rule:
     @property
     def variables(self) -> list[Expr]:
         return variables_of([self.lhs])
+
+    @property
+    def changes_nans(self) -> bool:
+        """Whether it may trade one NaN for another, as `a * 1.0 => a` does.
+
+        Without `ignore_nan_payload`, such a rule must stay off where a float's bits are observed.
+        """
+        sides = (self.lhs, self.rhs)
+        alike = all(map(copies_bits, sides)) or all(map(computes_afresh, sides))
+        return self.lhs.type.is_float and not alike
 
     def __str__(self) -> str:
         """The rule as a `.rules` file spells it."""

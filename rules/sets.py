@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from importlib import resources
 
 from egraph_simp.errors import Error
-from egraph_simp.rules.rule import PERMISSIONS, Rule
+from egraph_simp.rules.rule import Rule
 from egraph_simp.rules.syntax import read_statements, unknown
 from egraph_simp.terms.custom import UserOp
+from egraph_simp.terms.floats import permissions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,9 +93,7 @@ def select(
     """
     if not isinstance(user, RuleSet | None):
         raise Error(f"rules must come from parse_rules or load_rules, not a {type(user).__name__}")
-    for name in sorted(map(str, allow)):
-        if name not in PERMISSIONS:
-            raise Error(unknown("permission", name, PERMISSIONS))
+    allow = permissions(allow)
     sets = [*builtin(), *([user] if user else [])]
     rules = [rule for group in sets for rule in group.rules]
     dropped = [without] if isinstance(without, str) else list(without)

@@ -17,12 +17,13 @@ from typing import NamedTuple
 
 from egraph_simp.errors import Error, ParseError
 from egraph_simp.rules.patterns import matchable
-from egraph_simp.rules.rule import PERMISSIONS, Rule
+from egraph_simp.rules.rule import Rule
 from egraph_simp.terms.custom import UserOp, check_spelling, declare_operator
 from egraph_simp.terms.definedness import definedness
 from egraph_simp.terms.expr import NAME, TRUE, Expr, make, variable, variables_of
+from egraph_simp.terms.floats import PERMISSIONS
 from egraph_simp.terms.parser import parse
-from egraph_simp.terms.types import BOOL, INT, TYPES, Type
+from egraph_simp.terms.types import BOOL, FLOAT64, FLOATS, INT, TYPES, Type
 
 _WORD = r"[^\W\d]\w*"
 _RULE = re.compile(rf"({_WORD})\s*(?:\(([^()]*)\)\s*)?:")
@@ -141,9 +142,9 @@ class _Reader:
             found[name] = kind, offset
         return found
 
-    def _term(self, span: _Span, names: Mapping[str, Expr]) -> Expr:
+    def _term(self, span: _Span, names: Mapping[str, Expr], floating: Type = FLOAT64) -> Expr:
         try:
-            return parse(self.text[span.start : span.end], names, self.functions)
+            return parse(self.text[span.start : span.end], names, self.functions, floating)
         except ParseError as error:
             cause = error.cause
             if cause.startswith("a number is used as a boolean"):
@@ -176,7 +177,7 @@ class _Reader:
         rules: list[Rule] = []
         errors: list[ParseError] = []
         # `float` stands for each type that has the rule's operations: a packed pair has no `<`.
-        for choice in _float_types() if generic else [INT]:
+        for choice in FLOATS if generic else [INT]:
             names = {n: variable(n, TYPES.get(kind, choice)) for n, (kind, _) in declared.items()}
             try:
                 rules += self._directions(blank, clauses, names)
@@ -200,8 +201,9 @@ class _Reader:
             raise self._error("a rule has one '=>' or '<=>' between its sides", offset)
         (arrow,) = arrows
         spans = self._trim(body.start, arrow.start()), self._trim(arrow.end(), body.end)
-        sides = [(self._term(span, names), span) for span in spans]
-        (left, _), (right, _) = sides
+        left = self._term(spans[0], names)
+        right = self._term(spans[1], names, left.type if left.type.is_float else FLOAT64)
+        sides = [(left, spans[0]), (right, spans[1])]
         if left.type is not right.type:
             cause = f"the left side is {left.type}, but the right side is {right.type}"
             raise self._error(cause, spans[1].start)
@@ -255,7 +257,3 @@ class _Reader:
             self.rules += [unfold, matchable(replace(fold, guard=None if safe is TRUE else safe))]
         self.functions[name] = op
         self.declared.append(op)
-
-
-def _float_types() -> list[Type]:
-    return [kind for kind in TYPES.values() if kind not in (INT, BOOL)]

@@ -1,0 +1,161 @@
+"""The ways to show that no point satisfies some facts, the cheapest first.
+
+No single encoding does for symbolic divisors, bitwise operators and floats, and Z3's luck with a
+nonlinear goal changes with its seed. So each method gets a little effort, and then each gets more.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from egraph_simp.smt import sampling
+from egraph_simp.smt.bitvectors import MAX_SHIFT, BitVectorEncoding
+from egraph_simp.smt.core import to_core
+from egraph_simp.smt.digits import divided_out
+from egraph_simp.smt.encoding import Outcome, Unsupported
+from egraph_simp.smt.integers import IntegerEncoding
+from egraph_simp.smt.lemmas import BITWISE, lemmas, minterms
+from egraph_simp.terms import ops
+from egraph_simp.terms.definedness import conjunction, conjuncts
+from egraph_simp.terms.expr import Expr, postorder, variables_of
+from egraph_simp.terms.types import BOOL, INT
+
+# In Z3's resource units. Bit-blasting spends them far faster than integer arithmetic does.
+_EFFORTS = (40_000, 150_000, 600_000)
+_BIT_EFFORT = 100
+_SIDE_EFFORT = 10_000
+_MAX_SIDE_QUERIES = 60
+_WIDTHS = (5, 9, 17, 33, 65)  # each holds the signed and the unsigned values of a usual width
+_MAX_STATES = 256
+_ORDERS = (ops.LT, ops.LE, ops.GT, ops.GE, ops.EQ, ops.NE)
+
+
+class Attempt(NamedTuple):
+    scope: str  # what it has shown, if it finds no point
+    run: Callable[[], Outcome]
+    conclusive: bool = True
+
+
+def attempts(premises: Sequence[Expr], denial: Expr) -> Iterator[Attempt]:
+    """Searches for a point at which the premises and the denial hold."""
+    *premises, denial = to_core([*premises, denial])
+    problem = _Problem([fact for premise in premises for fact in conjuncts(premise)], denial)
+    for seed, effort in enumerate(_EFFORTS):
+        if not problem.floating:
+            yield from problem.over_the_integers(effort, seed)
+        if problem.floating and seed < len(_EFFORTS) - 1:
+            continue  # another try would only repeat the same steps
+        if exact := problem.exact_widths:
+            scope, widths = exact
+            yield Attempt(scope, functools.partial(problem.in_bits, widths, effort))
+    if not problem.exact_widths:
+        for width in _WIDTHS:
+            widths = dict.fromkeys(problem.integers, width)
+            run = functools.partial(problem.in_bits, widths, _EFFORTS[1])
+            yield Attempt(f"no counterexample has {width - 1}-bit values", run, conclusive=False)
+
+
+def _has_floats(fact: Expr) -> bool:
+    return any(node.type.is_float for node in postorder([fact]))
+
+
+class _Problem:
+    def __init__(self, premises: list[Expr], denial: Expr) -> None:
+        self.premises, self.facts = premises, [*premises, denial]
+        self.nodes = postorder(self.facts)
+        self.integers = [var for var in variables_of(self.facts) if var.type is INT]
+        self.floating = any(node.type.is_float for node in self.nodes)
+        self.divisors = [node.args[1] for node in self.nodes if node.op in (ops.DIV, ops.MOD)]
+        self.nonzero = [divisor != 0 for divisor in dict.fromkeys(self.divisors)]
+        self.in_digits = functools.cache(self._in_digits)
+
+    def over_the_integers(self, effort: int, seed: int) -> Iterator[Attempt]:
+        abstract = any(n.op in BITWISE or n.op in (ops.GCD, ops.SHL) for n in self.nodes)
+        scope = "for all integers" + ", of any width" * any(n.op in BITWISE for n in self.nodes)
+        for deep in (False, True)[: 1 + abstract]:
+            facts = [*self.facts, *lemmas(self.facts, deep), *minterms(self.facts)]
+            yield Attempt(scope, functools.partial(IntegerEncoding(seed).solve, facts, effort))
+            if self.divisors or deep:
+                yield Attempt(scope, functools.partial(self.by_digits, deep, effort, seed))
+
+    def by_digits(self, deep: bool, effort: int, seed: int) -> Outcome:
+        """Where no divisor is zero, and then where one is."""
+        if IntegerEncoding(seed).solve(self.in_digits(deep), effort) is not True:
+            return False
+        facts = [*self.facts, *lemmas(self.facts, deep), ~conjunction(self.nonzero)]
+        return IntegerEncoding(seed).solve(facts, effort)
+
+    def _in_digits(self, deep: bool) -> list[Expr]:
+        known = [*self.premises, *self.nonzero]
+        samples = [p for p in sampling.points(self.facts) if sampling.satisfies(known, p)][:20]
+        queries = itertools.count()
+
+        @functools.cache
+        def holds(fact: Expr) -> bool:
+            if not all(sampling.satisfies([fact], point) for point in samples):
+                return False
+            return next(queries) < _MAX_SIDE_QUERIES and _follows(known, fact)
+
+        laws = [fact for lemma in lemmas(self.facts, deep) for fact in conjuncts(lemma)]
+        equations = [f for f in self.premises + laws if f.op is ops.EQ and f.args[0].type is INT]
+        roots = [*self.premises, *laws, *minterms(self.facts), self.facts[-1], *self.nonzero]
+        return divided_out(equations, roots, holds)
+
+    def in_bits(self, widths: dict[Expr, int], effort: int) -> Outcome:
+        return BitVectorEncoding(widths).solve(self.facts, effort * _BIT_EFFORT)
+
+    @functools.cached_property
+    def exact_widths(self) -> tuple[str, dict[Expr, int]] | None:
+        """Widths within which some counterexample lies if any does, and the reason."""
+        if self.floating and not self.integers:
+            counts = [node for node in self.nodes if node.op is ops.SHL]
+            return None if counts else ("in Z3's float theory", {})
+        if width := self._pumping_width():
+            scope = f"for all integers: a least counterexample would have at most {width} bits"
+            return scope, dict.fromkeys(self.integers, width)
+        known = [fact for fact in self.premises if not _has_floats(fact)]
+        for count in (node.args[1] for node in self.nodes if node.op is ops.SHL):
+            if not _follows(known, count <= MAX_SHIFT):
+                return None
+        widths = {}
+        for var in self.integers:
+            fits = (
+                w for w in _WIDTHS if _follows(known, (var >= -(1 << w - 1)) & (var < 1 << w - 1))
+            )
+            if not (width := next(fits, 0)):
+                return None
+            widths[var] = width
+        widest = max(widths.values(), default=1) - 1
+        return f"in bit-vectors, for all the values allowed (at most {widest} bits)", widths
+
+    def _pumping_width(self) -> int | None:
+        """Sums, comparisons and bitwise operators read bits in order, with a finite memory.
+
+        Above the constants' bits, a longer counterexample meets one state of the carries twice,
+        and stays a counterexample when the bits between are cut out of every variable.
+        """
+        states = []
+        for node in self.nodes:
+            literals = [abs(a.value) for a in node.args if a.op is ops.CONST]
+            if node.op in (ops.ADD, ops.SUB, ops.NEG, *_ORDERS):
+                states.append(2)
+            elif node.op is ops.MUL and literals:
+                states.append(literals[0] + 1)
+            elif node.args and node.op not in BITWISE | ops.LAZY | {ops.NOT}:
+                return None
+        if self.floating or math.prod(states) > _MAX_STATES:
+            return None
+        literals = [n.value for n in self.nodes if n.op is ops.CONST and n.type is not BOOL]
+        return max(map(int.bit_length, literals), default=0) + math.prod(states) + 1
+
+
+def _follows(premises: Sequence[Expr], fact: Expr) -> bool:
+    facts = [*premises, ~fact]
+    try:
+        return IntegerEncoding().solve([*facts, *lemmas(facts, deep=False)], _SIDE_EFFORT) is True
+    except Unsupported:
+        return False

@@ -1,0 +1,72 @@
+"""Equality of two terms under floating-point permissions."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from egraph_simp.smt import sampling
+from egraph_simp.smt.check import check_fact
+from egraph_simp.smt.floats import agreement, promises, unfused
+from egraph_simp.smt.verdict import Verdict
+from egraph_simp.terms import floats
+from egraph_simp.terms.definedness import total_value
+from egraph_simp.terms.expr import Expr, variables_of
+from egraph_simp.terms.order import canonical
+
+_REAL_EFFORT = 2_000_000
+_MAX_VARIABLES = 4  # the special values of more would take minutes
+_IDENTIFIED = {"contract": "fma(a, b, c) as a*b + c", "reciprocal": "a/b as a*(1/b)"}
+
+
+def check_permitted(a: Expr, b: Expr, assume: Sequence[Expr], allow: frozenset[str]) -> Verdict:
+    """Whether `a` may become `b`, with division total. Neither has a user's operator."""
+    premises = [*assume, *promises(a, allow)]
+    if "reassociate" in allow and a.type.is_float:
+        verdict = _over_the_reals(a, b, assume, premises, allow)
+        if verdict.status != "unknown":
+            return verdict
+    x, y = canonical(unfused([a, b], allow))
+    verdict = check_fact(agreement(x, y, allow), premises)
+    if verdict.status == "refuted":
+        # Rounding refutes no reassociation, and the unfused sides may differ where these do not.
+        as_written = agreement(a, b, allow)
+        point = {v.value: 0 for v in variables_of([as_written])} | dict(verdict.point)
+        if "reassociate" in allow or sampling.satisfies([as_written], point):
+            return Verdict("unknown", "its permissions do not show the sides equal")
+    readings = [words for name, words in _IDENTIFIED.items() if name in allow]
+    if verdict.proved and readings:
+        return Verdict("proved", f"{verdict.method}, reading {' and '.join(readings)}")
+    return verdict
+
+
+def _over_the_reals(
+    a: Expr, b: Expr, assume: Sequence[Expr], premises: Sequence[Expr], allow: frozenset[str]
+) -> Verdict:
+    """Reassociation may change rounding and overflow, but no NaN, infinity or zero's sign."""
+    from egraph_simp.smt.encoding import Unsupported
+    from egraph_simp.smt.reals import RealEncoding
+
+    variables = variables_of([a, b, *assume])
+    if len(variables) > _MAX_VARIABLES or not all(var.type.is_float for var in variables):
+        return Verdict("unknown")
+    differ = ~agreement(a, b, allow)
+    encoding = RealEncoding()
+    try:
+        encoding.axioms.append(encoding(a) != encoding(b))
+        outcome = encoding.solve(assume, _REAL_EFFORT)
+    except Unsupported:
+        return Verdict("unknown")
+    if isinstance(outcome, dict) and sampling.satisfies([*premises, differ], outcome):
+        return Verdict("refuted", point=outcome)
+    if outcome is not True:
+        return Verdict("unknown")
+    names = [var.value for var in variables]
+    for row in itertools.product(*[sampling.plain_floats(var.type) for var in variables]):
+        point = dict(zip(names, row, strict=True))
+        x, y = (floats.values(a.type, total_value(side, point))[0] for side in (a, b))
+        rounding = math.isfinite(x) and math.isfinite(y) and (x or y)
+        if not rounding and sampling.satisfies([differ, *premises], point):
+            return Verdict("refuted", point=point)
+    return Verdict("proved", "over the reals, and evaluated at zeros, infinities and NaN")

@@ -1,0 +1,49 @@
+"""Users' rules, proved as they are loaded."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from egraph_simp.errors import Error
+from egraph_simp.rules.proving import judge
+from egraph_simp.rules.sets import RuleSet, read_unproved
+
+
+def parse_rules(text: str, *, name: str = "user", using: RuleSet | None = None) -> RuleSet:
+    """Reads and proves rules; a false or unproved one is an `Error`.
+
+    `name` is what `without=` calls the set. The text may call the operators of `using`, which the
+    result includes.
+
+    >>> parse_rules("swap: (x & y) + (x | y) => x + y")
+    <RuleSet user: 1 rule>
+    """
+    if not isinstance(text, str):
+        raise Error(f"parse_rules takes text, not a {type(text).__name__}; load_rules takes a path")
+    return _proved(read_unproved(text, name, f"<{name}>", using), using)
+
+
+def load_rules(path: str | os.PathLike[str], *, using: RuleSet | None = None) -> RuleSet:
+    """`parse_rules` for a file. The set is named after the file, less its suffix."""
+    return _proved(read_file(path, using), using)
+
+
+def read_file(path: str | os.PathLike[str], using: RuleSet | None = None) -> RuleSet:
+    """The file's rules, unproved."""
+    try:
+        text = Path(path).read_text("utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise Error(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+    return read_unproved(text, Path(path).stem, str(path), using)
+
+
+def _proved(written: RuleSet, using: RuleSet | None) -> RuleSet:
+    judgements = {name: judge(variants) for name, variants in written.by_name().items()}
+    if refusals := [f"{j.place}: {j}" for j in judgements.values() if not j.accepted]:
+        raise Error("\n".join(refusals))
+    # A rule that turns out to have a proof needs no trust, and reports need not mention it.
+    rules = [replace(r, trusted=judgements[r.name].status == "trusted") for r in written.rules]
+    proved = replace(written, rules=tuple(rules))
+    return using + proved if using else proved

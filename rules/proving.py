@@ -1,0 +1,139 @@
+"""Proves rules, and says why one is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from egraph_simp.rules.rule import Rule
+from egraph_simp.smt.check import check_fact
+from egraph_simp.smt.floats import promises
+from egraph_simp.smt.permitted import check_permitted
+from egraph_simp.smt.verdict import Verdict
+from egraph_simp.terms import ops
+from egraph_simp.terms.custom import expand
+from egraph_simp.terms.definedness import conjunction, requirement, total_value
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, leaf, postorder
+from egraph_simp.terms.floats import PERMISSIONS
+
+Status = Literal["proved", "trusted", "refuted", "unproved", "vacuous"]
+_BY_GRAVITY: tuple[Status, ...] = ("refuted", "vacuous", "unproved", "trusted", "proved")
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The verdict on one written rule."""
+
+    name: str
+    place: str
+    status: Status
+    detail: str
+
+    @property
+    def accepted(self) -> bool:
+        return self.status in ("proved", "trusted")
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.status}: {self.detail}"
+
+
+def judge(variants: Sequence[Rule]) -> Judgement:
+    """Judges the directions and float types of one written rule: the gravest verdict stands."""
+    found = []
+    for rule in variants:
+        found.append(Judgement(rule.name, rule.place, *_judge(rule)))
+        if not found[-1].accepted:
+            break
+    gravest = min(found, key=lambda judgement: _BY_GRAVITY.index(judgement.status))
+    kinds = dict.fromkeys(v.type.name for r in variants for v in r.variables if v.type.is_float)
+    if kinds and gravest.status == "proved":
+        return Judgement(
+            gravest.name, gravest.place, "proved", f"{gravest.detail} ({', '.join(kinds)})"
+        )
+    return gravest
+
+
+def _judge(rule: Rule) -> tuple[Status, str]:
+    lhs, rhs, guard = expand([rule.lhs, rule.rhs, TRUE if rule.guard is None else rule.guard])
+    if "ignore_nan_payload" not in rule.permissions and (sign := _exposed_sign(lhs, rhs)):
+        return "refuted", (
+            f"it turns an operation on a float's bits into '{sign}', and a GPU may then change a"
+            " NaN's payload; add `under ignore_nan_payload`"
+        )
+    verdict = check_permitted(lhs, rhs, [guard], rule.permissions)
+    if verdict.status == "refuted":
+        return "refuted", _refutation(rule, lhs, rhs, guard, verdict)
+    never = check_fact(~conjunction([guard, *promises(lhs, rule.permissions)]))
+    if never.proved:
+        cause = (
+            "its permissions rule out every match"
+            if guard is TRUE
+            else f"no values satisfy its guard {guard}"
+        )
+        return "vacuous", f"{cause}, so it would never fire"
+    if verdict.proved and never.status == "refuted":
+        return "proved", verdict.method
+    doubt = "no values were found that satisfy its guard" if verdict.proved else verdict.method
+    if not verdict.proved and lhs.type.is_float:
+        doubt += f" for {lhs.type}"
+    if rule.trusted:
+        return "trusted", f"not proved: {doubt}"
+    return "unproved", (
+        f"{doubt}. Narrow it with a guard, split it into smaller steps, or add `trusted` to take"
+        " it without a proof"
+    )
+
+
+def _exposed_sign(lhs: Expr, rhs: Expr) -> str | None:
+    """The negation or `abs` that a rule brings in where bits are cast."""
+    before = {node.op.family for node in postorder([lhs])}
+    if before.isdisjoint(("bits", "from_bits")):
+        return None
+    brought = (n.op for n in postorder([rhs]) if n.op.family in {"fneg", "fabs"} - before)
+    return next((op.symbol for op in brought), None)
+
+
+def _refutation(rule: Rule, lhs: Expr, rhs: Expr, guard: Expr, verdict: Verdict) -> str:
+    needs = dict.fromkeys(map(requirement, postorder([lhs, rhs, guard])))
+    needs.pop(TRUE, None)
+    if FALSE in needs:
+        return "it divides by a constant zero or shifts by a negative constant"
+    if all(total_value(need, verdict.point) for need in needs):
+        return _sides(rule, lhs, rhs, verdict.point) + _missing_permission(rule, lhs, rhs, guard)
+    defined = check_permitted(lhs, rhs, [guard, *needs], rule.permissions)
+    if defined.status == "refuted":
+        return _sides(rule, lhs, rhs, defined.point)
+    enough = list(needs)
+    for need in reversed(needs) if defined.proved else ():
+        rest = [other for other in enough if other is not need]
+        if rest and check_permitted(lhs, rhs, [guard, *rest], rule.permissions).proved:
+            enough = rest
+    opening = "it holds wherever both sides are defined, but" if defined.proved else "it is false:"
+    return (
+        f"{opening} {_sides(rule, lhs, rhs, verdict.point)}. Rules must hold even where x//0 is 0,"
+        f" x%0 is x and a negative shift does nothing; add the guard `{conjunction(enough)}`"
+    )
+
+
+def _missing_permission(rule: Rule, lhs: Expr, rhs: Expr, guard: Expr) -> str:
+    if not any(node.type.is_float for node in postorder([lhs])):
+        return ""
+    for name in PERMISSIONS:
+        allow = rule.permissions | {name}
+        possible = check_fact(~conjunction([guard, *promises(lhs, allow)])).status == "refuted"
+        if possible and name not in rule.permissions and check_permitted(lhs, rhs, [guard], allow):
+            return f"; it holds `under {name}`"
+    return ""
+
+
+def _sides(rule: Rule, lhs: Expr, rhs: Expr, point: Mapping[str, Any]) -> str:
+    point = {var.value: point.get(var.value, 0) for var in rule.variables}
+    values = ", ".join(f"{v.value} = {show(v, point[v.value])}" for v in rule.variables)
+    left, right = (show(side, total_value(side, point)) for side in (lhs, rhs))
+    return f"at {values}, the left side is {left} and the right side is {right}"
+
+
+def show(term: Expr, value: Any) -> str:
+    """A value of the term's type, as text."""
+    return str(leaf(ops.CONST, term.type, value))
