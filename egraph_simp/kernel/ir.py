@@ -58,6 +58,10 @@ class Buffer:
     space: Literal["global", "shared", "local"] = "global"
     size: int | None = None  # None for a global buffer, and for a mutable scalar (index 0)
 
+    @property
+    def is_scalar(self) -> bool:
+        return self.space == "local" and self.size is None
+
 
 @dataclass(frozen=True, eq=False)
 class _Statement:
@@ -72,6 +76,7 @@ class Let(_Statement):
     value: Expr
     type: Scalar | None = None  # a promise that the value fits here; dropped if the let moves
     opaque: bool = False
+    temporary: bool = False  # a pass chose the name, so a user's name for the value is better
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,3 +213,7 @@ class Kernel:
     grid: tuple[Expr, ...] | None
     block: tuple[Expr, ...]
     preamble: str = ""  # CUDA text that defines the functions it calls
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return [p.name if isinstance(p, Buffer) else p.var.value for p in self.parameters]

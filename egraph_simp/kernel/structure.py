@@ -27,10 +27,14 @@ from egraph_simp.kernel.ir import (
     Store,
 )
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import TRUE, Expr, const, make, postorder, variable, variables_of
-from egraph_simp.terms.types import Type
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, const, leaf, make, postorder, variable, variables_of
+from egraph_simp.terms.types import BOOL, Type
 
 ZERO, ONE = const(0), const(1)
+
+
+def zero_of(kind: Type) -> Expr:
+    return FALSE if kind is BOOL else leaf(ops.CONST, kind, 0)
 
 
 class Use(NamedTuple):
@@ -187,6 +191,11 @@ def is_transparent(statement: Statement) -> bool:
     return isinstance(statement, Let) and not statement.opaque
 
 
+def is_static(loop: For) -> bool:
+    """Whether the loop's index becomes a constant in each copy of the body."""
+    return loop.unroll and loop.start.op is loop.step.op is ops.CONST
+
+
 def statements(body: Block) -> Iterator[Statement]:
     """Every statement at any depth, in the order of the text."""
     stack = list(reversed(body))
@@ -259,14 +268,6 @@ def always_jumps(body: Block) -> bool:
         case [Jump()]:
             return True
     return False
-
-
-def conjunction(facts: Iterable[Expr]) -> Expr:
-    result = TRUE
-    for fact in facts:
-        if fact is not TRUE:
-            result = fact if result is TRUE else make(ops.AND, result, fact)
-    return result
 
 
 class Substitution:

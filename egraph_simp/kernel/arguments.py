@@ -1,0 +1,104 @@
+"""The arguments of one launch, checked against what the kernel promises about them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from egraph_simp.errors import Error
+from egraph_simp.kernel import threads
+from egraph_simp.kernel.ir import Assume, Buffer, Kernel, Parameter, Scalar
+from egraph_simp.kernel.structure import definitions, may_jump
+from egraph_simp.terms.evaluate import Evaluator, accept
+from egraph_simp.terms.expr import Expr, const, variables_of
+from egraph_simp.terms.types import INT
+
+_AS_BITS = {"bfloat16": "uint16", "bfloat16x2": "uint32"}  # NumPy has no such types
+
+
+def dtype_of(scalar: Scalar) -> np.dtype[Any]:
+    return np.dtype(_AS_BITS.get(scalar.name, scalar.name))
+
+
+def as_patterns(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """A flat view in which each float is its bit pattern."""
+    flat = array.reshape(-1)
+    return flat.view(f"u{array.itemsize}") if array.dtype.kind == "f" else flat
+
+
+@dataclass(frozen=True)
+class Arguments:
+    scalars: dict[str, int]  # a float as its bit pattern
+    arrays: dict[str, np.ndarray[Any, Any]]  # the caller's own
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+
+
+def bind(kernel: Kernel, given: Mapping[str, Any], grid: int | Sequence[int] | None) -> Arguments:
+    if not isinstance(given, Mapping):
+        raise Error("the arguments must map each parameter's name to its value")
+    names = kernel.parameter_names
+    for name in (*names, *given):
+        if name not in given:
+            raise Error(f"no argument is given for {name}")
+        if name not in names:
+            raise Error(f"{kernel.name} has no parameter {name}; it takes {', '.join(names)}")
+    scalars, arrays = {}, {}
+    for name, parameter in zip(names, kernel.parameters, strict=True):
+        if isinstance(parameter, Parameter):
+            scalars[name] = _scalar(parameter.var, given[name])
+        else:
+            arrays[name] = _array(parameter, given[name], arrays)
+    _check_assumptions(kernel, scalars)
+    if (grid is None) == (kernel.grid is None):
+        raise Error(f"{kernel.name} {'fixes its own' if kernel.grid else 'needs a'} grid")
+    extents = kernel.grid or [const(n) for n in (grid if isinstance(grid, Sequence) else [grid or 0])]
+    block = _shape(kernel.block, threads.BLOCK_DIM, scalars)
+    if math.prod(block) > threads.MAX_THREADS:
+        raise Error(f"a block has {math.prod(block)} threads; at most {threads.MAX_THREADS} fit")
+    return Arguments(scalars, arrays, _shape(extents, threads.GRID_DIM, scalars), block)
+
+
+def _scalar(var: Expr, given: Any) -> int:
+    value = accept(var, given)
+    if var.low is not None and var.high is not None and not var.low <= value <= var.high:
+        raise Error(f"{var.value} is given {value}, outside its range {var.low}..{var.high}")
+    return value
+
+
+def _array(buffer: Buffer, given: Any, earlier: Mapping[str, Any]) -> np.ndarray[Any, Any]:
+    dtype = dtype_of(buffer.type)
+    if not isinstance(given, np.ndarray) or given.dtype != dtype:
+        found = f"an array of {given.dtype}" if hasattr(given, "dtype") else type(given).__name__
+        raise Error(f"{buffer.name} takes a NumPy array of {dtype}, not {found}")
+    for name, other in earlier.items():
+        if other is not given and np.shares_memory(other, given):
+            raise Error(f"{name} and {buffer.name} overlap; to alias them, pass the same array")
+    return given
+
+
+def _check_assumptions(kernel: Kernel, scalars: Mapping[str, int]) -> None:
+    expand = definitions(kernel.body)
+    for statement in kernel.body:
+        if may_jump((statement,)):
+            return
+        if isinstance(statement, Assume):
+            fact = expand(statement.fact)
+            known = all(var.value in scalars for var in variables_of([fact]))
+            if known and not Evaluator([fact])(scalars)[0]:
+                raise Error(f"the arguments break the assumption {statement.fact}")
+
+
+def _shape(extents: Sequence[Expr], sizes: threads.Axes, scalars: Any) -> tuple[int, ...]:
+    if not 1 <= len(extents) <= 3 or any(extent.type is not INT for extent in extents):
+        raise Error("a grid is one, two or three integers")
+    shape = (*Evaluator(extents)(scalars), 1, 1)[:3]
+    for size, extent in zip(sizes, shape, strict=True):
+        if extent is None:
+            raise Error(f"{size.value} divides by zero")
+        threads.check_extent(size, extent)
+    return shape

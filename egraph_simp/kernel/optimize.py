@@ -1,0 +1,68 @@
+"""The passes in order: know the values, choose the terms, then place them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from egraph_simp import fuel as fuels
+from egraph_simp.cost.choose import Cost, cost_model
+from egraph_simp.errors import Error
+from egraph_simp.kernel.ir import Block, Kernel
+from egraph_simp.kernel.passes.dead import remove_dead
+from egraph_simp.kernel.passes.hoist import MAX_LIVE, hoist
+from egraph_simp.kernel.passes.memory import forward_loads, hoist_loads
+from egraph_simp.kernel.passes.offsets import expose_offsets
+from egraph_simp.kernel.passes.reciprocal import use_reciprocals
+from egraph_simp.kernel.passes.share import share
+from egraph_simp.kernel.passes.simplify import simplify_body
+from egraph_simp.kernel.passes.uniform import collapse_uniform_arrays
+from egraph_simp.kernel.structure import Names
+from egraph_simp.kernel.threads import launch_facts
+from egraph_simp.kernel.weights import kernel_cost
+from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.floats import permissions
+
+
+def optimize(
+    kernel: Kernel,
+    *,
+    fuel: float = fuels.DEFAULT_FUEL,
+    rules: Any = None,
+    without: Iterable[str] = (),
+    cost: Cost = None,
+    allow: Iterable[str] = (),
+    max_live: int = MAX_LIVE,
+) -> Kernel:
+    """A kernel that leaves the same values in its buffers, wherever this one is defined.
+
+    `max_live` bounds how many values are hoisted out of one loop. The other arguments are those of
+    `simplify`, and each stretch of statements with the same facts gets `fuel`.
+    """
+    allow, model = permissions(allow), cost_model(cost)
+    if isinstance(max_live, bool) or not isinstance(max_live, int) or max_live < 0:
+        raise Error(f"max_live must be an integer from 0 up, not {max_live!r}")
+    if not fuels.checked(fuel):
+        return kernel
+    facts = launch_facts(kernel)
+
+    def placed(body: Block) -> Block:
+        body = collapse_uniform_arrays(_fewer_loads(body, facts, max_live))
+        if "reciprocal" in allow:
+            body = use_reciprocals(body)
+        fresh = Names(body, kernel.parameter_names)
+        body = hoist(remove_dead(body, lets=False), facts, fresh=fresh, max_live=max_live, cost=model)
+        return remove_dead(share(body, facts, fresh=fresh, cost=model))
+
+    body = _fewer_loads(kernel.body, facts, max_live)
+    settings = {"rules": rules, "without": without, "allow": allow}
+    best = placed(expose_offsets(simplify_body(body, facts, fuel=fuel, cost=model, **settings)))
+    if kernel_cost(best, model) > kernel_cost(kernel.body, model):
+        # Each stretch was simplified by itself, and that can lose what the author had shared.
+        best = min(best, placed(kernel.body), key=lambda body: kernel_cost(body, model))
+    return replace(kernel, body=best)
+
+
+def _fewer_loads(body: Block, facts: Sequence[Expr], max_live: int) -> Block:
+    return hoist_loads(forward_loads(body, facts), facts, max_live=max_live)

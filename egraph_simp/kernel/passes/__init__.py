@@ -1,0 +1,1 @@
+"""Each pass takes a block and gives an equivalent one. `kernel.optimize` runs them in order."""

@@ -1,0 +1,76 @@
+"""Whether a term may be evaluated at a point where the original kernel might not have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from egraph_simp.kernel.ir import SCALARS
+from egraph_simp.kernel.scope import Scope
+from egraph_simp.kernel.structure import ZERO
+from egraph_simp.terms import ops
+from egraph_simp.terms.definedness import requirement
+from egraph_simp.terms.expr import TRUE, Expr, make, postorder
+from egraph_simp.terms.types import INT
+
+Policy: TypeAlias = Callable[[Expr, Scope], bool]
+"""Whether one operation can be carried out in a scope, given that it is defined there."""
+
+_MODULAR = frozenset(
+    (ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.BITAND, ops.BITOR, ops.XOR, ops.INVERT, ops.WHERE)
+)
+_LOW, _HIGH = SCALARS["int64"].low or 0, SCALARS["int64"].high or 0
+
+
+def fits_a_register(node: Expr, scope: Scope) -> bool:
+    """The guard that a term leaves may be all that kept it within 64 bits."""
+    if node.op in _MODULAR:
+        return True
+    exact = [term for term in (*node.args, node) if term.type is INT and term.args]
+    return all(scope.fits(term, _LOW, _HIGH) for term in exact)
+
+
+def can_run(term: Expr, scope: Scope, policy: Policy) -> bool:
+    if term.risky and not _is_safe(term, scope):
+        return False
+    return all(policy(node, scope) for node in postorder([term]) if node.args)
+
+
+def guarded(term: Expr, scope: Scope, policy: Policy) -> Expr | None:
+    """A term that can run in `scope` and equals `term` wherever that is defined, if there is one.
+
+    A division takes the part of its guard that matters with it: `where(d != 0, x // d, 0)`.
+    """
+    if can_run(term, scope, policy):
+        return term
+    image: dict[Expr, Expr] = {}
+    for node in postorder([term]):
+        new = make(node.op, *[image[a] for a in node.args]) if node.args else node
+        needed = requirement(new)
+        if needed is not TRUE and scope.proves(needed):
+            needed = TRUE
+        if node.args and not policy(new, scope.assuming(needed)):
+            return None
+        image[node] = new if needed is TRUE else make(ops.WHERE, needed, new, ZERO)
+    return image[term]
+
+
+def _is_safe(term: Expr, scope: Scope) -> bool:
+    term = scope.expand(term)
+    return scope.analysis(term).is_safe(term)
+
+
+def eager_operands(node: Expr) -> tuple[Expr, ...]:
+    """The operands that are evaluated whenever the node is."""
+    return node.args[:1] if node.op in ops.LAZY else node.args
+
+
+def always_evaluated(roots: list[Expr]) -> dict[Expr, None]:
+    """The subterms that are evaluated whenever the roots are."""
+    found: dict[Expr, None] = {}
+    stack = roots[::-1]
+    while stack:
+        if (node := stack.pop()) not in found:
+            found[node] = None
+            stack += eager_operands(node)
+    return found
