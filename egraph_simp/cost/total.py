@@ -1,0 +1,162 @@
+"""What a set of operations costs together, each distinct one counted once."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import Generic, TypeVar
+
+from egraph_simp.cost.model import CostModel, Operand
+from egraph_simp.terms import ops
+from egraph_simp.terms.custom import UserOp
+from egraph_simp.terms.expr import Expr, postorder
+from egraph_simp.terms.ops import Op
+
+N = TypeVar("N", bound=Hashable)
+Step = tuple[Op, tuple[N, ...]]
+Bounds = Callable[[Expr], tuple[int | None, int | None]]
+
+_QUOTIENT = ops.QUOTIENT
+_MODIFIERS = ("fneg", "fabs")  # any number of these ride on one instruction
+
+
+class Scale(Generic[N]):
+    """A cost model, applied to one kind of node: terms, values or e-classes."""
+
+    def __init__(
+        self, model: CostModel, describe: Callable[[N], Operand], frequency: Callable[[N], float]
+    ) -> None:
+        self.model, self._describe, self._frequency = model, describe, frequency
+        self.fuses = type(model).absorbs is not CostModel.absorbs
+        self._by_operator = type(model) is CostModel and not model.frequency
+        self._weights: dict[object, float] = {}
+        self._remainders: dict[Step[N], float] = {}
+
+    def weight(self, step: Step[N]) -> float:
+        op = step[0]
+        key = op if self._by_operator and op not in ops.DIVISIONS else step
+        weight = self._weights.get(key)
+        if weight is None:
+            if isinstance(op, UserOp):
+                weight = op.cost
+            else:
+                weight = self.model.weight(op.family, self._operands(step))
+            weight = self._weights[key] = weight * self._runs(step)
+        return weight
+
+    def remainder_weight(self, step: Step[N]) -> float:
+        """Of a remainder whose quotient is there too."""
+        if step not in self._remainders:
+            weight = self.model.remainder_weight(step[0].family, self._operands(step))
+            self._remainders[step] = weight * self._runs(step)
+        return self._remainders[step]
+
+    def _operands(self, step: Step[N]) -> tuple[Operand, ...]:
+        return tuple([self._describe(a) for a in step[1]])
+
+    def _runs(self, step: Step[N]) -> float:
+        return max(map(self._frequency, step[1])) if self.model.frequency else 1
+
+    def total(self, steps: Mapping[N, Step[N]], roots: Collection[N]) -> float:
+        """`steps` gives the operation behind each node that is not a leaf, operands first."""
+        present = set(steps.values())
+        free = self._absorbed(steps, roots) if self.fuses else ()
+        weights, known = [], self._weights
+        for node, step in steps.items():
+            op = step[0]
+            if free and node in free:
+                continue
+            if op in known:
+                weights.append(known[op])
+            elif op in _QUOTIENT and (_QUOTIENT[op], step[1]) in present:
+                weights.append(self.remainder_weight(step))
+            else:
+                weights.append(self.weight(step))
+        return math.fsum(weights)
+
+    def _absorbed(self, steps: Mapping[N, Step[N]], roots: Collection[N]) -> set[N]:
+        users: dict[N, list[N]] = {}
+        for node, (_, args) in steps.items():
+            for arg in args:
+                users.setdefault(arg, []).append(node)
+        free: set[N] = set()
+        full: set[N] = set()
+        for node, step in steps.items():
+            mine, name = users.get(node, ()), step[0].family
+            is_modifier = name in _MODIFIERS
+            if node in roots or node in full or not (is_modifier or full.isdisjoint(mine)):
+                continue
+            operands = self._operands(step)
+            if all(
+                self.model.absorbs(steps[user][0].family, name, operands)
+                and (is_modifier or self._runs(steps[user]) == self._runs(step))
+                for user in mine
+            ):
+                free.add(node)
+                full.update(() if is_modifier else mine)
+        return free
+
+
+class TermScale(Scale[Expr]):
+    """`bounds` is asked only by a model that uses ranges."""
+
+    def __init__(self, model: CostModel, bounds: Bounds | None = None) -> None:
+        def describe(term: Expr) -> Operand:
+            if term.op is ops.CONST:
+                return Operand(term.type.name, term.value, term.value, term.value)
+            ends = bounds(term) if bounds and model.uses_ranges else (term.low, term.high)
+            return Operand(term.type.name, None, *ends)
+
+        runs: dict[Expr, float] = {}
+
+        def frequency(term: Expr) -> float:
+            for node in postorder([term], runs):
+                own = model.frequency.get(node.value, 1) if node.op is ops.VAR else 1
+                runs[node] = max([own, *(runs[a] for a in node.args)])
+            return runs[term]
+
+        super().__init__(model, describe, frequency)
+
+    def cost(self, roots: Sequence[Expr], nodes: Sequence[Expr] | None = None) -> float:
+        nodes = postorder(roots) if nodes is None else nodes
+        return self.total({n: (n.op, n.args) for n in nodes if n.args}, set(roots))
+
+
+def total_cost(roots: Sequence[Expr], model: CostModel, bounds: Bounds | None = None) -> float:
+    return TermScale(model, bounds).cost(roots)
+
+
+class Ledger:
+    """The cost of terms that change a little at a time, for the work of the change alone."""
+
+    def __init__(self, model: CostModel) -> None:
+        self._model = model
+        self._roots: Sequence[Expr] = ()
+        self._uses: Counter[Expr] = Counter()
+        self._steps: set[Step[Expr]] = set()
+        self._weights: Counter[float] = Counter()
+
+    def cost(self, roots: Sequence[Expr]) -> float:
+        scale = TermScale(self._model)
+        for change, terms in ((1, roots), (-1, self._roots)):
+            stack = list(terms)
+            while stack:
+                node = stack.pop()
+                self._uses[node] += change
+                if self._uses[node] == (change > 0):  # it has just come, or just gone
+                    if change < 0:
+                        del self._uses[node]
+                    if node.args:
+                        self._book(scale, (node.op, node.args), change)
+                        stack += node.args
+        self._roots = roots
+        return math.fsum(weight * count for weight, count in self._weights.items())
+
+    def _book(self, scale: TermScale, step: Step[Expr], change: int) -> None:
+        (self._steps.add if change > 0 else self._steps.remove)(step)
+        self._weights[scale.weight(step)] += change
+        for pair in _QUOTIENT.items():
+            if step[0] in pair and (pair[step[0] is pair[0]], step[1]) in self._steps:
+                self._weights[scale.weight((pair[0], step[1]))] -= change
+                self._weights[scale.remainder_weight((pair[0], step[1]))] += change

@@ -1,0 +1,105 @@
+"""Comparisons with zero, in their simplest equivalent form."""
+
+from __future__ import annotations
+
+from egraph_simp.normal import division, extrema, prover
+from egraph_simp.normal.interval import is_finite
+from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.values import EQ, GE, MAX, Value, content
+from egraph_simp.terms.types import BOOL
+
+
+def at_least_zero(scope: Scope, value: Value) -> Value:
+    key = (GE, value)
+    if key not in scope.memo:
+        scope.memo[key] = _at_least_zero(scope, value)
+    return scope.memo[key]
+
+
+def _at_least_zero(scope: Scope, value: Value) -> Value:
+    algebra = scope.algebra
+    low, high = scope.bounds(value)
+    if low >= 0 or high < 0:
+        return algebra.truth(low >= 0)
+    if value.lead < 0:  # so that a comparison and its opposite take the same path
+        return algebra.negate(at_least_zero(scope, algebra.scale(value, -1, -1)))
+    if simpler := _same_sign(scope, value):
+        return at_least_zero(scope, simpler)
+    if prover.nonnegative(scope, value):
+        return algebra.true
+    if prover.negative(scope, value):
+        return algebra.false
+    return algebra.atom(GE, (value,), BOOL)
+
+
+def _same_sign(scope: Scope, value: Value) -> Value | None:
+    """A simpler value that is negative exactly where this one is."""
+    algebra = scope.algebra
+    if (factor := content(value)) > 1:
+        return algebra.shrink(value, factor)
+    if len(value.terms) == 1:
+        if merged := division.unnest(scope, value):
+            return merged[0]
+    else:
+        for factor in division.constant_factors(value):
+            if peeled := division.peel(scope, value, algebra.constant(factor)):
+                return peeled
+        if clipped := _clip(scope, value):
+            return clipped
+    top = max(value.terms)
+    for part in top.factors if len(top.factors) > 1 else ():
+        if scope.atom_bounds(part)[0] > 0 and (peeled := division.peel(scope, value, part.value)):
+            return peeled
+    return _drop_decided(scope, value)
+
+
+def _clip(scope: Scope, value: Value) -> Value | None:
+    """3*a + 4*b >= 1 is a + b >= 1 for natural a and b: one step of either already suffices."""
+    algebra = scope.algebra
+    low, high = scope.plain_bounds(value.terms, value.const, value.const)
+    for sign, gap in ((1, -low), (-1, high + 1)):
+        if is_finite(gap) and all(abs(k) >= gap for k in value.terms.values()):
+            signs = algebra.sum({a: 1 if k > 0 else -1 for a, k in value.terms.items()})
+            least, most = scope.plain_bounds(signs.terms, 0, 0)
+            clipped = algebra.offset(signs, -least - 1 if sign > 0 else -most)
+            return None if clipped is value else clipped
+    return None
+
+
+def _drop_decided(scope: Scope, value: Value) -> Value | None:
+    """max(a, b) >= c is a >= c where b is below c, or is at least c only when a is."""
+    algebra = scope.algebra
+    for atom, k in value.terms.items():
+        if atom.kind is MAX and algebra.afford(len(atom.args)):
+            kept = []
+            for arg in atom.args:
+                case = algebra.replace(value, atom, arg)
+                if not (prover.negative if k > 0 else prover.nonnegative)(scope, case):
+                    kept.append(arg)
+            if 0 < len(kept) < len(atom.args):
+                return algebra.replace(value, atom, extrema.greatest(algebra, kept))
+    return None
+
+
+def is_zero(scope: Scope, value: Value) -> Value:
+    algebra = scope.algebra
+    value = scope.settle(value)
+    if not value.terms:
+        return algebra.truth(value.const == 0)
+    if prover.nonzero(scope, value):
+        return algebra.false
+    value = algebra.shrink(value, content(value) * (1 if value.lead > 0 else -1))
+    if len(value.terms) > 1:
+        for factor in division.constant_factors(value):
+            low, high = scope.bounds(algebra.split(value, factor)[1])
+            if is_finite(low) and low // factor == high // factor and low % factor:
+                return algebra.false
+    fact = algebra.atom(EQ, (value,), BOOL)
+    if fact in scope.truths:
+        return algebra.truth(scope.truths[fact])
+    negated = algebra.scale(value, -1)
+    if prover.nonnegative(scope, value):
+        return at_least_zero(scope, negated)
+    if prover.nonnegative(scope, negated):
+        return at_least_zero(scope, value)
+    return fact

@@ -1,0 +1,321 @@
+"""Quotients and remainders of whole sums."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from egraph_simp.normal import interval, prover
+from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.values import DIV, TDIV, Atom, Value, content
+from egraph_simp.terms import ops
+
+
+def quotient(scope: Scope, a: Value, by: Value) -> Value:
+    """a // by."""
+    key = (DIV, a, by)
+    result = scope.memo.get(key)
+    if result is None:
+        algebra = scope.algebra
+        if by.lead < 0:
+            result = quotient(scope, algebra.scale(a, -1), algebra.scale(by, -1))
+        elif by.terms:
+            result = _by_value(scope, a, by)
+        elif by.const < 2:
+            result = a if by.const else by
+        else:
+            result = _by_constant(scope, a, by)
+        scope.memo[key] = result
+    return result
+
+
+def remainder(scope: Scope, a: Value, by: Value, whole: Value | None = None) -> Value:
+    """a % by, whose bounds the scope then knows. `whole` is the quotient, if it is at hand."""
+    algebra = scope.algebra
+    whole = whole or quotient(scope, a, by)
+    if not by.terms:
+        rest = algebra.add(a, whole, -by.const)
+        if by.const and rest.terms:
+            bounds = (0, by.const - 1) if by.const > 0 else (by.const + 1, 0)
+            scope.note_span(rest, bounds)
+            if scope.residues:
+                modulus, residue = scope.congruence(a)
+                if modulus % by.const == 0:
+                    return algebra.constant(residue % by.const)
+        return rest
+    rest = algebra.add(a, algebra.multiply(whole, by), -1)
+    (low, high), (least, most) = scope.bounds(a), scope.bounds(by)
+    bounds = min(least + 1, 0), max(most - 1, 0)
+    if least <= 0 <= most:
+        bounds = interval.join(bounds, (low, high))
+    if low >= 0 and least >= 0:
+        bounds = interval.meet(bounds, (0, high))
+    scope.note_span(rest, bounds)
+    if least > 0:
+        heads = [atom for atom in rest.terms if atom not in a.terms]
+        slack = algebra.offset(algebra.add(by, rest, -1), -1)
+        scope.note_relation(rest, heads)
+        scope.note_relation(slack, [atom for atom in heads if atom in slack.terms])
+    return rest
+
+
+def _new_quotient(scope: Scope, a: Value, by: Value) -> Value:
+    whole = scope.algebra.atom(DIV, (a, by))
+    remainder(scope, a, by, whole)
+    return whole
+
+
+def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
+    algebra, c = scope.algebra, by.const
+    low, high = scope.bounds(a)
+    if low // c == high // c:
+        return algebra.constant(low // c)
+
+    whole, rest = algebra.split(a, c)
+    carry = rest.const // c
+    if whole.terms or carry:
+        inner = quotient(scope, algebra.offset(rest, -carry * c), by)
+        return algebra.offset(algebra.add(whole, inner), carry)
+    if (common := math.gcd(c, content(a))) > 1:
+        return quotient(scope, algebra.shrink(a, common), algebra.constant(c // common))
+    if a.lead < 0:
+        return algebra.scale(quotient(scope, algebra.scale(a, -1, c - 1), by), -1)
+    if merged := unnest(scope, a):
+        return quotient(scope, merged[0], algebra.scale(merged[1], c))
+    if len(a.terms) > 1:
+        for factor in constant_factors(a, c):
+            if peeled := peel(scope, a, algebra.constant(factor)):
+                return quotient(scope, peeled, algebra.constant(c // factor))
+    if linear := _by_residues(scope, a, c):
+        return linear
+    if scope.residues:
+        # If a = 4k + 1, then a // 8 is (a - 1) // 8: take the least constant that is as good.
+        modulus, residue = scope.congruence(algebra.offset(a, -a.const))
+        step = math.gcd(modulus, c)
+        if (const := (residue % step + a.const) // step * step) != a.const:
+            return quotient(scope, algebra.offset(a, const - a.const), by)
+    if a.mask & scope.related or len(a.terms) > 1 and not a.is_affine and algebra.thorough:
+        if interval.is_finite(low) and prover.negative(
+            scope, algebra.offset(a, -(low // c + 1) * c)
+        ):
+            return algebra.constant(low // c)
+        if interval.is_finite(high) and prover.nonnegative(
+            scope, algebra.offset(a, -(high // c) * c)
+        ):
+            return algebra.constant(high // c)
+    if c == 2 and a.const:  # the two halves of x add up to x
+        a = algebra.offset(a, -1)
+        return algebra.add(a, quotient(scope, a, by), -1)
+    return _new_quotient(scope, a, by)
+
+
+def constant_factors(a: Value, multiple: int = 0) -> list[int]:
+    """Divisors of `multiple` that some of the coefficients share, largest first."""
+    found, running = set(), multiple
+    for k in sorted(map(abs, a.terms.values()), reverse=True):
+        running = math.gcd(running, k)
+        found.add(running)
+        found.add(math.gcd(multiple, k))
+    found.discard(1)
+    return sorted(found, reverse=True)
+
+
+def peel(scope: Scope, a: Value, factor: Value) -> Value | None:
+    """a // factor for a positive factor, if that needs no new quotient."""
+    algebra = scope.algebra
+    whole, rest = algebra.long_division(a, factor)
+    if whole is algebra.zero:
+        return None
+    if factor.terms:
+        if known := _small_quotient(scope, rest, factor):
+            return algebra.add(whole, known)
+    else:
+        low, high = scope.bounds(rest)
+        if low // factor.const == high // factor.const:
+            return algebra.offset(whole, low // factor.const)
+    # In y*6 + x % 6, the part that 6 divides holds x // 6, which the other part then cancels.
+    mask = rest.mask
+    if any(atom.kind is DIV and atom.mask & mask for atom in whole.terms) and algebra.afford():
+        total = algebra.add(whole, quotient(scope, rest, factor))
+        if all(atom in whole.terms or atom.value.is_affine for atom in total.terms):
+            return total if len(total.terms) < len(a.terms) else None
+    return None
+
+
+def unnest(scope: Scope, a: Value) -> tuple[Value, Value] | None:
+    """(b, d) such that a = b // d, where a is one quotient plus other terms."""
+    algebra = scope.algebra
+    for atom in sorted(a.terms, reverse=True):
+        if atom.kind is DIV and abs(sign := a.terms[atom]) == 1:
+            dividend, divisor = atom.args
+            if scope.bounds(divisor)[0] > 0 and divisor.const.bit_length() < ops.MAX_BITS // 2:
+                if sign < 0:
+                    dividend = algebra.offset(algebra.add(divisor, dividend, -1), -1)
+                others = algebra.replace(a, atom, algebra.zero)
+                return algebra.add(dividend, algebra.multiply(others, divisor)), divisor
+    return None
+
+
+def _by_residues(scope: Scope, a: Value, c: int) -> Value | None:
+    """The quotient as a sum, if what the coefficients leave modulo c stays within one period."""
+    algebra = scope.algebra
+    if len(a.terms) == 1:
+        ((atom, k),) = a.terms.items()
+        low, high = scope.atom_bounds(atom)
+        if high - low == 1:  # two points lie on a line
+            first, second = (k * low + a.const) // c, (k * high + a.const) // c
+            return algebra.scale(atom.value, second - first, first - (second - first) * low)
+    if all(2 * abs(k) < c for k in a.terms.values()):
+        return None
+    for shift in (c // 2, 0):
+        rest = algebra.sum({x: (k + shift) % c - shift for x, k in a.terms.items()}, a.const)
+        low, high = scope.bounds(rest)
+        if low // c == high // c:
+            return algebra.offset(algebra.shrink(algebra.add(a, rest, -1), c), low // c)
+    return None
+
+
+def _small_quotient(scope: Scope, a: Value, by: Value) -> Value | None:
+    """a // by where it is provably a constant."""
+    algebra = scope.algebra
+    low, high = interval.quotient(scope.bounds(a), scope.bounds(by))
+    if low == high:
+        return algebra.constant(low)
+    if not (a.mask & (by.mask | scope.related)):
+        return None
+    if not prover.positive(scope, by):
+        return None
+    for guess in (0, -1, 1):
+        if low <= guess <= high:
+            rest = algebra.add(a, by, -guess)
+            if (guess == low or prover.nonnegative(scope, rest)) and (
+                guess == high or prover.at_most(scope, rest, by, 1)
+            ):
+                return algebra.constant(guess)
+            if low >= 0 and not algebra.thorough:
+                break
+    return None
+
+
+def _by_value(scope: Scope, a: Value, by: Value) -> Value:
+    algebra = scope.algebra
+    if a is algebra.zero:
+        return a
+    if (common := math.gcd(content(a), a.const, content(by), by.const)) > 1:
+        return quotient(scope, algebra.shrink(a, common), algebra.shrink(by, common))
+    if not prover.nonzero(scope, by):
+        return _new_quotient(scope, a, by)
+    whole, rest = algebra.long_division(a, by)
+    if whole is not algebra.zero and rest.terms.keys() < a.terms.keys():
+        inner = quotient(scope, rest, by)
+        if inner.terms and (known := _small_quotient(scope, a, by)):
+            return known
+        return algebra.add(whole, inner)
+    if known := _small_quotient(scope, a, by):
+        return known
+    upright = prover.positive(scope, by)
+    if upright and a.terms and a.lead < 0:
+        return algebra.scale(quotient(scope, algebra.scale(a, -1, -1), by), -1, -1)
+    if upright and (merged := unnest(scope, a)):
+        return quotient(scope, merged[0], algebra.multiply(merged[1], by))
+    for factor, other in _factorings(scope, a, by):
+        part = divide_exactly(scope, a, factor)
+        if part is None and upright and scope.bounds(factor)[0] > 0:
+            part = peel(scope, a, factor)
+        if part:
+            return quotient(scope, part, other)
+    return _new_quotient(scope, a, by)
+
+
+def divide_exactly(scope: Scope, a: Value, by: Value) -> Value | None:
+    """The polynomial that gives `a` when multiplied by `by`."""
+    algebra = scope.algebra
+    whole, rest = algebra.long_division(a, by)
+    if not by.terms and not rest.terms and rest.const % by.const == 0:
+        return algebra.offset(whole, rest.const // by.const)
+    return whole if rest is algebra.zero else None
+
+
+def _factorings(scope: Scope, a: Value, by: Value) -> Iterator[tuple[Value, Value]]:
+    """Ways to write `by` as a product whose first factor may divide a part of `a`."""
+    algebra = scope.algebra
+    scale = math.gcd(content(by), by.const)
+    shared: list[Atom] = [] if by.const else list(next(iter(by.terms)).factors)
+    for atom in by.terms:
+        shared = _shared(shared, atom)
+    found = {
+        algebra.scale(algebra.monomial(_shared(shared, atom)), math.gcd(scale, k)): None
+        for atom, k in sorted(a.terms.items(), reverse=True)
+    }
+    found.update(dict.fromkeys(factor.value for factor in shared))
+    found.update(dict.fromkeys(scope.factorings.get(by, ())))
+    if len(by.terms) + bool(by.const) > 1:
+        whole = algebra.scale(algebra.monomial(shared), scale)
+        found[divide_exactly(scope, by, whole) or by] = None
+    for factor in found:
+        trivial = factor is by or (not factor.terms and abs(factor.const) < 2)
+        if not trivial and (other := divide_exactly(scope, by, factor)):
+            yield factor, other
+
+
+def _shared(factors: list[Atom], atom: Atom) -> list[Atom]:
+    available, result = list(atom.factors), []
+    for factor in factors:
+        if factor in available:
+            available.remove(factor)
+            result.append(factor)
+    return result
+
+
+def ceiling(scope: Scope, a: Value, by: Value) -> Value:
+    return scope.algebra.scale(quotient(scope, scope.algebra.scale(a, -1), by), -1)
+
+
+def _sign(scope: Scope, value: Value) -> int:
+    """1 if the value is never negative, -1 if it is never positive, else 0."""
+    if prover.nonnegative(scope, value):
+        return 1
+    return -1 if prover.nonnegative(scope, scope.algebra.scale(value, -1)) else 0
+
+
+def truncated(scope: Scope, a: Value, by: Value) -> Value:
+    """tdiv(a, by)."""
+    algebra = scope.algebra
+    if by is algebra.zero:
+        return by
+    if (top := _sign(scope, a)) and (bottom := _sign(scope, by)):
+        whole = quotient(scope, algebra.scale(a, top), algebra.scale(by, bottom))
+        return algebra.scale(whole, top * bottom)
+    if a.lead < 0:
+        return algebra.scale(truncated(scope, algebra.scale(a, -1), by), -1)
+    if by.lead < 0:
+        return algebra.scale(truncated(scope, a, algebra.scale(by, -1)), -1)
+    if scope.zeros or divide_exactly(scope, a, by):
+        floor = quotient(scope, a, by)
+        if scope.settle(remainder(scope, a, by, floor)) is algebra.zero:
+            return floor
+    if a.atom and a.atom.kind is TDIV:
+        return truncated(scope, a.atom.args[0], algebra.multiply(a.atom.args[1], by))
+    if (common := math.gcd(content(a), a.const, content(by), by.const)) > 1:
+        return truncated(scope, algebra.shrink(a, common), algebra.shrink(by, common))
+    if by.terms and prover.nonzero(scope, by):
+        for factor, other in _factorings(scope, a, by):
+            if exact := divide_exactly(scope, a, factor):
+                return truncated(scope, exact, other)
+    return scope.settle(algebra.atom(TDIV, (a, by)))
+
+
+def truncated_remainder(scope: Scope, a: Value, by: Value) -> Value:
+    """tmod(a, by)."""
+    algebra = scope.algebra
+    if (top := _sign(scope, a)) and (bottom := _sign(scope, by)):
+        rest = remainder(scope, algebra.scale(a, top), algebra.scale(by, bottom))
+        return algebra.scale(rest, top)
+    rest = algebra.add(a, algebra.multiply(truncated(scope, a, by), by), -1)
+    (low, high), (least, most) = scope.bounds(a), scope.bounds(by)
+    bounds = min(low, 0), max(high, 0)
+    if prover.nonzero(scope, by):
+        reach = max(most, -least) - 1
+        bounds = interval.meet(bounds, (-reach, reach))
+    scope.note_span(rest, bounds)
+    return rest

@@ -1,0 +1,152 @@
+"""Adds facts to a scope."""
+
+from __future__ import annotations
+
+from egraph_simp.errors import Contradiction
+from egraph_simp.normal import interval
+from egraph_simp.normal.interval import BOTTOM, TOP
+from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.values import AND, DIV, EQ, GE, MAX, NOT, PRODUCT, Atom, Value, content
+from egraph_simp.terms.types import BOOL
+
+_DEPTH = 4  # how far a fact is followed into its atoms; also stops bounds that chase each other
+
+
+def branch(scope: Scope, condition: Value) -> Scope | None:
+    """The scope in which `condition` holds too, or None if it cannot."""
+    if condition not in scope.branches:
+        inner = scope.child()
+        try:
+            assume(inner, condition)
+            scope.branches[condition] = inner
+        except Contradiction:
+            scope.branches[condition] = None
+    return scope.branches[condition]
+
+
+def assume(scope: Scope, fact: Value) -> None:
+    _assume(scope, fact)
+    if scope.changed & scope.related:
+        scope.changed |= scope.related
+    scope.forget()
+
+
+def _assume(scope: Scope, fact: Value) -> None:
+    algebra, atom = scope.algebra, fact.atom
+    if fact is algebra.false or scope.truths.get(fact) is False:
+        raise Contradiction
+    if atom is None:
+        return
+    scope.changed |= atom.mask
+    scope.truths[fact] = True
+    if atom.kind is GE:
+        _nonnegative(scope, atom.args[0], _DEPTH)
+        return
+    scope.truths[algebra.negate(fact)] = False
+    if atom.kind is AND:
+        for part in atom.args:
+            _assume(scope, part)
+    elif atom.kind is EQ:
+        _zero(scope, atom.args[0])
+    elif atom.kind is NOT and (args := atom.args[0].args_if(EQ)):
+        _nonzero(scope, args[0])
+
+
+def _nonnegative(scope: Scope, value: Value, depth: int) -> None:
+    algebra, terms = scope.algebra, value.terms
+    if (factor := content(value)) > 1:
+        value = algebra.shrink(value, factor)
+        terms = value.terms
+    low, high = scope.bounds(value)
+    if high < 0:
+        raise Contradiction
+    if low >= 0 or not depth:
+        return
+    if len(terms) > 1:
+        # Both bounds of one sum meet in one span.
+        sign = 1 if value.lead > 0 else -1
+        ends = (-value.const, high - value.const)
+        bounds = ends if sign > 0 else (-ends[1], -ends[0])
+        scope.note_span(algebra.scale(value, sign, -sign * value.const), bounds)
+    if len(terms) > 1 or next(iter(terms)).kind is PRODUCT:
+        scope.related |= value.mask
+        scope.note_relation(value, list(terms))
+        for atom in terms:
+            _relate_operands(scope, atom, depth)
+    slack = scope.plain_bounds(terms, value.const, value.const)[1]
+    for atom, k in terms.items():
+        least, most = scope.atom_bounds(atom)
+        end = most if k > 0 else least
+        if slack is not TOP:
+            others = slack - k * end
+        elif not interval.is_finite(end):
+            others = scope.bounds(algebra.replace(value, atom, algebra.zero))[1]
+        else:
+            others = TOP
+        if others is not TOP:
+            bounds = (-(others // k), TOP) if k > 0 else (BOTTOM, others // -k)
+            if bounds[0] > least or bounds[1] < most:
+                _narrow(scope, atom, bounds, depth)
+        if atom.kind is MAX and k < 0:
+            for arg in atom.args:
+                _nonnegative(scope, algebra.replace(value, atom, arg), depth - 1)
+
+
+def _relate_operands(scope: Scope, atom: Atom, depth: int) -> None:
+    """Lets a proof about an atom's operands find the facts about the atom."""
+    algebra = scope.algebra
+    links = []
+    if atom.kind is DIV and scope.bounds(atom.args[1])[0] > 0:
+        rest = algebra.add(atom.args[0], algebra.multiply(atom.value, atom.args[1]), -1)
+        links = [rest, algebra.offset(algebra.add(atom.args[1], rest, -1), -1)]
+    elif atom.kind is MAX:
+        links = [algebra.add(atom.value, arg, -1) for arg in atom.args]
+    for link in links:
+        scope.note_relation(link, [a for a in link.terms if a is not atom])
+
+
+def _narrow(scope: Scope, atom: Atom, bounds: interval.Interval, depth: int) -> None:
+    algebra = scope.algebra
+    scope.limit(atom, bounds)
+    scope.forget()
+    scope.changed |= atom.mask
+    low, high = scope.atom_bounds(atom)
+    if low > high:
+        raise Contradiction
+    if atom.kind is DIV and scope.bounds(divisor := atom.args[1])[0] > 0:
+        if bounds[0] is not BOTTOM:
+            _nonnegative(scope, algebra.add(atom.args[0], divisor, -low), depth - 1)
+        if bounds[1] is not TOP:
+            beyond = algebra.add(atom.args[0], divisor, -high - 1)
+            _nonnegative(scope, algebra.scale(beyond, -1, -1), depth - 1)
+
+
+def _zero(scope: Scope, value: Value) -> None:
+    algebra = scope.algebra
+    for atom, k in value.terms.items():
+        if abs(k) == 1:
+            modulus, residue = scope.congruence(algebra.replace(value, atom, algebra.zero))
+            if modulus > 1:
+                found = interval.reduced(modulus, -k * residue)
+                known = interval.both(found, scope.residues.get(atom, (1, 0)))
+                if known is None:
+                    raise Contradiction
+                scope.residues[atom] = known
+                scope.forget()
+                low, high = scope.atom_bounds(atom)
+                if low > high:
+                    raise Contradiction
+    _nonnegative(scope, value, _DEPTH)
+    _nonnegative(scope, algebra.scale(value, -1), _DEPTH)
+    scope.zeros += (value,)
+
+
+def _nonzero(scope: Scope, value: Value) -> None:
+    algebra = scope.algebra
+    low, high = scope.bounds(value)
+    if low == 0 or high == 0:
+        _nonnegative(scope, algebra.scale(value, 1 if low == 0 else -1, -1), _DEPTH)
+    if not value.const:
+        for factor in next(iter(value.terms)).factors:
+            if factor.value is not value and all(factor in a.factors for a in value.terms):
+                _assume(scope, algebra.negate(algebra.atom(EQ, (factor.value,), BOOL)))

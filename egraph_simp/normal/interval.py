@@ -1,0 +1,161 @@
+"""Intervals and congruences of integers of any size."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+Interval = tuple[int, int]
+Congruence = tuple[int, int]
+"""A modulus and a residue. Modulus 0 is a constant, and modulus 1 says nothing."""
+
+
+class _Infinity(int):
+    """An absent bound. `math.inf` would overflow beside an integer of 1,024 bits."""
+
+    def __add__(self, other: int) -> int:
+        return self
+
+    __radd__ = __sub__ = __add__
+
+    def __neg__(self) -> int:
+        return BOTTOM if self is TOP else TOP
+
+    def __rsub__(self, other: int) -> int:
+        return -self
+
+    def __mul__(self, other: int) -> int:
+        return self if other > 0 else -self if other < 0 else 0
+
+    __rmul__ = __floordiv__ = __mul__
+
+    def __abs__(self) -> int:
+        return TOP
+
+    def __lt__(self, other: int) -> bool:
+        return self is BOTTOM and other is not BOTTOM
+
+    def __gt__(self, other: int) -> bool:
+        return self is TOP and other is not TOP
+
+    def __le__(self, other: int) -> bool:
+        return self is BOTTOM or other is TOP
+
+    def __ge__(self, other: int) -> bool:
+        return self is TOP or other is BOTTOM
+
+    def __eq__(self, other: Any) -> bool:
+        return self is other
+
+    def __ne__(self, other: Any) -> bool:
+        return self is not other
+
+    __hash__ = int.__hash__
+
+
+TOP: int = _Infinity(1)
+BOTTOM: int = _Infinity(-1)
+EVERYTHING = (BOTTOM, TOP)
+_HUGE = 1 << 8192  # repeated squaring must not grow bounds without end
+
+
+def is_finite(bound: int) -> bool:
+    return bound is not TOP and bound is not BOTTOM
+
+
+def from_optional(low: int | None, high: int | None) -> Interval:
+    return BOTTOM if low is None else low, TOP if high is None else high
+
+
+def to_optional(interval: Interval) -> tuple[int | None, int | None]:
+    low, high = interval
+    return None if low is BOTTOM else low, None if high is TOP else high
+
+
+def meet(a: Interval, b: Interval) -> Interval:
+    return a[0] if a[0] > b[0] else b[0], a[1] if a[1] < b[1] else b[1]
+
+
+def join(a: Interval, b: Interval) -> Interval:
+    return min(a[0], b[0]), max(a[1], b[1])
+
+
+def times(a: Interval, b: Interval) -> Interval:
+    corners = (a[0] * b[0], a[0] * b[1], a[1] * b[0], a[1] * b[1])
+    low, high = min(corners), max(corners)
+    return BOTTOM if low < -_HUGE else min(low, _HUGE), TOP if high > _HUGE else max(high, -_HUGE)
+
+
+def square(a: Interval) -> Interval:
+    low, high = times(a, a)
+    return max(low, 0), high
+
+
+def quotient(a: Interval, b: Interval) -> Interval:
+    """Of floor division, in which a zero divisor gives 0."""
+    ends = [0] if b[0] <= 0 <= b[1] else []
+    for (low, high), least, most in ((a, b[0], b[1]), ((-a[1], -a[0]), -b[1], -b[0])):
+        if most > 0:
+            for x in (low, high):
+                ends += (x // max(least, 1), -(x < 0) if most is TOP else x // most)
+    return min(ends, default=0), max(ends, default=0)
+
+
+def truncated(a: Interval, b: Interval) -> Interval:
+    """Of truncating division: floor division of the magnitudes, with a sign."""
+    signs = times((-(a[0] < 0), int(a[1] > 0)), (-(b[0] < 0), int(b[1] > 0)))
+    most = max(abs(a[0]), abs(a[1])) // max(1, b[0], -b[1])
+    if b[0] > 0:
+        return -(max(-a[0], 0) // b[0]), max(a[1], 0) // b[0]
+    return times(signs, (0, most))
+
+
+def bit_width(a: Interval) -> int | None:
+    """The least n such that the interval lies in [-2**n, 2**n)."""
+    if a[0] is BOTTOM or a[1] is TOP:
+        return None
+    return max((~x if x < 0 else x).bit_length() for x in a)
+
+
+def bitwise(symbol: str, a: Interval, b: Interval) -> Interval:
+    widths = bit_width(a), bit_width(b)
+    limit = TOP if widths[0] is None or widths[1] is None else 1 << max(widths[0], widths[1])
+    natural = [x for x in (a, b) if x[0] >= 0]
+    if symbol == "&" and natural:
+        return 0, min(x[1] for x in natural)
+    if len(natural) == 2:
+        return max(a[0], b[0]) if symbol == "|" else 0, min(limit - 1, a[1] + b[1])
+    return -limit, limit - 1
+
+
+def aligned(interval: Interval, congruence: Congruence) -> Interval:
+    """The ends moved inwards to the nearest members of the congruence class."""
+    (low, high), (modulus, residue) = interval, congruence
+    if modulus > 1:
+        low = low if low is BOTTOM else low + (residue - low) % modulus
+        high = high if high is TOP else high - (high - residue) % modulus
+    return low, high
+
+
+def reduced(modulus: int, residue: int) -> Congruence:
+    return modulus, residue % modulus if modulus else residue
+
+
+def either(a: Congruence, b: Congruence) -> Congruence:
+    return reduced(math.gcd(a[0], b[0], a[1] - b[1]), a[1])
+
+
+def both(a: Congruence, b: Congruence) -> Congruence | None:
+    """By the Chinese remainder theorem; None if no integer is in both."""
+    common = math.gcd(a[0], b[0])
+    if reduced(common, a[1] - b[1])[1]:
+        return None
+    if not a[0] or not b[0]:
+        return b if a[0] else a
+    step = (b[1] - a[1]) // common * pow(a[0] // common, -1, b[0] // common)
+    return reduced(a[0] // common * b[0], a[1] + a[0] * step)
+
+
+def product(a: Congruence, b: Congruence) -> Congruence:
+    modulus = math.gcd(a[0] * b[0], a[0] * b[1], b[0] * a[1])
+    return reduced(modulus, a[1] * b[1]) if modulus < _HUGE else (1, 0)

@@ -1,0 +1,123 @@
+"""Terms to values, under a set of assumptions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from egraph_simp.errors import Contradiction
+from egraph_simp.fuel import Meter
+from egraph_simp.normal import facts, operations
+from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.values import Algebra, Terms, Value
+from egraph_simp.terms import ops
+from egraph_simp.terms.custom import UserOp
+from egraph_simp.terms.definedness import conjuncts
+from egraph_simp.terms.expr import Expr, postorder
+from egraph_simp.terms.types import BOOL, INT
+
+_MAX_NESTING = 80  # of atoms, which bounds every recursion over values
+_LONG = 32  # the depth from which sums are added up in one go
+_QUICK_CREDIT, _THOROUGH_CREDIT = 6, 80  # optional reasoning, for each term read
+_ADD, _SUB, _MUL, _CONST = ops.ADD, ops.SUB, ops.MUL, ops.CONST
+
+
+class Normaliser:
+    """A term's value equals the term wherever the assumptions hold, with division total."""
+
+    def __init__(
+        self, assume: Sequence[Expr] = (), thorough: bool = False, meter: Meter | None = None
+    ) -> None:
+        self.algebra = Algebra(thorough, meter)
+        self.scope = Scope(self.algebra)
+        self.values: dict[Expr, Value] = {}
+        # The shallow facts first: they are the bounds that the others are read under.
+        for fact in sorted((c for a in assume for c in conjuncts(a)), key=lambda c: c.depth):
+            try:
+                facts.assume(self.scope, self.value(fact))
+            except Contradiction:
+                message = f"the assumption {fact} contradicts the ranges or the other assumptions"
+                raise Contradiction(message) from None
+            self.values = {}
+
+    def value(self, term: Expr) -> Value:
+        if term not in self.values:
+            self.read([term])
+        return self.values[term]
+
+    def read(self, roots: Sequence[Expr], nodes: Sequence[Expr] | None = None) -> list[Value]:
+        """The values of the roots. `nodes` is their postorder, if the caller has it."""
+        algebra, scope, values = self.algebra, self.scope, self.values
+        nodes = postorder(roots, values) if nodes is None else nodes
+        algebra.credit += len(nodes) * (_THOROUGH_CREDIT if algebra.thorough else _QUICK_CREDIT)
+        inner = _inner_nodes(nodes, roots) if any(r.depth > _LONG for r in roots) else ()
+        for node in nodes:
+            op, args = node.op, node.args
+            if op is _ADD or op is _SUB:
+                if inner:
+                    if node in inner:
+                        continue
+                    value = self._long_sum(node)
+                else:
+                    value = algebra.add(values[args[0]], values[args[1]], 1 if op is _ADD else -1)
+            elif op is _CONST and node.type is INT:
+                value = algebra.constant(node.value)
+            elif not args:
+                value = self._leaf(node)
+            elif op is _MUL and args[1].op is _CONST:
+                value = algebra.multiply(values[args[0]], values[args[1]])
+            else:
+                value = self._operation(node)
+            if scope.zeros and value.type is INT:
+                value = scope.settle(value)
+            values[node] = value
+        return [self.settled(values[root]) for root in roots]
+
+    def settled(self, value: Value) -> Value:
+        """What is worth doing for a whole result, but not for each part of it."""
+        if value.type is BOOL:
+            return operations.cross_simplify(self.scope, value)
+        return self.scope.settle(value) if value.type is INT and self.scope.related else value
+
+    def _leaf(self, node: Expr) -> Value:
+        algebra, scope = self.algebra, self.scope
+        if node.op is _CONST and node.type is BOOL:
+            return algebra.truth(node.value)
+        value = algebra.leaf(node)
+        if node.type is INT:
+            return scope.settle(value)
+        return algebra.truth(scope.truths[value]) if value in scope.truths else value
+
+    def _operation(self, node: Expr) -> Value:
+        scope, op = self.scope, node.op
+        args = [self.values[a] for a in node.args]
+        if op is ops.WHERE:
+            args[0] = self.settled(args[0])
+        value = operations.apply(scope, op, node.type, args)
+        if isinstance(op, UserOp) and value.atom and node.type is INT:
+            scope.limit(value.atom, scope.bounds(self.value(op.instantiate(node.args))))
+        if node.depth > _MAX_NESTING // 2 and any(a.depth > _MAX_NESTING for a in value.terms):
+            bounds, value = scope.bounds(value), self.algebra.leaf(node)
+            scope.limit(next(iter(value.terms)), bounds)
+        return value
+
+    def _long_sum(self, root: Expr) -> Value:
+        """Adding term by term would take quadratic time and memory."""
+        terms: Terms = {}
+        const, stack = 0, [(root, 1)]
+        while stack:
+            node, sign = stack.pop()
+            if node not in self.values:
+                stack += (node.args[1], sign if node.op is _ADD else -sign), (node.args[0], sign)
+                continue
+            const += sign * self.values[node].const
+            for atom, k in self.values[node].terms.items():
+                terms[atom] = terms.get(atom, 0) + sign * k
+        return self.algebra.sum({atom: k for atom, k in terms.items() if k}, const)
+
+
+def _inner_nodes(nodes: Sequence[Expr], roots: Sequence[Expr]) -> set[Expr]:
+    """The terms whose only use is in a sum."""
+    uses = Counter([a for node in nodes for a in node.args])
+    uses.update(roots)
+    return {a for n in nodes if n.op is _ADD or n.op is _SUB for a in n.args if uses[a] == 1}

@@ -1,0 +1,304 @@
+"""Every operator on values. Conditions simplify what they guard, so the lazy ones recurse."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+from egraph_simp.normal import bits, comparison, division, extrema, interval
+from egraph_simp.normal.facts import branch
+from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.values import (
+    AND,
+    DIV,
+    EQ,
+    GE,
+    LEAF,
+    MAX,
+    NOT,
+    OPAQUE,
+    PRODUCT,
+    TDIV,
+    WHERE,
+    Algebra,
+    Atom,
+    Value,
+    content,
+)
+from egraph_simp.terms import floats, ops
+from egraph_simp.terms.expr import leaf
+from egraph_simp.terms.ops import Op
+from egraph_simp.terms.types import BOOL, INT, Type
+
+
+def apply(scope: Scope, op: Op, result: Type, args: Sequence[Value]) -> Value:
+    if op is ops.WHERE:
+        return where(scope, *args)
+    if op in (ops.EQ, ops.NE) and args[0].type is BOOL:
+        same = where(scope, args[0], args[1], scope.algebra.negate(args[1]))
+        return same if op is ops.EQ else scope.algebra.negate(same)
+    if op in _OPERATIONS:
+        return _OPERATIONS[op](scope, *args)
+    return _opaque(scope, op, result, args)
+
+
+def _opaque(scope: Scope, op: Op, result: Type, args: Sequence[Value]) -> Value:
+    algebra = scope.algebra
+    constants = [_constant(a) for a in args]
+    if None not in constants and not op.defined:
+        folded = op.apply(*constants)
+        if result is INT or result is BOOL:
+            return algebra.constant(folded) if result is INT else algebra.truth(bool(folded))
+        if not floats.is_nan(result, folded):
+            return algebra.leaf(leaf(ops.CONST, result, folded))
+    value = algebra.atom(OPAQUE, tuple(args), result, op)
+    return scope.settle(value) if result is INT else _known(scope, value)
+
+
+def _constant(value: Value) -> int | None:
+    if not value.terms:
+        return value.const
+    atom = value.atom
+    return atom.term.value if atom and atom.kind is LEAF and atom.term.op is ops.CONST else None
+
+
+def _known(scope: Scope, fact: Value) -> Value:
+    return scope.algebra.truth(scope.truths[fact]) if fact in scope.truths else fact
+
+
+def multiply(scope: Scope, a: Value, b: Value) -> Value:
+    product = scope.algebra.multiply(a, b)
+    if a.terms and b.terms and len(product.terms) + bool(product.const) > 1:
+        x, y = scope.bounds(a), scope.bounds(b)
+        scope.note_span(product, interval.square(x) if a is b else interval.times(x, y))
+        if max(a.terms) < max(product.terms) > max(b.terms):
+            scope.factorings.setdefault(product, (a, b))
+    return product
+
+
+def _compare(scope: Scope, test: Callable[[Scope, Value], Value], value: Value) -> Value:
+    """Tests a value, branch by branch where that decides one of them."""
+    algebra = scope.algebra
+    fact = test(scope, value)
+    for atom in value.terms if fact.terms else ():
+        if atom.kind is WHERE and algebra.afford(4):
+            condition, *choices = atom.args
+            a, b = (_compare(scope, test, algebra.replace(value, atom, c)) for c in choices)
+            if not a.terms or not b.terms:
+                return where(scope, condition, a, b)
+            break
+    return fact
+
+
+def at_least(scope: Scope, a: Value, b: Value, gap: int = 0) -> Value:
+    """a >= b + gap."""
+    difference = scope.algebra.offset(scope.algebra.add(a, b, -1), -gap)
+    return _compare(scope, comparison.at_least_zero, difference)
+
+
+def equal(scope: Scope, a: Value, b: Value) -> Value:
+    algebra = scope.algebra
+    fact = _compare(scope, comparison.is_zero, algebra.add(a, b, -1))
+    for value in fact.args_if(EQ):
+        if len(value.terms) == 1 and (merged := division.unnest(scope, value)):
+            dividend, divisor = merged  # a quotient is 0 on a range of its dividend
+            ends = at_least(scope, dividend, algebra.zero), at_least(scope, divisor, dividend, 1)
+            return conjoin(scope, ends)
+    return fact
+
+
+def conjoin(scope: Scope, facts: Sequence[Value]) -> Value:
+    algebra = scope.algebra
+    parts: dict[Value, None] = {}
+    floors: dict[object, Value] = {}  # the tightest lower bound on each sum
+    for fact in facts:
+        for part in fact.args_if(AND) or (fact,):
+            if part is algebra.false or (part.terms and algebra.negate(part) in parts):
+                return algebra.false
+            for value in part.args_if(GE):
+                rival = floors.setdefault(value.linear, value)
+                if value.const < rival.const:
+                    del parts[algebra.atom(GE, (rival,), BOOL)]
+                    floors[value.linear] = value
+                elif value is not rival:
+                    part = algebra.true
+            if part is not algebra.true:
+                parts[part] = None
+    for value in floors.values() if len(floors) > 1 else ():
+        opposite = floors.get(algebra.scale(value, -1).linear)
+        if opposite and value.lead > 0 and value.const + opposite.const <= 0:
+            if value.const + opposite.const < 0:
+                return algebra.false
+            del parts[algebra.atom(GE, (value,), BOOL)], parts[algebra.atom(GE, (opposite,), BOOL)]
+            parts[algebra.atom(EQ, (value,), BOOL)] = None
+    return _known(scope, all_of(algebra, list(parts)))
+
+
+def all_of(algebra: Algebra, parts: Sequence[Value]) -> Value:
+    if len(parts) < 2:
+        return parts[0] if parts else algebra.true
+    return algebra.atom(AND, tuple(parts), BOOL)
+
+
+def disjoin(scope: Scope, facts: Sequence[Value]) -> Value:
+    negate = scope.algebra.negate
+    return negate(conjoin(scope, [negate(fact) for fact in facts]))
+
+
+def cross_simplify(scope: Scope, fact: Value) -> Value:
+    """Simplifies each part of a conjunction or disjunction in the light of the others."""
+    algebra = scope.algebra
+    if inner := fact.args_if(NOT):
+        return algebra.negate(cross_simplify(scope, inner[0]))
+    parts = list(fact.args_if(AND))
+    for i in sorted(range(len(parts)), key=lambda i: -max(parts[i].terms)):
+        others = [p for j, p in enumerate(parts) if j != i and _bears_on(algebra, p, parts[i])]
+        if others and not algebra.thorough:
+            algebra.hurried = True
+        elif others and algebra.afford(4 + 3 * len(others)):
+            reach = functools.reduce(int.__or__, (p.mask for p in others))
+            others = [p for j, p in enumerate(parts) if j != i and p.mask & reach]
+            context = branch(scope, conjoin(scope, others))
+            if context is None:
+                return algebra.false
+            parts[i] = refine(context, parts[i])
+    return conjoin(scope, parts) if parts else fact
+
+
+def _bears_on(algebra: Algebra, fact: Value, other: Value) -> bool:
+    for a, b in zip(fact.args_if(GE), other.args_if(GE), strict=False):
+        if not algebra.add(a, b).terms:  # the two ends of one range
+            return False
+    return bool(fact.mask & other.mask)
+
+
+def where(scope: Scope, condition: Value, a: Value, b: Value) -> Value:
+    algebra = scope.algebra
+    if not condition.terms or a is b:
+        return a if condition.const else b
+    if condition.args_if(NOT) or any(v.lead < 0 for v in condition.args_if(GE)):
+        condition, a, b = algebra.negate(condition), b, a
+    choices = [a, b]
+    for i, fact in enumerate((condition, algebra.negate(condition))):
+        mine, other = choices[i], choices[1 - i]
+        if _may_learn(scope, fact, mine, other) and algebra.afford(6):
+            inner = branch(scope, fact)
+            if inner is None:
+                return other
+            choices[i] = refine(inner, mine)
+            if (inner.zeros or algebra.thorough) and refine(inner, other) is choices[i]:
+                return other
+    return _choose(scope, condition, choices[0], choices[1])
+
+
+def _may_learn(scope: Scope, fact: Value, mine: Value, other: Value) -> bool:
+    reach = fact.mask | (scope.related if fact.mask & scope.related else 0)
+    if mine.mask & reach and (mine.type is BOOL or not mine.is_affine):
+        return True
+    if not (mine.mask | other.mask) & reach:
+        return False
+    scope.algebra.hurried = True
+    return scope.algebra.thorough
+
+
+def _choose(scope: Scope, condition: Value, a: Value, b: Value) -> Value:
+    algebra = scope.algebra
+    if a is b:
+        return a
+    if a.type is BOOL and not a.terms:
+        guard = condition if a.const else algebra.negate(condition)
+        return (disjoin if a.const else conjoin)(scope, (guard, b))
+    if a.type is BOOL and not b.terms:
+        return _choose(scope, algebra.negate(condition), b, a)
+    if a.type is not INT:
+        return _known(scope, algebra.atom(WHERE, (condition, a, b), a.type))
+    shared = algebra.offset(algebra.common((a, b)), a.const if a.const == b.const else 0)
+    a, b = algebra.add(a, shared, -1), algebra.add(b, shared, -1)
+    factor = math.gcd(content(a), content(b), a.const, b.const)
+    factor *= 1 if (a.lead or b.lead) > 0 else -1
+    a, b = algebra.shrink(a, factor), algebra.shrink(b, factor)
+    choice = algebra.atom(WHERE, (condition, a, b))
+    yes, no = scope.branches.get(condition), scope.branches.get(algebra.negate(condition))
+    if choice.atom and (yes or no):
+        scope.limit(choice.atom, interval.join((yes or scope).bounds(a), (no or scope).bounds(b)))
+    return algebra.add(shared, choice, factor)
+
+
+def refine(scope: Scope, value: Value) -> Value:
+    """A value of the enclosing scope, simplified by what this one knows besides."""
+    if value not in scope.memo:
+        algebra, result = scope.algebra, value
+        if value.type is not INT:
+            result = _refine_atom(scope, value.atom) if value.atom else value
+        elif value.mask & scope.changed:
+            for atom, k in value.terms.items():
+                if (better := _refine_atom(scope, atom)) is not atom.value:
+                    result = algebra.add(algebra.add(result, atom.value, -k), better, k)
+            result = scope.settle(result)
+        scope.memo[value] = result
+    return scope.memo[value]
+
+
+def _refine_atom(scope: Scope, atom: Atom) -> Value:
+    if not atom.mask & scope.changed:
+        return atom.value
+    if atom not in scope.memo:
+        value = _known(scope, atom.value)
+        if value.terms and atom.kind is not LEAF and scope.algebra.afford(2):
+            value = _rebuild(scope, atom)
+        if atom.type is INT:
+            low, high = scope.atom_bounds(atom)
+            value = scope.algebra.constant(low) if low == high else value
+        scope.memo[atom] = value
+    return scope.memo[atom]
+
+
+def _rebuild(scope: Scope, atom: Atom) -> Value:
+    algebra, kind = scope.algebra, atom.kind
+    if kind is PRODUCT:
+        return functools.reduce(algebra.multiply, [refine(scope, f.value) for f in atom.factors])
+    args = [refine(scope, arg) for arg in atom.args]
+    if kind is MAX:
+        return extrema.maximum(scope, args)
+    if kind is AND:
+        return conjoin(scope, args)
+    if kind is GE or kind is EQ:
+        return (at_least if kind is GE else equal)(scope, args[0], algebra.zero)
+    op = {DIV: ops.DIV, TDIV: ops.TDIV, WHERE: ops.WHERE, NOT: ops.NOT}.get(kind, atom.op)
+    return apply(scope, op, atom.type, args)
+
+
+def _bitwise(op: Op) -> Callable[[Scope, Value, Value], Value]:
+    return lambda s, a, b: bits.bitwise(s, op, a, b)
+
+
+_OPERATIONS: dict[Op, Callable[..., Value]] = {
+    ops.ADD: lambda s, a, b: s.algebra.add(a, b),
+    ops.SUB: lambda s, a, b: s.algebra.add(a, b, -1),
+    ops.MUL: multiply,
+    ops.NEG: lambda s, a: s.algebra.scale(a, -1),
+    ops.INVERT: lambda s, a: s.algebra.scale(a, -1, -1),
+    ops.DIV: division.quotient,
+    ops.MOD: division.remainder,
+    ops.TDIV: division.truncated,
+    ops.TMOD: division.truncated_remainder,
+    ops.CEILDIV: division.ceiling,
+    ops.MIN: lambda s, a, b: extrema.minimum(s, (a, b)),
+    ops.MAX: lambda s, a, b: extrema.maximum(s, (a, b)),
+    ops.ABS: lambda s, a: extrema.maximum(s, (a, s.algebra.scale(a, -1))),
+    ops.SHL: lambda s, a, b: bits.shift(s, ops.SHL, a, b),
+    ops.SHR: lambda s, a, b: bits.shift(s, ops.SHR, a, b),
+    ops.BITAND: _bitwise(ops.BITAND),
+    ops.BITOR: _bitwise(ops.BITOR),
+    ops.XOR: _bitwise(ops.XOR),
+    ops.LT: lambda s, a, b: at_least(s, b, a, 1),
+    ops.LE: lambda s, a, b: at_least(s, b, a),
+    ops.GT: lambda s, a, b: at_least(s, a, b, 1),
+    ops.GE: at_least,
+    ops.EQ: equal,
+    ops.NE: lambda s, a, b: s.algebra.negate(equal(s, a, b)),
+    ops.AND: lambda s, a, b: conjoin(s, (a, b)),
+    ops.OR: lambda s, a, b: disjoin(s, (a, b)),
+    ops.NOT: lambda s, a: s.algebra.negate(a),
+}

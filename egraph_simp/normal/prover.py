@@ -1,0 +1,168 @@
+"""Proves that a value is not negative, by eliminating its atoms one at a time.
+
+Each step subtracts a multiple of something known to be non-negative (a fact, or what defines a
+quotient or a maximum), or splits into the cases of a maximum or a choice.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from egraph_simp.normal.facts import branch
+from egraph_simp.normal.interval import is_finite
+from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.values import DIV, EQ, MAX, PRODUCT, TDIV, WHERE, Atom, Value, content
+from egraph_simp.terms.types import BOOL
+
+_QUICK_STEPS, _THOROUGH_STEPS = 10, 120
+_MAX_DEPTH = 14
+
+
+def nonnegative(scope: Scope, value: Value) -> bool:
+    low, high = scope.bounds(value)
+    if low >= 0 or high < 0:
+        return low >= 0
+    if value not in scope.proofs:
+        proof = _Proof(_THOROUGH_STEPS if scope.algebra.thorough else _QUICK_STEPS)
+        scope.proofs[value] = proof.holds(scope, value, _MAX_DEPTH)
+        scope.algebra.hurried |= proof.steps <= 0
+    return scope.proofs[value]
+
+
+def at_most(scope: Scope, a: Value, b: Value, gap: int = 0) -> bool:
+    """a + gap <= b."""
+    algebra = scope.algebra
+    return nonnegative(scope, algebra.offset(algebra.add(b, a, -1), -gap))
+
+
+def positive(scope: Scope, value: Value) -> bool:
+    return scope.bounds(value)[0] > 0 or nonnegative(scope, scope.algebra.offset(value, -1))
+
+
+def negative(scope: Scope, value: Value) -> bool:
+    return scope.bounds(value)[0] < 0 and nonnegative(scope, scope.algebra.scale(value, -1, -1))
+
+
+def nonzero(scope: Scope, value: Value) -> bool:
+    low, high = scope.bounds(value)
+    if low > 0 or high < 0 or not value.terms:
+        return low > 0 or high < 0
+    if scope.congruence(value)[1]:
+        return True
+    algebra = scope.algebra
+    primitive = algebra.shrink(value, content(value) * (1 if value.lead > 0 else -1))
+    if scope.truths and scope.truths.get(algebra.atom(EQ, (primitive,), BOOL)) is False:
+        return True
+    if primitive.atom and primitive.atom.kind is PRODUCT:
+        return all(nonzero(scope, factor.value) for factor in primitive.atom.factors)
+    if value in scope.factorings and all(nonzero(scope, f) for f in scope.factorings[value]):
+        return True
+    return positive(scope, value) or negative(scope, value)
+
+
+def _entangled(scope: Scope, value: Value) -> bool:
+    """Whether anything could improve on adding up the bounds of the terms."""
+    seen = scope.related
+    for atom in value.terms:
+        if atom.mask & seen or (atom.kind is DIV and atom.args[1].terms):
+            return True
+        if atom.args and not all(arg.is_affine for arg in atom.args):
+            return True
+        seen |= atom.mask
+    return False
+
+
+class _Proof:
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+        self.seen: dict[tuple[Scope, Value], bool] = {}
+
+    def holds(self, scope: Scope, goal: Value, depth: int) -> bool:
+        if (factor := content(goal)) > 1:
+            goal = scope.algebra.shrink(goal, factor)
+        low, high = scope.bounds(goal)
+        if low >= 0 or high < 0:
+            return low >= 0
+        if (scope, goal) not in self.seen:
+            self.seen[scope, goal] = False
+            if depth and self.steps > 0 and _entangled(scope, goal) and scope.algebra.afford(2):
+                self.steps -= 1
+                self.seen[scope, goal] = self._search(scope, goal, depth - 1)
+        return self.seen[scope, goal]
+
+    def _search(self, scope: Scope, goal: Value, depth: int) -> bool:
+        algebra = scope.algebra
+        atoms = sorted(goal.terms, reverse=True)
+        for atom in atoms:  # a fact that settles the matter at once
+            for known in scope.relations.get(atom, ()):
+                if known.terms[atom] * goal.terms[atom] > 0:
+                    rest = _eliminate(scope, goal, atom, known)
+                    if scope.bounds(rest)[0] >= 0:
+                        return True
+        for atom in atoms:
+            if atom.kind is MAX and goal.terms[atom] < 0:
+                cases = (algebra.replace(goal, atom, arg) for arg in atom.args)
+                return all(self.holds(scope, case, depth) for case in cases)
+            if atom.kind is WHERE and algebra.afford(6):
+                condition, *choices = atom.args
+                for fact, choice in zip(
+                    (condition, algebra.negate(condition)), choices, strict=True
+                ):
+                    inner = branch(scope, fact)
+                    if inner and not self.holds(inner, algebra.replace(goal, atom, choice), depth):
+                        return False
+                return True
+            if atom.kind is not MAX:
+                break
+        return any(self.holds(scope, rest, depth) for rest in _weaken(scope, goal, atoms[0]))
+
+
+def _eliminate(scope: Scope, goal: Value, atom: Atom, known: Value) -> Value:
+    """A goal without `atom` that suffices. For integers, g >= 0 follows from f*g + f - 1 >= 0."""
+    k, f = abs(goal.terms[atom]), abs(known.terms[atom])
+    common = math.gcd(k, f)
+    k, f = k // common, f // common
+    return scope.algebra.add(scope.algebra.scale(goal, f, f - 1) if f > 1 else goal, known, -k)
+
+
+def _weaken(scope: Scope, goal: Value, atom: Atom) -> Iterator[Value]:
+    algebra, k = scope.algebra, goal.terms[atom]
+    if atom.kind is DIV and atom.args[1].terms and scope.bounds(atom.args[1])[0] > 0:
+        dividend, divisor = atom.args
+        rest = algebra.add(dividend, algebra.multiply(divisor, atom.value), -1)
+        slack = algebra.offset(algebra.add(divisor, rest, -1), -1)
+        widened = algebra.offset(algebra.multiply(algebra.offset(goal, 1), divisor), -1)
+        yield algebra.add(widened, slack if k > 0 else rest, -abs(k))
+    if atom.kind is PRODUCT:
+        parts = [a for a in scope.relations if a.kind is PRODUCT and a is not atom]
+        for part in (*parts, *reversed(dict.fromkeys(atom.factors))):
+            if cofactor := algebra.cofactor(atom, part.factors):
+                low, high = scope.bounds(cofactor)
+                if sign := 1 if low >= 0 else -1 if high <= 0 else 0:
+                    for known in _bounding(scope, part, k * sign > 0):
+                        known = algebra.multiply(known, algebra.scale(cofactor, sign))
+                        if known.terms.get(atom, 0) * k > 0:
+                            yield _eliminate(scope, goal, atom, known)
+    for known in _bounding(scope, atom, k > 0):
+        yield _eliminate(scope, goal, atom, known)
+
+
+def _bounding(scope: Scope, atom: Atom, below: bool) -> Iterator[Value]:
+    """Non-negative values that bound the atom from below, or from above."""
+    algebra, sign = scope.algebra, 1 if below else -1
+    for known in scope.relations.get(atom, ()):
+        if known.terms[atom] * sign > 0:
+            yield known
+    if atom.kind is MAX and below:
+        yield from (algebra.add(atom.value, arg, -1) for arg in atom.args)
+    elif atom.kind is DIV or atom.kind is TDIV:
+        dividend, divisor = atom.args
+        least = scope.bounds(divisor)[0]
+        if least > 0 and not divisor.terms:
+            rest = algebra.add(dividend, atom.value, -least)
+            yield algebra.scale(rest, -sign, least - 1 if below or atom.kind is TDIV else 0)
+        elif least > 0 and not below and scope.bounds(dividend)[0] >= 0:
+            yield algebra.add(dividend, atom.value, -least)
+    if is_finite(end := scope.atom_bounds(atom)[not below]):
+        yield algebra.scale(atom.value, sign, -sign * end)

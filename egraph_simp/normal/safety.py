@@ -1,0 +1,154 @@
+"""Where terms are defined, and whether they stay within 32 bits.
+
+Values are equal with division total, which lets a division leave its guard. A result is only
+accepted if it evaluates nothing undefined at a point where its input does not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from egraph_simp.errors import Contradiction
+from egraph_simp.normal import facts, operations, prover
+from egraph_simp.normal.normaliser import Normaliser
+from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.values import SEALED, Value
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr, leaf, postorder
+from egraph_simp.terms.types import BOOL, INT
+
+Path = tuple[tuple[Expr, bool], ...]
+"""The conditions, with their outcomes, under which a subterm is evaluated."""
+
+_MAX_VISITS = 5000
+_INT32 = 1 << 31
+
+
+def _children(node: Expr, path: Path) -> Iterator[tuple[Expr, Path]]:
+    for i, arg in enumerate(node.args):
+        if i and node.op in ops.LAZY:
+            guard = node.args[0], i == 1 and node.op is not ops.OR
+            yield arg, path if guard in path else (*path, guard)
+        else:
+            yield arg, path
+
+
+def always_evaluated(root: Expr, only_risky: bool = True) -> list[Expr]:
+    seen, stack = {root: None}, [root]
+    while stack:
+        node = stack.pop()
+        for arg in node.args[:1] if node.op in ops.LAZY else node.args:
+            if arg not in seen and (arg.risky or not only_risky):
+                seen[arg] = None
+                stack.append(arg)
+    return list(seen)
+
+
+class Domain:
+    """The points at which one input is defined."""
+
+    def __init__(self, normaliser: Normaliser, scope: Scope, root: Expr | None) -> None:
+        self._normaliser, self._root = normaliser, root
+        self._narrow: Scope | None = None
+        self.scope = scope
+        self.is_empty = False
+        if root is not None and root.risky:
+            needs = [self._need(n) for n in always_evaluated(root) if self._may_fail(n)]
+            inner = facts.branch(scope, operations.conjoin(scope, needs)) if needs else scope
+            self.scope, self.is_empty = inner or scope, inner is None
+
+    def _need(self, node: Expr) -> Value:
+        """The condition under which one operation is defined."""
+        scope, last = self._normaliser.scope, self._normaliser.value(node.args[-1])
+        algebra = scope.algebra
+        if node.op is SEALED:
+            return algebra.leaf(_flag(node))
+        if node.op in ops.DIVISIONS:
+            return algebra.negate(operations.equal(scope, last, algebra.zero))
+        return operations.at_least(scope, last, algebra.zero)
+
+    def _may_fail(self, node: Expr) -> bool:
+        if not node.op.defined or not node.risky:
+            return False
+        scope, last = self._normaliser.scope, self._normaliser.value(node.args[-1])
+        return node.op is SEALED or scope.bounds(last)[0] < (node.op in ops.DIVISIONS)
+
+    def _hazards(self, root: Expr) -> tuple[list[tuple[Expr, Path]], bool]:
+        """Each operation that may fail, once for each path; and whether that is all of them."""
+        exposed: set[Expr] = set()
+        for node in postorder([root]):
+            if node.risky and (self._may_fail(node) or not exposed.isdisjoint(node.args)):
+                exposed.add(node)
+        seen: dict[tuple[Expr, Path], None] = {}
+        stack: list[tuple[Expr, Path]] = [(root, ())]
+        while stack and len(seen) < _MAX_VISITS:
+            visit = stack.pop()
+            if visit[0] in exposed and visit not in seen:
+                seen[visit] = None
+                stack += _children(*visit)
+        return [visit for visit in seen if self._may_fail(visit[0])], not stack
+
+    def _conditions(self, path: Path) -> list[Value]:
+        value, negate = self._normaliser.value, self._normaliser.algebra.negate
+        return [value(term) if outcome else negate(value(term)) for term, outcome in path]
+
+    def covers(self, result: Expr) -> bool:
+        """Whether `result` is provably defined throughout."""
+        if not result.risky or result is self._root:
+            return True
+        hazards, complete = self._hazards(result)
+        granted = self._hazards(self._root)[0] if hazards and self._root is not None else []
+        return complete and all(self._is_guarded(*hazard, granted) for hazard in hazards)
+
+    def _is_guarded(self, node: Expr, path: Path, granted: list[tuple[Expr, Path]]) -> bool:
+        need, conditions = self._need(node), self._conditions(path)
+        scope: Scope | None = self.scope
+        for condition in conditions:
+            scope = scope and facts.branch(scope, condition)
+        if scope is None or holds(scope, need):
+            return True
+        for other, route in granted:
+            if route and all(c in conditions or holds(scope, c) for c in self._conditions(route)):
+                scope = facts.branch(scope, self._need(other))
+                if scope is None or holds(scope, need):
+                    return True
+        return False
+
+    def fits(self, value: Value) -> bool:
+        """Whether the value stays within 32 bits wherever all that the input evaluates does."""
+        if value.type is not INT:
+            return True
+        if self._narrow is None:
+            self._narrow = self._assume_no_overflow()
+        return all(prover.nonnegative(self._narrow, room) for room in _rooms(self._narrow, value))
+
+    def _assume_no_overflow(self) -> Scope:
+        scope = self.scope.child()
+        nodes = [] if self._root is None else always_evaluated(self._root, only_risky=False)
+        for node in sorted((n for n in nodes if n.type is INT), key=lambda n: n.depth):
+            for room in _rooms(scope, self._normaliser.value(node)):
+                try:
+                    facts.assume(scope, operations.at_least(scope, room, scope.algebra.zero))
+                except Contradiction:  # the input always overflows
+                    return self.scope
+        return scope
+
+    def stays_narrow(self, result: Expr) -> bool:
+        return all(self.fits(self._normaliser.value(node)) for node in postorder([result]))
+
+
+def _rooms(scope: Scope, value: Value) -> Sequence[Value]:
+    return scope.algebra.offset(value, _INT32), scope.algebra.scale(value, -1, _INT32 - 1)
+
+
+def _flag(node: Expr) -> Expr:
+    return leaf(ops.VAR, BOOL, f"defined{node.args[0].value}")
+
+
+def holds(scope: Scope, fact: Value) -> bool:
+    """Whether a fact of the outermost scope is known in this one."""
+    if fact.terms and not scope.truths.get(fact):
+        scope.algebra.credit += 40
+        fact = operations.refine(scope, fact)
+        return fact is scope.algebra.true
+    return fact is not scope.algebra.false

@@ -1,0 +1,251 @@
+"""A set of facts, and the bounds and congruences that they give to values."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+
+from egraph_simp.normal import interval
+from egraph_simp.normal.interval import BOTTOM, EVERYTHING, TOP, Congruence, Interval
+from egraph_simp.normal.values import (
+    DIV,
+    LEAF,
+    MAX,
+    PRODUCT,
+    SEALED,
+    TDIV,
+    WHERE,
+    Algebra,
+    Atom,
+    Terms,
+    Value,
+)
+from egraph_simp.terms import ops
+
+_WIDE = 1 << 200  # stands for an infinite width when widths are compared
+_MAX_SPANS = 8
+
+
+class Scope:
+    """`facts.py` fills it in. A branch gets a copy, so that its condition stays inside it."""
+
+    def __init__(self, algebra: Algebra) -> None:
+        self.algebra = algebra
+        self.limits: dict[Atom, Interval] = {}
+        self.residues: dict[Atom, Congruence] = {}
+        # Sums with tighter bounds than their terms show, such as remainders, under one atom each.
+        self.spans: dict[Atom, dict[Value, Interval]] = {}
+        self.relations: dict[Atom, tuple[Value, ...]] = {}  # values >= 0, under each of their atoms
+        self.zeros: tuple[Value, ...] = ()
+        self.truths: dict[Value, bool] = {}
+        self.factorings: dict[Value, tuple[Value, Value]] = {}
+        self.related = 0  # the leaves that `relations` ties together
+        self.changed = 0  # the leaves about which this scope knows more than its parent
+        self.forget()
+
+    def forget(self) -> None:
+        """Drops what was derived from fewer facts."""
+        self._bounds: dict[Value, Interval] = {}
+        self._atom_bounds: dict[Atom, Interval] = {}
+        self._congruences: dict[Atom, Congruence] = {}
+        self.memo: dict[object, Value] = {}
+        self.proofs: dict[Value, bool] = {}
+        self.branches: dict[Value, Scope | None] = {}
+
+    def child(self) -> Scope:
+        child = copy.copy(self)
+        child.limits, child.residues = self.limits.copy(), self.residues.copy()
+        child.spans, child.relations = self.spans.copy(), self.relations.copy()
+        child.truths = self.truths.copy()
+        child.changed = 0
+        child.forget()
+        return child
+
+    def note_span(self, value: Value, bounds: Interval, head: Atom | None = None) -> None:
+        """Remembers that `value` lies within `bounds`."""
+        if value in self._bounds:
+            self._bounds[value] = interval.meet(self._bounds[value], bounds)
+        if len(value.terms) > 1:
+            head = head or max(value.terms)
+            spans = self.spans.get(head, {})
+            if value in spans:
+                bounds = interval.meet(bounds, spans[value])
+            if value in spans or len(spans) < _MAX_SPANS:
+                self.spans[head] = {**spans, value: bounds}
+
+    def note_relation(self, value: Value, atoms: list[Atom]) -> None:
+        """Remembers that `value` >= 0, as a way to bound each of `atoms`."""
+        for atom in atoms:
+            known = self.relations.get(atom, ())
+            if value not in known:
+                self.relations[atom] = (*known, value)
+
+    def bounds(self, value: Value) -> Interval:
+        result = self._bounds.get(value)
+        if result is None:
+            result = self.plain_bounds(value.terms, value.const, value.const)
+            if len(value.terms) > 1 and not self.spans.keys().isdisjoint(value.terms):
+                result = self._through_spans(value, result)
+            self._bounds[value] = result
+        return result
+
+    def plain_bounds(self, terms: Terms, low: int, high: int) -> Interval:
+        known = self._atom_bounds
+        for atom, k in terms.items():
+            least, most = known.get(atom) or self.atom_bounds(atom)
+            if k > 0:
+                low, high = low + k * least, high + k * most
+            else:
+                low, high = low + k * most, high + k * least
+        return low, high
+
+    def _through_spans(self, value: Value, best: Interval) -> Interval:
+        """Takes known spans out of the sum, each time the one that narrows it most."""
+        terms, low, high = value.terms.copy(), value.const, value.const
+        widths: dict[Atom, int] = {}
+        for _ in value.terms:
+            saving, choice = 0, None
+            for head in terms:
+                for span, ends in self.spans.get(head, {}).items():
+                    shared = [(terms[a], k) for a, k in span.terms.items() if a in terms]
+                    if len(shared) < 2:
+                        continue
+                    for times in {own // k for own, k in shared if not own % k}:
+                        gain = -abs(times) * _width(ends)
+                        for atom, k in span.terms.items():
+                            if atom not in widths:
+                                widths[atom] = _width(self.atom_bounds(atom))
+                            own = terms.get(atom, 0)
+                            gain += (abs(own) - abs(own - times * k)) * widths[atom]
+                        if gain > saving:
+                            saving, choice = gain, (span, ends, times)
+            if choice is None:
+                break
+            span, ends, times = choice
+            for atom, k in span.terms.items():
+                terms[atom] = terms.get(atom, 0) - times * k
+                if not terms[atom]:
+                    del terms[atom]
+            least, most = ends if times > 0 else ends[::-1]
+            low, high = low + times * (least - span.const), high + times * (most - span.const)
+            best = interval.meet(best, self.plain_bounds(terms, low, high))
+        return best
+
+    def atom_bounds(self, atom: Atom) -> Interval:
+        result = self._atom_bounds.get(atom)
+        if result is None:
+            # A span may lead back to this atom; meanwhile it has only its stated limits.
+            limits = self._atom_bounds[atom] = self.limits.get(atom, EVERYTHING)
+            result = self._derive(atom)
+            if limits is not EVERYTHING:
+                result = interval.meet(result, limits)
+            if atom in self.residues:
+                result = interval.aligned(result, self.residues[atom])
+            self._atom_bounds[atom] = result
+        return result
+
+    def limit(self, atom: Atom, bounds: Interval) -> None:
+        self.limits[atom] = self._atom_bounds[atom] = interval.meet(self.atom_bounds(atom), bounds)
+        self._bounds.pop(atom.value, None)
+
+    def _derive(self, atom: Atom) -> Interval:
+        kind = atom.kind
+        if kind is LEAF:
+            return interval.from_optional(atom.term.low, atom.term.high)
+        if kind is PRODUCT:
+            return self._product_bounds(atom.factors)
+        args = [self.bounds(a) for a in atom.args]
+        if kind is DIV:
+            if not atom.args[1].terms and (divisor := atom.args[1].const) > 0:
+                return args[0][0] // divisor, args[0][1] // divisor
+            return interval.quotient(*args)
+        if kind is TDIV:
+            return interval.truncated(*args)
+        if kind is MAX:
+            low = max([a[0] for a in args])
+            if len(args) == 2 and atom.args[0].mask & atom.args[1].mask:  # at least their mean
+                low = max(low, -(-self.bounds(self.algebra.add(*atom.args[:2], 1))[0] // 2))
+            return low, max([a[1] for a in args])
+        if kind is WHERE:
+            return interval.join(args[1], args[2])
+        return _opaque_bounds(atom, args)
+
+    def _product_bounds(self, factors: tuple[Atom, ...]) -> Interval:
+        result, rest = (1, 1), list(factors)
+        while rest:
+            factor = rest.pop()
+            bounds = self.atom_bounds(factor)
+            if rest and rest[-1] is factor:
+                rest.pop()
+                bounds = interval.square(bounds)
+            result = interval.times(result, bounds)
+        return result
+
+    def congruence(self, value: Value) -> Congruence:
+        result = self._plain_congruence(value)
+        for zero in self.zeros:
+            atom = min(zero.terms)
+            times, inexact = divmod(value.terms.get(atom, 0), zero.terms[atom])
+            if times and not inexact:
+                other = self._plain_congruence(self.algebra.add(value, zero, -times))
+                result = interval.both(result, other) or result
+        return result
+
+    def _plain_congruence(self, value: Value) -> Congruence:
+        modulus, residue = 0, value.const
+        for atom, k in value.terms.items():
+            step, start = self._congruences.get(atom) or self._atom_congruence(atom)
+            modulus, residue = math.gcd(modulus, k * step), residue + k * start
+        return interval.reduced(modulus, residue)
+
+    def _atom_congruence(self, atom: Atom) -> Congruence:
+        kind, result = atom.kind, (1, 0)
+        if kind is PRODUCT:
+            result = functools.reduce(interval.product, map(self._atom_congruence, atom.factors))
+        elif kind is MAX or kind is WHERE:
+            choices = map(self._plain_congruence, atom.args[kind is WHERE :])
+            result = functools.reduce(interval.either, choices)
+        elif kind is DIV and self.residues and not atom.args[1].terms and atom.args[1].const > 0:
+            modulus, residue = self._plain_congruence(atom.args[0])
+            if modulus % (divisor := atom.args[1].const) == 0:
+                result = modulus // divisor, residue // divisor
+        if atom in self.residues:
+            result = interval.both(result, self.residues[atom]) or result
+        self._congruences[atom] = result
+        return result
+
+    def settle(self, value: Value) -> Value:
+        """The value, with known equations applied, or the constant that it must be."""
+        for zero in self.zeros:
+            head = max(zero.terms)
+            times, inexact = divmod(value.terms.get(head, 0), zero.terms[head])
+            if times and not inexact:
+                other = self.algebra.add(value, zero, -times)
+                if len(other.terms) <= len(value.terms):
+                    value = other
+        low, high = self.bounds(value)
+        return self.algebra.constant(low) if low == high else value
+
+
+def _width(bounds: Interval) -> int:
+    low, high = bounds
+    if low is BOTTOM or high is TOP:
+        return _WIDE * ((low is BOTTOM) + (high is TOP))
+    return high - low
+
+
+def _opaque_bounds(atom: Atom, args: list[Interval]) -> Interval:
+    op = atom.op
+    if op is ops.MUL:
+        return interval.square(args[0]) if atom.args[0] is atom.args[1] else interval.times(*args)
+    if op in (ops.BITAND, ops.BITOR, ops.XOR):
+        return interval.bitwise(op.symbol, args[0], args[1])
+    if op is ops.GCD:
+        nonzero = [max(high, -low) for low, high in args if low > 0 or high < 0]
+        return (1, min(nonzero)) if nonzero else (0, max(max(high, -low) for low, high in args))
+    if op is ops.SHL or op is ops.SHR:
+        least, most = (max(count, 0) for count in args[1])
+        powers = 1 << min(least, ops.MAX_BITS), TOP if most > ops.MAX_BITS else 1 << most
+        return (interval.times if op is ops.SHL else interval.quotient)(args[0], powers)
+    return args[0] if op is SEALED else op.span or EVERYTHING

@@ -1,0 +1,294 @@
+"""Values: sums of atoms with integer coefficients, interned so that `is` compares them.
+
+There is no atom for a remainder: `x % c` is `x - c*(x // c)`. Digits that were split apart
+therefore recombine by plain addition. An atom means the same under all facts, with division total.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Iterable
+
+from egraph_simp.fuel import Meter
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import FALSE, TRUE, Expr
+from egraph_simp.terms.ops import Op
+from egraph_simp.terms.types import BOOL, INT, Type
+
+_COMPOUND = 1 << 28
+_MAX_TERMS = 48  # a larger product stays unexpanded
+_MAX_DEGREE = 8
+
+
+class Kind(enum.Enum):
+    LEAF = "a variable, a constant that is no integer, or a term that is not looked into"
+    PRODUCT = "of `factors`, none of which is a product"
+    DIV = "args[0] // args[1]"
+    TDIV = "tdiv(args[0], args[1])"
+    MAX = "the greatest of `args`"
+    WHERE = "where(*args)"
+    GE = "args[0] >= 0"
+    EQ = "args[0] == 0"
+    AND = "all of `args`"
+    NOT = "not args[0]"
+    OPAQUE = "`op` on `args`"
+
+    __hash__ = object.__hash__
+
+
+LEAF, PRODUCT, DIV, TDIV, MAX, WHERE, GE, EQ, AND, NOT, OPAQUE = Kind
+
+SEALED = Op("sealed", "sealed", 1, lambda kind: kind, lambda x: x, defined=lambda _: False)
+"""Marks a variable that stands for a term which may be undefined, so that it keeps its guards."""
+
+
+class Atom(int):
+    """Its integer value orders atoms: leaves first, and each atom after those within it."""
+
+    kind: Kind
+    type: Type
+    args: tuple[Value, ...]
+    factors: tuple[Atom, ...]  # in order; just itself unless it is a product
+    op: Op
+    term: Expr  # of a leaf
+    depth: int  # of atoms within atoms
+    mask: int  # a bit for each leaf that it depends on
+    value: Value
+
+
+Terms = dict[Atom, int]
+
+
+class Value:
+    """A boolean or float value is a single atom, or one of the two truth values."""
+
+    __slots__ = ("atom", "const", "linear", "terms", "type")
+
+    def __init__(self, terms: Terms, const: int, linear: object, kind: Type = INT) -> None:
+        self.terms = terms
+        self.const = const
+        self.linear = linear  # equal for values that differ by a constant
+        self.type = kind
+        self.atom: Atom | None = None  # set where the value is just that atom
+
+    @property
+    def mask(self) -> int:
+        mask = 0
+        for atom in self.terms:
+            mask |= atom.mask
+        return mask
+
+    @property
+    def lead(self) -> int:
+        """The coefficient whose sign is made positive where the sign is free."""
+        return self.terms[min(self.terms)] if self.terms else self.const
+
+    @property
+    def is_affine(self) -> bool:
+        return not self.terms or max(self.terms) < _COMPOUND
+
+    def args_if(self, kind: Kind) -> tuple[Value, ...]:
+        """The operands, if the value is one atom of this kind."""
+        return self.atom.args if self.atom and self.atom.kind is kind else ()
+
+
+class Algebra:
+    """Makes values, by arithmetic that needs no facts, and holds the effort that may go into them."""
+
+    def __init__(self, thorough: bool = False, meter: Meter | None = None) -> None:
+        self._values: dict[tuple[object, int], Value] = {}
+        self._atoms: dict[object, Atom] = {}
+        self._leaves = 0
+        self._products: dict[tuple[Value, Value], Value] = {}
+        self.zero, self.one = self.constant(0), self.constant(1)
+        self.false, self.true = Value({}, 0, FALSE, BOOL), Value({}, 1, TRUE, BOOL)
+        self.thorough = thorough
+        self.hurried = False  # something was left untried that a thorough run would try
+        self.meter = meter or Meter()
+        self.credit = 0  # optional reasoning stops when this runs out
+
+    def afford(self, work: int = 1) -> bool:
+        if self.credit < work:
+            self.hurried = True
+            return False
+        self.credit -= work
+        self.meter.charge(work)
+        return True
+
+    def sum(self, terms: Terms, const: int = 0) -> Value:
+        """`terms` has no zero coefficient, and is not changed afterwards."""
+        linear = frozenset(terms.items())
+        value = self._values.get((linear, const))
+        if value is None:
+            value = self._values[linear, const] = Value(terms, const, linear)
+        return value
+
+    def constant(self, const: int) -> Value:
+        return self.sum({}, const)
+
+    def truth(self, holds: bool) -> Value:
+        return self.true if holds else self.false
+
+    def offset(self, a: Value, amount: int) -> Value:
+        key = (a.linear, a.const + amount)
+        value = self._values.get(key)
+        if value is None:
+            value = self._values[key] = Value(a.terms, key[1], a.linear)
+        return value
+
+    def add(self, a: Value, b: Value, times: int = 1) -> Value:
+        """a + b*times."""
+        if not b.terms or not times:
+            return self.offset(a, b.const * times)
+        terms = a.terms.copy()
+        for atom, k in b.terms.items():
+            if total := terms.get(atom, 0) + k * times:
+                terms[atom] = total
+            else:
+                del terms[atom]
+        return self.sum(terms, a.const + b.const * times)
+
+    def scale(self, a: Value, times: int, plus: int = 0) -> Value:
+        """a*times + plus."""
+        terms = {atom: k * times for atom, k in a.terms.items()} if times else {}
+        return self.sum(terms, a.const * times + plus)
+
+    def shrink(self, a: Value, by: int) -> Value:
+        """a // by, where `by` divides every coefficient but perhaps the constant."""
+        return self.sum({atom: k // by for atom, k in a.terms.items()}, a.const // by)
+
+    def replace(self, a: Value, atom: Atom, by: Value) -> Value:
+        terms = a.terms.copy()
+        times = terms.pop(atom)
+        return self.add(self.sum(terms, a.const), by, times)
+
+    def split(self, a: Value, by: int) -> tuple[Value, Value]:
+        """(high, low) with a = high*by + low. `low` has the constant and the other terms."""
+        high, low = {}, {}
+        for atom, k in a.terms.items():
+            if k % by:
+                low[atom] = k
+            else:
+                high[atom] = k // by
+        return self.sum(high), self.sum(low, a.const) if high else a
+
+    def common(self, values: Iterable[Value]) -> Value:
+        """The terms that all of the values have, without a constant."""
+        first, *others = values
+        shared = {a: k for a, k in first.terms.items() if all(v.terms.get(a) == k for v in others)}
+        return self.sum(shared)
+
+    def leaf(self, term: Expr) -> Value:
+        if term not in self._atoms:
+            atom = self._new(term, LEAF, term.type, ())
+            atom.term, atom.mask = term, 1 << self._leaves
+            self._leaves += 1
+        return self._atoms[term].value
+
+    def atom(
+        self, kind: Kind, args: tuple[Value, ...], result: Type = INT, op: Op = ops.VAR
+    ) -> Value:
+        unordered = kind is MAX or kind is AND or op.commutative
+        key = (kind, op, frozenset(args) if unordered else args)
+        if key not in self._atoms:
+            atom = self._new(key, kind, result, [a for arg in args for a in arg.terms])
+            atom.args, atom.op = args, op
+        return self._atoms[key].value
+
+    def monomial(self, factors: Iterable[Atom]) -> Value:
+        key = tuple(sorted(factors))
+        if len(key) < 2:
+            return key[0].value if key else self.one
+        if key not in self._atoms:
+            self._new(key, PRODUCT, INT, key).factors = key
+        return self._atoms[key].value
+
+    def _new(self, key: object, kind: Kind, result: Type, within: Iterable[Atom]) -> Atom:
+        mask = depth = 0
+        for inner in within:
+            mask |= inner.mask
+            if inner.depth >= depth:
+                depth = inner.depth + 1
+        atom = self._atoms[key] = Atom(len(self._atoms) + (1 if kind is LEAF else _COMPOUND))
+        atom.kind, atom.type, atom.mask, atom.args, atom.factors = kind, result, mask, (), (atom,)
+        atom.depth, atom.value = depth, self.sum({atom: 1})
+        atom.value.atom, atom.value.type = atom, result
+        return atom
+
+    def multiply(self, a: Value, b: Value) -> Value:
+        if not a.terms:
+            a, b = b, a
+        if not b.terms and (b.const.bit_length() < 64 or _bits(a) + _bits(b) <= ops.MAX_BITS):
+            return self.scale(a, b.const)
+        if (a, b) not in self._products:
+            self._products[a, b] = self._expand(a, b)
+        return self._products[a, b]
+
+    def _expand(self, a: Value, b: Value) -> Value:
+        if (
+            len(a.terms) * len(b.terms) > _MAX_TERMS
+            or _degree(a) + _degree(b) > _MAX_DEGREE
+            or _bits(a) + _bits(b) > ops.MAX_BITS
+        ):
+            return self.atom(OPAQUE, (a, b), INT, ops.MUL)
+        terms: Terms = {}
+        for x, j in a.terms.items():
+            for y, k in b.terms.items():
+                (atom,) = self.monomial(x.factors + y.factors).terms
+                terms[atom] = terms.get(atom, 0) + j * k
+        cross = self.sum({atom: k for atom, k in terms.items() if k}, -a.const * b.const)
+        return self.add(self.add(cross, a, b.const), b, a.const)
+
+    def cofactor(self, atom: Atom, factors: tuple[Atom, ...]) -> Value | None:
+        """The monomial that gives `atom` when multiplied by `factors`."""
+        rest = list(atom.factors)
+        for factor in factors:
+            if factor not in rest:
+                return None
+            rest.remove(factor)
+        return self.monomial(rest)
+
+    def long_division(self, a: Value, by: Value) -> tuple[Value, Value]:
+        """(high, low) with a = high*by + low, as polynomials."""
+        if not by.terms:
+            return self.split(a, by.const)
+        head = max(by.terms, key=_graded)
+        high = self.zero
+        for _ in range(_MAX_TERMS):
+            for atom in sorted(a.terms, key=_graded, reverse=True):
+                times, inexact = divmod(a.terms[atom], by.terms[head])
+                if not inexact and (part := self.cofactor(atom, head.factors)):
+                    high = self.add(high, part, times)
+                    a = self.add(a, self.multiply(part, by), -times)
+                    break
+            else:
+                break
+        return high, a
+
+    def negate(self, fact: Value) -> Value:
+        atom = fact.atom
+        if atom is None:
+            return self.truth(not fact.const)
+        if atom.kind is NOT:
+            return atom.args[0]
+        if atom.kind is GE:
+            return self.atom(GE, (self.scale(atom.args[0], -1, -1),), BOOL)
+        return self.atom(NOT, (fact,), BOOL)
+
+
+def content(value: Value) -> int:
+    """The greatest common divisor of the coefficients, the constant apart."""
+    return math.gcd(*value.terms.values())
+
+
+def _graded(atom: Atom) -> tuple[int, tuple[Atom, ...]]:
+    return len(atom.factors), atom.factors[::-1]
+
+
+def _degree(value: Value) -> int:
+    return max([len(atom.factors) for atom in value.terms], default=0)
+
+
+def _bits(value: Value) -> int:
+    return max([k.bit_length() for k in (value.const, *value.terms.values())])

@@ -1,0 +1,63 @@
+"""The known ways to compute values by one operation that is not a sum."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from egraph_simp.normal.normaliser import Normaliser
+from egraph_simp.normal.values import LEAF, Atom, Value
+from egraph_simp.search.plan import Step, is_given
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.ops import Op
+
+_SUMS = frozenset((ops.ADD, ops.SUB, ops.NEG, ops.INVERT))
+_MAX_CARRIERS = 48
+
+
+class Menu:
+    """Every recipe is exact in the outermost scope, so a plan may use it anywhere."""
+
+    def __init__(self, normaliser: Normaliser) -> None:
+        self.scope, self.algebra = normaliser.scope, normaliser.algebra
+        self._values = normaliser.values
+        self.recipes: dict[Value, list[Step]] = {}
+        self.carriers: dict[Atom, list[Value]] = {}  # the sums with recipes in which an atom occurs
+        self.factors: dict[Value, None] = {}  # of the products and divisors seen
+        self.definitions: dict[Atom, Step] = {}
+        self.studied: set[object] = set()
+        self.rich = False  # whether to look for more than the plainest recipes
+
+    def offer(self, value: Value, op: Op, *args: Value) -> None:
+        if is_given(value) or value in args:
+            return
+        recipes = self.recipes.get(value)
+        if recipes is None:
+            self.recipes[value] = [(op, args)]
+            if not value.atom:
+                for atom in [a for a in value.terms if a.kind is not LEAF] or [max(value.terms)]:
+                    carriers = self.carriers.setdefault(atom, [])
+                    if len(carriers) < _MAX_CARRIERS:
+                        carriers.append(value)
+        elif (op, args) not in recipes:
+            recipes.append((op, args))
+
+    def learn(self, nodes: Iterable[Expr]) -> None:
+        """Takes the operations of terms that the normaliser has read."""
+        values = self._values
+        for node in nodes:
+            op = node.op
+            if node.args and op not in _SUMS:
+                args = [values[a] for a in node.args]
+                if op is ops.MUL or op is ops.SHL:
+                    if not args[1].terms or (op is ops.MUL and not args[0].terms):
+                        continue
+                    self.factors.update(dict.fromkeys(args))
+                elif op in ops.DIVISIONS and args[1].terms:
+                    self.factors[args[1]] = None
+                self.offer(values[node], op, *args)
+                if op is ops.TDIV or op is ops.TMOD:
+                    (low, _), (least, _) = map(self.scope.bounds, args)
+                    if low >= 0 and least >= 0:  # listed first, so that it wins the tie
+                        floor = ops.DIV if op is ops.TDIV else ops.MOD
+                        self.recipes.get(values[node], []).insert(0, (floor, tuple(args)))

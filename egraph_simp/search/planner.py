@@ -1,0 +1,148 @@
+"""Local search over plans: take out a part, build it again given the rest, and keep it if no dearer."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
+
+from egraph_simp.fuel import Meter
+from egraph_simp.normal.values import Value
+from egraph_simp.search.builder import Builder
+from egraph_simp.search.menu import Menu
+from egraph_simp.search.plan import Plan, ValueScale, is_linear, pruned
+from egraph_simp.search.regroup import joints, regroup
+
+T = TypeVar("T")
+_OVERFLOW = 1000  # what a value costs that may overflow, where that is forbidden
+
+
+class Planner:
+    """`fits`, if given, says which values may be computed."""
+
+    def __init__(
+        self,
+        menu: Menu,
+        scale: ValueScale,
+        roots: Sequence[Value],
+        meter: Meter,
+        fits: Callable[[Value], bool] | None = None,
+    ) -> None:
+        self.menu, self.scale, self.roots, self.meter = menu, scale, roots, meter
+        self._fits = fits
+        self._frequency = scale.frequency if scale.model.frequency else None
+        self._random = random.Random(0).random  # the one method that is stable across versions
+        self.plan: Plan = {}
+        self.cost = float("inf")
+
+    def weigh(self, plan: Plan) -> float:
+        cost = self.scale.total(plan, self.roots)
+        return cost + _OVERFLOW * sum(not self._fits(v) for v in plan) if self._fits else cost
+
+    def consider(self, plan: Plan, slack: float = 0) -> None:
+        if (cost := self.weigh(plan)) <= self.cost + slack:
+            self.plan, self.cost = plan, cost
+
+    def complete(self, plan: Plan, noise: Callable[[], float] | None = None) -> Plan:
+        """The plan, with whatever the roots still need."""
+        builder = Builder(self.menu, self.scale, plan, noise)
+        for root in sorted(self.roots, key=_size):
+            builder.build(root)
+        self.meter.charge(builder.work + len(plan))
+        return pruned(plan, self.roots)
+
+    def regrouped(self, plan: Plan, keep_shared: bool = True) -> Plan:
+        self.meter.charge(2 * len(plan))
+        return regroup(self.menu.algebra, plan, self.roots, self._frequency, keep_shared)
+
+    def rebuilt(
+        self,
+        targets: Collection[Value],
+        noise: Callable[[], float] | None = None,
+        spare: Callable[[Value], bool] | None = None,
+        first: Value | None = None,
+    ) -> Plan:
+        """The plan with `targets` built again, after `first`.
+
+        What only they needed goes too, unless `spare` keeps it.
+        """
+        old, needed = self.plan, set(self.roots)
+        for value in reversed(old):
+            if value not in targets and (value in needed or (spare and spare(value))):
+                needed.add(value)
+                needed.update(old[value][1])
+        plan: Plan = {}
+        waiting: dict[Value, None] = {}
+        for value, step in old.items():
+            if value in needed:
+                if value in targets or not waiting.keys().isdisjoint(step[1]):
+                    waiting[value] = None
+                else:
+                    plan[value] = step
+        builder = Builder(self.menu, self.scale, plan, noise)
+        if first:
+            builder.follow_recipe(first)
+        for value in waiting:
+            if value in targets:
+                builder.build(value)
+            else:
+                plan.setdefault(value, old[value])
+        self.meter.charge(builder.work + len(old) // 2 + 4)
+        return pruned(plan, self.roots)
+
+    def sweep(self) -> None:
+        """Rebuilds each part once, without noise."""
+        for value in reversed(joints(self.plan, self.roots)):
+            step = self.plan.get(value)
+            if step and (is_linear(step) or not value.atom or len(self.menu.recipes[value]) > 1):
+                self.consider(self.rebuilt((value,), spare=self._is_shared_head))
+        self.consider(self.regrouped(self.plan, keep_shared=False))
+
+    def _is_shared_head(self, value: Value) -> bool:
+        return False
+
+    def _pick(self, items: Sequence[T]) -> T:
+        return items[int(self._random() * len(items))]
+
+    def shake(self, slack: float = 0) -> None:
+        """One random move."""
+        plan, chance = self.plan, self._random
+        parts = joints(plan, self.roots)
+        if not parts:
+            return
+        unit = self.scale.unit_weights()[0]
+        spread = unit * self._pick((1, 2, 3, 6))
+        kept = self._pick((0, 0.5, 1))
+        roll, focus, first = chance(), self._pick(parts), None
+        targets = {focus}
+        if roll < 0.3:  # do without a value
+            targets = self._users(focus, parts) | targets
+        elif roll < 0.6:  # put a new value to use
+            atom = self._pick(list(focus.terms))
+            first = self._pick(self.menu.carriers.get(atom) or [focus])
+            if first in plan:
+                first = None
+            targets = {v for v in parts if atom in v.terms}
+        candidate = self.rebuilt(
+            targets,
+            lambda: (chance() - 0.5) * spread,
+            lambda v: not is_linear(plan[v]) and chance() < kept,
+            first,
+        )
+        cost = self.weigh(candidate)
+        if self.cost - unit <= cost <= self.cost + 2 * unit and candidate.keys() != plan.keys():
+            self.consider(self.regrouped(candidate, chance() < 0.5), slack)
+        if cost <= self.cost + slack and (self.plan is plan or cost < self.cost):
+            self.plan, self.cost = candidate, cost
+
+    def _users(self, value: Value, parts: Sequence[Value]) -> set[Value]:
+        """The joints that use the value, directly or through partial sums."""
+        reached, users, stops = {value}, set(), set(parts)
+        for other, step in self.plan.items():
+            if not reached.isdisjoint(step[1]):
+                (users if other in stops else reached).add(other)
+        return users
+
+
+def _size(value: Value) -> tuple[int, int]:
+    return max([atom.depth for atom in value.terms], default=0), len(value.terms)
