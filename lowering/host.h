@@ -24,6 +24,9 @@ inline float __int_as_float(int n) { return es_host::bit_cast<float>(n); }
 inline long long __double_as_longlong(double x) { return es_host::bit_cast<long long>(x); }
 inline double __longlong_as_double(long long n) { return es_host::bit_cast<double>(n); }
 
+inline int __float2int_rz(float x) {
+    return x != x ? 0 : x >= 0x1p31f ? 0x7fffffff : x <= -0x1p31f ? ~0x7fffffff : int(x);
+}
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline double __dmul_rn(double a, double b) { return a * b; }
 extern "C" {

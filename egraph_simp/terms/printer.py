@@ -41,6 +41,12 @@ def to_text(expr: Expr, lets: bool | None = None) -> str:
     return "; ".join([*lines, _render(expr, names)])
 
 
+def excerpt(expr: Expr, limit: int = 80) -> str:
+    """The text, cut short for a message."""
+    text = to_text(expr)
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+
+
 def _level(node: Expr) -> int:
     if node.op.symbol in ("-", "~") and len(node.args) == 1:
         return ops.PREFIX

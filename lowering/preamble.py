@@ -1,0 +1,89 @@
+"""The includes and device functions that emitted code may need."""
+
+from __future__ import annotations
+
+import re
+
+_INCLUDES = {
+    "cuda_fp16.h": re.compile(r"\b__(?:half|\w+2half|ushort_as_half)"),
+    "cuda_bf16.h": re.compile(r"\b__\w*bfloat16"),
+}
+
+# Template parameters, signature and body. None of them calls another.
+_HELPERS = {
+    "es_floordiv": ("T", "T {}(T a, T b)", "return a / b - (a % b != 0 && (a < 0) != (b < 0));"),
+    "es_floormod": (
+        "T",
+        "T {}(T a, T b)",
+        "const T r = a % b;\n    return r != 0 && (r < 0) != (b < 0) ? r + b : r;",
+    ),
+    "es_ceildiv": ("T", "T {}(T a, T b)", "return a / b + (a % b != 0 && (a > 0) == (b > 0));"),
+    "es_floordiv_by_positive": ("T", "T {}(T a, T b)", "return a / b - (a % b < 0);"),
+    "es_floormod_by_positive": ("T", "T {}(T a, T b)", "return a % b < 0 ? a % b + b : a % b;"),
+    "es_ceildiv_by_positive": ("T", "T {}(T a, T b)", "return a / b + (a % b > 0);"),
+    "es_min": ("T", "T {}(T a, T b)", "return a < b ? a : b;"),
+    "es_max": ("T", "T {}(T a, T b)", "return a < b ? b : a;"),
+    "es_abs": ("U T", "U {}(T a)", "return a < 0 ? U(0) - U(a) : U(a);"),
+    "es_gcd": (
+        "U",
+        "U {}(U a, U b)",
+        "while (b != 0) {\n        const U r = a % b;\n        a = b;\n        b = r;\n    }\n"
+        "    return a;",
+    ),
+    "es_shl": ("U N", "U {}(U a, N n)", "return n < N(8 * sizeof a) ? a << n : 0;"),
+    "es_shr": (
+        "T N",
+        "T {}(T a, N n)",
+        "return n < N(8 * sizeof a) ? a >> n : a >> (8 * sizeof a - 1) >> 1;",
+    ),
+    "es_truncate": (
+        "T F",
+        "T {}(F x)",
+        "const T most = T(~0ull >> (65 - 8 * sizeof(T)));\n"
+        "    const F limit = -F(~most);\n"
+        "    return x != x ? 0 : x >= limit ? most : x <= -limit ? ~most : T(x);",
+    ),
+    "es_pair_bits": (
+        "",
+        "unsigned {}(__nv_bfloat162 a)",
+        "return unsigned(__bfloat16_as_ushort(a.y)) << 16 | __bfloat16_as_ushort(a.x);",
+    ),
+    "es_pair_from_bits": (
+        "",
+        "__nv_bfloat162 {}(unsigned n)",
+        "return __halves2bfloat162(__ushort_as_bfloat16(n), __ushort_as_bfloat16(n >> 16));",
+    ),
+    "es_pair_divide": (
+        "",
+        "__nv_bfloat162 {}(__nv_bfloat162 a, __nv_bfloat162 b)",
+        "return __halves2bfloat162(\n"
+        "        __float2bfloat16_rn(__bfloat162float(a.x) / __bfloat162float(b.x)),\n"
+        "        __float2bfloat16_rn(__bfloat162float(a.y) / __bfloat162float(b.y)));",
+    ),
+}
+
+
+def helpers_in(source: str) -> set[str]:
+    return _HELPERS.keys() & re.findall(r"\bes_\w+", source)
+
+
+def preamble(source: str) -> str:
+    """What must precede `source`. Guards let several preambles stand in one file."""
+    used = helpers_in(source)
+    definitions = "".join(_definition(name) for name in _HELPERS if name in used)
+    text = definitions + source
+    includes = "".join(
+        f"#include <{name}>\n" for name, use in _INCLUDES.items() if use.search(text)
+    )
+    return includes + "\n" * bool(includes) + definitions
+
+
+def _definition(name: str) -> str:
+    parameters, signature, body = _HELPERS[name]
+    classes = ", ".join(f"class {letter}" for letter in parameters.split())
+    template = f"template <{classes}> " if classes else ""
+    return (
+        f"#ifndef {name.upper()}\n#define {name.upper()}\n"
+        f"{template}__device__ __forceinline__ {signature.format(name)} {{\n    {body}\n}}\n"
+        "#endif\n\n"
+    )
