@@ -129,6 +129,15 @@ def settings(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def backend(args: argparse.Namespace) -> str | None:
+    """Where to verify, or None for nowhere. Naming a backend implies --verify."""
+    if not (args.verify or args.backend):
+        return None
+    from egraph_simp.lowering import backends
+
+    return backends.choose(args.backend)
+
+
 def _items(values: Iterable[str]) -> list[str]:
     """An option may be repeated, or hold several items between commas."""
     return [item.strip() for value in values for item in value.split(",") if item.strip()]

@@ -1,0 +1,134 @@
+"""Answers the cases of a batch, a few at a time and in order."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import multiprocessing
+import signal
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from egraph_simp.errors import Error
+from egraph_simp.simplifier import Simplifier
+from egraph_simp.terms.inputs import Reader
+
+if TYPE_CHECKING:
+    from egraph_simp.lowering.verification import Check
+
+Line: TypeAlias = tuple[int, bytes]
+Answer: TypeAlias = dict[str, Any]
+
+_CASES_A_COMPILE = 32  # starting the compilers costs as much as several cases
+_CASES_A_MESSAGE = 8
+
+
+def answers(
+    lines: Iterator[Line], settings: Mapping[str, Any], backend: str | None, jobs: int
+) -> Generator[tuple[int, Answer], None, None]:
+    """Each line's number and answer. It reads only a little ahead of what it yields."""
+    size = _CASES_A_COMPILE if backend else _CASES_A_MESSAGE if jobs > 1 else 1
+    chunks = iter(lambda: list(itertools.islice(lines, size)), [])
+    if jobs == 1:
+        for chunk in chunks:
+            yield from _answer(chunk, settings, backend).items()
+    else:
+        yield from _in_parallel(chunks, settings, backend, jobs)
+
+
+def _in_parallel(
+    chunks: Iterable[list[Line]], settings: Mapping[str, Any], backend: str | None, jobs: int
+) -> Iterator[tuple[int, Answer]]:
+    # Neither egglog nor CUDA survives a fork. Ctrl-C is for the parent, which ends the workers.
+    context, others = multiprocessing.get_context("spawn"), multiprocessing.active_children()
+    pool = ProcessPoolExecutor(jobs, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    pending: deque[Future[dict[int, Answer]]] = deque()
+    try:
+        for chunk in chunks:
+            pending.append(pool.submit(_answer, chunk, settings, backend))
+            while pending and (pending[0].done() or len(pending) > 2 * jobs):
+                yield from pending[0].result().items()
+                pending.popleft()
+        while pending:
+            yield from pending[0].result().items()
+            pending.popleft()
+    except BrokenProcessPool:
+        raise Error("a worker process died; the lines printed so far are complete") from None
+    finally:
+        if pending:
+            for worker in set(multiprocessing.active_children()).difference(others):
+                worker.terminate()
+        pool.shutdown()
+
+
+def _answer(
+    chunk: Sequence[Line], settings: Mapping[str, Any], backend: str | None
+) -> dict[int, Answer]:
+    found: dict[int, Answer] = {}
+    checks: dict[int, Check] = {}
+    for number, line in chunk:
+        answer = found[number] = {"id": None}
+        try:
+            case = _case(line)
+            answer["id"] = case.get("id", number)
+            variables, rules = case.get("vars"), settings["rules"]
+            reader = Reader(variables, None if rules is None else rules.functions)
+            facts, exprs = reader.read(_texts(case, "assume"), _texts(case, "exprs"))
+            if not exprs:
+                raise Error('a case needs "exprs", a list of expressions')
+            results = Simplifier(variables, facts, **settings).simplify(exprs)
+            answer["simplified"] = [str(result) for result in results]
+            if backend:
+                from egraph_simp.lowering.verification import Check
+
+                answer |= {"verified": False, "backend": backend}
+                checks[number] = Check(
+                    exprs, results, facts, settings["allow"], name=f"line{number}"
+                )
+        except Error as error:
+            answer |= {"error": str(error), "line": number}
+    if backend and checks:
+        _verify(checks, found, backend)
+    return found
+
+
+def _verify(checks: Mapping[int, Check], found: dict[int, Answer], backend: str) -> None:
+    from egraph_simp.lowering.verification import launch
+
+    try:
+        for number, verdict in zip(checks, launch(list(checks.values()), backend), strict=True):
+            found[number] |= {"verified": verdict.ok, "points": verdict.points}
+            if verdict.counterexample:
+                found[number]["counterexample"] = str(verdict.counterexample)
+    except Error as error:
+        for number, check in checks.items():
+            if len(checks) > 1:  # find out whose source does not compile
+                _verify({number: check}, found, backend)
+            else:
+                found[number] |= {"error": str(error), "line": number}
+
+
+def _case(line: bytes) -> dict[str, Any]:
+    try:
+        case = json.loads(line.decode("utf-8-sig").rstrip())
+    except UnicodeDecodeError as error:
+        raise Error(f"not UTF-8 text: byte {error.start + 1} is invalid") from None
+    except json.JSONDecodeError as error:
+        raise Error(f"not JSON: {error.msg}, column {error.colno}") from None
+    except (ValueError, RecursionError):
+        raise Error("the JSON is nested too deeply, or holds too long a number") from None
+    if not isinstance(case, dict):
+        raise Error('a case is a JSON object, such as {"exprs": ["x + 0"]}')
+    if not isinstance(case.get("id", 0), str | int):
+        raise Error('"id" must be a string or an integer')
+    return case
+
+
+def _texts(case: Mapping[str, Any], key: str) -> list[str]:
+    texts = [] if case.get(key) is None else case[key]
+    if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
+        raise Error(f'"{key}" must be a list of strings')
+    return texts

@@ -1,0 +1,75 @@
+"""`egraph-simp batch`: a JSON line in, a JSON line out."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from egraph_simp.cli import options
+from egraph_simp.errors import Error
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "batch",
+        help="simplify a file of cases",
+        description='Simplifies one case a line, such as {"id": "a", "vars": {"i": [0, 7]},'
+        ' "assume": ["i < n"], "exprs": ["i % n"]}, and prints a JSON line for each, in order.',
+    )
+    parser.add_argument("file", metavar="FILE", help="JSON Lines, or - for standard input")
+    options.add_search(parser)
+    options.add_verify(parser)
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="processes (default 1)")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
+    from egraph_simp.cli.cases import answers
+    from egraph_simp.simplifier import Simplifier
+
+    if args.jobs < 1:
+        raise Error(f"--jobs must be at least 1, not {args.jobs}")
+    settings, backend = options.settings(args), options.backend(args)
+    Simplifier(**settings)  # a bad option is reported once, not on every line
+    total = sum(1 for _ in _lines(args.file)) if os.path.isfile(args.file) else None
+    counts: Counter[str] = Counter()
+    progress = tqdm(
+        total=total,
+        unit=" cases",
+        delay=1,
+        mininterval=0.1 if sys.stderr.isatty() else 5,
+        leave=False,
+        disable=sys.stdout.isatty(),  # there the results themselves show progress
+    )
+    with progress, closing(answers(_lines(args.file), settings, backend, args.jobs)) as stream:
+        for number, answer in stream:
+            print(json.dumps(answer), flush=True)
+            counts.update(["cases", *(key for key, value in answer.items() if value)])
+            if problem := answer.get("error") or answer.get("counterexample"):
+                progress.write(f"{args.file}: line {number}: {problem}", file=sys.stderr)
+            progress.update()
+    summary = f"{counts['simplified']} of {counts['cases']} cases simplified"
+    if backend:
+        summary += f", {counts['verified']} verified (backend {backend})"
+        summary += f", {counts['counterexample']} mismatched" * bool(counts["counterexample"])
+    print(summary, file=sys.stderr)
+    return 1 if counts["counterexample"] else 2 if counts["error"] else 0
+
+
+def _lines(path: str) -> Iterator[tuple[int, bytes]]:
+    """Undecoded, so that a bad byte spoils one line only."""
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            for number, line in enumerate(file, 1):
+                if line.removeprefix(b"\xef\xbb\xbf").strip():
+                    yield number, line
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from None
