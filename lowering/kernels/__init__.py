@@ -1,0 +1,1 @@
+"""Whole kernels as CUDA text, and their launches."""

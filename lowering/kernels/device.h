@@ -1,0 +1,114 @@
+// What a kernel finds on a GPU, for the host. Threads take turns, so an atomic is a plain update.
+
+#define __shared__ static
+#define __constant__
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_assume(fact) ((fact) ? void() : es_host::fail("this does not hold: " #fact))
+
+#define ES_VECTORS(name, T)                                                \
+    struct name##2 { T x, y; };                                            \
+    struct name##3 { T x, y, z; };                                         \
+    struct name##4 { T x, y, z, w; };                                      \
+    inline name##2 make_##name##2(T x, T y) { return {x, y}; }             \
+    inline name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }     \
+    inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+ES_VECTORS(char, signed char) ES_VECTORS(uchar, unsigned char)
+ES_VECTORS(short, short) ES_VECTORS(ushort, unsigned short)
+ES_VECTORS(int, int) ES_VECTORS(uint, unsigned)
+ES_VECTORS(longlong, long long) ES_VECTORS(ulonglong, unsigned long long)
+ES_VECTORS(float, float) ES_VECTORS(double, double)
+
+using dim3 = uint3;
+using size_t = decltype(sizeof 0);
+inline uint3 threadIdx, blockIdx, blockDim, gridDim;
+constexpr int warpSize = 32;
+
+namespace es_host {
+[[noreturn]] inline void fail(const char* cause);
+inline void wait_for_block();
+inline void wait_for_warp(unsigned lanes);
+inline unsigned thread_number;
+inline unsigned long long posted[1024];  // what each thread shows to the others
+inline bool finished[1024];
+alignas(16) inline char dynamic_shared[256 << 10];
+
+template <class T> T from_lane(unsigned lanes, T own, int lane) {
+    __builtin_memcpy(posted + thread_number, &own, sizeof own);
+    wait_for_warp(lanes);
+    __builtin_memcpy(static_cast<void*>(&own), posted + (thread_number & ~31u | lane), sizeof own);
+    wait_for_warp(lanes);
+    return own;
+}
+inline int lane() { return thread_number & 31; }
+}  // namespace es_host
+
+inline void __syncthreads() { es_host::wait_for_block(); }
+inline void __syncwarp(unsigned lanes = ~0u) { es_host::wait_for_warp(lanes); }
+inline void __threadfence() {}
+inline void __threadfence_block() {}
+inline void __trap() { es_host::fail("__trap() was called"); }
+
+template <class T> T __shfl_sync(unsigned lanes, T x, int from, int width = 32) {
+    return es_host::from_lane(lanes, x, es_host::lane() & -width | from & width - 1);
+}
+template <class T> T __shfl_up_sync(unsigned lanes, T x, unsigned by, int width = 32) {
+    const unsigned own = es_host::lane();
+    return es_host::from_lane(lanes, x, own % width >= by ? own - by : own);
+}
+template <class T> T __shfl_down_sync(unsigned lanes, T x, unsigned by, int width = 32) {
+    const unsigned own = es_host::lane();
+    return es_host::from_lane(lanes, x, own % width + by < width ? own + by : own);
+}
+template <class T> T __shfl_xor_sync(unsigned lanes, T x, int flip, int width = 32) {
+    const int own = es_host::lane(), other = (own ^ flip) & 31;
+    return es_host::from_lane(lanes, x, other / width <= own / width ? other : own);
+}
+inline unsigned __ballot_sync(unsigned lanes, int vote) {
+    using namespace es_host;
+    posted[thread_number] = vote != 0;
+    wait_for_warp(lanes);
+    unsigned votes = 0;
+    for (unsigned first = thread_number & ~31u, i = 0; i < 32; ++i)
+        if (!finished[first + i]) votes |= unsigned(posted[first + i] & 1) << i;
+    wait_for_warp(lanes);
+    return votes & lanes;
+}
+inline int __any_sync(unsigned lanes, int vote) { return __ballot_sync(lanes, vote) != 0; }
+inline int __all_sync(unsigned lanes, int vote) { return __ballot_sync(lanes, !vote) == 0; }
+
+template <class A, class B> auto min(A a, B b) -> decltype(a + b) { return b < a || a != a ? b : a; }
+template <class A, class B> auto max(A a, B b) -> decltype(a + b) { return b > a || a != a ? b : a; }
+template <class T> T __ldg(const T* address) { return *address; }
+
+#define ES_ATOMIC(name, result)                           \
+    template <class T, class V> T name(T* cell, V given) { \
+        const T old = *cell, x = given;                   \
+        *cell = result;                                   \
+        return old;                                       \
+    }
+ES_ATOMIC(atomicAdd, old + x) ES_ATOMIC(atomicSub, old - x) ES_ATOMIC(atomicExch, x)
+ES_ATOMIC(atomicMin, min(old, x)) ES_ATOMIC(atomicMax, max(old, x))
+ES_ATOMIC(atomicAnd, old & x) ES_ATOMIC(atomicOr, old | x) ES_ATOMIC(atomicXor, old ^ x)
+ES_ATOMIC(atomicInc, old >= x ? 0 : old + 1)
+template <class T, class A, class B> T atomicCAS(T* cell, A expected, B wanted) {
+    const T old = *cell;
+    if (old == T(expected)) *cell = wanted;
+    return old;
+}
+
+#define ES_UNARY(name) float name##f(float) noexcept; double name(double) noexcept;
+#define ES_BINARY(name) float name##f(float, float) noexcept; double name(double, double) noexcept;
+extern "C" {
+ES_UNARY(sqrt) ES_UNARY(exp) ES_UNARY(exp2) ES_UNARY(expm1) ES_UNARY(log) ES_UNARY(log2)
+ES_UNARY(log1p) ES_UNARY(sin) ES_UNARY(cos) ES_UNARY(tan) ES_UNARY(tanh) ES_UNARY(erf)
+ES_UNARY(floor) ES_UNARY(ceil) ES_UNARY(trunc) ES_UNARY(round) ES_UNARY(rint)
+ES_BINARY(fmin) ES_BINARY(fmax) ES_BINARY(pow) ES_BINARY(fmod) ES_BINARY(copysign) ES_BINARY(atan2)
+int abs(int) noexcept;
+long long llabs(long long) noexcept;
+}
+inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+inline float __fdividef(float a, float b) { return a / b; }
+inline float __fadd_rn(float a, float b) { return a + b; }
+inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
+#define __expf expf
+#define __logf logf
