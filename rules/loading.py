@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,6 +29,14 @@ def parse_rules(text: str, *, name: str = "user", using: RuleSet | None = None) 
 def load_rules(path: str | os.PathLike[str], *, using: RuleSet | None = None) -> RuleSet:
     """`parse_rules` for a file. The set is named after the file, less its suffix."""
     return _proved(read_file(path, using), using)
+
+
+def load_all(paths: Iterable[str | os.PathLike[str]]) -> RuleSet | None:
+    """Several files as one set. Each may call the operators of those before it."""
+    rules = None
+    for path in paths:
+        rules = load_rules(path, using=rules)
+    return rules
 
 
 def read_file(path: str | os.PathLike[str], using: RuleSet | None = None) -> RuleSet:

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from egraph_simp.rules.rule import Rule
-from egraph_simp.smt.check import check_fact
+from egraph_simp.smt.check import check_equal, check_fact
 from egraph_simp.smt.floats import promises
-from egraph_simp.smt.permitted import check_permitted
-from egraph_simp.smt.verdict import Verdict
-from egraph_simp.terms import ops
+from egraph_simp.smt.verdict import Verdict, describe
 from egraph_simp.terms.custom import expand
 from egraph_simp.terms.definedness import conjunction, requirement, total_value
-from egraph_simp.terms.expr import FALSE, TRUE, Expr, leaf, postorder
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, postorder
 from egraph_simp.terms.floats import PERMISSIONS
 
 Status = Literal["proved", "trusted", "refuted", "unproved", "vacuous"]
@@ -48,9 +46,7 @@ def judge(variants: Sequence[Rule]) -> Judgement:
     gravest = min(found, key=lambda judgement: _BY_GRAVITY.index(judgement.status))
     kinds = dict.fromkeys(v.type.name for r in variants for v in r.variables if v.type.is_float)
     if kinds and gravest.status == "proved":
-        return Judgement(
-            gravest.name, gravest.place, "proved", f"{gravest.detail} ({', '.join(kinds)})"
-        )
+        return replace(gravest, detail=f"{gravest.detail} ({', '.join(kinds)})")
     return gravest
 
 
@@ -61,17 +57,13 @@ def _judge(rule: Rule) -> tuple[Status, str]:
             f"it turns an operation on a float's bits into '{sign}', and a GPU may then change a"
             " NaN's payload; add `under ignore_nan_payload`"
         )
-    verdict = check_permitted(lhs, rhs, [guard], rule.permissions)
+    verdict = check_equal(lhs, rhs, [guard], total=True, allow=rule.permissions)
     if verdict.status == "refuted":
         return "refuted", _refutation(rule, lhs, rhs, guard, verdict)
     never = check_fact(~conjunction([guard, *promises(lhs, rule.permissions)]))
     if never.proved:
-        cause = (
-            "its permissions rule out every match"
-            if guard is TRUE
-            else f"no values satisfy its guard {guard}"
-        )
-        return "vacuous", f"{cause}, so it would never fire"
+        cause = "its permissions exclude" if guard is TRUE else f"its guard `{guard}` excludes"
+        return "vacuous", f"{cause} all values: it is unsatisfiable, and the rule never fires"
     if verdict.proved and never.status == "refuted":
         return "proved", verdict.method
     doubt = "no values were found that satisfy its guard" if verdict.proved else verdict.method
@@ -100,18 +92,21 @@ def _refutation(rule: Rule, lhs: Expr, rhs: Expr, guard: Expr, verdict: Verdict)
     if FALSE in needs:
         return "it divides by a constant zero or shifts by a negative constant"
     if all(total_value(need, verdict.point) for need in needs):
-        return _sides(rule, lhs, rhs, verdict.point) + _missing_permission(rule, lhs, rhs, guard)
-    defined = check_permitted(lhs, rhs, [guard, *needs], rule.permissions)
+        return _sides(lhs, rhs, verdict.point) + _missing_permission(rule, lhs, rhs, guard)
+    defined = check_equal(lhs, rhs, [guard, *needs], total=True, allow=rule.permissions)
     if defined.status == "refuted":
-        return _sides(rule, lhs, rhs, defined.point)
+        return _sides(lhs, rhs, defined.point)
     enough = list(needs)
     for need in reversed(needs) if defined.proved else ():
         rest = [other for other in enough if other is not need]
-        if rest and check_permitted(lhs, rhs, [guard, *rest], rule.permissions).proved:
+        if (
+            rest
+            and check_equal(lhs, rhs, [guard, *rest], total=True, allow=rule.permissions).proved
+        ):
             enough = rest
     opening = "it holds wherever both sides are defined, but" if defined.proved else "it is false:"
     return (
-        f"{opening} {_sides(rule, lhs, rhs, verdict.point)}. Rules must hold even where x//0 is 0,"
+        f"{opening} {_sides(lhs, rhs, verdict.point)}. Rules must hold even where x//0 is 0,"
         f" x%0 is x and a negative shift does nothing; add the guard `{conjunction(enough)}`"
     )
 
@@ -122,18 +117,14 @@ def _missing_permission(rule: Rule, lhs: Expr, rhs: Expr, guard: Expr) -> str:
     for name in PERMISSIONS:
         allow = rule.permissions | {name}
         possible = check_fact(~conjunction([guard, *promises(lhs, allow)])).status == "refuted"
-        if possible and name not in rule.permissions and check_permitted(lhs, rhs, [guard], allow):
+        if (
+            possible
+            and name not in rule.permissions
+            and check_equal(lhs, rhs, [guard], total=True, allow=allow)
+        ):
             return f"; it holds `under {name}`"
     return ""
 
 
-def _sides(rule: Rule, lhs: Expr, rhs: Expr, point: Mapping[str, Any]) -> str:
-    point = {var.value: point.get(var.value, 0) for var in rule.variables}
-    values = ", ".join(f"{v.value} = {show(v, point[v.value])}" for v in rule.variables)
-    left, right = (show(side, total_value(side, point)) for side in (lhs, rhs))
-    return f"at {values}, the left side is {left} and the right side is {right}"
-
-
-def show(term: Expr, value: Any) -> str:
-    """A value of the term's type, as text."""
-    return str(leaf(ops.CONST, term.type, value))
+def _sides(lhs: Expr, rhs: Expr, point: Mapping[str, Any]) -> str:
+    return describe([lhs, rhs], [total_value(side, point) for side in (lhs, rhs)], point)

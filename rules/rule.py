@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
 
-from egraph_simp.terms.expr import Expr, variables_of
+from egraph_simp.terms.expr import Expr, postorder, variables_of
 from egraph_simp.terms.payloads import computes_afresh, copies_bits
-from egraph_simp.terms.types import INT
+from egraph_simp.terms.types import INT, Type
 
 _CONSTANT = re.compile(r"C[0-9]*")
 
@@ -33,12 +34,18 @@ class Rule:
     trusted: bool = False  # admitted by its user without a proof
     group: str = ""  # the name of the set that declared it
     place: str = ""  # file:line:column
+    text: str = ""  # the statement that declared it, as written
 
     @property
     def variables(self) -> list[Expr]:
         return variables_of([self.lhs])
 
-    @property
+    @functools.cached_property
+    def types(self) -> frozenset[Type]:
+        """The types that a term must contain for the rule to match in it."""
+        return frozenset(node.type for node in postorder([self.lhs]))
+
+    @functools.cached_property
     def changes_nans(self) -> bool:
         """Whether it may trade one NaN for another, as `a * 1.0 => a` does.
 

@@ -11,7 +11,9 @@ from egraph_simp.errors import Error
 from egraph_simp.rules.rule import Rule
 from egraph_simp.rules.syntax import read_statements, unknown
 from egraph_simp.terms.custom import UserOp
+from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.floats import permissions
+from egraph_simp.terms.types import BOOL, INT
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,18 +76,31 @@ def read_unproved(text: str, name: str, source: str, using: RuleSet | None = Non
     return RuleSet(name, tuple(rules), tuple(operators))
 
 
+def builtin(floats: bool = True) -> tuple[RuleSet, ...]:
+    """One set for each shipped file, in the order of their names. The test suite proves them.
+
+    The float rules take longer to read than all the others, so they can be left out.
+    """
+    return tuple(_shipped(name) for name in _shipped_names() if floats or name != "floats")
+
+
 @functools.cache
-def builtin() -> tuple[RuleSet, ...]:
-    """One set for each shipped file, in the order of their names. The test suite proves them."""
-    files = [f for f in resources.files("egraph_simp.rules").iterdir() if f.name.endswith(".rules")]
-    return tuple(
-        read_unproved(file.read_text("utf-8-sig"), file.name.removesuffix(".rules"), file.name)
-        for file in sorted(files, key=lambda file: file.name)
-    )
+def _shipped_names() -> list[str]:
+    files = [file.name for file in resources.files("egraph_simp.rules").iterdir()]
+    return sorted(name.removesuffix(".rules") for name in files if name.endswith(".rules"))
+
+
+@functools.cache
+def _shipped(name: str) -> RuleSet:
+    file = resources.files("egraph_simp.rules") / f"{name}.rules"
+    return read_unproved(file.read_text("utf-8-sig"), name, file.name)
 
 
 def select(
-    user: RuleSet | None = None, without: Sequence[str] = (), allow: frozenset[str] = frozenset()
+    user: RuleSet | None = None,
+    without: Sequence[str] = (),
+    allow: frozenset[str] = frozenset(),
+    floats: bool = True,
 ) -> tuple[Rule, ...]:
     """The built-in rules and the user's, less those switched off or lacking a permission.
 
@@ -94,17 +109,26 @@ def select(
     if not isinstance(user, RuleSet | None):
         raise Error(f"rules must come from parse_rules or load_rules, not a {type(user).__name__}")
     allow = permissions(allow)
-    sets = [*builtin(), *([user] if user else [])]
-    rules = [rule for group in sets for rule in group.rules]
+    own = [user] if user else []
+    rules = [rule for group in (*builtin(floats), *own) for rule in group.rules]
     dropped = [without] if isinstance(without, str) else list(without)
     if dropped:
+        sets = [*builtin(), *own]
         known = [name for group in sets for name in group.name.split("+")]
-        known = list(dict.fromkeys(known + [name for rule in rules for name in _names(rule)]))
+        known += [name for group in sets for rule in group.rules for name in _names(rule)]
         for name in dropped:
             if name not in known:
-                raise Error(unknown("rule or set", str(name), known))
+                raise Error(unknown("rule or set", str(name), list(dict.fromkeys(known))))
         rules = [rule for rule in rules if _names(rule).isdisjoint(dropped)]
     return tuple(rule for rule in rules if rule.permissions <= allow)
+
+
+def applicable(rules: Sequence[Rule], roots: Sequence[Expr], allow: frozenset[str]) -> list[Rule]:
+    """Leaves out the rules for types that `roots` lack, and those that would show in NaNs' bits."""
+    nodes = postorder(roots)
+    kinds = {INT, BOOL, *(node.type for node in nodes)}
+    observed = "ignore_nan_payload" not in allow and any(n.op.family == "bits" for n in nodes)
+    return [r for r in rules if r.types <= kinds and not (observed and r.changes_nans)]
 
 
 def _names(rule: Rule) -> KeysView[str]:

@@ -94,14 +94,16 @@ class _Reader:
         except Error as error:
             raise self._error(f"{context}{error}", offset) from None
 
-    def _claim(self, name: str, offset: int) -> Rule:
-        """Reserves a name, and gives a rule that has only its name and place filled in."""
+    def _claim(self, name: str, offset: int, statement: _Span) -> Rule:
+        """Reserves a name, and gives a rule that has no sides yet."""
         here = self._error("", offset)
         if name in self.names:
             raise self._error(f"the name {name} is already used on line {self.names[name]}", offset)
         self.names[name] = here.line
         place = f"{self.source}:{here.line}:{here.column}"
-        return Rule(name, TRUE, TRUE, group=self.group, place=place)
+        lines = map(str.strip, self.text[statement.start : statement.end].split("\n"))
+        text = "\n    ".join(line for line in lines if line)
+        return Rule(name, TRUE, TRUE, group=self.group, place=place, text=text)
 
     def _trim(self, start: int, end: int) -> _Span:
         piece = self.text[start:end]
@@ -159,7 +161,7 @@ class _Reader:
                 raise self._error(f"{var.value} is unbound: {why}", next(uses, span.start))
 
     def _rule(self, head: re.Match[str], end: int) -> None:
-        blank = self._claim(head[1], head.start())
+        blank = self._claim(head[1], head.start(), _Span(head.start(), end))
         declared = {}
         if head[2] is not None:
             declared = self._declarations(_Span(*head.span(2)), [*TYPES, _ANY_FLOAT])
@@ -250,8 +252,9 @@ class _Reader:
             variable(name)
             op = declare_operator(name, tuple(names.values()), definition, float(cost[0]), cuda)
         call, safe = make(op, *op.parameters), definedness(definition)
-        unfold = replace(self._claim(f"unfold_{name}", head.start(1)), lhs=call, rhs=definition)
-        fold = replace(self._claim(f"fold_{name}", head.start(1)), lhs=definition, rhs=call)
+        at = head.start(1), _Span(head.start(), end)
+        unfold = replace(self._claim(f"unfold_{name}", *at), lhs=call, rhs=definition)
+        fold = replace(self._claim(f"fold_{name}", *at), lhs=definition, rhs=call)
         with self._blaming(clauses[""].start, "the definition is matched as a pattern, but "):
             # The guard keeps a call total, as `UserOp` promises.
             self.rules += [unfold, matchable(replace(fold, guard=None if safe is TRUE else safe))]

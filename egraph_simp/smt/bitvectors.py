@@ -19,6 +19,7 @@ from egraph_simp.terms.types import BOOL, INT, Type
 MAX_SHIFT = 64
 """Only points at which no shift count is greater are searched."""
 _MAX_WIDTH = 2200
+_ARITHMETIC = {"fadd": z3.fpAdd, "fmul": z3.fpMul, "fdiv": z3.fpDiv, "fma": z3.fpFMA}
 _FLOAT_COMPARISONS = {
     "flt": z3.fpLT,
     "fle": z3.fpLEQ,
@@ -126,39 +127,34 @@ class BitVectorEncoding(Encoding):
                 lanes = [self._arithmetic(family, floats.lane_type(kind), *row) for row in rows]
                 return z3.Concat(*lanes) if kind.lanes > 1 else lanes[0]
         if kind is BOOL:
-            numbers = [self._number(source, x) for x in args]
+            numbers = [self.number(source, x) for x in args]
             return _FLOAT_COMPARISONS[family](*numbers, self.context)
         if node.op.span:
-            return self._truncated(self._number(source, a), node.op.span[1].bit_length() + 1)
+            return self._truncated(self.number(source, a), node.op.span[1].bit_length() + 1)
         convert: Callable[..., Formula] = z3.fpSignedToFP if source is INT else z3.fpFPToFP
-        number = a if source is INT else self._number(source, a)
-        return self._pattern(kind, convert(self.nearest, number, self._sort(kind), self.context))
+        number = a if source is INT else self.number(source, a)
+        return self.pattern(kind, convert(self.nearest, number, self._sort(kind), self.context))
 
     def _sort(self, kind: Type) -> Any:
         return z3.FPSort(kind.exponent, kind.fraction + 1, self.context)
 
-    def _number(self, kind: Type, pattern: Formula) -> Formula:
+    def number(self, kind: Type, pattern: Formula) -> Formula:
         return z3.fpBVToFP(pattern, self._sort(kind), self.context)
 
-    def _pattern(self, kind: Type, number: Formula) -> Formula:
+    def pattern(self, kind: Type, number: Formula) -> Formula:
         """Z3 has one NaN, so this leaves a NaN's sign and payload free, as the hardware does."""
         pattern = z3.FreshConst(z3.BitVecSort(kind.bits, self.context))
-        self.axioms.append(self._number(kind, pattern) == number)
+        self.axioms.append(self.number(kind, pattern) == number)
         return pattern
 
     def _arithmetic(self, family: str, kind: Type, *patterns: Formula) -> Formula:
-        """Signs are kept out of products, so that two which differ only there share a circuit."""
-        sign, (a, b, *addend) = ieee.sign_mask(kind), patterns
-        if family in ("fadd", "fsub"):
-            x, y = self._number(kind, a), self._number(kind, b ^ sign if family == "fsub" else b)
-            return self._pattern(kind, z3.fpAdd(self.nearest, x, y, self.context))
-        flip, y = (a ^ b) & sign, self._number(kind, b & ~sign)
-        if family == "fma":
-            x, z = self._number(kind, a & ~sign | flip), self._number(kind, addend[0])
-            return self._pattern(kind, z3.fpFMA(self.nearest, x, y, z, self.context))
-        operation = z3.fpMul if family == "fmul" else z3.fpDiv
-        size = operation(self.nearest, self._number(kind, a & ~sign), y, self.context)
-        return self._pattern(kind, size) ^ flip
+        if family == "fsub":
+            family, patterns = "fadd", (patterns[0], patterns[1] ^ ieee.sign_mask(kind))
+        return self.pattern(kind, self.rounded(family, kind, *patterns))
+
+    def rounded(self, family: str, kind: Type, *patterns: Formula) -> Formula:
+        numbers = [self.number(kind, x) for x in patterns]
+        return _ARITHMETIC[family](self.nearest, *numbers, self.context)
 
     def _truncated(self, number: Formula, bits: int) -> Formula:
         context, limit = self.context, 1 << bits - 1
@@ -168,3 +164,37 @@ class BitVectorEncoding(Encoding):
         whole = z3.fpToSBV(z3.RTZ(context), x, z3.BitVecSort(bits, context), context)
         whole = z3.If(z3.fpLEQ(x, z3.fpNeg(end, context), context), -limit, whole)
         return z3.If(z3.fpIsNaN(x, context), 0, z3.If(z3.fpGEQ(x, end, context), limit - 1, whole))
+
+
+class SignEncoding(BitVectorEncoding):
+    """Knows of float arithmetic only how it treats signs, and that `+` and `*` commute.
+
+    That decides the rules which move signs about; comparing two 64-bit adders takes far longer.
+    """
+
+    def opaque(self, family: str, kind: Type, *patterns: Formula) -> Formula:
+        sort = patterns[0].sort()
+        return z3.Function(f"{family}_{kind}", *[sort] * (len(patterns) + 1))(*patterns)
+
+    def rounded(self, family: str, kind: Type, *patterns: Formula) -> Formula:
+        result = self._by_signs(family, kind, *patterns)
+        if family != "fdiv":
+            swapped = self._by_signs(family, kind, patterns[1], patterns[0], *patterns[2:])
+            self.axioms.append(result == swapped)
+        return result
+
+    def _by_signs(self, family: str, kind: Type, a: Formula, b: Formula, *c: Formula) -> Formula:
+        sign = ieee.sign_mask(kind)
+        flip = (a if family == "fadd" else a ^ b) & sign
+        others = [b ^ flip] if family == "fadd" else [b & ~sign, *(x ^ flip for x in c)]
+        result = self.opaque(family, kind, a & ~sign, *others)
+        if family == "fadd":
+            signed = z3.If(result & ~sign == 0, a & b & sign, result ^ flip)
+        elif (
+            family == "fma"
+        ):  # a zero may come of cancellation or of underflow: its sign is unknown
+            zero = self.opaque(family, kind, a & ~sign | flip, b & ~sign, *c) & sign
+            signed = z3.If(result & ~sign == 0, zero, result ^ flip)
+        else:
+            signed = result & ~sign | flip
+        return self.number(kind, signed)

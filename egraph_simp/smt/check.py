@@ -1,72 +1,92 @@
-"""Decides facts and equalities. The same question gets the same answer, however slow the machine."""
+"""Checks that one term may replace another."""
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Iterable, Sequence
 
 from egraph_simp.errors import Error
 from egraph_simp.smt import sampling
-from egraph_simp.smt.floats import agreement
+from egraph_simp.smt.facts import check_fact
+from egraph_simp.smt.floats import agreement, promises, unfused
 from egraph_simp.smt.verdict import Verdict
+from egraph_simp.terms import floats
 from egraph_simp.terms.custom import expand
-from egraph_simp.terms.definedness import definedness
-from egraph_simp.terms.expr import Expr, postorder, variables_of
+from egraph_simp.terms.definedness import conjunction, definedness, total_value
+from egraph_simp.terms.expr import TRUE, Expr, variables_of
 from egraph_simp.terms.order import canonical
 
-_MAX_NODES = 5000
+__all__ = ["Verdict", "check_equal", "check_fact"]
+
+_REAL_EFFORT = 2_000_000
+_MAX_VARIABLES = 4  # the special values of more would take minutes
+_IDENTIFIED = {"contract": "fma(a, b, c) as a*b + c", "reciprocal": "a/b as a*(1/b)"}
 
 
-def check_fact(fact: Expr, assume: Iterable[Expr] = ()) -> Verdict:
-    """Whether `fact` holds wherever the bounds and `assume` do, with division total."""
-    *premises, denial = facts = expand([*assume, ~fact])
-    if len(postorder(facts)) > _MAX_NODES:
-        return Verdict("unknown", f"the solver is not tried on over {_MAX_NODES} operations")
-    for var in variables_of(facts):
-        premises += [] if var.low is None else [var >= var.low]
-        premises += [] if var.high is None else [var <= var.high]
-    facts = [*premises, denial]
-    for point in sampling.points(facts):
-        if sampling.satisfies(facts, point):
-            return Verdict("refuted", point=sampling.shrunk(facts, point))
-    return _solve(premises, denial)
-
-
-def _solve(premises: Sequence[Expr], denial: Expr) -> Verdict:
-    from egraph_simp.smt.encoding import Unsupported
-    from egraph_simp.smt.methods import attempts
-
-    facts = [*premises, denial]
-    progress = "Z3 reached its limit"
-    for attempt in attempts(premises, denial):
-        try:
-            outcome = attempt.run()
-        except Unsupported:
-            outcome = False
-        if isinstance(outcome, dict):
-            point = {var.value: outcome.get(var.value, 0) for var in variables_of(facts)}
-            # The solver may have misread an abstracted operator: only evaluation refutes.
-            if sampling.satisfies(facts, point):
-                return Verdict("refuted", point=sampling.shrunk(facts, point))
-        elif outcome and attempt.conclusive:
-            return Verdict("proved", attempt.scope)
-        elif outcome:
-            progress = attempt.scope
-        elif not attempt.conclusive:
-            break
-    return Verdict("unknown", progress)
-
-
-def check_equal(a: Expr, b: Expr, assume: Iterable[Expr] = (), *, total: bool = False) -> Verdict:
+def check_equal(
+    a: Expr,
+    b: Expr,
+    assume: Iterable[Expr] = (),
+    *,
+    total: bool = False,
+    allow: frozenset[str] = frozenset(),
+) -> Verdict:
     """Whether `b` is defined and equals `a` wherever `a` is defined and `assume` holds.
 
     With `total`, whether they are equal everywhere under the total division of `terms.ops`.
-    Floats compare as `floats.agreement` says.
+    `allow` names floating-point permissions.
     """
     if a.type is not b.type:
         raise Error(f"the first expression is {a.type}, but the second is {b.type}")
-    a, b, *premises = expand([a, b, *assume])
-    same = agreement(*canonical([a, b])) if a.type.is_float else a == b
-    if total:
-        return check_fact(same, premises)
-    premises += [definedness(term) for term in (*premises, a)]
-    return check_fact(definedness(b) & same, premises)
+    a, b, *assume = expand([a, b, *assume])
+    if not total:
+        assume += [definedness(term) for term in (*assume, a) if term.risky]
+    premises = [*assume, *promises(a, allow)]
+    if "reassociate" in allow and a.type.is_float:
+        verdict = _over_the_reals(a, b, assume, premises, allow)
+        if verdict.status != "unknown":
+            return verdict
+    x, y = canonical(unfused([a, b], allow))
+    defined = definedness(b) if b.risky and not total else TRUE
+    verdict = check_fact(conjunction([defined, agreement(x, y, allow)]), premises)
+    if verdict.status == "refuted" and allow:
+        # Rounding refutes no reassociation, and the unfused sides may differ where these do not.
+        as_written = defined & agreement(a, b, allow)
+        if "reassociate" in allow or sampling.satisfies([as_written], verdict.point):
+            return Verdict("unknown", "the permissions do not show the sides equal")
+    readings = [words for name, words in _IDENTIFIED.items() if name in allow]
+    if verdict.proved and readings:
+        return Verdict("proved", f"{verdict.method}, reading {' and '.join(readings)}")
+    return verdict
+
+
+def _over_the_reals(
+    a: Expr, b: Expr, assume: Sequence[Expr], premises: Sequence[Expr], allow: frozenset[str]
+) -> Verdict:
+    """Reassociation may change rounding and overflow, but no NaN, infinity or zero's sign."""
+    from egraph_simp.smt.encoding import Unsupported
+    from egraph_simp.smt.reals import RealEncoding
+
+    variables = variables_of([a, b, *assume])
+    if len(variables) > _MAX_VARIABLES or not all(var.type.is_float for var in variables):
+        return Verdict("unknown")
+    differ = ~agreement(a, b, allow)
+    encoding = RealEncoding()
+    try:
+        encoding.axioms.append(encoding(a) != encoding(b))
+        outcome = encoding.solve(assume, _REAL_EFFORT)
+    except Unsupported:
+        return Verdict("unknown")
+    if isinstance(outcome, dict) and sampling.satisfies([*premises, differ], outcome):
+        return Verdict("refuted", point=outcome)
+    if outcome is not True:
+        return Verdict("unknown")
+    names = [var.value for var in variables]
+    for row in itertools.product(*[sampling.plain_floats(var.type) for var in variables]):
+        point = dict(zip(names, row, strict=True))
+        x, y = (floats.values(a.type, total_value(side, point))[0] for side in (a, b))
+        rounding = math.isfinite(x) and math.isfinite(y) and (x or y)
+        if not rounding and sampling.satisfies([differ, *premises], point):
+            return Verdict("refuted", point=point)
+    return Verdict("proved", "over the reals, and evaluated at zeros, infinities and NaN")

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from egraph_simp.smt import sampling
-from egraph_simp.smt.bitvectors import MAX_SHIFT, BitVectorEncoding
+from egraph_simp.smt.bitvectors import MAX_SHIFT, BitVectorEncoding, SignEncoding
 from egraph_simp.smt.core import to_core
 from egraph_simp.smt.digits import divided_out
 from egraph_simp.smt.encoding import Outcome, Unsupported
@@ -26,7 +26,7 @@ from egraph_simp.terms.types import BOOL, INT
 
 # In Z3's resource units. Bit-blasting spends them far faster than integer arithmetic does.
 _EFFORTS = (40_000, 150_000, 600_000)
-_BIT_EFFORT = 100
+_BIT_EFFORT = 30
 _SIDE_EFFORT = 10_000
 _MAX_SIDE_QUERIES = 60
 _WIDTHS = (5, 9, 17, 33, 65)  # each holds the signed and the unsigned values of a usual width
@@ -47,16 +47,19 @@ def attempts(premises: Sequence[Expr], denial: Expr) -> Iterator[Attempt]:
     for seed, effort in enumerate(_EFFORTS):
         if not problem.floating:
             yield from problem.over_the_integers(effort, seed)
-        if problem.floating and seed < len(_EFFORTS) - 1:
-            continue  # another try would only repeat the same steps
+        # More effort repeats a bit-level search's first steps, so it gets two tries at most.
         if exact := problem.exact_widths:
             scope, widths = exact
-            yield Attempt(scope, functools.partial(problem.in_bits, widths, effort))
-    if not problem.exact_widths:
-        for width in _WIDTHS:
-            widths = dict.fromkeys(problem.integers, width)
-            run = functools.partial(problem.in_bits, widths, _EFFORTS[1])
-            yield Attempt(f"no counterexample has {width - 1}-bit values", run, conclusive=False)
+            if seed == 0:
+                encoding = SignEncoding if problem.floating else BitVectorEncoding
+                yield Attempt(scope, functools.partial(problem.in_bits, encoding, widths, effort))
+            elif seed == len(_EFFORTS) - 1:
+                run = functools.partial(problem.in_bits, BitVectorEncoding, widths, effort)
+                yield Attempt(scope, run)
+    for width in () if problem.exact_widths else _WIDTHS:
+        widths = dict.fromkeys(problem.integers, width)
+        run = functools.partial(problem.in_bits, BitVectorEncoding, widths, _EFFORTS[1])
+        yield Attempt(f"no counterexample has {width - 1}-bit values", run, conclusive=False)
 
 
 def _has_floats(fact: Expr) -> bool:
@@ -105,8 +108,10 @@ class _Problem:
         roots = [*self.premises, *laws, *minterms(self.facts), self.facts[-1], *self.nonzero]
         return divided_out(equations, roots, holds)
 
-    def in_bits(self, widths: dict[Expr, int], effort: int) -> Outcome:
-        return BitVectorEncoding(widths).solve(self.facts, effort * _BIT_EFFORT)
+    def in_bits(
+        self, encoding: type[BitVectorEncoding], widths: dict[Expr, int], effort: int
+    ) -> Outcome:
+        return encoding(widths).solve(self.facts, effort * _BIT_EFFORT)
 
     @functools.cached_property
     def exact_widths(self) -> tuple[str, dict[Expr, int]] | None:

@@ -16,9 +16,7 @@ from egraph_simp.terms.types import BOOL, INT, Type
 
 Point = dict[str, Any]
 _SMALL = (1, 2, 0, -1, 3, -2, 4, -3, 5, 8, 6, 7, -4, 16)
-_PLAIN_FLOATS = (1.0, 0.0, -0.0, -1.0, math.inf, math.nan, 2.0, -math.inf, -2.0, 0.5)
-_IN_ORDER = 150
-_AT_RANDOM = 150
+_PLAIN_FLOATS = (1.0, 0.0, -0.0, -1.0, math.inf, -math.inf, math.nan)
 
 
 def satisfies(facts: Sequence[Expr], point: Mapping[str, Any]) -> bool:
@@ -29,7 +27,7 @@ def satisfies(facts: Sequence[Expr], point: Mapping[str, Any]) -> bool:
 
 
 def plain_floats(kind: Type) -> list[int]:
-    """Zeros, infinities, a NaN and a few powers of two."""
+    """Zeros, infinities, ones and a NaN."""
     return [ieee.encode(kind, number) for number in _PLAIN_FLOATS]
 
 
@@ -37,7 +35,7 @@ def _simplest(var: Expr) -> list[Any]:
     if var.type is BOOL:
         return [False, True]
     if var.type.is_float:
-        return plain_floats(var.type) + [ieee.encode(var.type, x) for x in (3.0, 0.1)]
+        return plain_floats(var.type) + [ieee.encode(var.type, x) for x in (2.0, 3.0, -0.5, 0.1)]
     return list(dict.fromkeys(_clamp(var, value) for value in _SMALL))
 
 
@@ -47,9 +45,9 @@ def _clamp(var: Expr, value: int) -> int:
     return value if var.high is None else min(value, var.high)
 
 
-def _draw(var: Expr, literals: Sequence[int], rng: random.Random) -> Any:
+def _draw(var: Expr, pool: list[Any], literals: Sequence[int], rng: random.Random) -> Any:
     if var.type is BOOL or rng.random() < 0.3:
-        return rng.choice(_simplest(var))
+        return rng.choice(pool)
     if var.type.is_float:
         odd_nan = ieee.encode(var.type, math.inf) + 1
         modest = ieee.encode(floats.lane_type(var.type), rng.uniform(-9, 9))
@@ -61,15 +59,16 @@ def _draw(var: Expr, literals: Sequence[int], rng: random.Random) -> Any:
 def points(facts: Sequence[Expr]) -> Iterator[Point]:
     """The simplest points in order, and then seeded random ones."""
     variables = variables_of(facts)
+    count = 30 if any(var.type.is_float for var in variables) else 150  # floats are slower
     names, pools = [var.value for var in variables], [_simplest(var) for var in variables]
     shells = (itertools.product(*[pool[:size] for pool in pools]) for size in range(1, 15))
-    rows = dict.fromkeys(itertools.islice(itertools.chain.from_iterable(shells), 3 * _IN_ORDER))
-    for row in itertools.islice(rows, _IN_ORDER):
+    rows = dict.fromkeys(itertools.islice(itertools.chain.from_iterable(shells), 3 * count))
+    for row in itertools.islice(rows, count):
         yield dict(zip(names, row, strict=True))
     literals = [n.value for n in postorder(facts) if n.op is ops.CONST and n.type is INT]
     rng = random.Random(0)
-    for _ in range(_AT_RANDOM if variables else 0):
-        yield {var.value: _draw(var, literals, rng) for var in variables}
+    for _ in range(count if variables else 0):
+        yield {v.value: _draw(v, p, literals, rng) for v, p in zip(variables, pools, strict=True)}
 
 
 def shrunk(facts: Sequence[Expr], point: Point) -> Point:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr, leaf, variables_of
 
 
 @dataclass(frozen=True)
@@ -19,3 +22,22 @@ class Verdict:
 
     def __bool__(self) -> bool:
         return self.proved
+
+
+def describe(
+    sides: Sequence[Expr],
+    values: Sequence[Any],
+    point: Mapping[str, Any],
+    assume: Sequence[Expr] = (),
+) -> str:
+    """A counterexample in words. A value of None is undefined."""
+    left, right = map(_show, sides, values)
+    variables = variables_of([*sides, *assume])
+    where = ", ".join(f"{var.value} = {_show(var, point[var.value])}" for var in variables)
+    return (
+        f"{f'at {where}, ' if where else ''}the left side is {left} and the right side is {right}"
+    )
+
+
+def _show(term: Expr, value: Any) -> str:
+    return "undefined" if value is None else str(leaf(ops.CONST, term.type, value))

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from egraph_simp.errors import Error
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import FALSE, TRUE, Expr, const, fold, make, postorder
+
+_MAX_PRODUCT_BITS = 4 * ops.MAX_BITS
 
 
 def conjunction(facts: Iterable[Expr]) -> Expr:
@@ -57,12 +61,20 @@ def definedness(root: Expr) -> Expr:
     return safe[root]
 
 
+@functools.lru_cache(maxsize=64)
+def _steps(root: Expr) -> list[Expr]:
+    """A term is mostly evaluated at many points in a row."""
+    return postorder([root])
+
+
 def total_value(root: Expr, point: Mapping[str, Any]) -> Any:
     """The value with division total, as rules see it (`terms.ops`)."""
     values: dict[Expr, Any] = {}
-    for node in postorder([root]):
+    for node in _steps(root):
         if node.args:
-            values[node] = node.op.apply(*[values[a] for a in node.args])
+            value = values[node] = node.op.apply(*[values[a] for a in node.args])
+            if node.op is ops.MUL and value.bit_length() > _MAX_PRODUCT_BITS:
+                raise Error(f"a product is beyond the limit of {_MAX_PRODUCT_BITS} bits")
         else:
             values[node] = point[node.value] if node.op is ops.VAR else node.value
     return values[root]

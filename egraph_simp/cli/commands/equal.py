@@ -1,0 +1,54 @@
+"""`egraph-simp equal`: checks two expressions with Z3."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from egraph_simp.cli import options
+from egraph_simp.errors import Contradiction
+
+
+def register(subparsers: Any) -> None:
+    summary = "prove that the second expression equals the first wherever that is defined"
+    parser = subparsers.add_parser("equal", help=summary, description=summary)
+    parser.add_argument("first", metavar="EXPR")
+    parser.add_argument("second", metavar="EXPR")
+    options.add_facts(parser)
+    add = parser.add_argument
+    add("--rules", action="append", default=[], metavar="FILE", help="for the operators in it")
+    add("--allow", action="append", default=[], metavar="PERMISSION", help="as for simplify")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from egraph_simp.rules.loading import load_all
+    from egraph_simp.smt.check import check_equal, check_fact
+    from egraph_simp.smt.verdict import describe
+    from egraph_simp.terms.custom import expand
+    from egraph_simp.terms.definedness import conjunction, definedness
+    from egraph_simp.terms.evaluate import Evaluator
+    from egraph_simp.terms.floats import permissions
+    from egraph_simp.terms.inputs import Reader
+    from egraph_simp.terms.parser import parse
+
+    rules = load_all(args.rules)
+    functions = rules.functions if rules else None
+    reader = Reader(options.variables(args), functions)
+    assume, (first, second) = reader.read(args.assume, [args.first, args.second])
+    if first.type.is_float:  # so that a bare literal takes the same type
+        second = parse(args.second, reader.declared, functions, first.type)
+    allow = permissions([name.strip() for names in args.allow for name in names.split(",")])
+    verdict = check_equal(first, second, assume, allow=allow)
+    if verdict.status == "refuted":
+        values = Evaluator(expand([first, second]))(verdict.point)
+        print(f"different: {describe([first, second], values, verdict.point, assume)}")
+    elif not verdict.proved:
+        print(f"unknown: {verdict.method}")
+    else:
+        if check_fact(~conjunction([*assume, *map(definedness, (*assume, first))])).proved:
+            raise Contradiction(
+                "at no point do the ranges and assumptions hold with the first expression defined"
+            )
+        print(f"equal: proved {verdict.method}")
+    return 0 if verdict.proved else 1

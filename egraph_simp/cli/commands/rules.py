@@ -1,0 +1,30 @@
+"""`egraph-simp rules`: lists rules."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+from typing import Any
+
+
+def register(subparsers: Any) -> None:
+    summary = "list the rules, by set"
+    parser = subparsers.add_parser("rules", help=summary, description=summary)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="only these sets or rules")
+    parser.add_argument(
+        "--rules", action="append", default=[], metavar="FILE", help="more rules, proved on load"
+    )
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from egraph_simp.rules.loading import load_all
+    from egraph_simp.rules.sets import select
+    from egraph_simp.terms.floats import PERMISSIONS
+
+    user, allow = load_all(args.rules), frozenset(PERMISSIONS)
+    others = set(select(user, args.names, allow)) if args.names else set()
+    chosen = (rule for rule in select(user, (), allow) if rule not in others)
+    for group, rules in itertools.groupby(chosen, lambda rule: rule.group):
+        print(f"# {group}", *dict.fromkeys(rule.text for rule in rules), "", sep="\n")
+    return 0

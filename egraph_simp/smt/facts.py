@@ -1,0 +1,52 @@
+"""Decides facts. The same question gets the same answer, however slow the machine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from egraph_simp.smt import sampling
+from egraph_simp.smt.verdict import Verdict
+from egraph_simp.terms.custom import expand
+from egraph_simp.terms.expr import Expr, postorder, variables_of
+
+_MAX_NODES = 5000
+
+
+def check_fact(fact: Expr, assume: Iterable[Expr] = ()) -> Verdict:
+    """Whether `fact` holds wherever the bounds and `assume` do, with division total."""
+    *premises, denial = facts = expand([*assume, ~fact])
+    if len(postorder(facts)) > _MAX_NODES:
+        return Verdict("unknown", f"the solver is not tried on over {_MAX_NODES} operations")
+    for var in variables_of(facts):
+        premises += [] if var.low is None else [var >= var.low]
+        premises += [] if var.high is None else [var <= var.high]
+    facts = [*premises, denial]
+    for point in sampling.points(facts):
+        if sampling.satisfies(facts, point):
+            return Verdict("refuted", point=sampling.shrunk(facts, point))
+    return _solve(premises, denial)
+
+
+def _solve(premises: Sequence[Expr], denial: Expr) -> Verdict:
+    from egraph_simp.smt.encoding import Unsupported
+    from egraph_simp.smt.methods import attempts
+
+    facts = [*premises, denial]
+    progress = "Z3 reached its limit"
+    for attempt in attempts(premises, denial):
+        try:
+            outcome = attempt.run()
+        except Unsupported:
+            outcome = False
+        if isinstance(outcome, dict):
+            point = {var.value: outcome.get(var.value, 0) for var in variables_of(facts)}
+            # The solver may have misread an abstracted operator: only evaluation refutes.
+            if sampling.satisfies(facts, point):
+                return Verdict("refuted", point=sampling.shrunk(facts, point))
+        elif outcome and attempt.conclusive:
+            return Verdict("proved", attempt.scope)
+        elif outcome:
+            progress = attempt.scope
+        elif not attempt.conclusive:
+            break
+    return Verdict("unknown", progress)

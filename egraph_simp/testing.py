@@ -1,0 +1,52 @@
+"""Assertions about rules, for your own pytest suite.
+
+@pytest.mark.parametrize("name", rule_names("my.rules"))
+def test_rule(name):
+    assert_proved("my.rules", name)
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from egraph_simp.errors import Error
+from egraph_simp.rules.loading import read_file
+from egraph_simp.rules.proving import judge
+from egraph_simp.rules.sets import RuleSet
+from egraph_simp.rules.syntax import unknown
+from egraph_simp.simplifier import Simplifier
+from egraph_simp.terms.inputs import Source
+
+__all__ = ["assert_fires", "assert_proved", "rule_names"]
+
+
+def rule_names(path: str | os.PathLike[str], *, using: RuleSet | None = None) -> list[str]:
+    """The rules of a file. Nothing is proved yet, so a false rule fails only its own test."""
+    return list(read_file(path, using).by_name())
+
+
+def assert_proved(
+    path: str | os.PathLike[str], name: str | None = None, *, using: RuleSet | None = None
+) -> None:
+    """Fails unless the named rule, or every rule of the file, is proved. Trust is no proof."""
+    __tracebackhide__ = True
+    rules = read_file(path, using).by_name()
+    if name is not None and name not in rules:
+        raise Error(unknown("rule", name, list(rules)))
+    judgements = [judge(variants) for n, variants in rules.items() if name in (None, n)]
+    if failures := [f"{j.place}: {j}" for j in judgements if j.status != "proved"]:
+        raise AssertionError("\n".join(failures))
+
+
+def assert_fires(rules: RuleSet, name: str, expr: Source, **settings: Any) -> None:
+    """Fails unless simplifying `expr` uses the named rule. `settings` go to `Simplifier`."""
+    __tracebackhide__ = True
+    if name not in rules.by_name():
+        raise Error(unknown("rule", name, list(rules.by_name())))
+    report = Simplifier(rules=rules, **settings).report(expr)
+    if name not in report.rules_fired:
+        fired = ", ".join(report.rules_fired) or "none"
+        raise AssertionError(
+            f"{name} did not fire on {expr}, which became {report.results[0]}; fired: {fired}"
+        )
