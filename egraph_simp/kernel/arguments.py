@@ -47,7 +47,8 @@ def bind(kernel: Kernel, given: Mapping[str, Any], grid: int | Sequence[int] | N
             raise Error(f"no argument is given for {name}")
         if name not in names:
             raise Error(f"{kernel.name} has no parameter {name}; it takes {', '.join(names)}")
-    scalars, arrays = {}, {}
+    scalars: dict[str, int] = {}
+    arrays: dict[str, np.ndarray[Any, Any]] = {}
     for name, parameter in zip(names, kernel.parameters, strict=True):
         if isinstance(parameter, Parameter):
             scalars[name] = _scalar(parameter.var, given[name])
@@ -56,7 +57,9 @@ def bind(kernel: Kernel, given: Mapping[str, Any], grid: int | Sequence[int] | N
     _check_assumptions(kernel, scalars)
     if (grid is None) == (kernel.grid is None):
         raise Error(f"{kernel.name} {'fixes its own' if kernel.grid else 'needs a'} grid")
-    extents = kernel.grid or [const(n) for n in (grid if isinstance(grid, Sequence) else [grid or 0])]
+    extents = kernel.grid or [
+        const(n) for n in (grid if isinstance(grid, Sequence) else [grid or 0])
+    ]
     block = _shape(kernel.block, threads.BLOCK_DIM, scalars)
     if math.prod(block) > threads.MAX_THREADS:
         raise Error(f"a block has {math.prod(block)} threads; at most {threads.MAX_THREADS} fit")

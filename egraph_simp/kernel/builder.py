@@ -14,7 +14,15 @@ from egraph_simp.errors import Contradiction, Error
 from egraph_simp.kernel import ir, threads
 from egraph_simp.kernel.demand import guard_loads
 from egraph_simp.kernel.scope import opening_facts
-from egraph_simp.kernel.structure import ONE, ZERO, Names, Substitution, rewritten, transformed, zero_of
+from egraph_simp.kernel.structure import (
+    ONE,
+    ZERO,
+    Names,
+    Substitution,
+    rewritten,
+    transformed,
+    zero_of,
+)
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, Operand, const, float_const, variable, variables_of
 from egraph_simp.terms.types import BOOL, INT, Type
@@ -37,7 +45,7 @@ class _Open:
 class Builder:
     """Each method adds a statement to the innermost open `with` block.
 
-    >>> k = Builder("double")
+    >>> k = Builder("twice")
     >>> n, x = k.parameter("n", "int32"), k.buffer("x", "float32")
     >>> with k.loop("i", k.threadIdx.x, n, k.blockDim.x) as i:
     ...     x[i] *= 2
@@ -96,12 +104,9 @@ class Builder:
         self._add(ir.Let(var, term), var)
         return var
 
-    def opaque(self, name: str, value: Operand, type: str = "int32") -> Expr:
-        """An integer of which nothing but its type is ever known, so it is never folded."""
-        scalar = ir.scalar_named(type)
-        if scalar.kind is not INT:
-            raise Error(f"the opaque value {name} must be an integer, not a {type}")
-        term = self._term(value, INT, f"the value of {name}")
+    def opaque(self, name: str, value: Operand) -> Expr:
+        """An int32 whose value is never looked at, so nothing that uses it is folded."""
+        term, scalar = self._term(value, INT, f"the value of {name}"), ir.SCALARS["int32"]
         var = scalar.variable(self._claim(name))
         self._add(ir.Let(var, term, scalar, opaque=True), var)
         return var

@@ -23,7 +23,11 @@ def guard_loads(body: Block) -> Block:
     guarded: dict[Statement, Statement] = {}
     for statement in reversed(list(statements(body))):
         paths: _Paths = {(): None}
-        if isinstance(statement, Load) and statement.var in needed and not statement.buffer.is_scalar:
+        if (
+            isinstance(statement, Load)
+            and statement.var in needed
+            and not statement.buffer.is_scalar
+        ):
             paths = _known_before(needed[statement.var], position, position[statement.var])
             tests = [conjunction(f for c in path for f in (definedness(c), c)) for path in paths]
             if all(test is not TRUE for test in tests):

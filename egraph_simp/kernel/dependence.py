@@ -2,44 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
 from typing import TypeAlias
 
 import networkx as nx
 
 from egraph_simp.errors import Error
-from egraph_simp.kernel.ir import Block, Call, For, Let, Load, Opaque, Statement
+from egraph_simp.kernel.ir import Block, Call, For, Kernel, Let, Load, Opaque, Statement
 from egraph_simp.kernel.scope import walk
-from egraph_simp.kernel.structure import defines, memory_of, regions, values, writes_in
-from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, postorder, variables_of
+from egraph_simp.kernel.structure import defines, definitions, memory_of, regions, values, writes_in
+from egraph_simp.kernel.threads import BUILT_IN
+from egraph_simp.simplifier import QUICK_FUEL, simplify
+from egraph_simp.terms.expr import Expr, const, variables_of
 
 _Node: TypeAlias = str | Statement  # a variable's name, or a loop
 
 
-class Invariants:
-    """The terms that have none of the `varying` variables, which must be added before their uses."""
+def loops_of(kernel: Kernel, value: Expr) -> tuple[Expr, ...]:
+    """The indices of the loops in which `value` may change from trip to trip, outermost first.
 
-    def __init__(self, varying: Container[Expr]) -> None:
-        self._varying = varying
-        self._known: dict[Expr, bool] = {}
-
-    def __contains__(self, term: Expr) -> bool:
-        known = self._known
-        if term not in known:
-            for node in postorder([term], known):
-                fixed = node.op is not ops.VAR or node not in self._varying
-                known[node] = fixed and all(known[a] for a in node.args)
-        return known[term]
-
-
-def loops_of(value: Expr, body: Block, parameters: Iterable[Expr] = ()) -> list[Statement]:
-    """The loops from one trip of which to the next `value` may change, outermost first.
-
-    A load changes with its index, and in each loop around it that may write to its memory.
+    A load changes with its index, and in each loop around it that may write to its memory. What
+    cancels does not count: `i + j - i` depends on the loop over `j` alone.
     """
+    graph, loops = _graph(kernel.body)
+    graph.add_nodes_from([*kernel.parameter_names, *(var.value for var in BUILT_IN)])
+    for var in variables_of([value := const(value)]):
+        if var.value not in graph:
+            raise Error(f"{var.value} does not belong to the kernel {kernel.name}")
+    reached: set[_Node] = set()
+    for var in variables_of([simplify(definitions(kernel.body)(value), fuel=QUICK_FUEL)]):
+        reached |= nx.ancestors(graph, var.value)
+    return tuple(loop.var for loop in loops if loop in reached and isinstance(loop, For))
+
+
+def _graph(body: Block) -> tuple[nx.DiGraph[_Node], list[Statement]]:
+    """An edge leads to each variable from what it changes with. The loops are in text order."""
     graph: nx.DiGraph[_Node] = nx.DiGraph()
-    graph.add_nodes_from(var.value for var in parameters)
     written = {}
     for statement, scope in walk(body):
         inner = regions(statement)
@@ -56,12 +53,7 @@ def loops_of(value: Expr, body: Block, parameters: Iterable[Expr] = ()) -> list[
         for var, reasons in bound:
             graph.add_node(var.value)
             graph.add_edges_from((reason, var.value) for reason in reasons)
-    reached: set[_Node] = set()
-    for var in variables_of([value]):
-        if var.value not in graph:
-            raise Error(f"{var.value} is not a variable of this kernel")
-        reached |= nx.ancestors(graph, var.value)
-    return [loop for loop in written if loop in reached]
+    return graph, list(written)
 
 
 def _sources(statement: Statement) -> list[Expr]:

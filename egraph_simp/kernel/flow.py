@@ -44,7 +44,9 @@ def sees(user: Site, binding: Site) -> bool:
 
 def common_site(first: Site, last: Site) -> Site:
     """The latest site whose bindings are in scope at these two sites and at all between them."""
-    same = next((n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
+    same = next(
+        (n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first)
+    )
     return first[: same | 1]
 
 

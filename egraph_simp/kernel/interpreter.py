@@ -132,7 +132,9 @@ class _Thread:
                 cell = _wrapped(self._value(value), buffer.type)
                 self.memory[buffer.name][self._address(buffer, index)] = cell
             case ir.Call(function=name, args=args, var=result) if name in self.functions:
-                given = [self._value(a) if isinstance(a, Expr) else self.memory[a.name] for a in args]
+                given = [
+                    self._value(a) if isinstance(a, Expr) else self.memory[a.name] for a in args
+                ]
                 returned = self.functions[name](*given)
                 if result is not None:
                     self._bind(result, returned)

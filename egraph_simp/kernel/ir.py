@@ -213,6 +213,10 @@ class Kernel:
     grid: tuple[Expr, ...] | None
     block: tuple[Expr, ...]
     preamble: str = ""  # CUDA text that defines the functions it calls
+    allow: frozenset[str] = frozenset()  # the floating-point permissions it was optimised under
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}({', '.join(self.parameter_names)})>"
 
     @property
     def parameter_names(self) -> list[str]:

@@ -52,7 +52,9 @@ def optimize(
         if "reciprocal" in allow:
             body = use_reciprocals(body)
         fresh = Names(body, kernel.parameter_names)
-        body = hoist(remove_dead(body, lets=False), facts, fresh=fresh, max_live=max_live, cost=model)
+        body = hoist(
+            remove_dead(body, lets=False), facts, fresh=fresh, max_live=max_live, cost=model
+        )
         return remove_dead(share(body, facts, fresh=fresh, cost=model))
 
     body = _fewer_loads(kernel.body, facts, max_live)
@@ -61,7 +63,7 @@ def optimize(
     if kernel_cost(best, model) > kernel_cost(kernel.body, model):
         # Each stretch was simplified by itself, and that can lose what the author had shared.
         best = min(best, placed(kernel.body), key=lambda body: kernel_cost(body, model))
-    return replace(kernel, body=best)
+    return replace(kernel, body=best, allow=kernel.allow | allow)
 
 
 def _fewer_loads(body: Block, facts: Sequence[Expr], max_live: int) -> Block:

@@ -99,11 +99,17 @@ class Scope:
 
     def bounds(self, term: Expr) -> tuple[int | None, int | None]:
         term = self.expand(term)
+        if term.op is ops.CONST and term.type is INT:
+            return term.value, term.value
         return self.analysis(term).bounds(term)
 
     def proves(self, fact: Expr) -> bool:
         fact = self.expand(fact)
         return self.analysis(fact).proves(fact)
+
+    def is_safe(self, term: Expr) -> bool:
+        term = self.expand(term)
+        return not term.risky or self.analysis(term).is_safe(term)
 
     def fits(self, term: Expr, low: int, high: int) -> bool:
         least, most = self.bounds(term)

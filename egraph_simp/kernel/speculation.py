@@ -31,7 +31,7 @@ def fits_a_register(node: Expr, scope: Scope) -> bool:
 
 
 def can_run(term: Expr, scope: Scope, policy: Policy) -> bool:
-    if term.risky and not _is_safe(term, scope):
+    if term.risky and not scope.is_safe(term):
         return False
     return all(policy(node, scope) for node in postorder([term]) if node.args)
 
@@ -53,11 +53,6 @@ def guarded(term: Expr, scope: Scope, policy: Policy) -> Expr | None:
             return None
         image[node] = new if needed is TRUE else make(ops.WHERE, needed, new, ZERO)
     return image[term]
-
-
-def _is_safe(term: Expr, scope: Scope) -> bool:
-    term = scope.expand(term)
-    return scope.analysis(term).is_safe(term)
 
 
 def eager_operands(node: Expr) -> tuple[Expr, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,7 +27,17 @@ from egraph_simp.kernel.ir import (
     Store,
 )
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import FALSE, TRUE, Expr, const, leaf, make, postorder, variable, variables_of
+from egraph_simp.terms.expr import (
+    FALSE,
+    TRUE,
+    Expr,
+    const,
+    leaf,
+    make,
+    postorder,
+    variable,
+    variables_of,
+)
 from egraph_simp.terms.types import BOOL, Type
 
 ZERO, ONE = const(0), const(1)
@@ -294,6 +304,22 @@ def definitions(body: Block) -> Substitution:
         if isinstance(statement, Let) and not statement.opaque:
             expand[statement.var] = expand(statement.value)
     return expand
+
+
+class Invariants:
+    """The terms that have no `varying` variable. That set may shrink before the variable is met."""
+
+    def __init__(self, varying: Container[Expr]) -> None:
+        self._varying = varying
+        self._known: dict[Expr, bool] = {}
+
+    def __contains__(self, term: Expr) -> bool:
+        known = self._known
+        if term not in known:
+            for node in postorder([term], known):
+                fixed = node.op is not ops.VAR or node not in self._varying
+                known[node] = fixed and all(known[a] for a in node.args)
+        return known[term]
 
 
 class Names:

@@ -89,7 +89,7 @@ def _operate_or_none(op: ops.Op, args: Sequence[Any]) -> Any:
 
 def evaluate(expr: Expr, point: Mapping[str, Any]) -> Any:
     """The value at one point. Floats are Python's, and a bfloat16x2 is a pair of them."""
-    given = {v.value: _accept(v, point[v.value]) for v in variables_of([expr]) if v.value in point}
+    given = {v.value: accept(v, point[v.value]) for v in variables_of([expr]) if v.value in point}
     (value,) = Evaluator([expr])(given)
     if value is None:
         raise Undefined(f"a division by zero or a negative shift at {dict(point)}")
@@ -99,7 +99,7 @@ def evaluate(expr: Expr, point: Mapping[str, Any]) -> Any:
     return tuple(numbers) if expr.type.lanes > 1 else numbers[0]
 
 
-def _accept(var: Expr, value: Any) -> int:
+def accept(var: Expr, value: Any) -> int:
     try:
         if var.type is INT:
             return operator.index(value)

@@ -24,7 +24,15 @@ from egraph_simp.kernel.ir import (
     Store,
 )
 from egraph_simp.kernel.scope import Scope
-from egraph_simp.kernel.structure import defines, is_transparent, regions, stated, touched, values, with_bodies
+from egraph_simp.kernel.structure import (
+    defines,
+    is_transparent,
+    regions,
+    stated,
+    touched,
+    values,
+    with_bodies,
+)
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import make, variables_of
 
@@ -42,7 +50,9 @@ def remove_dead(body: Block, *, lets: bool = True) -> Block:
     live = nx.descendants(needs, _RESULT)
     for site, place in sites.items():
         # These keep nothing alive, and stay while what they speak of does.
-        if isinstance(statement := place.statement, Assume) or (is_transparent(statement) and not lets):
+        if isinstance(statement := place.statement, Assume) or (
+            is_transparent(statement) and not lets
+        ):
             names = [var.value for var in variables_of([*values(statement), *stated(statement)])]
             if all(n in live or n not in needs or not needs.out_degree(n) for n in names):
                 live |= {site, *(var.value for var in defines(statement))}

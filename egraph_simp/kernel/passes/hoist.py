@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 from egraph_simp.cost.choose import Cost, cost_model
 from egraph_simp.cost.model import CostModel
-from egraph_simp.kernel.dependence import Invariants
 from egraph_simp.kernel.flow import Flow, places
 from egraph_simp.kernel.ir import Block, For, Let, Statement
 from egraph_simp.kernel.scope import Scope
 from egraph_simp.kernel.speculation import Policy, always_evaluated, fits_a_register, guarded
 from egraph_simp.kernel.structure import (
+    Invariants,
     Names,
     Substitution,
     bound_in,
@@ -80,9 +80,9 @@ class _Hoister:
         varying = set(bound_in((loop,)))
         invariant, expand = Invariants(varying), Substitution()
         for statement in statements((loop,)):
-            if isinstance(statement, Let) and not statement.opaque:
-                if (value := expand(statement.value)) in invariant:
-                    expand[statement.var] = value
+            match statement:
+                case Let(var=var, value=value, opaque=False) if expand(value) in invariant:
+                    expand[var] = expand(value)
         # A counted loop evaluates its own terms once.
         inside = list(statements(loop.body if isinstance(loop, For) else (loop,)))
         roots = [expand(root) for root in _needed(inside)]
@@ -141,7 +141,9 @@ def _needed(inside: list[Statement]) -> list[Expr]:
     roots: list[Expr] = []
     reached: set[Expr] = set()
     for statement in reversed(inside):
-        if not is_transparent(statement) or (isinstance(statement, Let) and statement.var in reached):
+        if not is_transparent(statement) or (
+            isinstance(statement, Let) and statement.var in reached
+        ):
             roots += reversed(values(statement))
             reached.update(postorder(values(statement), reached))
     return roots[::-1]

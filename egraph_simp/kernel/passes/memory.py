@@ -10,7 +10,6 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import TypeAlias
 
-from egraph_simp.kernel.dependence import Invariants
 from egraph_simp.kernel.ir import (
     Allocate,
     Block,
@@ -26,6 +25,7 @@ from egraph_simp.kernel.passes.hoist import MAX_LIVE
 from egraph_simp.kernel.scope import Scope, opening_facts
 from egraph_simp.kernel.structure import (
     ZERO,
+    Invariants,
     bound_in,
     in_range,
     may_jump,
@@ -64,7 +64,9 @@ def _forward(body: Block, scope: Scope, known: _Known, analysis: Analysis) -> Bl
             after = {memory: values for memory, values in known.items() if memory not in changed}
             # Only an `if` is sure to enter a block before any of the statement's writes.
             entry = {**known, None: {}} if isinstance(statement, If) else after
-            bodies = [_forward(r.body, scope.inside(statement, r), {**entry}, analysis) for r in inner]
+            bodies = [
+                _forward(r.body, scope.inside(statement, r), {**entry}, analysis) for r in inner
+            ]
             statement, known = with_bodies(statement, bodies), after
         for memory in writes(statement):
             known.pop(memory, None)
@@ -125,7 +127,11 @@ def _out_of(loop: For, scope: Scope, max_live: int) -> list[Statement]:
         every_trip.add(statement)
     moved: dict[Statement, Load] = {}
     for load in statements(loop.body):
-        if not isinstance(load, Load) or memory_of(load.buffer) in written or len(moved) >= max_live:
+        if (
+            not isinstance(load, Load)
+            or memory_of(load.buffer) in written
+            or len(moved) >= max_live
+        ):
             continue
         index, guard = scope.expand(load.index), scope.expand(load.guard)
         if not (index in invariant and guard in invariant and promises_nothing(load)):

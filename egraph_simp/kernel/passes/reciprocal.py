@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from egraph_simp.kernel.dependence import Invariants
 from egraph_simp.kernel.ir import Block, If, Statement
 from egraph_simp.kernel.structure import (
+    Invariants,
     Substitution,
     bound_in,
     definitions,

@@ -157,7 +157,7 @@ def _is_covered(site: Site, bound: dict[Site, Site]) -> bool:
 
 
 def _split(group: list[_Use], site: Site) -> list[list[_Use]]:
-    """Sets the uses under the first statement apart, or if that is all of them, each of its blocks."""
+    """Sets apart the uses under the first statement, or if that is all, those in each block."""
     first = [use for use in group if use.site[: len(site)] == site]
     if len(first) < len(group):
         return [first, group[len(first) :]]
@@ -202,7 +202,8 @@ class _Binder:
         return replace(source, var=variable(source.var.value, node.type), value=value, type=None)
 
     def _spelt(self, term: Expr) -> Expr:
-        names, image = self._names, {}
+        names = self._names
+        image: dict[Expr, Expr] = {}
         for node in postorder([term], names):
             args: list[Expr] = [names[a] if a in names else image[a] for a in node.args]
             image[node] = make(node.op, *args) if args else node

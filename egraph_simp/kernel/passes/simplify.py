@@ -91,11 +91,10 @@ def _unlooped(loop: For, scope: Scope) -> list[Statement]:
     if scope.proves(make(ops.NOT, runs)):
         return []
     forwards = scope if loop.step.op is ops.CONST else scope.assuming(loop.step >= 1)
-    if forwards.proves(make(ops.NOT, in_range(loop, loop.start + loop.step))):
-        if not _leaves_trip(loop.body):
-            first = Let(loop.var, loop.start, loop.type)
-            return [If(runs, (first, *loop.body), origin=loop.origin)]
-    return [loop]
+    repeats = in_range(loop, loop.start + loop.step)
+    if not forwards.proves(make(ops.NOT, repeats)) or _leaves_trip(loop.body):
+        return [loop]
+    return [If(runs, (Let(loop.var, loop.start, loop.type), *loop.body), origin=loop.origin)]
 
 
 def _leaves_trip(body: Block) -> bool:
@@ -105,9 +104,9 @@ def _leaves_trip(body: Block) -> bool:
             return True
         if isinstance(statement, Opaque) and statement.jumps:
             return True
-        if not isinstance(statement, For | Loop):
-            if any(_leaves_trip(region.body) for region in regions(statement)):
-                return True
+        inner = [] if isinstance(statement, For | Loop) else regions(statement)
+        if any(_leaves_trip(region.body) for region in inner):
+            return True
     return False
 
 

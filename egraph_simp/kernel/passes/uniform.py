@@ -11,12 +11,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from egraph_simp.kernel.dependence import Invariants
 from egraph_simp.kernel.ir import Allocate, Block, Buffer, For, If, Load, Statement, Store
 from egraph_simp.kernel.passes.memory import promises_nothing
 from egraph_simp.kernel.structure import (
     ONE,
     ZERO,
+    Invariants,
     Substitution,
     bound_in,
     definitions,

@@ -1,0 +1,27 @@
+"""Build a kernel, optimise it, print it as CUDA, and check the result by launching it.
+
+>>> from egraph_simp import kernels
+>>> k = kernels.Builder("fill")
+>>> out = k.buffer("out", "int32")
+>>> with k.loop("i", 8) as i:
+...     out[i // 4 * 4 + i % 4] = i // 8
+>>> print(kernels.to_cuda(kernels.optimize(k.build(grid=1, block=1))))
+// Launch with grid (1, 1, 1) and block (1, 1, 1).
+extern "C" __global__ void __launch_bounds__(1)
+fill(int* out)
+{
+    for (int i = 0; i < 8; ++i) {
+        out[i] = 0;
+    }
+}
+<BLANKLINE>
+"""
+
+from egraph_simp.kernel.builder import Builder
+from egraph_simp.kernel.dependence import loops_of
+from egraph_simp.kernel.ir import Kernel
+from egraph_simp.kernel.optimize import optimize
+from egraph_simp.lowering.kernels.printer import to_cuda
+from egraph_simp.lowering.kernels.verify import run, verify
+
+__all__ = ["Builder", "Kernel", "loops_of", "optimize", "run", "to_cuda", "verify"]
