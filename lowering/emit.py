@@ -65,12 +65,19 @@ class Emitter:
         return preamble("\n".join(self._emitted))
 
     def emit(
-        self, roots: Sequence[Expr], facts: Any, share: bool = True, into: CType | None = None
+        self,
+        roots: Sequence[Expr],
+        facts: Any,
+        share: bool = True,
+        into: CType | None = None,
+        *,
+        implicit: bool = False,
     ) -> tuple[list[str], list[Code]]:
         """Declarations of temporaries, and then code for each root.
 
         `facts` gives `bounds(term)`, and with `share` also `is_safe(term)`. Without `share` there
-        are no temporaries. `into` converts integer roots as C does, modulo its size.
+        are no temporaries. `into` converts integer roots as C does, modulo its size. With
+        `implicit` the last conversion is left to C, as in an assignment or a subscript.
         """
         roots = _unfolded(roots)
         nodes = postorder(roots, self._bound)
@@ -88,7 +95,9 @@ class Emitter:
                 lines.append(f"const {ctype.name} {name} = {cast(code, ctype).text};")
                 code = Code(name, ctype, exact=node not in widths.wrapped)
             codes[node] = code
-        results = [_result(r, codes.get(r) or self._bound[r], widths, into) for r in roots]
+        results = [
+            _result(r, codes.get(r) or self._bound[r], widths, into, implicit) for r in roots
+        ]
         self._emitted += [*lines, *(code.text for code in results)]
         return lines, results
 
@@ -130,12 +139,12 @@ def _constant(node: Expr) -> Code:
     return floats.constant(node.type, node.value)
 
 
-def _result(root: Expr, code: Code, widths: Widths, into: CType | None) -> Code:
+def _result(root: Expr, code: Code, widths: Widths, into: CType | None, implicit: bool) -> Code:
     if root.type is not INT:
         return code
-    if into and into.bits and code.ctype.bits >= into.bits:
-        return cast(code, into)
-    return cast(integers.exactly(code, root, widths), into or widths.ctype(root))
+    if not (into and into.bits and code.ctype.bits >= into.bits):
+        code = integers.exactly(code, root, widths)
+    return code if implicit else cast(code, into or widths.ctype(root))
 
 
 def _unfolded(roots: Sequence[Expr]) -> list[Expr]:

@@ -13,7 +13,7 @@ from typing import Any, Literal, NoReturn, TypeAlias
 from egraph_simp.errors import Contradiction, Error
 from egraph_simp.kernel import ir, threads
 from egraph_simp.kernel.demand import guard_loads
-from egraph_simp.kernel.scope import opening_facts
+from egraph_simp.kernel.scope import Scope, opening_facts
 from egraph_simp.kernel.structure import (
     ONE,
     ZERO,
@@ -62,7 +62,7 @@ class Builder:
         self._name, self._preamble = _c_name(name, "a kernel"), preamble
         self._parameters: list[ir.Parameter | ir.Buffer] = []
         self._open = [_Open()]
-        self._names = Names()
+        self._names, self._expand = Names(), Substitution()
         self._visible: set[Expr | ir.Buffer] = set(threads.BUILT_IN)
         self._ended: set[Expr | ir.Buffer] = set()
         self._lone_if: ir.If | None = None  # the one that an `else_` would belong to
@@ -102,6 +102,7 @@ class Builder:
         term = self._term(value, None, f"the value of {name}")
         var = variable(self._claim(name), term.type)
         self._add(ir.Let(var, term), var)
+        self._expand[var] = self._expand(term)
         return var
 
     def opaque(self, name: str, value: Operand) -> Expr:
@@ -150,6 +151,8 @@ class Builder:
         start, stop, step = (ZERO, *terms, ONE) if len(terms) == 1 else (*terms, ONE)[:3]
         if step is ZERO:
             raise Error(f"the step of the loop over {name} is zero")
+        if step.op is not ops.CONST and Scope.of().proves(self._expand(step) <= 0):
+            raise Error(f"the step of the loop over {name} is neither positive nor a plain number")
         var = variable(self._claim(name))
         with self._block(_Open(is_loop=True, bound=[var])) as body:
             yield var

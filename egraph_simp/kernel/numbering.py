@@ -32,7 +32,8 @@ def representatives(roots: Sequence[Expr], analysis: Analysis | None) -> dict[Ex
             mask |= 1 << bits.setdefault(own, len(bits))
         by_value = analysis is not None and not new.type.is_float and new.depth <= MAX_DEPTH
         key = analysis.key(new) if analysis is not None and by_value else spelling
-        image[node] = first.setdefault((new.type, by_value, key, mask), new)
+        found = first.setdefault((new.type, by_value, key, mask), new)
+        image[node] = found if node.args else node
         needs.setdefault(image[node], mask)
     return image
 

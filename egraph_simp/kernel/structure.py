@@ -91,7 +91,9 @@ def with_values(statement: Statement, new: Sequence[Expr]) -> Statement:
         case Store():
             return replace(statement, index=new[0], value=new[1])
         case For():
-            return replace(statement, start=new[0], stop=new[1], step=new[2])
+            loop = replace(statement, start=new[0], stop=new[1], step=new[2])
+            # A step that turns out negative was promised never to be taken. The loop must not turn.
+            return replace(loop, step=ONE) if descends(loop) and not descends(statement) else loop
         case Call(args=args):
             return replace(
                 statement, args=tuple(next(rest) if isinstance(a, Expr) else a for a in args)

@@ -120,7 +120,7 @@ class _Printer:
                 return self._load(statement, scope)
             case ir.Store(buffer=buffer, index=index, value=value):
                 element = self._element(buffer, index, scope)
-                return [f"{element} = {self._code(value, scope, _ctype(buffer.type)).text};"]
+                return [f"{element} = {self._assigned(value, scope, _ctype(buffer.type))};"]
             case ir.Call():
                 return [self._call(statement, scope)]
             case ir.Barrier():
@@ -146,8 +146,9 @@ class _Printer:
         if let in self._wide:
             self._expand[let.var] = self._expand(let.value)
             return []
-        code = self._code(let.value, scope, I32 if let.opaque else None)
-        line = f"{self._declared(let.var, code.ctype)} = {code.text};"
+        ctype = I32 if let.opaque else self._emitter.ctype(self._expand(let.value), scope)
+        value = self._assigned(let.value, scope, ctype)
+        line = f"{self._declared(let.var, ctype)} = {value};"
         if let.opaque:
             return [line, f'asm volatile("" : "+r"({self._names.of(let.var.value)}));']
         return [f"const {line}"]
@@ -160,10 +161,10 @@ class _Printer:
         if fill is None:
             return [f"{head};"]
         if buffer.size is None:
-            return [f"{head} = {self._code(fill, scope, ctype).text};"]
+            return [f"{head} = {self._assigned(fill, scope, ctype)};"]
         if fill is zero_of(fill.type):
             return [f"{head} = {{}};"]
-        value, i = self._code(fill, scope, ctype).text, self._names.fresh("i")
+        value, i = self._assigned(fill, scope, ctype), self._names.fresh("i")
         return [f"{head};", f"for (int {i} = 0; {i} < {buffer.size}; ++{i}) {name}[{i}] = {value};"]
 
     def _load(self, load: ir.Load, scope: Scope) -> list[str]:
@@ -185,30 +186,27 @@ class _Printer:
         return [f"{head} = {zero};", f"if ({guard.text}) {{", *_indented(behind), "}"]
 
     def _call(self, call: ir.Call, scope: Scope) -> str:
-        args = [
-            self._names.of(arg.name)
-            if isinstance(arg, ir.Buffer)
-            else self._code(
-                arg, scope, _signed_type([arg], scope) if arg.type is INT else None
-            ).text
-            for arg in call.args
-        ]
+        args = [self._argument(arg, scope) for arg in call.args]
         text = f"{call.function}({', '.join(args)});"
         if call.var is None or call.type is None:
             return text
         return f"const {self._declared(call.var, _ctype(call.type))} = {text}"
 
+    def _argument(self, arg: Expr | ir.Buffer, scope: Scope) -> str:
+        if isinstance(arg, ir.Buffer):
+            return self._names.of(arg.name)
+        return self._code(arg, scope, _signed_type([arg], scope) if arg.type is INT else None).text
+
     def _for(self, loop: ir.For, scope: Scope) -> list[str]:
         # The index takes one step past its last value, and that must not overflow.
         beyond = loop.stop + loop.step + (1 if descends(loop) else -1)
         ctype = _signed_type([loop.start, loop.stop, loop.step, beyond], scope, U32)
-        start, stop, step = (
-            self._code(t, scope, ctype) for t in (loop.start, loop.stop, loop.step)
-        )
+        start, step = (self._assigned(term, scope, ctype) for term in (loop.start, loop.step))
+        stop = self._code(loop.stop, scope, ctype)
         head, name = self._declared(loop.var, ctype), self._names.of(loop.var.value)
         test = infix(Code(name, ctype), ">" if descends(loop) else "<", stop, ctype).text
-        advance = f"++{name}" if loop.step is ONE else f"{name} += {step.text}"
-        lines = [f"for ({head} = {start.text}; {test}; {advance}) {{"]
+        advance = f"++{name}" if loop.step is ONE else f"{name} += {step}"
+        lines = [f"for ({head} = {start}; {test}; {advance}) {{"]
         return [*["#pragma unroll"] * loop.unroll, *lines, *self._bodies(loop, scope)[0], "}"]
 
     def _element(self, buffer: ir.Buffer, index: Expr, scope: Scope) -> str:
@@ -217,28 +215,29 @@ class _Printer:
             return name
         if buffer.space == "global" and self._has_offset(index, scope):
             # Were the sum 32 bits wide, it might wrap, and the offset could not be immediate.
-            base, offset = (
-                self._code(index.args[0], scope, I64),
-                self._code(index.args[1], scope, I32),
-            )
-            return f"{name}[{infix(base, '+', offset, I64).text}]"
+            base, offset = index.args
+            wide = infix(self._code(base, scope, I64), "+", self._code(offset, scope, I32), I64)
+            return f"{name}[{wide.text}]"
         # An index is inside its buffer, so it is right if its low bits are.
         enough = I32 if buffer.size else I64
-        exact = any(scope.fits(index, *ctype.range) for ctype in (U32, enough))
-        return f"{name}[{self._code(index, scope, None if exact else enough).text}]"
+        if any(scope.fits(index, *ctype.range) for ctype in (U32, enough)):
+            return f"{name}[{self._assigned(index, scope, None)}]"
+        return f"{name}[{self._code(index, scope, enough).text}]"
 
     def _has_offset(self, index: Expr, scope: Scope) -> bool:
-        if index.op is not ops.ADD or index in self._static:
+        if index.op is not ops.ADD or index in self._static or index.args[1] not in self._static:
             return False
-        offset = index.args[1]
-        return (
-            offset in self._static and offset.op is not ops.CONST and scope.fits(offset, *I32.range)
-        )
+        return index.args[1].op is not ops.CONST and scope.fits(index.args[1], *I32.range)
 
-    def _code(self, term: Expr, scope: Scope, into: CType | None = None) -> Code:
-        lines, (code,) = self._emitter.emit([self._expand(term)], scope, into=into)
+    def _assigned(self, term: Expr, scope: Scope, into: CType | None) -> str:
+        return self._code(term, scope, into, implicit=True).text
+
+    def _code(
+        self, term: Expr, scope: Scope, into: CType | None = None, implicit: bool = False
+    ) -> Code:
+        lines, codes = self._emitter.emit([self._expand(term)], scope, into=into, implicit=implicit)
         self._lines += lines
-        return code
+        return codes[0]
 
     def _declared(self, var: Expr, ctype: CType) -> str:
         self._emitter.bind(var, name := self._names.of(var.value), ctype)
