@@ -18,6 +18,7 @@ _FLAGS = (
     "-w",
     "-pipe",
     "-ffp-contract=off",
+    "-fno-strict-aliasing",
     "-fsanitize=undefined,float-cast-overflow",
     "-fno-sanitize-recover=all",
 )

@@ -90,11 +90,7 @@ def _shift(node: Expr, value: Code, count: Code, widths: Widths) -> Code:
 
 def _converted(a: Code, b: Code, ctype: CType) -> tuple[Code, Code]:
     """Operands on which C's own operators work in `ctype`."""
-    if b.constant is not None and b.ctype == I32:
-        return cast(a, ctype), b
-    if a.constant is not None and a.ctype == I32:
-        return a, cast(b, ctype)
-    return cast(a, ctype), cast(b, ctype)
+    return cast(a, ctype), b if b.constant is not None and b.ctype == I32 else cast(b, ctype)
 
 
 def _division(node: Expr, a: Code, b: Code, widths: Widths) -> Code:

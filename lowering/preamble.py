@@ -46,12 +46,12 @@ _HELPERS = {
     "es_pair_bits": (
         "",
         "unsigned {}(__nv_bfloat162 a)",
-        "return unsigned(__bfloat16_as_ushort(a.y)) << 16 | __bfloat16_as_ushort(a.x);",
+        "return reinterpret_cast<unsigned&>(a);",
     ),
     "es_pair_from_bits": (
         "",
         "__nv_bfloat162 {}(unsigned n)",
-        "return __halves2bfloat162(__ushort_as_bfloat16(n), __ushort_as_bfloat16(n >> 16));",
+        "return reinterpret_cast<__nv_bfloat162&>(n);",
     ),
     "es_pair_divide": (
         "",
@@ -63,13 +63,9 @@ _HELPERS = {
 }
 
 
-def helpers_in(source: str) -> set[str]:
-    return _HELPERS.keys() & re.findall(r"\bes_\w+", source)
-
-
 def preamble(source: str) -> str:
     """What must precede `source`. Guards let several preambles stand in one file."""
-    used = helpers_in(source)
+    used = set(re.findall(r"\bes_\w+", source))
     definitions = "".join(_definition(name) for name in _HELPERS if name in used)
     text = definitions + source
     includes = "".join(

@@ -23,6 +23,7 @@ WHOLE_DOMAIN = 1 << 16
 RANDOM_POINTS = 4096
 _WORK = 5_000_000  # points times nodes: larger terms get fewer points
 _BOUNDARY_WORK = 30_000  # nodes, summed over the searches for boundaries
+_REPAIR_WORK = 30_000  # nodes of the assumptions, summed over the steps that mend points
 _FAR = (1 << 63) - 1  # stands in for a missing bound
 _SCALES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 31, 33, 48, 63)  # bits, for a wide range
 _COMPARISONS = frozenset(("<", "<=", ">", ">=", "==", "!="))
@@ -93,11 +94,13 @@ class _Sampler:
         """Corners, then boundaries, then about `count` random points."""
         drawn = self._draw(count)
         rows = self.valid(drawn)
-        if len(rows) < count // 2:
-            rows += self._repaired(drawn) if len(rows) < count // 16 else []
-            for _ in range(8):
-                if 0 < len(rows) < count:
-                    rows += self.valid(self._bred(rows, drawn))
+        if len(rows) < count // 16:
+            rows += self._repaired(drawn, 32)
+        for _ in range(8):
+            if 0 < len(rows) < count // 2:
+                rows = list(dict.fromkeys(rows + self.valid(self._bred(rows, drawn))))
+        if 0 < len(rows) < count // 16:  # under equations, no one value can change alone
+            rows += self._repaired(list(self._bred(rows, drawn)), count // 16)
         corners = self.valid(self._corners(count // 4))
         edges = self.valid(self._boundaries(rows)) if rows else []
         return list(dict.fromkeys([*corners, *edges, *rows[:count]]))
@@ -169,17 +172,14 @@ class _Sampler:
         )
         return ((*row[:i], donor[i], *row[i + 1 :]) for row, donor, i in pairs)
 
-    def _repaired(self, rows: Sequence[Row]) -> list[Row]:
+    def _repaired(self, rows: Sequence[Row], wanted: int) -> list[Row]:
         """For assumptions that chance seldom meets: walks to the boundary of each broken one."""
-        holds = Evaluator(self.facts)
-        boundaries = [
-            [
-                Boundary(n.args[0], n.args[1], self.ranges)
-                for n in postorder([fact])
-                if n.op.symbol in _COMPARISONS
-            ]
+        holds, rng = Evaluator(self.facts), self._rng
+        comparisons = (
+            [n.args for n in postorder([fact]) if n.op.symbol in _COMPARISONS]
             for fact in self.facts
-        ]
+        )
+        boundaries = [[Boundary(a, b, self.ranges) for a, b in pairs] for pairs in comparisons]
 
         def broken(point: Point) -> list[int]:
             try:
@@ -188,17 +188,20 @@ class _Sampler:
                 return list(range(len(self.facts)))
 
         repaired: list[Row] = []
-        for row in self._rng.choices(rows, k=256):
-            point = self._point(row)
-            for _ in range(3 * len(self.facts) + 3):
+        work = 0
+        while len(repaired) < wanted and work < _REPAIR_WORK:
+            point = self._point(rng.choice(rows))
+            for _ in range(2 * len(self.facts) + 2):
+                work += len(holds.nodes)
                 if not (faults := broken(point)):
                     repaired.append(tuple(point.values()))
                     break
-                if choices := boundaries[self._rng.choice(faults)]:
-                    near = self._rng.choice(choices).approach(point, self._rng)[::-1][:6]
+                if choices := boundaries[rng.choice(faults)]:
+                    walks = (
+                        boundary.approach(point, rng) for boundary in rng.choices(choices, k=3)
+                    )
+                    near = [step for walk in walks for step in walk[:-4:-1]]
                     point = min(near, key=lambda p: len(broken(p)), default=point)
-            if len(repaired) == 48:
-                break
         return repaired
 
     def _point(self, row: Row) -> Point:

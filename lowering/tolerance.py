@@ -55,7 +55,7 @@ def _of_float(
 ) -> Slack | None:
     family, result = node.op.family, _numbers(node, values)
     nan, inf = any(map(math.isnan, result)), any(map(math.isinf, result))
-    if (nan and "no_nans" in allow) or (inf and "no_infs" in allow):
+    if node.op is not ops.CONST and ((nan and "no_nans" in allow) or (inf and "no_infs" in allow)):
         return None
     if family == "fdiv" and "no_signed_zeros" in allow and 0 in _numbers(node.args[1], values):
         return None

@@ -1,0 +1,145 @@
+import dataclasses
+import json
+from pathlib import Path
+
+import pytest
+
+from egraph_simp.errors import Error
+from egraph_simp.lowering import gpu, harness, nvrtc
+from egraph_simp.lowering.verification import Check, launch, verify
+from egraph_simp.normal.analysis import Analysis
+from egraph_simp.terms.inputs import Reader
+
+WIDE = {"x": (-(2**30), 2**30), "u": (0, 2**31 - 1), "d": (-5, 5)}
+
+
+def check(before, after, variables=WIDE, assume=(), name="check"):
+    facts, before, after = Reader(variables).read(assume, before, after)
+    return Check(before, after, facts, name=name)
+
+
+def test_a_small_domain_is_covered_whole():
+    variables = {"i": (0, 9), "j": (0, None), "p": bool}
+    verdict = verify(
+        ["(i*4 + j) // 4", "p or not p"],
+        ["i", "True"],
+        variables=variables,
+        assume=["j < 4"],
+        backend="host",
+    )
+    assert verdict
+    assert (verdict.backend, verdict.points, verdict.exhaustive) == ("host", 80, True)
+    assert verdict.nvrtc == nvrtc.available()
+    assert str(verdict).startswith("verified on the host at 80 points, the whole domain")
+    assert "__global__" in verdict.source
+
+
+def test_a_mismatch_gives_the_point_and_both_values():
+    verdict = verify(["x", "x // 4"], ["x", "tdiv(x, 4)"], variables=WIDE, backend="host")
+    found = verdict.counterexample
+    x = found.point["x"]
+    assert not verdict
+    assert (found.index, found.expected, found.actual) == (1, x // 4, x // 4 + 1)
+    assert f"at x = {x}: expression 2 is {x // 4}, but the other form is {x // 4 + 1}" in str(
+        verdict
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "right", "planted"),
+    [
+        ("x // 7", "es_floordiv_by_positive<int>(x, 7)", "x / 7"),
+        ("u & 255", "u & 255", "u & 254"),
+        ("u*4 // 3", "u * 4ull", "u * 4"),
+        ("u + 1 < 77777777", "<", "<="),
+        ("x*4", "x * 4ll", "x * 4"),
+        ("where(d != 0, tdiv(x, d), 0)", "d != 0 ? x / d : 0", "(d != 0) * (x / d)"),
+    ],
+    ids=["truncation", "mask", "unsigned wrap", "comparison", "signed overflow", "lost guard"],
+)
+def test_a_fault_planted_in_the_source_is_caught(text, right, planted):
+    sound, faulty = check(text, text), check(text, text, name="faulty")
+    before, after = faulty.job.functions
+    assert right in after.text
+    after = dataclasses.replace(after, text=after.text.replace(right, planted))
+    faulty.job = dataclasses.replace(faulty.job, functions=[before, after])
+    passed, failed = launch([sound, faulty], "host")
+    assert passed.ok
+    found = failed.counterexample
+    if planted == "x * 4":
+        assert "signed integer overflow" in found.cause
+        assert not -(2**31) <= found.expected == found.point["x"] * 4 < 2**31
+    elif "d" in found.point:
+        assert "division by zero" in found.cause
+        assert found.point["d"] == 0
+    else:
+        assert found.cause == "the CUDA for the other form gives"
+        assert found.actual != found.expected
+
+
+def test_a_wrong_bound_from_the_analysis_is_caught(monkeypatch):
+    monkeypatch.setattr(Analysis, "bounds", lambda self, term: (0, 1000))
+    verdict = verify("u*u", "u*u", variables=WIDE, backend="host")
+    assert verdict.counterexample.expected == verdict.counterexample.point["u"] ** 2 >= 2**32
+
+
+def test_the_result_must_be_defined_where_the_original_is():
+    guarded, bare = "where(d != 0, x // d, 0)", "x // d"
+    assert "undefined" in check(guarded, bare).disagreement.cause
+    assert verify(bare, guarded, variables=WIDE, backend="host").ok
+
+
+def test_each_expression_is_compared_where_it_alone_is_defined():
+    found = check(["x // d", "where(d == 0, 1, 2)"], ["x // d", "2"]).disagreement
+    assert (found.index, found.point["d"]) == (1, 0)
+
+
+def test_points_that_overflow_64_bits_are_still_compared_exactly():
+    assert check("x*x*x < 2**100", "True", {}).disagreement.point["x"] > 2**33
+
+
+def test_a_form_that_is_never_defined_is_a_mismatch():
+    assert not verify("x", "x // 0", variables=WIDE, backend="host").ok
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords", "message"),
+    [
+        ((["x", "y"], ["x"]), {}, "cannot compare 2 expressions with 1"),
+        (([], []), {}, "no expression"),
+        (("x", "x < 1"), {}, "of type int, but its other form bool"),
+        (("x // 0", "x // 0"), {}, "nothing can be verified"),
+        (("x", "x"), {"assume": ["x*x == 2"]}, "no point|contradict"),
+        (("x", "x"), {"backend": "tpu"}, "unknown backend"),
+        (("x", "x"), {"allow": ["all"]}, "unknown permission"),
+    ],
+)
+def test_bad_requests(arguments, keywords, message):
+    with pytest.raises(Error, match=message):
+        verify(*arguments, **keywords)
+
+
+def test_a_missing_backend_is_an_error(monkeypatch, tmp_path):
+    monkeypatch.setattr(gpu, "missing", lambda: "CuPy finds no GPU")
+    with pytest.raises(Error, match="cuda backend is not available: CuPy finds no GPU"):
+        verify("x", "x", backend="cuda")
+    monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(Error, match=r"g\+\+ is missing"):
+        verify("x", "x")
+
+
+@pytest.mark.skipif(not nvrtc.available(), reason="needs NVRTC")
+def test_source_that_only_the_host_accepts_is_refused(monkeypatch):
+    monkeypatch.setattr(harness, "preamble", lambda text: "#include <cstdio>\n")
+    with pytest.raises(nvrtc.CompileError):
+        verify("x", "x", backend="host")
+
+
+def test_the_known_wrong_answers_of_bug_reports_are_all_refuted():
+    lines = (Path(__file__).parents[2] / "bench/data/reports.jsonl").read_text().splitlines()
+    cases = [case for case in map(json.loads, lines) if "trap" in case]
+    assert len(cases) > 30
+    for case in cases:
+        found = check(case["exprs"], case["trap"], case["vars"], case.get("assume", ()))
+        assert found.disagreement, case["id"]
