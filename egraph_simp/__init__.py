@@ -1,1 +1,62 @@
 """A simplifier for GPU index and loop arithmetic."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from egraph_simp.building import ceildiv, fma, gcd, max, min, parse, tdiv, tmod, var, where
+from egraph_simp.cost.model import CostModel, Operand
+from egraph_simp.errors import Error
+from egraph_simp.fuel import DEFAULT_FUEL, QUICK_FUEL
+from egraph_simp.report import Report
+from egraph_simp.simplifier import Simplifier, bounds, prove, simplify
+from egraph_simp.terms.evaluate import evaluate
+from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.printer import to_text
+
+if TYPE_CHECKING:
+    from egraph_simp.rules.loading import load_rules, parse_rules
+
+_LAZY = {
+    "load_rules": "rules.loading",
+    "parse_rules": "rules.loading",
+}
+
+__all__ = [
+    "DEFAULT_FUEL",
+    "QUICK_FUEL",
+    "CostModel",
+    "Error",
+    "Expr",
+    "Operand",
+    "Report",
+    "Simplifier",
+    "bounds",
+    "ceildiv",
+    "evaluate",
+    "fma",
+    "gcd",
+    "load_rules",
+    "max",
+    "min",
+    "parse",
+    "parse_rules",
+    "prove",
+    "simplify",
+    "tdiv",
+    "tmod",
+    "to_text",
+    "var",
+    "where",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

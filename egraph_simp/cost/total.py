@@ -27,7 +27,7 @@ class Scale(Generic[N]):
     def __init__(
         self, model: CostModel, describe: Callable[[N], Operand], frequency: Callable[[N], float]
     ) -> None:
-        self.model, self._describe, self._frequency = model, describe, frequency
+        self.model, self.describe, self.frequency = model, describe, frequency
         self.fuses = type(model).absorbs is not CostModel.absorbs
         self._by_operator = type(model) is CostModel and not model.frequency
         self._weights: dict[object, float] = {}
@@ -53,10 +53,10 @@ class Scale(Generic[N]):
         return self._remainders[step]
 
     def _operands(self, step: Step[N]) -> tuple[Operand, ...]:
-        return tuple([self._describe(a) for a in step[1]])
+        return tuple([self.describe(a) for a in step[1]])
 
     def _runs(self, step: Step[N]) -> float:
-        return max(map(self._frequency, step[1])) if self.model.frequency else 1
+        return max(map(self.frequency, step[1])) if self.model.frequency else 1
 
     def total(self, steps: Mapping[N, Step[N]], roots: Collection[N]) -> float:
         """`steps` gives the operation behind each node that is not a leaf, operands first."""

@@ -47,7 +47,7 @@ class Menu:
         values = self._values
         for node in nodes:
             op = node.op
-            if node.args and op not in _SUMS:
+            if node.args and op not in _SUMS and node in values:
                 args = [values[a] for a in node.args]
                 if op is ops.MUL or op is ops.SHL:
                     if not args[1].terms or (op is ops.MUL and not args[0].terms):

@@ -78,7 +78,7 @@ class ValueScale(total.Scale[Value]):
             ends = scope.bounds(value) if model.uses_ranges else interval.EVERYTHING
             return Operand(value.type.name, None, *interval.to_optional(ends))
 
-        super().__init__(model, describe, self.frequency)
+        super().__init__(model, describe, self._frequency)
         self._frequencies: dict[Atom, float] = {}
         index, three = Operand("int", None, 0, 1 << 20), Operand("int", 3, 3, 3)
         self._units = model.weight("add", (index, index)), model.weight("mul", (index, three))
@@ -87,7 +87,7 @@ class ValueScale(total.Scale[Value]):
         """Of an addition and of a multiplication by a constant, for estimates."""
         return self._units
 
-    def frequency(self, value: Value) -> float:
+    def _frequency(self, value: Value) -> float:
         return max(map(self._atom_frequency, value.terms), default=1)
 
     def _atom_frequency(self, atom: Atom) -> float:
@@ -96,5 +96,5 @@ class ValueScale(total.Scale[Value]):
                 self._frequencies[atom] = self.model.frequency.get(atom.term.value, 1)
             else:
                 inner = atom.args or [factor.value for factor in atom.factors]
-                self._frequencies[atom] = max(map(self.frequency, inner))
+                self._frequencies[atom] = max(map(self._frequency, inner))
         return self._frequencies[atom]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TypeVar
 
 from egraph_simp.fuel import Meter
@@ -90,16 +90,15 @@ class Planner:
         self.meter.charge(builder.work + len(old) // 2 + 4)
         return pruned(plan, self.roots)
 
-    def sweep(self) -> None:
+    def sweep(self) -> Iterator[None]:
         """Rebuilds each part once, without noise."""
         for value in reversed(joints(self.plan, self.roots)):
             step = self.plan.get(value)
             if step and (is_linear(step) or not value.atom or len(self.menu.recipes[value]) > 1):
-                self.consider(self.rebuilt((value,), spare=self._is_shared_head))
+                self.consider(self.rebuilt((value,)))
+                yield
         self.consider(self.regrouped(self.plan, keep_shared=False))
-
-    def _is_shared_head(self, value: Value) -> bool:
-        return False
+        yield
 
     def _pick(self, items: Sequence[T]) -> T:
         return items[int(self._random() * len(items))]

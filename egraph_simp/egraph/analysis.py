@@ -1,0 +1,54 @@
+"""Intervals, congruences and normal forms of e-classes.
+
+They are kept in Python: egglog's integers end at 64 bits, and cannot use a relational fact.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from egraph_simp.egraph.graph import Graph, Union
+from egraph_simp.normal import interval
+from egraph_simp.normal.normaliser import Normaliser
+from egraph_simp.normal.values import Value
+from egraph_simp.search.plan import is_given, to_terms
+from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.types import INT
+
+
+class ClassAnalysis:
+    def __init__(self, graph: Graph, normaliser: Normaliser) -> None:
+        self._graph, self._normaliser = graph, normaliser
+        self._first: dict[Value, Expr] = {}
+
+    def add(self, roots: Sequence[Expr]) -> int:
+        """Adds terms to the graph, each in the class of those with its normal form."""
+        fresh = self._graph.add(roots)
+        for term in fresh:
+            self._identify(term, self._normaliser.value(term))
+        return len(fresh)
+
+    def _identify(self, term: Expr, value: Value) -> None:
+        if value not in self._first and is_given(value):
+            self._graph.add(leaf := to_terms({}, [value]))
+            self._first[value] = leaf[0]
+        if (other := self._first.setdefault(value, term)) is not term:
+            self._graph.merge(Union(term, other))
+
+    def merge(self, union: Union) -> None:
+        """Each side learns the other's interval, and the two may leave only one number."""
+        self._graph.merge(union)
+        scope = self._normaliser.scope
+        a, b = self._normaliser.value(union.a), self._normaliser.value(union.b)
+        if a is not b and a.type is INT:
+            bounds = interval.meet(scope.bounds(a), scope.bounds(b))
+            congruence = interval.both(scope.congruence(a), scope.congruence(b))
+            bounds = interval.aligned(bounds, congruence or (1, 0))
+            for value in (a, b):
+                if bounds != scope.bounds(value):
+                    scope.note_span(value, bounds)
+            if bounds[0] == bounds[1] and a.terms and b.terms:
+                self._identify(union.a, scope.algebra.constant(bounds[0]))
+
+    def proves(self, fact: Expr) -> bool:
+        return self._normaliser.read([fact])[0] is self._normaliser.algebra.true

@@ -1,0 +1,105 @@
+"""Terms and patterns as egglog sees them. Only numbers are sent, never a user's text.
+
+One constructor holds every operation, so a user's operator needs no declaration. A commutative
+operation is stored both ways round and `a > b` as `b < a`, which gives each rule its commuted forms.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from egraph_simp.rules.rule import Rule, is_constant_wildcard
+from egraph_simp.terms import floats, ops
+from egraph_simp.terms.expr import Expr, postorder
+from egraph_simp.terms.ops import Op
+
+T = TypeVar("T")
+
+CHUNK = 64  # rows in one command; egglog 13 parses in quadratic memory
+UNION, CONSTANT, TUPLE, FIRST_OPERATOR = range(4)
+NIL = -1
+_BACKWARDS = {
+    op: other for op, other in (ops.MIRROR | floats.MIRROR).items() if op.symbol in (">", ">=")
+}
+
+# A batch is a vector of rows of five: a term's number, a code, and three operands' numbers.
+PRELUDE = (
+    "(sort T) (sort Rows (Vec i64))",
+    "(constructor Term (i64) T) (constructor Node (i64 T T T) T)",
+    "(function Batch (Rows) i64 :merge old) (function Slot (i64) i64 :merge old)",
+    "(ruleset load) (ruleset unload) (ruleset clear)",
+    f"""(rule ((= u (Batch v)) (= w (Slot i)) (= n (vec-get v i)) (= code (vec-get v (+ i 1)))
+               (!= code {UNION}) (= a (vec-get v (+ i 2))) (= b (vec-get v (+ i 3)))
+               (= c (vec-get v (+ i 4))))
+              ((union (Term n) (Node code (Term a) (Term b) (Term c)))) :ruleset load)""",
+    f"""(rule ((= u (Batch v)) (= w (Slot i)) (= n (vec-get v i)) (= {UNION} (vec-get v (+ i 1)))
+               (= a (vec-get v (+ i 2))))
+              ((union (Term n) (Term a))) :ruleset load)""",
+    "(rule ((= u (Batch v))) ((delete (Batch v))) :ruleset unload)",
+    "(rule ((= t (Term n))) ((delete (Term n))) :ruleset clear)",
+    "(rule ((= t (Node code a b c))) ((delete (Node code a b c))) :ruleset clear)",
+    *(f"(set (Slot {5 * i}) 0)" for i in range(CHUNK)),
+)
+
+
+def is_symmetric(op: Op) -> bool:
+    """With division total, `and` and `or` commute too."""
+    return op.commutative or op is ops.AND or op is ops.OR or op.family == "fma"
+
+
+def oriented(op: Op, args: Sequence[T]) -> tuple[Op, Sequence[T]]:
+    return (_BACKWARDS[op], args[::-1]) if op in _BACKWARDS else (op, args)
+
+
+def forms(op: Op, args: Sequence[T]) -> list[tuple[Op, Sequence[T]]]:
+    """The ways in which an operation is stored."""
+    if is_symmetric(op) and args[0] != args[1]:
+        return [(op, args), (op, (args[1], args[0], *args[2:]))]
+    return [oriented(op, args)]
+
+
+def is_constant(pattern: Expr) -> bool:
+    return pattern.op is ops.CONST or (pattern.op is ops.VAR and is_constant_wildcard(pattern))
+
+
+def three(args: Sequence[T], nil: T, pack: Callable[[Sequence[T]], T]) -> Sequence[T]:
+    """Exactly three operands: padded, or with the excess packed into tuples."""
+    while len(args) > 3:
+        args = [*args[:-3], pack(args[-3:])]
+    return [*args, nil, nil][:3]
+
+
+def leaves(rule: Rule) -> list[Expr]:
+    """What a match binds, after the matched class itself."""
+    return [node for node in postorder([rule.lhs]) if not node.args]
+
+
+def match_table(width: int) -> str:
+    columns = " ".join(f"x{i}" for i in range(width))
+    return (
+        f"(function Match{width} (i64 {'T ' * width}) i64 :merge old)"
+        f"(rule ((= u (Match{width} r {columns}))) ((delete (Match{width} r {columns})))"
+        " :ruleset unload)"
+    )
+
+
+def compile_rule(rule: Rule, number: int, code: Callable[[Op], int]) -> str:
+    """A rule of its own ruleset, which records its matches. Guards and fuel then decide."""
+    names = {node: f"x{i}" for i, node in enumerate(postorder([rule.lhs]))}
+    query: list[str] = []
+
+    def atom(name: str, number: int, args: Sequence[str]) -> str:
+        query.append(f"(= {name} (Node {number} {' '.join(args)}))")
+        return name
+
+    for node, name in names.items():
+        if is_constant(node):
+            atom(name, CONSTANT, [f"{name}_{i}" for i in range(3)])
+        elif node.args:
+            op, args = oriented(node.op, [names[a] for a in node.args])
+            args = three(args, "nil", lambda rest: atom(f"t{len(query)}", TUPLE, rest))
+            atom(name, code(op), args)
+    bound = [names[rule.lhs], *(names[leaf] for leaf in leaves(rule))]
+    action = f"(set (Match{len(bound)} {number} {' '.join(bound)}) 0)"
+    return f"(ruleset r{number}) (rule ({' '.join(query)}) ({action}) :ruleset r{number})"

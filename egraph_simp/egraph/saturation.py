@@ -1,0 +1,180 @@
+"""Applies rules a round at a time. egglog finds the matches; fuel is charged for each."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from egraph_simp.egraph import language
+from egraph_simp.egraph.analysis import ClassAnalysis
+from egraph_simp.egraph.graph import Graph, Union
+from egraph_simp.errors import Error
+from egraph_simp.fuel import Meter
+from egraph_simp.rules.rule import Rule
+from egraph_simp.terms import floats, ops
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, leaf, postorder
+from egraph_simp.terms.ops import Op
+from egraph_simp.terms.order import ordered
+from egraph_simp.terms.types import BOOL
+
+MAX_TERMS = 3000
+_MAX_SEARCH = 20_000  # a rule that could match more often is not given to egglog
+_MAX_APPLIED = 24  # for one rule in one round; the rest wait
+_MAX_DEPTH = 120
+
+Shape = tuple[Op, tuple["Shape", ...]] | bool
+"""A pattern without its names: True is a constant, False is anything."""
+Match = tuple[int, tuple[int, ...]]
+
+
+@functools.lru_cache(maxsize=4096)
+def _shape(pattern: Expr) -> Shape:
+    shapes: dict[Expr, Shape] = {}
+    for node in postorder([pattern]):
+        op, args = language.oriented(node.op, [shapes[a] for a in node.args])
+        shapes[node] = (op, tuple(args)) if args else language.is_constant(node)
+    return shapes[pattern]
+
+
+@functools.lru_cache(maxsize=4096)
+def _operators(pattern: Expr) -> frozenset[Op]:
+    return frozenset(language.oriented(n.op, n.args)[0] for n in postorder([pattern]) if n.args)
+
+
+_leaves = functools.lru_cache(maxsize=4096)(language.leaves)
+
+
+class _Census:
+    """Bounds the number of matches beforehand, since nothing interrupts egglog's search."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.by_op: dict[Op, list[tuple[int, Sequence[int]]]] = {}
+        for name, nodes in graph.nodes.items():
+            for node in nodes:
+                for op, args in language.forms(*node):
+                    self.by_op.setdefault(op, []).append((name, args))
+        constants = {name: 1 for name, term in graph.leaves.items() if term.op is ops.CONST}
+        self._counts: dict[Shape, dict[int, int]] = {True: constants}
+
+    def count(self, shape: Shape) -> dict[int, int]:
+        counts = self._counts.get(shape)
+        if counts is None:
+            assert not isinstance(shape, bool)
+            counts = self._counts[shape] = {}
+            inner = [(i, self.count(s)) for i, s in enumerate(shape[1]) if s is not False]
+            for name, args in self.by_op.get(shape[0], ()) if all(c for _, c in inner) else ():
+                ways = 1
+                for i, below in inner:
+                    ways *= below.get(args[i], 0)
+                if ways:
+                    counts[name] = counts.get(name, 0) + ways
+        return counts
+
+
+class Saturation:
+    def __init__(
+        self, graph: Graph, analysis: ClassAnalysis, rules: Sequence[Rule], meter: Meter
+    ) -> None:
+        self.graph, self.analysis, self._rules, self._meter = graph, analysis, rules, meter
+        self.fired: Counter[Rule] = Counter()
+        self.capped = False  # a limit on size kept some rule from being applied
+        self._places = {rule: i for i, rule in enumerate(rules)}
+        self._seen: set[Match] = set()
+        self._waiting: list[Match] = []
+
+    def add(self, roots: Sequence[Expr]) -> int:
+        added = self.analysis.add(roots)
+        self._meter.charge(added)
+        return added
+
+    def rebuild(self) -> None:
+        if self.graph.pending:
+            self._meter.charge(30 + self.graph.pending + len(self.graph.terms) // 2)
+        self.graph.rebuild()
+
+    def step(self) -> bool:
+        """One round. False if there was nothing left to do."""
+        self.rebuild()
+        applied: Counter[int] = Counter()
+        matches, self._waiting = self._find(), []
+        for match in matches:
+            if len(self.graph.terms) > MAX_TERMS:
+                self.capped = True
+                return False
+            if applied[match[0]] >= _MAX_APPLIED:
+                self._waiting.append(match)
+            elif self._apply(self._rules[match[0]], match[1]):
+                applied[match[0]] += 1
+        return bool(applied)
+
+    def _find(self) -> list[Match]:
+        """The matches that were not tried before, in an order that egglog has no part in."""
+        census, due = _Census(self.graph), []
+        present = census.by_op.keys()
+        self._meter.charge(10 + len(self.graph.terms) // 2)
+        for rule in self._rules:
+            if present >= _operators(rule.lhs):
+                most = sum(census.count(_shape(rule.lhs)).values())
+                if most > _MAX_SEARCH:
+                    self.capped = True
+                elif most:
+                    self._meter.charge(4 + most // 8)
+                    due.append(rule)
+        find = self.graph.class_of.__getitem__
+        waiting = {(place, tuple(map(find, names))) for place, names in self._waiting}
+        self._seen = {(place, tuple(map(find, names))) for place, names in self._seen}
+        found = self.graph.backend.matches(due) if due else []
+        fresh = {(self._places[rule], names) for rule, names in found} - self._seen
+        self._seen |= fresh
+        return sorted(fresh | waiting)
+
+    def _apply(self, rule: Rule, names: Sequence[int]) -> bool:
+        graph, bindings = self.graph, {}
+        self._meter.charge(1)
+        for pattern, name in zip(_leaves(rule), names[1:], strict=True):
+            term = bindings[pattern] = graph.leaves.get(name, graph.terms[name])
+            if term.type is not pattern.type or (pattern.op is ops.CONST and term is not pattern):
+                return False
+        if rule.guard is not None:
+            guard = instantiate(rule.guard, bindings)
+            if guard is None or guard is FALSE:
+                return False
+            if guard is not TRUE:
+                self._meter.charge(6)
+                if not self.analysis.proves(guard):
+                    return False
+        result, matched = instantiate(rule.rhs, bindings), graph.terms[names[0]]
+        if result is None or result.depth > max(_MAX_DEPTH, matched.depth):
+            self.capped = True
+            return False
+        if result in graph.numbers and graph.find(result) == names[0]:
+            return False
+        self._meter.charge(4 + 3 * self.analysis.add([result]))
+        self.analysis.merge(Union(matched, result, rule, bindings))
+        self.fired[rule] += 1
+        return True
+
+
+def instantiate(pattern: Expr, bindings: Mapping[Expr, Expr]) -> Expr | None:
+    """The pattern at these terms, with constants folded. None if a constant grows too large."""
+    image = dict(bindings)
+    for node in postorder([pattern], bindings):
+        op, args = node.op, [image[a] for a in node.args]
+        if args and all(a.op is ops.CONST for a in args):
+            try:
+                value = op.apply(*[a.value for a in args])
+            except Error:
+                return None
+            if value.bit_length() > ops.MAX_BITS:
+                return None
+            if not floats.is_nan(node.type, value):
+                image[node] = leaf(
+                    ops.CONST, node.type, bool(value) if node.type is BOOL else value
+                )
+                continue
+        if op is ops.AND and (args[0] is FALSE or args[0] is TRUE):
+            image[node] = args[1] if args[0] is TRUE else FALSE
+        else:
+            image[node] = ordered(op, *args) if args else node
+    return image[pattern]

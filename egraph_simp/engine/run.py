@@ -1,0 +1,157 @@
+"""One simplification: its settings, the best result so far, and the test that a better one passes."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from egraph_simp.cost.model import CostModel
+from egraph_simp.cost.total import TermScale
+from egraph_simp.errors import Contradiction
+from egraph_simp.fuel import Meter
+from egraph_simp.normal import interval, operations, safety
+from egraph_simp.normal.analysis import Analysis
+from egraph_simp.normal.normaliser import Normaliser
+from egraph_simp.normal.values import SEALED, Value
+from egraph_simp.search.menu import Menu
+from egraph_simp.search.plan import Plan, ValueScale, to_terms
+from egraph_simp.search.planner import Planner
+from egraph_simp.terms import ops
+from egraph_simp.terms.definedness import requirement
+from egraph_simp.terms.expr import TRUE, Expr, postorder
+
+if TYPE_CHECKING:
+    from egraph_simp.egraph.graph import Graph
+    from egraph_simp.rules.rule import Rule
+    from egraph_simp.rules.sets import RuleSet
+
+
+@dataclass(frozen=True)
+class Settings:
+    assume: tuple[Expr, ...] = ()
+    model: CostModel = field(default_factory=CostModel)
+    rules: RuleSet | None = None
+    without: tuple[str, ...] = ()
+    allow: frozenset[str] = frozenset()
+    no_new_overflow: bool = False
+    ablations: frozenset[str] = frozenset()  # for benchmarks: "egraph", "search", "joint"
+
+    def scale(self) -> TermScale:
+        bounds = Analysis(self.assume).bounds if self.model.uses_ranges else None
+        return TermScale(self.model, bounds)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A result that was the best for a time. `graph` holds it and its predecessor, if it made it."""
+
+    name: str
+    terms: Sequence[Expr]
+    graph: Graph | None = None
+
+
+class Run:
+    def __init__(
+        self, roots: Sequence[Expr], settings: Settings, nodes: Sequence[Expr] | None = None
+    ) -> None:
+        """`roots` are in canonical order, and `nodes` is their postorder."""
+        self.roots, self.settings = roots, settings
+        self.nodes = postorder(roots) if nodes is None else nodes
+        self.scale = settings.scale()
+        self.stages = [Stage("input", roots)]
+        self.score = self._score(roots, self.nodes)
+        self.fired: Counter[Rule] = Counter()
+        self.graph: Graph | None = None
+        self.read(thorough=False, meter=Meter())
+
+    @property
+    def best(self) -> Sequence[Expr]:
+        return self.stages[-1].terms
+
+    def _score(self, terms: Sequence[Expr], nodes: Sequence[Expr]) -> tuple[float, int]:
+        return self.scale.cost(terms, nodes), sum([node.op is ops.VAR for node in nodes])
+
+    @functools.cached_property
+    def facts(self) -> tuple[Expr, ...]:
+        """The assumptions, and that what every root always divides by is not zero.
+
+        A divisor of only some roots holds in those alone: one root may be the mask of another.
+        """
+        if not all(root.risky for root in self.roots):
+            return self.settings.assume
+        needs = [
+            [requirement(n) for n in safety.always_evaluated(root) if n.op is not SEALED]
+            for root in self.roots
+        ]
+        shared = set(needs[0]).intersection(*needs[1:]) - {TRUE}
+        return *self.settings.assume, *dict.fromkeys(n for n in needs[0] if n in shared)
+
+    def read(self, thorough: bool, meter: Meter) -> None:
+        """Brings the input into normal form."""
+        try:
+            normaliser = Normaliser(self.facts, thorough, meter)
+        except Contradiction:  # raised again, unless it is the input that is defined nowhere
+            normaliser = Normaliser(self.settings.assume, thorough, meter)
+        values = normaliser.read(self.roots, self.nodes)
+        self.normaliser = normaliser
+        self.domains = [safety.Domain(normaliser, normaliser.scope, root) for root in self.roots]
+        self.targets = self._within_domains(values)
+        self.menu = Menu(normaliser)
+        self.menu.learn(self.nodes)
+        self.value_scale = ValueScale(self.settings.model, normaliser.scope)
+
+    def _within_domains(self, values: Sequence[Value]) -> list[Value]:
+        outermost = self.normaliser.scope
+        return [
+            value if domain.scope is outermost else operations.refine(domain.scope, value)
+            for value, domain in zip(values, self.domains, strict=True)
+        ]
+
+    def values_of(self, terms: Sequence[Expr]) -> list[Value]:
+        """Normal forms of terms that equal the roots; the menu learns their operations."""
+        values = self._within_domains(self.normaliser.read(terms))
+        self.menu.learn(postorder(terms))
+        return values
+
+    def bounds(self) -> list[tuple[int | None, int | None]]:
+        pairs = zip(self.domains, self.targets, strict=True)
+        return [interval.to_optional(domain.scope.bounds(value)) for domain, value in pairs]
+
+    def planner(self, targets: Sequence[Value], meter: Meter) -> Planner:
+        def fits(value: Value) -> bool:
+            return any(domain.fits(value) for domain in self.domains)
+
+        narrow = functools.cache(fits) if self.settings.no_new_overflow else None
+        return Planner(self.menu, self.value_scale, targets, meter, narrow)
+
+    def offer_plan(self, name: str, plan: Plan, targets: Sequence[Value]) -> list[Expr]:
+        return self.offer(name, to_terms(plan, targets))
+
+    def offer(self, name: str, terms: list[Expr], graph: Graph | None = None) -> list[Expr]:
+        """Takes terms that equal the roots with division total, if they are cheaper and safe."""
+        score = self._score(terms, postorder(terms))
+        if score >= self.score:
+            return terms
+        checked = [
+            term if term is known or self._is_safe(term, domain) else known
+            for term, known, domain in zip(terms, self.best, self.domains, strict=True)
+        ]
+        if any(a is not b for a, b in zip(checked, terms, strict=True)):
+            score = self._score(checked, postorder(checked))
+        if score < self.score:
+            self.score = score
+            self.stages.append(Stage(name, checked, graph))
+        return terms
+
+    def _is_safe(self, term: Expr, domain: safety.Domain) -> bool:
+        if domain.is_empty or not domain.covers(term):
+            return False
+        return not self.settings.no_new_overflow or domain.stays_narrow(term)
+
+    def normalise(self) -> None:
+        """All that quick fuel buys."""
+        planner = self.planner(self.targets, Meter())
+        self.offer_plan("normal form", planner.complete({}), self.targets)

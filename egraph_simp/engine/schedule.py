@@ -1,0 +1,132 @@
+"""The order in which fuel beyond the normal form is spent. It never depends on how much there is."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+from egraph_simp.egraph import backend
+from egraph_simp.egraph.analysis import ClassAnalysis
+from egraph_simp.egraph.extraction import Extractor
+from egraph_simp.egraph.graph import Graph
+from egraph_simp.egraph.saturation import MAX_TERMS, Saturation
+from egraph_simp.engine.run import Run
+from egraph_simp.fuel import Meter, OutOfFuel
+from egraph_simp.rules.sets import select
+from egraph_simp.search import plan as plans
+from egraph_simp.search.planner import Planner
+from egraph_simp.terms.expr import Expr
+
+_PATIENCE = 8  # fruitless moves for each operation of the plan, before the search gives up
+_MAX_WORK = 60_000  # and as much again for every _MAX_WORK_TERMS terms of input
+_MAX_WORK_TERMS = 300
+
+
+def spend(run: Run, fuel: float) -> tuple[float, str]:
+    """Improves the run's result. Returns the fuel spent, and why it stopped."""
+    cap = _MAX_WORK * (1 + len(run.nodes) // _MAX_WORK_TERMS)
+    meter = Meter(min(fuel, cap))
+    with contextlib.ExitStack() as resources:
+        try:
+            finished = _Schedule(run, meter, resources).run()
+        except OutOfFuel:
+            return meter.limit, "fuel" if fuel <= cap else "size limit"
+        finally:
+            run.normaliser.algebra.meter = Meter()
+    return meter.spent, "saturated" if finished else "size limit"
+
+
+class _Schedule:
+    def __init__(self, run: Run, meter: Meter, resources: contextlib.ExitStack) -> None:
+        self._run, self._meter, self._resources = run, meter, resources
+        self._ablations = run.settings.ablations
+        self._saturation: Saturation | None = None
+        self._proposals: list[Expr] = [*run.roots]
+        self._shown: Planner | None = None
+
+    def run(self) -> bool:
+        """Whether it ended for want of anything to do, with no limit on size in the way."""
+        run, meter = self._run, self._meter
+        if not run.score[0]:
+            return True
+        if run.normaliser.algebra.hurried:
+            meter.charge(len(run.nodes))
+            run.read(thorough=True, meter=meter)
+        run.normaliser.algebra.thorough, run.normaliser.algebra.meter = True, meter
+        run.menu.rich = True
+        planner = run.planner(run.targets, meter)
+        planner.consider(planner.complete({}))
+        self._propose(planner)
+        planner.consider(planner.regrouped(planner.plan, keep_shared=False))
+        self._propose(planner)
+        idle, active, swept = 0, True, None
+        while run.score[0]:
+            before = run.score
+            if active or self._proposals:
+                active = self._saturate()
+            if run.score < before or run.score[0] < planner.cost:
+                planner = self._adopt(planner)
+            if swept != (planner, planner.cost) and "search" not in self._ablations:
+                for _ in planner.sweep():
+                    self._propose(planner)
+                swept = planner, planner.cost
+            elif "search" not in self._ablations:
+                for _ in range(min(8 + idle, 64)):
+                    planner.shake()
+                    self._propose(planner)
+                idle += min(8 + idle, 64)
+            else:
+                idle += 1000
+            if run.score < before:
+                idle = 0
+            elif not active and not self._proposals and idle > _PATIENCE * len(planner.plan):
+                break
+        return not (self._saturation and self._saturation.capped and run.score[0])
+
+    def _propose(self, planner: Planner) -> None:
+        """Offers a plan that is new and no dearer than the best, as a result and to the e-graph."""
+        run = self._run
+        if self._shown is not planner or planner.cost < self._shown_cost:
+            self._shown, self._shown_cost = planner, planner.cost
+            self._meter.charge(len(planner.plan))
+            self._proposals += run.offer_plan("regroup", planner.plan, planner.roots)
+
+    def _adopt(self, planner: Planner) -> Planner:
+        """Goes on from the best result, if that came from elsewhere."""
+        run = self._run
+        if getattr(self, "_adopted", None) is run.best:
+            return planner
+        self._adopted: Sequence[Expr] = run.best
+        self._meter.charge(2 * len(planner.plan))
+        other = run.planner(run.values_of(run.best), self._meter)
+        other.consider(other.complete(plans.from_terms(run.normaliser, run.best)))
+        if list(other.roots) != list(planner.roots):
+            other.consider(other.complete({}))
+        self._propose(other)
+        return other if other.cost <= planner.cost else planner
+
+    def _saturate(self) -> bool:
+        """One round of the rules, then extraction. False once the rules have nothing to add."""
+        run, settings = self._run, self._run.settings
+        proposals, self._proposals = self._proposals, []
+        if "egraph" in self._ablations:
+            return False
+        if self._saturation is None:
+            self._meter.charge(20)
+            run.graph = Graph(self._resources.enter_context(backend.borrowed()))
+            rules = select(settings.rules, settings.without, settings.allow)
+            analysis = ClassAnalysis(run.graph, run.normaliser)
+            self._saturation = Saturation(run.graph, analysis, rules, self._meter)
+            run.fired = self._saturation.fired
+        saturation, graph = self._saturation, self._saturation.graph
+        if len(graph.terms) > MAX_TERMS + len(run.nodes):
+            saturation.capped = True
+            return False
+        added = saturation.add([*proposals, *run.best])
+        active = saturation.step()
+        if added or graph.pending:
+            saturation.rebuild()
+            extractor = Extractor(graph, run.scale, self._meter)
+            terms = extractor.extract(run.best, joint="joint" not in self._ablations)
+            run.offer("e-graph", terms, graph)
+        return active

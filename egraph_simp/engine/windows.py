@@ -1,0 +1,106 @@
+"""Deep terms are simplified in windows of bounded height, from the leaves up.
+
+What lies below a window is simplified first and then stands in it as a bounded variable. That bounds
+every recursion, and lets a term that grows reuse all but its topmost window.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from egraph_simp.engine.run import Run, Settings
+from egraph_simp.normal.values import SEALED
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr, leaf, make, postorder
+from egraph_simp.terms.order import ordered
+from egraph_simp.terms.types import INT
+
+HEIGHT = 48
+_SHALLOW = HEIGHT // 2  # lower terms belong to every window that uses them
+
+Height = Callable[[Expr], int]
+
+
+def depth(term: Expr) -> int:
+    return term.depth
+
+
+def height_without_sums(roots: Sequence[Expr]) -> Height:
+    """Counts a chain of additions as one level."""
+    heights: dict[Expr, int] = {}
+    for node in postorder(roots):
+        is_sum = node.op in (ops.ADD, ops.SUB)
+        steps = [heights[a] + (not (is_sum and a.op in (ops.ADD, ops.SUB))) for a in node.args]
+        heights[node] = max(steps, default=0)
+    return heights.__getitem__
+
+
+@dataclass(frozen=True)
+class _Finished:
+    term: Expr
+    low: int | None
+    high: int | None
+
+
+class _Below:
+    """The terms that lie below the window of some roots, as `postorder` comes upon them."""
+
+    def __init__(self, roots: Sequence[Expr], height: Height) -> None:
+        self._height = height
+        self._floor = (max(map(height, roots)) - 1) // HEIGHT * HEIGHT
+        self.found: dict[Expr, None] = {}
+
+    def __contains__(self, term: object) -> bool:
+        assert isinstance(term, Expr)
+        if _SHALLOW <= self._height(term) <= self._floor:
+            self.found[term] = None
+        return term in self.found
+
+
+class Windows:
+    """`finished` depends on nothing but the settings, so it may be kept between calls."""
+
+    def __init__(self, settings: Settings, height: Height = depth) -> None:
+        self._settings, self._height = settings, height
+        self.finished: dict[Expr, _Finished] = {}
+
+    def top(self, roots: Sequence[Expr]) -> tuple[Run, Callable[[Sequence[Expr]], list[Expr]]]:
+        """The normalised run of the topmost window, and the way from its terms to whole ones."""
+        stack = self._unfinished(roots)
+        while stack:
+            if stack[-1] in self.finished:
+                stack.pop()
+            elif missing := self._unfinished(stack[-1:]):
+                stack += missing
+            else:
+                run, restore = self._solve(stack[-1:])
+                self.finished[stack.pop()] = _Finished(restore(run.best)[0], *run.bounds()[0])
+        return self._solve(roots)
+
+    def _unfinished(self, roots: Sequence[Expr]) -> list[Expr]:
+        postorder(roots, below := _Below(roots, self._height))
+        return [term for term in below.found if term not in self.finished]
+
+    def _solve(self, roots: Sequence[Expr]) -> tuple[Run, Callable[[Sequence[Expr]], list[Expr]]]:
+        postorder(roots, below := _Below(roots, self._height))
+        inward: dict[Expr, Expr] = {}
+        stand_ins: dict[Expr, Expr] = {}
+        for term in below.found:
+            done = self.finished[term]
+            if done.term.depth >= _SHALLOW and done.term not in stand_ins:
+                bounds = (done.low, done.high) if term.type is INT else (None, None)
+                name = leaf(ops.VAR, term.type, f"#{len(stand_ins)}", *bounds)
+                stand_ins[done.term] = make(SEALED, name) if done.term.risky else name
+            inward[term] = stand_ins.get(done.term, done.term)
+        run = Run(_rebuilt(roots, inward), self._settings)
+        run.normalise()
+        outward = {stand_in: term for term, stand_in in stand_ins.items()}
+        return run, lambda terms: _rebuilt(terms, outward)
+
+
+def _rebuilt(roots: Sequence[Expr], replacements: dict[Expr, Expr]) -> list[Expr]:
+    image = dict(replacements)
+    for node in postorder(roots, replacements):
+        image[node] = ordered(node.op, *[image[a] for a in node.args]) if node.args else node
+    return [image[root] for root in roots]

@@ -1,0 +1,210 @@
+"""The entry points: `simplify`, `prove`, `bounds`, and the `Simplifier` behind them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from egraph_simp import fuel as fuels
+from egraph_simp.cost.choose import cost_model
+from egraph_simp.engine.run import Settings
+from egraph_simp.engine.solver import Solver
+from egraph_simp.errors import Error
+from egraph_simp.fuel import DEFAULT_FUEL, QUICK_FUEL
+from egraph_simp.normal.analysis import Analysis
+from egraph_simp.report import Report
+from egraph_simp.terms import floats
+from egraph_simp.terms.expr import TRUE, Expr
+from egraph_simp.terms.inputs import Reader, Source, Sources, Variables, as_list, is_single
+from egraph_simp.terms.order import canonical
+from egraph_simp.terms.types import BOOL, INT
+
+if TYPE_CHECKING:
+    from egraph_simp.rules.sets import RuleSet
+
+__all__ = ["DEFAULT_FUEL", "QUICK_FUEL", "Simplifier", "bounds", "prove", "simplify"]
+
+T = TypeVar("T")
+_MAX_REPORTS = 1024
+_MAX_FACT_SETS = 16
+
+
+class Simplifier:
+    """Holds ranges, assumptions, rules and a cache. Threads may share one.
+
+    >>> s = Simplifier({"i": (0, None), "n": (1, None)}, assume="i < n")
+    >>> s.simplify("i % n")
+    i
+    """
+
+    def __init__(
+        self,
+        variables: Variables | None = None,
+        assume: Sources = (),
+        *,
+        fuel: float = DEFAULT_FUEL,
+        rules: RuleSet | None = None,
+        without: Iterable[str] = (),
+        cost: Any = None,
+        allow: Iterable[str] = (),
+        no_new_overflow: bool = False,
+    ) -> None:
+        names = (without,) if isinstance(without, str) else tuple(without)
+        permissions = floats.permissions(allow)
+        if rules is not None or names:
+            from egraph_simp.rules.sets import select
+
+            select(rules, names, permissions)  # unknown names fail now, at any fuel
+        self._fuel = fuels.checked(fuel)
+        self._assume = as_list(assume)
+        self._reader = Reader(variables, None if rules is None else rules.functions)
+        settings = Settings((), cost_model(cost), rules, names, permissions, no_new_overflow)
+        self._cache = _Cache(settings)
+
+    @overload
+    def simplify(
+        self, exprs: Source, *, assume: Sources = (), fuel: float | None = None
+    ) -> Expr: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def simplify(
+        self, exprs: Iterable[Source], *, assume: Sources = (), fuel: float | None = None
+    ) -> list[Expr]: ...
+
+    def simplify(
+        self, exprs: Sources, *, assume: Sources = (), fuel: float | None = None
+    ) -> Expr | list[Expr]:
+        """One term for one; a list is simplified jointly. `assume` holds for this call only."""
+        results = self.report(exprs, assume=assume, fuel=fuel).results
+        return results[0] if is_single(exprs) else list(results)
+
+    def report(self, exprs: Sources, *, assume: Sources = (), fuel: float | None = None) -> Report:
+        """As `simplify`, with the costs, the fuel spent and the rules that fired."""
+        facts, roots = self._read(exprs, assume)
+        return self._cache.report(roots, facts, self._fuel if fuel is None else fuels.checked(fuel))
+
+    def prove(self, fact: Source, *, assume: Sources = (), fuel: float | None = None) -> bool:
+        """True if the fact holds wherever it is defined. False means only that it was not shown."""
+        facts, (term,) = self._read([fact], assume)
+        if term.type is not BOOL:
+            raise Error(f"prove takes a boolean, and {term} is {term.type}")
+        amount = self._fuel if fuel is None else fuels.checked(fuel)
+        (result,) = self._cache.report((term,), facts, amount).results
+        if amount <= QUICK_FUEL or not result.args:
+            return result is TRUE
+        return Analysis(facts).where_defined(term).proves(result)
+
+    def bounds(
+        self, expr: Source, *, assume: Sources = (), fuel: float | None = None
+    ) -> tuple[int | None, int | None]:
+        """Inclusive bounds that hold wherever the term is defined; None where none is known."""
+        facts, (term,) = self._read([expr], assume)
+        if term.type is not INT:
+            raise Error(f"bounds takes an integer, and {term} is {term.type}")
+        amount = self._fuel if fuel is None else fuels.checked(fuel)
+        (result,) = self._cache.report((term,), facts, amount).results
+        analysis = Analysis(facts).where_defined(term)
+        measure = analysis.tight_bounds if amount > QUICK_FUEL else analysis.bounds
+        lows, highs = (
+            [end for end in ends if end is not None]
+            for ends in zip(measure(term), measure(result), strict=True)
+        )
+        return max(lows, default=None), min(highs, default=None)
+
+    def _read(self, exprs: Sources, assume: Sources) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
+        facts, roots = self._reader.read([*self._assume, *as_list(assume)], exprs)
+        if facts:  # a set: neither their order nor their operands' may change the result
+            facts = sorted(dict.fromkeys(canonical(facts)), key=lambda fact: fact.key)
+        return tuple(facts), tuple(roots)
+
+
+class _Cache:
+    """The latest reports, and a solver for each of the latest sets of assumptions."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._solvers: dict[_Key, Solver] = {}
+        self._reports: dict[_Key, Report] = {}
+
+    def report(self, roots: tuple[Expr, ...], facts: tuple[Expr, ...], fuel: float) -> Report:
+        key = (fuel, roots, facts)
+        report = self._reports.get(key)
+        if report is None:
+            solver = self._solvers.get(facts)
+            if solver is None:
+                solver = Solver(dataclasses.replace(self._settings, assume=facts))
+                self._solvers = _with(self._solvers, facts, solver, _MAX_FACT_SETS)
+            report = _report(solver, roots, fuel)
+            self._reports = _with(self._reports, key, report, _MAX_REPORTS)
+        return report
+
+
+_Key = tuple[object, ...]
+
+
+def _with(cache: dict[_Key, T], key: _Key, value: T, limit: int) -> dict[_Key, T]:
+    """A full cache keeps its newer half. It is replaced, not changed, as threads may share it."""
+    if len(cache) >= limit:
+        cache = dict(list(cache.copy().items())[limit // 2 :])
+    cache[key] = value
+    return cache
+
+
+def _report(solver: Solver, roots: tuple[Expr, ...], fuel: float) -> Report:
+    outcome = solver.solve(roots, fuel)
+    fired: dict[str, int] = {}
+    rules = outcome.run.fired if outcome.run else {}
+    for rule in sorted(rules, key=lambda rule: rule.name):
+        fired[rule.name] = fired.get(rule.name, 0) + rules[rule]
+    trusted = tuple(sorted({rule.name for rule in rules if rule.trusted}))
+    results, spent, reason = tuple(outcome.results), outcome.fuel_spent, outcome.stop_reason
+    return Report(roots, results, spent, reason, fired, trusted, solver.settings, fuel)
+
+
+@overload
+def simplify(
+    exprs: Source, variables: Variables | None = None, assume: Sources = (), **settings: Any
+) -> Expr: ...  # type: ignore[overload-overlap]
+
+
+@overload
+def simplify(
+    exprs: Iterable[Source],
+    variables: Variables | None = None,
+    assume: Sources = (),
+    **settings: Any,
+) -> list[Expr]: ...
+
+
+def simplify(
+    exprs: Sources, variables: Variables | None = None, assume: Sources = (), **settings: Any
+) -> Expr | list[Expr]:
+    """The cheapest equal terms that the fuel buys. The keywords are those of `Simplifier`.
+
+    >>> simplify("(bx*128 + tx) // 128", {"tx": (0, 127)})
+    bx
+    """
+    return Simplifier(variables, assume, **settings).simplify(exprs)
+
+
+def prove(
+    fact: Source, variables: Variables | None = None, assume: Sources = (), **settings: Any
+) -> bool:
+    """Whether the fact could be shown to hold.
+
+    >>> prove("a//4 < b", assume="a < b*4")
+    True
+    """
+    return Simplifier(variables, assume, **settings).prove(fact)
+
+
+def bounds(
+    expr: Source, variables: Variables | None = None, assume: Sources = (), **settings: Any
+) -> tuple[int | None, int | None]:
+    """Inclusive bounds of an integer term.
+
+    >>> bounds("x - x//8*8 + 1")
+    (1, 8)
+    """
+    return Simplifier(variables, assume, **settings).bounds(expr)
