@@ -1,0 +1,53 @@
+"""Infix text, built operands first in linear time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from egraph_simp.errors import Error
+from egraph_simp.terms.expr import Expr, postorder
+
+ATOM = 100
+"""The precedence of a name, a number or a call."""
+MAX_LENGTH = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    level: int
+    parts: tuple[str | Text, ...]
+    length: int
+
+    def at(self, level: int) -> Text:
+        """As an operand that has to bind at least as tightly as `level`."""
+        return self if self.level >= level else text(ATOM, "(", self, ")")
+
+
+def text(level: int, *parts: str | Text) -> Text:
+    return Text(level, parts, sum(len(p) if isinstance(p, str) else p.length for p in parts))
+
+
+def called(name: str, *arguments: str | Text) -> Text:
+    parts = [part for argument in arguments for part in (", ", argument)]
+    return text(ATOM, f"{name}(", *parts[1:], ")")
+
+
+def laid_out(root: Expr, spell: Callable[..., Text]) -> str:
+    """The text that `spell(node, *its operands' texts)` gives."""
+    texts: dict[Expr, Text] = {}
+    for node in postorder([root]):
+        texts[node] = spell(node, *[texts[a] for a in node.args])
+        if texts[node].length > MAX_LENGTH:
+            raise Error(
+                f"one expression would take over {MAX_LENGTH:,} characters, because it repeats"
+                " its shared terms; to_text and to_cuda name them instead"
+            )
+    pieces: list[str] = []
+    stack: list[str | Text] = [texts[root]]
+    while stack:
+        if isinstance(item := stack.pop(), str):
+            pieces.append(item)
+        else:
+            stack += reversed(item.parts)
+    return "".join(pieces)

@@ -1,0 +1,1 @@
+"""XLA indexing maps and MLIR affine maps."""

@@ -1,0 +1,112 @@
+"""How a map was spelt, and which terms that spelling can hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from egraph_simp.cost.model import CostModel, Operand
+from egraph_simp.errors import Error
+from egraph_simp.interop import rewriting
+from egraph_simp.normal.analysis import Analysis
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr, make, postorder
+from egraph_simp.terms.ops import Op
+
+_AFFINE = rewriting.ARITHMETIC | rewriting.FLOORING | {ops.CEILDIV}
+_FORBIDDEN = 10_000
+
+
+@dataclass(frozen=True)
+class Dialect:
+    mlir: bool = False
+    alias: str = ""  # the `#map` of `#map = ...`
+    opening: str = ""  # the attribute around the map, which puts it on one line
+    closing: str = ""
+    division: str = "floordiv"
+    commas: bool = True
+    half_open: bool = False
+    is_simplified: bool | None = None  # None where the spelling has no such field
+
+
+class Constraint(NamedTuple):
+    """`low <= expr <= high`."""
+
+    expr: Expr
+    low: int
+    high: int
+
+    @property
+    def fact(self) -> Expr:
+        return (self.expr >= self.low) & (self.expr <= self.high)
+
+
+class Vocabulary(CostModel):
+    """What may be written in place of some terms of a map. It weighs all else very heavily."""
+
+    def __init__(self, dialect: Dialect, dims: Sequence[Expr], terms: Sequence[Expr]) -> None:
+        nodes = postorder(terms)
+        # Only the XLA that prints `/` reads `min` and `max`.
+        recent = dialect.division == "/" or any(node.op in rewriting.EXTREMA for node in nodes)
+        self._operators = _AFFINE | rewriting.EXTREMA if recent and not dialect.mlir else _AFFINE
+        self._names = {op.name for op in self._operators}
+        self._dims = dims
+        self._semi_affine = any(map(_is_nonlinear, nodes))
+        self._any_product = bool(non_affine(dims, terms))
+        # MLIR requires every divisor to be positive.
+        self._positive = {n.args[1] for n in nodes if n.op in ops.DIVISIONS and dialect.mlir}
+        self._mlir = dialect.mlir
+
+    def weight(self, op: str, operands: Sequence[Operand]) -> float:
+        nonlinear = operands[-1].constant is None and (
+            op in ("div", "mod", "ceildiv") or (op == "mul" and operands[0].constant is None)
+        )
+        if op not in self._names or (nonlinear and not self._semi_affine):
+            return _FORBIDDEN
+        return super().weight(op, operands)
+
+    def restated(self, term: Expr, analysis: Analysis) -> Expr | None:
+        """An equal term that can be written, if one is at hand."""
+        try:
+            # ABS gets through for `a % abs(b)`, which is how XLA's `mod` is held.
+            (term,) = rewriting.restricted([term], analysis, self._operators | {ops.ABS}, "a map")
+        except Error:
+            return None
+        (term,) = rewriting.rewritten([term], _constant_last)
+        if term.op is ops.ABS or (not self._any_product and non_affine(self._dims, [term])):
+            return None
+        return term if all(self._allows(n, analysis) for n in postorder([term])) else None
+
+    def _allows(self, node: Expr, analysis: Analysis) -> bool:
+        if _is_nonlinear(node) and not self._semi_affine:
+            return False
+        plain = node.args[:1] if node.op is ops.MOD and not self._mlir else node.args
+        if any(a.op is ops.ABS for a in plain):
+            return False
+        if node.op is ops.MOD or (self._mlir and node.op in ops.DIVISIONS):
+            return node.args[1] in self._positive or rewriting.at_least(analysis, node.args[1], 0)
+        return True
+
+
+def _constant_last(op: Op, *args: Expr) -> Expr:
+    return make(op, *(args[::-1] if op.commutative and args[0].op is ops.CONST else args))
+
+
+def _is_nonlinear(node: Expr) -> bool:
+    if node.op is ops.MUL:
+        return all(a.op is not ops.CONST for a in node.args)
+    return node.op in ops.DIVISIONS and node.args[1].op is not ops.CONST
+
+
+def non_affine(dims: Iterable[Expr], terms: Sequence[Expr]) -> list[Expr]:
+    """The products of two dimensions, and the divisions by one."""
+    dimensional = set(dims)
+    found = []
+    for node in postorder(terms):
+        uses = [a in dimensional for a in node.args]
+        if any(uses):
+            dimensional.add(node)
+            if (node.op is ops.MUL and all(uses)) or (node.op in ops.DIVISIONS and uses[1]):
+                found.append(node)
+    return found

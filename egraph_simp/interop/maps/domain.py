@@ -1,0 +1,137 @@
+"""Restates a map's domain: the same points, with tighter bounds and fewer constraints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from egraph_simp.errors import Contradiction
+from egraph_simp.interop.maps.dialect import Constraint
+from egraph_simp.interop.maps.parts import EMPTY, Parts
+from egraph_simp.interop.maps.printer import term_text
+from egraph_simp.normal.analysis import Analysis
+from egraph_simp.smt.check import check_fact
+from egraph_simp.terms import ops
+from egraph_simp.terms.definedness import conjunction
+from egraph_simp.terms.expr import Expr, substitute, variable, variables_of
+from egraph_simp.terms.types import INT
+
+_MAX_ROUNDS = 8  # two constraints can narrow each other by one point a round, for ever
+
+
+def is_empty(parts: Parts) -> bool:
+    if parts.state == EMPTY or not parts.constraints:
+        return parts.state == EMPTY
+    facts = [constraint.fact for constraint in parts.constraints]
+    try:
+        Analysis(assume=facts)
+    except Contradiction:
+        return True
+    return check_fact(~conjunction(facts)).proved
+
+
+def simplified(parts: Parts, simplify: Callable[[Expr], Expr]) -> Parts:
+    """`simplify` knows the bounds alone: a constraint must not be used to prove itself."""
+    try:
+        for _ in range(_MAX_ROUNDS):
+            before = parts
+            peeled = [_peeled(c._replace(expr=simplify(c.expr))) for c in parts.constraints]
+            parts = _tightened(replace(parts, constraints=_merged(peeled)))
+            if parts == before:
+                break
+        constraints = sorted(parts.constraints, key=lambda c: term_text(c.expr, parts.dialect))
+        parts = replace(parts, constraints=_independent(constraints))
+    except Contradiction:
+        return parts.emptied()
+    return parts.emptied() if is_empty(parts) else parts
+
+
+def _peeled(constraint: Constraint) -> Constraint:
+    """Moves the outermost operations with a constant into the interval."""
+    expr, low, high = constraint
+    while expr.args:
+        op, inner, last = expr.op, expr.args[0], expr.args[-1]
+        if op is ops.NEG:
+            expr, low, high = inner, -high, -low
+        elif op is ops.SUB and inner.op is ops.CONST:
+            expr, low, high = last, inner.value - high, inner.value - low
+        elif last.op is not ops.CONST:
+            break
+        elif op in (ops.ADD, ops.SUB):
+            shift = last.value if op is ops.ADD else -last.value
+            expr, low, high = inner, low - shift, high - shift
+        elif op is ops.MUL and last.value:
+            low, high = (low, high) if last.value > 0 else (high, low)
+            expr, low, high = inner, -(-low // last.value), high // last.value
+        elif op is ops.DIV and last.value > 0:
+            expr, low, high = inner, low * last.value, (high + 1) * last.value - 1
+        elif op is ops.CEILDIV and last.value > 0:
+            expr, low, high = inner, (low - 1) * last.value + 1, high * last.value
+        else:
+            break
+    return Constraint(expr, low, high)
+
+
+def _merged(constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:
+    """One constraint for each expression, within the values that it can take."""
+    analysis = Analysis()
+    merged: dict[object, Constraint] = {}
+    for expr, low, high in constraints:
+        key = analysis.key(expr)
+        for least, most in (
+            analysis.bounds(expr),
+            merged[key][1:] if key in merged else (low, high),
+        ):
+            low = low if least is None else max(low, least)
+            high = high if most is None else min(high, most)
+        if low > high:
+            raise Contradiction(f"{expr} has no value")
+        merged[key] = Constraint(expr, low, high)
+    return tuple(c for c in merged.values() if analysis.bounds(c.expr) != c[1:])
+
+
+def _independent(constraints: list[Constraint]) -> tuple[Constraint, ...]:
+    kept = constraints
+    for constraint in reversed(constraints):
+        others = [c for c in kept if c is not constraint]
+        if Analysis(assume=[c.fact for c in others]).proves(constraint.fact):
+            kept = others
+    return tuple(kept)
+
+
+def _tightened(parts: Parts) -> Parts:
+    for var in variables_of([constraint.expr for constraint in parts.constraints]):
+        assert var.low is not None and var.high is not None
+        constraints = [c for c in parts.constraints if var in set(variables_of([c.expr]))]
+        low = _first_possible(var, var.low, var.high, constraints)
+        high = _first_possible(var, var.high, low, constraints)
+        parts = parts.substituted({var: variable(var.value, INT, low, high)})
+    return parts
+
+
+def _first_possible(var: Expr, start: int, end: int, constraints: list[Constraint]) -> int:
+    """Walks from `start` towards `end`, past every stretch that some constraint rules out."""
+
+    def ruled_out(a: int, b: int) -> bool:
+        narrow = variable(var.value, INT, min(a, b), max(a, b))
+        analysis = Analysis()
+        exprs = substitute([c.expr for c in constraints], {var: narrow})
+        for expr, (_, low, high) in zip(exprs, constraints, strict=True):
+            least, most = analysis.bounds(expr)
+            if (least is not None and least > high) or (most is not None and most < low):
+                return True
+        return False
+
+    direction, stride = (1 if start <= end else -1), 1
+    for _ in range(64 + 4 * abs(end - start).bit_length()):
+        stride = min(stride, abs(end - start) + 1)
+        last = start + direction * (stride - 1)
+        if ruled_out(start, last):
+            if last == end:
+                raise Contradiction(f"{var} has no value")
+            start, stride = last + direction, stride * 2
+        elif stride == 1:
+            break
+        else:
+            stride //= 2
+    return start

@@ -1,0 +1,223 @@
+"""The public class for XLA indexing maps and MLIR affine maps."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from egraph_simp.errors import Contradiction, Error, Undefined
+from egraph_simp.fuel import DEFAULT_FUEL, QUICK_FUEL, checked
+from egraph_simp.interop.maps import domain
+from egraph_simp.interop.maps.dialect import Constraint, Vocabulary
+from egraph_simp.interop.maps.parts import EMPTY, UNDEFINED, Parts
+from egraph_simp.interop.maps.printer import map_text
+from egraph_simp.interop.maps.reader import read_maps
+from egraph_simp.normal.analysis import Analysis
+from egraph_simp.simplifier import simplify
+from egraph_simp.terms.evaluate import Evaluator
+from egraph_simp.terms.expr import Expr, substitute, variable, variables_of
+from egraph_simp.terms.types import INT
+
+
+@dataclass(frozen=True, repr=False)
+class IndexingMap:
+    """An immutable map. Make one with `parse`; `str` gives it back in the same dialect.
+
+    >>> print(IndexingMap.parse("affine_map<(d0, d1) -> ((d0 * 8 + d1) mod 4)>").simplify())
+    affine_map<(d0, d1) -> (d1 mod 4)>
+    """
+
+    _parts: Parts
+
+    @classmethod
+    def parse(cls, text: str) -> IndexingMap:
+        first, *others = cls.parse_all(text)
+        if others:
+            raise Error(f"the text holds {len(others) + 1} maps; read them with parse_all")
+        return first
+
+    @classmethod
+    def parse_all(cls, text: str, source: str = "") -> list[IndexingMap]:
+        """Every map of a file's text. `source` names the file in messages."""
+        if not isinstance(text, str):
+            raise Error(f"a map is read from text, not from a {type(text).__name__}")
+        return [cls(parts) for parts in read_maps(text, source)]
+
+    def __str__(self) -> str:
+        return map_text(self._parts)
+
+    __repr__ = __str__
+
+    @property
+    def dims(self) -> tuple[Expr, ...]:
+        return self._parts.dims
+
+    @property
+    def symbols(self) -> tuple[Expr, ...]:
+        """MLIR's symbols, or XLA's range variables."""
+        return self._parts.symbols
+
+    @property
+    def runtime(self) -> tuple[Expr, ...]:
+        return self._parts.runtime
+
+    @property
+    def results(self) -> tuple[Expr, ...]:
+        return self._parts.results
+
+    @property
+    def constraints(self) -> tuple[tuple[Expr, int, int], ...]:
+        """Each is `(expr, low, high)`, with both ends included."""
+        return self._parts.constraints
+
+    def is_undefined(self) -> bool:
+        return self._parts.state == UNDEFINED
+
+    def is_empty(self) -> bool:
+        """Whether the domain is proved to hold no point."""
+        return domain.is_empty(self._parts)
+
+    def simplify(self, fuel: float = DEFAULT_FUEL) -> IndexingMap:
+        """The same points and values, with cheaper results and the simplest domain found."""
+        parts = self._parts
+        if checked(fuel) == 0 or parts.state:
+            return self
+        parts = domain.simplified(parts, lambda e: _cheapest(self._parts, [e], [], fuel)[0])
+        if not parts.state:
+            facts = [constraint.fact for constraint in parts.constraints]
+            try:
+                parts = replace(parts, results=_cheapest(parts, parts.results, facts, fuel))
+            except Contradiction:
+                parts = parts.emptied()
+        if parts.dialect.is_simplified is not None:
+            parts = replace(parts, dialect=replace(parts.dialect, is_simplified=True))
+        return IndexingMap(parts)
+
+    def compose(self, second: IndexingMap) -> IndexingMap:
+        """This map, then `second` on its results, which must lie in the domain of `second`.
+
+        The symbols and runtime variables of this map come first. Nothing is simplified.
+        """
+        if not isinstance(second, IndexingMap):
+            raise Error(f"a map composes with a map, not with a {type(second).__name__}")
+        a, b = self._parts, second._parts
+        for state in (UNDEFINED, EMPTY):
+            if state in (a.state, b.state):
+                return IndexingMap(Parts(state=state, dialect=(a if a.state else b).dialect))
+        if a.dialect.mlir != b.dialect.mlir:
+            raise Error("an MLIR map has no domain, so it does not compose with an XLA map")
+        if len(a.results) != len(b.dims):
+            raise Error(
+                f"the first map has {len(a.results)} results,"
+                f" but the second has {len(b.dims)} dimensions"
+            )
+        entering = [
+            Constraint(result, dim.low, dim.high)
+            for result, dim in zip(a.results, b.dims, strict=True)
+            if dim.low is not None and dim.high is not None
+        ]
+        b = b.substituted(dict(zip(b.dims, a.results, strict=True)) | _kept_apart(a, b))
+        constraints = (*a.constraints, *entering, *b.constraints)
+        division = "/" if b.dialect.division == "/" else a.dialect.division
+        stale = None if a.dialect.is_simplified is None else False
+        dialect = replace(a.dialect, division=division, is_simplified=stale)
+        symbols, runtime = a.symbols + b.symbols, a.runtime + b.runtime
+        return IndexingMap(Parts(a.dims, symbols, runtime, b.results, constraints, "", dialect))
+
+    def remove_unused(self, *, dims: bool = False) -> IndexingMap:
+        """Without the symbols and runtime variables on which no result depends, or dimensions too.
+
+        A constraint ties its variables together. One that is tied to nothing that stays goes too.
+        Names such as `s1` are renumbered.
+        """
+        parts = self._parts
+        if parts.state:
+            return self
+        used = {*variables_of(parts.results), *(() if dims else parts.dims)}
+        loose = {c: set(variables_of([c.expr])) for c in parts.constraints}
+        while tied := [c for c, variables in loose.items() if variables & used]:
+            used.update(*[loose.pop(c) for c in tied])
+        if domain.is_empty(replace(parts, constraints=tuple(loose))):
+            return IndexingMap(parts.emptied())
+        kept = [
+            tuple(var for var in group if var in used)
+            for group in (parts.dims, parts.symbols, parts.runtime)
+        ]
+        constraints = tuple(c for c in parts.constraints if c not in loose)
+        parts = Parts(kept[0], kept[1], kept[2], parts.results, constraints, "", parts.dialect)
+        return IndexingMap(_renumbered(parts))
+
+    def evaluate(
+        self, dims: Sequence[int], symbols: Sequence[int] = (), runtime: Sequence[int] = ()
+    ) -> tuple[int, ...] | None:
+        """The results at a point, or None if the point is outside the domain."""
+        parts = self._parts
+        if parts.state == UNDEFINED:
+            raise Error("an UNDEFINED map has no values")
+        if parts.state == EMPTY:
+            return None
+        point = _point("dimensions", parts.dims, dims) | _point("symbols", parts.symbols, symbols)
+        point |= _point("runtime variables", parts.runtime, runtime)
+        for var in parts.variables:
+            if var.low is not None and not var.low <= point[var.value] <= var.high:  # type: ignore[operator]
+                return None
+        inside = Evaluator([constraint.fact for constraint in parts.constraints])(point)
+        if False in inside:
+            return None
+        values = Evaluator(parts.results)(point)
+        if None in inside or None in values:
+            raise Undefined(f"a division by zero at {point}")
+        return tuple(values)
+
+
+def _cheapest(
+    parts: Parts, terms: Sequence[Expr], facts: list[Expr], fuel: float
+) -> tuple[Expr, ...]:
+    """The simplifier's results, falling back on less fuel where the dialect cannot hold one."""
+    vocabulary = Vocabulary(parts.dialect, parts.dims, parts.terms)
+    analysis = Analysis(assume=facts)
+    found: dict[Expr, Expr] = {}
+    for amount in dict.fromkeys((fuel, min(fuel, QUICK_FUEL))):
+        if missing := [term for term in terms if term not in found]:
+            results = simplify(missing, assume=facts, fuel=amount, cost=vocabulary)
+            for term, result in zip(missing, results, strict=True):
+                if (written := vocabulary.restated(result, analysis)) is not None:
+                    found[term] = written
+    return tuple(found.get(term, term) for term in terms)
+
+
+def _point(kind: str, variables: Sequence[Expr], values: Sequence[int]) -> dict[str, int]:
+    try:
+        return {v.value: operator.index(x) for v, x in zip(variables, values, strict=True)}
+    except (TypeError, ValueError):
+        raise Error(f"the {kind} take {len(variables)} integers, not {values!r}") from None
+
+
+def _renamed(var: Expr, name: str) -> Expr:
+    return variable(name, INT, var.low, var.high)
+
+
+def _kept_apart(first: Parts, second: Parts) -> dict[Expr, Expr]:
+    """New names for the symbols and runtime variables of `second`, where `first` has theirs."""
+    taken = {var.value for var in first.variables}
+    image = {}
+    for var in (*second.symbols, *second.runtime):
+        numbered = (f"{var.value.rstrip('0123456789')}{i}" for i in itertools.count())
+        name = next(n for n in itertools.chain([var.value], numbered) if n not in taken)
+        taken.add(name)
+        image[var] = _renamed(var, name)
+    return image
+
+
+def _renumbered(parts: Parts) -> Parts:
+    """XLA reads the names `d1`, `s1` and `rt1` as positions."""
+    image = {
+        var: _renamed(var, f"{stem}{i}")
+        for stem, group in (("d", parts.dims), ("s", parts.symbols), ("rt", parts.runtime))
+        for i, var in enumerate(group)
+        if var.value.rstrip("0123456789") == stem != var.value
+    }
+    names = {var.value for var in substitute(parts.variables, image)}
+    return parts.substituted(image) if len(names) == len(parts.variables) else parts

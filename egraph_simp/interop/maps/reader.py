@@ -1,0 +1,261 @@
+"""Text to maps, in each spelling that XLA has printed and in MLIR's."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from egraph_simp.errors import Error, ParseError
+from egraph_simp.interop.maps.dialect import Constraint, Dialect, non_affine
+from egraph_simp.interop.maps.parts import EMPTY, UNDEFINED, Parts
+from egraph_simp.interop.rewriting import rewritten, shortened
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr, const, make, variable
+from egraph_simp.terms.ops import Op
+from egraph_simp.terms.types import INT
+
+_TOKEN = re.compile(r"//[^\n]*|#[\w.$]+|\w+|->|[^\s\ufeff]")
+_NUMBER = re.compile(r"[0-9]{1,1000}|0x[0-9a-fA-F]{1,1000}")
+_ATTRIBUTE = re.compile(r"affine_map|#\w+\.indexing_map")
+_SUMS = {"+": ops.ADD, "-": ops.SUB}
+_PRODUCTS = {
+    "*": ops.MUL,
+    "floordiv": ops.DIV,
+    "/": ops.DIV,
+    "ceildiv": ops.CEILDIV,
+    "mod": ops.MOD,
+}
+_CALLS = {"min": ops.MIN, "max": ops.MAX}
+_BRACKET, _SUM, _PRODUCT, _PREFIX = range(4)
+
+
+def read_maps(text: str, source: str = "") -> list[Parts]:
+    reader = _Reader(text, source)
+    maps = [reader.map()]
+    while reader.peek():
+        maps.append(reader.map())
+    return maps
+
+
+class _Reader:
+    def __init__(self, text: str, source: str) -> None:
+        self._text, self._source = text, source
+        self._tokens = [m for m in _TOKEN.finditer(text) if not m[0].startswith("//")]
+        self._next = 0
+        self._names: dict[str, Expr] = {}
+        self._dialect = Dialect()
+
+    def peek(self, ahead: int = 0) -> str:
+        at = self._next + ahead
+        return self._tokens[at][0] if at < len(self._tokens) else ""
+
+    def _error(self, cause: str, at: int | None = None) -> ParseError:
+        at = self._next if at is None else at
+        offset = self._tokens[at].start() if at < len(self._tokens) else len(self._text.rstrip())
+        return ParseError(cause, self._text, offset, self._source)
+
+    def _expected(self, wanted: str) -> ParseError:
+        found = f"'{shortened(self.peek())}'" if self.peek() else "the end"
+        return self._error(f"expected {wanted}, found {found}")
+
+    def _take(self) -> str:
+        self._next += 1
+        return self.peek(-1)
+
+    def _skip(self, token: str) -> bool:
+        found = self.peek() == token
+        self._next += found
+        return found
+
+    def _expect(self, *tokens: str) -> None:
+        for token in tokens:
+            if not self._skip(token):
+                raise self._expected(f"'{token}'")
+
+    def map(self) -> Parts:
+        alias = opening = closing = ""
+        if self.peek().startswith("#") and self.peek(1) == "=":
+            alias = self._take()
+            self._take()
+        if _ATTRIBUTE.fullmatch(self.peek()):
+            name = self._take()
+            self._expect("<")
+            quote = '"' * self._skip('"')
+            opening, closing = f"{name}<{quote}", f"{quote}>"
+        self._dialect = Dialect(opening.startswith("affine_map"), alias, opening, closing)
+        if self._skip("KNOWN"):
+            self._expect("EMPTY")
+            parts = Parts(state=EMPTY)
+        else:
+            parts = Parts(state=UNDEFINED) if self._skip("UNDEFINED") else self._body()
+        self._expect(*closing)
+        return replace(parts, dialect=self._dialect)
+
+    def _body(self) -> Parts:
+        start, self._names = self._next, {}
+        if self.peek() != "(":
+            raise self._expected("a map, such as '(d0) -> (d0 mod 8), domain: d0 in [0, 99]'")
+        dims, symbols, runtime = self._declared("()"), self._declared("[]"), self._declared("{}")
+        self._expect("->", "(")
+        results: list[Expr] = []
+        while not self._skip(")"):
+            if results and not self._skip(","):
+                raise self._expected("an operator, ',' or ')'")
+            results.append(self._expression())
+        parts = Parts(dims, symbols, runtime, tuple(results))
+        has_domain = "domain" in (self.peek(), self.peek(1) if self.peek() == "," else "")
+        if has_domain and not self._dialect.mlir:
+            return self._domain(parts, start)
+        if parts.variables and not self._dialect.mlir:
+            if self._dialect.opening:
+                raise self._expected("'domain'")
+            self._dialect = replace(self._dialect, mlir=True)  # its C++ API prints maps bare
+        return self._as_mlir(parts, start) if self._dialect.mlir else parts
+
+    def _as_mlir(self, parts: Parts, start: int) -> Parts:
+        for at in range(start, self._next):
+            token = self._tokens[at][0]
+            if token in ("/", "{", *_CALLS) and token not in self._names:
+                raise self._error(f"MLIR has no '{token}', and an XLA map needs a domain", at)
+        # MLIR's moduli are positive already.
+        results = rewritten(parts.results, lambda op, *a: a[0] if op is ops.ABS else make(op, *a))
+        parts = replace(parts, results=tuple(results))
+        for node in non_affine(parts.dims, parts.results):
+            cause = "only a constant or a symbol may be a factor or a divisor"
+            raise self._error(f"{shortened(node)} is not affine: {cause}", start)
+        return parts
+
+    def _declared(self, brackets: str) -> tuple[Expr, ...]:
+        found: list[Expr] = []
+        if self._skip(brackets[0]):
+            while not self._skip(brackets[1]):
+                if found and not self._skip(","):
+                    raise self._expected(f"',' or '{brackets[1]}'")
+                name = self.peek()
+                if name in self._names:
+                    raise self._error(f"{name} is declared twice")
+                if not name.isidentifier() or name in _PRODUCTS:
+                    raise self._expected("a variable's name")
+                try:
+                    found.append(variable(name))
+                except Error as error:
+                    raise self._error(str(error)) from None
+                self._names[self._take()] = found[-1]
+        return tuple(found)
+
+    def _domain(self, parts: Parts, start: int) -> Parts:
+        self._dialect = replace(self._dialect, commas=self._skip(","))
+        self._expect("domain", ":")
+        bounds: dict[Expr, Constraint] = {}
+        constraints: list[Constraint] = []
+        while not self._at_end_of_domain():
+            if self.peek() == "is_simplified" and self.peek(1) == ":":
+                self._next += 2
+                if self.peek() not in ("true", "false"):
+                    raise self._expected("'true' or 'false'")
+                self._dialect = replace(self._dialect, is_simplified=self._take() == "true")
+            else:
+                entry = Constraint(self._expression(), *self._interval())
+                if (
+                    entry.expr.op is not ops.VAR
+                    or bounds.setdefault(entry.expr, entry) is not entry
+                ):
+                    constraints.append(entry)
+            self._skip(",")
+        for var in parts.variables:
+            if var not in bounds:
+                raise self._error(f"the domain gives no range for {var.value}", start)
+        if any(low > high for _, low, high in bounds.values()):
+            return parts.emptied()
+        image = {var: variable(var.value, INT, low, high) for var, low, high in bounds.values()}
+        return replace(parts, constraints=tuple(constraints)).substituted(image)
+
+    def _at_end_of_domain(self) -> bool:
+        token = self.peek()
+        if token == "(":  # the next map's dimensions, or a constraint?
+            ahead = 1
+            while self.peek(ahead).isidentifier() or self.peek(ahead) == ",":
+                ahead += 1
+            return self.peek(ahead) == ")" and self.peek(ahead + 1) in ("->", "[", "{")
+        if token in self._names:
+            return False
+        return token in ("", '"', ">", "KNOWN", "UNDEFINED", "affine_map") or token[0] == "#"
+
+    def _interval(self) -> tuple[int, int]:
+        if not self._skip("in"):
+            raise self._expected("an operator or 'in'")
+        self._expect("[")
+        low = -self._number() if self._skip("-") else self._number()
+        self._expect(",")
+        high = -self._number() if self._skip("-") else self._number()
+        if self._skip(")"):
+            self._dialect = replace(self._dialect, half_open=True)
+            return low, high - 1
+        self._expect("]")
+        return low, high
+
+    def _number(self) -> int:
+        if not _NUMBER.fullmatch(self.peek()):
+            raise self._expected("an integer")
+        token = self._take()
+        return int(token, 16 if "x" in token else 10)
+
+    def _expression(self) -> Expr:
+        """By operator precedence, so that depth costs no recursion."""
+        values: list[Expr] = []
+        # Precedence, operator and token. A call's bracket holds its operator until the comma.
+        pending: list[tuple[int, Op | None, int]] = []
+        while True:
+            at = self._next
+            if self._skip("-"):
+                pending.append((_PREFIX, ops.NEG, at))
+                continue
+            if self.peek() in _CALLS and self.peek(1) == "(" and self.peek() not in self._names:
+                pending.append((_BRACKET, _CALLS[self._take()], at))
+                self._take()
+                continue
+            if self._skip("("):
+                pending.append((_BRACKET, None, at))
+                continue
+            values.append(self._leaf())
+            while (token := self.peek()) not in _SUMS and token not in _PRODUCTS:
+                self._reduce(values, pending, _SUM)
+                if not pending:
+                    return values.pop()
+                _, function, at = pending.pop()
+                if function:  # its second operand is read as if it were bracketed
+                    self._expect(",")
+                    pending += [(_PREFIX + 1, function, at), (_BRACKET, None, at)]
+                    break
+                self._expect(")")
+            else:
+                level = _SUM if token in _SUMS else _PRODUCT
+                self._reduce(values, pending, level)
+                pending.append((level, _SUMS.get(token) or _PRODUCTS[token], self._next))
+                if self._take() == "/":
+                    self._dialect = replace(self._dialect, division="/")
+
+    def _leaf(self) -> Expr:
+        if self.peek() in self._names:
+            return self._names[self._take()]
+        if self.peek().isidentifier() and self.peek() not in _PRODUCTS:
+            raise self._error(f"{self.peek()} is not a variable of this map")
+        if not self.peek()[:1].isdigit():
+            raise self._expected("an operand")
+        return const(self._number())
+
+    def _reduce(
+        self, values: list[Expr], pending: list[tuple[int, Op | None, int]], level: int
+    ) -> None:
+        while pending and pending[-1][0] >= level:
+            _, op, at = pending.pop()
+            assert op is not None
+            last = values.pop()
+            if op is ops.NEG:
+                values.append(-last)
+                continue
+            if op.defined and last is const(0):
+                raise self._error("division by zero", at)
+            if op is ops.MOD:  # never negative, whatever the sign of the modulus
+                last = const(abs(last.value)) if last.op is ops.CONST else abs(last)
+            values[-1] = make(op, values[-1], last)

@@ -1,0 +1,1 @@
+"""Expressions as the objects of SymPy, TVM and tinygrad."""

@@ -1,0 +1,173 @@
+"""TVM's integer expressions, both ways."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tvm import ir, tirx
+
+from egraph_simp.errors import Error
+from egraph_simp.interop.objects import typed
+from egraph_simp.interop.objects.origins import listed
+from egraph_simp.interop.objects.typed import ONE_BIT, Description
+from egraph_simp.interop.rewriting import shortened
+from egraph_simp.interop.widths import INT32, IntType
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.inputs import Sources
+
+_CLASSES = {
+    ops.ADD: tirx.Add,
+    ops.SUB: tirx.Sub,
+    ops.MUL: tirx.Mul,
+    ops.DIV: tirx.FloorDiv,
+    ops.MOD: tirx.FloorMod,
+    ops.TDIV: tirx.Div,
+    ops.TMOD: tirx.Mod,
+    ops.MIN: tirx.Min,
+    ops.MAX: tirx.Max,
+    ops.BITAND: tirx.BitwiseAnd,
+    ops.BITOR: tirx.BitwiseOr,
+    ops.XOR: tirx.BitwiseXor,
+    ops.INVERT: tirx.BitwiseNot,
+    ops.SHL: tirx.LShift,
+    ops.SHR: tirx.RShift,
+    ops.LT: tirx.LT,
+    ops.LE: tirx.LE,
+    ops.GT: tirx.GT,
+    ops.GE: tirx.GE,
+    ops.EQ: tirx.EQ,
+    ops.NE: tirx.NE,
+    ops.AND: tirx.And,
+    ops.OR: tirx.Or,
+    ops.NOT: tirx.Not,
+    ops.WHERE: tirx.Select,
+}
+_OPERATORS = {cls: op for op, cls in _CLASSES.items()}
+_ON_BOOLEANS = {ops.BITAND: ops.AND, ops.BITOR: ops.OR, ops.XOR: ops.NE, ops.INVERT: ops.NOT}
+
+
+def from_tvm(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
+    """A term for a TVM expression, or a list for a list. Convert together what belongs together.
+
+    `ranges` maps a `Var` to an `ir.Range`, or to inclusive integers `(low, high)`.
+    """
+    roots, single = listed(exprs)
+    if not isinstance(ranges, Mapping | None):
+        raise Error("ranges must map each Var to an ir.Range or to (low, high)")
+    spans = {_key(_expression(var)): span for var, span in (ranges or {}).items()}
+    describe = functools.partial(_describe, spans)
+    terms = typed.read(_PEER, [_expression(root) for root in roots], describe)
+    return terms[0] if single else terms
+
+
+def to_tvm(
+    terms: Sources,
+    assume: Sources = (),
+    *,
+    like: Any = None,
+    symbols: Mapping[str, Any] | None = None,
+) -> Any:
+    """A TVM expression for a term, or a list for a list.
+
+    Each result takes the type of its counterpart in `like`. A variable that did not come from
+    TVM is looked up by name in `symbols`, or else made anew.
+    """
+    return typed.write(_PEER, terms, assume, like, symbols or {})
+
+
+def _expression(node: Any) -> Any:
+    if isinstance(node, int) and node.bit_length() < 64:
+        return tirx.const(node)
+    node = node.asobject() if hasattr(type(node), "asobject") else node  # `a == b` is deferred
+    node = node.var if isinstance(node, tirx.IterVar) else node
+    if not isinstance(node, ir.Expr):
+        raise Error(f"{shortened(node)} is a {type(node).__name__}, not a TVM expression")
+    return node
+
+
+def _key(node: Any) -> int:
+    """`==` on TVM's objects builds an expression."""
+    return int(node.__chandle__())
+
+
+@functools.lru_cache(maxsize=64)
+def _named_type(name: str) -> IntType | None:
+    match = re.fullmatch(r"(u?)int(8|16|32|64)", name)
+    return IntType(int(match[2]), bool(match[1])) if match else ONE_BIT if name == "bool" else None
+
+
+def _type_of(node: Any) -> IntType | None:
+    kind = _expression(node).ty
+    return _named_type(str(kind.dtype)) if isinstance(kind, ir.PrimType) else None
+
+
+def _type_name(kind: IntType) -> str:
+    return "bool" if kind == ONE_BIT else f"{'u' * kind.unsigned}int{kind.bits}"
+
+
+def _describe(spans: Mapping[int, Any], node: Any) -> Description:
+    kind, cls = _type_of(node), type(node)
+    if kind is None:
+        return Description(node, None)
+    if op := _OPERATORS.get(cls):
+        if op is ops.WHERE:
+            return Description(node, kind, op, (node.condition, node.true_value, node.false_value))
+        operands = (node.a,) if op.arity == 1 else (node.a, node.b)
+        return Description(
+            node, kind, _ON_BOOLEANS.get(op, op) if kind == ONE_BIT else op, operands
+        )
+    if cls is tirx.IntImm:
+        return Description(node, kind, ops.CONST, value=node.value)
+    if cls is tirx.Cast:
+        return Description(node, kind, operands=(node.value,), is_cast=True)
+    if isinstance(node, tirx.Var):
+        return _variable(node, kind, spans.get(_key(node), (None, None)))
+    if isinstance(node, ir.Call) and isinstance(node.op, ir.Op):
+        function = node.op.name.rpartition(".")[2]
+        if function == "if_then_else":
+            return Description(node, kind, ops.WHERE, tuple(node.args), is_lazy=True)
+        if function == "likely":
+            return Description(node, kind, operands=tuple(node.args), is_cast=True)
+    return Description(node, kind)
+
+
+def _variable(node: Any, kind: IntType, span: Any) -> Description:
+    name = str(node.name) or "v"
+    match span:
+        case ir.Range():
+            return Description(node, kind, operands=(span.min, span.extent), name=name)
+        case (int() | None as low, int() | None as high):
+            return Description(node, kind, name=name, bounds=(low, high))
+    raise Error(f"the range of {name} is {shortened(span)}; give an ir.Range or (low, high)")
+
+
+def _operation(term: Expr, *operands: Any) -> Any:
+    op, first = term.op, operands[0]
+    if op is ops.NEG:
+        return tirx.Sub(tirx.IntImm(first.ty, 0), first)
+    if op in ops.LAZY and any(a.risky for a in term.args[1:]):  # And, Or and Select are eager
+        if op is ops.AND:
+            return tirx.if_then_else(*operands, tirx.const(False))
+        if op is ops.OR:
+            return tirx.if_then_else(first, tirx.const(True), operands[1])
+        return tirx.if_then_else(*operands)
+    return _CLASSES[op](*operands)
+
+
+_PEER = typed.Peer(
+    name="TVM",
+    key=_key,
+    type_of=_type_of,
+    wraps=lambda kind: kind.wraps,
+    operators={*_CLASSES, ops.NEG},
+    default=INT32,
+    is_eager=False,
+    constant=lambda value, kind: tirx.const(value, _type_name(kind)),
+    variable=lambda var, kind: tirx.Var(var.value, _type_name(kind)),
+    operation=_operation,
+    cast=lambda node, kind: tirx.Cast(_type_name(kind), node),
+)

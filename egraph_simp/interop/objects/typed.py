@@ -1,0 +1,215 @@
+"""What TVM and tinygrad share: graphs of fixed-width integers, to and from unbounded terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from egraph_simp.errors import Error
+from egraph_simp.interop import rewriting
+from egraph_simp.interop.objects.origins import Leaves, Origin, described, listed, own_object
+from egraph_simp.interop.rewriting import at_least, shortened
+from egraph_simp.interop.widths import INT32, INT64, UINT64, Bounds, IntType
+from egraph_simp.normal.analysis import Analysis
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import TRUE, Expr, const, make, postorder
+from egraph_simp.terms.inputs import Sources, is_single
+from egraph_simp.terms.ops import Op
+from egraph_simp.terms.types import BOOL, INT
+
+ONE_BIT = IntType(1, unsigned=True)
+"""The type of booleans."""
+WEAK = IntType(800)
+"""tinygrad's integers that are given a width later, from their bounds."""
+_GROWING = frozenset((*rewriting.ARITHMETIC, ops.SHL, ops.INVERT, ops.DIV, ops.TDIV))
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """One foreign node. With no `op`, `name` or `is_cast`, it is opaque."""
+
+    node: Any
+    type: IntType | None  # None for all but scalar integers and booleans
+    op: Op | None = None
+    operands: Sequence[Any] = ()
+    value: int = 0  # of a constant
+    is_cast: bool = False
+    is_lazy: bool = False
+    name: str = ""  # of a variable, whose operands are the start and the length of its range
+    bounds: Bounds = (None, None)
+    multiple: int = 1
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    key: Callable[[Any], Hashable]
+    type_of: Callable[[Any], IntType | None]
+    wraps: Callable[[IntType], bool]  # otherwise the type is taken not to overflow
+    operators: Container[Op]
+    default: IntType  # for variables that the peer has not seen
+    is_eager: bool
+    constant: Callable[[int, IntType], Any]
+    variable: Callable[[Expr, IntType], Any]
+    operation: Callable[..., Any]  # of a term, and of its operands as the peer's nodes
+    cast: Callable[[Any, IntType], Any]
+
+
+def read(peer: Peer, roots: Sequence[Any], describe: Callable[[Any], Description]) -> list[Expr]:
+    graph = described(roots, peer.key, describe)
+    keys = [peer.key(root) for root in roots]
+    for key in keys:
+        if graph[key].type is None:
+            raise Error(f"{shortened(graph[key].node)} is not a scalar integer or boolean")
+    widest = _widest(list(graph.values())) or peer.default
+    reader = _Reader(peer, graph, (widest, _widest([graph[key] for key in keys]) or widest))
+    return [reader.terms[key] for key in keys]
+
+
+def _widest(nodes: Sequence[Description]) -> IntType | None:
+    kinds = [d.type for d in nodes if d.type and d.type != ONE_BIT and d.op is not ops.CONST]
+    return max(kinds, default=None)
+
+
+class _Reader:
+    def __init__(
+        self, peer: Peer, graph: Mapping[Hashable, Description], widths: tuple[IntType, IntType]
+    ) -> None:
+        self._peer, self._widths, self._leaves = peer, widths, Leaves()
+        self.terms: dict[Hashable, Expr] = {}
+        self._impure: set[Hashable] = set()  # an opaque node is in it, which may be a load
+        for key, d in graph.items():
+            if d.type is None:
+                continue
+            keys = [peer.key(operand) for operand in d.operands]
+            term = None
+            if all(k in self.terms for k in keys):
+                args = [self.terms[k] for k in keys]
+                if d.name:
+                    term = self._leaf(key, d, args)
+                # The simplifier takes a leaf to be defined everywhere, and may lift it out.
+                elif not (d.is_lazy and self._impure.intersection(keys[1:])):
+                    term = self._operation(d, args, [graph[k].type or ONE_BIT for k in keys])
+            if term is None or self._impure.intersection(keys):
+                self._impure.add(key)
+            self.terms[key] = self._leaf(key, d, []) if term is None else term
+
+    def _leaf(self, key: Hashable, d: Description, args: list[Expr]) -> Expr:
+        assert d.type is not None
+        span: tuple[Expr | None, Expr | None] = None, None
+        if args:
+            start, length = args
+            stop = length if start is const(0) else start + length
+            span = start, stop - 1
+            if not any(a.args or a.op is ops.VAR for a in args):
+                span = start, const(start.value + length.value - 1)
+        origin = Origin(self._peer.name, key, d.node, not d.name, span, d.multiple, self._widths)
+        if d.type == ONE_BIT:
+            return self._leaves.new(d.name or "opaque", BOOL, (None, None), origin)
+        low, high = d.bounds
+        if self._peer.wraps(d.type):
+            low = d.type.low if low is None else max(low, d.type.low)
+            high = d.type.high if high is None else min(high, d.type.high)
+        return self._leaves.new(d.name or "opaque", INT, (low, high), origin)
+
+    def _fits(self, term: Expr, source: IntType, target: IntType) -> bool:
+        low, high = source.low, source.high
+        if target.low <= low and high <= target.high:
+            return True
+        least, most = self._leaves.analysis.bounds(term)
+        return target.holds((low if least is None else least, high if most is None else most))
+
+    def _operation(self, d: Description, args: list[Expr], kinds: list[IntType]) -> Expr | None:
+        """None wherever the peer's value may differ from the mathematical one."""
+        assert d.type is not None
+        if d.op is ops.CONST:
+            return const(bool(d.value) if d.type == ONE_BIT else d.value)
+        if d.is_cast:
+            (a,) = args
+            if (a.type is BOOL) != (d.type == ONE_BIT):
+                return make(ops.WHERE, a, const(1), const(0)) if a.type is BOOL else a != 0
+            return a if self._fits(a, kinds[0], d.type) else None
+        if d.op is None or d.op.typing(*[a.type for a in args]) is None:
+            return None
+        common = max((kind for kind in kinds if kind != WEAK), default=WEAK)
+        if common != ONE_BIT and not all(map(self._fits, args, kinds, [common] * len(args))):
+            return None
+        if d.op is ops.NE and args[1] is TRUE:
+            return ~args[0]
+        term = make(d.op, *args)
+        if d.op in _GROWING and self._peer.wraps(d.type):
+            return term if d.type.holds(self._leaves.analysis.bounds(term)) else None
+        return term
+
+
+def write(
+    peer: Peer, terms: Sources, assume: Sources, like: Any, symbols: Mapping[str, Any]
+) -> Any:
+    """Computes in the type that the variables came with, or in a wider one if the bounds ask."""
+    given, analysis = rewriting.read_terms(terms, None, assume)
+    roots = rewriting.eager(given, analysis) if peer.is_eager else given
+    roots = rewriting.within_shift_limit(roots, analysis, 64)
+    roots = rewriting.restricted(roots, analysis, peer.operators, peer.name)
+    nodes = postorder(roots)
+    image: dict[Expr, Any] = {}
+    widths = []
+    for var in (node for node in nodes if node.op is ops.VAR):
+        if (own := own_object(var, peer.name)) is not None:
+            image[var] = own
+            widths.append(var.origin.widths)  # type: ignore[attr-defined]
+        elif var.value in symbols:
+            image[var], kind = symbols[var.value], peer.type_of(symbols[var.value])
+            if kind is None or (kind == ONE_BIT) != (var.type is BOOL):
+                raise Error(f"{shortened(image[var])} cannot stand for the {var.type} {var.value}")
+            widths += [(kind, kind)] if var.type is INT else []
+    widest = max((pair[0] for pair in widths), default=peer.default)
+    work = _working_type(widest, nodes, postorder(given), analysis)
+
+    def typed(node: Any, kind: IntType) -> Any:
+        return node if peer.type_of(node) in (kind, ONE_BIT) else peer.cast(node, kind)
+
+    for node in nodes:
+        kind = ONE_BIT if node.type is BOOL else work
+        if node.op is ops.CONST:
+            image[node] = peer.constant(node.value, kind)
+        elif node.args:
+            image[node] = peer.operation(node, *[typed(image[a], work) for a in node.args])
+        elif node not in image:
+            image[node] = peer.variable(node, kind)
+    results = []
+    usual = max((pair[1] for pair in widths), default=work)
+    for root, wanted in zip(roots, _types_like(peer, like, roots), strict=True):
+        kind = wanted or (work if usual.overflows(analysis.bounds(root)) else usual)
+        if root.op is ops.CONST and root.type is INT and kind.holds((root.value, root.value)):
+            results.append(peer.constant(root.value, kind))
+        else:
+            results.append(typed(image[root], kind))
+    return results[0] if is_single(terms) else results
+
+
+def _types_like(peer: Peer, like: Any, roots: Sequence[Expr]) -> list[IntType | None]:
+    if like is None:
+        return [None] * len(roots)
+    kinds = [peer.type_of(node) for node in listed(like)[0]]
+    if None in kinds or [k == ONE_BIT for k in kinds] != [root.type is BOOL for root in roots]:
+        raise Error("`like` must hold one integer or boolean expression to match each term")
+    return kinds
+
+
+def _working_type(
+    widest: IntType, nodes: Sequence[Expr], given: Sequence[Expr], analysis: Analysis
+) -> IntType:
+    if widest == WEAK:
+        return WEAK
+    bounds = {node: analysis.bounds(node) for node in nodes if node.type is INT}
+    counts = [node.args[1] for node in given if node.op is ops.SHR]
+    for kind in (max(widest, INT32), INT64, UINT64):
+        # A longer count was cut to 63, which leaves a sign and so suits INT64 alone.
+        short = kind == INT64 or all(at_least(analysis, -n, 1 - kind.bits) for n in counts)
+        if kind.unsigned and not all(map(kind.holds, bounds.values())):
+            continue
+        if short and not any(map(kind.overflows, bounds.values())):
+            return kind
+    node = next(node for node, ends in bounds.items() if INT64.overflows(ends))
+    raise Error(f"{shortened(node)} may need more than 64 bits")

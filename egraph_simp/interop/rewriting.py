@@ -1,0 +1,177 @@
+"""Restates terms with the operators that another language has, keeping their meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+
+from egraph_simp.errors import Error
+from egraph_simp.normal.analysis import Analysis
+from egraph_simp.terms import ops
+from egraph_simp.terms.custom import expand
+from egraph_simp.terms.expr import Expr, const, make, postorder
+from egraph_simp.terms.inputs import Reader, Sources, Variables
+from egraph_simp.terms.ops import Op
+
+ARITHMETIC = frozenset((ops.ADD, ops.SUB, ops.MUL, ops.NEG))
+COMPARISONS = frozenset((ops.LT, ops.LE, ops.GT, ops.GE, ops.EQ, ops.NE))
+LOGIC = COMPARISONS | ops.LAZY | {ops.NOT}
+BITWISE = frozenset((ops.BITAND, ops.BITOR, ops.XOR, ops.INVERT, ops.SHL, ops.SHR))
+EXTREMA = frozenset((ops.MIN, ops.MAX))
+FLOORING = frozenset((ops.DIV, ops.MOD))
+TRUNCATING = frozenset((ops.TDIV, ops.TMOD))
+
+_ZERO, _ONE = const(0), const(1)
+
+
+def shortened(node: object) -> str:
+    """For a message that names a node."""
+    text = " ".join(str(node).split())
+    return text if len(text) <= 100 else f"{text[:97]}..."
+
+
+def read_terms(
+    exprs: Sources, variables: Variables | None, assume: Sources
+) -> tuple[list[Expr], Analysis]:
+    facts, roots = Reader(variables).read(assume, exprs)
+    return expand(roots), Analysis(assume=facts)
+
+
+def at_least(analysis: Analysis, term: Expr, bound: int) -> bool:
+    low = term.value if term.op is ops.CONST else analysis.bounds(term)[0]
+    return low is not None and low >= bound
+
+
+def rewritten(roots: Sequence[Expr], build: Callable[..., Expr]) -> list[Expr]:
+    """Makes each operation anew with `build(op, *operands)`, operands first."""
+    image: dict[Expr, Expr] = {}
+    for node in postorder(roots):
+        image[node] = build(node.op, *[image[a] for a in node.args]) if node.args else node
+    return [image[root] for root in roots]
+
+
+def eager(roots: Sequence[Expr], analysis: Analysis) -> list[Expr]:
+    """Equal terms that stay defined when `where`, `and` and `or` evaluate all their operands."""
+    return [_eager(root, analysis) if root.risky else root for root in roots]
+
+
+def _eager(root: Expr, analysis: Analysis) -> Expr:
+    nodes = postorder([root])
+    certain = {root}
+    for node in reversed(nodes):
+        if node in certain:
+            certain.update(node.args[:1] if node.op in ops.LAZY else node.args)
+    image: dict[Expr, Expr] = {}
+    for node in nodes:
+        args = [image[a] for a in node.args]
+        if node.op.defined and node not in certain and not analysis.is_safe(node):
+            last = args[1]
+            if node.op in ops.DIVISIONS:
+                args[1] = make(ops.WHERE, last == 0, _ONE, last)
+            else:
+                args[1] = make(ops.MAX, last, _ZERO)
+        image[node] = make(node.op, *args) if args else node
+    return image[root]
+
+
+def within_shift_limit(roots: Sequence[Expr], analysis: Analysis, bits: int) -> list[Expr]:
+    """Hardware leaves a count of `bits` undefined; at `bits - 1` only the sign is left already."""
+
+    def build(op: Op, *args: Expr) -> Expr:
+        if op is ops.SHR and not at_least(analysis, -args[1], 1 - bits):
+            return make(op, args[0], make(ops.MIN, args[1], const(bits - 1)))
+        if op is ops.SHL and not at_least(analysis, args[0], 0):  # undefined in C
+            return args[0] * (_ONE << args[1])
+        return make(op, *args)
+
+    return rewritten(roots, build)
+
+
+def restricted(
+    roots: Sequence[Expr], analysis: Analysis, available: Container[Op], language: str
+) -> list[Expr]:
+    """Equal terms that hold only `available` operators, and no operation on constants alone."""
+    for node in postorder(roots):
+        if node.type.is_float:
+            raise Error(f"{shortened(node)} is a {node.type}; only integers convert to {language}")
+    return rewritten(roots, _Restriction(analysis, available, language).build)
+
+
+class _Restriction:
+    def __init__(self, analysis: Analysis, available: Container[Op], language: str) -> None:
+        self._analysis, self._available, self._language = analysis, available, language
+
+    def build(self, op: Op, *args: Expr) -> Expr:
+        last = args[-1]
+        if last.op is ops.CONST:
+            undefined = op.defined and not op.defined(last.value)
+            if not undefined and all(a.op is ops.CONST for a in args):
+                return const(op.apply(*[a.value for a in args]))
+        if op in self._available:
+            return make(op, *args)
+        restated = self._restated(op, args[0], last)
+        if restated is None:
+            raise Error(f"{self._language} has no '{op.symbol}': {shortened(make(op, *args))}")
+        return restated
+
+    def _restated(self, op: Op, a: Expr, b: Expr) -> Expr | None:
+        build = self.build
+        count = b.value if b.op is ops.CONST and 0 <= b.value <= ops.MAX_BITS else None
+        match op:
+            case ops.DIV | ops.MOD:
+                return self._by_truncation(op, a, b)
+            case ops.TDIV | ops.TMOD:
+                return self._by_flooring(op, a, b)
+            case ops.CEILDIV if at_least(self._analysis, b, 1):
+                return build(ops.DIV, build(ops.ADD, a, build(ops.SUB, b, _ONE)), b)
+            case ops.CEILDIV:
+                return build(ops.NEG, build(ops.DIV, build(ops.NEG, a), b))
+            case ops.MIN | ops.MAX if ops.WHERE in self._available:
+                return build(ops.WHERE, build(ops.LT if op is ops.MIN else ops.GT, a, b), a, b)
+            case ops.ABS if ops.MAX in self._available:
+                return build(ops.MAX, a, -a)
+            case ops.ABS:
+                return build(ops.WHERE, build(ops.LT, a, _ZERO), -a, a)
+            case ops.INVERT:
+                return -a - 1
+            case ops.SHL | ops.SHR if count is not None:
+                return build(ops.MUL if op is ops.SHL else ops.DIV, a, const(1 << count))
+            case ops.BITAND:
+                for value, mask in ((a, b), (b, a)):
+                    if mask.op is ops.CONST and _is_power_of_two(mask.value + 1):
+                        return build(ops.MOD, value, const(mask.value + 1))
+        return None
+
+    def _by_truncation(self, op: Op, a: Expr, b: Expr) -> Expr:
+        """Each form is also right if its divisions round down, as on Triton's constexprs."""
+        build, positive = self.build, at_least(self._analysis, b, 0)
+        if positive and at_least(self._analysis, a, 0):
+            return build(ops.TDIV if op is ops.DIV else ops.TMOD, a, b)
+        if b.op is ops.CONST and _is_power_of_two(b.value):
+            if op is ops.MOD:
+                return a & (b.value - 1)
+            return a >> (b.value.bit_length() - 1) if b.value < 1 << 32 else self._lowered(a, b)
+        if op is ops.MOD:
+            return build(ops.TMOD, build(ops.TMOD, a, b) + b, b)
+        return self._lowered(a, b)
+
+    def _lowered(self, a: Expr, b: Expr) -> Expr:
+        """The truncated quotient, less one where its remainder and `b` differ in sign."""
+        remainder = self.build(ops.TMOD, a, b)
+        too_high = remainder < 0
+        if not at_least(self._analysis, b, 0):
+            too_high = (remainder != 0) & ((remainder ^ b) < 0)
+        return self.build(ops.TDIV, a, b) - make(ops.WHERE, too_high, _ONE, _ZERO)
+
+    def _by_flooring(self, op: Op, a: Expr, b: Expr) -> Expr:
+        build, floor = self.build, ops.DIV if op is ops.TDIV else ops.MOD
+        positive = at_least(self._analysis, b, 0)
+        if positive and at_least(self._analysis, a, 0):
+            return build(floor, a, b)
+        alike = build(ops.GE, a, _ZERO)
+        if not positive:
+            alike = build(ops.EQ, alike, build(ops.GE, b, _ZERO))
+        return build(ops.WHERE, alike, build(floor, a, b), -build(floor, -a, b))
+
+
+def _is_power_of_two(value: int) -> bool:
+    return value > 0 and value & (value - 1) == 0

@@ -1,0 +1,1 @@
+"""Expressions as source text: C in; C, Triton and Python out."""

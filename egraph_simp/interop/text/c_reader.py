@@ -1,0 +1,223 @@
+"""One C expression to a term with the same value: truncation, conversions and wrap-around too."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from egraph_simp.cuda import integers
+from egraph_simp.cuda.syntax import expressions as c
+from egraph_simp.errors import Error, ParseError
+from egraph_simp.interop.rewriting import at_least
+from egraph_simp.interop.widths import INT32, INT64, UINT32, UINT64, IntType
+from egraph_simp.normal.analysis import Analysis
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr, call, const, make, variable
+from egraph_simp.terms.inputs import Reader, Variables
+from egraph_simp.terms.types import BOOL, INT
+
+_BLOCK, _GRID = (1024, 1024, 64), (2**31 - 1, 65535, 65535)
+BUILT_INS = {
+    f"{name}.{axis}": (low, limit - 1 + low)
+    for name, low, limits in (
+        ("threadIdx", 0, _BLOCK),
+        ("blockDim", 1, _BLOCK),
+        ("blockIdx", 0, _GRID),
+        ("gridDim", 1, _GRID),
+    )
+    for axis, limit in zip("xyz", limits, strict=True)
+}
+"""CUDA's unsigned variables, with the ranges that a launch allows."""
+
+_TYPEDEFS = integers.TYPEDEFS | dict.fromkeys(
+    ("nvfuser_index_t", "index_t", "idx_t"), integers.LONG
+)
+_MODULAR = ("+", "-", "*", "&", "|", "^")  # their low bits depend on the low bits alone
+_ROUNDING_UP = ("ceilDiv", "ceildiv", "ceil_div", "cdiv", "divUp", "CEIL_DIV")
+
+
+def from_c(text: str, variables: Variables | None = None) -> Expr:
+    """A name is an `int`, or a `long long` if its range needs one. `threadIdx.x` is unsigned.
+
+    >>> from_c("i < n && i % 2 ? T0.size[3] / 4 : 0")
+    where(i < n and tmod(i, 2) != 0, tdiv(T0.size[3], 4), 0)
+    """
+    if not isinstance(text, str):
+        raise Error(f"from_c reads text, not a {type(text).__name__}")
+    reader = _Reader(text, Reader(variables).declared)
+    return reader.exact(reader.value(c.parse_expression(text.rstrip("; \t\r\n"), reader.role)))
+
+
+class _Value(NamedTuple):
+    term: Expr  # a boolean one counts as 0 or 1
+    type: IntType = INT32
+    reduced: bool = True  # otherwise `term` is right only modulo 2**bits
+
+
+def _typedef(name: str) -> integers.Integer | None:
+    return _TYPEDEFS.get(name.removeprefix("std::"))
+
+
+def _type(words: list[str]) -> IntType:
+    if words == ["char"]:
+        raise Error("the sign of a char depends on the platform; write signed or unsigned char")
+    if (kind := _typedef(" ".join(words)) or integers.spelt(words)) is None:
+        raise Error(f"'{' '.join(words)}' is not an integer type")
+    return IntType(kind.bits, not kind.is_signed)
+
+
+def _literal(spelling: str) -> _Value:
+    if (found := integers.literal(spelling)) is None:
+        raise Error(f"'{spelling}' is not an integer of up to 64 bits")
+    value, kind = found
+    return _Value(const(value), IntType(kind.bits, not kind.is_signed))
+
+
+def _name(node: c.Node) -> str:
+    match node:
+        case c.Name():
+            return node.text
+        case c.Member(sign="."):
+            return f"{_name(node.base)}.{node.name}"
+        case c.Index(index=c.Number() as number):
+            return f"{_name(node.base)}[{_literal(number.text).term.value}]"
+    raise Error("only a name, a '.' member or a constant subscript can stand for a variable")
+
+
+class _Reader:
+    def __init__(self, text: str, declared: dict[str, Expr]) -> None:
+        self._text, self._declared = text, declared
+        self._analysis = Analysis()
+
+    def role(self, name: str) -> str:
+        return "type" if name not in self._declared and _typedef(name) else "value"
+
+    def value(self, node: c.Node) -> _Value:
+        """Recursive, because the parser limits the depth."""
+        try:
+            return self._value(node)
+        except ParseError:
+            raise
+        except Error as error:
+            raise ParseError(str(error), self._text, node.start) from None
+
+    def exact(self, value: _Value) -> Expr:
+        term, kind = value.term, value.type
+        if value.reduced or kind.holds(self._analysis.bounds(term)):
+            return term
+        if term.op is ops.CONST:
+            return const((term.value - kind.low) % (1 << kind.bits) + kind.low)
+        half = -kind.low
+        return (term + half) % (2 * half) - half if half else term % (1 << kind.bits)
+
+    def _truth(self, value: _Value) -> Expr:
+        return value.term if value.term.type is BOOL else make(ops.NE, self.exact(value), const(0))
+
+    def _converted(self, value: _Value, kind: IntType) -> _Value:
+        if value.term.type is BOOL:
+            return _Value(make(ops.WHERE, value.term, const(1), const(0)), kind)
+        if kind == value.type:
+            return value
+        if kind.bits > value.type.bits:
+            value = _Value(self.exact(value), value.type)
+        fits = value.reduced and value.type.high <= kind.high
+        if fits and value.type.low < kind.low:
+            fits = at_least(self._analysis, value.term, 0)
+        return _Value(value.term, kind, fits)
+
+    def _promoted(self, *values: _Value) -> list[_Value]:
+        """The usual arithmetic conversions. Only unsigned values stay unreduced."""
+        kind = max(INT32, *[value.type for value in values])
+        converted = [self._converted(value, kind) for value in values]
+        return converted if kind.unsigned else [_Value(self.exact(v), kind) for v in converted]
+
+    def _value(self, node: c.Node) -> _Value:
+        match node:
+            case c.Group():
+                return self.value(node.inner)
+            case c.Number():
+                return _literal(node.text)
+            case c.Name() | c.Member() | c.Index():
+                return self._variable(_name(node))
+            case c.Unary(sign="!"):
+                return _Value(~self._truth(self.value(node.operand)))
+            case c.Unary(sign="+" | "-" | "~"):
+                (a,) = self._promoted(self.value(node.operand))
+                if node.sign == "+":
+                    return a
+                return _Value(call(node.sign, a.term), a.type, not a.type.unsigned)
+            case c.Binary() if node.sign != ",":
+                return self._binary(node.sign, self.value(node.left), self.value(node.right))
+            case c.Conditional():
+                condition = self._truth(self.value(node.condition))
+                a, b = self.value(node.then), self.value(node.otherwise)
+                if not a.term.type is b.term.type is BOOL:
+                    a, b = self._promoted(a, b)
+                chosen = make(ops.WHERE, condition, a.term, b.term)
+                return _Value(chosen, a.type, a.reduced and b.reduced)
+            case c.Cast():
+                words = [word for word in node.words if word not in ("const", "volatile")]
+                if words == ["bool"]:
+                    return _Value(self._truth(self.value(node.operand)))
+                return self._converted(self.value(node.operand), _type(words))
+            case c.Call(callee=c.Name() as callee):
+                return self._call(callee.text, [self.value(a) for a in node.arguments])
+        raise Error(f"'{self._text[node.start : node.end]}' is not integer arithmetic")
+
+    def _variable(self, name: str) -> _Value:
+        if name in ("true", "false"):
+            return _Value(const(name == "true"))
+        var = self._declared.get(name)
+        if var is None:
+            var = variable(name, INT, *BUILT_INS.get(name, ()))
+        if var.type.is_float:
+            raise Error(f"{name} is a {var.type}; only integer C is read")
+        if name in BUILT_INS:
+            return _Value(var, UINT32)
+        bounds = var.low, var.high
+        if not INT64.overflows(bounds):
+            return _Value(var, INT64 if INT32.overflows(bounds) else INT32)
+        if UINT64.holds(bounds):
+            return _Value(var, UINT64)
+        raise Error(f"the range of {name} fits no integer type")
+
+    def _binary(self, sign: str, a: _Value, b: _Value) -> _Value:
+        logical = a.term.type is b.term.type is BOOL
+        if sign in ("&&", "||") or (logical and sign in ("&", "|")):
+            op = ops.AND if "&" in sign else ops.OR
+            return _Value(make(op, self._truth(a), self._truth(b)))
+        if logical and sign in ("==", "!=", "^"):
+            return _Value(make(ops.EQ if sign == "==" else ops.NE, a.term, b.term))
+        if sign in ("<<", ">>"):
+            (a,), count = self._promoted(a), self.exact(*self._promoted(b))
+            if sign == ">>":
+                return _Value(self.exact(a) >> count, a.type)
+            term = a.term << count  # C++ lets `1 << 31` wrap, though it is signed
+            wraps = a.type.unsigned or a.type.overflows(self._analysis.bounds(term))
+            return _Value(term, a.type, not wraps)
+        a, b = self._promoted(a, b)
+        if sign in _MODULAR:
+            closed = sign in "&|^" and a.reduced and b.reduced
+            return _Value(call(sign, a.term, b.term), a.type, closed or not a.type.unsigned)
+        term = call({"/": "tdiv", "%": "tmod"}.get(sign, sign), self.exact(a), self.exact(b))
+        return _Value(term, INT32 if term.type is BOOL else a.type)
+
+    def _call(self, name: str, arguments: list[_Value]) -> _Value:
+        name = name.removeprefix("std::").removeprefix("::")
+        if name in ("labs", "llabs"):
+            name = "abs"
+        if name not in ("min", "max", "abs", "gcd", *_ROUNDING_UP):
+            raise Error(f"unknown function '{name}'; known are min, max, abs, gcd and ceilDiv")
+        if len(arguments) != (count := 1 if name == "abs" else 2):
+            raise Error(f"{name} takes {count} operands, not {len(arguments)}")
+        values = self._promoted(*arguments)
+        terms, kind = [self.exact(value) for value in values], values[0].type
+        if name not in _ROUNDING_UP:
+            return _Value(call(name, *terms), kind)
+        # Kernels define it as (a + b - 1) / b, which is a ceiling only while nothing is negative.
+        a, b = terms
+        total = self.exact(_Value(a + b - 1, kind, not kind.unsigned))
+        natural = functools.partial(at_least, self._analysis, bound=0)
+        if total is a + b - 1 and natural(a) and natural(b):
+            return _Value(make(ops.CEILDIV, a, b), kind)
+        return _Value(make(ops.TDIV, total, b), kind)
