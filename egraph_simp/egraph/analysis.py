@@ -5,7 +5,7 @@ They are kept in Python: egglog's integers end at 64 bits, and cannot use a rela
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from egraph_simp.egraph.graph import Graph, Union
 from egraph_simp.normal import interval
@@ -17,8 +17,10 @@ from egraph_simp.terms.types import INT
 
 
 class ClassAnalysis:
-    def __init__(self, graph: Graph, normaliser: Normaliser) -> None:
-        self._graph, self._normaliser = graph, normaliser
+    """`write` gives a cheap term for a normal form."""
+
+    def __init__(self, graph: Graph, normaliser: Normaliser, write: Callable[[Value], Expr]):
+        self._graph, self._normaliser, self._write = graph, normaliser, write
         self._first: dict[Value, Expr] = {}
 
     def add(self, roots: Sequence[Expr]) -> int:
@@ -27,6 +29,11 @@ class ClassAnalysis:
         for term in fresh:
             self._identify(term, self._normaliser.value(term))
         return len(fresh)
+
+    def add_simplified(self, term: Expr) -> int:
+        """Adds a term, and what the normal form makes of it if that is news."""
+        value = self._normaliser.value(term)
+        return self.add([term] if value in self._first else [term, self._write(value)])
 
     def _identify(self, term: Expr, value: Value) -> None:
         if value not in self._first and is_given(value):

@@ -150,7 +150,7 @@ class Saturation:
             return False
         if result in graph.numbers and graph.find(result) == names[0]:
             return False
-        self._meter.charge(4 + 3 * self.analysis.add([result]))
+        self._meter.charge(4 + 3 * self.analysis.add_simplified(result))
         self.analysis.merge(Union(matched, result, rule, bindings))
         self.fired[rule] += 1
         return True

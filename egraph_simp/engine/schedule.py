@@ -12,6 +12,7 @@ from egraph_simp.egraph.graph import Graph
 from egraph_simp.egraph.saturation import MAX_TERMS, Saturation
 from egraph_simp.engine.run import Run
 from egraph_simp.fuel import Meter, OutOfFuel
+from egraph_simp.normal.values import Value
 from egraph_simp.rules.sets import select
 from egraph_simp.search import plan as plans
 from egraph_simp.search.planner import Planner
@@ -105,6 +106,9 @@ class _Schedule:
         self._propose(other)
         return other if other.cost <= planner.cost else planner
 
+    def _write(self, value: Value) -> Expr:
+        return plans.to_terms(self._run.planner([value], self._meter).complete({}), [value])[0]
+
     def _saturate(self) -> bool:
         """One round of the rules, then extraction. False once the rules have nothing to add."""
         run, settings = self._run, self._run.settings
@@ -115,7 +119,7 @@ class _Schedule:
             self._meter.charge(20)
             run.graph = Graph(self._resources.enter_context(backend.borrowed()))
             rules = select(settings.rules, settings.without, settings.allow)
-            analysis = ClassAnalysis(run.graph, run.normaliser)
+            analysis = ClassAnalysis(run.graph, run.normaliser, self._write)
             self._saturation = Saturation(run.graph, analysis, rules, self._meter)
             run.fired = self._saturation.fired
         saturation, graph = self._saturation, self._saturation.graph

@@ -5,7 +5,7 @@ from __future__ import annotations
 from egraph_simp.normal import division, extrema, prover
 from egraph_simp.normal.interval import is_finite
 from egraph_simp.normal.scope import Scope
-from egraph_simp.normal.values import EQ, GE, MAX, Value, content
+from egraph_simp.normal.values import EQ, GE, MAX, TDIV, Value, content
 from egraph_simp.terms.types import BOOL
 
 
@@ -40,6 +40,12 @@ def _same_sign(scope: Scope, value: Value) -> Value | None:
     if len(value.terms) == 1:
         if merged := division.unnest(scope, value):
             return merged[0]
+        (atom,) = value.terms
+        if atom.kind is TDIV and scope.bounds(atom.args[1])[0] > 0:
+            dividend, divisor = atom.args
+            if value.const < 0:
+                return algebra.add(dividend, divisor, value.const)
+            return algebra.offset(algebra.add(dividend, divisor, value.const + 1), -1)
     else:
         for factor in division.constant_factors(value):
             if peeled := division.peel(scope, value, algebra.constant(factor)):
@@ -94,6 +100,13 @@ def is_zero(scope: Scope, value: Value) -> Value:
             low, high = scope.bounds(algebra.split(value, factor)[1])
             if is_finite(low) and low // factor == high // factor and low % factor:
                 return algebra.false
+    for atom, k in value.terms.items():  # an operand that stays short of the goal is irrelevant
+        if atom.kind is MAX and algebra.afford(len(atom.args)):
+            sign = 1 if k > 0 else -1
+            cases = {a: algebra.scale(algebra.replace(value, atom, a), sign) for a in atom.args}
+            kept = [arg for arg, case in cases.items() if not prover.negative(scope, case)]
+            if 0 < len(kept) < len(cases):
+                return is_zero(scope, algebra.replace(value, atom, extrema.greatest(algebra, kept)))
     fact = algebra.atom(EQ, (value,), BOOL)
     if fact in scope.truths:
         return algebra.truth(scope.truths[fact])

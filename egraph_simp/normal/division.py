@@ -80,12 +80,12 @@ def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
         return quotient(scope, algebra.shrink(a, common), algebra.constant(c // common))
     if a.lead < 0:
         return algebra.scale(quotient(scope, algebra.scale(a, -1, c - 1), by), -1)
-    if merged := unnest(scope, a):
-        return quotient(scope, merged[0], algebra.scale(merged[1], c))
     if len(a.terms) > 1:
         for factor in constant_factors(a, c):
             if peeled := peel(scope, a, algebra.constant(factor)):
                 return quotient(scope, peeled, algebra.constant(c // factor))
+    if merged := unnest(scope, a):
+        return quotient(scope, merged[0], algebra.scale(merged[1], c))
     if linear := _by_residues(scope, a, c):
         return linear
     if scope.residues:
@@ -317,5 +317,8 @@ def truncated_remainder(scope: Scope, a: Value, by: Value) -> Value:
     if prover.nonzero(scope, by):
         reach = max(most, -least) - 1
         bounds = interval.meet(bounds, (-reach, reach))
+    for sign in (1, -1) if by.terms and least > 0 else ():
+        slack = algebra.offset(algebra.add(by, rest, sign), -1)
+        scope.note_relation(slack, [x for x in slack.terms if x in rest.terms and x not in a.terms])
     scope.note_span(rest, bounds)
     return rest

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from egraph_simp.normal import prover
+from egraph_simp.normal import interval, prover
 from egraph_simp.normal.scope import Scope
-from egraph_simp.normal.values import MAX, Algebra, Value, content
+from egraph_simp.normal.values import MAX, WHERE, Algebra, Value, content
 
 _MAX_ARGS = 12
 
@@ -20,7 +20,17 @@ def maximum(scope: Scope, values: Sequence[Value]) -> Value:
         group = _alternatives(algebra, value, _MAX_ARGS - len(kept))
         fresh = [v for v in group if not any(prover.at_most(scope, v, k) for k in kept)]
         kept = [k for k in kept if not any(prover.at_most(scope, k, v) for v in fresh)] + fresh
-    return greatest(algebra, kept)
+    for value in list(kept) if len(kept) > 2 else ():  # the others may cover it between them
+        if len(kept) > 2 and any(a.kind in (MAX, WHERE) for a in value.terms):
+            algebra.hurried = True
+            others = [k for k in kept if k is not value]
+            if algebra.thorough and prover.at_most(scope, value, greatest(algebra, others)):
+                kept = others
+    result = greatest(algebra, kept)
+    lows, highs = zip(*map(scope.bounds, kept), strict=True)
+    if len(kept) > 1 and (bounds := (max(lows), max(highs))) != scope.bounds(result):
+        scope.note_span(result, interval.meet(bounds, scope.bounds(result)))
+    return result
 
 
 def minimum(scope: Scope, values: Sequence[Value]) -> Value:
@@ -43,5 +53,11 @@ def greatest(algebra: Algebra, values: Sequence[Value]) -> Value:
     shared = algebra.offset(algebra.common(values), min(v.const for v in values))
     args = [algebra.add(v, shared, -1) for v in values]
     factor = math.gcd(*(content(a) for a in args), *(a.const for a in args)) or 1
-    atom = algebra.atom(MAX, tuple(algebra.shrink(a, factor) for a in args))
-    return algebra.add(shared, atom, factor)
+    args = [algebra.shrink(a, factor) for a in args]
+    # Maxima whose operands differ by one and the same sum are one atom: the first that was met.
+    floor = {x: min(a.terms.get(x, 0) for a in args) for arg in args for x in arg.terms}
+    shift = algebra.sum({x: k for x, k in floor.items() if k})
+    key = frozenset(algebra.add(a, shift, -1) for a in args)
+    if key not in algebra.maxima:
+        algebra.maxima[key] = algebra.add(algebra.atom(MAX, tuple(args)), shift, -1)
+    return algebra.add(shared, algebra.add(algebra.maxima[key], shift), factor)

@@ -62,6 +62,14 @@ def _nonnegative(scope: Scope, value: Value, depth: int) -> None:
         raise Contradiction
     if low >= 0 or not depth:
         return
+    if (
+        high == 0
+        and depth == _DEPTH
+        and value not in scope.zeros
+        and algebra.scale(value, -1) not in scope.zeros
+    ):
+        _zero(scope, value)
+        return
     if len(terms) > 1:
         # Both bounds of one sum meet in one span.
         sign = 1 if value.lead > 0 else -1
@@ -136,9 +144,9 @@ def _zero(scope: Scope, value: Value) -> None:
                 low, high = scope.atom_bounds(atom)
                 if low > high:
                     raise Contradiction
+    scope.zeros += (value,)
     _nonnegative(scope, value, _DEPTH)
     _nonnegative(scope, algebra.scale(value, -1), _DEPTH)
-    scope.zeros += (value,)
 
 
 def _nonzero(scope: Scope, value: Value) -> None:

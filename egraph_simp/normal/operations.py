@@ -112,6 +112,7 @@ def conjoin(scope: Scope, facts: Sequence[Value]) -> Value:
     algebra = scope.algebra
     parts: dict[Value, None] = {}
     floors: dict[object, Value] = {}  # the tightest lower bound on each sum
+    equations: dict[object, Value] = {}
     for fact in facts:
         for part in fact.args_if(AND) or (fact,):
             if part is algebra.false or (part.terms and algebra.negate(part) in parts):
@@ -123,6 +124,9 @@ def conjoin(scope: Scope, facts: Sequence[Value]) -> Value:
                     floors[value.linear] = value
                 elif value is not rival:
                     part = algebra.true
+            for value in part.args_if(EQ):
+                if equations.setdefault(value.linear, value) is not value:
+                    return algebra.false
             if part is not algebra.true:
                 parts[part] = None
     for value in floors.values() if len(floors) > 1 else ():
@@ -163,7 +167,9 @@ def cross_simplify(scope: Scope, fact: Value) -> Value:
             if context is None:
                 return algebra.false
             parts[i] = refine(context, parts[i])
-    return conjoin(scope, parts) if parts else fact
+    result = conjoin(scope, parts) if parts else fact
+    is_new = any(part not in fact.args_if(AND) for part in result.args_if(AND))
+    return cross_simplify(scope, result) if is_new and algebra.afford(40) else result
 
 
 def _bears_on(algebra: Algebra, fact: Value, other: Value) -> bool:
@@ -213,6 +219,11 @@ def _choose(scope: Scope, condition: Value, a: Value, b: Value) -> Value:
         return _choose(scope, algebra.negate(condition), b, a)
     if a.type is not INT:
         return _known(scope, algebra.atom(WHERE, (condition, a, b), a.type))
+    for test in condition.args_if(GE):  # where(x < y, x, y) is a minimum
+        gap, head = algebra.add(a, b, -1), max(test.terms)
+        times = gap.terms.get(head, 0) // test.terms[head]
+        if times and algebra.add(gap, test, -times) in (algebra.zero, algebra.constant(times)):
+            return (extrema.maximum if times > 0 else extrema.minimum)(scope, (a, b))
     shared = algebra.offset(algebra.common((a, b)), a.const if a.const == b.const else 0)
     a, b = algebra.add(a, shared, -1), algebra.add(b, shared, -1)
     factor = math.gcd(content(a), content(b), a.const, b.const)

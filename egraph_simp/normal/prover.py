@@ -58,7 +58,13 @@ def nonzero(scope: Scope, value: Value) -> bool:
         return all(nonzero(scope, factor.value) for factor in primitive.atom.factors)
     if value in scope.factorings and all(nonzero(scope, f) for f in scope.factorings[value]):
         return True
-    return positive(scope, value) or negative(scope, value)
+    if positive(scope, value) or negative(scope, value):
+        return True
+    for atom in value.terms:  # whichever operand is chosen
+        if (atom.kind is MAX or atom.kind is WHERE) and algebra.afford(4 * len(atom.args)):
+            choices = atom.args[atom.kind is WHERE :]
+            return all(nonzero(scope, algebra.replace(value, atom, c)) for c in choices)
+    return False
 
 
 def _entangled(scope: Scope, value: Value) -> bool:
@@ -115,7 +121,21 @@ class _Proof:
                 return True
             if atom.kind is not MAX:
                 break
-        return any(self.holds(scope, rest, depth) for rest in _weaken(scope, goal, atoms[0]))
+        if any(self.holds(scope, rest, depth) for rest in _weaken(scope, goal, atoms[0])):
+            return True
+        ends = _at_both_ends(scope, goal, atoms[0])
+        return bool(ends) and all(self.holds(scope, end, depth) for end in ends)
+
+
+def _at_both_ends(scope: Scope, goal: Value, product: Atom) -> list[Value]:
+    """A goal that is linear in a bounded factor is least at one end of that factor's range."""
+    algebra = scope.algebra
+    for factor in product.factors if product.kind is PRODUCT else ():
+        ends = scope.atom_bounds(factor)
+        if all(map(is_finite, ends)) and all(a.factors.count(factor) < 2 for a in goal.terms):
+            slope, rest = algebra.long_division(goal, factor.value)
+            return [algebra.add(rest, slope, end) for end in ends]
+    return []
 
 
 def _eliminate(scope: Scope, goal: Value, atom: Atom, known: Value) -> Value:

@@ -107,6 +107,9 @@ class Domain:
             scope = scope and facts.branch(scope, condition)
         if scope is None or holds(scope, need):
             return True
+        routes = [self._conditions(route) for other, route in granted if self._need(other) is need]
+        if holds(scope, operations.disjoin(scope, [operations.conjoin(scope, r) for r in routes])):
+            return True
         for other, route in granted:
             if route and all(c in conditions or holds(scope, c) for c in self._conditions(route)):
                 scope = facts.branch(scope, self._need(other))

@@ -101,6 +101,7 @@ class Algebra:
         self._atoms: dict[object, Atom] = {}
         self._leaves = 0
         self._products: dict[tuple[Value, Value], Value] = {}
+        self.maxima: dict[frozenset[Value], Value] = {}
         self.zero, self.one = self.constant(0), self.constant(1)
         self.false, self.true = Value({}, 0, FALSE, BOOL), Value({}, 1, TRUE, BOOL)
         self.thorough = thorough

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from egraph_simp.normal.values import LEAF, Atom, Terms, Value
+from egraph_simp.normal.values import LEAF, MAX, WHERE, Atom, Terms, Value
 from egraph_simp.search import conditions, recipes
 from egraph_simp.search.menu import Menu
 from egraph_simp.search.plan import Plan, Step, ValueScale, is_given
@@ -14,6 +14,7 @@ from egraph_simp.terms.types import BOOL, INT
 
 _UNKNOWN = 1e6  # the price of a value while it is being priced
 _HORIZON = 8  # how many operations deep a price looks
+_OPEN = (MAX, WHERE)  # atoms that can take the other terms of a sum inside
 _MAX_ACTIVE = 40
 _MAX_CANDIDATES = 24  # values of the plan tried for each atom
 
@@ -204,6 +205,8 @@ class Builder:
         if atom:
             recipes.study_atom(self.menu, atom)
         else:
+            if depth < 2 and self.menu.rich and any(a.kind in _OPEN for a in value.terms):
+                recipes.study_sum(self.menu, value)
             price = self._add * (len(value.terms) - (not value.const))
             for inner, k in value.terms.items():
                 if k > 1 or k < -1:

@@ -42,6 +42,18 @@ def study(menu: Menu, atom: Atom) -> None:
     algebra, fact = menu.algebra, atom.value
     if test := tested(fact):
         _compare(menu, fact, *test)
+        if test[0] is ops.GE and not test[1].is_affine:  # x % 8 == 0 reads better than x % 8 < 1
+            low, high = menu.scope.bounds(test[1])
+            if high == 0 or low == -1:
+                op, gap = (ops.EQ, 0) if high == 0 else (ops.NE, 1)
+                plain = menu.recipes.pop(fact)
+                _compare(
+                    menu,
+                    fact,
+                    op,
+                    algebra.scale(algebra.offset(test[1], gap), 1 if test[1].lead > 0 else -1),
+                )
+                menu.recipes[fact] += plain
         if menu.rich and test[0] is ops.GE:
             if merged := division.unnest(menu.scope, test[1]):
                 _compare(menu, fact, ops.GE, merged[0])
@@ -59,12 +71,12 @@ def _compare(menu: Menu, fact: Value, op: ops.Op, value: Value) -> None:
     algebra = menu.algebra
     if not value.terms:
         return
-    lefts = [algebra.sum({a: k for a, k in value.terms.items() if k > 0})]
-    lefts += [algebra.offset(value, -value.const), algebra.zero]
+    whole = algebra.offset(value, -value.const)
+    lefts = [whole, algebra.zero, algebra.sum({a: k for a, k in value.terms.items() if k > 0})]
     if menu.rich and 1 < len(value.terms) < 6:
         for atom, k in value.terms.items():
             part = algebra.sum({atom: k})
-            lefts += [part, algebra.add(lefts[1], part, -1)] if abs(k) > 1 else []
+            lefts += [part, algebra.add(whole, part, -1)] if abs(k) > 1 else []
     for left in dict.fromkeys(lefts):
         offer_sides(menu, fact, op, value, left)
 

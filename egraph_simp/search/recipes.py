@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from egraph_simp.normal import bits, division, extrema, interval, operations
+from egraph_simp.normal import bits, division, extrema, facts, operations
 from egraph_simp.normal.values import (
     DIV,
     LEAF,
@@ -108,6 +108,12 @@ def _by_constant(menu: Menu, atom: Atom) -> None:
     opposite = algebra.scale(a, -1, c - 1)
     if a.const or any(k < 0 for k in a.terms.values()):
         _divide(menu, algebra.scale(atom.value, -1), opposite, by)
+    if c & (c - 1):
+        if a.const == c - 1:
+            _divide(
+                menu, algebra.scale(atom.value, -1), algebra.offset(a, 1 - c), algebra.constant(-c)
+            )
+        _two_valued(menu, atom, algebra.add(a, atom.value, -c))
     nearest = {x: (k + (c - 1) // 2) % c - (c - 1) // 2 for x, k in a.terms.items()}
     if any(abs(k) == 1 != abs(a.terms[x]) for x, k in nearest.items()):
         _shifted(menu, atom, algebra.sum({x: k for x, k in nearest.items() if k}, a.const))
@@ -154,6 +160,8 @@ def _by_value(menu: Menu, atom: Atom) -> None:
     algebra, scope, (a, by) = menu.algebra, menu.scope, atom.args
     if scope.bounds(by)[0] < 1:
         return
+    _two_valued(menu, atom, atom.value)
+    _two_valued(menu, atom, algebra.add(a, algebra.multiply(atom.value, by), -1))
     if a.const == -1:
         menu.offer(algebra.offset(atom.value, 1), ops.CEILDIV, algebra.offset(a, 1), by)
     if a.const:
@@ -172,24 +180,34 @@ def _around_quotient(menu: Menu, target: Value, atom: Atom) -> None:
     least = scope.bounds(by)[0]
     if least < 1:
         return
-    if target.const and target.const % k == 0 and not by.terms:
-        _shifted(menu, atom, algebra.add(a, by, target.const // k))
-        back = algebra.offset(algebra.scale(a, -1, least - 1), -least * (target.const // k))
-        menu.offer(algebra.scale(atom.value, -1, -(target.const // k)), ops.DIV, back, by)
-    others = algebra.replace(target, atom, algebra.zero)
-    if not by.terms and others.mask & atom.mask:  # terms that cancel inside the dividend
-        taken = {x: j // k for x, j in others.terms.items() if x in a.terms and not j % k}
-        if taken:
-            moved = algebra.add(a, algebra.sum(taken), least)
-            _shifted(menu, atom, moved)
-            whole = algebra.scale(algebra.add(atom.value, algebra.sum(taken)), -1)
-            _divide(menu, whole, algebra.scale(moved, -1, least - 1), by)
-    low, high = scope.atom_bounds(atom)
-    if high - low == 1 and (least & (least - 1) or by.terms):  # a comparison tells which
+    if not by.terms:  # other terms may merge with those of the dividend
+        const = 0 if target.const % k else target.const // k
+        near = {x: j // k for x, j in target.terms.items() if x.mask & atom.mask and not j % k}
+        del near[atom]
+        for plus in dict.fromkeys((algebra.constant(const), algebra.sum(near, const))):
+            if plus is not algebra.zero:
+                whole, moved = algebra.add(atom.value, plus), algebra.add(a, plus, least)
+                menu.offer(whole, ops.DIV, moved, by)
+                menu.offer(
+                    algebra.scale(whole, -1), ops.DIV, algebra.scale(moved, -1, least - 1), by
+                )
+    if least & (least - 1):
+        _two_valued(menu, atom, algebra.scale(atom.value, k))
+        _two_valued(menu, atom, algebra.scale(atom.value, k, target.const))
+
+
+def _two_valued(menu: Menu, quotient: Atom, value: Value) -> None:
+    """Where a quotient has only two values, a comparison tells which."""
+    algebra, scope, (a, by) = menu.algebra, menu.scope, quotient.args
+    low, high = scope.atom_bounds(quotient)
+    if high - low == 1:
         upper = operations.at_least(scope, a, algebra.scale(by, high))
-        for plus in {0, target.const}:
-            ends = algebra.constant(k * high + plus), algebra.constant(k * low + plus)
-            menu.offer(algebra.scale(atom.value, k, plus), ops.WHERE, upper, *ends)
+        slope, rest = algebra.long_division(value, quotient.value)
+        choices = []
+        for end, fact in ((high, upper), (low, algebra.negate(upper))):
+            choice, inner = algebra.add(rest, slope, end), facts.branch(scope, fact)
+            choices.append(operations.refine(inner, choice) if inner else choice)
+        menu.offer(value, ops.WHERE, upper, *choices)
 
 
 def _groupings(menu: Menu, atom: Atom) -> Iterator[tuple[Value, Value]]:
@@ -235,7 +253,14 @@ def _take_inside(menu: Menu, target: Value, atom: Atom) -> None:
     choices = [others, algebra.constant(others.const), algebra.sum(cancelling, others.const)]
     if menu.rich:
         choices += [algebra.zero, algebra.sum(cancelling)]
+        alike = {
+            x: j for x, j in others.terms.items() if x.kind is WHERE and x.args[0] is atom.args[0]
+        }
+        choices += [algebra.sum(alike)]
         choices += [algebra.sum({x: j}) for x, j in cancelling.items()]
+        for other, j in others.terms.items():
+            if other.kind is MAX is atom.kind and j == -k:
+                _clamp(menu, atom, other, algebra.replace(others, other, algebra.zero), k)
     for plus in dict.fromkeys(choices):
         common = math.gcd(k, content(plus), plus.const)
         for unit in dict.fromkeys((1, common)):
@@ -244,6 +269,33 @@ def _take_inside(menu: Menu, target: Value, atom: Atom) -> None:
             else:
                 whole = algebra.add(algebra.shrink(plus, unit), atom.value, k // unit)
                 _choice(menu, whole, atom.args[0])
+
+
+def _clamp(menu: Menu, first: Atom, second: Atom, others: Value, k: int) -> None:
+    """max(d + 5, 0) - max(d, 0) is d + 5 held between 0 and 5."""
+    algebra = menu.algebra
+    if len(first.args) != 2 or len(second.args) != 2:
+        return
+    for (a, b), (c, d) in itertools.product(
+        (first.args, first.args[::-1]), (second.args, second.args[::-1])
+    ):
+        rise = algebra.add(a, b, -1)
+        lead = algebra.add(rise, algebra.add(c, d, -1), -1)
+        if not lead.terms and lead.const > 0:
+            base = algebra.add(algebra.add(first.value, second.value, -1), algebra.add(d, b, -1))
+            outside = algebra.add(others, algebra.add(b, d, -1), k).const
+            for shift in {-rise.const, 0 if outside % k else outside // k}:
+                whole, top = algebra.offset(base, shift), algebra.offset(lead, shift)
+                floor = extrema.greatest(
+                    algebra, [algebra.offset(rise, shift), algebra.constant(shift)]
+                )
+                menu.offer(whole, ops.MIN, floor, top)
+                menu.offer(
+                    algebra.scale(whole, -1),
+                    ops.MAX,
+                    algebra.scale(floor, -1),
+                    algebra.scale(top, -1),
+                )
 
 
 def _choice(menu: Menu, whole: Value, condition: Value) -> None:
