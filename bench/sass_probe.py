@@ -11,9 +11,8 @@ from collections.abc import Iterable, Sequence
 from tqdm import tqdm
 
 from egraph_simp.lowering import nvrtc, sass
-from egraph_simp.lowering.function import lower
+from egraph_simp.lowering.function import Knowledge, lower
 from egraph_simp.lowering.preamble import preamble
-from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms.expr import Expr, variable, variables_of
 
 _NAME = "PROBE"
@@ -49,7 +48,7 @@ __device__ __forceinline__ void store(char* p, bool value) {
 def probe(roots: Sequence[Expr], assume: Sequence[Expr] = ()) -> str:
     """The source of a probe, for `count`."""
     parameters = variables_of(roots)
-    function = lower(f"f_{_NAME}", roots, parameters, assume, Analysis(assume))
+    function = lower(f"f_{_NAME}", roots, parameters, Knowledge(assume))
     inputs = [f"a{i}" for i in range(len(parameters))]
     outputs = [f"r{i}" for i in range(len(roots))]
     lines = ["m += threadIdx.x * 4096;"]

@@ -1,0 +1,42 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import egraph_simp as es
+from egraph_simp.cost.model import FAMILIES
+
+ROOT = Path(__file__).parents[2]
+X = es.var("x", 0, 999)
+
+
+@pytest.mark.parametrize(
+    ("term", "cost", "expected"),
+    [
+        (X // 8 * 8, {"mul": 8}, "x - x%8"),
+        (X % 7, {"mod": 50}, "x - x//7*7"),
+        (X % 7, {"mod": {"variable": 50}}, "x%7"),
+        (X % 7, {"$base": "sm_90", "mod": 50}, "x - x//7*7"),
+    ],
+)
+def test_a_table_chooses_the_form(term, cost, expected):
+    assert es.simplify(term) is term
+    assert str(es.simplify(term, cost=cost)) == expected
+
+
+def test_weights_of_zero_still_give_an_equal_form():
+    term = (X * 4 + 2) // 6 % 5 - (-X) + X // 8 * 8
+    result = es.simplify(term, cost=dict.fromkeys(FAMILIES, 0))
+    for x in range(0, 1000, 37):
+        assert es.evaluate(result, {"x": x}) == es.evaluate(term, {"x": x})
+
+
+def test_the_example_follows_the_range():
+    model = runpy.run_path(str(ROOT / "examples" / "own_cost_model.py"))["NarrowDivider"]()
+    assert str(es.simplify(X % 7, cost=model)) == "x%7"
+    assert str(es.simplify(es.var("x", 0, 2**16) % 7, cost=model)) == "x - x//7*7"
+
+
+def test_the_manual_names_every_operator():
+    assert FAMILIES.keys() <= set(re.findall(r"`(\w+)`", (ROOT / "docs" / "cost.md").read_text()))
