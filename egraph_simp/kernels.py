@@ -23,5 +23,11 @@ from egraph_simp.kernel.ir import Kernel
 from egraph_simp.kernel.optimize import optimize
 from egraph_simp.lowering.kernels.printer import to_cuda
 from egraph_simp.lowering.kernels.verify import run, verify
+from egraph_simp.terms.expr import Expr, Operand, call
 
-__all__ = ["Builder", "Kernel", "loops_of", "optimize", "run", "to_cuda", "verify"]
+__all__ = ["Builder", "Kernel", "apply", "loops_of", "optimize", "run", "to_cuda", "verify"]
+
+
+def apply(function: str, *operands: Operand) -> Expr:
+    """A function of the text notation, such as the conversion "float32" or the bit cast "bits"."""
+    return call(function, *operands)

@@ -6,9 +6,10 @@ import math
 import operator
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager as Entered
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
 
 from egraph_simp.errors import Contradiction, Error
 from egraph_simp.kernel import ir, threads
@@ -28,6 +29,7 @@ from egraph_simp.terms.expr import Expr, Operand, const, float_const, variable, 
 from egraph_simp.terms.types import BOOL, INT, Type
 
 Shape: TypeAlias = "Operand | Sequence[Operand]"
+T = TypeVar("T")
 
 MAX_NESTING = 64
 _C_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -65,6 +67,7 @@ class Builder:
         self._names, self._expand = Names(), Substitution()
         self._visible: set[Expr | ir.Buffer] = set(threads.BUILT_IN)
         self._ended: set[Expr | ir.Buffer] = set()
+        self._unentered: dict[object, str] = {}
         self._lone_if: ir.If | None = None  # the one that an `else_` would belong to
 
     def parameter(
@@ -142,42 +145,22 @@ class Builder:
     def continue_(self) -> None:
         self._leave("continue")
 
-    @contextmanager
-    def loop(self, name: str, *bounds: Operand, unroll: bool = False) -> Iterator[Expr]:
+    def loop(self, name: str, *bounds: Operand, unroll: bool = False) -> Entered[Expr]:
         """`bounds` are those of `range`. A step that is not a constant must be positive."""
-        if not 1 <= len(bounds) <= 3:
-            raise Error(f"the loop over {name} takes stop, or start, stop and perhaps step")
-        terms = [self._term(bound, INT, f"a bound of the loop over {name}") for bound in bounds]
-        start, stop, step = (ZERO, *terms, ONE) if len(terms) == 1 else (*terms, ONE)[:3]
-        if step is ZERO:
-            raise Error(f"the step of the loop over {name} is zero")
-        if step.op is not ops.CONST and Scope.of().proves(self._expand(step) <= 0):
-            raise Error(f"the step of the loop over {name} is neither positive nor a plain number")
-        var = variable(self._claim(name))
-        with self._block(_Open(is_loop=True, bound=[var])) as body:
-            yield var
-        self._add(ir.For(var, start, stop, step, tuple(body), bool(unroll)))
+        return self._expected("loop", self._loop(name, bounds, unroll))
 
-    @contextmanager
-    def if_(self, condition: Operand) -> Iterator[None]:
-        test = self._term(condition, BOOL, "a condition")
-        with self._block(_Open()) as body:
-            yield
-        self._add(branch := ir.If(test, tuple(body)))
-        self._lone_if = branch
+    def if_(self, condition: Operand) -> Entered[None]:
+        return self._expected("if_", self._if(condition))
 
-    @contextmanager
-    def else_(self) -> Iterator[None]:
-        if (branch := self._lone_if) is None:
-            raise Error("else_ must come straight after the block of an if_")
-        with self._block(_Open()) as body:
-            yield
-        self._open[-1].statements[-1] = replace(branch, otherwise=tuple(body))
+    def else_(self) -> Entered[None]:
+        return self._expected("else_", self._else())
 
     def build(self, *, block: Shape, grid: Shape | None = None) -> ir.Kernel:
         """The launch shape is up to three terms over the parameters; the grid may be left open."""
         if len(self._open) > 1:
             raise Error("build was called inside a with block")
+        for method in self._unentered.values():
+            raise Error(f"{method} was called without `with`")
         kernel = ir.Kernel(
             self._name,
             tuple(self._parameters),
@@ -196,6 +179,49 @@ class Builder:
         if not opening_facts(body, threads.launch_facts(kernel)).is_reachable():
             raise Contradiction(f"the ranges, launch shape and assumptions of {self._name} clash")
         return replace(kernel, body=body)
+
+    def _expected(self, method: str, block: Entered[T]) -> Entered[T]:
+        """Without its `with`, a guard would silently guard nothing."""
+        self._unentered[block] = method
+
+        @contextmanager
+        def entered() -> Iterator[T]:
+            del self._unentered[block]
+            with block as value:
+                yield value
+
+        return entered()
+
+    @contextmanager
+    def _loop(self, name: str, bounds: Sequence[Operand], unroll: bool) -> Iterator[Expr]:
+        if not 1 <= len(bounds) <= 3:
+            raise Error(f"the loop over {name} takes stop, or start, stop and perhaps step")
+        terms = [self._term(bound, INT, f"a bound of the loop over {name}") for bound in bounds]
+        start, stop, step = (ZERO, *terms, ONE) if len(terms) == 1 else (*terms, ONE)[:3]
+        if step is ZERO:
+            raise Error(f"the step of the loop over {name} is zero")
+        if step.op is not ops.CONST and Scope.of().proves(self._expand(step) <= 0):
+            raise Error(f"the step of the loop over {name} is neither positive nor a plain number")
+        var = variable(self._claim(name))
+        with self._block(_Open(is_loop=True, bound=[var])) as body:
+            yield var
+        self._add(ir.For(var, start, stop, step, tuple(body), bool(unroll)))
+
+    @contextmanager
+    def _if(self, condition: Operand) -> Iterator[None]:
+        test = self._term(condition, BOOL, "a condition")
+        with self._block(_Open()) as body:
+            yield
+        self._add(branch := ir.If(test, tuple(body)))
+        self._lone_if = branch
+
+    @contextmanager
+    def _else(self) -> Iterator[None]:
+        if (branch := self._lone_if) is None:
+            raise Error("else_ must come straight after the block of an if_")
+        with self._block(_Open()) as body:
+            yield
+        self._open[-1].statements[-1] = replace(branch, otherwise=tuple(body))
 
     def _shape(self, shape: Shape, what: str) -> tuple[Expr, ...]:
         extents = list(shape) if isinstance(shape, Sequence) else [shape]

@@ -7,7 +7,15 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from egraph_simp.kernel.ir import Block, Load, Statement
-from egraph_simp.kernel.structure import bound_in, statements, transformed, values
+from egraph_simp.kernel.structure import (
+    Substitution,
+    bound_in,
+    rewritten,
+    statements,
+    transformed,
+    values,
+    zero_of,
+)
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjunction, conjuncts, definedness
 from egraph_simp.terms.expr import TRUE, Expr, fold, make, postorder, variables_of
@@ -20,7 +28,7 @@ def guard_loads(body: Block) -> Block:
     """Gives each load that only lazy operands use the conditions of those operands as its guard."""
     position = {var: n for n, var in enumerate(bound_in(body))}
     needed: dict[Expr, _Paths] = defaultdict(dict)
-    guarded: dict[Statement, Statement] = {}
+    guarded: dict[Statement, Load] = {}
     for statement in reversed(list(statements(body))):
         paths: _Paths = {(): None}
         if (
@@ -33,7 +41,10 @@ def guard_loads(body: Block) -> Block:
             if all(test is not TRUE for test in tests):
                 guarded[statement] = replace(statement, guard=fold(ops.OR, tests))
         _spread(values(statement), paths, needed)
-    return transformed(body, lambda statement: [guarded.get(statement, statement)])
+    shorter = Substitution()
+    for load in guarded.values():
+        shorter[make(ops.WHERE, load.guard, load.var, zero_of(load.var.type))] = load.var
+    return transformed(body, lambda s: [rewritten(guarded.get(s, s), shorter)])
 
 
 def _known_before(paths: _Paths, position: dict[Expr, int], load: int) -> _Paths:

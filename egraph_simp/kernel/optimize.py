@@ -12,7 +12,7 @@ from egraph_simp.errors import Error
 from egraph_simp.kernel.ir import Block, Kernel
 from egraph_simp.kernel.passes.dead import remove_dead
 from egraph_simp.kernel.passes.hoist import MAX_LIVE, hoist
-from egraph_simp.kernel.passes.memory import forward_loads, hoist_loads
+from egraph_simp.kernel.passes.memory import forward_loads, hoist_loads, name_loads
 from egraph_simp.kernel.passes.offsets import expose_offsets
 from egraph_simp.kernel.passes.reciprocal import use_reciprocals
 from egraph_simp.kernel.passes.share import share
@@ -48,16 +48,17 @@ def optimize(
     facts = launch_facts(kernel)
 
     def placed(body: Block) -> Block:
-        body = collapse_uniform_arrays(_fewer_loads(body, facts, max_live))
+        body = _fewer_loads(body, facts, max_live)
+        if (collapsed := collapse_uniform_arrays(body)) is not body:
+            body = _fewer_loads(collapsed, facts, max_live)
         if "reciprocal" in allow:
             body = use_reciprocals(body)
-        fresh = Names(body, kernel.parameter_names)
-        body = hoist(
-            remove_dead(body, lets=False), facts, fresh=fresh, max_live=max_live, cost=model
+        body = hoist(remove_dead(body, lets=False), facts, max_live=max_live, cost=model)
+        return remove_dead(
+            share(body, facts, fresh=Names(body, kernel.parameter_names), cost=model)
         )
-        return remove_dead(share(body, facts, fresh=fresh, cost=model))
 
-    body = _fewer_loads(kernel.body, facts, max_live)
+    body = _fewer_loads(name_loads(kernel.body), facts, max_live)
     settings = {"rules": rules, "without": without, "allow": allow}
     best = placed(expose_offsets(simplify_body(body, facts, fuel=fuel, cost=model, **settings)))
     if kernel_cost(best, model) > kernel_cost(kernel.body, model):

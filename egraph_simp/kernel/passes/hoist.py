@@ -46,7 +46,9 @@ def hoist(
 ) -> Block:
     """Run `share` afterwards: hoisted terms may overlap, and lets may be left as mere aliases."""
     policy = can_speculate or fits_a_register
-    hoister = _Hoister(fresh or Names(body), policy, max_live, cost_model(cost), Static(body))
+    names = Names(body)
+    fresh = fresh or (lambda value: names.variable(value.type, "hoisted.v"))
+    hoister = _Hoister(fresh, policy, max_live, cost_model(cost), Static(body))
     return hoister.block(body, Scope.of(assume), [])
 
 

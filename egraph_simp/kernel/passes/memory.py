@@ -26,11 +26,13 @@ from egraph_simp.kernel.scope import Scope, opening_facts
 from egraph_simp.kernel.structure import (
     ZERO,
     Invariants,
+    Substitution,
     bound_in,
     in_range,
     may_jump,
     memory_of,
     regions,
+    rewritten,
     statements,
     transformed,
     with_bodies,
@@ -39,10 +41,28 @@ from egraph_simp.kernel.structure import (
 )
 from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms.definedness import conjunction
-from egraph_simp.terms.expr import TRUE, Expr
+from egraph_simp.terms.expr import TRUE, Expr, variable
 
 _Known: TypeAlias = dict[Buffer | None, dict[Hashable, Expr]]  # by memory, then by address
 _EVERY_ELEMENT = "every element"
+
+
+def name_loads(body: Block) -> Block:
+    """A load whose value a let merely names takes that name, since the let will not last."""
+    loads = {s.var for s in statements(body) if isinstance(s, Load)}
+    renamed, aliases = Substitution(), set()
+    for let in statements(body):
+        if isinstance(let, Let) and let.value in loads and not (let.opaque or let.temporary):
+            loads.remove(old := let.value)
+            renamed[old] = renamed[let.var] = variable(let.var.value, old.type, old.low, old.high)
+            aliases.add(let)
+
+    def rename(statement: Statement) -> list[Statement]:
+        if isinstance(statement, Load):
+            statement = replace(statement, var=renamed(statement.var))
+        return [] if statement in aliases else [rewritten(statement, renamed)]
+
+    return transformed(body, rename)
 
 
 def forward_loads(body: Block, assume: Iterable[Expr] = ()) -> Block:

@@ -110,8 +110,7 @@ class _Plan:
         while groups:
             group = [use for use in groups.pop() if not _is_covered(use.site, bound)]
             real = [use for use in group if use.let is None]
-            # A let counts only if some use could take its value.
-            group = [u for u in group if u.let is None or any(sees(f.site, u.site) for f in found)]
+            group = [use for use in group if use.let is None or self._is_wanted(use, found)]
             if not group:
                 continue
             site = common_site(group[0].site, group[-1].site)
@@ -126,6 +125,13 @@ class _Plan:
             else:
                 groups += _split(group, site)[::-1]
         return computed
+
+    def _is_wanted(self, holder: _Use, found: list[_Use]) -> bool:
+        """A let stays if it can serve a use; a temporary, only if it keeps work out of a loop."""
+        loops = {self.places[use.site].loop for use in found if sees(use.site, holder.site)}
+        if holder.let is not None and holder.let.temporary:
+            loops.discard(self.places[holder.site].loop)
+        return bool(loops)
 
     def _may_run(self, node: Expr, site: Site, group: list[_Use]) -> bool:
         certain = [use.site for use in group if use.certain]
@@ -194,7 +200,7 @@ class _Binder:
 
     def _let(self, node: Expr, source: Let | None, here: Statement) -> Let:
         value = self._spelt(node)
-        if source is None:
+        if source is None or source.temporary:
             return Let(self._fresh(node), value, temporary=True)
         if source is here:
             return replace(source, value=value)
