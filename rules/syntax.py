@@ -214,7 +214,7 @@ class _Reader:
         guard = self._term(clauses["if"], names) if "if" in clauses else None
         if guard is not None and guard.type is not BOOL:
             raise self._error(f"the guard is {guard.type}, not bool", clauses["if"].start)
-        rules = []
+        rules: list[Rule] = []
         for (lhs, at), (rhs, span) in (sides, sides[::-1])[: 1 + (arrow[0] == "<=>")]:
             context = "'<=>' matches the right side too, but " if rules else ""
             why = f"{context}the {'right' if rules else 'left'} side does not mention it"

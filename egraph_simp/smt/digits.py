@@ -29,7 +29,8 @@ def _sum(terms: Iterable[_Term]) -> _Polynomial:
     total: _Polynomial = {}
     for monomial, coefficient in terms:
         total[monomial] = total.get(monomial, 0) + coefficient
-    if len(total) > _MAX_TERMS or any(len(monomial) > _MAX_DEGREE for monomial in total):
+    huge = (len(m) > _MAX_DEGREE or c.bit_length() > ops.MAX_BITS for m, c in total.items())
+    if len(total) > _MAX_TERMS or any(huge):
         raise Unsupported
     return {monomial: c for monomial, c in sorted(total.items()) if c}
 

@@ -38,6 +38,8 @@ class Encoding:
     def __call__(self, root: Expr) -> Formula:
         for node in postorder([root], self.images):
             args = [self.images[a] for a in node.args]
+            if node.op is ops.CONST and node.value.bit_length() > 2 * ops.MAX_BITS:
+                raise Unsupported  # Z3 takes numbers as decimals, which Python refuses to write
             if node.op in _LOGIC:
                 self.images[node] = _LOGIC[node.op](*args)
             elif node.type is BOOL and node.op is ops.CONST:

@@ -20,7 +20,7 @@ def lanes(term: Expr) -> list[Expr]:
 def agreement(a: Expr, b: Expr, allow: frozenset[str] = frozenset()) -> Expr:
     """The same bits; but any two NaNs agree where arithmetic leaves a payload unspecified."""
     if not a.type.is_float:
-        return a == b
+        return call("==", a, b)
     any_nan = "ignore_nan_payload" in allow or not (copies_bits(a) and copies_bits(b))
     facts = []
     for x, y in zip(lanes(a), lanes(b), strict=True):

@@ -103,6 +103,7 @@ class _Problem:
                 return False
             return next(queries) < _MAX_SIDE_QUERIES and _follows(known, fact)
 
+        # A lemma's own divisor may be zero, but then the lemma holds whatever the quotient is.
         laws = [fact for lemma in lemmas(self.facts, deep) for fact in conjuncts(lemma)]
         equations = [f for f in self.premises + laws if f.op is ops.EQ and f.args[0].type is INT]
         roots = [*self.premises, *laws, *minterms(self.facts), self.facts[-1], *self.nonzero]

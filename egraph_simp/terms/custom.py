@@ -12,7 +12,7 @@ from typing import Any
 from egraph_simp.errors import Error
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import requirement, total_value
-from egraph_simp.terms.expr import TRUE, Expr, make, postorder, substitute
+from egraph_simp.terms.expr import TRUE, Expr, Operand, const, make, postorder, substitute
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import Type
 
@@ -35,8 +35,9 @@ class UserOp(Op):
     cost: float
     cuda: str | None  # an expression with a `{parameter}` for each operand
 
-    def __call__(self, *args: Expr) -> Expr:
+    def __call__(self, *operands: Operand) -> Expr:
         """The call, or the definition where these operands might divide by zero in it."""
+        args = [const(operand) for operand in operands]
         if self.typing(*[a.type for a in args]) is None:
             wanted, found = (", ".join(a.type.name for a in row) for row in (self.parameters, args))
             raise Error(f"{self.name} takes ({wanted}), not ({found})")
