@@ -46,6 +46,7 @@ LAWS = {
     "gcd of a sum": "gcd(a + p*b, b) == gcd(a, b) and gcd(b, a + p*b) == gcd(b, a)",
     "euclid": "gcd(a, b) == gcd(a%b, b)",
     "common divisor": "(a%p == 0 and b%p == 0) == (gcd(a, b) % p == 0)",
+    "common multiple": "(p%a == 0 and p%b == 0) == (p % (a*b // gcd(a, b)) == 0)",
     "mutual divisors": "a%b != 0 or b%a != 0 or abs(a) == abs(b)",
     "gcd of multiples": "gcd(a*p, b*p) == gcd(a, b) * abs(p)",
     "gcd without signs": "gcd(a, b) == gcd(abs(a), abs(b))",
@@ -102,6 +103,9 @@ def _about_gcds(nodes: list[Expr], deep: bool) -> Iterator[Expr]:
                 for k, factor in [(const(1), multiple), *_factorings(multiple)]:
                     if factor is y:
                         yield _instance("gcd of a sum", x, y, -k if total.op is ops.SUB else k)
+        for other in nodes:
+            if other.op is ops.MOD and other.args[1] is a * b // node:
+                yield _instance("common multiple", a, b, other.args[0])
         if deep:
             divisors = [n.args[1] for n in nodes if n.op in (ops.DIV, ops.MOD)]
             for divisor in list(dict.fromkeys(gcds + divisors))[:_MAX_PARTNERS]:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from egraph_simp.smt import sampling
 from egraph_simp.smt.bitvectors import MAX_SHIFT, BitVectorEncoding, SignEncoding
+from egraph_simp.smt.cases import cases
 from egraph_simp.smt.core import to_core
 from egraph_simp.smt.digits import divided_out
 from egraph_simp.smt.encoding import Outcome, Unsupported
@@ -29,6 +30,7 @@ _EFFORTS = (40_000, 150_000, 600_000)
 _BIT_EFFORT = 30
 _SIDE_EFFORT = 10_000
 _MAX_SIDE_QUERIES = 60
+_MAX_CASES = 48
 _WIDTHS = (5, 9, 17, 33, 65)  # each holds the signed and the unsigned values of a usual width
 _MAX_STATES = 256
 _ORDERS = (ops.LT, ops.LE, ops.GT, ops.GE, ops.EQ, ops.NE)
@@ -47,6 +49,8 @@ def attempts(premises: Sequence[Expr], denial: Expr) -> Iterator[Attempt]:
     for seed, effort in enumerate(_EFFORTS):
         if not problem.floating:
             yield from problem.over_the_integers(effort, seed)
+            if seed == 0:
+                yield Attempt(problem.scope, functools.partial(problem.by_cases, effort))
         # More effort repeats a bit-level search's first steps, so it gets two tries at most.
         if exact := problem.exact_widths:
             scope, widths = exact
@@ -74,16 +78,36 @@ class _Problem:
         self.floating = any(node.type.is_float for node in self.nodes)
         self.divisors = [node.args[1] for node in self.nodes if node.op in (ops.DIV, ops.MOD)]
         self.nonzero = [divisor != 0 for divisor in dict.fromkeys(self.divisors)]
+        self.scope = "for all integers" + ", of any width" * any(
+            n.op in BITWISE for n in self.nodes
+        )
+        self.scope += ", from the laws of gcd" * any(n.op is ops.GCD for n in self.nodes)
         self.in_digits = functools.cache(self._in_digits)
 
     def over_the_integers(self, effort: int, seed: int) -> Iterator[Attempt]:
         abstract = any(n.op in BITWISE or n.op in (ops.GCD, ops.SHL) for n in self.nodes)
-        scope = "for all integers" + ", of any width" * any(n.op in BITWISE for n in self.nodes)
         for deep in (False, True)[: 1 + abstract]:
-            facts = [*self.facts, *lemmas(self.facts, deep), *minterms(self.facts)]
-            yield Attempt(scope, functools.partial(IntegerEncoding(seed).solve, facts, effort))
+            yield Attempt(self.scope, functools.partial(self.directly, deep, effort, seed))
             if self.divisors or deep:
-                yield Attempt(scope, functools.partial(self.by_digits, deep, effort, seed))
+                yield Attempt(self.scope, functools.partial(self.by_digits, deep, effort, seed))
+
+    def directly(self, deep: bool, effort: int, seed: int) -> Outcome:
+        facts = [*self.facts, *lemmas(self.facts, deep), *minterms(self.facts)]
+        return IntegerEncoding(seed).solve(facts, effort)
+
+    def by_cases(self, effort: int) -> Outcome:
+        """A case is split again only if it resists."""
+        pending = cases(self.facts)
+        for _ in range(_MAX_CASES if pending else 0):
+            *premises, denial = facts = pending.pop()
+            tries = _Problem(premises, denial).over_the_integers(effort, 0)
+            if not any(attempt.run() is True for attempt in tries):
+                if not (finer := cases(facts)):
+                    return False
+                pending += finer
+            if not pending:
+                return True
+        return False
 
     def by_digits(self, deep: bool, effort: int, seed: int) -> Outcome:
         """Where no divisor is zero, and then where one is."""
