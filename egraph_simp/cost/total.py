@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from egraph_simp.cost.model import CostModel, Operand
+from egraph_simp.cost.table import checked_weight
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import UserOp
 from egraph_simp.terms.expr import Expr, postorder
@@ -42,6 +43,8 @@ class Scale(Generic[N]):
                 weight = op.cost
             else:
                 weight = self.model.weight(op.family, self._operands(step))
+                if type(self.model) is not CostModel:
+                    weight = checked_weight(weight, f"the weight of {op.family}")
             weight = self._weights[key] = weight * self._runs(step)
         return weight
 

@@ -154,4 +154,4 @@ class Run:
     def normalise(self) -> None:
         """All that quick fuel buys."""
         planner = self.planner(self.targets, Meter())
-        self.offer_plan("normal form", planner.complete({}), self.targets)
+        self.offer_plan("normal form", planner.draft(), self.targets)

@@ -13,7 +13,8 @@ from egraph_simp.egraph.saturation import MAX_TERMS, Saturation
 from egraph_simp.engine.run import Run
 from egraph_simp.fuel import Meter, OutOfFuel
 from egraph_simp.normal.values import Value
-from egraph_simp.rules.sets import select
+from egraph_simp.rules.rule import Rule
+from egraph_simp.rules.sets import applicable, select
 from egraph_simp.search import plan as plans
 from egraph_simp.search.planner import Planner
 from egraph_simp.terms.expr import Expr
@@ -35,6 +36,15 @@ def spend(run: Run, fuel: float) -> tuple[float, str]:
         finally:
             run.normaliser.algebra.meter = Meter()
     return meter.spent, "saturated" if finished else "size limit"
+
+
+def _rules(run: Run) -> Sequence[Rule]:
+    settings = run.settings
+    has_floats = any(node.type.is_float for node in run.nodes)
+    rules = select(settings.rules, settings.without, settings.allow, floats=has_floats)
+    if has_floats or settings.rules is not None:
+        return applicable(rules, [*run.roots, *settings.assume], settings.allow)
+    return rules
 
 
 class _Schedule:
@@ -111,14 +121,14 @@ class _Schedule:
 
     def _saturate(self) -> bool:
         """One round of the rules, then extraction. False once the rules have nothing to add."""
-        run, settings = self._run, self._run.settings
+        run = self._run
         proposals, self._proposals = self._proposals, []
         if "egraph" in self._ablations:
             return False
         if self._saturation is None:
             self._meter.charge(20)
             run.graph = Graph(self._resources.enter_context(backend.borrowed()))
-            rules = select(settings.rules, settings.without, settings.allow)
+            rules = _rules(run)
             analysis = ClassAnalysis(run.graph, run.normaliser, self._write)
             self._saturation = Saturation(run.graph, analysis, rules, self._meter)
             run.fired = self._saturation.fired

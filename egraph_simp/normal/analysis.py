@@ -12,7 +12,7 @@ from egraph_simp.normal.values import Value
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.types import INT
 
-_CREDIT = 2000  # for each question
+_CREDIT = 5000  # for each question
 _REACH = 1 << 64  # a missing bound is looked for this far
 
 

@@ -48,7 +48,7 @@ def _same_sign(scope: Scope, value: Value) -> Value | None:
             return algebra.offset(algebra.add(dividend, divisor, value.const + 1), -1)
     else:
         for factor in division.constant_factors(value):
-            if peeled := division.peel(scope, value, algebra.constant(factor)):
+            if peeled := division.peel_constant(scope, value, factor):
                 return peeled
         if clipped := _clip(scope, value):
             return clipped

@@ -71,9 +71,9 @@ def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
     if low // c == high // c:
         return algebra.constant(low // c)
 
-    whole, rest = algebra.split(a, c)
-    carry = rest.const // c
-    if whole.terms or carry:
+    carry = a.const // c
+    if carry or not all([k % c for k in a.terms.values()]):
+        whole, rest = algebra.split(a, c)
         inner = quotient(scope, algebra.offset(rest, -carry * c), by)
         return algebra.offset(algebra.add(whole, inner), carry)
     if (common := math.gcd(c, content(a))) > 1:
@@ -82,9 +82,9 @@ def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
         return algebra.scale(quotient(scope, algebra.scale(a, -1, c - 1), by), -1)
     if len(a.terms) > 1:
         for factor in constant_factors(a, c):
-            if peeled := peel(scope, a, algebra.constant(factor)):
+            if peeled := peel_constant(scope, a, factor):
                 return quotient(scope, peeled, algebra.constant(c // factor))
-    if merged := unnest(scope, a):
+    if not a.is_affine and (merged := unnest(scope, a)):
         return quotient(scope, merged[0], algebra.scale(merged[1], c))
     if linear := _by_residues(scope, a, c):
         return linear
@@ -118,6 +118,18 @@ def constant_factors(a: Value, multiple: int = 0) -> list[int]:
         found.add(math.gcd(multiple, k))
     found.discard(1)
     return sorted(found, reverse=True)
+
+
+def peel_constant(scope: Scope, a: Value, factor: int) -> Value | None:
+    """As `peel`. Most sums are of plain variables, and most factors fail: that is the fast path."""
+    if not a.is_affine or scope.related:
+        return peel(scope, a, scope.algebra.constant(factor))
+    terms = a.terms
+    low, high = scope.plain_bounds({x: k for x, k in terms.items() if k % factor}, a.const, a.const)
+    if low // factor != high // factor:
+        return None
+    whole = {x: k // factor for x, k in terms.items() if not k % factor}
+    return scope.algebra.sum(whole, low // factor)
 
 
 def peel(scope: Scope, a: Value, factor: Value) -> Value | None:
@@ -165,7 +177,7 @@ def _by_residues(scope: Scope, a: Value, c: int) -> Value | None:
         if high - low == 1:  # two points lie on a line
             first, second = (k * low + a.const) // c, (k * high + a.const) // c
             return algebra.scale(atom.value, second - first, first - (second - first) * low)
-    if all(2 * abs(k) < c for k in a.terms.values()):
+    if 2 * max(map(abs, a.terms.values())) < c:
         return None
     for shift in (c // 2, 0):
         rest = algebra.sum({x: (k + shift) % c - shift for x, k in a.terms.items()}, a.const)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from egraph_simp.errors import Contradiction
 from egraph_simp.fuel import Meter
-from egraph_simp.normal import facts, operations
+from egraph_simp.normal import division, facts, operations
 from egraph_simp.normal.scope import Scope
 from egraph_simp.normal.values import Algebra, Terms, Value
 from egraph_simp.terms import ops
@@ -18,8 +18,8 @@ from egraph_simp.terms.types import BOOL, INT
 
 _MAX_NESTING = 80  # of atoms, which bounds every recursion over values
 _LONG = 32  # the depth from which sums are added up in one go
-_QUICK_CREDIT, _THOROUGH_CREDIT = 6, 80  # optional reasoning, for each term read
-_ADD, _SUB, _MUL, _CONST = ops.ADD, ops.SUB, ops.MUL, ops.CONST
+_QUICK_CREDIT, _THOROUGH_CREDIT = 8, 400  # optional reasoning, for each term read
+_ADD, _SUB, _MUL, _DIV, _MOD, _CONST = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.MOD, ops.CONST
 
 
 class Normaliser:
@@ -66,6 +66,10 @@ class Normaliser:
                 value = self._leaf(node)
             elif op is _MUL and args[1].op is _CONST:
                 value = algebra.multiply(values[args[0]], values[args[1]])
+            elif op is _DIV and node.depth < _LONG:
+                value = division.quotient(scope, values[args[0]], values[args[1]])
+            elif op is _MOD and node.depth < _LONG:
+                value = division.remainder(scope, values[args[0]], values[args[1]])
             else:
                 value = self._operation(node)
             if scope.zeros and value.type is INT:
@@ -85,7 +89,7 @@ class Normaliser:
             return algebra.truth(node.value)
         value = algebra.leaf(node)
         if node.type is INT:
-            return scope.settle(value)
+            return scope.settle(value) if scope.limits or node.low == node.high else value
         return algebra.truth(scope.truths[value]) if value in scope.truths else value
 
     def _operation(self, node: Expr) -> Value:

@@ -15,7 +15,7 @@ from egraph_simp.normal.scope import Scope
 from egraph_simp.normal.values import DIV, EQ, MAX, PRODUCT, TDIV, WHERE, Atom, Value, content
 from egraph_simp.terms.types import BOOL
 
-_QUICK_STEPS, _THOROUGH_STEPS = 10, 120
+_QUICK_STEPS, _THOROUGH_STEPS = 6, 200
 _MAX_DEPTH = 14
 
 
@@ -23,6 +23,8 @@ def nonnegative(scope: Scope, value: Value) -> bool:
     low, high = scope.bounds(value)
     if low >= 0 or high < 0:
         return low >= 0
+    if not _entangled(scope, value):
+        return False
     if value not in scope.proofs:
         proof = _Proof(_THOROUGH_STEPS if scope.algebra.thorough else _QUICK_STEPS)
         scope.proofs[value] = proof.holds(scope, value, _MAX_DEPTH)
@@ -87,12 +89,14 @@ class _Proof:
     def holds(self, scope: Scope, goal: Value, depth: int) -> bool:
         if (factor := content(goal)) > 1:
             goal = scope.algebra.shrink(goal, factor)
-        low, high = scope.bounds(goal)
-        if low >= 0 or high < 0:
-            return low >= 0
         if (scope, goal) not in self.seen:
             self.seen[scope, goal] = False
-            if depth and self.steps > 0 and _entangled(scope, goal) and scope.algebra.afford(2):
+            if scope.may_be_negative(goal):
+                return False
+            low, high = scope.bounds(goal)
+            if low >= 0 or high < 0:
+                self.seen[scope, goal] = low >= 0
+            elif depth and self.steps > 0 and _entangled(scope, goal) and scope.algebra.afford(16):
                 self.steps -= 1
                 self.seen[scope, goal] = self._search(scope, goal, depth - 1)
         return self.seen[scope, goal]
@@ -104,7 +108,7 @@ class _Proof:
             for known in scope.relations.get(atom, ()):
                 if known.terms[atom] * goal.terms[atom] > 0:
                     rest = _eliminate(scope, goal, atom, known)
-                    if scope.bounds(rest)[0] >= 0:
+                    if scope.plain_bounds(rest.terms, rest.const, rest.const)[0] >= 0:
                         return True
         for atom in atoms:
             if atom.kind is MAX and goal.terms[atom] < 0:

@@ -151,7 +151,7 @@ def _flag(node: Expr) -> Expr:
 def holds(scope: Scope, fact: Value) -> bool:
     """Whether a fact of the outermost scope is known in this one."""
     if fact.terms and not scope.truths.get(fact):
-        scope.algebra.credit += 40
+        scope.algebra.credit += 200
         fact = operations.refine(scope, fact)
         return fact is scope.algebra.true
     return fact is not scope.algebra.false

@@ -8,6 +8,7 @@ import math
 
 from egraph_simp.normal import interval
 from egraph_simp.normal.interval import BOTTOM, EVERYTHING, TOP, Congruence, Interval
+from egraph_simp.normal.samples import Samples
 from egraph_simp.normal.values import (
     DIV,
     LEAF,
@@ -49,6 +50,7 @@ class Scope:
         self._bounds: dict[Value, Interval] = {}
         self._atom_bounds: dict[Atom, Interval] = {}
         self._congruences: dict[Atom, Congruence] = {}
+        self._samples: Samples | None = None
         self.memo: dict[object, Value] = {}
         self.proofs: dict[Value, bool] = {}
         self.branches: dict[Value, Scope | None] = {}
@@ -61,6 +63,13 @@ class Scope:
         child.changed = 0
         child.forget()
         return child
+
+    def may_be_negative(self, value: Value) -> bool:
+        """True if it was seen to be; False says nothing."""
+        if self._samples is None:
+            facts = [fact for fact, holds in self.truths.items() if holds]
+            self._samples = Samples(self.atom_bounds, facts)
+        return self._samples.go_negative(value)
 
     def note_span(self, value: Value, bounds: Interval, head: Atom | None = None) -> None:
         """Remembers that `value` lies within `bounds`."""
@@ -85,7 +94,11 @@ class Scope:
         result = self._bounds.get(value)
         if result is None:
             result = self.plain_bounds(value.terms, value.const, value.const)
-            if len(value.terms) > 1 and not self.spans.keys().isdisjoint(value.terms):
+            if (
+                self.spans
+                and len(value.terms) > 1
+                and not self.spans.keys().isdisjoint(value.terms)
+            ):
                 result = self._through_spans(value, result)
             self._bounds[value] = result
         return result

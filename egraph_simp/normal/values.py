@@ -19,6 +19,7 @@ from egraph_simp.terms.types import BOOL, INT, Type
 _COMPOUND = 1 << 28
 _MAX_TERMS = 48  # a larger product stays unexpanded
 _MAX_DEGREE = 8
+_NO_TERMS: frozenset[object] = frozenset()
 
 
 class Kind(enum.Enum):
@@ -126,7 +127,10 @@ class Algebra:
         return value
 
     def constant(self, const: int) -> Value:
-        return self.sum({}, const)
+        value = self._values.get((_NO_TERMS, const))
+        if value is None:
+            value = self._values[_NO_TERMS, const] = Value({}, const, _NO_TERMS)
+        return value
 
     def truth(self, holds: bool) -> Value:
         return self.true if holds else self.false

@@ -31,14 +31,15 @@ class Adder:
         """Plans the sum, and returns it. Terms with one coefficient share a multiplication."""
         algebra, plan, frequency = self._algebra, self._plan, self._frequency
         signed: list[tuple[Value, int]] = []
+        units: list[tuple[Value, int]] = []
         groups: dict[tuple[int, float], Parts] = {}
         for value, k in parts.items():
             if k == 1 or k == -1:
-                signed.append((value, k))
+                units.append((value, k))
             elif k:
                 groups.setdefault((abs(k), frequency(value) if frequency else 0), {})[value] = k
-        has_plus = const > 0 or any(k > 0 for k in parts.values())
-        for (size, _), group in sorted(groups.items(), key=lambda item: item[0], reverse=True):
+        has_plus = const > 0 or max(parts.values(), default=0) > 0
+        for (size, _), group in sorted(groups.items(), reverse=True):
             for value, k in list(group.items()) if len(group) > 1 else ():
                 if (product := algebra.scale(value, size)) in plan:
                     signed.append((product, k // size))
@@ -55,7 +56,7 @@ class Adder:
                 size, sign, has_plus = -size, 1, True
             product = algebra.scale(inner, size)
             signed.append((self._define(product, ops.MUL, inner, algebra.constant(size)), sign))
-        signed.sort(key=lambda term: -max(map(abs, term[0].terms.values()), default=0))
+        signed += units
         while len(signed) > _CHAIN:
             pieces = range(0, len(signed), _CHAIN)
             signed = [self._piece(signed[i : i + _CHAIN]) for i in pieces]
