@@ -12,7 +12,9 @@ from egraph_simp.lowering.emit import Emitter
 from egraph_simp.lowering.names import Names, identifier
 from egraph_simp.lowering.preamble import preamble
 from egraph_simp.lowering.widths import I64, CType, Range
+from egraph_simp.normal import interval
 from egraph_simp.normal.analysis import Analysis
+from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.terms import floats
 from egraph_simp.terms.expr import Expr, variables_of
 from egraph_simp.terms.inputs import Reader, Sources, Variables
@@ -31,6 +33,26 @@ class Function:
     parameters: tuple[tuple[Expr, CType], ...]
     results: tuple[CType, ...]
     assumed: dict[Expr, Range]  # values with no bound, which the caller must keep in these ranges
+
+
+class Knowledge:
+    """What the assumptions say of widths and of divisors.
+
+    Every subterm needs its bounds, so they come from the quick normal form: on real kernels
+    `Analysis` takes six times as long, and chooses the same types.
+    """
+
+    def __init__(self, assume: Sequence[Expr]) -> None:
+        self.assume = assume
+        self._normaliser = Normaliser(assume)
+        self._analysis: Analysis | None = None
+
+    def bounds(self, term: Expr) -> tuple[int | None, int | None]:
+        return interval.to_optional(self._normaliser.scope.bounds(self._normaliser.value(term)))
+
+    def is_safe(self, term: Expr) -> bool:
+        self._analysis = self._analysis or Analysis(self.assume)
+        return self._analysis.is_safe(term)
 
 
 def to_cuda(
@@ -60,7 +82,7 @@ def to_cuda(
     known = reader.declared | {var.value: var for var in variables_of([*roots, *facts])}
     others = sorted({var.value for var in variables_of(roots)} - reader.declared.keys())
     parameters = [known[n] for n in (*reader.declared, *others)]
-    function = lower(name, roots, parameters, facts, Analysis(facts), floats.permissions(allow))
+    function = lower(name, roots, parameters, Knowledge(facts), floats.permissions(allow))
     return preamble(function.text) + function.text
 
 
@@ -68,15 +90,14 @@ def lower(
     name: str,
     roots: Sequence[Expr],
     parameters: Sequence[Expr],
-    assume: Sequence[Expr],
-    analysis: Analysis,
+    known: Knowledge,
     allow: Collection[str] = (),
 ) -> Function:
     emitter = Emitter(Names([name]), allow)
     for var in sorted(parameters, key=lambda var: identifier(var.value) != var.value):
         emitter.names.of(var.value)  # a name that is already good is not given away to another
-    inputs = [emitter.declare(var, analysis) for var in parameters]
-    lines, results = emitter.emit(roots, analysis)
+    inputs = [emitter.declare(var, known) for var in parameters]
+    lines, results = emitter.emit(roots, known)
     signature = [f"{code.ctype.name} {code.text}" for code in inputs]
     if len(results) == 1:
         returns = results[0].ctype.name
@@ -90,7 +111,7 @@ def lower(
     head = f"__device__ __forceinline__ {returns} {name}("
     text = "\n".join(
         [
-            *_contract(parameters, inputs, assume, emitter.assumed),
+            *_contract(parameters, inputs, known.assume, emitter.assumed),
             f"{head}{_listed(signature, len(head))}) {{",
             *(f"    {line}" for line in lines),
             "}\n",

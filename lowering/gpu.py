@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import shutil
 import tempfile
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -28,24 +30,28 @@ def missing() -> str | None:
     return None if nvrtc.available() else f"NVRTC is missing; {nvrtc.INSTALL}"
 
 
-def load(source: str) -> Any:
-    """A module for the current device. CuPy's own compiler would flush subnormals to zero."""
+class Module:
+    """A cubin in a file, which CuPy reads only when a kernel is first asked for."""
+
+    def __init__(self, image: bytes) -> None:
+        import cupy
+
+        path = Path(tempfile.mkdtemp(prefix="egraph-simp-"), "kernel.cubin")
+        weakref.finalize(self, shutil.rmtree, path.parent, ignore_errors=True)
+        path.write_bytes(image)
+        self.get_function = cupy.RawModule(path=str(path)).get_function
+
+
+def load(source: str) -> Module:
+    """Compiles for the current device. CuPy's own compiler would flush subnormals to zero."""
     import cupy
 
-    cubin = nvrtc.compile_cubin(source, f"sm_{cupy.cuda.Device().compute_capability}", OPTIONS)
-    with tempfile.TemporaryDirectory(prefix="egraph-simp-") as folder:
-        path = Path(folder, "kernel.cubin")
-        path.write_bytes(cubin.image)
-        try:
-            module = cupy.RawModule(path=str(path))
-            module.compile()  # CuPy would read the file at its first use, when it is gone
-        except RuntimeError as cause:
-            raise Error(f"the GPU cannot load the kernel: {cause}") from cause
-    return module
+    arch = f"sm_{cupy.cuda.Device().compute_capability}"
+    return Module(nvrtc.compile_cubin(source, arch, OPTIONS).image)
 
 
 def launch(
-    module: Any,
+    module: Module,
     name: str,
     grid: Sequence[int],
     block: Sequence[int],

@@ -154,7 +154,7 @@ def run(jobs: Sequence[Job], backend: str) -> list[list[list[int]] | Fault]:
         return [_on_host(program, number, job) for number, job in enumerate(jobs)]
 
 
-def _on_gpu(module: Any, job: Job) -> list[list[int]]:
+def _on_gpu(module: gpu.Module, job: Job) -> list[list[int]]:
     out = np.zeros(_words(job.outputs) * job.count, np.uint64)
     grid = (job.count // _BLOCK + 1,)
     _, out = gpu.launch(module, job.name, grid, (_BLOCK,), [_pack(job), out, np.int64(job.count)])

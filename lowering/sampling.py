@@ -100,7 +100,7 @@ class _Sampler:
             if 0 < len(rows) < count // 2:
                 rows = list(dict.fromkeys(rows + self.valid(self._bred(rows, drawn))))
         if 0 < len(rows) < count // 16:  # under equations, no one value can change alone
-            rows += self._repaired(list(self._bred(rows, drawn)), count // 16)
+            rows += self._repaired(drawn, count // 16)
         corners = self.valid(self._corners(count // 4))
         edges = self.valid(self._boundaries(rows)) if rows else []
         return list(dict.fromkeys([*corners, *edges, *rows[:count]]))
@@ -132,9 +132,11 @@ class _Sampler:
             return [self._float(var.type) for _ in range(count)]
         if high - low < 1 << 33:
             return rng.choices(range(low, high + 1), k=count)
-        # Values of every size, mostly small, since a product of several must still fit 64 bits.
+        # Values of every size. In every other point all are small, so that their sums and
+        # products still fit 64 bits.
         centre = min(max(0, low), high)
         scales = rng.choices((*_SCALES, (high - low).bit_length()), k=count)
+        scales[::2] = rng.choices(_SCALES[:7], k=len(scales[::2]))
         signs = rng.choices([s for s, end in ((-1, low), (1, high)) if end != centre], k=count)
         values = (centre + s * rng.getrandbits(b) for s, b in zip(signs, scales, strict=True))
         return [low + (value - low) % (high - low + 1) for value in values]

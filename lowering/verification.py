@@ -9,10 +9,9 @@ from typing import Any
 
 from egraph_simp.errors import Error
 from egraph_simp.lowering import backends, harness, nvrtc, tolerance
-from egraph_simp.lowering.function import lower
+from egraph_simp.lowering.function import Knowledge, lower
 from egraph_simp.lowering.sampling import Row, sample
 from egraph_simp.lowering.tolerance import Slack
-from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms import floats, ops
 from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import Expr, leaf, variables_of
@@ -120,9 +119,9 @@ class Check:
         _check_shapes(before, after)
         self._before, self._after, self._allow = before, after, allow
         self._variables = sorted(variables_of([*before, *after, *facts]), key=lambda v: v.value)
-        analysis = Analysis(list(facts))
+        known = Knowledge(facts)
         functions = [
-            lower(f"{name}_{form}", roots, self._variables, facts, analysis, allow)
+            lower(f"{name}_{form}", roots, self._variables, known, allow)
             for form, roots in (("before", before), ("after", after))
         ]
         self._assumed = functions[0].assumed | functions[1].assumed
@@ -137,8 +136,8 @@ class Check:
             self._evaluate(rows[start : start + step])
         if not self._rows and not self.disagreement:
             raise Error(
-                "nothing can be verified: at each point an expression is undefined, or has an"
-                " unbounded value that does not fit 64 bits"
+                "nothing can be verified: at each point an expression is undefined, has an"
+                " unbounded value beyond 64 bits, or is left open by a permission"
             )
         columns = [[row[i] for row in self._rows] for i in range(len(self._variables))]
         self.job = harness.Job(name, functions, columns, len(self._rows))
@@ -159,7 +158,8 @@ class Check:
                 unfit.update(i for i, value in enumerate(table[root]) if value is None)
         for term, (low, high) in self._assumed.items():
             unfit.update(i for i, v in enumerate(table[term]) if v and not low <= v <= high)
-        unfit.update(i for i in range(len(rows)) if all(column[i] is None for column in slack))
+        if None in slack[0]:
+            unfit.update(i for i, row in enumerate(zip(*slack, strict=True)) if not any(row))
         keep = [i not in unfit for i in range(len(rows))]
         self._rows += itertools.compress(rows, keep)
         for index, root in enumerate(self._before):

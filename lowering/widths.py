@@ -66,9 +66,7 @@ def common_type(user: Expr, *ranges: Range) -> CType:
     """The narrowest type that holds the ranges, all of which `user` needs exactly."""
     if ctype := narrowest(*ranges):
         return ctype
-    bits = max(max(high, ~low).bit_length() for low, high in ranges)
-    bits += any(low < 0 for low, _ in ranges)
-    raise Error(f"{excerpt(user)} needs {bits} bits, and CUDA's widest integer has 128")
+    raise Error(f"{excerpt(user)} may need more than the 128 bits of CUDA's widest integer")
 
 
 def divides_by_power_of_two(node: Expr) -> bool:

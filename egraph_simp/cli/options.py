@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import functools
 import math
-import operator
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -116,9 +114,9 @@ def settings(args: argparse.Namespace) -> dict[str, Any]:
     """The options of `add_search`, as keywords for `Simplifier`."""
     rules = None
     if args.rules:
-        from egraph_simp.rules.loading import load_rules
+        from egraph_simp.rules.loading import load_all
 
-        rules = functools.reduce(operator.add, map(load_rules, args.rules))
+        rules = load_all(args.rules)
     return {
         "fuel": fuel(args.fuel),
         "rules": rules,

@@ -19,7 +19,9 @@ from egraph_simp.terms.types import BOOL, FLOAT64, FLOATS, INT, Type
 
 Operand: TypeAlias = "Expr | SupportsIndex | float | Decimal"
 
-NAME = re.compile(r"[^\W\d]\w*(?:\.[^\W\d]\w*|\[[0-9]+\])*")
+# `\w` leaves out combining marks: accents, and the vowels of Indic scripts and Thai.
+_WORD = r"[^\W\d][\w\u0300-\u036f\u0900-\u0e4e\u3099\u309a]*"
+NAME = re.compile(rf"{_WORD}(?:\.{_WORD}|\[[0-9]+\])*")
 """An identifier, with the members and subscripts of `threadIdx.x` and `T0.size[3]`."""
 _RESERVED = frozenset(("and", "or", "not", "True", "False", "math.inf", "math.nan"))
 _FLOAT_NAMES = {kind.name: kind for kind in FLOATS}

@@ -116,7 +116,7 @@ def test_values_beyond_64_bits(few_points):
     assert "__int128" in to_cuda(texts[0], variables=VARIABLES)
     assert "__int128" not in to_cuda(texts[2], variables=VARIABLES)
     assert_all_verify(Reader(VARIABLES).read([], *texts)[1:])
-    with pytest.raises(Error, match="needs 141 bits"):
+    with pytest.raises(Error, match="more than the 128 bits"):
         to_cuda("u + 2**140", variables=VARIABLES)
 
 

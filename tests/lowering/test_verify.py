@@ -6,8 +6,8 @@ import pytest
 
 from egraph_simp.errors import Error
 from egraph_simp.lowering import gpu, harness, nvrtc
+from egraph_simp.lowering.function import Knowledge
 from egraph_simp.lowering.verification import Check, launch, verify
-from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms.inputs import Reader
 
 WIDE = {"x": (-(2**30), 2**30), "u": (0, 2**31 - 1), "d": (-5, 5)}
@@ -78,7 +78,7 @@ def test_a_fault_planted_in_the_source_is_caught(text, right, planted):
 
 
 def test_a_wrong_bound_from_the_analysis_is_caught(monkeypatch):
-    monkeypatch.setattr(Analysis, "bounds", lambda self, term: (0, 1000))
+    monkeypatch.setattr(Knowledge, "bounds", lambda self, term: (0, 1000))
     verdict = verify("u*u", "u*u", variables=WIDE, backend="host")
     assert verdict.counterexample.expected == verdict.counterexample.point["u"] ** 2 >= 2**32
 
@@ -96,6 +96,11 @@ def test_each_expression_is_compared_where_it_alone_is_defined():
 
 def test_points_that_overflow_64_bits_are_still_compared_exactly():
     assert check("x*x*x < 2**100", "True", {}).disagreement.point["x"] > 2**33
+
+
+def test_a_sum_of_many_unbounded_variables_has_points_that_fit():
+    total = " + ".join(f"v{i}" for i in range(80))
+    assert check(total, total, {}).job.count > 500
 
 
 def test_a_form_that_is_never_defined_is_a_mismatch():

@@ -47,7 +47,19 @@ def test_the_grammar_is_pythons(text, value):
 
 @pytest.mark.parametrize(
     "name",
-    ["threadIdx.x", "T0.size[3]", "int", "lambda", "inf", "NaN", "min", "größe", "ｘ"],  # noqa: RUF001
+    [
+        "threadIdx.x",
+        "T0.size[3]",
+        "int",
+        "lambda",
+        "inf",
+        "NaN",
+        "min",
+        "größe",
+        "सूची",
+        "e\u0301",
+        "ｘ",
+    ],  # noqa: RUF001
 )
 def test_names_are_kept_as_written(name):
     assert [var.value for var in variables_of([parse(f"{name} + 1")])] == [name]
@@ -86,7 +98,8 @@ def test_long_sums_and_deep_brackets():
 
 
 TOKENS = """x f h p 0 7 1.5 .5e-3 1e999 math.nan True ( ) ( ) , + - * / // % ** << < == = ; & ~
-    and not where( min( fma( abs( bits( float32( as_float16( bfloat16x2( low_half( int32( 0x . [ ² ٣ \\"""
+    and not where( min( fma( abs( bits( float32( as_float16( bfloat16x2(
+    low_half( int32( 0x . [ ² ٣ \\"""
 
 
 @settings(max_examples=600)

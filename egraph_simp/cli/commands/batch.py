@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -13,6 +14,8 @@ from typing import Any
 
 from egraph_simp.cli import options
 from egraph_simp.errors import Error
+
+_SECONDS_A_LOG_LINE = 3
 
 
 def register(subparsers: Any) -> None:
@@ -41,21 +44,19 @@ def run(args: argparse.Namespace) -> int:
     Simplifier(**settings)  # a bad option is reported once, not on every line
     total = sum(1 for _ in _lines(args.file)) if os.path.isfile(args.file) else None
     counts: Counter[str] = Counter()
-    progress = tqdm(
-        total=total,
-        unit=" cases",
-        delay=1,
-        mininterval=0.1 if sys.stderr.isatty() else 5,
-        leave=False,
-        disable=sys.stdout.isatty(),  # there the results themselves show progress
-    )
-    with progress, closing(answers(_lines(args.file), settings, backend, args.jobs)) as stream:
+    # A terminal gets a bar, unless the results go there too. A log gets a line now and then.
+    bar = tqdm(total=total, unit=" cases", leave=False, disable=sys.stdout.isatty() or None)
+    logged = time.monotonic()
+    with bar, closing(answers(_lines(args.file), settings, backend, args.jobs)) as stream:
         for number, answer in stream:
             print(json.dumps(answer), flush=True)
             counts.update(["cases", *(key for key, value in answer.items() if value)])
             if problem := answer.get("error") or answer.get("counterexample"):
-                progress.write(f"{args.file}: line {number}: {problem}", file=sys.stderr)
-            progress.update()
+                bar.write(f"{args.file}: line {number}: {problem}", file=sys.stderr)
+            bar.update()
+            if not sys.stderr.isatty() and time.monotonic() > logged + _SECONDS_A_LOG_LINE:
+                print(f"{counts['cases']} of {total or '?'} cases done", file=sys.stderr)
+                logged = time.monotonic()
     summary = f"{counts['simplified']} of {counts['cases']} cases simplified"
     if backend:
         summary += f", {counts['verified']} verified (backend {backend})"

@@ -48,8 +48,8 @@ def run(args: argparse.Namespace) -> int:
     backend = options.backend(args)
     facts, exprs = _read(args, variables, settings["rules"])
     simplifier = Simplifier(variables, facts, **settings)
-    report = simplifier.report(exprs, explain=args.explain or args.draw is not None)
-    known = {"variables": variables, "assume": facts}
+    report = simplifier.report(exprs)
+    known: dict[str, Any] = {"variables": variables, "assume": facts}
     output = _emit(args.emit, list(report.results), known, settings["allow"])
     if args.explain:
         print(report.explanation, file=sys.stderr)

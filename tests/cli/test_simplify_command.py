@@ -1,0 +1,104 @@
+import io
+import subprocess
+import sys
+
+import pytest
+
+from egraph_simp.cli import main
+from egraph_simp.lowering import gpu, host
+
+TILE = ["(bx*128 + tx) // 128", "(bx*128 + tx) % 128", "--var", "tx=0..127", "--var", "bx=0.."]
+
+
+@pytest.fixture
+def simplify(capsys):
+    def run(*args):
+        status = main(["simplify", *map(str, args)])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_results_go_to_stdout_and_the_cost_to_stderr(simplify):
+    status, out, err = simplify(*TILE)
+    assert (status, out) == (0, "bx\ntx\n")
+    assert err.startswith("cost 4 -> 0")
+
+
+@pytest.mark.parametrize(
+    ("args", "result"),
+    [
+        (["x - (-y)", "--fuel", "0"], "x - -y"),
+        (["x - (-y)", "--fuel", "quick"], "x + y"),
+        (["-h+h", "--fuel", "inf"], "0"),
+        (["j % n", "--var", "j,n=0..2**20-1", "--assume", "j < n"], "j"),
+        (["k*2", "--var", "k=21"], "42"),
+        (["max(x, 0)", "--var", "x=..-1"], "0"),
+        (["p or not p", "--var", "p=bool"], "True"),
+        (["x + 0.0", "--var", "x=float32"], "x + 0.0"),
+        (["x + 0.0", "--var", "x=float32", "--allow", "no_nans,no_signed_zeros"], "x"),
+        (["(threadIdx.y*1024 + threadIdx.x) / 1024", "--syntax", "c"], "threadIdx.y"),
+        (["i < n ? i % n : 0", "--syntax", "c", "--assume", "i >= 0 && i < n"], "i"),
+        (["x // 3", "--var", "x=0..99", "--emit", "c"], "x / 3"),
+    ],
+)
+def test_options(simplify, args, result):
+    assert simplify(*args)[:2] == (0, f"{result}\n")
+
+
+def test_expressions_from_stdin(simplify, monkeypatch):
+    data = b"\xef\xbb\xbfx + 0\r\n\r\n\ty*1"
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+    assert simplify("-")[:2] == (0, "x\ny\n")
+
+
+def test_cuda_output_compiles_and_verifies(simplify):
+    status, out, err = simplify(*TILE, "--emit", "cuda", "--backend", "host")
+    assert status == 0
+    assert "out0 = bx;" in out
+    assert "verified on the host" in err
+    with host.program(out + "int main() {}") as path:
+        assert path.exists()
+
+
+def test_a_false_trusted_rule_is_named_and_refuted(simplify, false_rules):
+    status, out, err = simplify("a // 7", "--var", "a=0..99", "--rules", false_rules, "--verify")
+    assert (status, out) == (1, "a\n")
+    assert "unproved rules: wishful" in err
+    assert "at a = 1: expression 1 is 0, but the other form is 1" in err
+    assert simplify("a // 7", "--rules", false_rules, "--without", "wishful")[1] == "a//7\n"
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["x +* 2"], "1:4: expected an operand"),
+        (["x / 2"], "tdiv"),
+        (["x // 0"], "zero"),
+        (["(x < 1) + 1"], "boolean is used as a number"),
+        (["x", "--var", "x=5..1"], "range of x is empty"),
+        (["x", "--var", "x"], "NAME=LOW..HIGH"),
+        (["x", "--var", "x=0..n"], "--assume"),
+        (["x", "--var", "x=float"], "float32"),
+        (["x", "--var", "x=0..1", "--var", "x=0..2"], "declared twice"),
+        (["x", "--var", "x=0..3", "--assume", "x > 5"], "contradicts"),
+        (["x", "--fuel", "-1"], "fuel"),
+        (["x", "--fuel", "nan"], "fuel"),
+        (["x", "--fuel", "lots"], "quick, default, inf or a number"),
+        (["x", "--rules", "missing.rules"], "missing.rules"),
+        (["x", "--without", "nothing"], "nothing"),
+        (["x", "--cost", "sm_1"], "sm_1"),
+        (["x", "--allow", "anything"], "unknown permission"),
+        (["x", "--backend", "cuda"], "cuda backend is not available"),
+    ],
+)
+def test_bad_input_exits_2_with_its_own_message(simplify, monkeypatch, args, message):
+    monkeypatch.setattr(gpu, "missing", lambda: "CuPy finds no GPU")
+    status, out, err = simplify(*args)
+    assert (status, out) == (2, "")
+    assert message in err
+
+
+def test_python_dash_m():
+    command = [sys.executable, "-m", "egraph_simp", "simplify", *TILE, "--fuel", "quick"]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "bx\ntx\n"
