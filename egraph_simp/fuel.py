@@ -9,7 +9,7 @@ from egraph_simp.errors import Error
 
 QUICK_FUEL = 1
 """Buys the normal form alone."""
-DEFAULT_FUEL = 1200
+DEFAULT_FUEL = 1000
 
 
 class OutOfFuel(Exception):

@@ -18,7 +18,6 @@ from egraph_simp.terms.ops import Op
 from egraph_simp.terms.order import ordered
 from egraph_simp.terms.types import BOOL
 
-MAX_TERMS = 3000
 _MAX_SEARCH = 20_000  # a rule that could match more often is not given to egglog
 _MAX_APPLIED = 24  # for one rule in one round; the rest wait
 _MAX_DEPTH = 120
@@ -74,14 +73,20 @@ class _Census:
 
 class Saturation:
     def __init__(
-        self, graph: Graph, analysis: ClassAnalysis, rules: Sequence[Rule], meter: Meter
+        self, graph: Graph, analysis: ClassAnalysis, rules: Sequence[Rule], meter: Meter, max_terms: int
     ) -> None:
+        self._max_terms = max_terms
         self.graph, self.analysis, self._rules, self._meter = graph, analysis, rules, meter
         self.fired: Counter[Rule] = Counter()
         self.capped = False  # a limit on size kept some rule from being applied
         self._places = {rule: i for i, rule in enumerate(rules)}
         self._seen: set[Match] = set()
         self._waiting: list[Match] = []
+
+    def is_full(self) -> bool:
+        full = len(self.graph.terms) > self._max_terms
+        self.capped |= full
+        return full
 
     def add(self, roots: Sequence[Expr]) -> int:
         added = self.analysis.add(roots)
@@ -99,8 +104,7 @@ class Saturation:
         applied: Counter[int] = Counter()
         matches, self._waiting = self._find(), []
         for match in matches:
-            if len(self.graph.terms) > MAX_TERMS:
-                self.capped = True
+            if self.is_full():
                 return False
             if applied[match[0]] >= _MAX_APPLIED:
                 self._waiting.append(match)

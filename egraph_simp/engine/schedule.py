@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Sequence
 
 from egraph_simp.egraph import backend
 from egraph_simp.egraph.analysis import ClassAnalysis
 from egraph_simp.egraph.extraction import Extractor
 from egraph_simp.egraph.graph import Graph
-from egraph_simp.egraph.saturation import MAX_TERMS, Saturation
+from egraph_simp.egraph.saturation import Saturation
 from egraph_simp.engine.run import Run
-from egraph_simp.fuel import Meter, OutOfFuel
+from egraph_simp.fuel import DEFAULT_FUEL, Meter, OutOfFuel
 from egraph_simp.normal.values import Value
 from egraph_simp.rules.rule import Rule
 from egraph_simp.rules.sets import applicable, select
@@ -20,22 +21,24 @@ from egraph_simp.search.planner import Planner
 from egraph_simp.terms.expr import Expr
 
 _PATIENCE = 8  # fruitless moves for each operation of the plan, before the search gives up
-_MAX_WORK = 60_000  # and as much again for every _MAX_WORK_TERMS terms of input
-_MAX_WORK_TERMS = 300
+_MAX_NEW_TERMS = 3000
+_UNIT_TERMS = 64  # beyond this many terms of input, a unit of fuel buys work in proportion
+_MAX_WORK, _MAX_WORK_PER_UNIT = 50_000, 2 * DEFAULT_FUEL
 
 
 def spend(run: Run, fuel: float) -> tuple[float, str]:
     """Improves the run's result. Returns the fuel spent, and why it stopped."""
-    cap = _MAX_WORK * (1 + len(run.nodes) // _MAX_WORK_TERMS)
-    meter = Meter(min(fuel, cap))
+    unit = max(1, len(run.nodes) / _UNIT_TERMS)
+    most = math.ceil(_MAX_WORK / unit) + _MAX_WORK_PER_UNIT
+    meter = Meter(min(fuel, most) * unit)
     with contextlib.ExitStack() as resources:
         try:
             finished = _Schedule(run, meter, resources).run()
         except OutOfFuel:
-            return meter.limit, "fuel" if fuel <= cap else "size limit"
+            return (fuel, "fuel") if fuel <= most else (most, "size limit")
         finally:
             run.normaliser.algebra.meter = Meter()
-    return meter.spent, "saturated" if finished else "size limit"
+    return min(math.ceil(meter.spent / unit), fuel), "saturated" if finished else "size limit"
 
 
 def _rules(run: Run) -> Sequence[Rule]:
@@ -53,7 +56,8 @@ class _Schedule:
         self._ablations = run.settings.ablations
         self._saturation: Saturation | None = None
         self._proposals: list[Expr] = [*run.roots]
-        self._shown: Planner | None = None
+        self._shown: tuple[Planner, float] | None = None
+        self._adopted: Sequence[Expr] = ()
 
     def run(self) -> bool:
         """Whether it ended for want of anything to do, with no limit on size in the way."""
@@ -95,19 +99,19 @@ class _Schedule:
         return not (self._saturation and self._saturation.capped and run.score[0])
 
     def _propose(self, planner: Planner) -> None:
-        """Offers a plan that is new and no dearer than the best, as a result and to the e-graph."""
+        """Offers a plan that has got cheaper, as a result and to the e-graph."""
         run = self._run
-        if self._shown is not planner or planner.cost < self._shown_cost:
-            self._shown, self._shown_cost = planner, planner.cost
+        if self._shown != (planner, planner.cost):
+            self._shown = planner, planner.cost
             self._meter.charge(len(planner.plan))
             self._proposals += run.offer_plan("regroup", planner.plan, planner.roots)
 
     def _adopt(self, planner: Planner) -> Planner:
         """Goes on from the best result, if that came from elsewhere."""
         run = self._run
-        if getattr(self, "_adopted", None) is run.best:
+        if self._adopted is run.best:
             return planner
-        self._adopted: Sequence[Expr] = run.best
+        self._adopted = run.best
         self._meter.charge(2 * len(planner.plan))
         other = run.planner(run.values_of(run.best), self._meter)
         other.consider(other.complete(plans.from_terms(run.normaliser, run.best)))
@@ -130,11 +134,10 @@ class _Schedule:
             run.graph = Graph(self._resources.enter_context(backend.borrowed()))
             rules = _rules(run)
             analysis = ClassAnalysis(run.graph, run.normaliser, self._write)
-            self._saturation = Saturation(run.graph, analysis, rules, self._meter)
+            self._saturation = Saturation(run.graph, analysis, rules, self._meter, _MAX_NEW_TERMS + 2 * len(run.nodes))
             run.fired = self._saturation.fired
         saturation, graph = self._saturation, self._saturation.graph
-        if len(graph.terms) > MAX_TERMS + len(run.nodes):
-            saturation.capped = True
+        if saturation.is_full():
             return False
         added = saturation.add([*proposals, *run.best])
         active = saturation.step()

@@ -59,10 +59,9 @@ class Solver:
             return Outcome(best, fuel, "fuel", is_whole=False)
         run, restore = windows.Windows(self.settings, windows.height_without_sums(best)).top(best)
         spent, reason = _spend(run, fuel)
-        if not self.settings.no_new_overflow or max(r.depth for r in best) <= windows.HEIGHT:
-            # A window does not see what it shares with the others, so each result is weighed whole.
-            options = [best, *(restore(stage.terms) for stage in run.stages)]
-            best = min(options, key=self.settings.scale().cost)
+        # A window does not see what it shares with the others, so each result is weighed whole.
+        options = [best, *(restore(stage.terms) for stage in run.stages)]
+        best = min(options, key=self.settings.scale().cost)
         return Outcome(best, spent, reason, run, is_whole=False)
 
 

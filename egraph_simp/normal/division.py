@@ -17,7 +17,7 @@ def quotient(scope: Scope, a: Value, by: Value) -> Value:
     result = scope.memo.get(key)
     if result is None:
         algebra = scope.algebra
-        if by.lead < 0:
+        if _is_upside_down(scope, by):
             result = quotient(scope, algebra.scale(a, -1), algebra.scale(by, -1))
         elif by.terms:
             result = _by_value(scope, a, by)
@@ -27,6 +27,14 @@ def quotient(scope: Scope, a: Value, by: Value) -> Value:
             result = _by_constant(scope, a, by)
         scope.memo[key] = result
     return result
+
+
+def _is_upside_down(scope: Scope, by: Value) -> bool:
+    """Of a divisor and its negation, the canonical one is positive, or else begins with a plus."""
+    if not by.terms:
+        return by.const < 0
+    low, high = scope.bounds(by)
+    return by.lead < 0 if (low >= 0) == (high <= 0) else high <= 0
 
 
 def remainder(scope: Scope, a: Value, by: Value, whole: Value | None = None) -> Value:

@@ -137,7 +137,8 @@ class Domain:
         return scope
 
     def stays_narrow(self, result: Expr) -> bool:
-        return all(self.fits(self._normaliser.value(node)) for node in postorder([result]))
+        kept = () if self._root is None else set(always_evaluated(self._root, only_risky=False))
+        return all(self.fits(self._normaliser.value(node)) for node in postorder([result], kept))
 
 
 def _rooms(scope: Scope, value: Value) -> Sequence[Value]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from egraph_simp.normal import division, extrema
 from egraph_simp.normal.operations import all_of
-from egraph_simp.normal.values import AND, EQ, GE, NOT, Algebra, Atom, Value, content
+from egraph_simp.normal.values import AND, EQ, GE, NOT, Algebra, Atom, Terms, Value
 from egraph_simp.search.menu import Menu
 from egraph_simp.search.plan import Step
 from egraph_simp.terms import ops
@@ -97,6 +97,13 @@ def offer_sides(menu: Menu, fact: Value, op: ops.Op, value: Value, left: Value) 
             menu.offer(fact, ops.GT, a, algebra.offset(b, -1))
         else:
             menu.offer(fact, op, a, b)
+
+
+def offer_apart(menu: Menu, fact: Value, terms: Terms) -> None:
+    """Offers a comparison with these of its terms alone on one side."""
+    if terms:
+        part = menu.algebra.sum(terms)
+        offer_with(menu, fact, (part, menu.algebra.scale(part, -1)))
 
 
 def offer_with(menu: Menu, fact: Value, available: Iterable[Value]) -> None:
