@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from egraph_simp.errors import Error
 
@@ -45,6 +46,10 @@ _MODULES = {
 _PACKAGES = {"sympy": "sympy", "tvm": "apache-tvm", "tinygrad": "tinygrad"}
 
 
+def _missing(name: str, package: str, /, *args: object, **keywords: object) -> NoReturn:
+    raise Error(f"{name} needs a package: pip install {package}")
+
+
 def __getattr__(name: str) -> object:
     for module, names in _MODULES.items():
         if name in names:
@@ -53,9 +58,8 @@ def __getattr__(name: str) -> object:
             except ModuleNotFoundError as error:
                 if error.name not in _PACKAGES:
                     raise
-                raise Error(
-                    f"{name} needs a package: pip install {_PACKAGES[error.name]}"
-                ) from None
+                # Looking a name up must not fail, or `help` and `import *` would.
+                return functools.partial(_missing, name, _PACKAGES[error.name])
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

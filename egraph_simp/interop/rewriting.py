@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 
 from egraph_simp.errors import Error
-from egraph_simp.normal.analysis import Analysis
+from egraph_simp.interop.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import expand
 from egraph_simp.terms.expr import Expr, const, make, postorder
@@ -31,14 +31,9 @@ def shortened(node: object) -> str:
 
 def read_terms(
     exprs: Sources, variables: Variables | None, assume: Sources
-) -> tuple[list[Expr], Analysis]:
+) -> tuple[list[Expr], Ranges]:
     facts, roots = Reader(variables).read(assume, exprs)
-    return expand(roots), Analysis(assume=facts)
-
-
-def at_least(analysis: Analysis, term: Expr, bound: int) -> bool:
-    low = term.value if term.op is ops.CONST else analysis.bounds(term)[0]
-    return low is not None and low >= bound
+    return expand(roots), Ranges(assume=facts)
 
 
 def rewritten(roots: Sequence[Expr], build: Callable[..., Expr]) -> list[Expr]:
@@ -49,12 +44,12 @@ def rewritten(roots: Sequence[Expr], build: Callable[..., Expr]) -> list[Expr]:
     return [image[root] for root in roots]
 
 
-def eager(roots: Sequence[Expr], analysis: Analysis) -> list[Expr]:
+def eager(roots: Sequence[Expr], ranges: Ranges) -> list[Expr]:
     """Equal terms that stay defined when `where`, `and` and `or` evaluate all their operands."""
-    return [_eager(root, analysis) if root.risky else root for root in roots]
+    return [_eager(root, ranges) if root.risky else root for root in roots]
 
 
-def _eager(root: Expr, analysis: Analysis) -> Expr:
+def _eager(root: Expr, ranges: Ranges) -> Expr:
     nodes = postorder([root])
     certain = {root}
     for node in reversed(nodes):
@@ -63,23 +58,24 @@ def _eager(root: Expr, analysis: Analysis) -> Expr:
     image: dict[Expr, Expr] = {}
     for node in nodes:
         args = [image[a] for a in node.args]
-        if node.op.defined and node not in certain and not analysis.is_safe(node):
+        if node.op.defined and node not in certain:
             last = args[1]
             if node.op in ops.DIVISIONS:
-                args[1] = make(ops.WHERE, last == 0, _ONE, last)
-            else:
+                if not (ranges.at_least(last, 1) or ranges.at_most(last, -1)):
+                    args[1] = make(ops.WHERE, last == 0, _ONE, last)
+            elif not ranges.natural(last):
                 args[1] = make(ops.MAX, last, _ZERO)
         image[node] = make(node.op, *args) if args else node
     return image[root]
 
 
-def within_shift_limit(roots: Sequence[Expr], analysis: Analysis, bits: int) -> list[Expr]:
-    """Hardware leaves a count of `bits` undefined; at `bits - 1` only the sign is left already."""
+def within_shift_limit(roots: Sequence[Expr], ranges: Ranges) -> list[Expr]:
+    """Hardware leaves a count of 64 undefined; at 63 only the sign is left already."""
 
     def build(op: Op, *args: Expr) -> Expr:
-        if op is ops.SHR and not at_least(analysis, -args[1], 1 - bits):
-            return make(op, args[0], make(ops.MIN, args[1], const(bits - 1)))
-        if op is ops.SHL and not at_least(analysis, args[0], 0):  # undefined in C
+        if op is ops.SHR and not ranges.at_most(args[1], 63):
+            return make(op, args[0], make(ops.MIN, args[1], const(63)))
+        if op is ops.SHL and not ranges.natural(args[0]):  # undefined in C
             return args[0] * (_ONE << args[1])
         return make(op, *args)
 
@@ -87,18 +83,18 @@ def within_shift_limit(roots: Sequence[Expr], analysis: Analysis, bits: int) -> 
 
 
 def restricted(
-    roots: Sequence[Expr], analysis: Analysis, available: Container[Op], language: str
+    roots: Sequence[Expr], ranges: Ranges, available: Container[Op], language: str
 ) -> list[Expr]:
     """Equal terms that hold only `available` operators, and no operation on constants alone."""
     for node in postorder(roots):
         if node.type.is_float:
             raise Error(f"{shortened(node)} is a {node.type}; only integers convert to {language}")
-    return rewritten(roots, _Restriction(analysis, available, language).build)
+    return rewritten(roots, _Restriction(ranges, available, language).build)
 
 
 class _Restriction:
-    def __init__(self, analysis: Analysis, available: Container[Op], language: str) -> None:
-        self._analysis, self._available, self._language = analysis, available, language
+    def __init__(self, ranges: Ranges, available: Container[Op], language: str) -> None:
+        self._ranges, self._available, self._language = ranges, available, language
 
     def build(self, op: Op, *args: Expr) -> Expr:
         last = args[-1]
@@ -121,7 +117,7 @@ class _Restriction:
                 return self._by_truncation(op, a, b)
             case ops.TDIV | ops.TMOD:
                 return self._by_flooring(op, a, b)
-            case ops.CEILDIV if at_least(self._analysis, b, 1):
+            case ops.CEILDIV if self._ranges.at_least(b, 1):
                 return build(ops.DIV, build(ops.ADD, a, build(ops.SUB, b, _ONE)), b)
             case ops.CEILDIV:
                 return build(ops.NEG, build(ops.DIV, build(ops.NEG, a), b))
@@ -143,8 +139,8 @@ class _Restriction:
 
     def _by_truncation(self, op: Op, a: Expr, b: Expr) -> Expr:
         """Each form is also right if its divisions round down, as on Triton's constexprs."""
-        build, positive = self.build, at_least(self._analysis, b, 0)
-        if positive and at_least(self._analysis, a, 0):
+        build, positive = self.build, self._ranges.natural(b)
+        if positive and self._ranges.natural(a):
             return build(ops.TDIV if op is ops.DIV else ops.TMOD, a, b)
         if b.op is ops.CONST and _is_power_of_two(b.value):
             if op is ops.MOD:
@@ -158,14 +154,14 @@ class _Restriction:
         """The truncated quotient, less one where its remainder and `b` differ in sign."""
         remainder = self.build(ops.TMOD, a, b)
         too_high = remainder < 0
-        if not at_least(self._analysis, b, 0):
+        if not self._ranges.natural(b):
             too_high = (remainder != 0) & ((remainder ^ b) < 0)
         return self.build(ops.TDIV, a, b) - make(ops.WHERE, too_high, _ONE, _ZERO)
 
     def _by_flooring(self, op: Op, a: Expr, b: Expr) -> Expr:
         build, floor = self.build, ops.DIV if op is ops.TDIV else ops.MOD
-        positive = at_least(self._analysis, b, 0)
-        if positive and at_least(self._analysis, a, 0):
+        positive = self._ranges.natural(b)
+        if positive and self._ranges.natural(a):
             return build(floor, a, b)
         alike = build(ops.GE, a, _ZERO)
         if not positive:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from egraph_simp.cost.model import CostModel, Operand
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
-from egraph_simp.normal.analysis import Analysis
+from egraph_simp.interop.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, make, postorder
 from egraph_simp.terms.ops import Op
@@ -66,26 +66,26 @@ class Vocabulary(CostModel):
             return _FORBIDDEN
         return super().weight(op, operands)
 
-    def restated(self, term: Expr, analysis: Analysis) -> Expr | None:
+    def restated(self, term: Expr, ranges: Ranges) -> Expr | None:
         """An equal term that can be written, if one is at hand."""
         try:
             # ABS gets through for `a % abs(b)`, which is how XLA's `mod` is held.
-            (term,) = rewriting.restricted([term], analysis, self._operators | {ops.ABS}, "a map")
+            (term,) = rewriting.restricted([term], ranges, self._operators | {ops.ABS}, "a map")
         except Error:
             return None
         (term,) = rewriting.rewritten([term], _constant_last)
         if term.op is ops.ABS or (not self._any_product and non_affine(self._dims, [term])):
             return None
-        return term if all(self._allows(n, analysis) for n in postorder([term])) else None
+        return term if all(self._allows(n, ranges) for n in postorder([term])) else None
 
-    def _allows(self, node: Expr, analysis: Analysis) -> bool:
+    def _allows(self, node: Expr, ranges: Ranges) -> bool:
         if _is_nonlinear(node) and not self._semi_affine:
             return False
         plain = node.args[:1] if node.op is ops.MOD and not self._mlir else node.args
         if any(a.op is ops.ABS for a in plain):
             return False
         if node.op is ops.MOD or (self._mlir and node.op in ops.DIVISIONS):
-            return node.args[1] in self._positive or rewriting.at_least(analysis, node.args[1], 0)
+            return node.args[1] in self._positive or ranges.natural(node.args[1])
         return True
 
 

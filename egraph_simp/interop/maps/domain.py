@@ -9,6 +9,7 @@ from egraph_simp.errors import Contradiction
 from egraph_simp.interop.maps.dialect import Constraint
 from egraph_simp.interop.maps.parts import EMPTY, Parts
 from egraph_simp.interop.maps.printer import term_text
+from egraph_simp.interop.ranges import Ranges
 from egraph_simp.normal.analysis import Analysis
 from egraph_simp.smt.check import check_fact
 from egraph_simp.terms import ops
@@ -114,10 +115,10 @@ def _first_possible(var: Expr, start: int, end: int, constraints: list[Constrain
 
     def ruled_out(a: int, b: int) -> bool:
         narrow = variable(var.value, INT, min(a, b), max(a, b))
-        analysis = Analysis()
+        ranges = Ranges()
         exprs = substitute([c.expr for c in constraints], {var: narrow})
         for expr, (_, low, high) in zip(exprs, constraints, strict=True):
-            least, most = analysis.bounds(expr)
+            least, most = ranges.bounds(expr)
             if (least is not None and least > high) or (most is not None and most < low):
                 return True
         return False

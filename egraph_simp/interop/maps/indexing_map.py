@@ -14,7 +14,7 @@ from egraph_simp.interop.maps.dialect import Constraint, Vocabulary
 from egraph_simp.interop.maps.parts import EMPTY, UNDEFINED, Parts
 from egraph_simp.interop.maps.printer import map_text
 from egraph_simp.interop.maps.reader import read_maps
-from egraph_simp.normal.analysis import Analysis
+from egraph_simp.interop.ranges import Ranges
 from egraph_simp.simplifier import simplify
 from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import Expr, substitute, variable, variables_of
@@ -177,13 +177,13 @@ def _cheapest(
 ) -> tuple[Expr, ...]:
     """The simplifier's results, falling back on less fuel where the dialect cannot hold one."""
     vocabulary = Vocabulary(parts.dialect, parts.dims, parts.terms)
-    analysis = Analysis(assume=facts)
+    ranges = Ranges(assume=facts)
     found: dict[Expr, Expr] = {}
     for amount in dict.fromkeys((fuel, min(fuel, QUICK_FUEL))):
         if missing := [term for term in terms if term not in found]:
             results = simplify(missing, assume=facts, fuel=amount, cost=vocabulary)
             for term, result in zip(missing, results, strict=True):
-                if (written := vocabulary.restated(result, analysis)) is not None:
+                if (written := vocabulary.restated(result, ranges)) is not None:
                     found[term] = written
     return tuple(found.get(term, term) for term in terms)
 

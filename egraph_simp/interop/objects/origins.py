@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from egraph_simp.errors import Error
+from egraph_simp.interop.ranges import Ranges
 from egraph_simp.interop.rewriting import shortened
 from egraph_simp.interop.widths import Bounds, IntType
-from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import NAME, Expr, variable, variables_of
 from egraph_simp.terms.inputs import as_list
@@ -71,7 +71,7 @@ class Leaves:
     """Makes the variables of one conversion, each with a name of its own."""
 
     def __init__(self) -> None:
-        self.analysis = Analysis()
+        self.ranges = Ranges()
         self._names = {"and", "or", "not", "True", "False"}
         self._suffixes: dict[str, Iterator[int]] = {}
 
@@ -84,7 +84,7 @@ class Leaves:
         ends = list(bounds)
         for side, (end, tighter) in enumerate(zip(origin.span, (max, min), strict=True)):
             if end is not None:
-                known = end.value if end.op is ops.CONST else self.analysis.bounds(end)[side]
+                known = end.value if end.op is ops.CONST else self.ranges.bounds(end)[side]
                 ends[side] = tighter(
                     (e for e in (known, ends[side]) if e is not None), default=None
                 )

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import sympy
 
 from egraph_simp.errors import Error
-from egraph_simp.interop.objects.origins import Leaves, Origin, Span, described, listed
-from egraph_simp.interop.rewriting import at_least, shortened
+from egraph_simp.interop.objects.origins import Leaves, Origin, Span, described, listed, range_facts
+from egraph_simp.interop.ranges import Ranges
+from egraph_simp.interop.rewriting import shortened
 from egraph_simp.interop.widths import Bounds
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import TRUE, Expr, const, fold, make
@@ -152,6 +153,21 @@ def _power(base: _Fraction, exponent: _Fraction) -> _Fraction | None:
     return _multiplied([base] * abs(count))
 
 
+def _natural_in_loops(terms: list[Expr]) -> bool:
+    """As `n - 1 - i` is, where `i` runs up to `n`."""
+    return Ranges(range_facts(terms)).natural(*terms)
+
+
+def _chosen(conditions: Sequence[Expr], choices: Sequence[_Fraction]) -> _Fraction:
+    """The first choice whose condition holds, or else the last."""
+    top, bottom = choices[-1].top, choices[-1].bottom
+    for condition, choice in reversed([*zip(conditions, choices, strict=False)]):
+        top = make(ops.WHERE, condition, choice.top, top)
+        if choice.bottom is not bottom:
+            bottom = make(ops.WHERE, condition, choice.bottom, bottom)
+    return _Fraction(top, 1, () if bottom is const(1) else (bottom,))
+
+
 class _Reader:
     def __init__(self, ranges: Mapping[Any, Any]) -> None:
         self._ranges, self._leaves = ranges, Leaves()
@@ -239,6 +255,8 @@ class _Reader:
 
     def _operation(self, kind: str, values: list[_Fraction]) -> _Fraction | None:
         first, args = values[0], [value.top for value in values]
+        if kind == "Piecewise" and args[-2] is TRUE:
+            return _chosen(args[:-2:2], values[1::2])
         if all(arg.type is INT for arg in args):
             match kind:
                 case "Add":
@@ -264,7 +282,7 @@ class _Reader:
         return None if term is None else _Fraction(term)
 
     def _on_terms(self, kind: str, args: list[Expr]) -> Expr | None:
-        analysis, first, last = self._leaves.analysis, args[0], args[-1]
+        known, first, last = self._leaves.ranges, args[0], args[-1]
         if kind in _CHAINS:
             return fold(_CHAINS[kind], args)
         if op := _DIRECT.get(kind) or _RELATIONS.get(kind):
@@ -277,14 +295,10 @@ class _Reader:
             case "Equivalent":
                 return fold(ops.AND, [make(ops.EQ, a, b) for a, b in itertools.pairwise(args)])
             case "Pow" | "torch.PowByNatural" if first is const(2):
-                return 1 << last if kind != "Pow" or at_least(analysis, last, 0) else None
-            case "Piecewise" if args[-2] is TRUE:
-                for condition, value in zip(args[-4::-2], args[-3::-2], strict=True):
-                    last = make(ops.WHERE, condition, value, last)
-                return last
+                return 1 << last if kind != "Pow" or known.natural(last) else None
             # Below zero, torch evaluates these as Python's `%` and compiles them to C's.
             case "torch.Mod" | "torch.ModularIndexing":
-                if all(at_least(analysis, arg, 0) for arg in args):
+                if known.natural(*args) or _natural_in_loops(args):
                     divided = len(args) == 3 and args[1] is not const(1)
                     return (first // args[1] if divided else first) % last
         return None

@@ -11,8 +11,7 @@ import sympy
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
 from egraph_simp.interop.objects.origins import own_object
-from egraph_simp.interop.rewriting import at_least
-from egraph_simp.normal.analysis import Analysis
+from egraph_simp.interop.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.inputs import Sources, is_single
@@ -61,10 +60,10 @@ def to_sympy(terms: Sources, assume: Sources = (), *, inductor: bool = False) ->
 
     With `inductor` it is made of torch's `FloorDiv`, `ModularIndexing` and `Where`.
     """
-    roots, analysis = rewriting.read_terms(terms, None, assume)
+    roots, ranges = rewriting.read_terms(terms, None, assume)
     table = _inductor_table() if inductor else _PLAIN
     language = "Inductor" if inductor else "SymPy"
-    roots = rewriting.restricted(rewriting.eager(roots, analysis), analysis, table, language)
+    roots = rewriting.restricted(rewriting.eager(roots, ranges), ranges, table, language)
     image: dict[Expr, Any] = {}
     for node in postorder(roots):
         args = [image[a] for a in node.args]
@@ -76,8 +75,8 @@ def to_sympy(terms: Sources, assume: Sources = (), *, inductor: bool = False) ->
             image[node] = _ON_BOOLEANS[node.op](*args)
         elif node.op in ops.DIVISIONS and args[1] is sympy.S.Zero:
             raise Error(f"{rewriting.shortened(node)} divides by zero")
-        elif inductor and node.op is ops.MOD and all(at_least(analysis, a, 0) for a in node.args):
-            image[node] = _modular_indexing(node, image, analysis)
+        elif inductor and node.op is ops.MOD and ranges.natural(*node.args):
+            image[node] = _modular_indexing(node, image, ranges)
         else:
             image[node] = table[node.op](*args)
     return image[roots[0]] if is_single(terms) else [image[root] for root in roots]
@@ -116,12 +115,12 @@ def _inductor_table() -> Table:
     }
 
 
-def _modular_indexing(node: Expr, image: dict[Expr, Any], analysis: Analysis) -> Any:
+def _modular_indexing(node: Expr, image: dict[Expr, Any], ranges: Ranges) -> Any:
     """Inductor compiles it to C's `%`, so it is used only where nothing is negative."""
     from torch.utils._sympy.functions import ModularIndexing
 
     dividend, modulus = node.args
     base, divisor = image[dividend], sympy.S.One
-    if dividend.op is ops.DIV and all(at_least(analysis, a, 0) for a in dividend.args):
+    if dividend.op is ops.DIV and ranges.natural(*dividend.args):
         base, divisor = (image[a] for a in dividend.args)
     return ModularIndexing(base, divisor, image[modulus], evaluate=False)

@@ -9,9 +9,9 @@ from typing import Any
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
 from egraph_simp.interop.objects.origins import Leaves, Origin, described, listed, own_object
-from egraph_simp.interop.rewriting import at_least, shortened
+from egraph_simp.interop.ranges import Ranges
+from egraph_simp.interop.rewriting import shortened
 from egraph_simp.interop.widths import INT32, INT64, UINT64, Bounds, IntType
-from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import TRUE, Expr, const, make, postorder
 from egraph_simp.terms.inputs import Sources, is_single
@@ -117,7 +117,7 @@ class _Reader:
         low, high = source.low, source.high
         if target.low <= low and high <= target.high:
             return True
-        least, most = self._leaves.analysis.bounds(term)
+        least, most = self._leaves.ranges.bounds(term)
         return target.holds((low if least is None else least, high if most is None else most))
 
     def _operation(self, d: Description, args: list[Expr], kinds: list[IntType]) -> Expr | None:
@@ -139,7 +139,7 @@ class _Reader:
             return ~args[0]
         term = make(d.op, *args)
         if d.op in _GROWING and self._peer.wraps(d.type):
-            return term if d.type.holds(self._leaves.analysis.bounds(term)) else None
+            return term if d.type.holds(self._leaves.ranges.bounds(term)) else None
         return term
 
 
@@ -147,10 +147,10 @@ def write(
     peer: Peer, terms: Sources, assume: Sources, like: Any, symbols: Mapping[str, Any]
 ) -> Any:
     """Computes in the type that the variables came with, or in a wider one if the bounds ask."""
-    given, analysis = rewriting.read_terms(terms, None, assume)
-    roots = rewriting.eager(given, analysis) if peer.is_eager else given
-    roots = rewriting.within_shift_limit(roots, analysis, 64)
-    roots = rewriting.restricted(roots, analysis, peer.operators, peer.name)
+    given, ranges = rewriting.read_terms(terms, None, assume)
+    roots = rewriting.eager(given, ranges) if peer.is_eager else given
+    roots = rewriting.within_shift_limit(roots, ranges)
+    roots = rewriting.restricted(roots, ranges, peer.operators, peer.name)
     nodes = postorder(roots)
     image: dict[Expr, Any] = {}
     widths = []
@@ -164,7 +164,7 @@ def write(
                 raise Error(f"{shortened(image[var])} cannot stand for the {var.type} {var.value}")
             widths += [(kind, kind)] if var.type is INT else []
     widest = max((pair[0] for pair in widths), default=peer.default)
-    work = _working_type(widest, nodes, postorder(given), analysis)
+    work = _working_type(widest, nodes, postorder(given), ranges)
 
     def typed(node: Any, kind: IntType) -> Any:
         return node if peer.type_of(node) in (kind, ONE_BIT) else peer.cast(node, kind)
@@ -180,7 +180,7 @@ def write(
     results = []
     usual = max((pair[1] for pair in widths), default=work)
     for root, wanted in zip(roots, _types_like(peer, like, roots), strict=True):
-        kind = wanted or (work if usual.overflows(analysis.bounds(root)) else usual)
+        kind = wanted or (work if usual.overflows(ranges.bounds(root)) else usual)
         if root.op is ops.CONST and root.type is INT and kind.holds((root.value, root.value)):
             results.append(peer.constant(root.value, kind))
         else:
@@ -198,15 +198,15 @@ def _types_like(peer: Peer, like: Any, roots: Sequence[Expr]) -> list[IntType | 
 
 
 def _working_type(
-    widest: IntType, nodes: Sequence[Expr], given: Sequence[Expr], analysis: Analysis
+    widest: IntType, nodes: Sequence[Expr], given: Sequence[Expr], ranges: Ranges
 ) -> IntType:
     if widest == WEAK:
         return WEAK
-    bounds = {node: analysis.bounds(node) for node in nodes if node.type is INT}
+    bounds = {node: ranges.bounds(node) for node in nodes if node.type is INT}
     counts = [node.args[1] for node in given if node.op is ops.SHR]
     for kind in (max(widest, INT32), INT64, UINT64):
         # A longer count was cut to 63, which leaves a sign and so suits INT64 alone.
-        short = kind == INT64 or all(at_least(analysis, -n, 1 - kind.bits) for n in counts)
+        short = kind == INT64 or all(ranges.at_most(n, kind.bits - 1) for n in counts)
         if kind.unsigned and not all(map(kind.holds, bounds.values())):
             continue
         if short and not any(map(kind.overflows, bounds.values())):

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 from egraph_simp.cuda import integers
 from egraph_simp.cuda.syntax import expressions as c
 from egraph_simp.errors import Error, ParseError
-from egraph_simp.interop.rewriting import at_least
+from egraph_simp.interop.ranges import Ranges
 from egraph_simp.interop.widths import INT32, INT64, UINT32, UINT64, IntType
-from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, call, const, make, variable
 from egraph_simp.terms.inputs import Reader, Variables
@@ -87,7 +85,7 @@ def _name(node: c.Node) -> str:
 class _Reader:
     def __init__(self, text: str, declared: dict[str, Expr]) -> None:
         self._text, self._declared = text, declared
-        self._analysis = Analysis()
+        self._ranges = Ranges()
 
     def role(self, name: str) -> str:
         return "type" if name not in self._declared and _typedef(name) else "value"
@@ -103,7 +101,7 @@ class _Reader:
 
     def exact(self, value: _Value) -> Expr:
         term, kind = value.term, value.type
-        if value.reduced or kind.holds(self._analysis.bounds(term)):
+        if value.reduced or kind.holds(self._ranges.bounds(term)):
             return term
         if term.op is ops.CONST:
             return const((term.value - kind.low) % (1 << kind.bits) + kind.low)
@@ -122,7 +120,7 @@ class _Reader:
             value = _Value(self.exact(value), value.type)
         fits = value.reduced and value.type.high <= kind.high
         if fits and value.type.low < kind.low:
-            fits = at_least(self._analysis, value.term, 0)
+            fits = self._ranges.natural(value.term)
         return _Value(value.term, kind, fits)
 
     def _promoted(self, *values: _Value) -> list[_Value]:
@@ -193,7 +191,7 @@ class _Reader:
             if sign == ">>":
                 return _Value(self.exact(a) >> count, a.type)
             term = a.term << count  # C++ lets `1 << 31` wrap, though it is signed
-            wraps = a.type.unsigned or a.type.overflows(self._analysis.bounds(term))
+            wraps = a.type.unsigned or a.type.overflows(self._ranges.bounds(term))
             return _Value(term, a.type, not wraps)
         a, b = self._promoted(a, b)
         if sign in _MODULAR:
@@ -217,7 +215,6 @@ class _Reader:
         # Kernels define it as (a + b - 1) / b, which is a ceiling only while nothing is negative.
         a, b = terms
         total = self.exact(_Value(a + b - 1, kind, not kind.unsigned))
-        natural = functools.partial(at_least, self._analysis, bound=0)
-        if total is a + b - 1 and natural(a) and natural(b):
+        if total is a + b - 1 and self._ranges.natural(a, b):
             return _Value(make(ops.CEILDIV, a, b), kind)
         return _Value(make(ops.TDIV, total, b), kind)

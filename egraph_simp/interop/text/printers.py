@@ -10,10 +10,10 @@ from collections.abc import Callable
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
 from egraph_simp.interop.layout import ATOM, Text, called, laid_out, text
-from egraph_simp.interop.rewriting import at_least, restricted, shortened
+from egraph_simp.interop.ranges import Ranges
+from egraph_simp.interop.rewriting import restricted, shortened
 from egraph_simp.interop.text.c_reader import BUILT_INS
 from egraph_simp.interop.widths import INT32, INT64
-from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.inputs import Source, Sources, Variables, is_single
@@ -42,11 +42,11 @@ def to_c(expr: Source, variables: Variables | None = None, assume: Sources = ())
     >>> to_c("x // 3 + y % 3", {"x": (0, 99)})
     'x / 3 + (y % 3 + 3) % 3'
     """
-    root, analysis = _read(expr, variables, assume)
-    roots = rewriting.within_shift_limit([root], analysis, 64)
-    (root,) = restricted(roots, analysis, _C, "C")
+    root, ranges = _read(expr, variables, assume)
+    roots = rewriting.within_shift_limit([root], ranges)
+    (root,) = restricted(roots, ranges, _C, "C")
     nodes = postorder([root])
-    signed = not all(at_least(analysis, node, 0) for node in nodes if node.type is INT)
+    signed = not ranges.natural(*[node for node in nodes if node.type is INT])
 
     def spell(node: Expr, *operands: Text) -> Text:
         if node.op is ops.VAR and node.value in BUILT_INS and signed:
@@ -63,7 +63,7 @@ def to_c(expr: Source, variables: Variables | None = None, assume: Sources = ())
             return text(operand.level, operand, "LL")
         return text(_PREFIX, "(long long)", operand.at(_PREFIX) if node.args else node.value)
 
-    return laid_out(root, _Widening(nodes, analysis, spell, widen))
+    return laid_out(root, _Widening(nodes, ranges, spell, widen))
 
 
 def to_triton(expr: Source, variables: Variables | None = None, assume: Sources = ()) -> str:
@@ -72,9 +72,9 @@ def to_triton(expr: Source, variables: Variables | None = None, assume: Sources 
     >>> to_triton("where(0 <= i < n, tdiv(i, 3), 0)")
     'tl.where((0 <= i) & (i < n), i // 3, 0)'
     """
-    root, analysis = _read(expr, variables, assume)
-    roots = rewriting.within_shift_limit(rewriting.eager([root], analysis), analysis, 64)
-    (root,) = restricted(roots, analysis, _TRITON, "Triton")
+    root, ranges = _read(expr, variables, assume)
+    roots = rewriting.within_shift_limit(rewriting.eager([root], ranges), ranges)
+    (root,) = restricted(roots, ranges, _TRITON, "Triton")
     nodes = postorder([root])
     _check_python_names(nodes, {"tl"})
 
@@ -86,7 +86,7 @@ def to_triton(expr: Source, variables: Variables | None = None, assume: Sources 
     def widen(node: Expr, operand: Text) -> Text:
         return called("tl.cast", operand, "tl.int64")
 
-    return laid_out(root, _Widening(nodes, analysis, spell, widen))
+    return laid_out(root, _Widening(nodes, ranges, spell, widen))
 
 
 def to_python(expr: Source, variables: Variables | None = None, assume: Sources = ()) -> str:
@@ -95,8 +95,8 @@ def to_python(expr: Source, variables: Variables | None = None, assume: Sources 
     >>> to_python("tdiv(x, 3)")
     'x // 3 if x >= 0 else -(-x // 3)'
     """
-    root, analysis = _read(expr, variables, assume)
-    (root,) = restricted([root], analysis, _PYTHON, "Python")
+    root, ranges = _read(expr, variables, assume)
+    (root,) = restricted([root], ranges, _PYTHON, "Python")
     nodes = postorder([root])
     calls = {_PYTHON_CALLS[node.op] for node in nodes if node.op in _PYTHON_CALLS}
     _check_python_names(nodes, {name.partition(".")[0] for name in calls})
@@ -114,11 +114,11 @@ def to_python(expr: Source, variables: Variables | None = None, assume: Sources 
     return laid_out(root, spell)
 
 
-def _read(expr: Source, variables: Variables | None, assume: Sources) -> tuple[Expr, Analysis]:
+def _read(expr: Source, variables: Variables | None, assume: Sources) -> tuple[Expr, Ranges]:
     if not is_single(expr):
         raise Error("one expression is printed at a time, not a list")
-    (root,), analysis = rewriting.read_terms(expr, variables, assume)
-    return root, analysis
+    (root,), ranges = rewriting.read_terms(expr, variables, assume)
+    return root, ranges
 
 
 def _check_python_names(nodes: list[Expr], taken: set[str]) -> None:
@@ -155,19 +155,19 @@ class _Widening:
     def __init__(
         self,
         nodes: list[Expr],
-        analysis: Analysis,
+        ranges: Ranges,
         spell: Callable[..., Text],
         widen: Callable[[Expr, Text], Text],
     ) -> None:
         self._spell, self._widen = spell, widen
-        bounds = {node: analysis.bounds(node) for node in nodes if node.type is INT}
+        bounds = {node: ranges.bounds(node) for node in nodes if node.type is INT}
         for node, ends in bounds.items():
             if INT64.overflows(ends):
                 raise Error(f"{shortened(node)} may need more than 64 bits")
         wide = any(map(INT32.overflows, bounds.values()))
         self._needs = {node for node, ends in bounds.items() if wide and not INT32.holds(ends)}
         for node in nodes:
-            if node.op is ops.SHR and not at_least(analysis, -node.args[1], -31):
+            if node.op is ops.SHR and not ranges.at_most(node.args[1], 31):
                 self._needs.add(node)
             elif node.op is ops.TMOD and bounds[node.args[0]][0] == INT32.low:
                 self._needs.add(node)  # INT_MIN % -1 traps

@@ -1,0 +1,111 @@
+import random
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import egraph_simp as es
+from egraph_simp.interop import from_c
+
+TX = {"threadIdx.x": (0, 127), "blockIdx.x": (0, 1023)}
+
+
+@pytest.mark.parametrize(
+    ("text", "variables", "expected"),
+    [
+        ("a / b % c;", {}, "tmod(tdiv(a, b), c)"),
+        ("a & 3 == b", {}, "a & where(3 == b, 1, 0)"),
+        ("a < b < c", {}, "where(a < b, 1, 0) < c"),
+        ("a ? b : c ? 010 : 0x1F", {}, "where(a != 0, b, where(c != 0, 8, 31))"),
+        ("!p || a && true", {"p": bool}, "not p or a != 0 and True"),
+        ("(n)-x*2 /* no cast */", {}, "n - x*2"),
+        ("i < n && j > (m)", {}, "i < n and j > m"),
+        ("blockIdx.x * 128 + threadIdx.x", TX, "blockIdx.x*128 + threadIdx.x"),
+        ("((nvfuser_index_t)threadIdx.x) - T0.size[3]", {}, "threadIdx.x - T0.size[3]"),
+        ("(threadIdx.x - 1) / 2", TX, "tdiv((threadIdx.x - 1)%4294967296, 2)"),
+        ("((int)threadIdx.x - 1) / 2", TX, "tdiv(threadIdx.x - 1, 2)"),
+        ("static_cast<unsigned char>(x)", {}, "x%256"),
+        ("(short)x", {"x": (0, 99)}, "x"),
+        ("(int)x", {"x": (0, 2**40)}, "(x + 2147483648)%4294967296 - 2147483648"),
+        ("threadIdx.x / n", {"n": (1, None)}, "tdiv(threadIdx.x, n)"),
+        ("ceilDiv(n, 4)", {"n": (0, None)}, "ceildiv(n, 4)"),
+        ("ceilDiv(n, 4)", {}, "tdiv(n + 4 - 1, 4)"),
+        ("std::min(a, abs(b))", {}, "min(a, abs(b))"),
+    ],
+)
+def test_reads(text, variables, expected):
+    assert str(from_c(text, variables)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a + p[i]", "1:5: only a name"),
+        ("a * 1.5f", "1:5: '1.5f' is not an integer"),
+        ("(float)a", "'float' is not an integer type"),
+        ("(char)a", "depends on the platform"),
+        ("1 + f(a)", "1:5: unknown function 'f'"),
+        ("a += 1", "'a \\+= 1' is not integer arithmetic"),
+        ("min(a)", "takes 2 operands"),
+        ("(" * 5000 + "a" + ")" * 5000, "nested more than"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_refuses(text, message):
+    with pytest.raises(es.Error, match=message):
+        from_c(text)
+
+
+WORDS = "a threadIdx.x 1 0 2u 9999999999 ( ) ( ) [ ] . , ? : + - * / % << >> && ! ~ == int bool min"
+
+
+@given(st.lists(st.sampled_from(WORDS.split()), max_size=9).map(" ".join) | st.text(max_size=12))
+def test_any_text_gives_a_term_or_an_error(text):
+    try:
+        assert isinstance(from_c(text), es.Expr)
+    except es.Error as error:
+        assert str(error)
+
+
+def random_c(rng, depth):
+    """Free of undefined behaviour: whatever might overflow is made unsigned first."""
+    if depth == 0:
+        return rng.choice(["a", "b", "w", "threadIdx.x", "-3", "5u", "0xFFFFFFF0", "7LL", "1ull"])
+    a, b, c = (random_c(rng, rng.randrange(depth)) for _ in range(3))
+    kind = rng.choice(["int", "unsigned", "int8_t", "unsigned short", "long", "size_t", "bool"])
+    unsigned = rng.choice(["unsigned", "uint64_t"])
+    return rng.choice(
+        [
+            f"({kind})({a})",
+            f"({kind})({a})",
+            f"({unsigned})({a}) {rng.choice('+-*')} (int)({b})",
+            f"({a}) {rng.choice(['<', '>=', '==', '&', '|', '^', '&&', '||'])} ({b})",
+            f"({a}) {rng.choice('/%')} {rng.choice(['7', '-7', '7u', '(b | 1)', '8LL'])}",
+            f"({a}) >> (({b}) & 31)",
+            f"({unsigned})({a}) << 5",
+            f"({a}) ? ({b}) : ({c})",
+            f"{rng.choice(['~', '!', '-(unsigned)'])}({a})",
+        ]
+    )
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
+def test_values_are_those_of_a_c_compiler(tmp_path):
+    rng = random.Random(0)
+    texts = [random_c(rng, 4) for _ in range(400)]
+    points = [(-5, 9, -(2**35), 0), (2**31 - 1, -70, 2**40 - 3, 1023), (300, -(2**31), 17, 6)]
+    rows = "".join(f"std::cout << +({text}) << ' ';\n" for text in texts)
+    calls = "".join(f"show({a}, {b}, {w}, {{{t}}});" for a, b, w, t in points)
+    (tmp_path / "a.cpp").write_text(
+        "#include <cstdint>\n#include <iostream>\nstruct D { unsigned x; };\n"
+        f"void show(int a, int b, long long w, D threadIdx) {{\n{rows}}}\nint main() {{ {calls} }}"
+    )
+    subprocess.run(["g++", "-w", "a.cpp"], cwd=tmp_path, check=True)
+    printed = iter(subprocess.check_output([tmp_path / "a.out"]).split())
+    terms = [from_c(text, {"w": (-(2**41), 2**41)}) for text in texts]
+    for values in points:
+        point = dict(zip(("a", "b", "w", "threadIdx.x"), values, strict=True))
+        for text, term in zip(texts, terms, strict=True):
+            assert es.evaluate(term, point) == int(next(printed)), (text, point)

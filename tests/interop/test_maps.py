@@ -1,0 +1,296 @@
+import itertools
+import random
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from bridge_cases import model_cases
+from hypothesis import given
+from hypothesis import strategies as st
+
+import egraph_simp as es
+from egraph_simp.cli import main
+from egraph_simp.interop import IndexingMap
+from egraph_simp.interop.maps.dialect import Dialect
+from egraph_simp.interop.maps.printer import term_text
+from egraph_simp.interop.rewriting import BITWISE, TRUNCATING
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import postorder
+from egraph_simp.terms.types import INT
+
+FILES = sorted((Path(__file__).parent / "maps").glob("*.txt"))
+parse = IndexingMap.parse
+
+
+def xla(text):
+    return parse(f'#xla.indexing_map<"{text}">')
+
+
+def body(indexing_map):
+    return str(indexing_map).split('"')[1]
+
+
+def assert_same_function(before, after, seed=0):
+    """At every point of a small box, or at random ones of a large box, and just outside it."""
+    rng = random.Random(seed)
+    variables = [*before.dims, *before.symbols, *before.runtime]
+    axes = [range(1, 30) if v.low is None else range(v.low, v.high + 1) for v in variables]
+    points = list(itertools.islice(itertools.product(*axes), 300))
+    points += [[rng.choice(axis) for axis in axes] for _ in range(100 * (len(points) == 300))]
+    a, b = len(before.dims), len(before.dims) + len(before.symbols)
+    for point in points:
+        parts = point[:a], point[a:b], point[b:]
+        assert after.evaluate(*parts) == before.evaluate(*parts), (before, after, point)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_every_spelling_is_read_simplified_and_read_again(path):
+    for original in IndexingMap.parse_all(path.read_text()):
+        assert parse(str(original)) == original
+        text = str(original.simplify())
+        assert_same_function(original, parse(text))
+        assert str(parse(text)) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(d0)[s0] -> (d0 floordiv 6)\ndomain:\nd0 in [0, 7)\ns0 in [-1, 5)",
+        "(d0) -> (d0 ceildiv 6),\ndomain:\nd0 in [0, 7],\nis_simplified: false",
+        "(x){rt0} -> (min(x / 6, rt0) * 2),\ndomain:\nx in [0, 7],\nrt0 in [0, 1]",
+        '#m = #xla.indexing_map<"(d0) -> (-(d0 mod 2)), domain: d0 in [0, 7]">',
+        "#xla_gpu.indexing_map<(d0) -> (d0), domain: d0 in [0, 7], is_simplified: true>",
+        '#xla.indexing_map<"KNOWN EMPTY">',
+        "UNDEFINED",
+        "() -> (3)",
+        "(d0)[s0] -> (d0 mod s0)",
+        "#map3 = affine_map<(i, min)[N] -> (i - (min - N), (i * N) floordiv 2)>",
+    ],
+)
+def test_a_map_is_printed_in_its_own_dialect(text):
+    assert str(parse(text)) == text
+
+
+def test_a_file_holds_several_maps_however_it_was_saved():
+    clean = "\n".join(path.read_text() for path in FILES)
+    expected = [str(m) for path in FILES for m in IndexingMap.parse_all(path.read_text())]
+    saved = "\ufeff// maps\n" + clean.replace(" ", "\t").replace("\n", "\r\n\r\n").rstrip()
+    for text in (clean, saved):
+        assert list(map(str, IndexingMap.parse_all(text))) == expected
+
+
+def test_minus_binds_tightest_and_mod_is_never_negative():
+    m = xla("(a, b) -> (-a mod 4, -a / 4, a mod -4, a mod b), domain: a in [0, 9], b in [-4, 4]")
+    assert m.evaluate([1, -3]) == m.simplify().evaluate([1, -3]) == (3, -1, 1, 1)
+    assert m.evaluate([10, 1]) is None
+    with pytest.raises(es.Error, match="division by zero"):
+        m.evaluate([1, 0])
+    with pytest.raises(es.Error, match="dimensions take 2 integers"):
+        m.evaluate([1])
+
+
+@pytest.mark.parametrize(
+    ("constraints", "expected"),
+    [
+        ("d0 * 2 + 3 in [8, 21]", "d0 in [3, 9], d1 in [0, 9]"),
+        ("d0 * -3 in [-10, 5]", "d0 in [0, 3], d1 in [0, 9]"),
+        ("d0 floordiv 8 in [1, 2]", "d0 in [8, 23], d1 in [0, 9]"),
+        ("d0 + d1 in [0, 500]", "d0 in [0, 99], d1 in [0, 9]"),
+        ("d0 mod 8 in [5, 5]", "d0 in [5, 93], d1 in [0, 9], d0 mod 8 in [5, 5]"),
+        ("d0 * 10 + d1 in [0, 249]", "d0 in [0, 24], d1 in [0, 9]"),
+        (
+            "d1 + d0 in [5, 70], d0 + d1 + 1 in [0, 51]",
+            "d0 in [0, 50], d1 in [0, 9], d0 + d1 in [5, 50]",
+        ),
+    ],
+)
+def test_constraints_simplify_and_tighten_bounds(constraints, expected):
+    m = xla(f"(d0, d1) -> (d1), domain: d0 in [0, 99], d1 in [0, 9], {constraints}")
+    assert body(m.simplify()) == f"(d0, d1) -> (d1), domain: {expected}"
+
+
+@pytest.mark.parametrize(
+    ("constraints", "empty"),
+    [
+        ("d0 + d1 in [200, 300]", True),
+        ("d0 * 2 + d1 * 4 in [7, 7]", True),
+        ("d0 mod 2 in [0, 0], d0 mod 4 in [1, 1]", True),
+        ("d0 * 7 + d1 * 11 in [59, 59]", True),
+        ("d0 * 7 + d1 * 11 in [60, 60]", False),
+        ("d0 in [4, 3]", True),
+    ],
+)
+def test_an_empty_domain_is_found(constraints, empty):
+    m = xla(f"(d0, d1) -> (d1), domain: d0 in [0, 99], d1 in [0, 9], {constraints}")
+    assert m.is_empty() == (body(m.simplify()) == "KNOWN EMPTY") == empty
+
+
+def test_results_use_the_constraints():
+    m = xla("(d0) -> (d0 mod 2), domain: d0 in [0, 99], d0 mod 4 in [1, 1]")
+    assert body(m.simplify()).startswith("(d0) -> (1),")
+
+
+def test_the_order_of_operands_and_constraints_does_not_show():
+    head = "(a, b) -> ({}), domain: a in [0, 9], b in [0, 9], {}, {}"
+    first = xla(head.format("a * 3 + b", "a + b in [1, 12]", "a mod 3 in [0, 1]"))
+    second = xla(head.format("b + 3 * a", "a mod 3 in [0, 1]", "b + a in [1, 12]"))
+    assert str(first.simplify()) == str(second.simplify())
+
+
+def test_a_reshape_and_its_inverse_compose_to_the_identity():
+    split = xla("(d0) -> (d0 floordiv 6, d0 mod 6), domain: d0 in [0, 23]")
+    merge = xla("(d0, d1) -> (d0 * 6 + d1), domain: d0 in [0, 2], d1 in [0, 5]")
+    assert body(split.compose(merge).simplify()) == "(d0) -> (d0), domain: d0 in [0, 17]"
+    assert body(split.compose(xla("KNOWN EMPTY"))) == "KNOWN EMPTY"
+    assert parse("UNDEFINED").compose(split).is_undefined()
+    with pytest.raises(es.Error, match="2 results, but the second has 1"):
+        split.compose(split)
+
+
+def test_composition_keeps_symbols_apart():
+    m = xla(
+        "(d0)[s0]{rt0} -> (d0 + s0 * 2 - rt0), domain: d0 in [0, 9], s0 in [0, 2], rt0 in [0, 1]"
+    )
+    twice = parse(str(m.compose(m)))
+    assert body(twice).startswith("(d0)[s0, s1]{rt0, rt1} ->")
+    for d, s0, s1, r0, r1 in itertools.product(range(10), range(3), range(3), (0, 1), (0, 1)):
+        assert twice.evaluate([d], [s0, s1], [r0, r1]) == m.evaluate(
+            m.evaluate([d], [s0], [r0]), [s1], [r1]
+        )
+
+
+def test_unused_variables_go_unless_a_constraint_ties_them():
+    ranges = ", ".join(f"{name} in [0, 9]" for name in ("d0", "d1", "s0", "s1", "s2", "rt0"))
+    head = f"(d0, d1)[s0, s1, s2]{{rt0}} -> (d1 + s2), domain: {ranges}, s1 + s2 in [3, 4]"
+    assert body(xla(f"{head}, s0 + rt0 in [0, 1]").remove_unused(dims=True)) == (
+        "(d0)[s0, s1] -> (d0 + s1), domain: d0 in [0, 9], s0 in [0, 9], s1 in [0, 9],"
+        " s0 + s1 in [3, 4]"
+    )
+    assert len(xla(head).remove_unused().dims) == 2
+    assert xla(f"{head}, s0 + rt0 in [20, 30]").remove_unused().is_empty()
+
+
+def random_affine(rng, depth, divisors=("2", "3", "4", "8")):
+    if depth == 0:
+        return rng.choice(["d0", "d1", "s0", "d0", str(rng.randint(-5, 9))])
+    a, b = (random_affine(rng, rng.randrange(depth), divisors) for _ in range(2))
+    sign = rng.choice(["floordiv", "ceildiv", "mod", "*"])
+    return rng.choice([f"({a} {rng.choice('+-')} {b})", f"({a} {sign} {rng.choice(divisors)})"])
+
+
+def test_random_maps_keep_their_domain_and_values():
+    for seed in range(60):
+        rng = random.Random(seed)
+        results = ", ".join(random_affine(rng, 4) for _ in range(2))
+        constraints = [
+            f"{random_affine(rng, 3)} in [{(low := rng.randint(-6, 3))}, {low + rng.randrange(9)}]"
+            for _ in range(rng.randrange(3))
+        ]
+        domain = ", ".join(["d0 in [-4, 9], d1 in [0, 5], s0 in [0, 1]", *constraints])
+        m = xla(f"(d0, d1)[s0] -> ({results}), domain: {domain}")
+        text = str(m.simplify())
+        assert "min" not in text and "max" not in text
+        assert_same_function(m, parse(text))
+
+
+def simplified_mlir_maps():
+    for seed in range(60):
+        rng = random.Random(seed)
+        results = ", ".join(random_affine(rng, 5, ("2", "6", "s0")) for _ in range(2))
+        m = parse(f"affine_map<(d0, d1)[s0] -> ({results})>")
+        yield m, str(m.simplify())
+
+
+def test_mlir_maps_stay_affine():
+    for m, text in simplified_mlir_maps():
+        assert_same_function(m, parse(text))
+
+
+@pytest.mark.skipif(not shutil.which("mlir-opt"), reason="mlir-opt is not installed")
+def test_mlir_itself_reads_the_output_and_folds_it_to_the_same_values():
+    for point in ([7, -12, 5], [-31, 8, 3]):
+        lines, expected = [], []
+        for k, (m, text) in enumerate(simplified_mlir_maps()):
+            constants = [f"%c{i} = arith.constant {v} : index" for i, v in enumerate(point)]
+            lines += [f"func.func @f{k}() -> index {{", *constants]
+            lines += [f"%r = affine.min {text}(%c0, %c1)[%c2]", "return %r : index }"]
+            expected.append(min(m.evaluate(point[:2], point[2:])))
+        folded = subprocess.check_output(
+            ["mlir-opt", "--canonicalize"], input="\n".join(lines), text=True
+        )
+        assert [int(p.split()[0]) for p in folded.split("arith.constant")[1:]] == expected
+
+
+def test_the_models_go_through_xlas_text():
+    foreign = {*BITWISE, *TRUNCATING, ops.WHERE, ops.ABS}
+    for case in model_cases():
+        kept = [
+            t for t in case.terms if t.type is INT and not foreign & {n.op for n in postorder([t])}
+        ]
+        results = ", ".join(term_text(term, Dialect(division="/")) for term in kept)
+        ranges = ", ".join(f"{v} in [{v.low}, {v.high or 2**31}]" for v in case.variables)
+        m = xla(f"({', '.join(map(str, case.variables))}) -> ({results}), domain: {ranges}")
+        for point in case.points:
+            values = tuple(es.evaluate(term, point) for term in kept)
+            assert parse(str(m)).evaluate([point[v.value] for v in case.variables]) == values
+
+
+def test_depth_is_no_obstacle():
+    text = f"affine_map<(d0) -> ({'(' * 5000}d0{' + 1)' * 5000})>"
+    assert str(parse(text).simplify()) == "affine_map<(d0) -> (d0 + 5000)>"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "1:1: expected a map"),
+        ("(d0) -> (d1), domain: d0 in [0, 1]", "1:10: d1 is not a variable"),
+        ("(d0, d0) -> ()", "1:6: d0 is declared twice"),
+        ("(d0, d1) -> (d0),\ndomain: d0 in [0, 1]", "no range for d1"),
+        ("(d0) -> (d0),\ndomain: d0 in [0 1]", "2:18: expected ','"),
+        ("affine_map<(d0) -> (d0 mod 0)>", "1:24: division by zero"),
+        ("affine_map<(d0) -> (d0 * d0)>", r"d0\*d0 is not affine"),
+        ("affine_map<(d0) -> (min(d0, 1))>", "MLIR has no 'min'"),
+        ("affine_map<(d0) -> (d0)", "expected '>', found the end"),
+        ("UNDEFINED UNDEFINED", "holds 2 maps"),
+    ],
+)
+def test_refuses(text, message):
+    with pytest.raises(es.Error, match=message):
+        parse(text)
+
+
+@given(
+    st.sampled_from(FILES),
+    st.integers(0, 400),
+    st.integers(0, 6),
+    st.text('d0s,()[]-"# ٣*', max_size=3),
+)
+def test_a_damaged_file_gives_maps_or_an_error(path, at, cut, insert):
+    text = path.read_text()
+    at %= len(text)
+    try:
+        maps = IndexingMap.parse_all(text[:at] + insert + text[at + cut :])
+    except es.Error as error:
+        assert str(error)
+    else:
+        assert [str(parse(str(m))) for m in maps] == list(map(str, maps))
+
+
+def test_the_command(tmp_path, capsys):
+    path = tmp_path / "maps.txt"
+    path.write_text(
+        "affine_map<(d0)[s0] -> (d0 floordiv 4, d0 mod 8 mod 4)>\n"
+        "affine_map<(d0, d1) -> (d0 * 4 + d1)>"
+    )
+    assert main(["map", str(path)]) == 0
+    assert capsys.readouterr().out == (
+        "affine_map<(d0)[s0] -> (d0 floordiv 4, d0 mod 4)>\naffine_map<(d0, d1) -> (d0 * 4 + d1)>\n"
+    )
+    assert main(["map", str(path), "--compose", "--remove-unused"]) == 0
+    assert capsys.readouterr().out == "affine_map<(d0) -> (d0)>\n"
+    path.write_text("UNDEFINED\n(d0) -> (")
+    assert main(["map", str(path)]) == 2
+    out, err = capsys.readouterr()
+    assert not out and "maps.txt:2:10: expected an operand" in err

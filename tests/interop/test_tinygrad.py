@@ -1,0 +1,95 @@
+import pytest
+from bridge_cases import model_cases, random_cases
+
+import egraph_simp as es
+from egraph_simp import interop
+from egraph_simp.terms import ops
+
+dtypes = pytest.importorskip("tinygrad").dtypes
+uop = pytest.importorskip("tinygrad.uop.ops")
+UOp, Ops = uop.UOp, uop.Ops
+from_tinygrad, to_tinygrad = interop.from_tinygrad, interop.to_tinygrad
+
+x, n = UOp.variable("x", -50, 50), UOp.variable("n", 1, 64)
+row, thread = UOp.range(16, 0), UOp.special(32, "lidx0")
+
+
+def simplified(uops):
+    terms = from_tinygrad(uops)
+    facts = interop.range_facts(terms)
+    return to_tinygrad(es.simplify(terms, assume=facts), facts, like=uops)
+
+
+def executed(root, point):
+    """By tinygrad's own arithmetic, without its simplifier."""
+    values = {}
+    for node in root.toposort(lambda u: u.op is not Ops.STACK):
+        if node.is_variable:
+            values[node] = point[node.expr]
+        elif node.op is Ops.CONST:
+            values[node] = node.val
+        else:
+            values[node] = uop.exec_alu(node.op, node.dtype, [values[s] for s in node.src])
+    return values[root]
+
+
+def test_tinygrad_gives_the_same_values_and_the_terms_come_back():
+    for case in [*model_cases(), *random_cases(200, without=[ops.GCD])]:
+        uops = to_tinygrad(case.terms, case.facts)
+        case.check(lambda k, point, uops=uops: executed(uops[k], point))
+        case.check_terms(from_tinygrad(uops))
+
+
+def test_ranges_and_specials_come_back():
+    flat = row * 32 + thread
+    assert simplified([flat // 32, flat % 32]) == [row, thread]
+
+
+def test_a_symbolic_range_and_a_known_multiple_become_facts():
+    column = UOp.range(n, 1)
+    assert simplified((row * n + column) % n) is column
+    assert simplified(UOp.variable("m", 0, 64, multiple_of=8) % 4) is UOp.const(0)
+
+
+def test_a_bound_variable_stays_bound():
+    assert simplified(n.bind(3) * 2 // 2) is n.bind(3)
+
+
+def test_truncation_is_not_flooring():
+    assert str(from_tinygrad(x.alu(Ops.CDIV, n) + x // n)) == "tdiv(x, n) + x//n"
+
+
+def test_an_index_keeps_its_gate():
+    gate = x < 7
+    assert simplified(((row * 32 + thread) % 32).valid(gate)) is thread.valid(gate)
+    spread = (row.valid(gate) + 1) % 1
+    assert simplified(spread) is spread
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        x.cast(dtypes.float).sqrt().cast(dtypes.int),
+        x.cast(dtypes.uchar),
+        n.cast(dtypes.int) * 2**30,
+        n.cast(dtypes.uint) - 2,
+        n.cast(dtypes.float).bitcast(dtypes.int),
+    ],
+    ids=["float", "narrowing", "overflow", "unsigned", "bitcast"],
+)
+def test_what_is_unknown_or_may_wrap_comes_back_unchanged(node):
+    assert simplified(node.maximum(node)) is node
+
+
+def test_types_come_back():
+    small = UOp.variable("small", 0, 99, dtypes.int)
+    assert to_tinygrad(es.simplify(from_tinygrad(small % 8 % 4))).dtype == dtypes.int
+    assert simplified(small // 100) is UOp.const(0, dtypes.int)
+    assert (to_tinygrad(from_tinygrad(small) * 2**30)).dtype == dtypes.long
+
+
+def test_refuses_by_name():
+    with pytest.raises(es.Error, match=r"CAST.* is not a scalar integer"):
+        from_tinygrad(x.cast(dtypes.float))
+    with pytest.raises(es.Error, match="is a str, not a UOp"):
+        from_tinygrad("x")
