@@ -6,14 +6,14 @@ tree-sitter finds the statements, but knows no type names: it reads `(n)-x*2` as
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from egraph_simp.cuda.syntax.tokens import Token, closer, tokenize
 from egraph_simp.errors import ParseError
 
-MAX_DEPTH = 120
+MAX_DEPTH = 100
 TYPE_WORDS = frozenset(
     "void bool char short int long signed unsigned float double const volatile struct".split()  # noqa: SIM905
 )
@@ -22,6 +22,7 @@ _LEVELS = (",", "=", "||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "
 PRECEDENCE = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs.split()}
 PREFIX = len(_LEVELS)
 PRIMARY = PREFIX + 1
+_TOO_DEEP = f"the expression is nested more than {MAX_DEPTH} deep"
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
 _UNEVALUATED = ("sizeof", "alignof", "decltype", "__alignof__")
 _NOT_READ = frozenset(
@@ -124,6 +125,16 @@ def ungrouped(node: Node) -> Node:
     return node
 
 
+def descendants(root: Node) -> Iterator[tuple[Node, int]]:
+    """Every node of the tree, with its depth."""
+    stack = [(root, 0)]
+    while stack:
+        node, depth = stack.pop()
+        yield node, depth
+        fields = (*vars(node).values(), *getattr(node, "arguments", ()))
+        stack += [(field, depth + 1) for field in fields if isinstance(field, Node)]
+
+
 def parse_expression(
     text: str, role: Role = lambda name: "value", tokens: Sequence[Token] | None = None
 ) -> Node:
@@ -132,6 +143,9 @@ def parse_expression(
     node = parser.expression(0)
     if parser.peek():
         raise parser.error(f"unexpected '{parser.peek()}'")
+    for inner, depth in descendants(node):
+        if depth > MAX_DEPTH:
+            raise ParseError(_TOO_DEEP, text, inner.start)
     return node
 
 
@@ -158,7 +172,7 @@ class _Parser:
     def _descend(self) -> None:
         self._depth += 1
         if self._depth > MAX_DEPTH:
-            raise self.error(f"the expression is nested more than {MAX_DEPTH} deep")
+            raise self.error(_TOO_DEEP)
 
     def _bracketed(self) -> Sequence[Token]:
         """Skips a bracket and all up to its partner, and returns what was between them."""
@@ -181,7 +195,7 @@ class _Parser:
             if binding < level:
                 self._depth = depth
                 return left
-            self._descend()
+            self._depth = depth + 1
             self._take()
             if sign == "?":
                 then = self.expression(0)
@@ -302,7 +316,6 @@ class _Parser:
 
     def _suffixed(self, node: Node) -> Node:
         while self.peek() in ("(", "[", ".", "->", "++", "--"):
-            self._descend()
             token = self._take()
             if token.text == "(":
                 arguments = self._arguments()

@@ -1,0 +1,110 @@
+"""C's integer types on a 64-bit Linux host, with their promotions and literals."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+Range: TypeAlias = tuple[int | None, int | None]
+"""Inclusive bounds; None is unbounded."""
+
+
+@dataclass(frozen=True)
+class Integer:
+    """`long` and `long long` differ only in `name`, which decides between overloads."""
+
+    name: str
+    bits: int
+    is_signed: bool
+
+    @property
+    def low(self) -> int:
+        return -(1 << self.bits - 1) if self.is_signed else 0
+
+    @property
+    def high(self) -> int:
+        return (1 << self.bits - self.is_signed) - 1
+
+    def holds(self, *ranges: Range) -> bool:
+        return all(
+            low is not None and high is not None and self.low <= low and high <= self.high
+            for low, high in ranges
+        )
+
+    def wrap(self, value: int) -> int:
+        return (value - self.low) % (1 << self.bits) + self.low
+
+
+BOOL = Integer("bool", 1, False)
+INT, UNSIGNED = Integer("int", 32, True), Integer("unsigned", 32, False)
+LONG, UNSIGNED_LONG = Integer("long", 64, True), Integer("unsigned long", 64, False)
+LONG_LONG = Integer("long long", 64, True)
+UNSIGNED_LONG_LONG = Integer("unsigned long long", 64, False)
+ENUMERATOR = Integer("enum", 32, True)
+"""Promotes to `int`, but cannot be spelt."""
+
+_SIGNED_CHAR, _UNSIGNED_CHAR = Integer("signed char", 8, True), Integer("unsigned char", 8, False)
+_SHORT, _UNSIGNED_SHORT = Integer("short", 16, True), Integer("unsigned short", 16, False)
+_BY_RANK = (INT, UNSIGNED, LONG, UNSIGNED_LONG, LONG_LONG, UNSIGNED_LONG_LONG)
+_SMALL = (BOOL, _SIGNED_CHAR, _UNSIGNED_CHAR, _SHORT, _UNSIGNED_SHORT)
+_BY_WORDS = {tuple(sorted(kind.name.split())): kind for kind in (*_BY_RANK, *_SMALL)}
+
+TYPEDEFS = {
+    "int8_t": _SIGNED_CHAR,
+    "uint8_t": _UNSIGNED_CHAR,
+    "int16_t": _SHORT,
+    "uint16_t": _UNSIGNED_SHORT,
+    "int32_t": INT,
+    "uint32_t": UNSIGNED,
+    "int64_t": LONG,
+    "uint64_t": UNSIGNED_LONG,
+    "size_t": UNSIGNED_LONG,
+    "ptrdiff_t": LONG,
+    "intptr_t": LONG,
+    "uintptr_t": UNSIGNED_LONG,
+    "uint": UNSIGNED,
+}
+
+_LITERAL = re.compile(r"(0x[0-9a-f]+|0b[01]+|0[0-7]*|[1-9][0-9]{0,30})(u?l{0,2}|l{1,2}u)")
+
+
+def spelt(words: Iterable[str]) -> Integer | None:
+    """The type that keywords name. Plain `char` is none: its sign depends on the host."""
+    rest = sorted(words)
+    if "char" not in rest:
+        rest = [word for word in rest if word not in ("int", "signed")] or (rest and ["int"])
+    return _BY_WORDS.get(tuple(rest))
+
+
+def promoted(kind: Integer) -> Integer:
+    return kind if kind in _BY_RANK else INT
+
+
+def common(a: Integer, b: Integer) -> Integer:
+    """The usual arithmetic conversions."""
+    lower, higher = sorted((promoted(a), promoted(b)), key=_BY_RANK.index)
+    if higher.is_signed and not lower.is_signed and higher.bits == lower.bits:
+        return UNSIGNED_LONG_LONG
+    return higher
+
+
+def literal(text: str) -> tuple[int, Integer] | None:
+    """The value and type of an integer literal; None for any other number."""
+    match = _LITERAL.fullmatch(text.lower().replace("'", ""))
+    if not match:
+        return None
+    digits, suffix = match.groups()
+    value = int(digits, 8 if digits.isdigit() and digits[0] == "0" else 0)
+    for kind in _BY_RANK[2 * suffix.count("l") :]:
+        is_allowed = "u" not in suffix if kind.is_signed else "u" in suffix or digits[0] == "0"
+        if is_allowed and value <= kind.high:
+            return value, kind
+    return None
+
+
+def intersection(a: Range, b: Range) -> Range:
+    lows = [bound for bound in (a[0], b[0]) if bound is not None]
+    highs = [bound for bound in (a[1], b[1]) if bound is not None]
+    return max(lows, default=None), min(highs, default=None)

@@ -1,0 +1,1 @@
+"""From a kernel in the IR to cheaper source text."""

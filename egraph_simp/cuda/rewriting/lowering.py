@@ -1,0 +1,241 @@
+"""Selects instructions for every hole of a kernel, then shares and hoists them."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from egraph_simp.cuda import integers
+from egraph_simp.cuda.integers import BOOL, INT, UNSIGNED, Integer, Range
+from egraph_simp.cuda.program import (
+    Assignment,
+    Hole,
+    Program,
+    Reading,
+    Repeat,
+    Text,
+    Variable,
+)
+from egraph_simp.cuda.rewriting.liveness import pruned
+from egraph_simp.cuda.rewriting.machine import Machine, instruction, may_trap
+from egraph_simp.cuda.rewriting.selection import Selector, Target, Unfit
+from egraph_simp.kernel.ir import Assume, Block, Let, Statement
+from egraph_simp.kernel.passes.hoist import hoist
+from egraph_simp.kernel.passes.share import share
+from egraph_simp.kernel.scope import Scope
+from egraph_simp.kernel.speculation import always_evaluated
+from egraph_simp.kernel.structure import (
+    Names,
+    defines,
+    regions,
+    statements,
+    uses,
+    with_bodies,
+    with_facts,
+    with_values,
+)
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import TRUE, Expr, fold, make, postorder, variable
+
+_MAX_DEPTH = 180  # selection recurses
+_MAX_HOISTED = 32
+
+_Known = ChainMap[tuple[Expr, int], Expr]
+
+
+@dataclass(frozen=True)
+class Style:
+    """Choices whose worth only the compiler's output can show."""
+
+    multipliers: bool = True
+    signed: bool = False  # tells the compiler that sums do not wrap
+    bases: bool = False  # `(p + invariant)[varying]`
+    loops: str | None = None  # "nested" or "counted"
+    unrolled: bool = False
+
+
+@dataclass(frozen=True)
+class Lowered:
+    body: Block
+    target: Target
+    narrowed: Mapping[Variable, Integer]
+    from_host: Mapping[Expr, Expr]  # each new parameter, with its machine term
+    costly: list[tuple[int, Expr, str]] = field(default_factory=list)  # line, division, reason
+
+
+def lower(program: Program, body: Block, style: Style, host_multipliers: bool = False) -> Lowered:
+    """`body` is that of the program, perhaps simplified. Raises `Unfit`."""
+    lowering = _Lowering(program, body, style, host_multipliers)
+    selected = pruned(lowering.block(body, Scope(), ChainMap()))
+
+    def can_speculate(node: Expr, scope: Scope) -> bool:
+        return not may_trap(node)
+
+    fresh = Names(selected)
+    selected = hoist(selected, fresh=fresh, can_speculate=can_speculate, max_live=_MAX_HOISTED)
+    selected = share(selected, fresh=fresh, can_speculate=can_speculate, semantic=False)
+    return Lowered(selected, lowering.target, lowering.narrowed, lowering.from_host, lowering.costly)
+
+
+def _narrowed(body: Block) -> dict[Variable, Integer]:
+    """The 64-bit variables that only we read and write, and whose values all fit 32 bits."""
+    ranges: dict[Variable, list[Range]] = {}
+    ours, theirs = set(), set()
+    for statement in statements(body):
+        match statement.origin:
+            case Reading(variable=read):
+                ranges.setdefault(read, []).extend((a.low, a.high) for a in defines(statement))
+            case Assignment(specifiers=str()) as declaration:
+                ours.add(declaration.target)
+            case Text(mentions=mentions) | Repeat(mentions=mentions):
+                theirs.update(mentions)
+    return {
+        read: kind
+        for read, found in ranges.items()
+        if read in ours and read not in theirs and read.type and read.type.bits > 32
+        for kind in (INT, UNSIGNED)
+        if kind.holds(*found)
+    }
+
+
+class _Lowering:
+    def __init__(self, program: Program, body: Block, style: Style, host_multipliers: bool) -> None:
+        self._program, self._style = program, style
+        on_host = self._parameter if host_multipliers else None
+        self.target = Target(Machine(style.signed), style.multipliers, on_host)
+        self.narrowed = _narrowed(body)
+        self.from_host: dict[Expr, Expr] = {}
+        self.costly: list[tuple[int, Expr, str]] = []
+        self._fresh = Names(body)
+
+    def block(self, body: Block, scope: Scope, known: _Known) -> Block:
+        result: list[Statement] = []
+        for statement in body:
+            if not isinstance(statement, Assume):
+                result += self._statement(statement, scope, known)
+            scope = scope.after(statement)
+        return tuple(result)
+
+    def _statement(self, statement: Statement, scope: Scope, known: _Known) -> list[Statement]:
+        origin, target = statement.origin, self.target
+        if isinstance(origin, Reading):
+            (atom,), read = defines(statement), origin.variable
+            assert read.type is not None
+            target.readings[atom] = origin
+            target.machine.types[atom] = self.narrowed.get(read, read.type)
+        holes = origin.holes if isinstance(origin, Text) else ()
+        if isinstance(origin, Assignment) and origin.target in self.narrowed:
+            holes = (replace(holes[0], type=self.narrowed[origin.target]),)
+        chosen, certain = [], []
+        for hole, (value, when) in zip(holes, uses(statement), strict=True):
+            if when is None and not isinstance(statement, Let):
+                certain.append(self._hole(hole, value, scope, known))
+                chosen.append(certain[-1])
+            else:
+                inner = scope if when is None else scope.assuming(when)
+                chosen.append(self._hole(hole, value, inner, known.new_child()))
+        if isinstance(statement, Let):
+            target.wraps[statement.var] = target.machine.cast(holes[0].type, chosen[0])
+            if name := self._program.names.get(statement.var):
+                target.labels[target.wraps[statement.var]] = name
+            return []
+        inner_bodies = [
+            self.block(region.body, scope.inside(statement, region), known.new_child())
+            for region in regions(statement)
+        ]
+        new = with_bodies(with_facts(with_values(statement, chosen), lambda _: TRUE), inner_bodies)
+        # A let for each term that has a name asks `share` to keep it apart, even for a single use.
+        labelled = [n for n in always_evaluated(certain) if n in target.labels and n.args]
+        if isinstance(origin, Assignment):
+            labelled = [node for node in labelled if node is not chosen[0]]
+        return [*(Let(self._fresh(n), n, temporary=True) for n in labelled[::-1]), new]
+
+    def _hole(self, hole: Hole, simplified: Expr, scope: Scope, known: _Known) -> Expr:
+        """If the simplified term needs more bits than the source did, the source's term is used."""
+        limits, analysis = self._program.limits, scope.analysis(simplified, hole.term)
+        original = postorder([hole.term])
+        used_limit = False
+
+        @cache
+        def evaluated() -> dict[Hashable, Range]:
+            operands = [n for n in always_evaluated([hole.term]) if n.args]
+            nodes = [arg for n in operands if _is_exact(n) for arg in n.args]
+            nodes += [make(ops.TDIV, *n.args) for n in operands if n.op in (ops.TDIV, ops.TMOD)]
+            return {analysis.key(node): limits[node] for node in nodes if node in limits}
+
+        def limit_if_evaluated(term: Expr) -> Range:
+            nonlocal used_limit
+            found = evaluated().get(analysis.key(term), (None, None))
+            used_limit |= found != (None, None)
+            return found
+
+        spans = [limits[node] for node in original if node in limits]
+        is_wide = hole.type.bits > 32 or not all(INT.holds(s) or UNSIGNED.holds(s) for s in spans)
+        first = len(self.target.costly)
+        selector = Selector(self.target, analysis, known.new_child(), limit_if_evaluated, 32 << is_wide)
+        try:
+            value = self._root(selector, hole, simplified)
+        except Unfit:
+            del self.target.costly[first:]
+            used_limit = True
+            selector = Selector(self.target, analysis, {}, lambda t: limits.get(t, (None, None)))
+            value = self._root(selector, hole, hole.term)
+        self.costly += [(hole.line, *entry) for entry in self.target.costly[first:]]
+        fresh = selector.known.maps[0] if isinstance(selector.known, ChainMap) else selector.known
+        if not used_limit:  # or else it may be wrong where this hole is not evaluated
+            known.update(fresh)
+        names = {analysis.key(n): self._program.names[n] for n in original if n in self._program.names}
+        for (term, _), selected in fresh.items():
+            if name := names.get(analysis.key(term)):
+                self.target.labels[selected] = name
+        return value
+
+    def _root(self, selector: Selector, hole: Hole, term: Expr) -> Expr:
+        if term.depth > _MAX_DEPTH:
+            raise Unfit
+        if hole.type is BOOL:
+            return selector.truth(term)
+        if hole.keeps_type:
+            return selector.modular(term, max(hole.type.bits, 32))
+        if hole.base and self._style.bases and (split := self._split(selector, term)):
+            offset = instruction("offset", integers.LONG_LONG)
+            return make(offset, *map(selector.exact, split))
+        low, high = integers.intersection(selector.bounds(term), selector.bounds(hole.term))
+        low, high = integers.intersection((low, high), (hole.type.low, hole.type.high))
+        assert low is not None and high is not None
+        return selector.exact(term, (low, max(low, high)))
+
+    def _split(self, selector: Selector, index: Expr) -> tuple[Expr, Expr] | None:
+        """A base and an offset. Neither is negative, so the base points into the array too."""
+        summands, stack = [], [index]
+        while stack and len(summands) < _MAX_HOISTED:
+            term = stack.pop()
+            stack += term.args[::-1] if term.op is ops.ADD else ()
+            summands += [] if term.op is ops.ADD else [term]
+        runs = [self.target.runs(term) for term in summands]
+        cut = max(runs) if len(set(runs) - {0}) > 1 else max(runs) + 1
+        base = [term for term, n in zip(summands, runs, strict=True) if 0 < n < cut]
+        offset = [term for term, n in zip(summands, runs, strict=True) if not 0 < n < cut]
+        if stack or not base or not offset:
+            return None
+        parts = fold(ops.ADD, base), fold(ops.ADD, offset)
+        return parts if all(UNSIGNED.holds(selector.bounds(part)) for part in parts) else None
+
+    def _parameter(self, name: str, term: Expr) -> Expr:
+        for parameter, known in self.from_host.items():
+            if known is term:
+                return parameter
+        machine = self.target.machine
+        parameter = variable(self._fresh.claim(name), term.type, *machine.span(term))
+        self.from_host[parameter] = term
+        machine.types[parameter] = machine.type_of(term)
+        return parameter
+
+
+def _is_exact(node: Expr) -> bool:
+    """Whether the operation needs the exact values of its operands."""
+    return node.op not in (ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.INVERT, ops.WHERE) and (
+        node.op not in (ops.BITAND, ops.BITOR, ops.XOR)
+    )

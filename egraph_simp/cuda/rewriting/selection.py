@@ -1,0 +1,296 @@
+"""Instruction selection: from a mathematical term to a machine term, by the ranges that hold.
+
+Sums, products and bit operations are exact modulo any power of two, so they run at the width that
+their user needs. Only what is compared, divided, shifted right or widened must fit its type.
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, MutableMapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from egraph_simp.cuda import integers
+from egraph_simp.cuda.integers import INT, UNSIGNED, Integer, Range
+from egraph_simp.cuda.program import Reading
+from egraph_simp.cuda.rewriting import multipliers
+from egraph_simp.cuda.rewriting.machine import COMPARISONS, TYPES, Machine, Span, of_width
+from egraph_simp.errors import Contradiction
+from egraph_simp.kernel.structure import ONE, ZERO
+from egraph_simp.normal.analysis import Analysis
+from egraph_simp.terms import ops, types
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, const, make, variables_of
+
+_MODULAR = (ops.ADD, ops.SUB, ops.MUL, ops.BITAND, ops.BITOR, ops.XOR)
+_WORTH_A_MULTIPLIER = 4  # divisions by one divisor
+_TRUNCATING = (ops.TDIV, ops.TMOD)
+
+
+class Unfit(Exception):
+    """The term cannot be computed within the widths allowed, or from the values at hand."""
+
+
+@dataclass
+class Target:
+    """What the selections for one kernel have in common."""
+
+    machine: Machine
+    uses_multipliers: bool
+    on_host: Callable[[str, Expr], Expr] | None  # turns a term of the parameters into a parameter
+    readings: dict[Expr, Reading] = field(default_factory=dict)
+    wraps: dict[Expr, Expr] = field(default_factory=dict)  # an atom's machine term
+    labels: dict[Expr, str] = field(default_factory=dict)  # names for machine terms
+    divisors: dict[Expr, int] = field(default_factory=dict)  # of the multiplications by a constant
+    costly: list[tuple[Expr, str]] = field(default_factory=list)  # divisions, with the reason
+
+    def atoms(self, term: Expr) -> list[Reading]:
+        leaves = variables_of([self.wraps.get(leaf, leaf) for leaf in variables_of([term])])
+        return [self.readings[leaf] for leaf in leaves if leaf in self.readings]
+
+    def runs(self, term: Expr) -> float:
+        return max((reading.runs for reading in self.atoms(term)), default=0)
+
+
+@dataclass
+class Selector:
+    target: Target
+    analysis: Analysis
+    known: MutableMapping[tuple[Expr, int], Expr]  # by term and width
+    limit: Callable[[Expr], Range]  # what C promises of a term whose exact value it uses
+    max_bits: int = 64
+    _bounds: dict[Expr, Range] = field(default_factory=dict)
+
+    @property
+    def machine(self) -> Machine:
+        return self.target.machine
+
+    def bounds(self, term: Expr) -> Range:
+        if term.op is ops.CONST:
+            return term.value, term.value
+        if term not in self._bounds:
+            self._bounds[term] = self.analysis.bounds(term)
+        return self._bounds[term]
+
+    def range(self, operand: Expr) -> Span:
+        """The bounds of a term whose exact value is needed."""
+        found = self.bounds(operand)
+        if not INT.holds(found):
+            found = integers.intersection(found, self.limit(operand))
+        if found[0] is None or found[1] is None:
+            raise Unfit
+        return found[0], found[1]
+
+    def exact(self, term: Expr, span: Span | None = None) -> Expr:
+        span = span or self.range(term)
+        kinds = [kind for kind in TYPES if kind.holds(span)]
+        if not kinds or (term.args and kinds[0].bits > self.max_bits):
+            raise Unfit
+        bits = kinds[0].bits
+        value = self._compute(term, bits)
+        if any(kind.bits == bits and kind.holds(self.machine.span(value)) for kind in kinds):
+            return value
+        return self.machine.cast(of_width(bits, span[0] < 0), value)
+
+    def modular(self, term: Expr, bits: int) -> Expr:
+        """Equal to the term modulo 2**bits."""
+        if bits > 32 and (INT.holds(self.bounds(term)) or UNSIGNED.holds(self.bounds(term))):
+            return self.exact(term)
+        return self._compute(term, bits)
+
+    def truth(self, term: Expr) -> Expr:
+        return self._compute(term, 1)
+
+    def _compute(self, term: Expr, bits: int) -> Expr:
+        if term.op is ops.CONST:
+            fits = term.type is types.BOOL or any(k.holds(self.bounds(term)) for k in TYPES)
+            return term if fits else const(of_width(bits, True).wrap(term.value))
+        if term.op is ops.VAR:
+            if term not in self.target.readings and term not in self.target.wraps:
+                raise Unfit
+            return self.target.wraps.get(term, term)
+        if (term, bits) not in self.known:
+            is_test = term.type is types.BOOL
+            self.known[term, bits] = self._test(term) if is_test else self._number(term, bits)
+        return self.known[term, bits]
+
+    def _where(self, condition: Expr, outcome: bool) -> Selector:
+        analysis = self.analysis
+        with suppress(Contradiction):
+            analysis = analysis.assuming(condition if outcome else make(ops.NOT, condition))
+        return replace(self, analysis=analysis, known=ChainMap({}, self.known), _bounds={})
+
+    def _type_for(self, *spans: Span, like: tuple[Expr, ...] = ()) -> Integer:
+        """The narrowest that holds the spans; unsigned if it can be and one of `like` is."""
+        kinds = [kind for kind in TYPES if kind.holds(*spans)]
+        if not kinds:
+            raise Unfit
+        is_unsigned = any(not self.machine.type_of(value).is_signed for value in like)
+        unsigned = of_width(kinds[0].bits, False)
+        return unsigned if is_unsigned and unsigned in kinds else kinds[0]
+
+    def _ordering(self, symbol: str, a: Expr, b: Expr) -> Expr:
+        operands = self.exact(a), self.exact(b)
+        kind = self._type_for(self.range(a), self.range(b), like=operands)
+        return self.machine.apply(symbol, kind, *operands)
+
+    def _test(self, term: Expr) -> Expr:
+        op, first = term.op, term.args[0]
+        if op.symbol in COMPARISONS and first.type is types.INT:
+            return self._ordering(op.symbol, *term.args)
+        if op not in ops.LAZY:
+            return make(op, *map(self.truth, term.args))
+        # As a `where`, a conjunction has no operands that a later pass could take for commuting.
+        arms = {ops.AND: (term.args[1], FALSE), ops.OR: (TRUE, term.args[1])}.get(op, term.args[1:])
+        condition = self.truth(first)
+        then, otherwise = (
+            (self._where(first, outcome) if arm.args else self).truth(arm)
+            for arm, outcome in zip(arms, (True, False), strict=True)
+        )
+        return make(ops.WHERE, condition, then, otherwise)
+
+    def _number(self, term: Expr, bits: int) -> Expr:
+        op, machine = term.op, self.machine
+        a, b = term.args[0], term.args[-1]
+        if op in _MODULAR:
+            return machine.modular(op.symbol, bits, self.modular(a, bits), self.modular(b, bits))
+        if op in (ops.NEG, ops.INVERT):
+            return machine.modular("-", bits, const(-(op is ops.INVERT)), self.modular(a, bits))
+        if op in (ops.MIN, ops.MAX):
+            return self._ordering(op.symbol, a, b)
+        if op is ops.ABS:
+            return self.modular(make(ops.WHERE, a < 0, -a, a), bits)
+        if op is ops.WHERE:
+            condition = self.truth(a)
+            arms = [
+                (self._where(a, outcome) if arm.args else self).modular(arm, bits)
+                for arm, outcome in zip(term.args[1:], (True, False), strict=True)
+            ]
+            is_signed = all(integers.promoted(machine.type_of(arm)).is_signed for arm in arms)
+            return machine.select(condition, of_width(bits, is_signed), *arms)
+        if op in (ops.SHL, ops.SHR):
+            return self._shift(op, a, b, bits)
+        if op in ops.DIVISIONS:
+            return self._division(op, a, b, bits)
+        raise Unfit
+
+    def _shift(self, op: ops.Op, x: Expr, count: Expr, bits: int) -> Expr:
+        if op is ops.SHL and count.op is ops.CONST:
+            return self.modular(x * (1 << min(max(count.value, 0), 64)), bits)
+        most = integers.intersection(self.range(count), self.limit(count))[1] or 0
+        if op is ops.SHL:
+            kind = of_width(max(bits, most + 1), False)
+            value = self.modular(x, kind.bits)
+        else:
+            value = self.exact(x)
+            kind = self._type_for(self.range(x), like=(value,))
+            if count.op is ops.CONST and most >= kind.bits:
+                return self._shift(op, x, const(kind.bits - 1), bits) if self.range(x)[0] < 0 else ZERO
+            kind = kind if most < kind.bits else of_width(64, kind.is_signed)
+        if most >= kind.bits:
+            raise Unfit
+        return self.machine.apply(op.symbol, kind, value, self.exact(count, (0, most)))
+
+    def _division(self, op: ops.Op, x: Expr, d: Expr, bits: int) -> Expr:
+        machine, is_remainder = self.machine, op in ops.QUOTIENT
+        least, most = self.range(d)
+        if op is ops.CEILDIV:
+            return self.modular((x + (d - 1)) // d if least >= 0 else -((-x) // d), bits)
+        is_power = least == most > 0 and most & (most - 1) == 0
+        if is_power and (op not in _TRUNCATING or self.range(x)[0] >= 0):
+            if not is_remainder:
+                return self._shift(ops.SHR, x, const(most.bit_length() - 1), bits)
+            width = 32 if most <= 1 << 31 else 64
+            if most > 1 << 63:
+                raise Unfit
+            return machine.modular("&", width, self.modular(x, width), const(most - 1))
+        low, high = self.range(x)
+        if least >= 0 and most > 0 and low >= 0:
+            return self._unsigned(is_remainder, x, d)
+        if op in _TRUNCATING:
+            return self._signed(op, x, d, bits)
+        if least < 0 or most == 0:
+            raise Unfit
+        if is_remainder:
+            return self.modular(x - x // d * d, bits)
+        if least == most and INT.holds((0, high + (raised := -(low // most)) * most)):
+            return self.modular((x + raised * most) // d - raised, bits)
+        # Where x < 0, x // d is ~(~x // d).
+        kind = self._type_for((low, high))
+        sign = machine.apply(">>", kind, self.exact(x), const(kind.bits - 1))
+        flipped = machine.apply("^", kind, self.exact(x), sign)
+        return machine.apply("^", kind, self._quotient(flipped, max(high, ~low), x, d), sign)
+
+    def _signed(self, op: ops.Op, x: Expr, d: Expr, bits: int) -> Expr:
+        machine, (low, high), (least, most) = self.machine, self.range(x), self.range(d)
+        self.target.costly.append((make(op, x, d), "keeps its sign fix-up"))
+        if least >= 0 and most > 0 and d.op is not ops.CONST and self._has_multiplier(x, d):
+            if op is ops.TMOD:
+                return self.modular(x - make(ops.TDIV, x, d) * d, bits)
+            kind, value = self._type_for((low, high)), self.exact(x)
+            unsigned, negative = of_width(kind.bits, False), machine.apply("<", kind, value, ZERO)
+            size = machine.select(negative, unsigned, machine.apply("-", unsigned, ZERO, value), value)
+            quotient = self._quotient(size, max(high, -low), x, d)
+            return machine.select(negative, kind, machine.apply("-", unsigned, ZERO, quotient), quotient)
+        spans = [(low, high), (least, most)]
+        if least <= -1 <= most:  # the most negative number has no opposite
+            spans.append(self.range(make(ops.TDIV, x, d)))
+        kind = self._type_for(*spans)
+        if kind.bits > self.max_bits:
+            raise Unfit
+        return machine.apply("/" if op is ops.TDIV else "%", kind, self.exact(x), self.exact(d))
+
+    def _unsigned(self, is_remainder: bool, x: Expr, d: Expr) -> Expr:
+        machine, (_, high), (_, most) = self.machine, self.range(x), self.range(d)
+        kind = of_width(max(high, most).bit_length(), False)
+        value, divisor = self.exact(x), self.exact(d)
+        if self.analysis.proves(x < d * 2):
+            if is_remainder:  # x - d wraps around to above x, where x < d
+                return machine.apply("min", kind, value, machine.apply("-", kind, value, divisor))
+            return machine.select(machine.apply(">=", kind, value, divisor), UNSIGNED, ONE, ZERO)
+        if kind.bits > 32:
+            self.target.costly.append((x // d, "stays in 64 bits"))
+        if not is_remainder:
+            return self._quotient(value, high, x, d)
+        if d.op is ops.CONST or self._has_multiplier(x, d):
+            return self.exact(x - x // d * d, (0, most))
+        return machine.apply("%", kind, value, divisor)
+
+    def _quotient(self, value: Expr, highest: int, x: Expr, d: Expr) -> Expr:
+        """`value // d`, for a machine term in 0..highest that changes when `x` does."""
+        target, (least, most) = self.target, self.range(d)
+        kind = of_width(max(highest, most).bit_length(), False)
+        if d.op is ops.CONST and most & (most - 1) and target.uses_multipliers:
+            quotient = multipliers.by_constant(self.machine, kind, value, highest, most)
+            target.divisors[quotient] = most
+        elif d.op is not ops.CONST and self._has_multiplier(x, d):
+            divisor = self.exact(d)
+            leaf = target.readings.get(divisor)
+            stem = leaf.variable.name.replace(".", "_") if leaf else target.labels.get(divisor, "d")
+
+            def prepare(role: str, term: Expr) -> Expr:
+                if target.on_host and self._is_of_parameters(d):
+                    return target.on_host(f"{stem}_{role}", term)
+                target.labels.setdefault(term, f"{stem}_{role}")
+                return term
+
+            spans = max(least, 1), most
+            quotient = multipliers.by_invariant(self.machine, value, highest, divisor, spans, prepare)
+        else:
+            quotient = self.machine.apply("/", kind, value, self.exact(d))
+        target.labels.setdefault(quotient, "q")
+        return quotient
+
+    def _is_of_parameters(self, term: Expr) -> bool:
+        return all(
+            reading.is_first and reading.variable.is_parameter and not reading.variable.is_static
+            for reading in self.target.atoms(term)
+        )
+
+    def _has_multiplier(self, x: Expr, d: Expr) -> bool:
+        target = self.target
+        if all(reading.variable.is_static for reading in target.atoms(d)):
+            return False  # the compiler will know this divisor
+        if target.on_host and self._is_of_parameters(d):
+            return not self._is_of_parameters(x)
+        return target.uses_multipliers and target.runs(x) >= _WORTH_A_MULTIPLIER * target.runs(d)

@@ -1,0 +1,191 @@
+"""Calls of the file's own device functions, where those only compute integers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from egraph_simp.cuda.integers import BOOL, Integer
+from egraph_simp.cuda.program import Variable
+from egraph_simp.cuda.semantics import arithmetic
+from egraph_simp.cuda.semantics.arithmetic import Unknown, convert, exact, folded
+from egraph_simp.cuda.semantics.symbols import (
+    Function,
+    Scope,
+    TypeName,
+    Value,
+    is_built_in_function,
+)
+from egraph_simp.cuda.syntax import expressions as c
+from egraph_simp.cuda.syntax.tree import Tree, declarators, field
+from egraph_simp.terms import ops
+
+if TYPE_CHECKING:
+    from egraph_simp.cuda.semantics.values import Values
+
+_MAX_CALLS = 3  # within each other
+_MAX_STATEMENTS = 40  # along all paths together
+_MAX_DEPTH = 60
+
+
+def inline(
+    caller: Values, name: str, function: Function, operands: Sequence[Value | None]
+) -> tuple[Value | None, dict[int, Value]]:
+    """What the call returns, and what it leaves in its reference parameters, by their index.
+
+    An operand is None where it is a variable without a value yet.
+    """
+    state, definition = caller.state, function.definition
+    if definition is None or caller.calls >= _MAX_CALLS:
+        raise Unknown
+    parameters = field(field(definition, "declarator"), "parameters").named_children
+    if len(parameters) != len(operands):
+        raise Unknown
+    saved = state.scope, state.values
+    state.scope, state.values = Scope(function.scope), dict(state.values)
+    try:
+        call = _Call(caller)
+        may_be_overloaded = is_built_in_function(name) or state.file.preprocessed.has_foreign_headers
+        references = call.bind(function, parameters, operands, may_be_overloaded)
+        specifiers = state.file.specifiers(definition)
+        call.returns = None if "void" in specifiers else call.integer(specifiers)
+        result, *outputs = call.run([field(definition, "body")], list(references.values()))
+    finally:
+        state.scope, state.values = saved
+    if any(value and value.term.depth > _MAX_DEPTH for value in (result, *outputs)):
+        raise Unknown
+    return result, {i: value for i, value in zip(references, outputs, strict=True) if value}
+
+
+class _Call:
+    """Follows every path through a function, and joins what they give with `where`."""
+
+    def __init__(self, caller: Values) -> None:
+        self._caller, self._state = caller, caller.state
+        self._budget = _MAX_STATEMENTS
+        self.returns: Integer | None = None
+
+    def integer(self, specifiers: Sequence[str]) -> Integer:
+        kind = self._state.scope.type_of(specifiers).integer
+        if kind is None:
+            raise Unknown
+        return kind
+
+    def bind(
+        self,
+        function: Function,
+        parameters: Sequence[Tree],
+        operands: Sequence[Value | None],
+        must_match: bool,
+    ) -> dict[int, Variable]:
+        """Declares the parameters, and returns those that the function can write through."""
+        symbols, references = self._state.scope.symbols, {}
+        for index, (parameter, value) in enumerate(zip(parameters, operands, strict=True)):
+            specifiers = self._state.file.specifiers(parameter)
+            for name in function.type_parameters:
+                if name in specifiers and value and name not in symbols:
+                    symbols[name] = TypeName(value.type, is_scalar=True)
+            kind, found = self.integer(specifiers), list(declarators(parameter))
+            if not found or found[0].name is None or found[0].shape not in ("plain", "reference"):
+                raise Unknown
+            if must_match and value and value.type != kind:
+                raise Unknown
+            variable = self._declare(found[0].name, kind, value)
+            if found[0].shape == "reference" and "const" not in specifiers:
+                references[index] = variable
+        if any(name not in symbols for name in function.type_parameters):
+            raise Unknown
+        return references
+
+    def run(self, pending: list[Tree | Scope], outputs: Sequence[Variable]) -> list[Value | None]:
+        """The result and the outputs after the statements. A scope among them is one to go back to."""
+        state = self._state
+        while pending:
+            statement, *pending = pending
+            self._budget -= 1
+            if isinstance(statement, Scope):
+                state.scope = statement
+            elif self._budget < 0:
+                raise Unknown
+            elif statement.type == "compound_statement":
+                pending = [*statement.named_children, state.scope, *pending]
+                state.scope = Scope(state.scope)
+            elif statement.type == "if_statement":
+                return self._branch(statement, pending, outputs)
+            elif statement.type == "return_statement":
+                result = None
+                if self.returns is not None:
+                    result = self._as(self._value(statement.named_children[0]), self.returns)
+                return [result, *[state.values[output] for output in outputs]]
+            else:
+                self._execute(statement)
+        if self.returns is not None:
+            raise Unknown
+        return [None, *[state.values[output] for output in outputs]]
+
+    def _branch(
+        self, statement: Tree, rest: list[Tree | Scope], outputs: Sequence[Variable]
+    ) -> list[Value | None]:
+        state = self._state
+        test = self._as(self._value(field(statement, "condition")), BOOL)
+        otherwise = statement.child_by_field_name("alternative")
+        arms = [field(statement, "consequence")], otherwise.named_children if otherwise else []
+        scope, values, ends = state.scope, state.values, []
+        saved = [(outer, dict(outer.symbols)) for outer in _local(scope)]
+        for arm, fact in zip(arms, (test.term, folded(ops.NOT, test.term)), strict=True):
+            state.scope, state.values = Scope(scope), dict(values)
+            for outer, symbols in saved:
+                outer.symbols = dict(symbols)
+            with state.guarded(fact):
+                ends.append(self.run([*arm, scope, *rest], outputs))
+        if any((a is None) != (b is None) for a, b in zip(*ends, strict=True)):
+            raise Unknown
+        return [
+            a if a is b or a is None or b is None else arithmetic.choice(state, test, a, b)
+            for a, b in zip(*ends, strict=True)
+        ]
+
+    def _execute(self, statement: Tree) -> None:
+        state = self._state
+        if statement.type == "declaration":
+            specifiers = state.file.specifiers(statement)
+            for declarator in declarators(statement):
+                if declarator.shape != "plain" or not declarator.name or "static" in specifiers:
+                    raise Unknown
+                value = declarator.value and self._value(declarator.value)
+                kind = value.type if value and "auto" in specifiers else self.integer(specifiers)
+                self._declare(declarator.name, kind, value)
+            return
+        if statement.type != "expression_statement":
+            raise Unknown
+        values = self._caller.within_call()
+        match values.parse(state.file.within(statement)[:-1]):
+            case c.Assign(sign=sign, target=target, value=source):
+                variable, value = values.variable(target), values.required(source)
+                if variable is None or variable.type is None:
+                    raise Unknown
+                if sign != "=":
+                    value = arithmetic.binary(state, sign[:-1], values.required(target), value)
+                state.values[variable] = self._as(value, variable.type)
+            case _:
+                raise Unknown
+
+    def _declare(self, name: Tree, kind: Integer, value: Value | None) -> Variable:
+        variable = Variable(self._state.file.spelling(name), kind)
+        self._state.scope.symbols[variable.name] = variable
+        self._state.values[variable] = value and self._as(value, kind)
+        return variable
+
+    def _value(self, tree: Tree) -> Value:
+        values = self._caller.within_call()
+        return values.required(values.parse(self._state.file.within(tree)))
+
+    def _as(self, value: Value, kind: Integer) -> Value:
+        return replace(exact(self._state, convert(self._state, value, kind)), is_static=False)
+
+
+def _local(scope: Scope) -> list[Scope]:
+    """The scopes of a function's own blocks."""
+    *own, _ = scope.chain()
+    return [s for s in own if any(isinstance(v, Variable) for v in s.symbols.values())]

@@ -1,0 +1,453 @@
+"""Reads statements into the IR, following each integer variable's value as a term."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from egraph_simp.cuda.integers import BOOL, ENUMERATOR
+from egraph_simp.cuda.program import (
+    Branch,
+    Remark,
+    Text,
+    Variable,
+    Verbatim,
+    assignment,
+    braces,
+)
+from egraph_simp.cuda.semantics import arithmetic, declarations
+from egraph_simp.cuda.semantics.arithmetic import Unknown
+from egraph_simp.cuda.semantics.helpers import inline
+from egraph_simp.cuda.semantics.loops import read_loop
+from egraph_simp.cuda.semantics.state import State, Write
+from egraph_simp.cuda.semantics.symbols import Function, Other, TypeName, Value
+from egraph_simp.cuda.semantics.text import Pieces, Scanner, named, unknown_macro
+from egraph_simp.cuda.semantics.values import Values
+from egraph_simp.cuda.syntax import expressions as c
+from egraph_simp.cuda.syntax.tokens import Token, tokenize
+from egraph_simp.cuda.syntax.tree import Declarator, Tree, declarators, field
+from egraph_simp.errors import ParseError
+from egraph_simp.kernel.ir import Opaque, Region, Statement
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import make
+
+MAX_NESTING = 40
+_MAX_TERM_DEPTH = 60  # a deeper value stays in its variable
+_LOOPS = ("for_statement", "while_statement", "do_statement")
+_CALLED = {"switch_statement": "a switch", "for_range_loop": "a range-based for"}
+
+
+class Unreadable(Exception):
+    """The kernel must be left as it is. The argument says why."""
+
+
+class Reader:
+    def __init__(self, state: State) -> None:
+        self.state, self.file = state, state.file
+        self.pragmas: tuple[str, ...] = ()  # just before the loop that is being entered
+        self._shares_line = False
+
+    def statements(self, trees: Sequence[Tree], start: int, end: int) -> bool:
+        """Reads the statements and what lies between them. True if they always jump away."""
+        jumps = False
+        for tree in trees:
+            gap, cut = self.file.between(start, tree.start_byte), tree.start_byte
+            while tree.type in _LOOPS and gap and gap[-1].text.replace(" ", "").count("#pragma"):
+                self.pragmas, cut = (gap[-1].text.strip(), *self.pragmas), gap.pop().start
+            self._remark(start, cut)
+            self._shares_line = "\n" not in self.file.text[start : tree.start_byte]
+            self._shares_line &= tree is not trees[0]
+            jumps |= self.statement(tree)
+            start = tree.end_byte
+        self._remark(start, end)
+        return jumps
+
+    def body(self, tree: Tree, start: int) -> bool:
+        """The statement that a condition or loop governs, whose head ends at `start`."""
+        if tree.type != "compound_statement":
+            if macro := unknown_macro(self.state, self.file.within(tree)[:1]):
+                raise Unreadable(f"the macro {macro.text} may stand for several statements")
+            return self.statements([tree], start, tree.end_byte)
+        self._remark(start, tree.start_byte)
+        return self.statements(tree.named_children, tree.start_byte + 1, tree.end_byte - 1)
+
+    def statement(self, tree: Tree) -> bool:
+        state, kind, tokens = self.state, tree.type, self.file.within(tree)
+        state.position = tree.start_byte
+        if state.nesting > MAX_NESTING:
+            self._verbatim(tree, f"code nested more than {MAX_NESTING} deep")
+        elif kind == "expression_statement":
+            self.expression(tokens[:-1])
+        elif kind == "declaration":
+            self._declaration(tree)
+        elif kind in ("return_statement", "break_statement", "continue_statement"):
+            self._verbatim(tree, is_simple=True)
+            return True
+        elif kind == "compound_statement":
+            serial = state.serial()
+            with state.nested() as block:
+                jumps = self.body(tree, tree.start_byte)
+            state.block.append(braces(tuple(block)))
+            self.forget_since(serial)
+            return jumps
+        elif kind == "if_statement" and self.is_expression(field(tree, "condition")):
+            return self._branch(tree)
+        elif kind in _LOOPS and self.is_expression(tree.child_by_field_name("condition")):
+            read_loop(self, tree)
+        elif kind in declarations.TYPE_DECLARATIONS:
+            self._verbatim(tree)
+            state.scope.symbols |= declarations.declare_types(state, tree)
+        else:
+            what = "code under #if" if kind.startswith("preproc") else "a statement of this kind"
+            self._verbatim(tree, None if "assert" in kind else _CALLED.get(kind, what))
+        return False
+
+    @staticmethod
+    def is_expression(condition: Tree | None) -> bool:
+        declaring = ("init_statement", "declaration")
+        return not condition or all(part.type not in declaring for part in condition.named_children)
+
+    def forget_since(self, serial: int) -> None:
+        """At the end of a block, rereads each variable whose term needs what the block defined."""
+        for variable, value in list(self.state.values.items()):
+            if value and not self.state.is_older(value.term, serial):
+                self.state.reread(variable)
+
+    def parse(self, tokens: Sequence[Token]) -> c.Node | None:
+        """The tree of an expression. The variables that it changes on the way lose their values."""
+        self.state.changing = set()
+        if macro := unknown_macro(self.state, tokens):
+            self.state.note(f"{macro.text} may be any macro, so no variable is known after it")
+            return None
+        try:
+            root = c.parse_expression(self.file.text, self.state.scope.role, tokens)
+        except ParseError as error:
+            is_ptx = tokens[0].text.strip("_") == "asm"
+            self.state.note(f"kept as written: {'inline PTX' if is_ptx else error.cause}")
+            return None
+        return root
+
+    def changes_within(self, root: c.Node) -> None:
+        values = Values(self.state)
+        self.state.changing = {
+            variable
+            for node, depth in c.descendants(root)
+            if isinstance(node, c.Assign) and depth and (variable := values.variable(node.target))
+        }
+
+    def condition(self, tokens: Sequence[Token]) -> tuple[Scanner, c.Node | None, Pieces]:
+        node, scanner = self.parse(tokens), Scanner(Values(self.state))
+        if node is None:
+            self._unparsed(scanner, tokens)
+        else:
+            self.changes_within(c.Group(node.start, node.end, node))
+            scanner.condition(node)
+        return scanner, node, scanner.pieces(tokens[0].start, tokens[-1].end)
+
+    def expression(self, tokens: Sequence[Token]) -> None:
+        if not tokens:
+            return
+        root = self.parse(tokens)
+        if root is None:
+            scanner = Scanner(Values(self.state))
+            self._unparsed(scanner, tokens)
+            self.emit(scanner, scanner.pieces(tokens[0].start, tokens[-1].end))
+            self._shadow(tokens, if_macro=True)
+            return
+        nodes = [root]
+        while isinstance(nodes[0], c.Binary) and nodes[0].sign == ",":
+            nodes[:1] = nodes[0].left, nodes[0].right
+        for node in nodes:
+            self.state.position = node.start
+            if not self._call_with_outputs(node):
+                self.changes_within(node)
+                self._effect(node)
+
+    def emit(self, scanner: Scanner, pieces: Pieces, origin: Text | None = None) -> None:
+        origin = origin or Text()
+        origin = replace(
+            origin,
+            holes=pieces.holes,
+            mentions=pieces.mentions,
+            writes=(*origin.writes, *(variable.name for variable in scanner.written)),
+            hides=(*origin.writes, *(variable.name for variable in self.state.changing)),
+            shares_line=self._shares_line,
+        )
+        self._shares_line = False
+        self.state.block.append(Opaque(pieces.parts, origin=origin))
+        self._reread(scanner.written)
+
+    def _reread(self, variables: Iterable[Variable]) -> None:
+        self.state.changing = set()
+        for variable in variables:
+            if variable in self.state.values:
+                self.state.reread(variable)
+
+    def _remark(self, start: int, end: int) -> None:
+        text = self.file.text[start:end]
+        if text.strip() or text.count("\n") > 1:
+            self.state.block.append(Opaque((), jumps=False, origin=Remark(text)))
+
+    def _effect(self, node: c.Node) -> None:
+        state = self.state
+        scanner = Scanner(values := Values(state))
+        match node:
+            case c.Assign(target=target) if (variable := values.variable(target)) in state.values:
+                assert variable is not None
+                with suppress(Unknown):
+                    self._assign(values, node, variable)
+                    return
+            case c.Call(callee=c.Name(text="__builtin_assume" | "__assume"), arguments=[fact]):
+                # Once it has been used, a promise about a local variable is not worth keeping it.
+                pieces = scanner.pieces(node.start, node.end)
+                if all(v.is_parameter or v.position < 0 for v in pieces.mentions):
+                    self.emit(scanner, pieces)
+                state.promise(values.implied(fact, True))
+                return
+        scanner.scan(node)
+        self.emit(scanner, scanner.pieces(node.start, node.end))
+
+    def _assign(self, values: Values, node: c.Assign, variable: Variable) -> None:
+        state, value = self.state, values.required(node.value)
+        if variable.is_const or variable in state.changing:
+            raise Unknown
+        sign, step = node.sign[:-1], node.value
+        if sign:
+            value = arithmetic.binary(state, sign, values.required(node.target), value)
+        elif isinstance(sum_ := c.ungrouped(step), c.Binary) and values.variable(sum_.left) is variable:
+            sign, step = sum_.sign, sum_.right
+        self._set(variable, value)
+        write = Write()
+        if state.loops and sign in ("+", "-"):
+            loop = state.loops[-1]
+            inputs = named(state, self.file.between(step.start, step.end))
+            if all(other.position < loop.first_inner for other in inputs):
+                write = Write(step, sign == "-", state.nesting == loop.nesting, loop.is_in_update)
+        state.record_write(variable, write)
+
+    def _set(self, variable: Variable, value: Value, specifiers: str | None = None) -> None:
+        state, kind = self.state, variable.type
+        assert kind is not None
+        term = arithmetic.exact(state, arithmetic.convert(state, value, kind)).term
+        state.block.append(assignment(variable, term, specifiers, state.line))
+        state.values[variable] = Value(term, kind)
+        state.names.setdefault(term, variable.name)
+        self._shares_line = False
+        if term.depth > _MAX_TERM_DEPTH or (state.loops and state.loops[-1].is_in_update):
+            state.reread(variable, state.bounds(term))
+
+    def _call_with_outputs(self, node: c.Node) -> bool:
+        """Follows a statement such as `divmod(i, n, q, r)`."""
+        state, values = self.state, Values(self.state)
+        if not isinstance(node, c.Call) or not isinstance(node.callee, c.Name):
+            return False
+        function = state.scope.lookup(node.callee.text)
+        if not isinstance(function, Function) or function.copies_arguments:
+            return False
+        operands, targets = [*map(values.of, node.arguments)], [*map(values.variable, node.arguments)]
+        if any(v is None and t not in state.values for v, t in zip(operands, targets, strict=True)):
+            return False
+        try:
+            outputs = inline(values, node.callee.text, function, operands)[1]
+        except Unknown:
+            return False
+        changed = [targets[index] for index in outputs]
+        if any(t is None or t.is_const or targets.count(t) > 1 for t in changed):
+            return False
+        # The assignments happen in turn, and only the old values of the others are meant.
+        for target, value in zip(changed, outputs.values(), strict=True):
+            assert target is not None
+            self._set(target, value)
+            state.record_write(target)
+        return True
+
+    def _declaration(self, tree: Tree) -> None:
+        state, found = self.state, list(declarators(tree))
+        specifiers, tokens = self.file.specifiers(tree), self.file.within(tree)
+        is_plain = all(d.name and d.shape != "other" for d in found)
+        if not found or not is_plain or "{" in specifiers or any(t.kind == "macro" for t in tokens):
+            self._verbatim(tree, "a declaration of this kind")
+            for declarator in found:
+                if declarator.name:
+                    state.scope.symbols.setdefault(self.file.spelling(declarator.name), Other())
+            return
+        kind = state.scope.type_of(specifiers)
+        lead = self.file.text[tree.start_byte : found[0].tree.start_byte]
+        if kind.integer or len(found) == 1:
+            for declarator in found:
+                self._declare(specifiers, lead, kind, declarator)
+            return
+        scanner = Scanner(Values(state))
+        for declarator in found:
+            self._initialise(scanner, specifiers, kind, declarator, self._initialiser(declarator))
+            for variable in scanner.written:  # later declarators would see its old value
+                state.escape(variable)
+        names = {d.name.start_byte: self.file.spelling(d.name) for d in found if d.name}
+        pieces = scanner.pieces(tree.start_byte, tokens[-2].end, names)
+        self.emit(scanner, pieces, Text(writes=tuple(names.values())))
+
+    def _initialiser(self, declarator: Declarator) -> c.Node | None:
+        tokens = self.file.within(declarator.value) if declarator.value else []
+        is_listed = declarator.value and declarator.value.type.endswith("_list")
+        if is_listed and declarator.shape == "plain" and "," not in [t.text for t in tokens]:
+            tokens = tokens[1:-1]
+        node = self.parse(tokens) if tokens else None
+        if node is not None:
+            self.changes_within(c.Group(node.start, node.end, node))
+        return node
+
+    def _declare(
+        self, specifiers: tuple[str, ...], lead: str, kind: TypeName, declarator: Declarator
+    ) -> None:
+        state, node = self.state, self._initialiser(declarator)
+        scanner = Scanner(values := Values(state))
+        value = node and values.of(node)
+        if value and declarations.is_auto(specifiers) and value.type is not ENUMERATOR:
+            kind = TypeName(value.type, is_scalar=True)
+        variable = declarations.variable(state, specifiers, declarator, kind)
+        value = values.as_type(node, variable.type) if node and variable.type else None
+        is_fixed = bool(value and value.is_static and variable.is_const)
+        if value and not is_fixed:
+            self._set(variable, value, lead.strip())
+            state.scope.symbols[variable.name] = variable
+            return
+        alias = scanner.pointer(node) if node and declarator.shape == "pointer" else None
+        variable = self._initialise(scanner, specifiers, kind, declarator, node)
+        if alias and (
+            alias[0].element != variable.element
+            or {alias[0].position, variable.position} & state.findings.reassigned
+            or "static" in specifiers
+        ):
+            alias = None
+        is_removable = is_fixed or alias or (variable.type and not declarator.value)
+        pieces = scanner.pieces(*declarator.tree.byte_range, [variable.position])
+        mentions = (*pieces.mentions, *named(state, tokenize(lead)))
+        pieces = Pieces((lead, *pieces.parts), pieces.holes, mentions)
+        origin = Text(writes=(variable.name,), only_for=(variable,) if is_removable else None)
+        self.emit(scanner, pieces, origin)
+        if alias:
+            state.aliases[variable] = alias
+        elif variable.type and declarator.value and not is_fixed:
+            state.reread(variable, is_first=True)
+        elif variable.type:
+            state.values[variable] = value
+
+    def _initialise(
+        self,
+        scanner: Scanner,
+        specifiers: tuple[str, ...],
+        kind: TypeName,
+        declarator: Declarator,
+        node: c.Node | None,
+    ) -> Variable:
+        """Scans the initialiser, and then brings the name into scope."""
+        state = self.state
+        copies = kind.is_scalar or declarations.is_auto(specifiers) or declarator.shape == "pointer"
+        copies &= declarator.shape != "reference"
+        tokens = self.file.within(declarator.value) if declarator.value else []
+        if isinstance(node, c.Raw):
+            scanner.tokens(tokens, copies)
+        elif node is None:
+            self._unparsed(scanner, tokens)
+        else:
+            (scanner.scan if copies else scanner.reference)(node, 1)
+        variable = declarations.variable(state, specifiers, declarator, kind)
+        if isinstance(outer := state.scope.lookup(variable.name), Variable):
+            scanner.mentions.append(outer)  # the text before this point may mean that one
+        state.scope.symbols[variable.name] = variable
+        return variable
+
+    def _branch(self, tree: Tree) -> bool:
+        state, condition = self.state, field(tree, "condition")
+        scanner, node, pieces = self.condition(self.file.within(condition)[1:-1])
+        facts = [scanner.values.implied(node, o) if node else None for o in (True, False)]
+        test = scanner.values.as_type(node, BOOL) if node else None
+        state.changing = set()
+        then, otherwise = field(tree, "consequence"), tree.child_by_field_name("alternative")
+        serial, before = state.serial(), state.values
+        regions, ends = [], []
+        for arm, fact in zip((then, otherwise), facts, strict=True):
+            state.values, jumps = dict(before), False
+            with state.nested() as block:
+                self._reread(scanner.written)
+                if fact is not None:
+                    state.learn(fact)
+                if arm is then:
+                    jumps = self.body(then, condition.end_byte)
+                elif arm is not None:
+                    self._remark(then.end_byte, arm.start_byte)
+                    jumps = self.body(arm.named_children[0], arm.children[0].end_byte)
+            regions.append(Region(tuple(block), facts=() if fact is None else (fact,)))
+            ends += [] if jumps else [(state.values, fact)]
+        keyword = self.file.text[tree.start_byte : condition.start_byte].split()
+        writes = tuple(variable.name for variable in scanner.written)
+        origin = Branch(pieces.holes, pieces.mentions, writes, writes, keyword=" ".join(keyword))
+        if test is not None:
+            origin = replace(origin, only_for=())
+        statement: Statement = Opaque((*pieces.parts, *regions), origin=origin)
+        state.block.append(statement)
+        state.values = before
+        if len(ends) == 1 and ends[0][1] is not None:
+            state.assume(ends[0][1])
+        for variable, old in list(before.items()):
+            self._join(variable, old, [values[variable] for values, _ in ends], test, serial)
+        return not ends
+
+    def _join(
+        self,
+        variable: Variable,
+        old: Value | None,
+        ends: list[Value | None],
+        test: Value | None,
+        serial: int,
+    ) -> None:
+        state = self.state
+        if all(value is old for value in ends):
+            return
+        terms = [v.term for v in ends if v and state.is_older(v.term, serial)]
+        if len(terms) == 2 and test is not None:
+            terms = [terms[0] if terms[0] is terms[1] else make(ops.WHERE, test.term, *terms)]
+        elif len(ends) == 2:
+            terms = []
+        if terms and variable.type and terms[0].depth <= _MAX_TERM_DEPTH:
+            state.values[variable] = Value(terms[0], variable.type)
+        else:
+            state.reread(variable)
+
+    def _unparsed(self, scanner: Scanner, tokens: Sequence[Token]) -> None:
+        scanner.tokens(tokens)
+        words = {token.text for token in tokens} & {"break", "continue"}
+        if unknown_macro(self.state, tokens):
+            scanner.reach_everything()
+            words = {"break", "continue"}
+        if self.state.loops:
+            self.state.findings.jumps |= {(self.state.loops[-1].position, word) for word in words}
+
+    def _verbatim(self, tree: Tree, what: str | None = None, is_simple: bool = False) -> None:
+        tokens, scanner = self.file.within(tree), Scanner(Values(self.state))
+        if what:
+            self.state.note(f"kept as written: {what}")
+        self._unparsed(scanner, tokens)
+        pragmas, self.pragmas = "".join(f"{line}\n" for line in self.pragmas), ()
+        pieces = scanner.pieces(tokens[0].start, tokens[-2 if is_simple else -1].end)
+        mentions = (*pieces.mentions, *named(self.state, [Token("directive", pragmas, 0, 0)]))
+        pieces = Pieces((pragmas, *pieces.parts), (), mentions)
+        self.emit(scanner, pieces, Text() if is_simple else Verbatim())
+        if not tree.type.endswith(("_statement", "_loop")):
+            self._shadow(tokens)
+
+    def _shadow(self, tokens: Sequence[Token], if_macro: bool = False) -> None:
+        """Gives up on the outer names that unread code may have declared anew."""
+        state = self.state
+        if if_macro and not unknown_macro(state, tokens):
+            return
+        for before, token in zip(tokens, tokens[1:], strict=False):
+            may_declare = if_macro or before.kind == "name" or before.text in ("*", "&", ">", ",")
+            symbol = state.scope.lookup(token.text) if token.kind == "name" else None
+            if not may_declare or token.text in state.scope.symbols:
+                continue
+            if isinstance(symbol, Variable) and not symbol.is_const:
+                state.escape(symbol)
+            elif isinstance(symbol, Value) or (isinstance(symbol, Variable) and symbol.position >= 0):
+                state.scope.symbols[token.text] = Other()
