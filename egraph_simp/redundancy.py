@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from egraph_simp.errors import Error
+from egraph_simp.normal.analysis import Analysis
 from egraph_simp.rules.instances import instances
 from egraph_simp.rules.rule import Rule
 from egraph_simp.rules.sets import RuleSet, builtin
@@ -61,11 +62,12 @@ def _derivation(
                 simplifier = Simplifier(
                     assume=[case.guard], rules=rules, without=without, allow=rule.permissions
                 )
-                report = simplifier.report(case.lhs)
-                (result,) = report.results
-                if result is canonical([case.lhs])[0] or result is not simplifier.simplify(
-                    case.rhs
-                ):
+                report, goal = simplifier.report(case.lhs), simplifier.report(case.rhs)
+                (result,), key = report.results, Analysis([case.guard]).key
+                # A rule that only reshapes a term may be the first step of another.
+                if result is canonical([case.lhs])[0] or report.cost_after > goal.cost_after:
+                    return None
+                if key(result) != key(goal.results[0]):
                     return None
                 if result is not simplifier.simplify(case.lhs, fuel=QUICK_FUEL):
                     fired.update(report.rules_fired)

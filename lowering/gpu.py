@@ -63,7 +63,9 @@ def launch(
     import numpy as np
 
     try:
-        on_device = [cupy.asarray(a) if isinstance(a, np.ndarray) else a for a in args]
+        arrays = {id(a): a for a in args if isinstance(a, np.ndarray)}
+        buffers = {key: cupy.asarray(a) for key, a in arrays.items()}  # one given twice aliases
+        on_device = [buffers.get(id(a), a) for a in args]
         kernel = module.get_function(name)
         kernel(tuple(grid), tuple(block), tuple(on_device), shared_mem=shared_bytes)
         cupy.cuda.Device().synchronize()

@@ -99,12 +99,17 @@ def _division(node: Expr, a: Code, b: Code, widths: Widths) -> Code:
     if top[0] == ctype.range[0] and bottom[0] <= -1 <= bottom[1]:  # INT_MIN / -1 overflows
         ctype = common_type(node, top, bottom, (0, -top[0]))
     left, right = _converted(a, b, ctype)
+    shifts, excess = (
+        divides_by_power_of_two(node),
+        (node.args[1].value - 1 if node.args[1].op is ops.CONST else -1),
+    )
+    cheap_floor = shifts or not ctype.signed
+    if op is ops.CEILDIV and cheap_floor and excess >= 0 and ctype.holds((0, top[1] + excess)):
+        op, left = ops.DIV, infix(left, "+", cast(literal(excess), right.ctype), ctype)
     if op in (ops.TDIV, ops.TMOD) or (not ctype.signed and op is not ops.CEILDIV):
         return infix(left, "%" if op in ops.QUOTIENT else "/", right, ctype)
-    if op is ops.DIV and divides_by_power_of_two(node):
-        return infix(left, ">>", literal(node.args[1].value.bit_length() - 1), ctype)
-    if not ctype.signed and b.constant and ctype.holds((0, top[1] + b.constant - 1)):
-        return infix(infix(left, "+", literal(b.constant - 1), ctype), "/", right, ctype)
+    if op is ops.DIV and shifts:
+        return infix(left, ">>", literal(excess.bit_length()), ctype)
     helper = _ROUNDING[op] + "_by_positive" * (bottom[0] >= 0)
     return call(f"{helper}<{ctype.name}>", ctype, a, b)
 

@@ -16,8 +16,10 @@ from egraph_simp.terms.types import INT
 
 MAX_DEPTH = 48
 """A let whose expansion is deeper stays a variable, or a chain of n lets would cost n squared."""
-_MAX_FACTS = 48  # for one query; forgetting a fact is always sound
-_MAX_SEARCHED = 8 * _MAX_FACTS
+# Limits for one query. Forgetting a fact is always sound.
+_MAX_FACTS = 32
+_MAX_STRANGERS = 8  # variables that the facts bring in
+_MAX_SEARCHED = 256
 
 
 @dataclass(frozen=True)
@@ -77,16 +79,18 @@ class Scope:
         """All the facts, or if there are very many, those nearest to the expanded terms."""
         if len(self.facts) <= _MAX_FACTS:
             return self.facts
-        facts = dict.fromkeys((*self.facts[:_MAX_FACTS], *self.facts[-_MAX_SEARCHED:]))
+        facts = dict.fromkeys((*self.facts[: 2 * _MAX_FACTS], *self.facts[-_MAX_SEARCHED:]))
         reached = set(variables_of(terms))
-        chosen: dict[Expr, None] = {}
-        while len(chosen) < _MAX_FACTS:
-            near = [f for f in facts if f not in chosen and reached & self._variables(f)]
-            if not near:
-                break
-            near.sort(key=lambda fact: len(self._variables(fact) - reached))
-            chosen.update(dict.fromkeys(near[: _MAX_FACTS - len(chosen)]))
-            reached.update(*map(self._variables, near))
+        limit = len(reached) + _MAX_STRANGERS
+        for _ in range(2):  # the second round follows chains such as i < n, n <= m
+            for fact in reversed(facts):
+                own = self._variables(fact)
+                if not reached.isdisjoint(own) and len(reached | own) <= limit:
+                    reached |= own
+        near = [fact for fact in facts if self._variables(fact) <= reached]
+        # Ranges are cheap, and widths rest on them.
+        ranges = [fact for fact in near if fact.depth <= 1 and len(self._variables(fact)) == 1]
+        chosen = {*ranges[: 2 * _MAX_FACTS], *near[-_MAX_FACTS:]}
         return tuple(fact for fact in facts if fact in chosen)
 
     def analysis(self, *terms: Expr) -> Analysis:

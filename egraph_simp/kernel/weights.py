@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import copy
 
-from egraph_simp.cost.model import CostModel, Operand
+from egraph_simp.cost.model import CostModel
+from egraph_simp.cost.total import TermScale
 from egraph_simp.kernel.ir import Block, For
 from egraph_simp.kernel.scope import walk
 from egraph_simp.kernel.structure import defines, is_static, regions, statements, values
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
-from egraph_simp.terms.types import INT
 
 TRIPS = 16.0
 """How often a loop is taken to run."""
@@ -18,11 +18,7 @@ TRIPS = 16.0
 
 def weight(node: Expr, model: CostModel) -> float:
     """The cost of the node's own operation."""
-    operands = [
-        Operand(a.type.name, a.value if a.op is ops.CONST and a.type is INT else None)
-        for a in node.args
-    ]
-    return model.weight(node.op.family, operands)
+    return TermScale(model).cost([node], [node])
 
 
 def by_frequency(model: CostModel, body: Block) -> CostModel:
@@ -41,13 +37,12 @@ def by_frequency(model: CostModel, body: Block) -> CostModel:
 
 def kernel_cost(body: Block, model: CostModel) -> float:
     """The arithmetic as it is written: a term that two statements repeat counts twice."""
-    static = Static(body)
-    return sum(
-        weight(node, model) * TRIPS ** len(scope.loops)
-        for statement, scope in walk(body)
-        for node in postorder(values(statement))
-        if node.args and node not in static
-    )
+    static, scale, total = Static(body), TermScale(model), 0.0
+    for statement, scope in walk(body):
+        roots = values(statement)
+        nodes = [node for node in postorder(roots) if node not in static]
+        total += scale.cost(roots, nodes) * TRIPS ** len(scope.loops)
+    return total
 
 
 class Static:

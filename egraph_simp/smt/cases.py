@@ -10,7 +10,7 @@ from egraph_simp.terms.expr import Expr, const, make, postorder
 
 
 def cases(facts: Sequence[Expr]) -> list[list[Expr]]:
-    """Two lists of core facts, one of which holds wherever `facts` do; or none, with no choice left.
+    """Two lists of core facts, one of which holds wherever `facts` do. Empty if no choice is left.
 
     The innermost choice comes first: a `where`, or whether a divisor is zero.
     """

@@ -175,6 +175,11 @@ class _Problem:
                 states.append(2)
             elif node.op is ops.MUL and literals:
                 states.append(literals[0] + 1)
+            elif node.op in (ops.DIV, ops.MOD) and node.args[1].op is ops.CONST:
+                divisor = abs(node.args[1].value)
+                # A mask needs no memory. Any other quotient is one more variable, in a sum q*d + r.
+                is_mask = node.op is ops.MOD and divisor & (divisor - 1) == 0
+                states.append(1 if is_mask else divisor + 1)
             elif node.args and node.op not in BITWISE | ops.LAZY | {ops.NOT}:
                 return None
         if self.floating or math.prod(states) > _MAX_STATES:

@@ -185,6 +185,35 @@ def test_a_step_that_folds_to_a_negative_number_does_not_turn_the_loop(k):
     optimized(k, {"d": -1, "out": ints()})
 
 
+def test_a_division_by_zero_that_never_runs_is_no_error(k):
+    n, out = k.parameter("n"), k.buffer("out", "int32")
+    with k.loop("i", 1) as i, k.if_(n > 5):
+        out[0] = 100 // i
+    on_host(k, optimized(k, {"n": 0, "out": ints()}), {"n": 0, "out": ints()})
+
+
+def test_a_sort_key_sees_a_nans_payload_through_a_let(k):
+    x, key = k.buffer("x", "float32"), k.buffer("key", "uint32")
+    with k.loop("i", 3) as i:
+        negated = k.let("negated", -x[i])
+        key[i], x[i] = kernels.apply("bits", negated), negated * 2 + negated * x[3]
+    nans = np.uint32([0x7FC00001, 0xFFC12345, 0x7F800001, 0])
+    args = {"x": nans.view(np.float32), "key": nans * 0}
+    after = optimized(k, args)
+    assert "^ 0x80000000" in kernels.to_cuda(after)
+    assert (kernels.run(after, args)["key"][:3] == nans[:3] ^ 0x80000000).all()
+
+
+def test_facts_are_found_among_hundreds(k):
+    n, m, out = k.parameter("n"), k.parameter("m"), k.buffer("out", "int32")
+    k.assume((n >= 0) & (n < m) & (m <= 8))
+    for slot in range(100):
+        k.assume(out[slot % 16] != slot + 50)
+    out[0] = n % 8
+    after = optimized(k, {"n": 3, "m": 8, "out": ints()}, fuel=es.QUICK_FUEL)
+    assert after.body[-1].value is n
+
+
 def test_floats_keep_their_bits(k):
     x, out = k.buffer("x", "float32"), k.buffer("out", "float32")
     with k.loop("i", 4) as i:

@@ -34,6 +34,7 @@ def verdict(text):
         "(x & y) + (x | y) => x + y",
         "x & (y | z) <=> x & y | x & z",
         "(x & -x) | (x & (x - 1)) => x",
+        "x & (x - 1) => x - 1 if x % 2 == 1",
         "x & C => x % (C + 1) if C >= 0 and C & (C + 1) == 0",
         f"(x % C ^ z) + x // C * C => x ^ z if 0 <= z < C and {POWER}",
         f"(x ^ y) // C => x // C ^ y // C if {POWER}",

@@ -140,6 +140,7 @@ def test_definedness_agrees_with_the_evaluator():
         ("a*n ^ b == a*n + b", "0 <= b <= n and n & (n - 1) == 0"),
         ("a & b <= a", "True"),
         ("a & (a + 1) != 4096", "True"),
+        ("a & (a - 1) != 0", "a % 7 == 4 and a > 4"),
         ("a << b << n == a << (b + n)", "b >= 0"),
         ("gcd(a * n, b * n) == gcd(a, b) * n", "True"),
         ("gcd(a - b, b) == gcd(a, b + 1)", "True"),

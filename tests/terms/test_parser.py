@@ -58,8 +58,8 @@ def test_the_grammar_is_pythons(text, value):
         "größe",
         "सूची",
         "e\u0301",
-        "ｘ",
-    ],  # noqa: RUF001
+        "\uff58",
+    ],
 )
 def test_names_are_kept_as_written(name):
     assert [var.value for var in variables_of([parse(f"{name} + 1")])] == [name]

@@ -23,6 +23,7 @@ from egraph_simp.kernel.ir import (
     Statement,
 )
 from egraph_simp.kernel.scope import Scope
+from egraph_simp.kernel.speculation import always_evaluated
 from egraph_simp.kernel.structure import (
     always_jumps,
     in_range,
@@ -35,6 +36,7 @@ from egraph_simp.kernel.structure import (
 from egraph_simp.kernel.weights import by_frequency
 from egraph_simp.simplifier import DEFAULT_FUEL, Simplifier
 from egraph_simp.terms import ops
+from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import FALSE, TRUE, Expr, make, postorder, variables_of
 from egraph_simp.terms.types import INT
 
@@ -193,6 +195,9 @@ class _Terms:
 
 
 def _may_change(term: Expr) -> bool:
+    # Expanding a let can give `x // 0` in code that never runs, which the simplifier would refuse.
+    if term.risky and any(requirement(node) is FALSE for node in always_evaluated([term])):
+        return False
     return bool(term.args) or (term.op is ops.VAR and not term.type.is_float)
 
 

@@ -1,0 +1,151 @@
+"""Users' rules in the simplifier, on the command line and in users' own tests."""
+
+import pytest
+
+import egraph_simp as es
+from egraph_simp.cli import main
+from egraph_simp.rules import sets
+from egraph_simp.smt import methods
+from egraph_simp.testing import assert_fires, assert_proved, rule_names
+
+SWAP = "swap: (x & y) + (x | y) => x + y\n"
+SWIZZLE = "operator swizzle(row, col) = col ^ row % 8\n    cost 1\n"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def file(text, name="mine"):
+        (path := tmp_path / f"{name}.rules").write_text(text)
+        return str(path)
+
+    return file
+
+
+@pytest.fixture
+def run(capsys):
+    def command(*args):
+        return main(args), *capsys.readouterr()
+
+    return command
+
+
+def test_a_rule_changes_results_in_any_operand_order_until_it_is_switched_off():
+    rules = es.parse_rules(SWAP)
+    for text in ("(a & b) + (a | b)", "(b | a) + (a & b)"):
+        assert str(es.simplify(text, rules=rules)) == "a + b"
+    for name in ("swap", "user"):
+        assert "&" in str(es.simplify("(a & b) + (a | b)", rules=rules, without=[name]))
+
+
+def test_an_operator_is_chosen_by_its_cost():
+    cheap, dear = es.parse_rules(SWIZZLE), es.parse_rules(SWIZZLE.replace("cost 1", "cost 3"))
+    assert str(es.simplify("j ^ i % 8", rules=cheap)) == "swizzle(i, j)"
+    assert "swizzle" not in str(es.simplify("swizzle(i, j)", rules=dear))
+
+
+def test_an_operator_is_not_chosen_where_its_divisor_may_be_zero():
+    rules = es.parse_rules("operator tile(i, n) = i // n * n cost 1")
+    assert str(es.simplify("a // n * n", {"n": (1, None)}, rules=rules)) == "tile(a, n)"
+    assert "tile" not in str(es.simplify("where(n != 0, a // n * n, 7)", rules=rules))
+
+
+def test_an_explosive_rule_cannot_outrun_the_fuel():
+    rules = es.parse_rules("grow: x ^ y => (x ^ (y + 1)) ^ ((y + 1) ^ y)")
+    report = es.Simplifier(rules=rules).report("a ^ b")
+    assert report.fuel_spent <= es.DEFAULT_FUEL and str(report.results[0]) == "a ^ b"
+    assert report.rules_fired["grow"] > 1 and report.stop_reason == "fuel"
+
+
+def test_a_report_names_the_trusted_rules_that_fired(monkeypatch):
+    monkeypatch.setattr(methods, "_EFFORTS", (2000, 2000))
+    rules = es.parse_rules("odd_square: (x | 1) * (x | 1) & y & 6 => 0 trusted")
+    report = es.Simplifier(rules=rules).report("(a | 1) * (a | 1) & b & 6")
+    assert (str(report.results[0]), report.trusted_rules) == ("0", ("odd_square",))
+
+
+def test_prove_gives_a_verdict_for_each_rule(write, run):
+    path = write(f"{SWAP}half: x // 2 => tdiv(x, 2)\nnever: x + 1 => x if x < x")
+    status, out, err = run("prove", path)
+    assert status == 1 and err == "1 proved, 1 refuted, 1 vacuous\n"
+    assert out.splitlines()[:2] == [
+        "swap: proved: for all integers, of any width",
+        f"{path}:2:1: half: refuted: at x = -1, the left side is -1 and the right side is 0",
+    ]
+
+
+def test_prove_warns_of_rules_that_others_derive(write, run):
+    text = f"{SWAP}special: (x & 5) + (x | 5) + y * y => y * y + x + 5\nplain: x * C - x * C => 0\n"
+    status, _, err = run("prove", write(text + SWIZZLE))
+    *warnings, tally = err.splitlines()
+    assert (status, tally, len(warnings)) == (0, "5 proved", 2)
+    assert "warning: plain: it is redundant: the normal form" in warnings[0]
+    assert "warning: special: it is redundant: other rules" in warnings[1] and "swap" in warnings[1]
+
+
+def test_of_two_twins_only_the_later_is_redundant(write, run):
+    _, _, err = run("prove", write(f"{SWAP}twin: (b | a) + (a & b) => b + a"))
+    assert err.count("warning") == 1 and "warning: twin" in err
+
+
+def test_prove_without_a_file_takes_the_shipped_rules(run, monkeypatch):
+    monkeypatch.setattr(sets, "_shipped_names", lambda: ["logic"])
+    status, out, _ = run("prove")
+    assert status == 0
+    assert [line.split(":")[0] for line in out.splitlines()] == list(sets.builtin()[0].by_name())
+
+
+def test_bad_files_exit_with_2(write, run):
+    path = write("r: x + 0 => y")
+    assert run("prove", path)[::2] == (2, run("rules", "--rules", path)[2])
+    assert f"{path}:1:13: y is unbound" in run("prove", path)[2]
+    assert run("prove", path + ".missing")[0] == 2
+
+
+def test_the_listing_can_be_read_back(write, run):
+    status, out, _ = run("rules", "--rules", write(SWAP + SWIZZLE))
+    assert status == 0 and out.endswith(f"# mine\n{SWAP}{SWIZZLE}\n")
+    listed = sets.read_unproved(out, "all", "all").rules
+    shipped = [rule for group in sets.builtin() for rule in group]
+    assert list(map(str, listed[:-3])) == list(map(str, shipped))
+
+
+def test_the_listing_can_be_narrowed(run):
+    text = "# floats\nfadd_zero(a: float): a + 0.0 => a\n    under no_signed_zeros\n\n"
+    assert run("rules", "fadd_zero") == (0, text, "")
+    assert run("rules", "fadd_zeros")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "words"),
+    [
+        (["(i*n + j) // n", "i", "--assume", "0 <= j < n"], 0, "equal: proved for all integers"),
+        (["x // 2", "tdiv(x, 2)", "--var", "x=0.."], 0, "equal"),
+        (["x // 2", "tdiv(x, 2)"], 1, "different: at x = -1, the left side is -1 and"),
+        (["1", "x // x"], 1, "the right side is undefined"),
+        (["x + 0.0", "x", "--var", "x=float32"], 1, "x = float32(-0.0)"),
+        (["x - x", "0.0", "--var", "x=float16", "--allow", "no_nans,no_infs"], 0, "float theory"),
+        (["x", "x + 1", "--assume", "x < x"], 2, "at no point"),
+        (["x", "x < 1"], 2, "the second is bool"),
+    ],
+)
+def test_equal(run, args, status, words):
+    result = run("equal", *args)
+    assert result[0] == status and words in result[1 + (status == 2)]
+
+
+def test_equal_knows_users_operators(write, run):
+    assert run("equal", "swizzle(i + 8, j)", "swizzle(i, j)", "--rules", write(SWIZZLE))[0] == 0
+
+
+def test_the_pytest_helpers(write):
+    path = write(f"{SWAP}false: x + 1 => x")
+    assert rule_names(path) == ["swap", "false"]
+    assert_proved(path, "swap")
+    with pytest.raises(AssertionError, match="2:1: false: refuted: at x = 1"):
+        assert_proved(path)
+    with pytest.raises(es.Error, match="did you mean swap"):
+        assert_proved(path, "swop")
+    rules = es.parse_rules(SWAP)
+    assert_fires(rules, "swap", "(a & b) + (a | b)")
+    with pytest.raises(AssertionError, match="swap did not fire"):
+        assert_fires(rules, "swap", "(a & b) + (a | c)")
