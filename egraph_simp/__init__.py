@@ -16,11 +16,17 @@ from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.printer import to_text
 
 if TYPE_CHECKING:
+    from egraph_simp.lowering.function import to_cuda
+    from egraph_simp.lowering.verification import verify
     from egraph_simp.rules.loading import load_rules, parse_rules
+    from egraph_simp.rules.sets import RuleSet
 
 _LAZY = {
+    "RuleSet": "rules.sets",
     "load_rules": "rules.loading",
     "parse_rules": "rules.loading",
+    "to_cuda": "lowering.function",
+    "verify": "lowering.verification",
 }
 
 __all__ = [
@@ -31,6 +37,7 @@ __all__ = [
     "Expr",
     "Operand",
     "Report",
+    "RuleSet",
     "Simplifier",
     "bounds",
     "ceildiv",
@@ -46,8 +53,10 @@ __all__ = [
     "simplify",
     "tdiv",
     "tmod",
+    "to_cuda",
     "to_text",
     "var",
+    "verify",
     "where",
 ]
 
