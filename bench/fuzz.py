@@ -149,7 +149,9 @@ class Generator:
             (holds,) = values([fact], points)
             if sum(map(bool, holds)) >= 4:
                 assume.append(fact)
-                points = {n: [v for v, ok in zip(c, holds, strict=True) if ok] for n, c in points.items()}
+                points = {
+                    n: [v for v, ok in zip(c, holds, strict=True) if ok] for n, c in points.items()
+                }
         roll = rng.random()
         fuel = es.QUICK_FUEL if roll < 0.7 else 300 if roll < 0.9 else es.DEFAULT_FUEL
         return Case(roots, assume, points, math.inf if roll > 0.9995 else fuel)
@@ -199,7 +201,9 @@ def check(seed: int) -> str | None:
     except Exception:
         problem = traceback.format_exc(limit=-4)
     ranges = {v.value: (v.low, v.high) for v in generator.variables}
-    return problem and f"case {seed}: {case.roots} {ranges} {case.assume} fuel {case.fuel}: {problem}"
+    return (
+        problem and f"case {seed}: {case.roots} {ranges} {case.assume} fuel {case.fuel}: {problem}"
+    )
 
 
 def main() -> int:

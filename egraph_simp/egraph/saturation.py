@@ -73,7 +73,12 @@ class _Census:
 
 class Saturation:
     def __init__(
-        self, graph: Graph, analysis: ClassAnalysis, rules: Sequence[Rule], meter: Meter, max_terms: int
+        self,
+        graph: Graph,
+        analysis: ClassAnalysis,
+        rules: Sequence[Rule],
+        meter: Meter,
+        max_terms: int,
     ) -> None:
         self._max_terms = max_terms
         self.graph, self.analysis, self._rules, self._meter = graph, analysis, rules, meter

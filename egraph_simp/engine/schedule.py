@@ -134,7 +134,9 @@ class _Schedule:
             run.graph = Graph(self._resources.enter_context(backend.borrowed()))
             rules = _rules(run)
             analysis = ClassAnalysis(run.graph, run.normaliser, self._write)
-            self._saturation = Saturation(run.graph, analysis, rules, self._meter, _MAX_NEW_TERMS + 2 * len(run.nodes))
+            self._saturation = Saturation(
+                run.graph, analysis, rules, self._meter, _MAX_NEW_TERMS + 2 * len(run.nodes)
+            )
             run.fired = self._saturation.fired
         saturation, graph = self._saturation, self._saturation.graph
         if saturation.is_full():

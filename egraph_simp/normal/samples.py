@@ -52,10 +52,10 @@ class Samples:
             self._valid = [i for i in self._valid if column[i]]
 
     def go_negative(self, value: Value) -> bool:
-        if not self._valid:
-            return False
-        column = self._column(value)
-        return min(column if len(self._valid) == _POINTS else [column[i] for i in self._valid]) < 0
+        column = self._column(value) if self._valid else []
+        if len(self._valid) < _POINTS:  # a new column may have ruled points out
+            column = [column[i] for i in self._valid]
+        return min(column, default=0) < 0
 
     def _column(self, value: Value) -> list[int]:
         total = [value.const] * _POINTS

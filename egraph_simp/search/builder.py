@@ -58,7 +58,9 @@ class Builder:
         self.work += 2 + len(target.terms)
         self._index()
         if target.type is BOOL and self.menu.rich and (test := conditions.tested(target)):
-            if self.scale.model.frequency:  # what changes most on one side, the invariant rest across
+            if (
+                self.scale.model.frequency
+            ):  # what changes most on one side, the invariant rest across
                 busiest, often = self.scale.frequency(test[1]), self.scale.frequency
                 hot = {a: k for a, k in test[1].terms.items() if often(a.value) == busiest}
                 conditions.offer_apart(self.menu, target, hot)
