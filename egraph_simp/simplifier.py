@@ -76,7 +76,9 @@ class Simplifier:
         self, exprs: Sources, *, assume: Sources = (), fuel: float | None = None
     ) -> Expr | list[Expr]:
         """One term for one; a list is simplified jointly. `assume` holds for this call only."""
-        results = self.report(exprs, assume=assume, fuel=fuel).results
+        amount = self._fuel if fuel is None else fuels.checked(fuel)
+        facts, roots = self._read(exprs, assume, reorder=amount > 0)
+        results = self._cache.report(roots, facts, amount).results
         return results[0] if is_single(exprs) else list(results)
 
     def report(self, exprs: Sources, *, assume: Sources = (), fuel: float | None = None) -> Report:
@@ -112,8 +114,10 @@ class Simplifier:
         )
         return max(lows, default=None), min(highs, default=None)
 
-    def _read(self, exprs: Sources, assume: Sources) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
-        facts, roots = self._reader.read([*self._assume, *as_list(assume)], exprs)
+    def _read(
+        self, exprs: Sources, assume: Sources, reorder: bool = False
+    ) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
+        facts, roots = self._reader.read([*self._assume, *as_list(assume)], exprs, reorder=reorder)
         if facts:  # a set: neither their order nor their operands' may change the result
             facts = sorted(dict.fromkeys(canonical(facts)), key=lambda fact: fact.key)
         return tuple(facts), tuple(roots)

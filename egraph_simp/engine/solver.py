@@ -13,7 +13,7 @@ from egraph_simp.errors import Error
 from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
-from egraph_simp.terms.order import canonical
+from egraph_simp.terms.order import Orderer, canonical
 
 MAX_TERMS = 1_000_000
 _MAX_REMEMBERED = 300_000  # nodes of deep terms
@@ -54,7 +54,7 @@ class Solver:
             # An interrupted call leaves nothing half done for the next one.
             memory, self._memory = self._memory or _Memory(self.settings), None
             best = memory.normalise(roots)
-            self._memory = memory if len(memory.canonical) < _MAX_REMEMBERED else None
+            self._memory = memory if len(memory.orderer) < _MAX_REMEMBERED else None
         if fuel <= QUICK_FUEL:
             return Outcome(best, fuel, "fuel", is_whole=False)
         run, restore = windows.Windows(self.settings, windows.height_without_sums(best)).top(best)
@@ -69,7 +69,7 @@ class _Memory:
     """What is known about the deep terms seen so far."""
 
     def __init__(self, settings: Settings) -> None:
-        self.canonical: dict[Expr, Expr] = {}
+        self.orderer = Orderer()
         self._checked: set[Expr] = set()
         self._windows = windows.Windows(settings)
         self._settings = settings
@@ -77,8 +77,8 @@ class _Memory:
 
     def normalise(self, roots: Sequence[Expr]) -> Sequence[Expr]:
         _check_divisors(roots, self._checked)
-        ordered = canonical(roots, self.canonical)
-        _check_size(len(self.canonical) - _MAX_REMEMBERED)
+        ordered = self.orderer.canonical(roots)
+        _check_size(len(self.orderer) - _MAX_REMEMBERED)
         run, restore = self._windows.top(ordered)
         results = restore(run.best)
         scale = self._settings.scale()

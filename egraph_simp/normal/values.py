@@ -2,24 +2,29 @@
 
 There is no atom for a remainder: `x % c` is `x - c*(x // c)`. Digits that were split apart
 therefore recombine by plain addition. An atom means the same under all facts, with division total.
+
+A sum is looked up by its value at a random point of 128 bits an atom, which adds and scales in
+constant time. Whatever the input, two different sums meet there with a chance of 2**-128, and the
+point has no other effect on a result.
 """
 
 from __future__ import annotations
 
 import enum
 import math
+import random
 from collections.abc import Iterable
 
 from egraph_simp.fuel import Meter
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import FALSE, TRUE, Expr
+from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import BOOL, INT, Type
 
 _COMPOUND = 1 << 28
 _MAX_TERMS = 48  # a larger product stays unexpanded
 _MAX_DEGREE = 8
-_NO_TERMS: frozenset[object] = frozenset()
+_random_bits = random.Random().getrandbits
 
 
 class Kind(enum.Enum):
@@ -55,6 +60,7 @@ class Atom(int):
     term: Expr  # of a leaf
     depth: int  # of atoms within atoms
     mask: int  # a bit for each leaf that it depends on
+    sample: int  # its coordinate of the random point
     value: Value
 
 
@@ -66,10 +72,10 @@ class Value:
 
     __slots__ = ("atom", "const", "linear", "terms", "type")
 
-    def __init__(self, terms: Terms, const: int, linear: object, kind: Type = INT) -> None:
+    def __init__(self, terms: Terms, const: int, linear: int, kind: Type = INT) -> None:
         self.terms = terms
         self.const = const
-        self.linear = linear  # equal for values that differ by a constant
+        self.linear = linear  # the terms at the random point, without the constant
         self.type = kind
         self.atom: Atom | None = None  # set where the value is just that atom
 
@@ -98,13 +104,13 @@ class Algebra:
     """Makes values, by arithmetic that needs no facts, and holds the effort that may go into them."""
 
     def __init__(self, thorough: bool = False, meter: Meter | None = None) -> None:
-        self._values: dict[tuple[object, int], Value] = {}
+        self._values: dict[int, Value] = {}
         self._atoms: dict[object, Atom] = {}
         self._leaves = 0
         self._products: dict[tuple[Value, Value], Value] = {}
         self.maxima: dict[frozenset[Value], Value] = {}
         self.zero, self.one = self.constant(0), self.constant(1)
-        self.false, self.true = Value({}, 0, FALSE, BOOL), Value({}, 1, TRUE, BOOL)
+        self.false, self.true = Value({}, 0, 0, BOOL), Value({}, 1, 0, BOOL)
         self.thorough = thorough
         self.hurried = False  # something was left untried that a thorough run would try
         self.meter = meter or Meter()
@@ -120,53 +126,67 @@ class Algebra:
 
     def sum(self, terms: Terms, const: int = 0) -> Value:
         """`terms` has no zero coefficient, and is not changed afterwards."""
-        linear = frozenset(terms.items())
-        value = self._values.get((linear, const))
+        linear = 0
+        for atom, k in terms.items():
+            linear += k * atom.sample
+        value = self._values.get(linear + const)
         if value is None:
-            value = self._values[linear, const] = Value(terms, const, linear)
+            value = self._values[linear + const] = Value(terms, const, linear)
         return value
 
     def constant(self, const: int) -> Value:
-        value = self._values.get((_NO_TERMS, const))
+        value = self._values.get(const)
         if value is None:
-            value = self._values[_NO_TERMS, const] = Value({}, const, _NO_TERMS)
+            value = self._values[const] = Value({}, const, 0)
         return value
 
     def truth(self, holds: bool) -> Value:
         return self.true if holds else self.false
 
     def offset(self, a: Value, amount: int) -> Value:
-        key = (a.linear, a.const + amount)
-        value = self._values.get(key)
+        const = a.const + amount
+        value = self._values.get(key := a.linear + const)
         if value is None:
-            value = self._values[key] = Value(a.terms, key[1], a.linear)
+            value = self._values[key] = Value(a.terms, const, a.linear)
         return value
 
     def add(self, a: Value, b: Value, times: int = 1) -> Value:
         """a + b*times."""
-        if not b.terms or not times:
-            return self.offset(a, b.const * times)
-        terms = a.terms.copy()
-        for atom, k in b.terms.items():
-            if total := terms.get(atom, 0) + k * times:
-                terms[atom] = total
-            else:
-                del terms[atom]
-        return self.sum(terms, a.const + b.const * times)
+        linear, const = a.linear + b.linear * times, a.const + b.const * times
+        value = self._values.get(key := linear + const)
+        if value is None:
+            terms = a.terms.copy()
+            for atom, k in b.terms.items():
+                if total := terms.get(atom, 0) + k * times:
+                    terms[atom] = total
+                else:
+                    del terms[atom]
+            value = self._values[key] = Value(terms, const, linear)
+        return value
 
     def scale(self, a: Value, times: int, plus: int = 0) -> Value:
         """a*times + plus."""
-        terms = {atom: k * times for atom, k in a.terms.items()} if times else {}
-        return self.sum(terms, a.const * times + plus)
+        linear, const = a.linear * times, a.const * times + plus
+        value = self._values.get(key := linear + const)
+        if value is None:
+            terms = {}
+            for atom, k in a.terms.items() if times else ():
+                terms[atom] = k * times
+            value = self._values[key] = Value(terms, const, linear)
+        return value
 
     def shrink(self, a: Value, by: int) -> Value:
         """a // by, where `by` divides every coefficient but perhaps the constant."""
-        return self.sum({atom: k // by for atom, k in a.terms.items()}, a.const // by)
+        linear, const = a.linear // by, a.const // by
+        value = self._values.get(key := linear + const)
+        if value is None:
+            terms = {atom: k // by for atom, k in a.terms.items()}
+            value = self._values[key] = Value(terms, const, linear)
+        return value
 
     def replace(self, a: Value, atom: Atom, by: Value) -> Value:
-        terms = a.terms.copy()
-        times = terms.pop(atom)
-        return self.add(self.sum(terms, a.const), by, times)
+        times = a.terms[atom]
+        return self.add(self.add(a, atom.value, -times), by, times)
 
     def split(self, a: Value, by: int) -> tuple[Value, Value]:
         """(high, low) with a = high*by + low. `low` has the constant and the other terms."""
@@ -217,8 +237,9 @@ class Algebra:
                 depth = inner.depth + 1
         atom = self._atoms[key] = Atom(len(self._atoms) + (1 if kind is LEAF else _COMPOUND))
         atom.kind, atom.type, atom.mask, atom.args, atom.factors = kind, result, mask, (), (atom,)
-        atom.depth, atom.value = depth, self.sum({atom: 1})
-        atom.value.atom, atom.value.type = atom, result
+        atom.depth, atom.sample = depth, _random_bits(128)
+        atom.value = self._values[atom.sample] = Value({atom: 1}, 0, atom.sample, result)
+        atom.value.atom = atom
         return atom
 
     def multiply(self, a: Value, b: Value) -> Value:

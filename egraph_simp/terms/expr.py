@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import operator
 import re
-import weakref
 import zlib
-from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 from egraph_simp.errors import Error
-from egraph_simp.terms import floats, ieee, ops
+from egraph_simp.terms import floats, ieee, ops, table
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import BOOL, FLOAT64, FLOATS, INT, Type
 
@@ -43,6 +41,8 @@ class _Fields:
         "args",
         "depth",
         "high",
+        "identity",
+        "in_order",
         "key",
         "low",
         "op",
@@ -62,6 +62,8 @@ class _Fields:
     depth: int
     risky: bool  # somewhere in it is an operation that may be undefined
     key: tuple[int, str, int]  # orders operands alike in every process
+    in_order: bool  # true only if all the operands in it are in that order already
+    identity: tuple[object, ...]
 
 
 class Expr(_Fields):
@@ -163,31 +165,6 @@ def _from_rows(rows: list[tuple[Op, Type, Any, int | None, int | None, list[int]
     return nodes[-1]
 
 
-class _Entry(weakref.ref[Expr]):
-    __slots__ = ("key",)
-    key: tuple[object, ...]
-
-
-# A WeakValueDictionary, unrolled: every term of every call passes through here.
-_TABLE: dict[tuple[object, ...], _Entry] = {}
-
-
-def _forget(entry: _Entry, table: object = _TABLE, remove: Any = _remove_dead_weakref) -> None:
-    remove(table, entry.key)
-
-
-def _intern(key: tuple[object, ...], fields: Any) -> Expr:
-    fields.__class__ = Expr
-    node: Expr = fields
-    entry = _Entry(node, _forget)
-    entry.key = key
-    while (first := _TABLE.setdefault(key, entry)) is not entry:  # another thread came first
-        if (rival := first()) is not None:
-            return rival
-        _remove_dead_weakref(_TABLE, key)
-    return node
-
-
 def leaf(
     op: Op,
     kind: Type,
@@ -197,50 +174,72 @@ def leaf(
     origin: Hashable = None,
 ) -> Expr:
     """A constant or variable, unchecked."""
-    key = (kind, value, low, high, origin)
-    if (entry := _TABLE.get(key)) is not None and (known := entry()) is not None:
+    identity = (kind, value, low, high, origin)
+    known: Expr | None = table.find(identity)
+    if known is not None:
         return known
-    node = _Fields()
+    node: Any = _Fields()
     node.op, node.args, node.type, node.value = op, (), kind, value
     node.low, node.high, node.origin, node.depth, node.risky = low, high, origin, 0, False
     if op is ops.VAR:
         node.key = (0, value, zlib.crc32(value.encode()))
     else:
         node.key = (1, "", zlib.crc32(b"%x" % value))
-    return _intern(key, node)
+    node.identity, node.in_order = identity, True
+    node.__class__ = Expr
+    return table.enter(node, identity)  # type: ignore[no-any-return]
 
 
 # Text cannot tell these from constants: -3, as_float32(0x7fc00001).
 _WRITES_A_CONSTANT = {ops.NEG: INT} | {op: kind for kind, op in floats.FROM_BITS.items()}
+MIRROR = ops.MIRROR | floats.MIRROR
 
 
 def make(op: Op, *args: Expr) -> Expr:
     """`op` applied to terms, with their types checked and nothing simplified."""
-    key = (op, *args)
-    if (entry := _TABLE.get(key)) is not None and (known := entry()) is not None:
+    identity = (op, args)
+    known: Expr | None = table.find(identity)
+    if known is not None:
         return known
-    first, last = args[0], args[-1]
-    if op in _WRITES_A_CONSTANT and first.op is ops.CONST and first.type is INT:
-        return leaf(ops.CONST, _WRITES_A_CONSTANT[op], op.apply(first.value))
-    node = _Fields()
+    node: Any = _Fields()
     if len(args) == 2:
+        first, last = args
         kind = op.typing(first.type, last.type)
         depth = (first.depth if first.depth > last.depth else last.depth) + 1
         risky = first.risky or last.risky
         digest = hash((op.digest, first.key[2], last.key[2]))
+        in_order = first.in_order and last.in_order
     else:
+        first, last = args[0], args[-1]
+        if op in _WRITES_A_CONSTANT and first.op is ops.CONST and first.type is INT:
+            return leaf(ops.CONST, _WRITES_A_CONSTANT[op], op.apply(first.value))
         kind = op.typing(*[a.type for a in args])
         depth = max([a.depth for a in args]) + 1
-        risky = any(a.risky for a in args)
+        risky = any([a.risky for a in args])
         digest = hash((op.digest, *[a.key[2] for a in args]))
+        in_order = all([a.in_order for a in args])
     if kind is None:
         raise Error(_mismatch(op.symbol, args))
     if op.defined and not risky:
         risky = not (op.defined(last.value) if last.op is ops.CONST else (last.low or 0) > 0)
-    node.op, node.args, node.type, node.depth, node.risky = op, args, kind, depth, risky
+    if in_order and op.arity > 1 and args[1].key < first.key:
+        in_order = swapped(op, args) is None
+    node.op, node.args, node.type = op, args, kind
+    node.depth, node.risky, node.in_order = depth, risky, in_order
     node.value = node.low = node.high = None
     node.key = (-depth, first.key[1] or last.key[1], digest)
-    return _intern(key, node)
+    node.identity = identity
+    node.__class__ = Expr
+    return table.enter(node, identity)  # type: ignore[no-any-return]
+
+
+def swapped(op: Op, args: Sequence[Expr]) -> Op | None:
+    """The operator that means the same with the first two operands exchanged, if there is one."""
+    if (op.commutative and len(args) == 2) or op.family == "fma":
+        return op
+    if op is ops.AND or op is ops.OR:
+        return None if args[0].risky or args[1].risky else op
+    return MIRROR.get(op)
 
 
 def _mismatch(symbol: str, args: Sequence[Expr]) -> str:

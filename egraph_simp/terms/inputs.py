@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from egraph_simp.errors import Error
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, const, make, postorder, variable
-from egraph_simp.terms.parser import Functions, parse
+from egraph_simp.terms.expr import NAME, Expr, const, make, postorder, variable
+from egraph_simp.terms.parser import Functions, Parser
 from egraph_simp.terms.types import BOOL, INT, TYPES
 
 Source: TypeAlias = Expr | str | float
@@ -17,7 +18,7 @@ Sources: TypeAlias = Source | Iterable[Source]
 Declaration: TypeAlias = Sequence[int | None] | type[bool] | type[int] | str
 Variables: TypeAlias = Mapping[str, Declaration]
 
-_MAX_REMEMBERED = 100_000
+_MAX_REMEMBERED = 300_000
 
 
 def declare(name: str, declaration: Any) -> Expr:
@@ -29,9 +30,11 @@ def declare(name: str, declaration: Any) -> Expr:
             raise Error(f"{name} has the unknown type {declaration!r}; known: {', '.join(TYPES)}")
         return variable(name, TYPES[declaration])
     try:
-        if isinstance(declaration, range | Mapping | set):
+        if type(declaration) is not tuple and isinstance(declaration, range | Mapping | set):
             raise TypeError
-        low, high = (None if end is None else operator.index(end) for end in declaration)
+        low, high = declaration
+        low = None if low is None else operator.index(low)
+        high = None if high is None else operator.index(high)
     except (TypeError, ValueError):
         raise Error(
             f"{name} is declared as {declaration!r}; give (low, high) with integers or None,"
@@ -41,6 +44,8 @@ def declare(name: str, declaration: Any) -> Expr:
 
 
 def is_single(sources: Sources) -> bool:
+    if type(sources) is list or type(sources) is tuple:
+        return False
     return isinstance(sources, str | bytes) or not isinstance(sources, Iterable)
 
 
@@ -52,31 +57,23 @@ class Reader:
     """Reads groups of sources in one namespace, in which a name means one variable."""
 
     def __init__(self, variables: Variables | None = None, functions: Functions | None = None):
-        if not isinstance(variables, Mapping | None):
+        if variables is not None and not isinstance(variables, dict | Mapping):
             raise Error("variables must map each name to (low, high) or a type")
         self.declared = {name: declare(name, d) for name, d in (variables or {}).items()}
-        self._functions = functions
-        # The variables of terms seen before, so that a growing term is not walked again.
-        self._variables: dict[Expr, tuple[Expr, ...]] = {}
+        self._functions = functions or {}
+        self._watch: _Watch | None = None
+        self._lock = threading.Lock()
 
-    def read(self, assume: Sources, *groups: Sources) -> list[list[Expr]]:
-        """The assumptions, then each group.
+    def read(self, assume: Sources, *groups: Sources, reorder: bool = False) -> list[list[Expr]]:
+        """The assumptions, then each group. `reorder` is that of `Parser`.
 
         A variable in a term keeps its own bounds; what `variables` adds becomes an assumption.
         """
         lists = [as_list(group) for group in (assume, *groups)]
-        own: dict[str, Expr] = {}
-        for term in [s for sources in lists for s in sources if isinstance(s, Expr)]:
-            for var in self._variables_of(term):
-                if own.setdefault(var.value, var) is not var:
-                    raise Error(
-                        f"two variables are named {var.value}, with different ranges or types"
-                    )
+        own = self._own([source for sources in lists for source in sources])
         names = self.declared | own if own else self.declared
-        terms = [
-            [parse(s, names, self._functions) if isinstance(s, str) else const(s) for s in sources]
-            for sources in lists
-        ]
+        parse = Parser(names, self._functions, reorder=reorder).read
+        terms = [[parse(s) if isinstance(s, str) else const(s) for s in group] for group in lists]
         for fact in terms[0]:
             if fact.type is not BOOL:
                 raise Error(f"the assumption {fact} is not a boolean")
@@ -84,21 +81,53 @@ class Reader:
             terms[0] += _narrowing(own[name], self.declared[name])
         return terms
 
-    def _variables_of(self, term: Expr) -> tuple[Expr, ...]:
-        if term not in self._variables:
-            if len(self._variables) > _MAX_REMEMBERED:
-                self._variables = {}
-            known = self._variables
-            found: dict[Expr, None] = {}
-            for node in postorder([term], known):
-                if node.op is ops.VAR:
-                    found[node] = None
-                for arg in node.args:
-                    if arg in known:
-                        found.update(dict.fromkeys(known[arg]))
-            known[term] = tuple(found)
-            return known[term]
-        return self._variables[term]
+    def _own(self, sources: Sequence[Source]) -> dict[str, Expr]:
+        """The variables in the terms whose names may mean something else too."""
+        own: dict[str, Expr] = {}
+        if terms := [s for s in sources if isinstance(s, Expr)]:
+            named = [name for s in sources if isinstance(s, str) for name in NAME.findall(s)]
+            with self._lock:  # an interrupted call leaves nothing half done for the next one
+                watch, self._watch = self._watch or _Watch(self.declared), None
+                found = watch.variables(terms, named)
+                self._watch = watch if len(watch.below) < _MAX_REMEMBERED else None
+            for var in found:
+                if own.setdefault(var.value, var) is not var:
+                    raise Error(
+                        f"two variables are named {var.value}, with different ranges or types"
+                    )
+        return own
+
+
+class _Watch:
+    """Finds the variables of some names in terms, and does not walk a growing term again.
+
+    A name is watched once a text has used it, or it has stood for two variables.
+    """
+
+    def __init__(self, declared: Mapping[str, Expr]) -> None:
+        self.below: dict[Expr, tuple[Expr, ...]] = {}
+        self._first = dict(declared)
+        self._watched: set[str] = set()
+
+    def variables(self, terms: Sequence[Expr], names: Sequence[str]) -> list[Expr]:
+        nodes, first = postorder(terms, self.below), self._first
+        news = {name for name in names if name in first}
+        news.update(
+            n.value for n in nodes if n.op is ops.VAR and first.setdefault(n.value, n) is not n
+        )
+        if not news <= self._watched:
+            self.below, nodes = {}, postorder(terms)
+        self._watched.update(names, news)
+        below, watched = self.below, self._watched
+        for node in nodes:
+            found: tuple[Expr, ...] = (
+                (node,) if node.op is ops.VAR and node.value in watched else ()
+            )
+            for arg in node.args:
+                if (more := below[arg]) and more is not found:
+                    found = tuple(dict.fromkeys(found + more)) if found else more
+            below[node] = found
+        return [var for term in terms for var in below[term]]
 
 
 def _narrowing(var: Expr, declared: Expr) -> list[Expr]:

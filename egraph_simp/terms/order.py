@@ -4,29 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from egraph_simp.terms import floats, ops
-from egraph_simp.terms.expr import Expr, make, postorder
+from egraph_simp.terms.expr import Expr, make, postorder, swapped
 from egraph_simp.terms.ops import Op
-
-_MIRROR = ops.MIRROR | floats.MIRROR
 
 
 def ordered(op: Op, *args: Expr) -> Expr:
     """`make`, with the operands swapped where that is canonical and changes nothing."""
-    if len(args) == 2 and args[1].key < args[0].key:
-        a, b = args
-        if op.commutative or (op in ops.LAZY and not (a.risky or b.risky)):
-            return make(op, b, a)
-        if op in _MIRROR:
-            return make(_MIRROR[op], b, a)
-    elif op.family == "fma" and args[1].key < args[0].key:
-        return make(op, args[1], args[0], args[2])
+    if len(args) > 1 and args[1].key < args[0].key and (other := swapped(op, args)):
+        return make(other, args[1], args[0], *args[2:])
     return make(op, *args)
 
 
-def canonical(roots: Sequence[Expr], image: dict[Expr, Expr] | None = None) -> list[Expr]:
-    """The roots with all operands in order. `image` carries finished subterms between calls."""
-    image = {} if image is None else image
-    for node in postorder(roots, image):
-        image[node] = ordered(node.op, *[image[a] for a in node.args]) if node.args else node
-    return [image[root] for root in roots]
+class _Finished(dict[Expr, Expr]):
+    def __contains__(self, term: Expr) -> bool:  # type: ignore[override]
+        return term.in_order or super().__contains__(term)
+
+    def __missing__(self, term: Expr) -> Expr:
+        return term
+
+
+class Orderer:
+    """Remembers its work, for terms that grow between calls."""
+
+    def __init__(self) -> None:
+        self._image = _Finished()
+
+    def __len__(self) -> int:
+        return len(self._image)
+
+    def canonical(self, roots: Sequence[Expr]) -> list[Expr]:
+        image = self._image
+        for node in postorder(roots, image):
+            image[node] = ordered(node.op, *[image[a] for a in node.args])
+        return [image[root] for root in roots]
+
+
+def canonical(roots: Sequence[Expr]) -> list[Expr]:
+    """The roots with all operands in order."""
+    return list(roots) if all([root.in_order for root in roots]) else Orderer().canonical(roots)

@@ -6,6 +6,7 @@ parentheses and long sums, which compilers do generate, and because it rewrites 
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal, InvalidOperation
@@ -30,6 +31,7 @@ Functions = Mapping[str, Callable[..., Expr]]
 
 _NUMBER = r"0[xX]\w*|\.?[0-9][\w.]*(?:(?<=[eE])[-+][0-9]+)?"
 _TOKEN = re.compile(rf"[-+()%,]|{NAME.pattern}|{_NUMBER}|//|\*\*|<<|>>|[<>=!]=|\S")
+_NUMERAL = re.compile(_NUMBER)
 _FLOAT = re.compile(r"(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))(?:[eE][-+]?[0-9]+)?")
 _COMPARISON = ops.PRECEDENCE["<"]
 _INFIX = {**ops.PRECEDENCE, "**": ops.PREFIX + 1}
@@ -38,6 +40,8 @@ _PREFIX = {"-": ops.PREFIX, "+": ops.PREFIX, "~": ops.PREFIX, "not": ops.PRECEDE
 _ON_INTEGERS = {
     op.symbol: op for op in ops.OPERATORS.values() if op.arity == 2 and op.typing(INT, INT)
 }
+# An infix sign first applies what binds at least this tightly: `**` and `<` wait for their like.
+_REDUCES = {sign: n + (sign == "**" or n == _COMPARISON) for sign, n in _INFIX.items()}
 _BRACKET = 0  # the precedence of an open bracket on the stack
 
 
@@ -60,9 +64,17 @@ def parse(
 
     `floating` is the type of a float literal that has no float beside it.
     """
-    return _Parser(text, names or {}, functions or {}, floating).read()
+    return Parser(names or {}, functions or {}, floating).read(text)
 
 
+def _words(text: str) -> list[str]:
+    """The tokens of ordinary text, in a quarter of `_TOKEN`'s time. A wrong cut never parses."""
+    for sign in ("(", ")", "*", "//", "%", ",", "-"):
+        text = text.replace(sign, f" {sign} ")
+    return text.split()
+
+
+@functools.lru_cache(maxsize=1024)
 def _number(token: str) -> Expr | _Literal:
     try:
         if not token.isdigit() and len(token) < ops.MAX_BITS and _FLOAT.fullmatch(token):
@@ -89,41 +101,63 @@ def _power(base: Expr, exponent: Expr) -> Expr:
     return _within_limit(base.value**exponent.value)
 
 
-class _Parser:
+class Parser:
+    """Reads texts one after another, as `parse` does.
+
+    With `reorder`, most operands come in canonical order, which saves building a term twice.
+    """
+
     def __init__(
-        self, text: str, names: Mapping[str, Expr], functions: Functions, floating: Type
+        self,
+        names: Mapping[str, Expr],
+        functions: Functions,
+        floating: Type = FLOAT64,
+        reorder: bool = False,
     ) -> None:
-        self.text, self.names, self.functions, self.floating = text, names, functions, floating
-        self.tokens: list[str] = [*_TOKEN.findall(text), ""]
-        self.leaves: dict[str, Any] = _WORDS.copy()
+        self.names, self.functions, self.floating = names, functions, floating
+        self.reorder = reorder
+        self.unbound: dict[str, Any] = _WORDS.copy()  # what a token means without a binding
+        self.built: dict[tuple[str, Expr, Expr], Expr] = {}
+        self.blame = 0  # the token that an error points at
+
+    def read(self, text: str) -> Expr:
+        try:
+            return self._read(_words(text))
+        except Error:
+            pass
+        try:
+            return self._read(_TOKEN.findall(text))
+        except Error as error:
+            starts = [match.start() for match in _TOKEN.finditer(text)]
+            offset = [*starts, len(text.rstrip())][self.blame]
+            raise ParseError(str(error), text, offset) from None
+
+    def _read(self, tokens: list[str]) -> Expr:
+        tokens += "", ""
+        self.tokens = tokens
+        self.leaves = self.unbound.copy() if tokens[1] == "=" else self.unbound
         self.values: list[Any] = []  # terms, and literals that have no type yet
         # Precedence, token number, and the operands: a count, or a bracket's place in `values`.
         self.pending: list[tuple[int, int, int]] = []
-        self.blame = 0  # the token that an error points at
-
-    def read(self) -> Expr:
-        try:
-            at = 0
-            while self.tokens[at + 1 : at + 2] == ["="]:
-                self.blame, name = at, self.tokens[at]
-                variable(name)
-                self.leaves[name], at = self._expression(at + 2, ";")
-            return const(self._expression(at, "")[0], self.floating)
-        except Error as error:
-            starts = [match.start() for match in _TOKEN.finditer(self.text)]
-            offset = [*starts, len(self.text.rstrip())][self.blame]
-            raise ParseError(str(error), self.text, offset) from None
+        at = 0
+        while tokens[at + 1] == "=":
+            self.blame, name = at, tokens[at]
+            variable(name)
+            self.leaves[name], at = self._expression(at + 2, ";")
+        return const(self._expression(at, "")[0], self.floating)
 
     def _expression(self, at: int, end: str) -> tuple[Expr, int]:
         tokens, values, pending, leaves = self.tokens, self.values, self.pending, self.leaves
+        built = self.built
         while True:
             token = tokens[at]
-            at += 1
             if token == "(":
-                pending.append((_BRACKET, at - 1, len(values)))
+                pending.append((_BRACKET, at, 0))
+                at += 1
                 continue
+            at += 1
             if token in leaves and tokens[at] != "(":
-                values.append(leaves[token])
+                last = leaves[token]
             elif token in _PREFIX:
                 pending.append((_PREFIX[token], at - 1, 1))
                 continue
@@ -133,23 +167,34 @@ class _Parser:
                 continue
             else:
                 self.blame = at - 1
-                values.append(leaves.setdefault(token, self._leaf(token)))
-            while (token := tokens[at]) == ")":
-                self._close(at)
+                last = leaves.setdefault(token, self._leaf(token))
+            while True:
+                token = tokens[at]
+                level = _REDUCES.get(token, 1)
+                while pending and pending[-1][0] >= level:
+                    _, self.blame, count = pending.pop()
+                    sign = tokens[self.blame]
+                    if count == 1:
+                        last = self._prefixed(sign, last)
+                    elif count == 0:
+                        last = make(ops.AND, values.pop(), last)
+                    elif (known := built.get(key := (sign, values.pop(), last))) is not None:
+                        last = known
+                    else:
+                        last = self._infix(key)
+                if token != ")":
+                    break
+                last = self._close(at, last)
                 at += 1
-            if (level := _INFIX.get(token)) is not None:
-                if level == _COMPARISON:
-                    self._compare(at)
-                else:
-                    if pending and pending[-1][0] >= level and token != "**":
-                        self._reduce(level)
-                    pending.append((level, at, 2))
-            else:
-                self._reduce(1)
-                if token == end and not pending:
-                    return values.pop(), at + 1
-                if token != "," or not pending or tokens[pending[-1][1]] == "(":
-                    raise self._unexpected(at, end)
+            if token in _INFIX:
+                if _INFIX[token] == _COMPARISON and pending and pending[-1][0] == _COMPARISON:
+                    self._chain(at, last)
+                pending.append((_INFIX[token], at, 2))
+            elif token == end and not pending:
+                return last, at + 1
+            elif token != "," or not pending or tokens[pending[-1][1]] == "(":
+                raise self._unexpected(at, end)
+            values.append(last)
             at += 1
 
     def _unexpected(self, at: int, end: str) -> Error:
@@ -164,53 +209,44 @@ class _Parser:
     def _leaf(self, token: str) -> Expr | _Literal:
         if token in self.names:
             return self.names[token]
-        if token.lstrip(".")[:1].isdigit():
+        if _NUMERAL.fullmatch(token):
             return _number(token)
         if token in _INFIX or not NAME.fullmatch(token):
             raise Error(f"expected an operand, found {repr(token) if token else 'the end'}")
         return variable(token)
 
-    def _compare(self, at: int) -> None:
+    def _chain(self, at: int, middle: Expr) -> None:
         """`a < b < c` continues as `a < b and b < c`, with an `and` that binds like `<`."""
-        self._reduce(_COMPARISON + 1)
+        _, self.blame, _ = self.pending.pop()
+        test = self._infix((self.tokens[self.blame], self.values.pop(), middle))
         if self.pending and self.pending[-1][0] == _COMPARISON:
-            middle = self.values[-1]
-            self._reduce(_COMPARISON)
-            self.pending.append((_COMPARISON, at, 0))
-            self.values.append(middle)
-        self.pending.append((_COMPARISON, at, 2))
+            self.pending.pop()
+            test = make(ops.AND, self.values.pop(), test)
+        self.values.append(test)
+        self.pending.append((_COMPARISON, at, 0))
 
-    def _reduce(self, level: int) -> None:
-        values, pending = self.values, self.pending
-        while pending and pending[-1][0] >= level:
-            _, self.blame, count = pending.pop()
-            sign, last = self.tokens[self.blame], values.pop()
-            if count == 1:
-                values.append(self._prefixed(sign, last))
-            elif count == 0:
-                values[-1] = make(ops.AND, values[-1], last)
-            elif sign in _ON_INTEGERS and last.type is INT is values[-1].type:
-                values[-1] = make(_ON_INTEGERS[sign], values[-1], last)
-            elif sign == "**":
-                values[-1] = _power(values[-1], last)
-            else:
-                values[-1] = call(sign, values[-1], last, floating=self.floating)
+    def _infix(self, key: tuple[str, Expr, Expr]) -> Expr:
+        sign, a, b = key
+        if a.type is INT is b.type and (op := _ON_INTEGERS.get(sign)):
+            swap = self.reorder and op.commutative and b.key < a.key
+            term = self.built[key] = make(op, b, a) if swap else make(op, a, b)
+            return term
+        return _power(a, b) if sign == "**" else call(sign, a, b, floating=self.floating)
 
     def _prefixed(self, sign: str, operand: Expr | _Literal) -> Expr | _Literal:
         if sign == "-" and isinstance(operand, _Literal):
             return _Literal(operand.copy_negate())
         return operand if sign == "+" else call(sign, operand)
 
-    def _close(self, at: int) -> None:
-        self._reduce(1)
+    def _close(self, at: int, last: Expr) -> Expr:
         if not self.pending:
             self.blame = at
             raise Error("this bracket was never opened")
         _, self.blame, first = self.pending.pop()
-        if (name := self.tokens[self.blame]) != "(":
-            args = self.values[first:]
-            if function := self.functions.get(name):
-                result = function(*beside_floats(args, self.floating, integers=False))
-            else:
-                result = call(name, *args, floating=self.floating)
-            self.values[first:] = [result]
+        if (name := self.tokens[self.blame]) == "(":
+            return last
+        args = [*self.values[first:], last]
+        del self.values[first:]
+        if function := self.functions.get(name):
+            return function(*beside_floats(args, self.floating, integers=False))
+        return call(name, *args, floating=self.floating)

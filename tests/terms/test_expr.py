@@ -1,9 +1,9 @@
 import copy
-import gc
 import pickle
 import random
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,7 +11,7 @@ import pytest
 from term_strategies import random_terms
 
 from egraph_simp.errors import Error
-from egraph_simp.terms import expr
+from egraph_simp.terms import table
 from egraph_simp.terms.evaluate import evaluate
 from egraph_simp.terms.expr import call, postorder, substitute, variable
 from egraph_simp.terms.inputs import Reader, declare
@@ -130,11 +130,11 @@ def test_commuted_operands_have_one_canonical_form():
 
 
 def test_unused_terms_are_freed():
-    gc.collect()
-    size = len(expr._TABLE)
-    for number in range(1000):
-        _ = x * (10**9 + number)
-    assert len(expr._TABLE) <= size + 2
+    kept, dropped = x * 10**9 + 1, weakref.ref(x * 10**9 + 2)
+    for number in range(max(2 * table.sweep(), 10_000)):
+        _ = x * (10**10 + number)
+    assert dropped() is None
+    assert kept is x * 10**9 + 1
 
 
 def test_threads_agree_on_identity():

@@ -1,0 +1,60 @@
+"""The table that makes terms of equal structure one object.
+
+It holds its terms, and drops the unused ones whenever it has doubled. A weak reference for each
+would cost a tenth of a quick simplification.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+import threading
+import weakref
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_LEAST = 8192
+_TERMS: dict[tuple[object, ...], Any] = {}
+_lock = threading.RLock()
+_limit = _LEAST
+
+find = _TERMS.get
+"""A miss is not final: `enter` decides."""
+
+
+def enter(term: T, identity: tuple[object, ...]) -> T:
+    """The term, or its twin if another thread came first. `identity` is an attribute of it too."""
+    with _lock:
+        if len(_TERMS) > _limit:
+            sweep()
+        first: T = _TERMS.setdefault(identity, term)
+    return first
+
+
+def sweep() -> int:
+    """Drops the terms that nothing else refers to, and returns how many are left."""
+    global _limit
+    with _lock:
+        references = list(map(weakref.ref, _TERMS.values()))
+        is_alive = functools.partial(operator.is_not, None)
+        alive: list[Any] = []
+        survivors = filter(is_alive, map(operator.call, references))
+        # No Python code runs between emptying and refilling, so Ctrl-C cannot lose a term.
+        steps = (
+            _TERMS.clear,
+            functools.partial(alive.extend, survivors),
+            functools.partial(
+                _TERMS.update, zip(map(operator.attrgetter("identity"), alive), alive, strict=True)
+            ),
+        )
+        list(map(operator.call, steps))
+        _limit = max(_LEAST, 2 * len(_TERMS))
+        return len(_TERMS)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
