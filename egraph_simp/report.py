@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from egraph_simp.engine.run import Settings
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.order import canonical
 
+if TYPE_CHECKING:
+    from egraph_simp.explain.steps import Explanation
+
 
 @dataclass(frozen=True)
 class Report:
+    """It keeps no e-graph: `explanation` and `draw` run the simplification again."""
+
     inputs: tuple[Expr, ...]
     results: tuple[Expr, ...]
     fuel_spent: float
@@ -30,6 +37,33 @@ class Report:
     def cost_after(self) -> float:
         return self._cost(self.results)
 
+    @functools.cached_property
+    def explanation(self) -> Explanation:
+        """The steps from the inputs to the results, each with its name and side conditions.
+
+        >>> from egraph_simp import Simplifier
+        >>> print(Simplifier({"tx": (0, 127)}).report("(bx*128 + tx) // 128").explanation[0])
+        divide out: (bx*128 + tx)//128  =>  bx
+            since 0 <= tx < 128
+        """
+        from egraph_simp.explain.chain import explain
+
+        return explain(self.inputs, self.results, self._settings, self._fuel)
+
+    def draw(self, path: str | os.PathLike[str]) -> None:
+        """Draws the e-graph with the result highlighted, in a .svg, .png, .pdf or .dot file."""
+        from egraph_simp.explain import picture
+        from egraph_simp.explain.closure import Link
+        from egraph_simp.explain.history import replay
+
+        picture.file_format(path)
+        if history := replay(self.inputs, self._settings, self._fuel):
+            graph = picture.diagram(history.entered, history.chosen, history.links, self.results)
+        else:
+            links = [Link(step.before, step.after) for step in self.explanation if not step.branch]
+            graph = picture.diagram(self.inputs, self.results, links, self.results)
+        picture.save(graph, path)
+
     def _cost(self, terms: tuple[Expr, ...]) -> float:
         cost = self._settings.scale().cost(canonical(terms))
         return int(cost) if cost.is_integer() else cost
@@ -44,3 +78,8 @@ class Report:
         if self.trusted_rules:
             lines.append(f"trusted without proof: {', '.join(self.trusted_rules)}")
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        from egraph_simp.explain.notebook import results_html
+
+        return results_html(self.inputs, self.results, str(self))

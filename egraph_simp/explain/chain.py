@@ -1,0 +1,81 @@
+"""The whole explanation: the rules that the e-graph needed, and the normal form between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from egraph_simp.engine.run import Settings
+from egraph_simp.explain.derivation import Terms, connect
+from egraph_simp.explain.history import History, replay
+from egraph_simp.explain.knowledge import Knowledge
+from egraph_simp.explain.rewrites import Rewrite, rewrites
+from egraph_simp.explain.steps import Explanation, Step
+from egraph_simp.terms.definedness import conjuncts, definedness
+from egraph_simp.terms.expr import Expr, substitute
+from egraph_simp.terms.order import canonical
+
+_MAX_NEEDS = 64  # of one input; more are not sorted out
+
+
+def explain(inputs: Terms, results: Terms, settings: Settings, fuel: float) -> Explanation:
+    history = replay(inputs, settings, fuel) if inputs != results else None
+    steps: list[Step] = []
+    terms = list(inputs)
+    for needs, places in _by_needs(inputs, results, settings.assume).items():
+        start, goal = (tuple(row[i] for i in places) for row in (inputs, results))
+        rules = _rules(history, places) if history else []
+        for step in _steps(start, rules, goal, Knowledge(settings.assume, needs)):
+            for i, term in zip(places, step.terms, strict=True):
+                terms[i] = term
+            steps.append(replace(step, terms=tuple(terms)))
+    return Explanation(inputs, tuple(steps))
+
+
+def _by_needs(inputs: Terms, results: Terms, assume: Sequence[Expr]) -> dict[Terms, list[int]]:
+    """The inputs that changed, by the further facts that hold where they are defined.
+
+    That one input divides by `n` says nothing of `n` in another, which may be its mask.
+    """
+    analysis = Knowledge(assume).analysis
+    groups: dict[Terms, list[int]] = {}
+    for i, term in enumerate(inputs):
+        if term is not results[i]:
+            needs = conjuncts(definedness(term))
+            if len(needs) <= _MAX_NEEDS:
+                needs = [need for need in needs if not analysis.proves(need)]
+            groups.setdefault(tuple(needs), []).append(i)
+    return groups
+
+
+def _rules(history: History, places: Sequence[int]) -> list[Rewrite]:
+    pairs = [(history.entered[i], history.extracted[i]) for i in places]
+    if all(a is b for a, b in pairs):
+        return []
+    found = []
+    for step, before, after in rewrites(pairs, history.links):
+        left, right, *conditions = history.restore([step.before, step.after, *step.conditions])
+        whole = replace(step, before=left, after=right, conditions=tuple(conditions))
+        found.append(Rewrite(whole, tuple(history.restore(before)), tuple(history.restore(after))))
+    return found
+
+
+def _steps(start: Terms, rules: Sequence[Rewrite], goal: Terms, known: Knowledge) -> Iterator[Step]:
+    for step, before, after in rules:
+        if (direct := _as_written(start, Rewrite(step, before, after))) is None:
+            yield from connect(start, before, known)
+        yield (step := direct or replace(step, terms=after))
+        start = step.terms
+    yield from connect(start, goal, known)
+
+
+def _as_written(start: Terms, rewrite: Rewrite) -> Step | None:
+    """The rule applied to `start` itself, where a step before it would only commute operands."""
+    image: dict[Expr, Expr] = {}
+    if canonical(start, image) == canonical(rewrite.before):
+        (left,) = canonical([rewrite.step.before])
+        for term in (term for term, ordered in image.items() if ordered is left):
+            terms = substitute(start, {term: rewrite.step.after})
+            if canonical(terms) == canonical(rewrite.after):
+                return replace(rewrite.step, before=term, terms=tuple(terms))
+    return None

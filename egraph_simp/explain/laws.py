@@ -1,0 +1,272 @@
+"""The normal form's work on one operation, retold as single laws with their side conditions.
+
+The normal form treats a whole sum at once and records nothing. A law here only proposes a step; it
+is taken if the normal form's analysis proves its conditions.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from egraph_simp.explain.knowledge import Knowledge
+from egraph_simp.explain.steps import Step
+from egraph_simp.explain.sums import (
+    Product,
+    TooLarge,
+    collected,
+    parts_of,
+    product,
+    split,
+    summands,
+    total,
+)
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, const, make
+from egraph_simp.terms.types import BOOL, INT
+
+COLLECT, EXPAND = "collect terms", "expand remainder"
+_ZERO = const(0)
+_MAX_SHIFT = 128
+_MAX_SUMMANDS = 24  # the pairs of a longer sum are not searched for digits
+
+
+class Proposal(NamedTuple):
+    name: str
+    after: Expr
+    conditions: Sequence[Expr] = ()
+
+
+Laws = Callable[[Expr, Knowledge], Iterator[Proposal]]
+
+
+def first_step(laws: Laws, term: Expr, known: Knowledge) -> Step | None:
+    """The first of the laws whose conditions hold."""
+    try:
+        for name, after, wanted in laws(term, known):
+            if after is not term and (conditions := known.shown(*wanted)) is not None:
+                return Step(name, term, after, conditions)
+    except TooLarge:
+        pass
+    return None
+
+
+def of_operation(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    if term.op in _LAWS:
+        yield from _LAWS[term.op](term, known)
+
+
+def decided(term: Expr, known: Knowledge) -> Step | None:
+    """An operation that the facts reduce to a constant or to one of its operands."""
+    options = [arg for arg in term.args if arg.type is term.type]
+    if term.type is BOOL:
+        options = [TRUE, FALSE, *options]
+    elif term.type is INT and (low := known.analysis.bounds(term)[0]) is not None:
+        options = [const(low), *options]
+    for after in options:
+        if known.same(term, after):
+            if all(arg.op is ops.CONST for arg in term.args):
+                return Step("fold constants", term, after)
+            name = "known value" if after.op is ops.CONST else "idle operation"
+            return Step(name, term, after, known.reasons(term, after))
+    return None
+
+
+def _within(value: Expr, low: Expr, limit: Expr) -> list[Expr]:
+    return [make(ops.LE, low, value), make(ops.LT, value, limit)]
+
+
+def _period(value: Expr, unit: Expr, known: Knowledge) -> tuple[int, list[Expr]]:
+    """The constant that `value // unit` may be, and the conditions under which it is."""
+    low = known.analysis.bounds(value)[0]
+    if unit.op is ops.CONST and unit.value > 0 and low is not None:
+        k = low // unit.value
+        return k, _within(value, const(k * unit.value), const((k + 1) * unit.value))
+    return 0, _within(value, _ZERO, unit)
+
+
+def _common_factors(a: Expr, n: Product) -> list[Product]:
+    """The proper factors of a divisor that some summand has too, the largest first."""
+    parts = [part for part in parts_of(a) if part.factors]
+    found = {Product(1, (factor,)): None for factor in n.factors}
+    for part in parts:
+        shared = Product(math.gcd(part.times, n.times))
+        for factor in part.factors:
+            if n.over(longer := shared.by(Product(1, (factor,)))):
+                shared = longer
+        found[shared] = None
+    proper = [m for m in found if m.term is not n.term and m.term is not const(1)]
+    return sorted(proper, key=lambda m: (-len(m.factors), -m.times))
+
+
+def _two_digits(
+    a: Expr, n: Expr, known: Knowledge
+) -> Iterator[tuple[Expr, Product, Expr, Expr, list[Expr]]]:
+    """Each `q`, `m`, `r` and `k` with `a == q*m + r` and `n == m*k`; and that `r` is a digit."""
+    for m in _common_factors(a, product(n)):
+        high, low = split(a, m)
+        if high and (k := product(n).over(m)):
+            carry, is_digit = _period(total(low), m.term, known)
+            q, r = total([*high, Product(carry)]), total([*low, m.by(Product(-carry))])
+            yield q, m, r, k.term, [*is_digit, k.term > 0] if low else [m.term != 0]
+
+
+def _quotient(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    a, n = term.args
+    high, low = split(a, product(n))
+    rest = total(low)
+    carry, is_digit = _period(rest, n, known)
+    if high:
+        yield Proposal("divide out", total([*high, Product(carry)]), is_digit if low else [n != 0])
+    elif a.op is not ops.CONST or n.op is not ops.CONST:
+        yield Proposal("quotient in range", const(carry), is_digit)
+    for q, _, _, k, conditions in _two_digits(a, n, known):
+        yield Proposal("cancel factor", q // k, conditions)
+    if high and low:
+        yield Proposal("split quotient", total([*high, Product(1, (rest // n,))]), [n != 0])
+    for i, (times, factors) in enumerate(low):
+        if times == 1 and len(factors) == 1 and factors[0].op is ops.DIV:
+            x, inner = factors[0].args
+            others = [part.by(product(inner)) for part in (*low[:i], *low[i + 1 :])]
+            if not any(part.factors for part in low if part is not low[i]):
+                merged = total([Product(1, (x,)), *others]) // product(inner).by(product(n)).term
+                yield Proposal("merge quotients", merged, [n > 0, *[inner != 0] * bool(others)])
+    if a.op is ops.MOD and (k_times := product(a.args[1]).over(product(n))):
+        k = k_times.term
+        yield Proposal("select digits", a.args[0] // n % k, [n > 0, k > 0])
+
+
+def _remainder(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    a, n = term.args
+    unit = product(n)
+    high, low = split(a, unit)
+    rest = total(low)
+    carry, is_digit = _period(rest, n, known)
+    if high and not low:
+        yield Proposal("drop multiples", _ZERO)
+    if a.op is not ops.CONST or n.op is not ops.CONST:
+        after = total([*low, unit.by(Product(-carry))]) if high or carry else a
+        yield Proposal("drop multiples" if high else "remainder in range", after, is_digit)
+    if high:
+        yield Proposal("drop multiples", rest % n)
+    for i, (times, factors) in enumerate(low):
+        if len(factors) == 1 and factors[0].op is ops.MOD:
+            x, m = factors[0].args
+            if product(m).by(Product(times)).over(unit):
+                inner = total([*low[:i], Product(times, (x,)), *low[i + 1 :]])
+                yield Proposal("drop inner remainder", inner % n)
+    for q, m_times, r, k, conditions in _two_digits(a, n, known):
+        after = total([m_times.by(Product(1, (q % k,))), Product(1, (r,))])
+        yield Proposal("split remainder", after, conditions)
+    if n.op is ops.CONST and any(abs(part.times) > abs(n.value) > 0 for part in low):
+        smaller = [Product(ops.TMOD.apply(times, n.value), factors) for times, factors in low]
+        yield Proposal("reduce coefficients", total(smaller) % n)
+
+
+def remainder_by_quotient(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    if term.op is ops.MOD:
+        a, n = term.args
+        yield Proposal(EXPAND, a - a // n * n)
+
+
+def _truncation(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    a, n = term.args
+    floor = a // n if term.op is ops.TDIV else a % n
+    yield Proposal("truncation is floor", floor, [a >= 0, n > 0])
+    yield Proposal("truncation is floor", floor, [a % n == 0])
+
+
+def _ceiling(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    a, n = term.args
+    yield Proposal("ceiling by floor", total(map(product, (a, n, const(-1)))) // n, [n > 0])
+
+
+def _shift(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    a, count = term.args
+    if count.op is ops.CONST and 0 <= count.value <= _MAX_SHIFT:
+        power = 1 << count.value
+        yield Proposal("shift as arithmetic", a * power if term.op is ops.SHL else a // power)
+
+
+def _mask(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    for a, mask in (term.args, term.args[::-1]):
+        if mask.op is ops.CONST and mask.value and a.op is not ops.CONST:
+            start = mask.value & -mask.value
+            if (stop := mask.value + start) & (stop - 1) == 0:  # one run of ones
+                upper = a // start if start > 1 else a
+                digits = upper % (stop // start) if stop else upper
+                yield Proposal("mask as arithmetic", digits * start if start > 1 else digits)
+
+
+def _disjoint_bits(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    for a, b in (term.args, term.args[::-1]):
+        high = known.analysis.bounds(b)[1]
+        if high is not None and 0 < high.bit_length() <= _MAX_SHIFT:
+            unit = const(1 << high.bit_length())
+            yield Proposal("disjoint bits", a + b, [a % unit == 0, *_within(b, _ZERO, unit)])
+
+
+def _extremum(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    for a, b in (term.args, term.args[::-1]):
+        yield Proposal("known order", a, [a <= b if term.op is ops.MIN else a >= b])
+
+
+def _absolute(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    (a,) = term.args
+    yield Proposal("known sign", a, [a >= 0])
+    yield Proposal("known sign", -a, [a <= 0])
+
+
+def _choice(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    condition, a, b = term.args
+    yield Proposal("known condition", a, [condition])
+    yield Proposal("known condition", b, [~condition])
+
+
+def like_terms(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    written = list(summands(term))
+    if len(collected(written)) < len(written):
+        yield Proposal(COLLECT, total(written))
+
+
+def of_sum(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    """`x//n*n + x%n` is `x`, and `x//n%k*n + x%n` is `x%(n*k)`."""
+    parts = parts_of(term)
+    for i, j in itertools.permutations(range(len(parts) if len(parts) <= _MAX_SUMMANDS else 0), 2):
+        for digit in (factor for factor in parts[i].factors if factor.op is ops.MOD):
+            x, n = digit.args
+            scale = parts[i].over(Product(1, (digit,)))
+            upper = scale and parts[j].over(scale.by(product(n)))
+            if scale and upper and upper.times == 1 and len(upper.factors) == 1:
+                (high,) = upper.factors
+                readings: list[tuple[Expr, Expr, list[Expr]]] = [(high, x, [])]
+                if high.op is ops.MOD:
+                    y, k = high.args
+                    readings.append((y, x % product(n).by(product(k)).term, [n > 0, k > 0]))
+                for quotient, whole, conditions in readings:
+                    if known.same(quotient, x // n):
+                        joined = [*parts[:i], scale.by(Product(1, (whole,))), *parts[i + 1 :]]
+                        del joined[j]
+                        link = [] if quotient is x // n else [quotient == x // n]
+                        yield Proposal("recombine digits", total(joined), [*link, *conditions])
+    yield from like_terms(term, known)
+
+
+_LAWS: dict[ops.Op, Laws] = {
+    ops.DIV: _quotient,
+    ops.MOD: _remainder,
+    ops.TDIV: _truncation,
+    ops.TMOD: _truncation,
+    ops.CEILDIV: _ceiling,
+    ops.SHL: _shift,
+    ops.SHR: _shift,
+    ops.BITAND: _mask,
+    ops.BITOR: _disjoint_bits,
+    ops.XOR: _disjoint_bits,
+    ops.MIN: _extremum,
+    ops.MAX: _extremum,
+    ops.ABS: _absolute,
+    ops.WHERE: _choice,
+}

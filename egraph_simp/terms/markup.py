@@ -1,0 +1,45 @@
+"""Terms as HTML, for notebooks. All text is escaped, and no script or style sheet is needed."""
+
+from __future__ import annotations
+
+import html
+
+from egraph_simp.terms.expr import Expr, const, variables_of
+from egraph_simp.terms.printer import excerpt
+from egraph_simp.terms.types import INT
+
+_MAX_TEXT = 5000
+_MAX_VARIABLES = 40
+
+
+def code(text: str) -> str:
+    return (
+        f'<code style="white-space: pre-wrap; overflow-wrap: anywhere">{html.escape(text)}</code>'
+    )
+
+
+def note(text: str) -> str:
+    return f'<div style="opacity: 0.7; font-size: 90%">{html.escape(text)}</div>'
+
+
+def term_code(term: Expr) -> str:
+    return code(excerpt(term, _MAX_TEXT))
+
+
+def ranges_note(*terms: Expr) -> str:
+    """What the variables are, unless they are all unbounded integers."""
+    texts = [text for var in variables_of(terms) if (text := _declaration(var))]
+    more = ", ..." * (len(texts) > _MAX_VARIABLES)
+    return note(", ".join(texts[:_MAX_VARIABLES]) + more) if texts else ""
+
+
+def term_html(term: Expr) -> str:
+    return f"<div>{term_code(term)}{ranges_note(term)}</div>"
+
+
+def _declaration(var: Expr) -> str:
+    if var.type is not INT:
+        return f"{var}: {var.type}"
+    low = "" if var.low is None else f"{const(var.low)} <= "
+    high = "" if var.high is None else f" <= {const(var.high)}"
+    return f"{low}{var}{high}" if low or high else ""
