@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
-from egraph_simp.cost.model import CostModel, Operand
+from egraph_simp.cost.model import DIVISIONS, CostModel, Operand
 from egraph_simp.cost.table import checked_weight
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import UserOp
-from egraph_simp.terms.expr import Expr, postorder
+from egraph_simp.terms.expr import Expr, postorder, variable
 from egraph_simp.terms.ops import Op
 
 N = TypeVar("N", bound=Hashable)
@@ -123,7 +124,38 @@ class TermScale(Scale[Expr]):
 
     def cost(self, roots: Sequence[Expr], nodes: Sequence[Expr] | None = None) -> float:
         nodes = postorder(roots) if nodes is None else nodes
+        if self._by_operator:
+            return _portable_cost(nodes)
         return self.total({n: (n.op, n.args) for n in nodes if n.args}, set(roots))
+
+
+@functools.lru_cache(maxsize=2048)
+def _portable_weights(op: Op, last: Expr | None = None) -> tuple[float, float]:
+    """Of an operation alone, and beside its quotient. `last` is its divisor, if a constant."""
+    scale, unknown = TermScale(CostModel()), variable("x")
+    step = op, (unknown, unknown if last is None else last)
+    return scale.weight(step), scale.remainder_weight(step) if op in _QUOTIENT else 0
+
+
+_PLAIN_WEIGHTS = {
+    op: _portable_weights(op)[0] if op.arity else 0
+    for op in ops.OPERATORS.values()
+    if op.family not in DIVISIONS
+}
+
+
+def _portable_cost(nodes: Sequence[Expr]) -> float:
+    """`Scale.total` for the default model, whose weights depend on so little that they are kept."""
+    weights, others = [], set()
+    for node in nodes:
+        if node.op in _PLAIN_WEIGHTS:
+            weights.append(_PLAIN_WEIGHTS[node.op])
+        else:
+            others.add((node.op, node.args))
+    for op, args in others:
+        pair = _portable_weights(op, args[-1] if args[-1].op is ops.CONST else None)
+        weights.append(pair[op in _QUOTIENT and (_QUOTIENT[op], args) in others])
+    return math.fsum(weights)
 
 
 def total_cost(roots: Sequence[Expr], model: CostModel, bounds: Bounds | None = None) -> float:

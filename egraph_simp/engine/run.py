@@ -6,7 +6,7 @@ import functools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from egraph_simp.cost.model import CostModel
 from egraph_simp.cost.total import TermScale
@@ -16,6 +16,7 @@ from egraph_simp.normal import interval, operations, safety
 from egraph_simp.normal.analysis import Analysis
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.values import SEALED, Value
+from egraph_simp.search.draft import Drafter
 from egraph_simp.search.menu import Menu
 from egraph_simp.search.plan import Plan, ValueScale, to_terms
 from egraph_simp.search.planner import Planner
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from egraph_simp.egraph.graph import Graph
     from egraph_simp.rules.rule import Rule
     from egraph_simp.rules.sets import RuleSet
+
+_SELF_EVIDENT = frozenset((ops.CONST, ops.VAR, ops.ADD, ops.SUB, ops.DIV))
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,7 @@ class Settings:
         return TermScale(self.model, bounds)
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(NamedTuple):
     """A result that was the best for a time. `graph` holds it and its predecessor, if it made it."""
 
     name: str
@@ -72,15 +74,14 @@ class Run:
         return self.stages[-1].terms
 
     def _score(self, terms: Sequence[Expr], nodes: Sequence[Expr]) -> tuple[float, int]:
-        return self.scale.cost(terms, nodes), sum([node.op is ops.VAR for node in nodes])
+        return self.scale.cost(terms, nodes), len([n for n in nodes if n.op is ops.VAR])
 
-    @functools.cached_property
-    def facts(self) -> tuple[Expr, ...]:
+    def _facts(self) -> tuple[Expr, ...]:
         """The assumptions, and that what every root always divides by is not zero.
 
         A divisor of only some roots holds in those alone: one root may be the mask of another.
         """
-        if not all(root.risky for root in self.roots):
+        if not all([root.risky for root in self.roots]):
             return self.settings.assume
         needs = [
             [requirement(n) for n in safety.always_evaluated(root) if n.op is not SEALED]
@@ -92,7 +93,7 @@ class Run:
     def read(self, thorough: bool, meter: Meter) -> None:
         """Brings the input into normal form."""
         try:
-            normaliser = Normaliser(self.facts, thorough, meter)
+            normaliser = Normaliser(self._facts(), thorough, meter)
         except Contradiction:  # raised again, unless it is the input that is defined nowhere
             normaliser = Normaliser(self.settings.assume, thorough, meter)
         values = normaliser.read(self.roots, self.nodes)
@@ -100,8 +101,11 @@ class Run:
         self.domains = [safety.Domain(normaliser, normaliser.scope, root) for root in self.roots]
         self.targets = self._within_domains(values)
         self.menu = Menu(normaliser)
-        self.menu.learn(self.nodes)
-        self.value_scale = ValueScale(self.settings.model, normaliser.scope)
+        self.__dict__.pop("value_scale", None)
+
+    @functools.cached_property
+    def value_scale(self) -> ValueScale:
+        return ValueScale(self.settings.model, self.normaliser.scope)
 
     def _within_domains(self, values: Sequence[Value]) -> list[Value]:
         outermost = self.normaliser.scope
@@ -153,5 +157,7 @@ class Run:
 
     def normalise(self) -> None:
         """All that quick fuel buys."""
-        planner = self.planner(self.targets, Meter())
-        self.offer_plan("normal form", planner.draft(), self.targets)
+        self.menu.learn([node for node in self.nodes if node.op not in _SELF_EVIDENT])
+        frequency = self.value_scale.frequency if self.settings.model.frequency else None
+        write = Drafter(self.menu, frequency).write
+        self.offer("normal form", [write(value) for value in self.targets])

@@ -68,6 +68,7 @@ class _Schedule:
             meter.charge(len(run.nodes))
             run.read(thorough=True, meter=meter)
         run.normaliser.algebra.thorough, run.normaliser.algebra.meter = True, meter
+        run.menu.learn(run.nodes)
         run.menu.rich = True
         planner = run.planner(run.targets, meter)
         planner.consider(planner.complete({}))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from egraph_simp.cost.total import Ledger
 from egraph_simp.engine import windows
@@ -19,8 +19,7 @@ MAX_TERMS = 1_000_000
 _MAX_REMEMBERED = 300_000  # nodes of deep terms
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     results: Sequence[Expr]
     fuel_spent: float
     stop_reason: str
@@ -39,12 +38,10 @@ class Solver:
             return Outcome(roots, 0, "fuel" if roots else "saturated")
         if max([root.depth for root in roots]) > windows.HEIGHT:
             return self._solve_deep(roots, fuel)
-        nodes = postorder(roots)
+        _check_divisors(roots, set())
+        nodes = postorder(ordered := canonical(roots))
         _check_size(len(nodes))
-        if any(root.risky for root in roots):
-            _check_divisors(roots, set())
-        ordered = canonical(roots)
-        run = Run(ordered, self.settings)
+        run = Run(ordered, self.settings, nodes)
         run.normalise()
         spent, reason = _spend(run, fuel)
         return Outcome(run.best, spent, reason, run)

@@ -231,39 +231,3 @@ class Builder:
             price = min(price, self._step_price(step, depth))
         self._prices[value] = price
         return price
-
-
-class Drafter(Builder):
-    """Weighs nothing: it takes a known value out of a sum only where all its terms are there."""
-
-    def build(self, target: Value, plain: bool = False) -> None:
-        if target.is_affine and not target.atom:
-            if target.terms and target not in self.plan:
-                self._adder.add({atom.value: k for atom, k in target.terms.items()}, target.const)
-        else:
-            super().build(target, plain)
-
-    def _index(self) -> None:
-        pass
-
-    def _step_price(self, step: Step, depth: int) -> float:
-        price = 0.0
-        for arg in step[1]:
-            if arg.terms and arg not in self.plan:
-                price += _UNKNOWN if arg in self._active else len(arg.terms) + bool(arg.const)
-        return price
-
-    def _moves(self, terms: Terms, const: int) -> list[tuple[float, Value, int]]:
-        carriers, moves = self.menu.carriers, []
-        for atom, k in terms.items():
-            for value in carriers.get(atom, ()):
-                own = value.terms
-                times = k // own[atom]
-                if all([terms.get(a) == j * times for a, j in own.items()]):
-                    gain = len(own) - 1 + (abs(times) < abs(k)) / 2 - (times < 0) / 4
-                    if value.const:
-                        gain += bool(const) - (const != times * value.const)
-                    if gain > 0:
-                        moves.append((gain, value, times))
-        moves.sort(key=lambda move: -move[0])
-        return moves

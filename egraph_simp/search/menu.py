@@ -29,10 +29,12 @@ class Menu:
         self.rich = False  # whether to look for more than the plainest recipes
 
     def offer(self, value: Value, op: Op, *args: Value) -> None:
-        if is_given(value) or value in args:
+        if value in args:
             return
         recipes = self.recipes.get(value)
         if recipes is None:
+            if is_given(value):
+                return
             self.recipes[value] = [(op, args)]
             if not value.atom:
                 for atom in [a for a in value.terms if a.kind is not LEAF] or [max(value.terms)]:

@@ -11,7 +11,7 @@ from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.scope import Scope
 from egraph_simp.normal.values import LEAF, Atom, Value
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, const, postorder
+from egraph_simp.terms.expr import Expr, const, integer, postorder
 from egraph_simp.terms.order import ordered
 from egraph_simp.terms.types import BOOL
 
@@ -52,20 +52,17 @@ def from_terms(normaliser: Normaliser, roots: Sequence[Expr]) -> Plan:
     return plan
 
 
+def given_term(value: Value) -> Expr:
+    if value.atom:
+        return value.atom.term
+    return const(bool(value.const)) if value.type is BOOL else integer(value.const)
+
+
 def to_terms(plan: Plan, roots: Sequence[Value]) -> list[Expr]:
     terms: dict[Value, Expr] = {}
-
-    def given(value: Value) -> Expr:
-        if value.atom:
-            term = value.atom.term
-        else:
-            term = const(bool(value.const) if value.type is BOOL else value.const)
-        terms[value] = term
-        return term
-
     for value, (op, args) in plan.items():
-        terms[value] = ordered(op, *[terms[a] if a in terms else given(a) for a in args])
-    return [terms[root] if root in terms else given(root) for root in roots]
+        terms[value] = ordered(op, *[terms[a] if a in terms else given_term(a) for a in args])
+    return [terms[root] if root in terms else given_term(root) for root in roots]
 
 
 class ValueScale(total.Scale[Value]):

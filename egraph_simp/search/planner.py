@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from egraph_simp.fuel import Meter
 from egraph_simp.normal.values import Value
-from egraph_simp.search.builder import Builder, Drafter
+from egraph_simp.search.builder import Builder
 from egraph_simp.search.menu import Menu
 from egraph_simp.search.plan import Plan, ValueScale, is_linear, pruned
 from egraph_simp.search.regroup import joints, regroup
@@ -50,13 +50,6 @@ class Planner:
             builder.build(root)
         self.meter.charge(builder.work + len(plan))
         return pruned(plan, self.roots)
-
-    def draft(self) -> Plan:
-        """A plan in a fraction of the time that `complete` takes."""
-        builder = Drafter(self.menu, self.scale, {})
-        for root in self.roots:
-            builder.build(root)
-        return pruned(builder.plan, self.roots)
 
     def regrouped(self, plan: Plan, keep_shared: bool = True) -> Plan:
         self.meter.charge(2 * len(plan))

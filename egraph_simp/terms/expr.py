@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import re
 import zlib
@@ -22,6 +23,7 @@ _WORD = r"[^\W\d][\w\u0300-\u036f\u0900-\u0e4e\u3099\u309a]*"
 NAME = re.compile(rf"{_WORD}(?:\.{_WORD}|\[[0-9]+\])*")
 """An identifier, with the members and subscripts of `threadIdx.x` and `T0.size[3]`."""
 _RESERVED = frozenset(("and", "or", "not", "True", "False", "math.inf", "math.nan"))
+_SHALLOW = 32  # up to this depth a walk may recurse, which takes half the time
 _FLOAT_NAMES = {kind.name: kind for kind in FLOATS}
 
 
@@ -270,6 +272,12 @@ def const(value: Operand, floating: Type = FLOAT64) -> Expr:
         raise Error(f"a {type(value).__name__} is not a term, a number or a boolean") from None
 
 
+@functools.lru_cache(maxsize=2048)
+def integer(value: int) -> Expr:
+    """`const` for a plain `int`, and faster."""
+    return leaf(ops.CONST, INT, value)
+
+
 def float_const(kind: Type, number: ieee.Number) -> Expr:
     """The constant of a float type that is nearest to `number`."""
     return leaf(ops.CONST, kind, ieee.encode(kind, number))
@@ -352,10 +360,14 @@ def fold(op: Op, args: Iterable[Expr]) -> Expr:
 
 def postorder(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
     """Each distinct subterm once, operands first. Terms in `known` are not entered or listed."""
+    roots = list(roots)
+    if known == () and all([root.depth < _SHALLOW for root in roots]):
+        found: dict[Expr, None] = {}
+        _visit(roots, found)
+        return list(found)
     order: list[Expr] = []
     seen: set[Expr] = set()
-    stack: list[Expr | None] = [*roots]
-    stack.reverse()
+    stack: list[Expr | None] = [*reversed(roots)]
     open_nodes: list[Expr] = []
     while stack:
         node = stack.pop()
@@ -370,6 +382,14 @@ def postorder(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
             else:
                 order.append(node)
     return order
+
+
+def _visit(nodes: Iterable[Expr], found: dict[Expr, None]) -> None:
+    for node in nodes:
+        if node not in found:
+            if node.args:
+                _visit(node.args, found)
+            found[node] = None
 
 
 def variables_of(roots: Iterable[Expr]) -> list[Expr]:
