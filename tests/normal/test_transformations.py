@@ -1,0 +1,166 @@
+"""Z3 checks the normal form itself, which `simplify` hides wherever it is not the cheaper form.
+
+A normal form must equal its input with division total, and lie within the bounds and the
+congruence that are claimed for it.
+"""
+
+import functools
+import itertools
+import operator
+
+import pytest
+
+import egraph_simp as es
+from egraph_simp.normal.normaliser import Normaliser
+from egraph_simp.normal.values import Kind
+from egraph_simp.smt.check import check_equal, check_fact
+from egraph_simp.terms.expr import const, make
+from egraph_simp.terms.types import BOOL, INT
+
+WRITERS = {
+    Kind.DIV: operator.floordiv,
+    Kind.TDIV: es.tdiv,
+    Kind.MAX: es.max,
+    Kind.WHERE: es.where,
+    Kind.GE: lambda a: a >= 0,
+    Kind.EQ: lambda a: a == 0,
+    Kind.NOT: operator.invert,
+    Kind.AND: lambda *parts: functools.reduce(operator.and_, parts),
+}
+
+
+def written(value):
+    """The value as a term, word for word."""
+    if value.type is BOOL:
+        return written_atom(value.atom) if value.terms else const(bool(value.const))
+    return sum((written_atom(atom) * k for atom, k in value.terms.items()), const(value.const))
+
+
+def written_atom(atom):
+    if atom.kind is Kind.LEAF:
+        return atom.term
+    if atom.kind is Kind.PRODUCT:
+        return functools.reduce(operator.mul, map(written_atom, atom.factors))
+    args = map(written, atom.args)
+    return make(atom.op, *args) if atom.kind is Kind.OPAQUE else WRITERS[atom.kind](*args)
+
+
+def check(text, variables, assume=()):
+    term, facts = es.parse(text, variables), [es.parse(fact, variables) for fact in assume]
+    forms = {}
+    for thorough in (False, True):
+        normaliser = Normaliser(facts, thorough)
+        (value,) = normaliser.read([term])
+        forms[written(value)] = None
+    for form in forms:
+        verdict = check_equal(term, form, facts, total=True)
+        assert verdict.proved, f"{term} became {form}: {verdict}"
+    return term, facts
+
+
+def check_with_bounds(text, variables, assume=()):
+    term, facts = check(text, variables, assume)
+    if term.type is INT:
+        low, high = es.bounds(term, assume=facts)
+        claim = const(True) if low is None else term >= low
+        claim &= True if high is None else term <= high
+        assert check_fact(claim, facts).proved, f"{term} is said to lie in {low}..{high}"
+
+
+SYMBOLIC = [
+    "(a*n + b) // n",
+    "(a*n + b) % n",
+    "(a*n - 1) // n",
+    "(n - a) // n",
+    "a // -n",
+    "(-a - 1) // n",
+    "a*2 // (n*4)",
+    "a // n * n + a % n",
+    "a % n // n",
+    "a % n % n",
+    "a*n // (m*n)",
+    "a // n // m",
+    "(a // n + b) // m",
+    "(b - a // n) // m",
+    "ceildiv(a, n)",
+    "tdiv(a, n)",
+    "tdiv(-a, n)",
+    "tdiv(a*n, n)",
+    "tmod(a, n)",
+    "a // n >= b",
+    "a // n >= 3",
+    "a // n == 0",
+    "tdiv(a, n) >= 2",
+    "tdiv(a, n) >= -2",
+    "a*n >= b*n",
+    "a % n < n",
+    "a % n >= 0",
+    "max(a*n, 0) + min(a, n)",
+    "where(n != 0, a*n // n, b)",
+    "where(a < n, a % n, a // n)",
+]
+SIGNS = {
+    "any": ({}, []),
+    "natural": (dict.fromkeys("abnm", (0, None)), []),
+    "positive": (dict.fromkeys("nm", (1, None)), []),
+    "negative": ({"n": (None, -1), "m": (1, None), "a": (0, None)}, []),
+    "related": (dict.fromkeys("abm", (0, None)), ["b < n"]),
+}
+
+
+@pytest.mark.parametrize("signs", SIGNS)
+@pytest.mark.parametrize("text", SYMBOLIC)
+def test_with_symbolic_operands(text, signs):
+    check(text, *SIGNS[signs])
+
+
+GRIDS = [
+    "(x*{A} + {B}) // {C}",
+    "(x*{A} + y*{B}) % {C}",
+    "(x*{A} + s) // {C} + {B}",
+    "(t*{A} + {B}) // {C}",
+    "(s*{A} + t*{B} + 1) % {C}",
+    "(x // {A} + {B}) // {C}",
+    "(y - x // {A}) // {C} * {B}",
+    "(x % {A} + y*{B}) // {C}",
+    "x // {A} % {B} * {C} + x % {A}",
+    "(e*{A} + {B}) // {C}",
+    "ceildiv(x*{A} + {B}, {C})",
+    "tdiv(x*{A} + {B}, {C})",
+    "tmod(s*{A} - {B}, {C})",
+    "tdiv(tdiv(x, {A}), {C}) + {B}",
+    "x*{A} + s < {B}*{C}",
+    "s*{A} + t*{B} >= {C}",
+    "x // {A} < {B} + {C}",
+    "tdiv(x, {A}) >= {B} + {C}",
+    "x*{A} + t*{B} == {C}",
+    "(x + {B}) // {A} == {C}",
+    "max(x*{A}, y*{B}) + min(s, {C})",
+    "max(x*{A}, s) >= {B} and s != {C}",
+    "min(s*{A}, {B}) == {C}",
+    "where(x < {A}, x, {B}) - {C}",
+    "where(x >= 0 and x < {A}, x % {C}, x // {B})",
+]
+CONSTANTS = list(itertools.product((-4, 1, 3, 6), (-3, 2, 8), (-2, 2, 4, 9)))
+RANGES = {"s": (0, 3), "t": (1, 2)}
+
+
+@pytest.mark.parametrize("start", range(len(GRIDS)), ids=GRIDS.__getitem__)
+def test_over_a_grid_of_constants(start):
+    """Each shape takes every fifth point of the grid, so all values of each constant come up."""
+    for a, b, c in CONSTANTS[start % 5 :: 5]:
+        text = GRIDS[start].format(A=a, B=b, C=c)
+        check_with_bounds(text, RANGES, ["e % 12 == 5"] if "e*" in text else [])
+
+
+@pytest.mark.parametrize("sign", "&|^")
+@pytest.mark.parametrize("left", ["x", "x*8", "x*4 + s", "x*4 + 9"])
+def test_bit_operations(left, sign):
+    for right in ("6", "-4", "s", "s*4"):
+        check_with_bounds(f"({left}) {sign} ({right})", {"x": (-20, 40), "s": (0, 3)})
+
+
+def test_a_planted_fault_is_refuted(monkeypatch):
+    monkeypatch.setitem(WRITERS, Kind.DIV, es.tdiv)
+    with pytest.raises(AssertionError, match="refuted"):
+        check("(x*3 + 2) // 4", {})
