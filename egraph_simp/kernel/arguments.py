@@ -11,7 +11,7 @@ import numpy as np
 
 from egraph_simp.errors import Error
 from egraph_simp.kernel import threads
-from egraph_simp.kernel.ir import Assume, Buffer, Kernel, Parameter, Scalar
+from egraph_simp.kernel.ir import Assume, Buffer, Kernel, Parameter, Scalar, check_kernel
 from egraph_simp.kernel.structure import definitions, may_jump
 from egraph_simp.terms.evaluate import Evaluator, accept
 from egraph_simp.terms.expr import Expr, const, variables_of
@@ -39,6 +39,7 @@ class Arguments:
 
 
 def bind(kernel: Kernel, given: Mapping[str, Any], grid: int | Sequence[int] | None) -> Arguments:
+    check_kernel(kernel)
     if not isinstance(given, Mapping):
         raise Error("the arguments must map each parameter's name to its value")
     names = kernel.parameter_names

@@ -7,7 +7,17 @@ from typing import TypeAlias
 import networkx as nx
 
 from egraph_simp.errors import Error
-from egraph_simp.kernel.ir import Block, Call, For, Kernel, Let, Load, Opaque, Statement
+from egraph_simp.kernel.ir import (
+    Block,
+    Call,
+    For,
+    Kernel,
+    Let,
+    Load,
+    Opaque,
+    Statement,
+    check_kernel,
+)
 from egraph_simp.kernel.scope import walk
 from egraph_simp.kernel.structure import defines, definitions, memory_of, regions, values, writes_in
 from egraph_simp.kernel.threads import BUILT_IN
@@ -23,6 +33,7 @@ def loops_of(kernel: Kernel, value: Expr) -> tuple[Expr, ...]:
     A load changes with its index, and in each loop around it that may write to its memory. What
     cancels does not count: `i + j - i` depends on the loop over `j` alone.
     """
+    check_kernel(kernel)
     graph, loops = _graph(kernel.body)
     graph.add_nodes_from([*kernel.parameter_names, *(var.value for var in BUILT_IN)])
     for var in variables_of([value := const(value)]):

@@ -28,6 +28,12 @@ class Scalar:
         """The type of a term that holds such a value."""
         return TYPES[self.name] if self.low is None else INT
 
+    @property
+    def bytes(self) -> int:
+        if self.low is None or self.high is None:
+            return self.kind.bits // 8 or 1
+        return (self.high - self.low).bit_length() // 8
+
     def variable(self, name: str) -> Expr:
         return variable(name, self.kind, self.low, self.high)
 
@@ -221,3 +227,8 @@ class Kernel:
     @property
     def parameter_names(self) -> list[str]:
         return [p.name if isinstance(p, Buffer) else p.var.value for p in self.parameters]
+
+
+def check_kernel(given: object) -> None:
+    if not isinstance(given, Kernel):
+        raise Error(f"a {type(given).__name__} is not a kernel; a Builder's `build` gives one")

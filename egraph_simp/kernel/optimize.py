@@ -4,32 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from egraph_simp import fuel as fuels
 from egraph_simp.cost.choose import Cost, cost_model
 from egraph_simp.errors import Error
-from egraph_simp.kernel.ir import Block, Kernel
+from egraph_simp.kernel.ir import Block, Kernel, Load, check_kernel
 from egraph_simp.kernel.passes.dead import remove_dead
 from egraph_simp.kernel.passes.hoist import MAX_LIVE, hoist
-from egraph_simp.kernel.passes.memory import forward_loads, hoist_loads, name_loads
+from egraph_simp.kernel.passes.invariant_loads import hoist_loads
+from egraph_simp.kernel.passes.memory import forward_loads, name_loads
 from egraph_simp.kernel.passes.offsets import expose_offsets
 from egraph_simp.kernel.passes.reciprocal import use_reciprocals
 from egraph_simp.kernel.passes.share import share
 from egraph_simp.kernel.passes.simplify import simplify_body
 from egraph_simp.kernel.passes.uniform import collapse_uniform_arrays
-from egraph_simp.kernel.structure import Names
+from egraph_simp.kernel.structure import Names, statements
 from egraph_simp.kernel.threads import launch_facts
 from egraph_simp.kernel.weights import kernel_cost
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.floats import permissions
+
+if TYPE_CHECKING:
+    from egraph_simp.rules.sets import RuleSet
+
+_MAX_ROUNDS = 3
 
 
 def optimize(
     kernel: Kernel,
     *,
     fuel: float = fuels.DEFAULT_FUEL,
-    rules: Any = None,
+    rules: RuleSet | None = None,
     without: Iterable[str] = (),
     cost: Cost = None,
     allow: Iterable[str] = (),
@@ -40,6 +46,8 @@ def optimize(
     `max_live` bounds how many values are hoisted out of one loop. The other arguments are those of
     `simplify`, and each stretch of statements with the same facts gets `fuel`.
     """
+    check_kernel(kernel)
+    without = (without,) if isinstance(without, str) else tuple(without)
     allow, model = permissions(allow), cost_model(cost)
     if isinstance(max_live, bool) or not isinstance(max_live, int) or max_live < 0:
         raise Error(f"max_live must be an integer from 0 up, not {max_live!r}")
@@ -60,11 +68,21 @@ def optimize(
 
     body = _fewer_loads(name_loads(kernel.body), facts, max_live)
     settings = {"rules": rules, "without": without, "allow": allow}
-    best = placed(expose_offsets(simplify_body(body, facts, fuel=fuel, cost=model, **settings)))
+    for _ in range(_MAX_ROUNDS):
+        simplified = simplify_body(body, facts, fuel=fuel, cost=model, **settings)
+        # A guard or a loop that has gone may show what a load gives, and that may decide more.
+        body = forward_loads(simplified, facts)
+        if _count_loads(body) == _count_loads(simplified):
+            break
+    best = placed(expose_offsets(body))
     if kernel_cost(best, model) > kernel_cost(kernel.body, model):
         # Each stretch was simplified by itself, and that can lose what the author had shared.
         best = min(best, placed(kernel.body), key=lambda body: kernel_cost(body, model))
     return replace(kernel, body=best, allow=kernel.allow | allow)
+
+
+def _count_loads(body: Block) -> int:
+    return sum(isinstance(statement, Load) for statement in statements(body))
 
 
 def _fewer_loads(body: Block, facts: Sequence[Expr], max_live: int) -> Block:

@@ -182,7 +182,7 @@ def _range_facts(loop: For) -> tuple[Expr, ...]:
     var, start, step = loop.var, loop.start, loop.step
     facts = [var <= start if descends(loop) else var >= start, in_range(loop, var)]
     if step.op is not ops.CONST:
-        facts.append(step >= 1)
+        facts += [step >= 1, *[make(ops.EQ, var % step, ZERO)] * (start is ZERO)]
     elif abs(step.value) > 1:
         facts.append(make(ops.EQ, (var if start is ZERO else var - start) % abs(step.value), ZERO))
     return tuple(facts)

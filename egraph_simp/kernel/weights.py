@@ -6,11 +6,11 @@ import copy
 
 from egraph_simp.cost.model import CostModel
 from egraph_simp.cost.total import TermScale
-from egraph_simp.kernel.ir import Block, For
+from egraph_simp.kernel.ir import Block, For, Load, Store
 from egraph_simp.kernel.scope import walk
 from egraph_simp.kernel.structure import defines, is_static, regions, statements, values
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, postorder
+from egraph_simp.terms.expr import Expr, postorder, variables_of
 
 TRIPS = 16.0
 """How often a loop is taken to run."""
@@ -41,6 +41,8 @@ def kernel_cost(body: Block, model: CostModel) -> float:
     for statement, scope in walk(body):
         roots = values(statement)
         nodes = [node for node in postorder(roots) if node not in static]
+        if isinstance(statement, Load | Store) and static.has_offset(statement.index):
+            nodes.remove(statement.index)
         total += scale.cost(roots, nodes) * TRIPS ** len(scope.loops)
     return total
 
@@ -60,5 +62,15 @@ class Static:
         return known[term]
 
     def deserves_a_name(self, term: Expr) -> bool:
-        """Negation and `abs` of a float are free as operands, but not once they stand alone."""
-        return bool(term.args) and term.op.family not in ("fneg", "fabs") and term not in self
+        """An offset is free in an address, and so are a float's sign and `abs` in an operand.
+
+        Under a name, each would be an instruction.
+        """
+        is_free = term.op.family in ("fneg", "fabs") or self.has_offset(term)
+        return bool(term.args) and not is_free and term not in self
+
+    def has_offset(self, term: Expr) -> bool:
+        """Whether it is `base + offset`, with an offset that only unrolling makes constant."""
+        if term.op is not ops.ADD or term in self:
+            return False
+        return term.args[1] in self and bool(variables_of(term.args[1:]))

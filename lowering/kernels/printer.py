@@ -9,6 +9,7 @@ from egraph_simp.kernel import ir, threads
 from egraph_simp.kernel.scope import Scope
 from egraph_simp.kernel.structure import (
     ONE,
+    ZERO,
     Substitution,
     bound_in,
     descends,
@@ -25,7 +26,7 @@ from egraph_simp.lowering.names import Names, identifier
 from egraph_simp.lowering.preamble import preamble
 from egraph_simp.lowering.widths import I32, I64, I128, OTHER_TYPES, U32, U64, CType
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import TRUE, Expr
+from egraph_simp.terms.expr import TRUE, Expr, make
 from egraph_simp.terms.types import INT
 
 _INTEGERS = {
@@ -42,6 +43,7 @@ _INTEGERS = {
 
 def to_cuda(kernel: ir.Kernel) -> str:
     """Source that NVRTC and nvcc compile as it is. The kernel is `extern "C"`."""
+    ir.check_kernel(kernel)
     printer = _Printer(kernel)
     signature = f"{entry_name(kernel)}({', '.join(printer.parameters)})"
     if all(extent.op is ops.CONST for extent in kernel.block):
@@ -198,11 +200,14 @@ class _Printer:
         return self._code(arg, scope, _signed_type([arg], scope) if arg.type is INT else None).text
 
     def _for(self, loop: ir.For, scope: Scope) -> list[str]:
-        # The index takes one step past its last value, and that must not overflow.
-        beyond = loop.stop + loop.step + (1 if descends(loop) else -1)
-        ctype = _signed_type([loop.start, loop.stop, loop.step, beyond], scope, U32)
+        ctype, end = _index_type(loop, loop.stop, scope), loop.stop
+        if not descends(loop) and scope.proves(loop.start >= 0):
+            # Any stop below zero means no trip. Without those, an unsigned type may do.
+            clamped = make(ops.MAX, loop.stop, ZERO)
+            if (narrower := _index_type(loop, clamped, scope)).bits < ctype.bits:
+                ctype, end = narrower, clamped
         start, step = (self._assigned(term, scope, ctype) for term in (loop.start, loop.step))
-        stop = self._code(loop.stop, scope, ctype)
+        stop = self._code(end, scope, ctype)
         head, name = self._declared(loop.var, ctype), self._names.of(loop.var.value)
         test = infix(Code(name, ctype), ">" if descends(loop) else "<", stop, ctype).text
         advance = f"++{name}" if loop.step is ONE else f"{name} += {step}"
@@ -225,9 +230,7 @@ class _Printer:
         return f"{name}[{self._code(index, scope, enough).text}]"
 
     def _has_offset(self, index: Expr, scope: Scope) -> bool:
-        if index.op is not ops.ADD or index in self._static or index.args[1] not in self._static:
-            return False
-        return index.args[1].op is not ops.CONST and scope.fits(index.args[1], *I32.range)
+        return self._static.has_offset(index) and scope.fits(index.args[1], *I32.range)
 
     def _assigned(self, term: Expr, scope: Scope, into: CType | None) -> str:
         return self._code(term, scope, into, implicit=True).text
@@ -242,6 +245,12 @@ class _Printer:
     def _declared(self, var: Expr, ctype: CType) -> str:
         self._emitter.bind(var, name := self._names.of(var.value), ctype)
         return f"{ctype.name} {name}"
+
+
+def _index_type(loop: ir.For, stop: Expr, scope: Scope) -> CType:
+    """The index takes one step past its last value, and that must not overflow."""
+    beyond = stop + loop.step + (1 if descends(loop) else -1)
+    return _signed_type([loop.start, stop, loop.step, beyond], scope, U32)
 
 
 def _signed_type(terms: list[Expr], scope: Scope, *also: CType) -> CType:

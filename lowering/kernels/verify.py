@@ -11,7 +11,7 @@ import numpy as np
 from egraph_simp.errors import Error
 from egraph_simp.kernel.arguments import Arguments, as_patterns, bind, dtype_of
 from egraph_simp.kernel.interpreter import interpret
-from egraph_simp.kernel.ir import Buffer, Kernel
+from egraph_simp.kernel.ir import Buffer, Kernel, check_kernel
 from egraph_simp.lowering.kernels.compare import Comparison, compare
 from egraph_simp.lowering.kernels.launch import Array, Launch, compiled
 from egraph_simp.lowering.kernels.printer import entry_name, to_cuda
@@ -66,6 +66,7 @@ def verify(
 
 
 def _signature(kernel: Kernel) -> object:
+    check_kernel(kernel)
     kinds = [(type(p), p.type) for p in kernel.parameters]
     return kernel.parameter_names, kinds, str(kernel.grid), str(kernel.block)
 

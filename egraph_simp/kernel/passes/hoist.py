@@ -6,6 +6,7 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from egraph_simp.cost.choose import Cost, cost_model
 from egraph_simp.cost.model import CostModel
@@ -33,6 +34,7 @@ from egraph_simp.terms.expr import Expr, make, postorder
 
 MAX_LIVE = 16
 """How many values may be computed before one loop and held in registers throughout it."""
+_MAX_LESSONS = 8  # divisions whose divisors are remembered not to be zero
 
 
 def hoist(
@@ -70,7 +72,9 @@ class _Hoister:
             bodies = [self.block(r.body, scope.inside(statement, r), evaluated) for r in inner]
             new = with_bodies(statement, bodies)
             if any(region.repeats for region in inner):
-                lessons = [requirement(n) for n in always_evaluated(evaluated[-8:]) if n.args]
+                lessons = [
+                    requirement(n) for n in always_evaluated(evaluated[-_MAX_LESSONS:]) if n.args
+                ]
                 result += self._out_of(new, scope.assuming(*dict.fromkeys(lessons)))
             else:
                 result.append(new)
@@ -129,6 +133,9 @@ class _Hoister:
                     safe = guarded(node, scope, self.policy)
                     if safe is not node and node in certain:
                         safe = node
+                    elif safe is not node and node.risky:
+                        known = scope.assuming(*certain.requirements(invariant))
+                        safe = guarded(node, known, self.policy)
                     if safe is not None:
                         chosen[node] = safe
                         saving = weight(node, self.model) * users[node]
@@ -156,13 +163,22 @@ class _Certain:
 
     def __init__(self, loop: Statement, scope: Scope, expand: Substitution) -> None:
         self._loop, self._scope, self._expand = loop, scope, expand
-        self._terms: dict[Expr, None] | None = None
 
     def __contains__(self, term: Expr) -> bool:
-        if self._terms is None:
-            sites = places((self._loop,), self._scope)
-            flow = Flow(sites)
-            reached = [p.statement for site, p in sites.items() if flow.leads_to((0,), [site])]
-            roots = [use.value for s in reached for use in uses(s) if use.when is None]
-            self._terms = always_evaluated([self._expand(root) for root in roots])
         return term in self._terms
+
+    def requirements(self, invariant: Invariants) -> list[Expr]:
+        """What those terms need, as far as it can be said before the loop."""
+        return [need for need in self._needs if need in invariant][:_MAX_LESSONS]
+
+    @cached_property
+    def _needs(self) -> list[Expr]:
+        return [*dict.fromkeys(requirement(term) for term in self._terms if term.risky)]
+
+    @cached_property
+    def _terms(self) -> dict[Expr, None]:
+        sites = places((self._loop,), self._scope)
+        flow = Flow(sites)
+        reached = [p.statement for site, p in sites.items() if flow.leads_to((0,), [site])]
+        roots = [use.value for s in reached for use in uses(s) if use.when is None]
+        return always_evaluated([self._expand(root) for root in roots])

@@ -1,6 +1,6 @@
-"""Loads whose value is already known, and loads that every trip of a loop repeats.
+"""Loads whose value is already known.
 
-A load from global or shared memory is never merged or moved across a store to either, a barrier, a
+A load from global or shared memory is never merged across a store to either, a barrier, a
 call or a guard. Local buffers are registers: their values are followed wherever they are known.
 """
 
@@ -14,22 +14,15 @@ from egraph_simp.kernel.ir import (
     Allocate,
     Block,
     Buffer,
-    For,
     If,
     Let,
     Load,
     Statement,
     Store,
 )
-from egraph_simp.kernel.passes.hoist import MAX_LIVE
 from egraph_simp.kernel.scope import Scope, opening_facts
 from egraph_simp.kernel.structure import (
-    ZERO,
-    Invariants,
     Substitution,
-    bound_in,
-    in_range,
-    may_jump,
     memory_of,
     regions,
     rewritten,
@@ -40,7 +33,6 @@ from egraph_simp.kernel.structure import (
     writes_in,
 )
 from egraph_simp.normal.analysis import Analysis
-from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import TRUE, Expr, variable
 
 _Known: TypeAlias = dict[Buffer | None, dict[Hashable, Expr]]  # by memory, then by address
@@ -120,56 +112,3 @@ def _keeps(buffer: Buffer, value: Expr, scope: Scope) -> bool:
     """Whether a later load gives exactly the value that was stored."""
     low, high = buffer.type.low, buffer.type.high
     return buffer.space == "local" and (low is None or high is None or scope.fits(value, low, high))
-
-
-def hoist_loads(body: Block, assume: Iterable[Expr] = (), *, max_live: int = MAX_LIVE) -> Block:
-    """Moves an invariant load out of a counted loop that does not write to its memory."""
-    return _hoist(body, Scope.of(assume), max_live)
-
-
-def _hoist(body: Block, scope: Scope, max_live: int) -> Block:
-    result: list[Statement] = []
-    for statement in body:
-        inner = [_hoist(r.body, scope.inside(statement, r), max_live) for r in regions(statement)]
-        new = with_bodies(statement, inner)
-        result += _out_of(new, scope, max_live) if isinstance(new, For) else [new]
-        scope = scope.after(statement)
-    return tuple(result)
-
-
-def _out_of(loop: For, scope: Scope, max_live: int) -> list[Statement]:
-    written, varying = writes_in(loop.body), set(bound_in((loop,)))
-    invariant = Invariants(varying)
-    every_trip: set[Statement] = set()
-    for statement in loop.body:
-        if may_jump((statement,)):
-            break
-        every_trip.add(statement)
-    moved: dict[Statement, Load] = {}
-    for load in statements(loop.body):
-        if (
-            not isinstance(load, Load)
-            or memory_of(load.buffer) in written
-            or len(moved) >= max_live
-        ):
-            continue
-        index, guard = scope.expand(load.index), scope.expand(load.guard)
-        if not (index in invariant and guard in invariant and promises_nothing(load)):
-            continue
-        if load.buffer.is_scalar and guard is TRUE:
-            moved[load] = replace(load, index=ZERO)
-        elif load in every_trip:
-            runs = in_range(loop, loop.start)
-            guard = guard if scope.proves(runs) else conjunction([runs, guard])
-            moved[load] = replace(load, index=index, guard=guard)
-        if load in moved:
-            varying.remove(load.var)
-    if not moved:
-        return [loop]
-    return [*moved.values(), *transformed((loop,), lambda s: [] if s in moved else [s])]
-
-
-def promises_nothing(load: Load) -> bool:
-    """Whether the bounds of the load's variable hold wherever the load may be moved to."""
-    kind, var = load.buffer.type, load.var
-    return var.low in (None, kind.low) and var.high in (None, kind.high)

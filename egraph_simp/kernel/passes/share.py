@@ -11,7 +11,7 @@ from typing import NamedTuple
 from egraph_simp.cost.choose import Cost, cost_model
 from egraph_simp.cost.model import CostModel
 from egraph_simp.kernel.flow import Flow, Site, common_site, places, sees
-from egraph_simp.kernel.ir import Block, Let, Statement
+from egraph_simp.kernel.ir import Block, Let, Load, Statement, Store
 from egraph_simp.kernel.numbering import representatives
 from egraph_simp.kernel.scope import Scope, opening_facts
 from egraph_simp.kernel.speculation import Policy, can_run, eager_operands, fits_a_register
@@ -56,7 +56,9 @@ def share(
     expand = definitions(body)
     # A let's own value comes last, so that it never stands in for a form that is really used.
     every = sorted((place.statement for place in plan.places.values()), key=is_transparent)
-    terms = [expand(value) for statement in every for value in values(statement)]
+    # An index comes first, so that no other spelling hides its constant offset.
+    terms = [expand(s.index) for s in every if isinstance(s, Load | Store)]
+    terms += [expand(value) for statement in every for value in values(statement)]
     same = representatives(terms, opening_facts(body, assume).analysis() if semantic else None)
 
     def value_of(term: Expr) -> Expr:

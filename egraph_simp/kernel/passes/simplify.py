@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from egraph_simp.cost.choose import Cost, cost_model
-from egraph_simp.cost.model import CostModel
-from egraph_simp.cost.total import total_cost
 from egraph_simp.errors import Contradiction
+from egraph_simp.fuel import DEFAULT_FUEL
+from egraph_simp.kernel.groups import Groups
 from egraph_simp.kernel.ir import (
     Assume,
     Block,
@@ -23,7 +23,7 @@ from egraph_simp.kernel.ir import (
     Statement,
 )
 from egraph_simp.kernel.scope import Scope
-from egraph_simp.kernel.speculation import always_evaluated
+from egraph_simp.kernel.strides import without_strides
 from egraph_simp.kernel.structure import (
     always_jumps,
     in_range,
@@ -34,14 +34,10 @@ from egraph_simp.kernel.structure import (
     zero_of,
 )
 from egraph_simp.kernel.weights import by_frequency
-from egraph_simp.simplifier import DEFAULT_FUEL, Simplifier
 from egraph_simp.terms import ops
-from egraph_simp.terms.definedness import requirement
-from egraph_simp.terms.expr import FALSE, TRUE, Expr, make, postorder, variables_of
-from egraph_simp.terms.types import INT
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, make
 
 _MAX_RUN = 24  # statements that are simplified jointly, with `fuel` between them
-_MAX_COMPANIONS = 8
 
 
 def simplify_body(
@@ -56,11 +52,11 @@ def simplify_body(
     for `share` to reuse or drop: simplifying a let would make its value look free to its users.
     """
     model = by_frequency(cost_model(cost), body)
-    terms = _Terms(Simplifier(fuel=fuel, cost=model, **settings), model)
+    terms = Groups(model, fuel=fuel, **settings)
     return _block(body, Scope.of(assume), terms)
 
 
-def _block(body: Block, scope: Scope, terms: _Terms) -> Block:
+def _block(body: Block, scope: Scope, terms: Groups) -> Block:
     result: list[Statement] = []
     for run, known in _runs(body, scope):
         try:
@@ -112,7 +108,7 @@ def _leaves_trip(body: Block) -> bool:
     return False
 
 
-def _simplified(run: list[Statement], scope: Scope, terms: _Terms) -> list[Statement]:
+def _simplified(run: list[Statement], scope: Scope, terms: Groups) -> list[Statement]:
     """The statements with their own terms simplified, jointly where they have the same facts."""
     working = [s for s in run if not (isinstance(s, Let) and scope.sees_through(s))]
     groups: dict[Expr, list[Expr]] = {}
@@ -121,7 +117,8 @@ def _simplified(run: list[Statement], scope: Scope, terms: _Terms) -> list[State
     results: dict[tuple[Expr, Expr], Expr] = {}
     for when, group in groups.items():
         try:
-            found = terms.simplify([scope.expand(v) for v in group], scope.assuming(when))
+            roots = [without_strides(scope.expand(value), scope) for value in group]
+            found = terms.simplify(roots, scope.assuming(when))
         except Contradiction:
             if when is TRUE:
                 raise
@@ -134,7 +131,7 @@ def _simplified(run: list[Statement], scope: Scope, terms: _Terms) -> list[State
     return [done.get(statement, statement) for statement in run]
 
 
-def _with_blocks(old: Statement, new: Statement, scope: Scope, terms: _Terms) -> Block:
+def _with_blocks(old: Statement, new: Statement, scope: Scope, terms: Groups) -> Block:
     """Facts come from the statement as it was written, like the terms that they are about."""
     inner = [(region.body, scope.inside(old, region)) for region in regions(old)]
     match new:
@@ -149,61 +146,3 @@ def _with_blocks(old: Statement, new: Statement, scope: Scope, terms: _Terms) ->
                 return (replace(new, condition=TRUE, then=body, otherwise=()),)
             return body
     return (with_bodies(new, [_block(body, known, terms) for body, known in inner]),)
-
-
-class _Terms:
-    """Simplifies one group of terms after another, and minds what the earlier groups computed."""
-
-    def __init__(self, simplifier: Simplifier, model: CostModel) -> None:
-        self._simplifier, self._model = simplifier, model
-        self._computed: set[Expr] = set()
-        self._results_with: dict[Expr, Expr] = {}  # by subterm of an input, the latest result
-
-    def simplify(self, inputs: list[Expr], scope: Scope) -> list[Expr]:
-        roots = [root for root in dict.fromkeys(inputs) if _may_change(root)]
-        if not roots:
-            return inputs
-        nodes = [node for node in postorder(roots) if node.args]
-        facts = scope.facts_about(roots)
-        in_scope = set(variables_of([*roots, *facts]))
-        # Earlier results of the same parts go along, so that what they hold counts as paid for.
-        related = dict.fromkeys(self._results_with[n] for n in nodes if n in self._results_with)
-        companions = [
-            part
-            for result in list(related)[-_MAX_COMPANIONS:]
-            for part in _integers_in(result)
-            if in_scope.issuperset(variables_of([part]))
-        ][:_MAX_COMPANIONS]
-        found = self._simplifier.simplify([*roots, *companions], assume=facts)[: len(roots)]
-        found = [
-            new if set(variables_of([new])) <= {*variables_of([old, *facts])} else old
-            for old, new in zip(roots, found, strict=True)
-        ]
-        image = dict(zip(roots, self._cheaper(roots, found), strict=True))
-        for root, result in image.items():
-            self._computed.update(node for node in postorder([result]) if node.args)
-            self._results_with.update((n, result) for n in postorder([root]) if n.args)
-        return [image.get(root, root) for root in inputs]
-
-    def _cheaper(self, roots: list[Expr], found: list[Expr]) -> list[Expr]:
-        """A regrouping that saves an operation here may lose several that were there already."""
-        kept = [old if new.args else new for old, new in zip(roots, found, strict=True)]
-        paid = [node for node in postorder([*kept, *found]) if node in self._computed]
-        if not paid:
-            return found
-        return min(found, kept, key=lambda terms: total_cost([*terms, *paid], self._model))
-
-
-def _may_change(term: Expr) -> bool:
-    # Expanding a let can give `x // 0` in code that never runs, which the simplifier would refuse.
-    if term.risky and any(requirement(node) is FALSE for node in always_evaluated([term])):
-        return False
-    return bool(term.args) or (term.op is ops.VAR and not term.type.is_float)
-
-
-def _integers_in(term: Expr) -> list[Expr]:
-    """The largest integer subterms. A condition itself is no use within its own branch."""
-    if term.type is INT:
-        return [term] if term.args else []
-    others = [node for node in postorder([term]) if node.type is not INT]
-    return [arg for node in others for arg in node.args if arg.type is INT and arg.args]

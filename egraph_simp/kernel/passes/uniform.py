@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from egraph_simp.kernel.ir import Allocate, Block, Buffer, For, If, Load, Statement, Store
-from egraph_simp.kernel.passes.memory import promises_nothing
+from egraph_simp.kernel.passes.invariant_loads import promises_nothing
 from egraph_simp.kernel.structure import (
     ONE,
     ZERO,
