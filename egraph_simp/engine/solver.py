@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
     fuel_spent: float
     stop_reason: str
     run: Run | None = None  # of the topmost window, where the terms are deep
-    is_whole: bool = True  # whether `run` had the whole of the terms
+    restore: Callable[[Sequence[Expr]], list[Expr]] = list  # from the run's terms to whole ones
 
 
 class Solver:
@@ -53,13 +53,13 @@ class Solver:
             best = memory.normalise(roots)
             self._memory = memory if len(memory.orderer) < _MAX_REMEMBERED else None
         if fuel <= QUICK_FUEL:
-            return Outcome(best, fuel, "fuel", is_whole=False)
+            return Outcome(best, fuel, "fuel")
         run, restore = windows.Windows(self.settings, windows.height_without_sums(best)).top(best)
         spent, reason = _spend(run, fuel)
         # A window does not see what it shares with the others, so each result is weighed whole.
         options = [best, *(restore(stage.terms) for stage in run.stages)]
         best = min(options, key=self.settings.scale().cost)
-        return Outcome(best, spent, reason, run, is_whole=False)
+        return Outcome(best, spent, reason, run, restore)
 
 
 class _Memory:

@@ -60,7 +60,8 @@ def bitwise(scope: Scope, op: Op, a: Value, b: Value) -> Value:
             if _alignment(scope, wide) >> bits:
                 return algebra.zero if op is ops.BITAND else algebra.add(wide, narrow)
             carry = low.const >> bits
-            if high.terms or carry:
+            own = width(scope, wide)
+            if (high.terms or carry) and (own is None or own > bits):
                 inner = bitwise(scope, op, algebra.offset(low, -carry << bits), narrow)
                 above = algebra.scale(high, 1 << bits, carry << bits)
                 return inner if op is ops.BITAND else algebra.add(inner, above)

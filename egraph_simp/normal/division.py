@@ -49,6 +49,8 @@ def remainder(scope: Scope, a: Value, by: Value, whole: Value | None = None) -> 
             if scope.residues:
                 modulus, residue = scope.congruence(a)
                 if modulus % by.const == 0:
+                    if (zero := algebra.offset(rest, -(residue % by.const))) not in scope.zeros:
+                        scope.zeros += (zero,)  # so that x//6*6 is seen to be x
                     return algebra.constant(residue % by.const)
         return rest
     rest = algebra.add(a, algebra.multiply(whole, by), -1)

@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-from egraph_simp.normal import bits, comparison, division, extrema, interval
+from egraph_simp.normal import bits, comparison, division, extrema, interval, prover
 from egraph_simp.normal.facts import branch
 from egraph_simp.normal.scope import Scope
 from egraph_simp.normal.values import (
@@ -68,6 +68,8 @@ def _known(scope: Scope, fact: Value) -> Value:
 
 
 def multiply(scope: Scope, a: Value, b: Value) -> Value:
+    if a is b and a.terms and (ends := scope.bounds(a))[0] >= -1 and ends[1] <= 1:
+        return extrema.maximum(scope, (a, scope.algebra.scale(a, -1)))  # powers do not multiply out
     product = scope.algebra.multiply(a, b)
     if a.terms and b.terms and len(product.terms) + bool(product.const) > 1:
         x, y = scope.bounds(a), scope.bounds(b)
@@ -193,9 +195,16 @@ def where(scope: Scope, condition: Value, a: Value, b: Value) -> Value:
             if inner is None:
                 return other
             choices[i] = refine(inner, mine)
-            if (inner.zeros or algebra.thorough) and refine(inner, other) is choices[i]:
+            serves_both = (inner.zeros or algebra.thorough) and not _needs_guard(scope, other)
+            if serves_both and refine(inner, other) is choices[i]:
                 return other
     return _choose(scope, condition, choices[0], choices[1])
+
+
+def _needs_guard(scope: Scope, value: Value) -> bool:
+    """Whether it plainly divides by something that may be zero."""
+    divisors = [f.args[1] for a in value.terms for f in a.factors if f.kind in (DIV, TDIV)]
+    return not all(prover.nonzero(scope, divisor) for divisor in divisors)
 
 
 def _may_learn(scope: Scope, fact: Value, mine: Value, other: Value) -> bool:

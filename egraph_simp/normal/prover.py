@@ -89,6 +89,9 @@ class _Proof:
     def holds(self, scope: Scope, goal: Value, depth: int) -> bool:
         if (factor := content(goal)) > 1:
             goal = scope.algebra.shrink(goal, factor)
+        if scope.residues:  # a multiple of 8 that is at least -7 is not negative
+            modulus, residue = scope.congruence(goal)
+            goal = scope.algebra.offset(goal, modulus - 1 - residue) if modulus else goal
         if (scope, goal) not in self.seen:
             self.seen[scope, goal] = False
             if scope.may_be_negative(goal):

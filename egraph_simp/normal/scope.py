@@ -49,6 +49,7 @@ class Scope:
         """Drops what was derived from fewer facts."""
         self._bounds: dict[Value, Interval] = {}
         self._atom_bounds: dict[Atom, Interval] = {}
+        self._widths: dict[Atom, int] = {}  # they only guide a choice, so they may be stale
         self._congruences: dict[Atom, Congruence] = {}
         self._samples: Samples | None = None
         self.memo: dict[object, Value] = {}
@@ -99,7 +100,7 @@ class Scope:
                 and len(value.terms) > 1
                 and not self.spans.keys().isdisjoint(value.terms)
             ):
-                result = self._through_spans(value, result)
+                result = self._by_digits(value, result)
             self._bounds[value] = result
         return result
 
@@ -113,10 +114,34 @@ class Scope:
                 low, high = low + k * most, high + k * least
         return low, high
 
+    def _by_digits(self, value: Value, best: Interval) -> Interval:
+        """Takes known spans out of the sum, from its last atom to its first."""
+        terms, low, high = value.terms.copy(), value.const, value.const
+        for head in sorted(self.spans.keys() & terms.keys(), reverse=True):
+            saving, choice = 0, None
+            for span, ends in self.spans[head].items() if head in terms else ():
+                times, inexact = divmod(terms[head], span.terms[head])
+                if not inexact and (gain := self._saving(terms, span, ends, times)) > saving:
+                    saving, choice = gain, (span, ends, times)
+            if choice:
+                low, high = _take_out(terms, low, high, *choice)
+        if len(terms) == len(value.terms) and terms == value.terms:
+            return best
+        return interval.meet(best, self.plain_bounds(terms, low, high))
+
+    def _saving(self, terms: Terms, span: Value, ends: Interval, times: int) -> int:
+        """How much narrower the sum's interval gets with a multiple of the span taken out."""
+        gain, widths = -abs(times) * _width(ends), self._widths
+        for atom, k in span.terms.items():
+            if atom not in widths:
+                widths[atom] = _width(self.atom_bounds(atom))
+            own = terms.get(atom, 0)
+            gain += (abs(own) - abs(own - times * k)) * widths[atom]
+        return gain
+
     def _through_spans(self, value: Value, best: Interval) -> Interval:
         """Takes known spans out of the sum, each time the one that narrows it most."""
         terms, low, high = value.terms.copy(), value.const, value.const
-        widths: dict[Atom, int] = {}
         for _ in value.terms:
             saving, choice = 0, None
             for head in terms:
@@ -125,23 +150,11 @@ class Scope:
                     if len(shared) < 2:
                         continue
                     for times in {own // k for own, k in shared if not own % k}:
-                        gain = -abs(times) * _width(ends)
-                        for atom, k in span.terms.items():
-                            if atom not in widths:
-                                widths[atom] = _width(self.atom_bounds(atom))
-                            own = terms.get(atom, 0)
-                            gain += (abs(own) - abs(own - times * k)) * widths[atom]
-                        if gain > saving:
+                        if (gain := self._saving(terms, span, ends, times)) > saving:
                             saving, choice = gain, (span, ends, times)
             if choice is None:
                 break
-            span, ends, times = choice
-            for atom, k in span.terms.items():
-                terms[atom] = terms.get(atom, 0) - times * k
-                if not terms[atom]:
-                    del terms[atom]
-            least, most = ends if times > 0 else ends[::-1]
-            low, high = low + times * (least - span.const), high + times * (most - span.const)
+            low, high = _take_out(terms, low, high, *choice)
             best = interval.meet(best, self.plain_bounds(terms, low, high))
         return best
 
@@ -239,6 +252,19 @@ class Scope:
                     value = other
         low, high = self.bounds(value)
         return self.algebra.constant(low) if low == high else value
+
+
+def _take_out(
+    terms: Terms, low: int, high: int, span: Value, ends: Interval, times: int
+) -> Interval:
+    """Moves a multiple of the span from the terms to the interval."""
+    for atom, k in span.terms.items():
+        if left := terms.get(atom, 0) - times * k:
+            terms[atom] = left
+        else:
+            del terms[atom]
+    least, most = ends if times > 0 else ends[::-1]
+    return low + times * (least - span.const), high + times * (most - span.const)
 
 
 def _width(bounds: Interval) -> int:

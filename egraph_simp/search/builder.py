@@ -224,9 +224,13 @@ class Builder:
             if not value.const and all(k == -1 for k in value.terms.values()):
                 price += self._add
             if price > self._add:
-                for other in self._by_head.get(max(value.terms), ()):
-                    if other.terms == value.terms:
+                head = max(value.terms)
+                for other in self._by_head.get(head, ()):
+                    if other.linear == value.linear:
                         price = self._add
+                for other in self.menu.carriers.get(head, ()):
+                    if other.linear == value.linear and other is not value:
+                        price = min(price, self._add + self._price(other, depth + 1))
         for step in self.menu.recipes.get(value, ()):
             price = min(price, self._step_price(step, depth))
         self._prices[value] = price

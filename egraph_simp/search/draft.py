@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from egraph_simp.normal.values import DIV, LEAF, MAX, PRODUCT, WHERE, Terms, Value
+from egraph_simp.normal.values import DIV, LEAF, MAX, PRODUCT, TDIV, WHERE, Atom, Terms, Value
 from egraph_simp.search import recipes
 from egraph_simp.search.menu import Menu
 from egraph_simp.search.plan import Step, given_term
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, integer, make
 from egraph_simp.terms.order import ordered
-from egraph_simp.terms.types import INT
 
 _MAX_ACTIVE = 40
 _CIRCULAR = 1 << 20  # the price of an operand that is itself being written
@@ -63,15 +62,26 @@ class Drafter:
         return ordered(op, *[self.write(arg) for arg in args])
 
     def _price(self, step: Step) -> int:
+        """Roughly the operations that the operands still need."""
         price = 0
         for arg in step[1]:
-            if arg.terms and arg not in self._terms and not (arg.atom and arg.atom.kind is LEAF):
-                price += _CIRCULAR if arg in self._active else 2 * len(arg.terms) + bool(arg.const)
+            if arg in self._active:
+                price += _CIRCULAR
+            elif arg.atom or arg in self._menu.recipes:
+                price += 0 if arg in self._terms else max(arg.terms).depth
+            elif arg.terms and arg not in self._terms:
+                price += bool(arg.const) - (max(arg.terms.values()) > 0)
+                for atom, k in arg.terms.items():
+                    price += 1 + (abs(k) != 1) + atom.depth
         return price
+
+    def _is_no_dearer(self, known: Value, atom: Atom) -> bool:
+        recipes.study_atom(self._menu, atom)
+        own, other = (min(map(self._price, self._menu.recipes[v])) for v in (known, atom.value))
+        return own <= other
 
     def _write_sum(self, value: Value) -> Expr:
         """Takes a value with a recipe out of the sum only where all its terms are there."""
-        assert value.type is INT
         terms, const = value.terms.copy(), value.const
         parts: dict[Value, int] = {}
         for _ in value.terms:
@@ -97,17 +107,25 @@ class Drafter:
             if kind is LEAF:
                 continue
             if kind is PRODUCT or kind is MAX or kind is WHERE:
-                recipes.study_sum(menu, menu.algebra.sum(terms.copy(), const))
-            elif kind is not DIV or terms.keys() >= atom.args[0].terms.keys():
+                for factor in atom.factors:
+                    if factor.kind is DIV or factor.kind is TDIV:
+                        recipes.study_atom(menu, factor)
                 recipes.study_atom(menu, atom)
-            for known in menu.carriers.get(atom, ()):
+                recipes.study_sum(menu, menu.algebra.sum(terms.copy(), const))
+            elif kind is not DIV or k % (atom.args[1].const or 1) == 0:
+                recipes.study_atom(menu, atom)
+            for known in tuple(menu.carriers.get(atom, ())):
                 own = known.terms
                 times = k // own[atom]
                 for other, j in own.items():
                     if terms.get(other) != j * times:
                         break
                 else:
-                    gain = len(own) - 1 + (abs(times) < abs(k)) / 2 - (times < 0) / 4
+                    gain = len(own) - 1 - (times < 0) / 4
+                    if (k < 0 < times or abs(times) < abs(k)) and (
+                        len(own) > 1 or self._is_no_dearer(known, atom)
+                    ):
+                        gain += 1 / 2 if abs(times) == 1 else 1 / 8
                     if known.const:
                         gain += bool(const) - (const != times * known.const)
                     if gain > 0:

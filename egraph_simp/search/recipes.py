@@ -89,7 +89,12 @@ def study_sum(menu: Menu, target: Value) -> None:
 
 def _remainder(menu: Menu, whole: Value, op: ops.Op, a: Value, by: Value) -> None:
     algebra = menu.algebra
-    menu.offer(algebra.add(a, algebra.multiply(whole, by), -1), op, a, by)
+    rest = algebra.add(a, algebra.multiply(whole, by), -1)
+    if op is ops.MOD and not by.terms and a.terms and (c := by.const) > 0:
+        if max(map(abs, a.terms.values())) > c << 8:  # nested remainders would outgrow any width
+            small = {atom: k % c for atom, k in a.terms.items() if k % c}
+            menu.offer(rest, op, algebra.sum(small, a.const % c), by)
+    menu.offer(rest, op, a, by)
     if by.terms:
         menu.factors[by] = None
 
@@ -126,6 +131,7 @@ def _by_constant(menu: Menu, atom: Atom) -> None:
     for other in siblings[:_MAX_SIBLINGS]:
         for fine, coarse in ((atom, other), (other, atom)) if other is not atom else ():
             _chain(menu, fine, coarse)
+            _carry(menu, fine, coarse)
     for step in steps:
         if step < c:
             inner = division.quotient(scope, a, algebra.constant(step))
@@ -147,6 +153,19 @@ def _chain(menu: Menu, fine: Atom, coarse: Atom) -> None:
         _divide(menu, coarse.value, division.quotient(scope, b, algebra.shrink(d, ratio)), by)
     if coarse in (whole := division.quotient(scope, fine.value, by)).terms:
         _divide(menu, whole, fine.value, by)
+
+
+def _carry(menu: Menu, first: Atom, second: Atom) -> None:
+    """(x + 5)//3 - x//3 is (x % 3 + 5)//3."""
+    algebra, (a, by), (b, other) = menu.algebra, first.args, second.args
+    if by is other and a.linear == b.linear:
+        rest = algebra.add(a, second.value, -by.const)
+        gap = algebra.add(first.value, second.value, -1)
+        for whole in range(-3, 4):
+            dividend = algebra.offset(rest, whole * by.const)
+            menu.offer(algebra.offset(gap, whole), ops.DIV, dividend, by)
+            opposite = algebra.scale(dividend, -1, by.const - 1)
+            menu.offer(algebra.scale(gap, -1, -whole), ops.DIV, opposite, by)
 
 
 def _shifted(menu: Menu, atom: Atom, dividend: Value) -> None:

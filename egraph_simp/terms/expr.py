@@ -151,6 +151,11 @@ class Expr(_Fields):
 
     __repr__ = __str__
 
+    def _repr_html_(self) -> str:
+        from egraph_simp.terms.markup import term_html
+
+        return term_html(self)
+
     def __reduce__(self) -> tuple[object, ...]:
         """A flat table, so that neither depth nor sharing troubles pickle."""
         index = {node: i for i, node in enumerate(postorder([self]))}
