@@ -11,7 +11,8 @@ from collections.abc import Iterable, Sequence
 from tqdm import tqdm
 
 from egraph_simp.lowering import nvrtc, sass
-from egraph_simp.lowering.function import Knowledge, lower
+from egraph_simp.lowering.function import lower
+from egraph_simp.lowering.knowledge import Knowledge
 from egraph_simp.lowering.preamble import preamble
 from egraph_simp.terms.expr import Expr, variable, variables_of
 
@@ -64,6 +65,12 @@ def probe(roots: Sequence[Expr], assume: Sequence[Expr] = ()) -> str:
     return f'{function.text}extern "C" __global__ void {_NAME}(char* m) {{\n    {body}\n}}\n'
 
 
+def _is_arithmetic(instruction: str) -> bool:
+    """A guarded load is a selection between two variables."""
+    opcode = sass.opcode(instruction)
+    return opcode not in _NOT_COUNTED or (opcode == "LDG" and instruction.startswith("@"))
+
+
 def count(probes: Iterable[str], arch: str) -> dict[str, int]:
     """The instructions of each probe, beyond those of one that copies a variable."""
     copy = probe([variable("x", low=0, high=1)])
@@ -74,7 +81,7 @@ def count(probes: Iterable[str], arch: str) -> dict[str, int]:
         source = "".join(named[start : start + _BATCH])
         cubins.append(nvrtc.compile_cubin(preamble(source) + _ACCESS + source, arch))
     counts = {
-        name: sum(sass.opcode(text) not in _NOT_COUNTED for text in kernel.code)
+        name: sum(map(_is_arithmetic, kernel.code))
         for kernels in sass.disassemble(cubins)
         for name, kernel in kernels.items()
     }

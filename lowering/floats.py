@@ -19,9 +19,10 @@ _BIT_CASTS = {
     FLOAT16: ("__half_as_ushort", "__ushort_as_half"),
     BFLOAT16: ("__bfloat16_as_ushort", "__ushort_as_bfloat16"),
     BFLOAT16X2: ("es_pair_bits", "es_pair_from_bits"),
-    FLOAT32: ("__float_as_uint", "__uint_as_float"),
-    FLOAT64: ("__double_as_longlong", "__longlong_as_double"),
+    FLOAT32: ("es_float_bits", "es_float_from_bits"),
+    FLOAT64: ("es_double_bits", "es_double_from_bits"),
 }
+_CONSTANT_FROM_BITS = {FLOAT32: "__uint_as_float", FLOAT64: "__longlong_as_double"}  # these fold
 # nvcc fuses a plain product into a sum, but never one with an explicit rounding mode.
 _FUNCTIONS = {
     FLOAT32: {"fmul": "__fmul_rn", "fma": "fmaf", "fabs": "fabsf"},
@@ -44,13 +45,16 @@ def word_type(kind: Type) -> CType:
 
 
 def to_bits(kind: Type, code: Code) -> Code:
-    promoted = I64 if kind is FLOAT64 else I32 if kind in _HALF else U32
+    promoted = I32 if kind in _HALF else word_type(kind)
     return cast(call(_BIT_CASTS[kind][0], promoted, code), word_type(kind))
 
 
 def from_bits(kind: Type, code: Code) -> Code:
     """Of the integer's low bits."""
-    return call(_BIT_CASTS[kind][1], OTHER_TYPES[kind], code)
+    function = _BIT_CASTS[kind][1]
+    if code.constant is not None:
+        function = _CONSTANT_FROM_BITS.get(kind, function)
+    return call(function, OTHER_TYPES[kind], code)
 
 
 def constant(kind: Type, pattern: int) -> Code:

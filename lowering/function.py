@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from egraph_simp.errors import Error
 from egraph_simp.lowering.code import Code
 from egraph_simp.lowering.emit import Emitter
+from egraph_simp.lowering.knowledge import Knowledge
 from egraph_simp.lowering.names import Names, identifier
 from egraph_simp.lowering.preamble import preamble
 from egraph_simp.lowering.widths import I64, CType, Range
-from egraph_simp.normal import interval
-from egraph_simp.normal.analysis import Analysis
-from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.terms import floats
 from egraph_simp.terms.expr import Expr, variables_of
 from egraph_simp.terms.inputs import Reader, Sources, Variables
@@ -35,31 +33,11 @@ class Function:
     assumed: dict[Expr, Range]  # values with no bound, which the caller must keep in these ranges
 
 
-class Knowledge:
-    """What the assumptions say of widths and of divisors.
-
-    Every subterm needs its bounds, so they come from the quick normal form: on real kernels
-    `Analysis` takes six times as long, and chooses the same types.
-    """
-
-    def __init__(self, assume: Sequence[Expr]) -> None:
-        self.assume = assume
-        self._normaliser = Normaliser(assume)
-        self._analysis: Analysis | None = None
-
-    def bounds(self, term: Expr) -> tuple[int | None, int | None]:
-        return interval.to_optional(self._normaliser.scope.bounds(self._normaliser.value(term)))
-
-    def is_safe(self, term: Expr) -> bool:
-        self._analysis = self._analysis or Analysis(self.assume)
-        return self._analysis.is_safe(term)
-
-
 def to_cuda(
     exprs: Sources,
-    *,
     variables: Variables | None = None,
     assume: Sources = (),
+    *,
     allow: Iterable[str] = (),
     name: str = "simplified",
 ) -> str:
@@ -67,7 +45,7 @@ def to_cuda(
 
     Its parameters are the declared variables in order, and then the others by name.
 
-    >>> print(to_cuda("(i - 9) // 4", variables={"i": (0, 63)}), end="")
+    >>> print(to_cuda("(i - 9) // 4", {"i": (0, 63)}), end="")
     // Requires: 0 <= i <= 63
     __device__ __forceinline__ int simplified(unsigned i) {
         return (int)(i - 9) >> 2;

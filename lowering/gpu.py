@@ -15,39 +15,58 @@ from egraph_simp.lowering import nvrtc
 OPTIONS = ("--fmad=false", "--device-int128")
 """NVRTC's flags for source whose results are compared bit for bit."""
 
+_DEFAULT_SHARED_BYTES = 48 << 10  # a kernel must opt in to more
+
 
 def missing() -> str | None:
     """Why no kernel can be launched on a GPU, or None if one can."""
     try:
         import cupy
-    except ImportError:
-        return "CuPy is missing; install it with: pip install 'egraph-simp[gpu]'"
+    except ImportError as cause:
+        if cause.name == "cupy":
+            return "CuPy is missing; install it with: pip install 'egraph-simp[gpu]'"
+        return f"CuPy does not load: {str(cause).strip()}"
     try:
         if not cupy.cuda.runtime.getDeviceCount():
             return "CuPy finds no GPU"
+        nvrtc.check_arch(_arch())
+        driver, needed = cupy.cuda.runtime.driverGetVersion() // 1000, nvrtc.major_version()
     except RuntimeError as cause:  # CuPy imports without a driver, and fails here
         return f"CuPy finds no GPU ({cause})"
-    return None if nvrtc.available() else f"NVRTC is missing; {nvrtc.INSTALL}"
+    except Error as cause:
+        return str(cause)
+    if driver < needed:
+        return f"the driver is for CUDA {driver}, and cannot load what NVRTC {needed} compiles"
+    return None
+
+
+def _arch() -> str:
+    import cupy
+
+    return f"sm_{cupy.cuda.Device().compute_capability}"
 
 
 class Module:
     """A cubin in a file, which CuPy reads only when a kernel is first asked for."""
 
-    def __init__(self, image: bytes) -> None:
+    def __init__(self, cubin: nvrtc.Cubin) -> None:
         import cupy
 
         path = Path(tempfile.mkdtemp(prefix="egraph-simp-"), "kernel.cubin")
         weakref.finalize(self, shutil.rmtree, path.parent, ignore_errors=True)
-        path.write_bytes(image)
-        self.get_function = cupy.RawModule(path=str(path)).get_function
+        path.write_bytes(cubin.image)
+        self._module, self._symbols = cupy.RawModule(path=str(path)), cubin.symbols
+
+    def get_function(self, name: str) -> Any:
+        return self._module.get_function(self._symbols.get(name, name))
 
 
-def load(source: str) -> Module:
-    """Compiles for the current device. CuPy's own compiler would flush subnormals to zero."""
-    import cupy
+def load(source: str, *kernels: str) -> Module:
+    """Compiles for the current device. CuPy's own compiler would flush subnormals to zero.
 
-    arch = f"sm_{cupy.cuda.Device().compute_capability}"
-    return Module(nvrtc.compile_cubin(source, arch, OPTIONS).image)
+    A kernel that is not `extern "C"` can be launched only if it is among `kernels`.
+    """
+    return Module(nvrtc.compile_cubin(source, _arch(), OPTIONS, kernels=kernels))
 
 
 def launch(
@@ -64,9 +83,12 @@ def launch(
 
     try:
         arrays = {id(a): a for a in args if isinstance(a, np.ndarray)}
-        buffers = {key: cupy.asarray(a) for key, a in arrays.items()}  # one given twice aliases
+        # An array that is given twice is one buffer. By default a transposed one keeps its strides.
+        buffers = {key: cupy.asarray(a, order="C") for key, a in arrays.items()}
         on_device = [buffers.get(id(a), a) for a in args]
         kernel = module.get_function(name)
+        if shared_bytes > _DEFAULT_SHARED_BYTES:
+            kernel.max_dynamic_shared_size_bytes = shared_bytes
         kernel(tuple(grid), tuple(block), tuple(on_device), shared_mem=shared_bytes)
         cupy.cuda.Device().synchronize()
         return [cupy.asnumpy(a) for a in on_device if isinstance(a, cupy.ndarray)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,7 @@ class Cubin:
     image: bytes
     arch: str
     log: str  # NVRTC's warnings, and what ptxas says of each kernel's resources
+    symbols: Mapping[str, str]  # the linker's name for each kernel that was asked for
 
 
 def available() -> bool:
@@ -33,9 +34,17 @@ def available() -> bool:
 
 
 def compile_cubin(
-    source: str, arch: str = DEFAULT_ARCH, options: Sequence[str] = (), *, name: str = "kernel.cu"
+    source: str,
+    arch: str = DEFAULT_ARCH,
+    options: Sequence[str] = (),
+    *,
+    name: str = "kernel.cu",
+    kernels: Sequence[str] = (),
 ) -> Cubin:
-    """`options` are NVRTC's, such as "--fmad=false". `name` is the file's name in diagnostics."""
+    """`options` are NVRTC's, such as "--fmad=false". `name` is the file's name in diagnostics.
+
+    `kernels` are C++ names, such as `ns::copy<float>`, whose templates get instantiated.
+    """
     nvrtc = _library()
     check_arch(arch)
     if "\0" in source:
@@ -44,17 +53,27 @@ def compile_cubin(
     flags = [f"-arch={arch}", "--ptxas-options=-v", "--no-cache", *options, *_include_flags()]
     (program,) = _checked(nvrtc.nvrtcCreateProgram(_bytes(source), _bytes(name), 0, [], []))
     try:
+        for kernel in kernels:
+            _checked(nvrtc.nvrtcAddNameExpression(program, _bytes(kernel)))
         (failed,) = nvrtc.nvrtcCompileProgram(program, len(flags), [_bytes(f) for f in flags])
         log = _fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog, program)
         text = log.decode(errors="replace").replace("\0", "").strip()
         if failed:
             raise CompileError(f"NVRTC cannot compile {name} for {arch}:\n{text or failed.name}")
         image = _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, program)
+        symbols = {
+            kernel: _checked(nvrtc.nvrtcGetLoweredName(program, _bytes(kernel)))[0].decode()
+            for kernel in kernels
+        }
     finally:
         nvrtc.nvrtcDestroyProgram(program)
     if not image:
         raise CompileError(f"NVRTC gives no cubin for {name} with {' '.join(options)}")
-    return Cubin(image, arch, text)
+    return Cubin(image, arch, text, symbols)
+
+
+def major_version() -> int:
+    return int(_checked(_library().nvrtcVersion())[0])
 
 
 def check_arch(arch: str) -> None:

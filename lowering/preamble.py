@@ -9,6 +9,30 @@ _INCLUDES = {
     "cuda_bf16.h": re.compile(r"\b__\w*bfloat16"),
 }
 
+
+def _bit_casts(
+    floating: str, word: str, operand: str, to_word: str, to_float: str
+) -> dict[str, tuple[str, str, str]]:
+    """Both directions, each with a free move that the compiler cannot see through.
+
+    Without them, NVRTC 13.0 turns a xor of the sign bit into an FADD on sm_100 and later, which
+    changes a NaN's payload. Either move alone leaves some such cases.
+    """
+    move = f"#ifdef __CUDA_ARCH__\n    asm({operand}(n));  // keeps a NaN's payload\n#endif\n"
+    return {
+        f"es_{floating}_bits": (
+            "",
+            f"{word} {{}}({floating} x)",
+            f"{word} n = {to_word}(x);\n{move}    return n;",
+        ),
+        f"es_{floating}_from_bits": (
+            "",
+            f"{floating} {{}}({word} bits)",
+            f"{word} n = bits;\n{move}    return {to_float}(n);",
+        ),
+    }
+
+
 # Template parameters, signature and body. None of them calls another.
 _HELPERS = {
     "es_floordiv": ("T", "T {}(T a, T b)", "return a / b - (a % b != 0 && (a < 0) != (b < 0));"),
@@ -42,6 +66,16 @@ _HELPERS = {
         "const T most = T(~0ull >> (65 - 8 * sizeof(T)));\n"
         "    const F limit = -F(~most);\n"
         "    return x != x ? 0 : x >= limit ? most : x <= -limit ? ~most : T(x);",
+    ),
+    **_bit_casts(
+        "float", "unsigned", '"mov.b32 %0, %0;" : "+r"', "__float_as_uint", "__uint_as_float"
+    ),
+    **_bit_casts(
+        "double",
+        "unsigned long long",
+        '"mov.b64 %0, %0;" : "+l"',
+        "__double_as_longlong",
+        "__longlong_as_double",
     ),
     "es_pair_bits": (
         "",

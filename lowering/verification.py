@@ -9,7 +9,8 @@ from typing import Any
 
 from egraph_simp.errors import Error
 from egraph_simp.lowering import backends, harness, nvrtc, tolerance
-from egraph_simp.lowering.function import Knowledge, lower
+from egraph_simp.lowering.function import lower
+from egraph_simp.lowering.knowledge import Knowledge
 from egraph_simp.lowering.sampling import Row, sample
 from egraph_simp.lowering.tolerance import Slack
 from egraph_simp.terms import floats, ops
@@ -69,9 +70,9 @@ class Verification:
 def verify(
     before: Sources,
     after: Sources,
-    *,
     variables: Variables | None = None,
     assume: Sources = (),
+    *,
     allow: Iterable[str] = (),
     backend: str | None = None,
     seed: int = 0,

@@ -1,11 +1,14 @@
 import itertools
+import re
 
 import pytest
 from term_strategies import FLOAT_OPS
 
-from egraph_simp.lowering import gpu, sampling, sass
+import egraph_simp as es
+from egraph_simp.lowering import gpu, nvrtc, sampling, sass
 from egraph_simp.lowering.function import to_cuda
 from egraph_simp.lowering.verification import Check, launch, verify
+from egraph_simp.lowering.widths import OTHER_TYPES
 from egraph_simp.terms.expr import make, variable
 from egraph_simp.terms.inputs import Reader, declare
 from egraph_simp.terms.types import FLOATS, INT
@@ -13,6 +16,7 @@ from egraph_simp.terms.types import FLOATS, INT
 VARIABLES = {"x": "float32", "y": "float32", "z": "float32", "h": "float16", "v": "bfloat16x2"}
 # A radix sort's key: unsigned order is then the order of the floats, NaNs at the ends.
 KEY = "where(bits(x) >> 31 == 1, bits(x) ^ 0xffffffff, bits(-x))"
+ARITHMETIC = frozenset(("FADD", "FMUL", "FFMA", "DADD", "DMUL", "DFMA", "HADD2", "HMUL2", "HFMA2"))
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +57,7 @@ def test_every_operator_gives_the_evaluators_bits(backend):
     ("text", "allow", "code"),
     [
         ("-x + abs(y)", [], "-x + fabsf(y)"),
-        ("-x", [], "__uint_as_float(__float_as_uint(x) ^ 0x80000000u)"),
+        ("-x", [], "es_float_from_bits(es_float_bits(x) ^ 0x80000000u)"),
         ("-x", ["ignore_nan_payload"], "-x"),
         ("where(x < y, -x, y) + z", [], "(x < y ? -x : y) + z"),
         ("bits(abs(h))", [], "& 0x7fffu"),
@@ -121,3 +125,41 @@ def test_a_sort_key_compiles_to_no_float_instruction():
     assert "LOP3" in exact
     assert not {opcode for opcode in exact if opcode.startswith("F")}
     assert "FADD" in loose
+
+
+@pytest.mark.skipif(not sass.available(), reason="needs NVRTC and nvdisasm")
+def test_no_architecture_turns_an_observed_sign_change_into_float_arithmetic():
+    # For sm_100, a plain `__float_as_uint(x) ^ 0x80000000` compiles to an FADD.
+    source = ""
+    for kind in FLOATS:
+        ctype, texts = OTHER_TYPES[kind].name, ["-x", "abs(x)", "-abs(x)", "where(p, -x, y)"]
+        texts += [f"as_{kind}(bits(x) ^ {1 << kind.bits - 1})"]
+        texts += ["where(x != x, -x, x)", "where(x < y, y, -x)"] * (kind.lanes == 1)
+        for number, text in enumerate(texts):
+            name = f"{kind}_{number}"
+            source += to_cuda(text, {"x": kind.name, "y": kind.name, "p": bool}, name=f"f_{name}")
+            source += f'extern "C" __global__ void {name}({ctype}* x, bool p) {{'
+            source += f" x += threadIdx.x; x[64] = f_{name}(x[0], x[32], p); }}\n"
+    cubins = [nvrtc.compile_cubin(source, arch) for arch in ("sm_90", "sm_100")]
+    for kernels in sass.disassemble(cubins):
+        assert len(kernels) == 33
+        for kernel in kernels.values():
+            # A float instruction that reads no register only loads a constant.
+            code = [text for text in kernel.code if len(re.findall(r"\bR\d", text)) > 1]
+            assert not ARITHMETIC.intersection(map(sass.opcode, code)), kernel
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "allow", "result"),
+    [
+        ("-(a*b)", "float32", [], "-a*b"),
+        ("abs(a*b) + -(a/b)", "float16", [], "abs(a*b) - a/b"),
+        ("abs(a*b)", "float64", [], "abs(a)*abs(b)"),
+        ("abs(a*b)", "bfloat16", [], "abs(a*b)"),  # no operand of that type takes a free `abs`
+        ("as_float32(bits(a) ^ 2**31)*b", "float32", [], "as_float32(bits(a) ^ 2147483648)*b"),
+        ("as_float32(bits(a) ^ 2**31)*b", "float32", ["ignore_nan_payload"], "-a*b"),
+    ],
+)
+def test_a_target_moves_signs_to_where_they_are_free(text, kind, allow, result):
+    simplifier = es.Simplifier(dict.fromkeys("ab", kind), allow=allow, cost="sm_90")
+    assert simplifier.report(text).cost_after == simplifier.report(result, fuel=0).cost_before

@@ -33,7 +33,7 @@ CASES = [
     ("ceildiv(u, 32)", "(u + 31) / 32"),
     ("ceildiv(s, 8)", "(s + 7) >> 3"),
     ("ceildiv(i32, 8)", "es_ceildiv_by_positive<int>(i32, 8)"),
-    ("ceildiv(s, 2**31)", "(int)(((long long)s + 2147483647ll) >> 31)"),
+    ("ceildiv(s, 2**31)", "(unsigned)(((long long)s + 2147483647ll) >> 31)"),
     ("u - 5 < s", "(int)(u - 5) < s"),
     ("big * 4", "big * 4ull"),
     ("big*big % 1024", "big * big % 1024"),

@@ -6,7 +6,7 @@ import pytest
 
 from egraph_simp.errors import Error
 from egraph_simp.lowering import gpu, harness, nvrtc
-from egraph_simp.lowering.function import Knowledge
+from egraph_simp.lowering.knowledge import Knowledge
 from egraph_simp.lowering.verification import Check, launch, verify
 from egraph_simp.terms.inputs import Reader
 
