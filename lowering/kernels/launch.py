@@ -53,19 +53,23 @@ def compiled(
     if not (entry := re.fullmatch(r"((?:\w+::)*)([A-Za-z_]\w*)(<[\w\s,:<>*-]*>)?", name)):
         raise Error(f"{name!r} is not the name of a kernel")
     if backends.choose(backend) == "cuda":
-        yield partial(_on_gpu, gpu.load(source), name)
+        yield partial(_on_gpu, gpu.load(source, name), name)
         return
     package = resources.files("egraph_simp.lowering.kernels")
     headers = [package.joinpath(file).read_text("utf-8") for file in ("device.h", "launcher.h")]
     source = _DYNAMIC_SHARED.sub(r"static \1* const \2 = (\1*)es_host::dynamic_shared;", source)
     # Under another name, a kernel called `read` or `main` does not clash with the C library.
-    lines = [*headers, f"#define {entry[2]} es_kernel", '#line 1 "kernel.cu"', source]
+    # One that is called `x` must not rename `threadIdx.x`.
+    rename = "(...) es_kernel(__VA_ARGS__)" if entry[2] in tuple("xyzw") else " es_kernel"
+    lines = [*headers, f"#define {entry[2]}{rename}", '#line 1 "kernel.cu"', source]
     lines += ["#undef main", "int main(int es_count, char** es_words) {"]
     lines += [
         f"return es_host::launch({entry[1]}es_kernel{entry[3] or ''}, es_count, es_words); }}"
     ]
     # An array ends exactly at a forbidden page, so it may start anywhere.
-    with host.program("\n".join(lines), ["-fno-sanitize=alignment"]) as program:
+    # Without -frounding-math, g++ turns `0.0f - (float)n` into a negation, which gives -0.0.
+    flags = ["-fno-sanitize=alignment", "-frounding-math"]
+    with host.program("\n".join(lines), flags) as program:
         yield partial(_on_host, program, bool(_WAITS.search(source)))
 
 

@@ -38,7 +38,8 @@ inline uint3 position(unsigned long long number, dim3 shape) {
             unsigned(number / shape.x / shape.y)};
 }
 
-constexpr size_t stack_size = 256 << 10, fence_size = 1 << 30;
+// A thread may have 512 KiB of local arrays. Only the pages that it touches take memory.
+constexpr size_t stack_size = 640 << 10, fence_size = 1 << 30;
 enum Waiting { for_nothing, for_warp, for_block };
 inline struct Fiber {
     ucontext_t context;
@@ -78,6 +79,7 @@ inline bool release(unsigned count) {
 
 inline void run_fibers(unsigned count) {
     static char* stacks = static_cast<char*>(malloc(count * stack_size));
+    if (!stacks) refuse("there is no memory for the threads' stacks");
     for (unsigned t = 0; t < 1024; ++t) finished[t] = t >= count;
     for (unsigned t = 0; t < count; ++t) {
         ucontext_t& context = fibers[t].context;

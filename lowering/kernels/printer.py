@@ -21,8 +21,9 @@ from egraph_simp.kernel.structure import (
 from egraph_simp.kernel.weights import Static
 from egraph_simp.lowering.code import Code, infix
 from egraph_simp.lowering.emit import Emitter
+from egraph_simp.lowering.kernels.entry import entry_name
 from egraph_simp.lowering.kernels.inlining import inlined_loads, wide_lets
-from egraph_simp.lowering.names import Names, identifier
+from egraph_simp.lowering.names import Names
 from egraph_simp.lowering.preamble import preamble
 from egraph_simp.lowering.widths import I32, I64, I128, OTHER_TYPES, U32, U64, CType
 from egraph_simp.terms import ops
@@ -52,10 +53,6 @@ def to_cuda(kernel: ir.Kernel) -> str:
     lines = [*_contract(kernel), f'extern "C" __global__ void {signature}', "{", *body, "}", ""]
     text = "\n".join([kernel.preamble.strip(), "", *lines] if kernel.preamble else lines)
     return preamble(text) + text
-
-
-def entry_name(kernel: ir.Kernel) -> str:
-    return identifier(kernel.name)
 
 
 def _contract(kernel: ir.Kernel) -> list[str]:

@@ -13,8 +13,9 @@ from egraph_simp.kernel.arguments import Arguments, as_patterns, bind, dtype_of
 from egraph_simp.kernel.interpreter import interpret
 from egraph_simp.kernel.ir import Buffer, Kernel, check_kernel
 from egraph_simp.lowering.kernels.compare import Comparison, compare
+from egraph_simp.lowering.kernels.entry import entry_name
 from egraph_simp.lowering.kernels.launch import Array, Launch, compiled
-from egraph_simp.lowering.kernels.printer import entry_name, to_cuda
+from egraph_simp.lowering.kernels.printer import to_cuda
 
 Grid: TypeAlias = int | Sequence[int] | None
 
