@@ -20,6 +20,12 @@ Step = tuple[Op, tuple[N, ...]]
 Bounds = Callable[[Expr], tuple[int | None, int | None]]
 
 _QUOTIENT = ops.QUOTIENT
+_UNKNOWN = Operand("int")
+_PLAIN_WEIGHTS = {
+    op: CostModel().weight(op.family, (_UNKNOWN,) * op.arity) if op.arity else 0
+    for op in ops.OPERATORS.values()
+    if op.family not in DIVISIONS
+}
 _MODIFIERS = ("fneg", "fabs")  # any number of these ride on one instruction
 
 
@@ -37,11 +43,13 @@ class Scale(Generic[N]):
 
     def weight(self, step: Step[N]) -> float:
         op = step[0]
-        key = op if self._by_operator and op not in ops.DIVISIONS else step
+        key = op if self._by_operator and op.family not in DIVISIONS else step
         weight = self._weights.get(key)
         if weight is None:
             if isinstance(op, UserOp):
                 weight = op.cost
+            elif key is op and op in _PLAIN_WEIGHTS:
+                weight = _PLAIN_WEIGHTS[op]
             else:
                 weight = self.model.weight(op.family, self._operands(step))
                 if type(self.model) is not CostModel:
@@ -135,13 +143,6 @@ def _portable_weights(op: Op, last: Expr | None = None) -> tuple[float, float]:
     scale, unknown = TermScale(CostModel()), variable("x")
     step = op, (unknown, unknown if last is None else last)
     return scale.weight(step), scale.remainder_weight(step) if op in _QUOTIENT else 0
-
-
-_PLAIN_WEIGHTS = {
-    op: _portable_weights(op)[0] if op.arity else 0
-    for op in ops.OPERATORS.values()
-    if op.family not in DIVISIONS
-}
 
 
 def _portable_cost(nodes: Sequence[Expr]) -> float:

@@ -62,7 +62,7 @@ class Backend:
         members: dict[Any, list[int]] = {}
         to_int = self._graph.value_to_i64
         for row in frozen["Term"].rows:
-            if (number := to_int(row.inputs[0])) >= 0:
+            if (number := to_int(row.inputs[0])) < language.MAX_TERMS:
                 members.setdefault(row.output, []).append(number)
         return members
 

@@ -61,8 +61,9 @@ class Graph:
         return fresh
 
     def _row(self, number: int, code: int, args: Sequence[int]) -> int:
-        a, b, c = language.three(args, language.NIL, self._tuple)
-        self._rows.append(f"{number} {code} {a} {b} {c}")
+        if len(args) > 3:
+            args = language.three(args, language.NIL, self._tuple)
+        self._rows.append(language.row(number, code, *args))
         return number
 
     def _tuple(self, args: Sequence[int]) -> int:

@@ -16,31 +16,38 @@ from egraph_simp.terms.ops import Op
 
 T = TypeVar("T")
 
-CHUNK = 64  # rows in one command; egglog 13 parses in quadratic memory
+CHUNK = 160  # rows in one command; egglog 13 parses in quadratic memory
 UNION, CONSTANT, TUPLE, FIRST_OPERATOR = range(4)
-NIL = -1
+_BITS = 21  # of a term's number
+NIL = (1 << _BITS) - 1  # stands for no operand; tuples are numbered downwards from it
+MAX_TERMS = 1 << _BITS - 1
 _BACKWARDS = {
     op: other for op, other in (ops.MIRROR | floats.MIRROR).items() if op.symbol in (">", ">=")
 }
 
-# A batch is a vector of rows of five: a term's number, a code, and three operands' numbers.
+# A batch is a vector of rows. egglog takes 2.5 microseconds to read a number, so `row` packs five
+# into two.
+_ROW = f"""(= u (Batch v)) (= w (Slot i)) (= head (vec-get v i)) (= tail (vec-get v (+ i 1)))
+           (= n (& head {NIL})) (= code (>> head {_BITS})) (= a (& tail {NIL}))"""
 PRELUDE = (
     "(sort T) (sort Rows (Vec i64))",
     "(constructor Term (i64) T) (constructor Node (i64 T T T) T)",
     "(function Batch (Rows) i64 :merge old) (function Slot (i64) i64 :merge old)",
     "(ruleset load) (ruleset unload) (ruleset clear)",
-    f"""(rule ((= u (Batch v)) (= w (Slot i)) (= n (vec-get v i)) (= code (vec-get v (+ i 1)))
-               (!= code {UNION}) (= a (vec-get v (+ i 2))) (= b (vec-get v (+ i 3)))
-               (= c (vec-get v (+ i 4))))
+    f"""(rule ({_ROW} (!= code {UNION})
+               (= b (& (>> tail {_BITS}) {NIL})) (= c (>> tail {2 * _BITS})))
               ((union (Term n) (Node code (Term a) (Term b) (Term c)))) :ruleset load)""",
-    f"""(rule ((= u (Batch v)) (= w (Slot i)) (= n (vec-get v i)) (= {UNION} (vec-get v (+ i 1)))
-               (= a (vec-get v (+ i 2))))
-              ((union (Term n) (Term a))) :ruleset load)""",
+    f"(rule ({_ROW} (= code {UNION})) ((union (Term n) (Term a))) :ruleset load)",
     "(rule ((= u (Batch v))) ((delete (Batch v))) :ruleset unload)",
     "(rule ((= t (Term n))) ((delete (Term n))) :ruleset clear)",
     "(rule ((= t (Node code a b c))) ((delete (Node code a b c))) :ruleset clear)",
-    *(f"(set (Slot {5 * i}) 0)" for i in range(CHUNK)),
+    *(f"(set (Slot {2 * i}) 0)" for i in range(CHUNK)),
 )
+
+
+def row(number: int, code: int, a: int, b: int = NIL, c: int = NIL) -> str:
+    """A term's number, its operator's code, and its operands' numbers."""
+    return f"{code << _BITS | number} {(c << _BITS | b) << _BITS | a}"
 
 
 def is_symmetric(op: Op) -> bool:

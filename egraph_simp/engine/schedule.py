@@ -6,7 +6,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 
-from egraph_simp.egraph import backend
+from egraph_simp.egraph import backend, language
 from egraph_simp.egraph.analysis import ClassAnalysis
 from egraph_simp.egraph.extraction import Extractor
 from egraph_simp.egraph.graph import Graph
@@ -22,6 +22,7 @@ from egraph_simp.terms.expr import Expr
 
 _PATIENCE = 8  # fruitless moves for each operation of the plan, before the search gives up
 _MAX_NEW_TERMS = 3000
+_MAX_INPUT_TERMS = language.MAX_TERMS // 16  # a larger input gets the search alone
 _UNIT_TERMS = 64  # beyond this many terms of input, a unit of fuel buys work in proportion
 _MAX_WORK, _MAX_WORK_PER_UNIT = 50_000, 2 * DEFAULT_FUEL
 
@@ -128,7 +129,7 @@ class _Schedule:
         """One round of the rules, then extraction. False once the rules have nothing to add."""
         run = self._run
         proposals, self._proposals = self._proposals, []
-        if "egraph" in self._ablations:
+        if "egraph" in self._ablations or len(run.nodes) > _MAX_INPUT_TERMS:
             return False
         if self._saturation is None:
             self._meter.charge(20)
