@@ -12,7 +12,7 @@ from egraph_simp.explain.knowledge import Knowledge
 from egraph_simp.explain.rewrites import Rewrite, rewrites
 from egraph_simp.explain.steps import Explanation, Step
 from egraph_simp.terms.definedness import conjuncts, definedness
-from egraph_simp.terms.expr import Expr, substitute
+from egraph_simp.terms.expr import Expr, postorder, substitute
 from egraph_simp.terms.order import canonical
 
 _MAX_NEEDS = 64  # of one input; more are not sorted out
@@ -71,10 +71,12 @@ def _steps(start: Terms, rules: Sequence[Rewrite], goal: Terms, known: Knowledge
 
 def _as_written(start: Terms, rewrite: Rewrite) -> Step | None:
     """The rule applied to `start` itself, where a step before it would only commute operands."""
-    image: dict[Expr, Expr] = {}
-    if canonical(start, image) == canonical(rewrite.before):
+    if canonical(start) == canonical(rewrite.before):
+        nodes = postorder(start)
         (left,) = canonical([rewrite.step.before])
-        for term in (term for term, ordered in image.items() if ordered is left):
+        for term in (
+            term for term, own in zip(nodes, canonical(nodes), strict=True) if own is left
+        ):
             terms = substitute(start, {term: rewrite.step.after})
             if canonical(terms) == canonical(rewrite.after):
                 return replace(rewrite.step, before=term, terms=tuple(terms))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from egraph_simp.explain import laws
-from egraph_simp.explain.knowledge import RING, Knowledge, Shapes
+from egraph_simp.explain.knowledge import Knowledge, Shapes
 from egraph_simp.explain.steps import Step
-from egraph_simp.explain.sums import is_linear
+from egraph_simp.explain.sums import RING, is_linear
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, make, postorder, substitute
 from egraph_simp.terms.order import canonical
@@ -21,20 +21,21 @@ _MAX_STEPS = 120
 _MAX_WORK = 300_000  # each step rebuilds the whole terms
 _MAX_TERMS = 20_000
 _MAX_BRANCHES = 3
-_REGROUP, _REORDER = "regroup", "reorder"
+_BRIEF = 3  # more expansions of remainders than this are told as one step
+_REGROUP, _REORDER, _WHOLE = "regroup", "reorder", "normal form"
 _INVERSES = {laws.COLLECT: _REGROUP, laws.EXPAND: "form remainder"}
 
 
 def connect(start: Terms, goal: Terms, known: Knowledge) -> list[Step]:
     """Steps from `start` to `goal`, which are equal under what is known."""
     size = len(postorder([*start, *goal]))
-    if size > _MAX_TERMS:
-        end = _End(start)
-        for i, (a, b) in enumerate(zip(start, goal, strict=True)):
-            if a is not b:
-                end.set(i, Step("normal form", a, b, known.reasons(a, b)))
-        return end.steps
-    return _Derivation(start, goal, known, min(_MAX_STEPS, _MAX_WORK // max(size, 1))).steps()
+    if size <= _MAX_TERMS:
+        return _Derivation(start, goal, known, min(_MAX_STEPS, _MAX_WORK // (size + 1))).steps()
+    end = _End(start)
+    for i, (a, b) in enumerate(zip(start, goal, strict=True)):
+        if a is not b:
+            end.take(Step(_WHOLE, a, b, known.reasons(a, b)), {i: b})
+    return end.steps
 
 
 class _End:
@@ -48,8 +49,8 @@ class _End:
     def terms(self) -> Terms:
         return self.steps[-1].terms if self.steps else self.origin
 
-    def set(self, index: int, step: Step) -> None:
-        terms = (*self.terms[:index], step.after, *self.terms[index + 1 :])
+    def take(self, step: Step, changed: Mapping[int, Expr]) -> None:
+        terms = tuple(changed.get(i, term) for i, term in enumerate(self.terms))
         self.steps.append(replace(step, terms=terms))
 
     def turned_round(self) -> list[Step]:
@@ -63,63 +64,101 @@ class _End:
 class _Derivation:
     def __init__(self, start: Terms, goal: Terms, known: Knowledge, budget: int) -> None:
         self._ahead, self._back = _End(start), _End(goal)
-        self._known, self._budget, self._shape = known, budget, Shapes()
+        self._known, self._budget = known, budget
+        self._shape, self._loose_shape = Shapes(), Shapes(remainders=True)
 
     def steps(self) -> list[Step]:
         ahead, back = self._ahead, self._back
+        # Digits go together before each is simplified on its own, which would disguise them.
+        self._advance(ahead, back, _recombine)
         self._advance(ahead, back, _simplify)
         self._advance(back, ahead, _simplify)
         self._advance(ahead, back, self._by_counterpart())
-        marks = len(ahead.steps), len(back.steps)
-        apart = self._apart()
+        for i in self._apart(self._shape):
+            self._arm_by_arm(i)
+        marks, apart = (len(ahead.steps), len(back.steps)), self._apart(self._loose_shape)
         self._advance(ahead, back, _expand)
         self._advance(back, ahead, _expand)
         self._advance(ahead, back, self._by_counterpart())
-        if self._apart() == apart:  # the expansions explained nothing
-            del ahead.steps[marks[0] :], back.steps[marks[1] :]
-        for i, goal in enumerate(back.terms):
-            if (term := ahead.terms[i]) is not goal:
-                ahead.set(i, self._leap(term, goal))
+        is_brief = len(ahead.steps) + len(back.steps) - sum(marks) <= _BRIEF
+        is_done = is_brief and not self._apart(self._shape)
+        if not is_done and not set(apart).difference(self._apart(self._loose_shape)):
+            del ahead.steps[marks[0] :], back.steps[marks[1] :]  # they explained nothing
+        self._finish()
         return _condensed([*ahead.steps, *back.turned_round()], ahead.origin)
 
-    def _apart(self) -> list[int]:
+    def _apart(self, shape: Shapes) -> list[int]:
         pairs = enumerate(zip(self._ahead.terms, self._back.terms, strict=True))
-        return [i for i, (a, b) in pairs if self._shape(a) != self._shape(b)]
+        return [i for i, (a, b) in pairs if shape(a) != shape(b)]
 
     def _advance(self, end: _End, other: _End, find: Finder) -> None:
         """Takes steps from the leaves up, but leaves alone what the other end has too."""
-        wanted = [other.terms[i] for i in self._apart()]
+        wanted = [other.terms[i] for i in self._apart(self._shape)]
         kept = {self._shape(node) for node in postorder(wanted) if node.op not in RING}
         search = _Search(find, self._known, lambda node: self._shape(node) in kept)
-        while self._budget > 0 and (apart := self._apart()):
-            roots = [end.terms[i] for i in apart]
-            if (found := search.step(roots)) is None:
+        while self._budget > 0 and (apart := self._apart(self._shape)):
+            if (found := search.step([end.terms[i] for i in apart])) is None:
                 return
             self._budget -= 1
-            step, changed = found
-            image = dict(zip(apart, changed, strict=True))
-            terms = tuple(image.get(i, term) for i, term in enumerate(end.terms))
-            end.steps.append(replace(step, terms=terms))
+            end.take(found[0], dict(zip(apart, found[1], strict=True)))
 
     def _by_counterpart(self) -> Finder:
         """Turns an operation into the subterm of the other end that has its normal form."""
         key = self._known.analysis.key
         counterparts: dict[Hashable, Expr] = {}
-        for node in postorder(self._back.terms[i] for i in self._apart()):
+        for node in postorder(self._back.terms[i] for i in self._apart(self._shape)):
             counterparts.setdefault(key(node), node)
 
         def find(term: Expr, known: Knowledge) -> Step | None:
-            if known.branch or term.op in RING or (other := counterparts.get(key(term))) is None:
+            if known.branch or term.op in RING or term.op is ops.WHERE:
                 return None
+            other = counterparts.get(key(term), term)
             return None if self._shape(other) == self._shape(term) else self._leap(term, other)
 
         return find
+
+    def _arm_by_arm(self, i: int) -> None:
+        """Equal choices with equal conditions have equal arms, each where it is chosen."""
+        ahead, known, goal = self._ahead, self._known, self._back.terms[i]
+        if not (ahead.terms[i].op is goal.op is ops.WHERE) or len(known.branch) >= _MAX_BRANCHES:
+            return
+        condition, wanted = ahead.terms[i].args[0], goal.args[0]
+        if self._shape(condition) != self._shape(wanted):
+            if not known.equal(condition, wanted):
+                return
+            self._everywhere(self._leap(condition, wanted))
+        condition = ahead.terms[i].args[0]
+        for place, fact in ((1, condition), (2, ~condition)):
+            args = list(ahead.terms[i].args)
+            inner = known.inside(fact)
+            if inner and self._shape(args[place]) != self._shape(goal.args[place]):
+                arms = _Derivation((args[place],), (goal.args[place],), inner, self._budget)
+                for step in arms.steps():
+                    self._budget -= 1
+                    args[place] = step.terms[0]
+                    branch = step.branch or (inner.branch if step.conditions else ())
+                    ahead.take(replace(step, branch=branch), {i: make(ops.WHERE, *args)})
+
+    def _finish(self) -> None:
+        """The inner terms first, as one may be a part of another."""
+        ahead, goals = self._ahead, self._back.terms
+        finished: list[int] = []
+        for i in sorted(range(len(goals)), key=lambda i: ahead.terms[i].depth):
+            if ahead.terms[i] is not goals[i]:
+                self._everywhere(self._leap(ahead.terms[i], goals[i]), finished)
+            finished.append(i)
+
+    def _everywhere(self, step: Step, but: Container[int] = ()) -> None:
+        terms = substitute(self._ahead.terms, {step.before: step.after})
+        self._ahead.take(step, {i: term for i, term in enumerate(terms) if i not in but})
 
     def _leap(self, a: Expr, b: Expr) -> Step:
         """One step between equal terms that no single law connects."""
         if self._shape(a) == self._shape(b):
             x, y = canonical([a, b])
             return Step(_REORDER if x is y else _REGROUP, a, b)
+        if self._loose_shape(a) == self._loose_shape(b):
+            return Step("trade remainders and quotients", a, b)
         return Step(_topic(a, b), a, b, self._known.reasons(a, b))
 
 
@@ -129,12 +168,16 @@ def _topic(a: Expr, b: Expr) -> str:
         return "restate comparison" if compares else "restate condition"
     if a.op is b.op is ops.WHERE and a.args[1] is b.args[2] and a.args[2] is b.args[1]:
         return "swap branches"
-    return "normal form"
+    return _WHOLE
+
+
+def _recombine(term: Expr, known: Knowledge) -> Step | None:
+    return laws.first_step(laws.digits, term, known) if term.op in RING else None
 
 
 def _simplify(term: Expr, known: Knowledge) -> Step | None:
     if term.op in RING:
-        return laws.first_step(laws.of_sum, term, known)
+        return _recombine(term, known) or laws.first_step(laws.like_terms, term, known)
     return laws.first_step(laws.of_operation, term, known) or laws.decided(term, known)
 
 
@@ -163,7 +206,7 @@ class _Search:
         for node in nodes:
             if node.args and (node in whole or not is_linear(node)):
                 if step := self._find(node, self._known):
-                    step = replace(step, branch=self._known.branch)
+                    step = replace(step, branch=self._known.branch if step.conditions else ())
                     return step, substitute(roots, {node: step.after})
                 if found := self._in_branches(node):
                     return found[0], substitute(roots, {node: found[1]})

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from egraph_simp.egraph.graph import Union
 from egraph_simp.egraph.saturation import instantiate
-from egraph_simp.engine import windows
 from egraph_simp.engine.run import Settings
 from egraph_simp.engine.solver import Solver
 from egraph_simp.explain.closure import Link
@@ -36,10 +35,7 @@ def replay(inputs: Sequence[Expr], settings: Settings, fuel: float) -> History |
     outcome = Solver(settings).solve(inputs, fuel)
     if (run := outcome.run) is None or (graph := run.graph) is None:
         return None
-    restore: Callable[[Sequence[Expr]], list[Expr]] = list
-    if not outcome.is_whole:
-        best = Solver(settings).solve(inputs, QUICK_FUEL).results
-        restore = windows.Windows(settings, windows.height_without_sums(best)).top(best)[1]
+    restore = outcome.restore
     stages = list(run.stages)
     while len(stages) > 1 and tuple(restore(stages[-1].terms)) != tuple(outcome.results):
         stages.pop()  # a window's best need not be the best for the whole

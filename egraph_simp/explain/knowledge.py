@@ -8,13 +8,13 @@ from collections.abc import Hashable, Sequence
 from egraph_simp.egraph.language import forms
 from egraph_simp.errors import Contradiction
 from egraph_simp.explain.steps import without_ranges
+from egraph_simp.explain.sums import RING
 from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjuncts
 from egraph_simp.terms.expr import Expr, const, make, postorder, variable, variables_of
 from egraph_simp.terms.types import BOOL
 
-RING = frozenset((ops.ADD, ops.SUB, ops.MUL, ops.NEG))
 _MAX_DIVISORS = 24  # each fact is read afresh, so many deep ones would take quadratic time
 _MAX_WORK = 20_000  # terms read, in thinning out the facts of one step
 
@@ -49,6 +49,10 @@ class Knowledge:
     def same(self, a: Expr, b: Expr) -> bool:
         return self.analysis.key(a) == self.analysis.key(b)
 
+    def equal(self, a: Expr, b: Expr) -> bool:
+        """As `same`, and trying harder."""
+        return _equal(a, b, self.analysis)
+
     def reasons(self, a: Expr, b: Expr) -> tuple[Expr, ...]:
         """Facts under which two equal terms are equal: all, less what the normal form can spare."""
         ranges = [end for var in variables_of([a, b, *self.facts]) for end in _range(var)]
@@ -74,9 +78,12 @@ def _range(var: Expr) -> list[Expr]:
 
 def _follows(a: Expr, b: Expr, facts: Sequence[Expr]) -> bool:
     try:
-        analysis = Analysis(facts)
+        return _equal(a, b, Analysis(facts))
     except Contradiction:
         return True
+
+
+def _equal(a: Expr, b: Expr, analysis: Analysis) -> bool:
     if analysis.key(a) == analysis.key(b):
         return True
     if a.type is BOOL:
@@ -87,10 +94,12 @@ def _follows(a: Expr, b: Expr, facts: Sequence[Expr]) -> bool:
 class Shapes:
     """Terms have one shape if they differ only by the laws of `+`, `-`, `*` and of commuting."""
 
-    def __init__(self) -> None:
-        self._polynomial = Analysis().key
+    def __init__(self, remainders: bool = False) -> None:
+        """With `remainders`, also by `x%n == x - x//n*n`, and `x//m//4 == x//(m*4)`."""
+        self._remainders, self._polynomial = remainders, Analysis().key
         self._opaque: dict[Expr, Expr] = {}  # each term, with a variable for any other operation
         self._names: dict[Hashable, Expr] = {}
+        self._quotients: dict[Expr, Sequence[Expr]] = {}  # the operands behind some of the names
 
     def __call__(self, term: Expr) -> Hashable:
         opaque = self._opaque
@@ -98,9 +107,19 @@ class Shapes:
             args = [opaque[arg] for arg in node.args]
             if node.op in RING or node.op is ops.CONST:
                 opaque[node] = make(node.op, *args) if args else node
-                continue
-            keys = [self._polynomial(arg) for arg in args]
-            ways = frozenset((op, *row) for op, row in forms(node.op, keys))
-            fresh = variable(f"v{len(self._names)}", node.type)
-            opaque[node] = self._names.setdefault(ways if args else node, fresh)
+            elif node.op is ops.MOD and self._remainders:
+                opaque[node] = args[0] - self._name(node, ops.DIV, args) * args[1]
+            else:
+                opaque[node] = self._name(node, node.op, args)
         return self._polynomial(opaque[term])
+
+    def _name(self, node: Expr, op: ops.Op, args: Sequence[Expr]) -> Expr:
+        inner = self._quotients.get(args[0]) if self._remainders and op is ops.DIV else None
+        if inner and args[1].op is ops.CONST and args[1].value > 0:
+            args = inner[0], inner[1] * args[1]
+        keys = [self._polynomial(arg) for arg in args]
+        ways = frozenset((way, *row) for way, row in forms(op, keys)) if args else node
+        name = self._names.setdefault(ways, variable(f"v{len(self._names)}", node.type))
+        if op is ops.DIV:
+            self._quotients.setdefault(name, args)
+        return name

@@ -196,8 +196,8 @@ def _mask(term: Expr, known: Knowledge) -> Iterator[Proposal]:
             start = mask.value & -mask.value
             if (stop := mask.value + start) & (stop - 1) == 0:  # one run of ones
                 upper = a // start if start > 1 else a
-                digits = upper % (stop // start) if stop else upper
-                yield Proposal("mask as arithmetic", digits * start if start > 1 else digits)
+                field = upper % (stop // start) if stop else upper
+                yield Proposal("mask as arithmetic", field * start if start > 1 else field)
 
 
 def _disjoint_bits(term: Expr, known: Knowledge) -> Iterator[Proposal]:
@@ -231,27 +231,30 @@ def like_terms(term: Expr, known: Knowledge) -> Iterator[Proposal]:
         yield Proposal(COLLECT, total(written))
 
 
-def of_sum(term: Expr, known: Knowledge) -> Iterator[Proposal]:
-    """`x//n*n + x%n` is `x`, and `x//n%k*n + x%n` is `x%(n*k)`."""
+def digits(term: Expr, known: Knowledge) -> Iterator[Proposal]:
     parts = parts_of(term)
     for i, j in itertools.permutations(range(len(parts) if len(parts) <= _MAX_SUMMANDS else 0), 2):
-        for digit in (factor for factor in parts[i].factors if factor.op is ops.MOD):
-            x, n = digit.args
-            scale = parts[i].over(Product(1, (digit,)))
-            upper = scale and parts[j].over(scale.by(product(n)))
+        for low in (factor for factor in parts[i].factors if factor.op is ops.MOD):
+            scale = parts[i].over(Product(1, (low,)))
+            upper = scale and parts[j].over(scale.by(product(low.args[1])))
             if scale and upper and upper.times == 1 and len(upper.factors) == 1:
-                (high,) = upper.factors
-                readings: list[tuple[Expr, Expr, list[Expr]]] = [(high, x, [])]
-                if high.op is ops.MOD:
-                    y, k = high.args
-                    readings.append((y, x % product(n).by(product(k)).term, [n > 0, k > 0]))
-                for quotient, whole, conditions in readings:
-                    if known.same(quotient, x // n):
-                        joined = [*parts[:i], scale.by(Product(1, (whole,))), *parts[i + 1 :]]
-                        del joined[j]
-                        link = [] if quotient is x // n else [quotient == x // n]
-                        yield Proposal("recombine digits", total(joined), [*link, *conditions])
-    yield from like_terms(term, known)
+                for whole, conditions in _joined(upper.factors[0], low):
+                    joined = [*parts[:i], scale.by(Product(1, (whole,))), *parts[i + 1 :]]
+                    del joined[j]
+                    yield Proposal("recombine digits", total(joined), conditions)
+
+
+def _joined(high: Expr, low: Expr) -> Iterator[tuple[Expr, list[Expr]]]:
+    """What `high*n + low` may be: `x//n*n + x%n` is `x`, and `x//n%k*n + x%n` is `x%(n*k)`."""
+    x, n = low.args
+    for quotient, k in [(high, None), *[high.args] * (high.op is ops.MOD)]:
+        wholes = [x, *quotient.args[:1]] if quotient.op is ops.DIV else [x]
+        for whole in dict.fromkeys(wholes):
+            links = [a == b for a, b in ((quotient, whole // n), (low, whole % n)) if a is not b]
+            if k is None:
+                yield whole, links
+            else:
+                yield whole % product(n).by(product(k)).term, [*links, n > 0, k > 0]
 
 
 _LAWS: dict[ops.Op, Laws] = {

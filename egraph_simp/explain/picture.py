@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import subprocess
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 
 import graphviz
 
 from egraph_simp.errors import Error
 from egraph_simp.explain.closure import Closure, Link
-from egraph_simp.terms.expr import Expr, postorder
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr, leaf, make, postorder
 from egraph_simp.terms.printer import excerpt
 
 _SOURCE_FORMATS, _IMAGE_FORMATS = ("dot", "gv"), ("svg", "png", "pdf")
 _MAX_NODES = 120  # a larger picture is unreadable, and takes minutes to lay out
 _MAX_CHOSEN = 400
 _MAX_CAPTIONS = 12
-_CHOSEN = {"fillcolor": "#ffd166", "color": "#b45309", "penwidth": "2"}
+_MAX_LEAF = 20
+_HOLE, _MARKS = "•", "①②③④⑤⑥⑦⑧⑨"  # operands that an edge leads to
+_PAGE = {"compound": "true", "fontname": "Helvetica", "fontsize": "11"}
+_BOX = {"style": "rounded,dashed,filled", "fillcolor": "#f6f6f6", "color": "#777777", "label": ""}
+_NODE = {"shape": "box", "style": "rounded,filled", "fillcolor": "white", "color": "#888888"}
+_NODE |= {"fontname": "Helvetica", "width": "0.45", "height": "0.35"}
+_EDGE = {"color": "#999999", "arrowsize": "0.6", "fontname": "Helvetica", "fontsize": "11"}
+_CHOSEN_EDGE = {"color": "#b45309", "penwidth": "1.8"}
+_CHOSEN = _CHOSEN_EDGE | {"fillcolor": "#ffd166"}
 _GIVEN = {"fillcolor": "#cfe3f7", "color": "#3b6ea5"}
 _LEGEND = "orange: the result    blue: the input    white: other forms    a box: equal terms"
 
@@ -53,77 +63,85 @@ def diagram(
     inputs: Sequence[Expr], results: Sequence[Expr], links: Sequence[Link], captions: Sequence[Expr]
 ) -> graphviz.Digraph:
     """`captions` are the results as they are to be written above their classes."""
-    closure = Closure([*results, *inputs, *(term for link in links for term in link[:2])])
-    for link in (*links, *map(Link, inputs, results)):
-        closure.merge(link)
-    nodes: dict[Hashable, Expr] = {}
-    for term in closure.terms:
-        nodes.setdefault(closure.signature(term), term)
-    given, chosen = (
-        {nodes[closure.signature(term)]: None for term in postorder(roots)[::-1]}
-        for roots in (inputs, results)
-    )
-    rules: dict[Expr, str] = {}
-    for link in links:
-        if link.rule is not None and (made := nodes[closure.signature(link.b)]).args:
-            rules.setdefault(made, link.rule.name)
-    classes = _selection(closure, list(nodes.values()), list(chosen), list(given))
-    names = {term: f"n{i}" for i, term in enumerate(t for row in classes.values() for t in row)}
-    count = f"{len(names)} of " * (len(names) < len(nodes)) + f"{len(nodes)} nodes"
-    graph = graphviz.Digraph(
-        graph_attr={"compound": "true", "fontname": "Helvetica", "label": f"\n{_LEGEND}\n{count}"},
-        node_attr={"shape": "box", "style": "rounded,filled", "fillcolor": "white"}
-        | {"fontname": "Helvetica", "color": "#888888", "width": "0.45", "height": "0.35"},
-        edge_attr={"color": "#999999", "arrowsize": "0.6"},
-    )
-    for number, members in classes.items():
-        style = {"style": "rounded,dashed,filled", "fillcolor": "#f6f6f6", "color": "#777777"}
-        with graph.subgraph(name=f"cluster_{number}", graph_attr=style | {"label": ""}) as box:
+    view = _View(inputs, results, links)
+    count = f"{len(view.shown)} of " * (len(view.shown) < view.size) + str(view.size)
+    legend = f"\n{_LEGEND}\ne-nodes: {count}"
+    graph = graphviz.Digraph(graph_attr=_PAGE | {"label": legend}, node_attr=_NODE, edge_attr=_EDGE)
+    names = {term: f"n{i}" for i, term in enumerate(view.shown)}
+
+    def point(tail: str, term: Expr, look: Mapping[str, str], inside: Expr | None = None) -> None:
+        if members := view.boxes.get(number := view.find(term)):
+            is_loop = inside is not None and view.find(inside) == number
+            graph.edge(
+                tail, names[members[0]], lhead=None if is_loop else f"cluster{number}", **look
+            )
+
+    for number, members in view.boxes.items():
+        with graph.subgraph(name=f"cluster{number}", graph_attr=_BOX) as box:
             for term in members:
-                look = _CHOSEN if term in chosen else _GIVEN if term in given else {}
-                rule = rules.get(term) if term not in given else None
-                box.node(names[term], _label(term, rule), **look)
-    for term, name in names.items():
-        for i, arg in enumerate(term.args):
-            if members := classes.get(closure.find(arg), []):
-                look = {"color": _CHOSEN["color"], "penwidth": "1.8"} if term in chosen else {}
-                if closure.find(arg) != closure.find(term):
-                    look["lhead"] = f"cluster_{closure.find(arg)}"
-                graph.edge(f"{name}:{_port(i, len(term.args))}", names[members[0]], **look)
+                look = _CHOSEN if term in view.chosen else _GIVEN if term in view.given else {}
+                box.node(names[term], graphviz.escape(view.label(term)), **look)
+    for term in view.shown:
+        operands = [arg for arg in term.args if not view.is_inline(arg)]
+        for i, arg in enumerate(operands):
+            mark = {"taillabel": _MARKS[i % len(_MARKS)]} if _is_ordered(term, operands) else {}
+            point(names[term], arg, mark | (_CHOSEN_EDGE if term in view.chosen else {}), term)
     for i, (term, caption) in enumerate(zip(results, captions[:_MAX_CAPTIONS], strict=False)):
-        if members := classes.get(closure.find(term), []):
-            graph.node(f"r{i}", graphviz.escape(excerpt(caption, 48)), shape="plain", style="")
-            graph.edge(f"r{i}", names[members[0]], lhead=f"cluster_{closure.find(term)}")
+        graph.node(f"r{i}", graphviz.escape(excerpt(caption, 48)), shape="plain", style="")
+        point(f"r{i}", term, _CHOSEN_EDGE)
     return graph
 
 
-def _selection(
-    closure: Closure, nodes: Sequence[Expr], chosen: Sequence[Expr], given: Sequence[Expr]
-) -> dict[int, list[Expr]]:
-    """The nodes to show, by class: the result, the input, and other forms while there is room."""
-    shown = dict.fromkeys([*chosen, *given][:_MAX_CHOSEN])
-    present = {closure.find(term) for term in shown}
-    node_of = {closure.signature(term): term for term in nodes}
-    for term in nodes:
-        if len(shown) >= _MAX_NODES:
-            break
-        if term not in shown and (len(nodes) <= _MAX_NODES or closure.find(term) in present):
-            parts = [node_of[closure.signature(part)] for part in postorder([term])]
-            needed = [term, *(part for part in parts if closure.find(part) not in present)]
-            if len({*shown, *needed}) <= _MAX_NODES:
-                shown.update(dict.fromkeys(needed))
-                present.update(map(closure.find, needed))
-    classes: dict[int, list[Expr]] = {}
-    for term in shown:
-        classes.setdefault(closure.find(term), []).append(term)
-    return classes
+class _View:
+    """The nodes to show: the result's, the input's, and other forms while there is room."""
+
+    def __init__(self, inputs: Sequence[Expr], results: Sequence[Expr], links: Sequence[Link]):
+        closure = Closure([*results, *inputs, *(term for link in links for term in link[:2])])
+        for link in (*links, *map(Link, inputs, results)):
+            closure.merge(link)
+        first: dict[Hashable, Expr] = {}
+        self._node = {t: first.setdefault(closure.signature(t), t) for t in closure.terms}
+        self.find, self.size = closure.find, len(first)
+        self.given, self.chosen = self._nodes_of(inputs), self._nodes_of(results)
+        self._rules = {self._node[link.b]: link.rule.name for link in links[::-1] if link.rule}
+        self.shown = dict.fromkeys([*self.chosen, *self.given][:_MAX_CHOSEN])
+        self._add_others(list(first.values()))
+        classes: dict[int, list[Expr]] = {}
+        for term in self.shown:
+            classes.setdefault(self.find(term), []).append(term)
+        roots = set(map(self.find, results))
+        self.boxes = {n: row for n, row in classes.items() if row[1:] or row[0].args or n in roots}
+
+    def _nodes_of(self, roots: Sequence[Expr]) -> dict[Expr, None]:
+        return {self._node[term]: None for term in postorder(roots)[::-1]}
+
+    def _add_others(self, nodes: Sequence[Expr]) -> None:
+        present = set(map(self.find, self.shown))
+        for term in nodes:
+            if len(self.shown) >= _MAX_NODES:
+                return
+            if term not in self.shown and (self.size <= _MAX_NODES or self.find(term) in present):
+                needed = [term, *(t for t in self._nodes_of([term]) if self.find(t) not in present)]
+                if len({*self.shown, *needed}) <= _MAX_NODES:
+                    self.shown.update(dict.fromkeys(needed))
+                    present.update(map(self.find, needed))
+
+    def is_inline(self, operand: Expr) -> bool:
+        """A constant, or a variable that equals nothing else, is written where it is used."""
+        is_alone = len(self.boxes.get(self.find(operand), ())) < 2
+        return operand.op is ops.CONST or (is_alone and not operand.args)
+
+    def label(self, term: Expr) -> str:
+        if not term.args:
+            return excerpt(term, _MAX_LEAF)
+        operands = [arg for arg in term.args if not self.is_inline(arg)]
+        marks = itertools.cycle(_MARKS if _is_ordered(term, operands) else _HOLE)
+        args = [a if self.is_inline(a) else leaf(ops.VAR, a.type, next(marks)) for a in term.args]
+        text = excerpt(make(term.op, *args), 3 * _MAX_LEAF)
+        is_new = term in self._rules and term not in self.given
+        return f"{text}\nby {self._rules[term]}" if is_new else text
 
 
-def _label(term: Expr, rule: str | None) -> str:
-    text = term.op.symbol if term.args else excerpt(term, 24)
-    return graphviz.escape(f"{text}\n({rule})" if rule else text)  # type: ignore[no-any-return]
-
-
-def _port(index: int, arity: int) -> str:
-    """Edges leave from left to right in the order of the operands."""
-    return "s" if 0 < index < arity - 1 or arity == 1 else "se" if index else "sw"
+def _is_ordered(term: Expr, operands: Sequence[Expr]) -> bool:
+    """Whether the node's edges must be told apart."""
+    return len(operands) > 1 and not term.op.commutative

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from egraph_simp.explain.sums import RING
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, leaf, substitute, variables_of
+from egraph_simp.terms.expr import Expr, leaf, postorder, substitute, variables_of
 from egraph_simp.terms.printer import excerpt
+from egraph_simp.terms.types import INT
 
 if TYPE_CHECKING:
     from egraph_simp.smt.verdict import Verdict
@@ -39,8 +41,11 @@ class Step:
 
         # A permission speaks of what a rule's left side evaluates.
         sides = (self.after, self.before) if self.backwards else (self.before, self.after)
-        left, right, *conditions = without_ranges([*sides, *self.conditions])
-        return check_equal(left, right, conditions, total=True, allow=self.permissions)
+        claim = without_ranges([*sides, *self.conditions])
+        for left, right, *conditions in dict.fromkeys([_generalised(claim), tuple(claim)]):
+            if verdict := check_equal(left, right, conditions, total=True, allow=self.permissions):
+                break
+        return verdict
 
     def __str__(self) -> str:
         before, after = (excerpt(side, MAX_TEXT) for side in (self.before, self.after))
@@ -85,6 +90,17 @@ class Explanation:
 def without_ranges(terms: Sequence[Expr]) -> list[Expr]:
     free = {var: leaf(ops.VAR, var.type, var.value) for var in variables_of(terms)}
     return substitute(terms, free)
+
+
+def _generalised(claim: Sequence[Expr]) -> tuple[Expr, ...]:
+    """With a variable for each hard part that the two sides share, which seldom matters."""
+    hard: set[Expr] = set()
+    for node in postorder(claim[:1]):
+        if node.args and (node.op not in RING or not hard.isdisjoint(node.args)):
+            hard.add(node)
+    shared = [node for node in postorder(claim[1:2]) if node in hard and node.type is INT]
+    names = {node: leaf(ops.VAR, INT, f"#{i}") for i, node in enumerate(shared)}
+    return tuple(substitute(claim, names))
 
 
 def title(step: Step) -> str:
