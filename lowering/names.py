@@ -26,6 +26,8 @@ _MACRO_LIKE = re.compile(r"[A-Z][A-Z0-9_]{2,}|(?:es_|cuda[A-Z]|[LMP]_)\w*")
 
 
 def _spell(letter: str) -> str:
+    if plain := unicodedata.normalize("NFKD", letter.replace("ß", "ss")).encode("ascii", "ignore"):
+        return plain.decode()
     words = unicodedata.name(letter, "").lower().split()
     return words[-1] if words[:1] == ["greek"] and words[-1].isalpha() else f"u{ord(letter):04x}"
 

@@ -23,12 +23,23 @@ class _Parser(argparse.ArgumentParser):
         return None
 
 
+class _Version(argparse.Action):
+    """Reads the package's metadata only when asked, since that is slow."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib import metadata
+
+        print(f"{parser.prog} {metadata.version('egraph-simp')}")
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="egraph-simp",
         description="Simplifies the index and loop arithmetic of GPU kernels.",
         epilog="Exit status: 0 done, 1 refuted or mismatched, 2 bad input.",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(subparsers)
@@ -36,8 +47,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
     try:
+        args = _parser().parse_args(argv)
         status: int = args.run(args)
         sys.stdout.flush()
     except Error as error:

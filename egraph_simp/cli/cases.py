@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
-import multiprocessing
-import signal
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from egraph_simp.cli.workers import in_order
 from egraph_simp.errors import Error
 from egraph_simp.simplifier import Simplifier
 from egraph_simp.terms.inputs import Reader
@@ -32,36 +30,10 @@ def answers(
     """Each line's number and answer. It reads only a little ahead of what it yields."""
     size = _CASES_A_COMPILE if backend else _CASES_A_MESSAGE if jobs > 1 else 1
     chunks = iter(lambda: list(itertools.islice(lines, size)), [])
-    if jobs == 1:
-        for chunk in chunks:
-            yield from _answer(chunk, settings, backend).items()
-    else:
-        yield from _in_parallel(chunks, settings, backend, jobs)
-
-
-def _in_parallel(
-    chunks: Iterable[list[Line]], settings: Mapping[str, Any], backend: str | None, jobs: int
-) -> Iterator[tuple[int, Answer]]:
-    # Neither egglog nor CUDA survives a fork. Ctrl-C is for the parent, which ends the workers.
-    context, others = multiprocessing.get_context("spawn"), multiprocessing.active_children()
-    pool = ProcessPoolExecutor(jobs, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
-    pending: deque[Future[dict[int, Answer]]] = deque()
-    try:
-        for chunk in chunks:
-            pending.append(pool.submit(_answer, chunk, settings, backend))
-            while pending and (pending[0].done() or len(pending) > 2 * jobs):
-                yield from pending[0].result().items()
-                pending.popleft()
-        while pending:
-            yield from pending[0].result().items()
-            pending.popleft()
-    except BrokenProcessPool:
-        raise Error("a worker process died; the lines printed so far are complete") from None
-    finally:
-        if pending:
-            for worker in set(multiprocessing.active_children()).difference(others):
-                worker.terminate()
-        pool.shutdown()
+    work = functools.partial(_answer, settings=settings, backend=backend)
+    with closing(in_order(work, chunks, jobs)) as results:
+        for found in results:
+            yield from found.items()
 
 
 def _answer(
@@ -90,6 +62,8 @@ def _answer(
                 )
         except Error as error:
             answer |= {"error": str(error), "line": number}
+        except Exception as error:  # a fault of ours must not cost the user the other lines
+            answer |= {"error": f"internal error, {type(error).__name__}: {error}", "line": number}
     if backend and checks:
         _verify(checks, found, backend)
     return found
@@ -124,6 +98,8 @@ def _case(line: bytes) -> dict[str, Any]:
         raise Error('a case is a JSON object, such as {"exprs": ["x + 0"]}')
     if not isinstance(case.get("id", 0), str | int):
         raise Error('"id" must be a string or an integer')
+    if "variables" in case and "vars" not in case:  # other unknown keys are the user's own
+        raise Error('the key for ranges and types is "vars", not "variables"')
     return case
 
 

@@ -1,11 +1,16 @@
+import itertools
 import json
+import os
+import signal
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from egraph_simp.cli import main
+from egraph_simp.cli import cases, main
+from egraph_simp.terms.inputs import Reader
 
 MODELS = Path(__file__).parents[2] / "bench/data/models.jsonl"
 GOOD = b'{"id": "good", "vars": {"i": [0, null]}, "assume": ["i < n"], "exprs": ["i % n"]}'
@@ -37,6 +42,7 @@ def test_a_bom_crlf_tabs_and_blank_lines(batch):
         (b"[" * 100_000, "nested too deeply"),
         (b'["x"]', "JSON object"),
         (b'{"expr": "x"}', 'needs "exprs"'),
+        (b'{"exprs": ["x"], "variables": {}}', 'is "vars"'),
         (b'{"exprs": "x"}', "list of strings"),
         (b'{"exprs": ["x"], "assume": [{}]}', "list of strings"),
         (b'{"exprs": ["x"], "vars": [0, 1]}', "must map each name"),
@@ -86,8 +92,8 @@ def test_a_mismatch_exits_1_and_spares_its_neighbours(batch, false_rules):
 def test_jobs_keep_the_order_and_the_answers(batch, tmp_path):
     rules = tmp_path / "own.rules"
     rules.write_text("operator twice(a) = a + a\n    cost 1\n")
-    cases = [{"id": i, "exprs": [f"twice(x)*{i} // 4"]} for i in range(60)]
-    data = "\n".join(map(json.dumps, cases)).encode() + b"\nbad"
+    lines = [{"id": i, "exprs": [f"twice(x)*{i} // 4"]} for i in range(60)]
+    data = "\n".join(map(json.dumps, lines)).encode() + b"\nbad"
     alone = batch(data, "--fuel", "quick", "--rules", rules)
     assert [a["id"] for a in alone[1]] == [*range(60), None]
     assert batch(data, "--fuel", "quick", "--rules", rules, "--jobs", 2)[:2] == alone[:2]
@@ -101,6 +107,44 @@ def test_each_answer_comes_before_the_next_line_is_needed():
             process.stdin.flush()
             assert json.loads(process.stdout.readline()) == ANSWER
     assert process.returncode == 0
+
+
+def test_an_endless_input_is_read_only_a_little_ahead():
+    lines = ((number, GOOD) for number in itertools.count(1))
+    with closing(cases.answers(lines, {"fuel": 1, "rules": None}, None, jobs=2)) as stream:
+        assert list(itertools.islice(stream, 100)) == [(n, ANSWER) for n in range(1, 101)]
+    assert next(lines)[0] < 200
+
+
+def test_a_crash_on_one_line_spares_the_others(batch, monkeypatch):
+    monkeypatch.setattr(cases, "Reader", lambda names, _: Reader(names) if names else 1 / 0)
+    status, (bad, good), _ = batch(b'{"exprs": ["x"]}\n' + GOOD, "--fuel", "quick")
+    assert (status, good) == (2, ANSWER)
+    assert bad["error"].startswith("internal error, ZeroDivisionError")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_ctrl_c_ends_quietly_with_whole_lines_and_no_litter(tmp_path, jobs):
+    path, scratch = tmp_path / "cases.jsonl", tmp_path / "scratch"
+    path.write_bytes((GOOD + b"\n") * 10_000)  # more answers than a pipe holds
+    scratch.mkdir()
+    with subprocess.Popen(
+        [sys.executable, "-m", "egraph_simp", "batch", path, "--fuel", "quick", "--jobs", jobs],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        bufsize=0,
+    ) as process:
+        first = process.stdout.readline()
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        out, err = process.communicate()
+    assert process.returncode == 130
+    assert b"Traceback" not in err
+    assert all(json.loads(line) == ANSWER for line in (first + out).splitlines())
+    assert not list(scratch.iterdir())
 
 
 def test_bad_options_and_a_missing_file(batch, capsys):

@@ -39,6 +39,18 @@ def test_results_go_to_stdout_and_the_cost_to_stderr(simplify):
         (["x + 0.0", "--var", "x=float32", "--allow", "no_nans,no_signed_zeros"], "x"),
         (["(threadIdx.y*1024 + threadIdx.x) / 1024", "--syntax", "c"], "threadIdx.y"),
         (["i < n ? i % n : 0", "--syntax", "c", "--assume", "i >= 0 && i < n"], "i"),
+        (["(threadIdx.y*1024 + threadIdx.x) / 1024"], "threadIdx.y"),
+        (
+            ["(threadIdx.y*1024 + threadIdx.x) // 1024", "--var", "threadIdx.x=0..1023"],
+            "threadIdx.y",
+        ),
+        (["ceilDiv(T0.size[3], 4)*4 >= T0.size[3]", "--var", "T0.size[3]=1.."], "true"),
+        (["i >= 0 && i < 8 ? i / 8 : 0; // the row"], "0"),
+        (["(int)x % 3"], "x % 3"),
+        (["(int)x % 3", "--emit", "text"], "tmod(x, 3)"),
+        (["(long long)a * b / c"], "(long long)a * b / c"),
+        (["x / 3", "--syntax", "c", "--emit", "triton"], "x // 3"),
+        (["x / 3", "--syntax", "c", "--emit", "python", "--var", "x=0.."], "x // 3"),
         (["x // 3", "--var", "x=0..99", "--emit", "c"], "x / 3"),
     ],
 )
@@ -74,6 +86,11 @@ def test_a_false_trusted_rule_is_named_and_refuted(simplify, false_rules):
     [
         (["x +* 2"], "1:4: expected an operand"),
         (["x / 2"], "tdiv"),
+        (["x / 2"], "--syntax c"),
+        (["a && b", "--syntax", "text"], "expected an operand"),
+        (["x // 2", "--syntax", "c"], "1:3: the input is read as C, where // starts a comment"),
+        (["p && x // 2"], "starts a comment"),
+        (["int row = i / 8;"], "only the expression after the ="),
         (["x // 0"], "zero"),
         (["(x < 1) + 1"], "boolean is used as a number"),
         (["x", "--var", "x=5..1"], "range of x is empty"),
@@ -97,6 +114,39 @@ def test_bad_input_exits_2_with_its_own_message(simplify, monkeypatch, args, mes
     status, out, err = simplify(*args)
     assert (status, out) == (2, "")
     assert message in err
+
+
+def test_input_that_was_taken_for_c_says_so(simplify):
+    assert "read as C" in simplify("a && b")[2]
+    assert "read as C" not in simplify("a && b", "--syntax", "c")[2]
+
+
+def test_explain_and_draw_leave_stdout_to_the_results(simplify, tmp_path):
+    picture = tmp_path / "graph.dot"
+    status, out, err = simplify("x % 8 % 4", "--explain", "--draw", picture)
+    assert (status, out) == (0, "x%4\n")
+    assert "x%8%4  =>  x%4" in err
+    assert "digraph" in picture.read_text()
+
+
+def test_keywords_and_other_alphabets_verify(simplify):
+    status, out, err = simplify("größe*2//2 + class + 長さ", "--emit", "cuda", "--verify")
+    assert status == 0
+    assert "long long class_, long long grosse, long long u9577u3055" in out
+    assert "verified" in err
+
+
+def test_a_missing_compiler(simplify, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-c++")
+    status, out, err = simplify("x", "--backend", "host")
+    assert (status, out) == (2, "")
+    assert "no-such-c++ is missing" in err
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(["--version"])
+    assert (stop.value.code, capsys.readouterr().out[:12]) == (0, "egraph-simp ")
 
 
 def test_python_dash_m():

@@ -42,7 +42,8 @@ def run(args: argparse.Namespace) -> int:
         raise Error(f"--jobs must be at least 1, not {args.jobs}")
     settings, backend = options.settings(args), options.backend(args)
     Simplifier(**settings)  # a bad option is reported once, not on every line
-    total = sum(1 for _ in _lines(args.file)) if os.path.isfile(args.file) else None
+    rereadable = args.file != "-" and os.path.isfile(args.file)
+    total = sum(1 for _ in _lines(args.file)) if rereadable else None
     counts: Counter[str] = Counter()
     # A terminal gets a bar, unless the results go there too. A log gets a line now and then.
     bar = tqdm(total=total, unit=" cases", leave=False, disable=sys.stdout.isatty() or None)

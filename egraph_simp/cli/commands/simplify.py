@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from egraph_simp.cli import options
@@ -11,6 +12,8 @@ from egraph_simp.errors import Error
 
 if TYPE_CHECKING:
     from egraph_simp.terms.expr import Expr
+
+_COMMENT_WIDTH = 400
 
 
 def register(subparsers: Any) -> None:
@@ -26,76 +29,77 @@ def register(subparsers: Any) -> None:
     add(
         "--syntax",
         choices=("text", "c"),
-        default="text",
-        help="of expressions and facts: in text // and %% round down, in c / and %% truncate",
+        help="of expressions and facts: in text // and %% round down, in c / and %% truncate;"
+        " by default text, unless the input can only be C",
     )
     add(
         "--emit",
         choices=("text", "cuda", "c", "triton", "python"),
-        default="text",
-        help="cuda is one device function; the others are one expression a line",
+        help="cuda is one device function, the others are one expression a line;"
+        " by default the syntax of the input",
     )
     options.add_verify(parser)
     add("--explain", action="store_true", help="print the steps from input to result on stderr")
-    add("--draw", metavar="FILE", help="draw the e-graph in FILE")
+    add("--draw", metavar="FILE", help="draw the e-graph in a .svg, .png, .pdf or .dot file")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
+    from egraph_simp.cli import reading
     from egraph_simp.simplifier import Simplifier
 
     variables, settings = options.variables(args), options.settings(args)
-    backend = options.backend(args)
-    facts, exprs = _read(args, variables, settings["rules"])
-    simplifier = Simplifier(variables, facts, **settings)
-    report = simplifier.report(exprs)
-    known: dict[str, Any] = {"variables": variables, "assume": facts}
-    output = _emit(args.emit, list(report.results), known, settings["allow"])
-    if args.explain:
-        print(report.explanation, file=sys.stderr)
-    if args.draw is not None:
-        report.draw(args.draw)
-    print(output, flush=True)
+    backend, rules, allow = options.backend(args), settings["rules"], settings["allow"]
+    functions = None if rules is None else rules.functions
+    given = reading.read(_texts(args.exprs), args.assume, variables, functions, args.syntax)
+    if given.syntax == "c" and args.syntax is None:
+        print("read as C: / and % truncate", file=sys.stderr)
+    report = Simplifier(variables, given.facts, **settings).report(given.exprs)
+    known: dict[str, Any] = {"variables": variables, "assume": given.facts}
+    print(_emit(args.emit or given.syntax, report.results, known, allow, given.wide), flush=True)
     print(
         f"cost {report.cost_before:g} -> {report.cost_after:g}"
-        f" (fuel spent {report.fuel_spent:g}, {report.stop_reason})",
+        f" (fuel spent {report.fuel_spent:g}, stopped by: {report.stop_reason})",
         file=sys.stderr,
     )
     if report.trusted_rules:
         print(f"rests on unproved rules: {', '.join(report.trusted_rules)}", file=sys.stderr)
+    if args.explain:
+        print(report.explanation, file=sys.stderr)
+    if args.draw is not None:
+        report.draw(args.draw)
     if backend is None:
         return 0
     from egraph_simp.lowering.verification import verify
 
-    verdict = verify(exprs, report.results, **known, allow=settings["allow"], backend=backend)
+    verdict = verify(given.exprs, report.results, **known, allow=allow, backend=backend)
     print(verdict, file=sys.stderr)
     return 0 if verdict.ok else 1
 
 
-def _read(args: argparse.Namespace, variables: Any, rules: Any) -> list[list[Expr]]:
-    from egraph_simp.terms.inputs import Reader
-
-    exprs: list[Any] = []
-    for text in args.exprs:
-        exprs += filter(str.strip, options.read_text(text).splitlines()) if text == "-" else [text]
-    if not exprs:
+def _texts(arguments: Sequence[str]) -> list[str]:
+    texts: list[str] = []
+    for text in arguments:
+        texts += filter(str.strip, options.read_text(text).splitlines()) if text == "-" else [text]
+    if not texts:
         raise Error("standard input holds no expression")
-    facts = args.assume
-    if args.syntax == "c":
-        from egraph_simp.interop import from_c
-
-        facts, exprs = ([from_c(text, variables) for text in texts] for texts in (facts, exprs))
-    return Reader(variables, None if rules is None else rules.functions).read(facts, exprs)
+    return texts
 
 
-def _emit(language: str, results: list[Expr], known: dict[str, Any], allow: frozenset[str]) -> str:
+def _emit(
+    language: str, results: Sequence[Expr], known: dict[str, Any], allow: frozenset[str], wide: bool
+) -> str:
     if language == "text":
         return "\n".join(map(str, results))
     if language == "cuda":
         from egraph_simp.lowering.function import to_cuda
+        from egraph_simp.terms.printer import excerpt
 
-        comment = "".join(f"// {result}\n" for result in results)
+        comment = "".join(f"// {excerpt(result, _COMMENT_WIDTH)}\n" for result in results)
         return f"{comment}\n{to_cuda(results, **known, allow=allow).rstrip()}"
-    from egraph_simp import interop
+    from egraph_simp.interop.text.printers import to_c, to_python, to_triton
 
-    return "\n".join(getattr(interop, f"to_{language}")(result, **known) for result in results)
+    if language == "python":
+        return "\n".join(to_python(result, **known) for result in results)
+    printer = to_c if language == "c" else to_triton
+    return "\n".join(printer(result, **known, wide=wide) for result in results)

@@ -1,0 +1,73 @@
+"""Expressions and facts from the command line, in our notation or pasted from C."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from egraph_simp.errors import Error, ParseError
+from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.inputs import Reader, Variables
+from egraph_simp.terms.parser import Functions
+
+_SLASH = r"(?<!/)/(?!/)"
+# A lone `/` is not among these marks: in `x / 2` it may as well be a slip for `//`.
+_ONLY_C = re.compile(
+    r"&&|\|\||\?|!(?!=)|::|;\s*(?://.*)?$|\b(?:static_cast|ceilDiv|ceil_div|cdiv|divUp|CEIL_DIV)\b"
+    r"|\(\s*(?:(?:unsigned|signed|int|long|short|char|bool|\w+_t)\b\s*)+\)|\b\d+[uUlL]+\b"
+)
+_C_NAME = re.compile(r"\b(?:(?:thread|block)Idx|(?:block|grid)Dim)\.|\[\d+\]")
+
+
+class Input(NamedTuple):
+    facts: list[Expr]
+    exprs: list[Expr]
+    syntax: str  # "text" or "c"
+    wide: bool = False  # the C has 64-bit arithmetic, which what is printed must keep
+
+
+def read(
+    texts: Sequence[str],
+    assume: Sequence[str],
+    variables: Variables,
+    functions: Functions | None,
+    syntax: str | None,
+) -> Input:
+    """Without a `syntax`, all is read as C only if it is not our notation and bears C's marks."""
+    reader = Reader(variables, functions)
+    if syntax != "c":
+        try:
+            facts, exprs = reader.read(assume, texts)
+        except ParseError as error:
+            if syntax is None and _is_c([*texts, *assume]):
+                return read(texts, assume, variables, functions, "c")
+            if "between integers" in error.cause:
+                raise Error(f"{error}\nFor an expression from C, give --syntax c.") from None
+            raise
+        return Input(facts, exprs, "text")
+    from egraph_simp.interop.text.c_reader import computes_wide, from_c
+
+    texts, assume = ([_c_expression(text) for text in group] for group in (texts, assume))
+    facts, exprs = reader.read(
+        *([from_c(text, variables) for text in group] for group in (assume, texts))
+    )
+    return Input(facts, exprs, "c", any(computes_wide(text, variables) for text in texts))
+
+
+def _c_expression(text: str) -> str:
+    """Without the end of its statement."""
+    text = re.sub(r";\s*//.*", "", text)
+    if "//" in text:
+        cause = "the input is read as C, where // starts a comment; write / to divide"
+        raise ParseError(cause, text, text.index("//"))
+    if assignment := re.match(r"[\w\s:]+=(?!=)", text):
+        raise ParseError("give only the expression after the =", text, assignment.end() - 1)
+    return text
+
+
+def _is_c(texts: Sequence[str]) -> bool:
+    whole = " ".join(texts)
+    return any(map(_ONLY_C.search, texts)) or bool(
+        _C_NAME.search(whole) and re.search(_SLASH, whole)
+    )
