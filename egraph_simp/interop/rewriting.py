@@ -44,12 +44,12 @@ def rewritten(roots: Sequence[Expr], build: Callable[..., Expr]) -> list[Expr]:
     return [image[root] for root in roots]
 
 
-def eager(roots: Sequence[Expr], ranges: Ranges) -> list[Expr]:
+def eager(roots: Sequence[Expr], ranges: Ranges, by_choice: bool = True) -> list[Expr]:
     """Equal terms that stay defined when `where`, `and` and `or` evaluate all their operands."""
-    return [_eager(root, ranges) if root.risky else root for root in roots]
+    return [_eager(root, ranges, by_choice) if root.risky else root for root in roots]
 
 
-def _eager(root: Expr, ranges: Ranges) -> Expr:
+def _eager(root: Expr, ranges: Ranges, by_choice: bool) -> Expr:
     nodes = postorder([root])
     certain = {root}
     for node in reversed(nodes):
@@ -61,12 +61,22 @@ def _eager(root: Expr, ranges: Ranges) -> Expr:
         if node.op.defined and node not in certain:
             last = args[1]
             if node.op in ops.DIVISIONS:
-                if not (ranges.at_least(last, 1) or ranges.at_most(last, -1)):
-                    args[1] = make(ops.WHERE, last == 0, _ONE, last)
+                args[1] = _nonzero(last, ranges, by_choice)
             elif not ranges.natural(last):
                 args[1] = make(ops.MAX, last, _ZERO)
         image[node] = make(node.op, *args) if args else node
     return image[root]
+
+
+def _nonzero(divisor: Expr, ranges: Ranges, by_choice: bool) -> Expr:
+    """The divisor, with 1 in place of 0."""
+    if ranges.at_least(divisor, 1) or ranges.at_most(divisor, -1):
+        return divisor
+    if ranges.natural(divisor):
+        return make(ops.MAX, divisor, _ONE)
+    if by_choice:
+        return make(ops.WHERE, divisor == 0, _ONE, divisor)
+    return divisor + make(ops.MAX, 1 - abs(divisor), _ZERO)
 
 
 def within_shift_limit(roots: Sequence[Expr], ranges: Ranges) -> list[Expr]:
@@ -80,6 +90,23 @@ def within_shift_limit(roots: Sequence[Expr], ranges: Ranges) -> list[Expr]:
         return make(op, *args)
 
     return rewritten(roots, build)
+
+
+def without_masks(roots: Sequence[Expr]) -> list[Expr]:
+    """`x & 7` as `x % 8`, for a peer that can reason about only the latter."""
+
+    def build(op: Op, *args: Expr) -> Expr:
+        remainder = op is ops.BITAND and _as_remainder(*args)
+        return make(ops.MOD, *remainder) if remainder else make(op, *args)
+
+    return rewritten(roots, build)
+
+
+def _as_remainder(a: Expr, b: Expr) -> tuple[Expr, Expr] | None:
+    for value, mask in ((a, b), (b, a)):
+        if mask.op is ops.CONST and _is_power_of_two(mask.value + 1):
+            return value, const(mask.value + 1)
+    return None
 
 
 def restricted(
@@ -131,10 +158,8 @@ class _Restriction:
                 return -a - 1
             case ops.SHL | ops.SHR if count is not None:
                 return build(ops.MUL if op is ops.SHL else ops.DIV, a, const(1 << count))
-            case ops.BITAND:
-                for value, mask in ((a, b), (b, a)):
-                    if mask.op is ops.CONST and _is_power_of_two(mask.value + 1):
-                        return build(ops.MOD, value, const(mask.value + 1))
+            case ops.BITAND if remainder := _as_remainder(a, b):
+                return build(ops.MOD, *remainder)
         return None
 
     def _by_truncation(self, op: Op, a: Expr, b: Expr) -> Expr:

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import egraph_simp as es
-from egraph_simp.interop import from_c
+from egraph_simp.interop import from_c, to_c
+from egraph_simp.interop.text.c_reader import computes_wide
 
 TX = {"threadIdx.x": (0, 127), "blockIdx.x": (0, 1023)}
 
@@ -58,6 +59,32 @@ def test_refuses(text, message):
         from_c(text)
 
 
+def test_a_signed_shift_drops_bits():
+    assert es.evaluate(es.simplify(from_c("x << 28 >> 28")), {"x": 0x1F}) == -1
+    assert str(from_c("x << 4", {"x": (0, 99)})) == "x << 4"
+
+
+def test_a_cast_to_64_bits_can_be_kept():
+    text = "(long long)a * b / c"
+    assert computes_wide(text) and not computes_wide("a * b / c")
+    assert to_c(from_c(text), wide=True) == text
+
+
+def test_a_long_sum_is_no_obstacle():
+    term = from_c(" + ".join(f"a{k % 10} / 2" for k in range(3000)))
+    assert es.evaluate(term, {f"a{k}": -3 for k in range(10)}) == -3000
+
+
+@pytest.mark.parametrize(
+    "link", ["-({})", "!{}", "(int){}", "{}.x", "{}[0]", "p ? 1 : {}", "abs({})"]
+)
+def test_any_nesting_gives_a_term_or_an_error(link):
+    before, after = link.split("{}")
+    assert isinstance(from_c(before * 30 + "a" + after * 30), es.Expr)
+    with pytest.raises(es.Error, match="nested more than"):
+        from_c(before * 3000 + "a" + after * 3000)
+
+
 WORDS = "a threadIdx.x 1 0 2u 9999999999 ( ) ( ) [ ] . , ? : + - * / % << >> && ! ~ == int bool min"
 
 
@@ -85,6 +112,7 @@ def random_c(rng, depth):
             f"({a}) {rng.choice('/%')} {rng.choice(['7', '-7', '7u', '(b | 1)', '8LL'])}",
             f"({a}) >> (({b}) & 31)",
             f"({unsigned})({a}) << 5",
+            f"({a}) << 27",
             f"({a}) ? ({b}) : ({c})",
             f"{rng.choice(['~', '!', '-(unsigned)'])}({a})",
         ]
@@ -102,7 +130,7 @@ def test_values_are_those_of_a_c_compiler(tmp_path):
         "#include <cstdint>\n#include <iostream>\nstruct D { unsigned x; };\n"
         f"void show(int a, int b, long long w, D threadIdx) {{\n{rows}}}\nint main() {{ {calls} }}"
     )
-    subprocess.run(["g++", "-w", "a.cpp"], cwd=tmp_path, check=True)
+    subprocess.run(["g++", "-w", "-std=c++20", "a.cpp"], cwd=tmp_path, check=True)
     printed = iter(subprocess.check_output([tmp_path / "a.out"]).split())
     terms = [from_c(text, {"w": (-(2**41), 2**41)}) for text in texts]
     for values in points:

@@ -155,7 +155,7 @@ def test_composition_keeps_symbols_apart():
     twice = parse(str(m.compose(m)))
     assert body(twice).startswith("(d0)[s0, s1]{rt0, rt1} ->")
     for d, s0, s1, r0, r1 in itertools.product(range(10), range(3), range(3), (0, 1), (0, 1)):
-        assert twice.evaluate([d], [s0, s1], [r0, r1]) == m.evaluate(
+        assert twice.evaluate([d], [s1, s0], [r1, r0]) == m.evaluate(
             m.evaluate([d], [s0], [r0]), [s1], [r1]
         )
 

@@ -1,3 +1,7 @@
+import pickle
+import shutil
+import subprocess
+
 import pytest
 from bridge_cases import model_cases, random_cases, sampled
 
@@ -9,7 +13,6 @@ from egraph_simp.terms.expr import variables_of
 sympy = pytest.importorskip("sympy")
 from_sympy, to_sympy = interop.from_sympy, interop.to_sympy
 
-BITS = (ops.BITAND, ops.BITOR, ops.XOR)
 x, y = sympy.symbols("x y", integer=True)
 i, j = sympy.symbols("i j", integer=True, nonnegative=True)
 n = sympy.Symbol("n", integer=True, positive=True)
@@ -24,6 +27,13 @@ def simplified(expr, ranges=None, **keywords):
     term = from_sympy(expr, ranges)
     facts = interop.range_facts(term)
     return to_sympy(es.simplify(term, assume=facts), facts, **keywords)
+
+
+def small_cases():
+    for case in random_cases(60, [ops.GCD], ends=(-9, -1, 0, 1, 7, 30)):
+        number, truth = case.terms
+        # Only its use shows that a SymPy symbol is a boolean.
+        yield sampled([number, es.where(truth, number, 99)], count=6)
 
 
 def check_values(case, exprs):
@@ -99,19 +109,55 @@ def test_refuses(expr, ranges, message):
 
 
 def test_names_what_sympy_lacks():
-    with pytest.raises(es.Error, match=r"SymPy has no '\^': a \^ b"):
-        to_sympy("(a ^ b) + 1")
+    with pytest.raises(es.Error, match=r"SymPy has no 'gcd': gcd\(a, b\)"):
+        to_sympy("gcd(a, b) + 1")
+
+
+def test_bit_operators_evaluate():
+    a, b = from_sympy([x, y])
+    expr = to_sympy((a ^ b) + (a | 3) + (b & 6) + (a & 7))
+    assert expr.has(sympy.Mod)
+    assert expr.subs({x: -5, y: 12}) == sympy.lambdify([x, y], expr, "math")(-5, 12) == -7
+
+
+def test_a_remainder_around_another_survives_being_rebuilt():
+    a, b = from_sympy([x, y])
+    expr = to_sympy((a % 3 * 2 + b) % 5)
+    assert pickle.loads(pickle.dumps(expr)).subs(y, 0).subs(x, 2) == 4
+    assert sympy.lambdify([x, y], expr, "math")(2, 0) == 4
+
+
+def test_a_node_whose_symbols_cancel_becomes_a_number():
+    assert to_sympy(["ceildiv(a, a)", "a - a > -4", "where(a - a == 0, 2, a)"]) == [1, True, 2]
+
+
+def test_a_third_of_an_even_number_is_not_taken_for_an_integer():
+    even = sympy.Symbol("e", even=True)
+    assert str(from_sympy(even / 2)) == "e//2"
+    assert es.evaluate(from_sympy(sympy.floor(even / 6 + x / 6, evaluate=False)), {"e": 4, "x": 2})
+    with pytest.raises(es.Error, match="e/6 is not known"):
+        from_sympy(even / 6)
+
+
+def test_a_long_sum_converts_and_a_deep_term_is_refused():
+    total = to_sympy(" + ".join(f"a{k}//2" for k in range(1000)))
+    assert len(total.args) == len(variables_of([from_sympy(total)])) == 1000
+    deep = es.var("a")
+    for _ in range(2000):
+        deep = (deep * 3 + 1) // es.var("b", 1)
+    with pytest.raises(es.Error, match="too deeply for SymPy"):
+        from_sympy(to_sympy(deep) + sympy.sin(x))
 
 
 def test_plain_sympy_gives_the_same_values():
-    for case in [*model_cases(), *random_cases(60, [*BITS, ops.GCD], ends=(-9, -1, 0, 1, 7, 30))]:
-        if not case.uses(*BITS):
-            check_values(case, exprs := to_sympy(case.terms, case.facts))
+    for case in [*model_cases(), *small_cases()]:
+        check_values(case, exprs := to_sympy(case.terms, case.facts))
+        if not case.uses(ops.SHL, ops.SHR):  # 2**n is a fraction, for all that SymPy knows of n
             case.check_terms(from_sympy(exprs))
 
 
 def test_inductors_functions_give_the_same_values(fn):
-    for case in [*model_cases(), *random_cases(60, [ops.GCD], ends=(-9, -1, 0, 1, 7, 30))]:
+    for case in [*model_cases(), *small_cases()]:
         exprs = to_sympy(case.terms, case.facts, inductor=True)
         check_values(case, exprs)
         ranges = {var.value: (var.low, var.high) for var in case.variables if var.low is not None}
@@ -121,6 +167,44 @@ def test_inductors_functions_give_the_same_values(fn):
             check_values(case, to_sympy(terms, inductor=True))
         else:
             case.check_terms(terms)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
+def test_inductors_cpp_gives_the_same_values(fn, tmp_path):
+    from torch.utils._sympy.printers import CppPrinter
+    from torch.utils.cpp_extension import include_paths
+
+    blocks, expected = [], []
+    for case in random_cases(120, [ops.GCD]):
+        if all(None in row for row in case.values):
+            continue
+        exprs = to_sympy(case.terms, inductor=True)
+        for point, row in zip(case.points[:2], case.values, strict=False):
+            names = "".join(f"int64_t {name} = {int(value)};" for name, value in point.items())
+            for expr, value in zip(exprs, row, strict=True):
+                if value is not None:
+                    code = CppPrinter().doprint(expr)
+                    blocks.append(f'{{ {names} printf("%ld ", (long)({code})); }}')
+                    expected.append(value)
+    headers = ["algorithm", "cstdint", "cstdio", "c10/util/generic_math.h"]
+    lines = [*(f"#include <{name}>" for name in headers), "int main() {", *blocks, "}"]
+    (tmp_path / "a.cpp").write_text("\n".join(lines))
+    flags = ["-w", "-std=c++20", f"-I{include_paths()[0]}"]
+    subprocess.run(["g++", *flags, "a.cpp"], cwd=tmp_path, check=True)
+    printed = subprocess.check_output([tmp_path / "a.out"]).split()
+    for block, value, found in zip(blocks, expected, printed, strict=True):
+        assert int(found) == value, block
+
+
+def test_a_shape_environments_ranges_are_read(fn):
+    from torch.utils._sympy.numbers import int_oo
+    from torch.utils._sympy.value_ranges import ValueRanges
+
+    scale = sympy.Symbol("scale", real=True)
+    ranges = {n: ValueRanges(2, int_oo), scale: ValueRanges(0.0, 0.5)}
+    assert es.bounds(from_sympy(n, ranges)) == (2, None)
+    with pytest.raises(es.Error, match="scale may not be an integer"):
+        from_sympy(sympy.floor(4 * scale), ranges)
 
 
 def test_inductors_functions_simplify(fn):

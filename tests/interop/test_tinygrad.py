@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from bridge_cases import model_cases, random_cases
 
@@ -6,6 +8,7 @@ from egraph_simp import interop
 from egraph_simp.terms import ops
 
 dtypes = pytest.importorskip("tinygrad").dtypes
+truncate = pytest.importorskip("tinygrad.dtype").truncate
 uop = pytest.importorskip("tinygrad.uop.ops")
 UOp, Ops = uop.UOp, uop.Ops
 from_tinygrad, to_tinygrad = interop.from_tinygrad, interop.to_tinygrad
@@ -28,6 +31,9 @@ def executed(root, point):
             values[node] = point[node.expr]
         elif node.op is Ops.CONST:
             values[node] = node.val
+        elif node.op is Ops.CAST:
+            value = int(values[node.src[0]])
+            values[node] = truncate.get(node.dtype, int)(value)
         else:
             values[node] = uop.exec_alu(node.op, node.dtype, [values[s] for s in node.src])
     return values[root]
@@ -38,6 +44,57 @@ def test_tinygrad_gives_the_same_values_and_the_terms_come_back():
         uops = to_tinygrad(case.terms, case.facts)
         case.check(lambda k, point, uops=uops: executed(uops[k], point))
         case.check_terms(from_tinygrad(uops))
+
+
+def random_uop(rng, variables, dtype, depth):
+    if depth == 0:
+        return variables[dtype] if rng.random() < 0.8 else UOp.const(rng.randrange(1, 9), dtype)
+    a, b = (random_uop(rng, variables, dtype, rng.randrange(depth)) for _ in range(2))
+    other = random_uop(rng, variables, rng.choice(list(variables)), depth - 1)
+    small = rng.choice([2, 3, 4, 7])
+    division = rng.choice([Ops.CDIV, Ops.CMOD, Ops.FLOORDIV, Ops.FLOORMOD, Ops.SHR, Ops.SHL])
+    return rng.choice(
+        [
+            other.cast(dtype),
+            rng.choice([a + b, a - b, a * b, (a * small + b) // small]),
+            a.alu(division, UOp.const(small, dtype)),
+            rng.choice([a.minimum(b), a.maximum(b), a & b, a | b, a ^ b, ~a, -a]),
+            rng.choice([other < 5, other >= 3, other.eq(1), (a < b) < (other < 2)]).where(a, b),
+            (a <= b).cast(dtype),
+        ]
+    )
+
+
+def test_values_and_types_stay_the_same_in_every_integer_type():
+    rng = random.Random(0)
+    ranges = {dtype: (dtype.min, dtype.max) for dtype in (dtypes.char, dtypes.uchar, dtypes.ulong)}
+    ranges |= {dtypes.int: (-70000, 70000), dtypes.uint: (0, 2**31 + 9), dtypes.long: (-9, 2**40)}
+    variables = {d: UOp.variable(f"v{k}", *ranges[d], d) for k, d in enumerate(ranges)}
+    refused = 0
+    for dtype in [*ranges] * 30:
+        before = random_uop(rng, variables, dtype, 3)
+        try:
+            after = simplified(before)
+        except es.Error as error:
+            assert "64 bits" in str(error)
+            refused += 1
+            continue
+        assert after.dtype == before.dtype
+        for _ in range(10):
+            ends = {variables[d].expr: pair for d, pair in ranges.items()}
+            point = {name: rng.choice([*e, 1, rng.randint(*e)]) for name, e in ends.items()}
+            assert executed(after, point) == executed(before, point), (from_tinygrad(before), point)
+    assert refused < 20
+
+
+def test_depth_gives_a_term_or_an_error():
+    deep = es.var("x", 0, 9)
+    for k in range(3000):
+        deep = (deep + k) % 1009
+    try:
+        assert from_tinygrad(to_tinygrad(deep)).depth == deep.depth
+    except es.Error as error:
+        assert "too deeply for tinygrad" in str(error)
 
 
 def test_ranges_and_specials_come_back():
@@ -62,6 +119,10 @@ def test_truncation_is_not_flooring():
 def test_an_index_keeps_its_gate():
     gate = x < 7
     assert simplified(((row * 32 + thread) % 32).valid(gate)) is thread.valid(gate)
+    negated = simplified(row.valid(x.ne(3).logical_not().logical_not() & (x >= 0)))
+    assert negated.get_idx() is row
+    gate_term, index, invalid = from_tinygrad(row.valid(gate)).args
+    assert to_tinygrad(es.where(~gate_term, invalid, index)).get_idx() is row
     spread = (row.valid(gate) + 1) % 1
     assert simplified(spread) is spread
 

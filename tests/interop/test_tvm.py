@@ -1,3 +1,7 @@
+import operator
+import random
+
+import numpy as np
 import pytest
 from bridge_cases import model_cases, random_cases
 
@@ -16,6 +20,10 @@ wide, u = tirx.Var("wide", "int64"), tirx.Var("u", "uint32")
 load = tirx.decl_buffer((8,), "int32")[i]
 
 
+BITS = {tirx.BitwiseAnd: operator.and_, tirx.BitwiseOr: operator.or_, tirx.BitwiseXor: operator.xor}
+BITS |= {tirx.LShift: operator.lshift, tirx.RShift: operator.rshift}
+
+
 def simplified(exprs, ranges=None):
     terms = from_tvm(exprs, ranges)
     facts = interop.range_facts(terms)
@@ -26,7 +34,15 @@ def folded(expr, point):
     def constant(var):
         return tirx.const(point[var.name], var.ty.dtype)
 
-    return tvm.sym.Analyzer().simplify(structural_map(expr, (tirx.Var, constant))).value
+    def bits(node):  # which the analyzer leaves alone, and Python's operators fold
+        simplify = analyzer.simplify
+        if isinstance(node, tirx.BitwiseNot):
+            return -1 - simplify(node.a)
+        return BITS[type(node)](simplify(node.a), simplify(node.b))
+
+    analyzer = tvm.sym.Analyzer()
+    steps = [(tirx.Var, constant), *((cls, bits) for cls in (*BITS, tirx.BitwiseNot))]
+    return analyzer.simplify(structural_map(expr, steps)).value
 
 
 def test_tvm_folds_to_the_same_values_and_the_terms_come_back():
@@ -39,7 +55,96 @@ def test_tvm_folds_to_the_same_values_and_the_terms_come_back():
 
         case.check(lambda k, point, exprs=exprs: folded(exprs[k], point))
         ranges = {symbols[var.value]: (var.low, var.high) for var in case.variables}
-        case.check_terms(from_tvm(exprs, ranges))
+        # That a result fits its type may rest on the assumptions, which the reader does not see.
+        uncast = [expr.value if isinstance(expr, tirx.Cast) else expr for expr in exprs]
+        case.check_terms(from_tvm(uncast, ranges))
+
+
+RANGES = {
+    "int8": (-128, 127),
+    "uint8": (0, 255),
+    "int32": (-300, 300),
+    "uint32": (0, 2**32 - 1),
+    "int64": (-(2**33), 2**33),
+    "uint64": (0, 2**64 - 1),
+}
+
+
+def random_expr(rng, variables, dtype, depth):
+    """Nothing in it is undefined: what might overflow a signed type is masked first."""
+    if depth == 0:
+        return variables[dtype] if rng.random() < 0.8 else tirx.const(rng.randrange(1, 9), dtype)
+    a, b = (random_expr(rng, variables, dtype, rng.randrange(depth)) for _ in range(2))
+    other = random_expr(rng, variables, rng.choice(list(RANGES)), depth - 1)
+    small, bits = tirx.const(rng.choice([2, 3, 4, 7]), dtype), tvm.DataType(dtype).bits
+    if dtype.startswith("int"):
+        x, y = (tirx.Mod(node, tirx.const(1000 if bits > 8 else 11, dtype)) for node in (a, b))
+    else:
+        x, y = a, b
+    return rng.choice(
+        [
+            tirx.Cast(dtype, other),
+            rng.choice([tirx.Add, tirx.Sub, tirx.Mul])(x, y),
+            tirx.FloorDiv(tirx.Add(tirx.Mul(x, small), y), small),
+            rng.choice([tirx.Div, tirx.Mod, tirx.FloorDiv, tirx.FloorMod, tirx.RShift])(a, small),
+            rng.choice([tirx.Min, tirx.Max, tirx.BitwiseAnd, tirx.BitwiseOr, tirx.BitwiseXor])(
+                a, b
+            ),
+            tirx.BitwiseNot(a),
+            tirx.RShift(tirx.LShift(a, count := tirx.const(bits - 4, dtype)), count),
+            tirx.Select(tirx.LT(other, tirx.const(5, other.ty.dtype)), a, b),
+        ]
+    )
+
+
+def compiled(exprs, variables):
+    """A function from the variables' values to the expressions', by TVM's LLVM back end."""
+    out = tirx.decl_buffer((len(exprs),), "int64")
+    stores = [tirx.BufferStore(out, tirx.Cast("int64", e), [k]) for k, e in enumerate(exprs)]
+    function = tirx.PrimFunc([out, *variables], tirx.SeqStmt(stores))
+    # TVM's simplifier would rewrite both sides, and as if unsigned products did not wrap.
+    with tvm.transform.PassContext(disabled_pass=["tirx.Simplify", "tirx.StmtSimplify"]):
+        module = tirx.build(function.with_attr("global_symbol", "main"), target="llvm")
+
+    def run(values):
+        module(results := tvm.runtime.tensor(np.zeros(len(exprs), np.int64)), *values)
+        return results.numpy().tolist()
+
+    return run
+
+
+@pytest.mark.skipif(not tvm.runtime.enabled("llvm"), reason="this TVM has no LLVM")
+def test_compiled_values_and_types_stay_the_same_in_every_integer_type():
+    rng = random.Random(0)
+    variables = {dtype: tirx.Var(f"v_{dtype}", dtype) for dtype in RANGES}
+    ranges = {variables[dtype]: ends for dtype, ends in RANGES.items()}
+    before, after = [], []
+    for dtype in [*RANGES] * 25:
+        expr = random_expr(rng, variables, dtype, 3)
+        try:
+            after.append(simplified(expr, ranges))
+            before.append(expr)
+        except es.Error as error:
+            assert "64 bits" in str(error)
+    assert len(before) > 120
+    assert [e.ty.dtype for e in after] == [e.ty.dtype for e in before]
+    run = compiled(before + after, variables.values())
+    for _ in range(30):
+        point = [rng.choice([*ends, 1, rng.randint(*ends)]) for ends in RANGES.values()]
+        values = run([value - (value >> 63 == 1) * 2**64 for value in point])
+        for k, expr in enumerate(before):
+            assert values[k] == values[len(before) + k], (expr, after[k], point)
+
+
+def test_equal_loads_are_one_value_and_equal_calls_are_not():
+    first, second, other = (load.source[index] for index in (i + 1, i + 1, j + 1))
+    assert simplified(first // 4 * 4 + second % 4).same_as(first)
+    assert isinstance(simplified(first - other), tirx.Sub)
+    twin = tirx.decl_buffer((8,), "int32")[i + 1]
+    assert isinstance(simplified(first - twin), tirx.Sub)
+    assert isinstance(simplified(first - load.source[tirx.Var("i", "int32") + 1]), tirx.Sub)
+    calls = [tirx.call_extern("int32", "next") for _ in range(2)]
+    assert isinstance(simplified(calls[0] - calls[1]), tirx.Sub)
 
 
 def test_the_users_variables_come_back_with_symbolic_ranges():
@@ -70,6 +175,7 @@ def test_truncation_is_not_flooring():
         tirx.Cast("int32", tirx.Var("f", "float32")),
         tirx.Cast("int32", wide),
         tirx.Cast("int32", u - 1),
+        i << 28,
         tirx.if_then_else(i < 8, load, 0),
     ],
     ids=str,

@@ -10,6 +10,7 @@ from egraph_simp.cost.model import CostModel, Operand
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
 from egraph_simp.interop.ranges import Ranges
+from egraph_simp.interop.widths import INT64
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, make, postorder
 from egraph_simp.terms.ops import Op
@@ -79,6 +80,8 @@ class Vocabulary(CostModel):
         return term if all(self._allows(n, ranges) for n in postorder([term])) else None
 
     def _allows(self, node: Expr, ranges: Ranges) -> bool:
+        if node.op is ops.CONST:
+            return abs(node.value) <= INT64.high
         if _is_nonlinear(node) and not self._semi_affine:
             return False
         plain = node.args[:1] if node.op is ops.MOD and not self._mlir else node.args

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -14,7 +16,7 @@ from egraph_simp.normal.analysis import Analysis
 from egraph_simp.smt.check import check_fact
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjunction
-from egraph_simp.terms.expr import Expr, substitute, variable, variables_of
+from egraph_simp.terms.expr import Expr, const, fold, postorder, substitute, variable, variables_of
 from egraph_simp.terms.types import INT
 
 _MAX_ROUNDS = 8  # two constraints can narrow each other by one point a round, for ever
@@ -31,12 +33,18 @@ def is_empty(parts: Parts) -> bool:
     return check_fact(~conjunction(facts)).proved
 
 
+def has_point(constraints: Sequence[Constraint]) -> bool:
+    """Whether a point was found. With no proof either way, this and `is_empty` are both false."""
+    facts = [constraint.fact for constraint in constraints]
+    return not facts or check_fact(~conjunction(facts)).status == "refuted"
+
+
 def simplified(parts: Parts, simplify: Callable[[Expr], Expr]) -> Parts:
     """`simplify` knows the bounds alone: a constraint must not be used to prove itself."""
     try:
         for _ in range(_MAX_ROUNDS):
             before = parts
-            peeled = [_peeled(c._replace(expr=simplify(c.expr))) for c in parts.constraints]
+            peeled = [_standard(constraint, simplify) for constraint in parts.constraints]
             parts = _tightened(replace(parts, constraints=_merged(peeled)))
             if parts == before:
                 break
@@ -47,30 +55,46 @@ def simplified(parts: Parts, simplify: Callable[[Expr], Expr]) -> Parts:
     return parts.emptied() if is_empty(parts) else parts
 
 
-def _peeled(constraint: Constraint) -> Constraint:
-    """Moves the outermost operations with a constant into the interval."""
+def _standard(constraint: Constraint, simplify: Callable[[Expr], Expr]) -> Constraint:
+    """Moves the offset, the common factor, the sign and an outermost division into the interval."""
     expr, low, high = constraint
-    while expr.args:
-        op, inner, last = expr.op, expr.args[0], expr.args[-1]
-        if op is ops.NEG:
-            expr, low, high = inner, -high, -low
-        elif op is ops.SUB and inner.op is ops.CONST:
-            expr, low, high = last, inner.value - high, inner.value - low
-        elif last.op is not ops.CONST:
+    cheapest = expr = simplify(expr)
+    while True:
+        weights, offset = _linear(expr)
+        if not weights:
+            return Constraint(const(offset), low, high)
+        factor = math.gcd(*weights.values())
+        if weights[min(weights, key=lambda term: term.key)] < 0:
+            factor, low, high = -factor, high, low
+        low, high = -((offset - low) // factor), (high - offset) // factor
+        if (factor, offset) != (1, 0) or len(weights) == 1:
+            scaled = [t if k == factor else t * (k // factor) for t, k in weights.items()]
+            expr = fold(ops.ADD, scaled)
+        if expr.op not in (ops.DIV, ops.CEILDIV) or expr.args[1].op is not ops.CONST:
             break
-        elif op in (ops.ADD, ops.SUB):
-            shift = last.value if op is ops.ADD else -last.value
-            expr, low, high = inner, low - shift, high - shift
-        elif op is ops.MUL and last.value:
-            low, high = (low, high) if last.value > 0 else (high, low)
-            expr, low, high = inner, -(-low // last.value), high // last.value
-        elif op is ops.DIV and last.value > 0:
-            expr, low, high = inner, low * last.value, (high + 1) * last.value - 1
-        elif op is ops.CEILDIV and last.value > 0:
-            expr, low, high = inner, (low - 1) * last.value + 1, high * last.value
+        if (divisor := expr.args[1].value) < 1:
+            break
+        start = 0 if expr.op is ops.DIV else 1 - divisor
+        expr, low, high = expr.args[0], low * divisor + start, (high + 1) * divisor + start - 1
+    return Constraint(expr if expr is cheapest else simplify(expr), low, high)
+
+
+def _linear(root: Expr) -> tuple[dict[Expr, int], int]:
+    """The root as a weighted sum of terms, and a constant."""
+    weights, offset = Counter({root: 1}), 0
+    for node in reversed(postorder([root])):
+        op, args, weight = node.op, node.args, weights[node]
+        if op is ops.CONST:
+            offset += weight * node.value
+        elif op in (ops.ADD, ops.SUB, ops.NEG):
+            weights[args[-1]] += weight if op is ops.ADD else -weight
+            weights[args[0]] += weight * (op is not ops.NEG)
+        elif op is ops.MUL and args[1].op is ops.CONST:
+            weights[args[0]] += weight * args[1].value
         else:
-            break
-    return Constraint(expr, low, high)
+            continue
+        del weights[node]
+    return {term: weight for term, weight in weights.items() if weight}, offset
 
 
 def _merged(constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:

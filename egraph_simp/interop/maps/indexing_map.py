@@ -98,7 +98,8 @@ class IndexingMap:
     def compose(self, second: IndexingMap) -> IndexingMap:
         """This map, then `second` on its results, which must lie in the domain of `second`.
 
-        The symbols and runtime variables of this map come first. Nothing is simplified.
+        The symbols and runtime variables of `second` come first, as in MLIR's `compose`, and
+        names such as `s1` are renumbered. Nothing is simplified.
         """
         if not isinstance(second, IndexingMap):
             raise Error(f"a map composes with a map, not with a {type(second).__name__}")
@@ -123,29 +124,35 @@ class IndexingMap:
         division = "/" if b.dialect.division == "/" else a.dialect.division
         stale = None if a.dialect.is_simplified is None else False
         dialect = replace(a.dialect, division=division, is_simplified=stale)
-        symbols, runtime = a.symbols + b.symbols, a.runtime + b.runtime
-        return IndexingMap(Parts(a.dims, symbols, runtime, b.results, constraints, "", dialect))
+        symbols, runtime = b.symbols + a.symbols, b.runtime + a.runtime
+        parts = Parts(a.dims, symbols, runtime, b.results, constraints, "", dialect)
+        return IndexingMap(_renumbered(parts))
 
-    def remove_unused(self, *, dims: bool = False) -> IndexingMap:
-        """Without the symbols and runtime variables on which no result depends, or dimensions too.
+    def unused(self, *, dims: bool = False) -> tuple[Expr, ...]:
+        """The symbols and runtime variables on which no result depends, or the dimensions too.
 
-        A constraint ties its variables together. One that is tied to nothing that stays goes too.
-        Names such as `s1` are renumbered.
+        A constraint ties its variables together.
         """
         parts = self._parts
-        if parts.state:
-            return self
         used = {*variables_of(parts.results), *(() if dims else parts.dims)}
         loose = {c: set(variables_of([c.expr])) for c in parts.constraints}
         while tied := [c for c, variables in loose.items() if variables & used]:
             used.update(*[loose.pop(c) for c in tied])
-        if domain.is_empty(replace(parts, constraints=tuple(loose))):
-            return IndexingMap(parts.emptied())
+        if not domain.has_point(list(loose)):  # they may be what empties the domain
+            used.update(*loose.values())
+        return () if parts.state else tuple(var for var in parts.variables if var not in used)
+
+    def remove_unused(self, *, dims: bool = False) -> IndexingMap:
+        """Without the `unused` variables and their constraints. Names like `s1` are renumbered."""
+        parts = self._parts
+        if parts.state:
+            return self
+        gone = set(self.unused(dims=dims))
         kept = [
-            tuple(var for var in group if var in used)
+            tuple(var for var in group if var not in gone)
             for group in (parts.dims, parts.symbols, parts.runtime)
         ]
-        constraints = tuple(c for c in parts.constraints if c not in loose)
+        constraints = tuple(c for c in parts.constraints if gone.isdisjoint(variables_of([c.expr])))
         parts = Parts(kept[0], kept[1], kept[2], parts.results, constraints, "", parts.dialect)
         return IndexingMap(_renumbered(parts))
 

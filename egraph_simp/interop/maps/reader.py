@@ -17,6 +17,7 @@ from egraph_simp.terms.types import INT
 _TOKEN = re.compile(r"//[^\n]*|#[\w.$]+|\w+|->|[^\s\ufeff]")
 _NUMBER = re.compile(r"[0-9]{1,1000}|0x[0-9a-fA-F]{1,1000}")
 _ATTRIBUTE = re.compile(r"affine_map|#\w+\.indexing_map")
+_MODULE = re.compile(r"^[\ufeff \t]*(module|func\.func)\b.*\{", re.MULTILINE)
 _SUMS = {"+": ops.ADD, "-": ops.SUB}
 _PRODUCTS = {
     "*": ops.MUL,
@@ -31,6 +32,8 @@ _BRACKET, _SUM, _PRODUCT, _PREFIX = range(4)
 
 def read_maps(text: str, source: str = "") -> list[Parts]:
     reader = _Reader(text, source)
+    if _MODULE.search(text):
+        return reader.attributes()
     maps = [reader.map()]
     while reader.peek():
         maps.append(reader.map())
@@ -72,9 +75,25 @@ class _Reader:
             if not self._skip(token):
                 raise self._expected(f"'{token}'")
 
+    def attributes(self) -> list[Parts]:
+        """The maps of a whole MLIR module, wherever they stand in it."""
+        maps = []
+        while self.peek():
+            ahead = 2 * self._at_alias()
+            if _ATTRIBUTE.fullmatch(self.peek(ahead)) and self.peek(ahead + 1) == "<":
+                maps.append(self.map())
+            else:
+                self._take()
+        if not maps:
+            raise self._error("the module holds no affine_map or indexing_map", 0)
+        return maps
+
+    def _at_alias(self) -> bool:
+        return self.peek().startswith("#") and self.peek(1) == "="
+
     def map(self) -> Parts:
         alias = opening = closing = ""
-        if self.peek().startswith("#") and self.peek(1) == "=":
+        if self._at_alias():
             alias = self._take()
             self._take()
         if _ATTRIBUTE.fullmatch(self.peek()):
@@ -154,6 +173,10 @@ class _Reader:
                 if self.peek() not in ("true", "false"):
                     raise self._expected("'true' or 'false'")
                 self._dialect = replace(self._dialect, is_simplified=self._take() == "true")
+            elif self.peek() == "hlo" and self.peek(1) == ":":
+                raise self._error(
+                    "the source of a runtime variable is not read; keep its range alone"
+                )
             else:
                 entry = Constraint(self._expression(), *self._interval())
                 if (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -42,6 +43,7 @@ def range_facts(terms: Expr | Iterable[Expr]) -> list[Expr]:
     """
     facts = []
     found = variables_of([term for term in as_list(terms) if isinstance(term, Expr)])
+    seen = set(found)
     for var in found:
         if isinstance(origin := var.origin, Origin):
             low, high = origin.span
@@ -53,7 +55,8 @@ def range_facts(terms: Expr | Iterable[Expr]) -> list[Expr]:
             if origin.multiple > 1:
                 facts.append(var % origin.multiple == 0)
             ends = [end for end in origin.span if end is not None]
-            found += [v for v in variables_of(ends) if all(v is not known for known in found)]
+            found += (more := [v for v in variables_of(ends) if v not in seen])
+            seen.update(more)
     return facts
 
 
@@ -119,6 +122,15 @@ def described(
             stack.append((node, True))
             stack += [(operand, False) for operand in reversed(entered[known].operands)]
     return done
+
+
+@contextlib.contextmanager
+def within_depth_of(peer: str) -> Iterator[None]:
+    """SymPy and tinygrad walk their own nodes by recursion."""
+    try:
+        yield
+    except RecursionError:
+        raise Error(f"the expression is nested too deeply for {peer}") from None
 
 
 def listed(nodes: Any) -> tuple[list[Any], bool]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import numbers
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,14 @@ from typing import Any, NamedTuple
 import sympy
 
 from egraph_simp.errors import Error
-from egraph_simp.interop.objects.origins import Leaves, Origin, Span, described, listed, range_facts
+from egraph_simp.interop.objects.origins import (
+    Leaves,
+    Origin,
+    described,
+    listed,
+    range_facts,
+    within_depth_of,
+)
 from egraph_simp.interop.ranges import Ranges
 from egraph_simp.interop.rewriting import shortened
 from egraph_simp.interop.widths import Bounds
@@ -34,6 +42,10 @@ _CHAINS = {
     "torch.BitwiseFn_bitwise_and": ops.BITAND,
     "torch.BitwiseFn_bitwise_or": ops.BITOR,
     "torch.BitwiseFn_bitwise_xor": ops.XOR,
+    "egraph_simp.Mod": ops.MOD,
+    "egraph_simp.BitAnd": ops.BITAND,
+    "egraph_simp.BitOr": ops.BITOR,
+    "egraph_simp.BitXor": ops.XOR,
 }
 _DIRECT = {"Abs": ops.ABS, "Not": ops.NOT, "ITE": ops.WHERE, "torch.Where": ops.WHERE}
 _RELATIONS = {
@@ -45,7 +57,8 @@ _RELATIONS = {
     "Unequality": ops.NE,
 }
 _LOGICAL = ("And", "Or", "Xor", "Not", "ITE", "Implies", "Equivalent")
-_KNOWN = {*_CHAINS, *_DIRECT, *_RELATIONS, *_LOGICAL, "Add", "Mul", "Pow", "floor", "ceiling"}
+_ON_FRACTIONS = {*_RELATIONS, "Add", "Mul", "Pow", "floor", "ceiling"}
+_KNOWN = {*_CHAINS, *_DIRECT, *_LOGICAL, *_ON_FRACTIONS}
 _KNOWN |= {"torch.Mod", "torch.ModularIndexing", "torch.PowByNatural", "torch.Identity"}
 _MAX_POWER = 64
 
@@ -53,13 +66,14 @@ _MAX_POWER = 64
 def from_sympy(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
     """A term for a SymPy expression, or a list for a list.
 
-    `ranges` maps a symbol to inclusive `(low, high)`, or to a size as Inductor's `var_ranges`
-    does. Either may be symbolic: see `range_facts`.
+    `ranges` maps a symbol to inclusive `(low, high)`, to torch's `ValueRanges`, or to a size as
+    Inductor's `var_ranges` does. Ends and sizes may be symbolic: see `range_facts`.
     """
     nodes, single = listed(exprs)
     if not isinstance(ranges, Mapping | None):
         raise Error("ranges must map each symbol to (low, high) or to a size")
-    terms = _Reader(ranges or {}).read([_sympified(node) for node in nodes])
+    with within_depth_of("SymPy"):
+        terms = _Reader(ranges or {}).read([_sympified(node) for node in nodes])
     return terms[0] if single else terms
 
 
@@ -86,11 +100,11 @@ class _Node(NamedTuple):
 
 
 def _sympified(node: Any) -> Any:
-    if isinstance(node, int):  # never `sympify` on text, which it would evaluate
+    if isinstance(node, sympy.Basic):
+        return node
+    if isinstance(node, numbers.Integral):  # never `sympify` on text, which it would evaluate
         return sympy.sympify(node)
-    if not isinstance(node, sympy.Basic):
-        raise Error(f"{shortened(node)} is a {type(node).__name__}, not a SymPy expression")
-    return node
+    raise Error(f"{shortened(node)} is a {type(node).__name__}, not a SymPy expression")
 
 
 def _kind(node: Any) -> str:
@@ -170,10 +184,14 @@ def _chosen(conditions: Sequence[Expr], choices: Sequence[_Fraction]) -> _Fracti
 
 class _Reader:
     def __init__(self, ranges: Mapping[Any, Any]) -> None:
-        self._ranges, self._leaves = ranges, Leaves()
-        for symbol in ranges:
+        self._ranges, self._leaves = dict(ranges), Leaves()
+        for symbol, span in ranges.items():
             if not isinstance(symbol, sympy.Symbol):
                 raise Error(f"the keys of ranges are symbols, and {symbol!r} is none")
+            if _kind(span) == "torch.ValueRanges":
+                self._ranges[symbol] = span.lower, span.upper
+                if not span.is_int:  # a shape environment lists its floats too
+                    del self._ranges[symbol]
         self._booleans: set[Any] = set()
         self._values: dict[Any, _Fraction] = {}  # holds no node whose value is beyond fractions
 
@@ -183,11 +201,19 @@ class _Reader:
             if (value := self._value(node, kind, operands)) is not None:
                 self._values[node] = value
         for root in roots:
-            if root not in self._values or not self._values[root].is_whole:
+            if root not in self._values or not self._settled(root).is_whole:
                 while culprit := [a for a in graph[root].operands if a not in self._values]:
                     root = culprit[0]
                 raise Error(f"{shortened(root)} is not known to be an integer or a boolean")
-        return [self._values[root].top for root in roots]
+        return [self._settled(root).top for root in roots]
+
+    def _settled(self, node: Any) -> _Fraction:
+        """The node's value, whole if SymPy knows that its division is exact, as in `even/2`."""
+        value = self._values[node]
+        # It judges by the factors of 2 alone, and so calls `even/6` an integer too.
+        if value.scale > 1 == value.scale.bit_count() and not value.factors and node.is_integer:
+            return _Fraction(value.top // value.scale)
+        return value
 
     def _ends(self, symbol: Any) -> list[Any]:
         span = self._ranges.get(symbol, (None, None))
@@ -217,13 +243,12 @@ class _Reader:
             return _Fraction(const(bool(node)))
         if isinstance(node, sympy.Symbol):
             return _Fraction(self._symbol(node))
-        value = None
         if operands and all(operand in self._values for operand in operands):
-            value = self._operation(kind, [self._values[operand] for operand in operands])
-        if value is not None:
-            if not value.is_whole and kind != "Pow" and node.is_integer:  # as n*(n + 1)/2 is
-                return _Fraction(value.top // value.bottom)
-            return value
+            values = [
+                self._values[a] if kind in _ON_FRACTIONS else self._settled(a) for a in operands
+            ]
+            if (value := self._operation(kind, values)) is not None:
+                return value
         origin, name = Origin("SymPy", node, node, opaque=True), "opaque"
         if isinstance(node, sympy.logic.boolalg.Boolean):
             return _Fraction(self._leaves.new(name, BOOL, (None, None), origin))
@@ -234,7 +259,7 @@ class _Reader:
         return _Fraction(self._leaves.new(name, INT, bounds, origin))
 
     def _symbol(self, symbol: Any) -> Expr:
-        if not symbol.is_integer and symbol not in self._ranges:
+        if symbol.is_integer is False or not (symbol.is_integer or symbol in self._ranges):
             if symbol in self._booleans:
                 origin = Origin("SymPy", symbol, symbol)
                 return self._leaves.new(symbol.name, BOOL, (None, None), origin)
@@ -243,12 +268,11 @@ class _Reader:
                 " or give it a range"
             )
         low, high = (None if end is None else self._whole(end) for end in self._ends(symbol))
-        span: Span = low, high
-        origin = Origin("SymPy", symbol, symbol, False, span, 2 if symbol.is_even else 1)
+        origin = Origin("SymPy", symbol, symbol, False, (low, high), 2 if symbol.is_even else 1)
         return self._leaves.new(symbol.name, INT, _signs(symbol), origin)
 
     def _whole(self, end: Any) -> Expr:
-        value = self._values.get(end)
+        value = self._settled(end) if end in self._values else None
         if value is None or not value.is_whole or value.top.type is not INT:
             raise Error(f"{shortened(end)} ends a range, but is not known to be an integer")
         return value.top

@@ -9,7 +9,7 @@ from tinygrad.uop.ops import GroupOp, Ops, UOp, range_str
 
 from egraph_simp.errors import Error
 from egraph_simp.interop.objects import typed
-from egraph_simp.interop.objects.origins import listed
+from egraph_simp.interop.objects.origins import listed, within_depth_of
 from egraph_simp.interop.objects.typed import ONE_BIT, WEAK, Description
 from egraph_simp.interop.rewriting import shortened
 from egraph_simp.interop.widths import INT64, IntType
@@ -59,6 +59,7 @@ _SPELT = {
 }
 
 
+@within_depth_of("tinygrad")
 def from_tinygrad(uops: Any) -> Any:
     """A term for a UOp, or a list for a list. Convert together what belongs together."""
     roots, single = listed(uops)
@@ -85,6 +86,7 @@ def from_tinygrad(uops: Any) -> Any:
     return terms[0] if single else terms
 
 
+@within_depth_of("tinygrad")
 def to_tinygrad(terms: Sources, assume: Sources = (), *, like: Any = None) -> Any:
     """A UOp for a term, or a list for a list. Each takes the type of its counterpart in `like`."""
     return typed.write(_PEER, terms, assume, like, {})
@@ -134,6 +136,8 @@ def _variable(var: Expr, kind: IntType) -> Any:
 def _operation(term: Expr, first: Any, *others: Any) -> Any:
     if term.op in _SPELT:
         return _SPELT[term.op](first, *others)
+    if term.op is ops.WHERE and others[0].is_invalid:  # `get_valid` looks for it in last place
+        return first.logical_not().where(*others[::-1])
     return first.alu(_DIRECT[term.op], *others)
 
 

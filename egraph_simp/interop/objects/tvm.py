@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tvm import ir, tirx
+from tvm_ffi import StructuralKey
 
 from egraph_simp.errors import Error
 from egraph_simp.interop.objects import typed
@@ -132,6 +133,8 @@ def _describe(spans: Mapping[int, Any], node: Any) -> Description:
             return Description(node, kind, ops.WHERE, tuple(node.args), is_lazy=True)
         if function == "likely":
             return Description(node, kind, operands=tuple(node.args), is_cast=True)
+    if isinstance(node, ir.TensorLoad):  # each `A[i]` that is written makes a node of its own
+        return Description(node, kind, identity=StructuralKey(node))
     return Description(node, kind)
 
 

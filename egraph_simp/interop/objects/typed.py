@@ -22,7 +22,7 @@ ONE_BIT = IntType(1, unsigned=True)
 """The type of booleans."""
 WEAK = IntType(800)
 """tinygrad's integers that are given a width later, from their bounds."""
-_GROWING = frozenset((*rewriting.ARITHMETIC, ops.SHL, ops.INVERT, ops.DIV, ops.TDIV))
+_GROWING = frozenset((*rewriting.ARITHMETIC, ops.INVERT, ops.DIV, ops.TDIV))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,7 @@ class Description:
     name: str = ""  # of a variable, whose operands are the start and the length of its range
     bounds: Bounds = (None, None)
     multiple: int = 1
+    identity: Hashable = None  # shared by opaque nodes that are known to have the same value
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,13 @@ class _Reader:
         self._peer, self._widths, self._leaves = peer, widths, Leaves()
         self.terms: dict[Hashable, Expr] = {}
         self._impure: set[Hashable] = set()  # an opaque node is in it, which may be a load
+        twins: dict[Hashable, Hashable] = {}
         for key, d in graph.items():
             if d.type is None:
+                continue
+            if d.identity is not None and (first := twins.setdefault(d.identity, key)) != key:
+                self.terms[key] = self.terms[first]
+                self._impure.add(key)
                 continue
             keys = [peer.key(operand) for operand in d.operands]
             term = None
@@ -138,7 +144,9 @@ class _Reader:
         if d.op is ops.NE and args[1] is TRUE:
             return ~args[0]
         term = make(d.op, *args)
-        if d.op in _GROWING and self._peer.wraps(d.type):
+        # A signed shift drops bits too, as the sign extension `x << 28 >> 28` relies on.
+        shifts_out = d.op is ops.SHL and d.type != WEAK
+        if shifts_out or (d.op in _GROWING and self._peer.wraps(d.type)):
             return term if d.type.holds(self._leaves.ranges.bounds(term)) else None
         return term
 
@@ -212,4 +220,8 @@ def _working_type(
         if short and not any(map(kind.overflows, bounds.values())):
             return kind
     node = next(node for node, ends in bounds.items() if INT64.overflows(ends))
+    if UINT64.holds(bounds[node]):
+        other = next((n for n, ends in bounds.items() if not UINT64.holds(ends)), None)
+        if other is not None:
+            raise Error(f"no type of 64 bits holds both {shortened(node)} and {shortened(other)}")
     raise Error(f"{shortened(node)} may need more than 64 bits")

@@ -40,10 +40,14 @@ def from_c(text: str, variables: Variables | None = None) -> Expr:
     >>> from_c("i < n && i % 2 ? T0.size[3] / 4 : 0")
     where(i < n and tmod(i, 2) != 0, tdiv(T0.size[3], 4), 0)
     """
-    if not isinstance(text, str):
-        raise Error(f"from_c reads text, not a {type(text).__name__}")
-    reader = _Reader(text, Reader(variables).declared)
-    return reader.exact(reader.value(c.parse_expression(text.rstrip("; \t\r\n"), reader.role)))
+    return _Reader(text, variables).read()
+
+
+def computes_wide(text: str, variables: Variables | None = None) -> bool:
+    """Whether the text has a 64-bit value, so that a term for it should be printed `wide`."""
+    reader = _Reader(text, variables)
+    reader.read()
+    return reader.is_wide
 
 
 class _Value(NamedTuple):
@@ -83,21 +87,36 @@ def _name(node: c.Node) -> str:
 
 
 class _Reader:
-    def __init__(self, text: str, declared: dict[str, Expr]) -> None:
-        self._text, self._declared = text, declared
+    def __init__(self, text: str, variables: Variables | None) -> None:
+        if not isinstance(text, str):
+            raise Error(f"from_c reads text, not a {type(text).__name__}")
+        self._text, self._declared = text, Reader(variables).declared
         self._ranges = Ranges()
+        self.is_wide = False
+
+    def read(self) -> Expr:
+        tree = c.parse_expression(self._text.rstrip("; \t\r\n"), self.role, long_chains=True)
+        return self.exact(self.value(tree))
 
     def role(self, name: str) -> str:
         return "type" if name not in self._declared and _typedef(name) else "value"
 
     def value(self, node: c.Node) -> _Value:
-        """Recursive, because the parser limits the depth."""
+        """The parser limits the depth, but not the length of a chain such as `a + b + c`."""
+        chain: list[c.Binary] = []
+        while isinstance(node, c.Binary) and node.sign != ",":
+            chain.append(node)
+            node = node.left
         try:
-            return self._value(node)
+            value = self._value(node)
+            self.is_wide |= value.type.bits == 64
+            for node in reversed(chain):
+                value = self._binary(node.sign, value, self.value(node.right))
         except ParseError:
             raise
         except Error as error:
             raise ParseError(str(error), self._text, node.start) from None
+        return value
 
     def exact(self, value: _Value) -> Expr:
         term, kind = value.term, value.type
@@ -126,6 +145,8 @@ class _Reader:
     def _promoted(self, *values: _Value) -> list[_Value]:
         """The usual arithmetic conversions. Only unsigned values stay unreduced."""
         kind = max(INT32, *[value.type for value in values])
+        if all(v.reduced and v.type == kind and v.term.type is INT for v in values):
+            return list(values)
         converted = [self._converted(value, kind) for value in values]
         return converted if kind.unsigned else [_Value(self.exact(v), kind) for v in converted]
 
@@ -144,8 +165,6 @@ class _Reader:
                 if node.sign == "+":
                     return a
                 return _Value(call(node.sign, a.term), a.type, not a.type.unsigned)
-            case c.Binary() if node.sign != ",":
-                return self._binary(node.sign, self.value(node.left), self.value(node.right))
             case c.Conditional():
                 condition = self._truth(self.value(node.condition))
                 a, b = self.value(node.then), self.value(node.otherwise)
@@ -190,9 +209,8 @@ class _Reader:
             (a,), count = self._promoted(a), self.exact(*self._promoted(b))
             if sign == ">>":
                 return _Value(self.exact(a) >> count, a.type)
-            term = a.term << count  # C++ lets `1 << 31` wrap, though it is signed
-            wraps = a.type.unsigned or a.type.overflows(self._ranges.bounds(term))
-            return _Value(term, a.type, not wraps)
+            # C++ lets a signed shift wrap too, as the sign extension `x << 28 >> 28` relies on.
+            return _Value(a.term << count, a.type, reduced=False)
         a, b = self._promoted(a, b)
         if sign in _MODULAR:
             closed = sign in "&|^" and a.reduced and b.reduced

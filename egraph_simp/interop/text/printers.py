@@ -25,7 +25,7 @@ _TRITON = _C | rewriting.EXTREMA | {ops.ABS}
 _PYTHON = _COMMON | rewriting.FLOORING | rewriting.EXTREMA | {ops.ABS, ops.GCD}
 
 _C_SIGNS = {ops.TDIV: "/", ops.TMOD: "%", ops.AND: "&&", ops.OR: "||", ops.NOT: "!"}
-_TRITON_SIGNS = {ops.TDIV: "//", ops.TMOD: "%", ops.AND: "&", ops.OR: "|", ops.NOT: "~"}
+_TRITON_SIGNS = {ops.TDIV: "//", ops.TMOD: "%", ops.AND: "&", ops.OR: "|"}
 _TRITON_CALLS = {ops.MIN: "minimum", ops.MAX: "maximum", ops.ABS: "abs", ops.WHERE: "where"}
 _PYTHON_CALLS = {ops.MIN: "min", ops.MAX: "max", ops.ABS: "abs", ops.GCD: "math.gcd"}
 
@@ -36,8 +36,12 @@ _LEVELS |= dict.fromkeys(("*", "/", "//", "%"), _PRODUCT)
 _LEVELS |= dict.fromkeys(("&", "|", "^", "<<", ">>"), _BITS)
 
 
-def to_c(expr: Source, variables: Variables | None = None, assume: Sources = ()) -> str:
+def to_c(
+    expr: Source, variables: Variables | None = None, assume: Sources = (), *, wide: bool = False
+) -> str:
     """C or CUDA text, for names that are signed and at least as wide as `int`.
+
+    A value with no known bound stays in its operands' type, or with `wide` takes 64 bits.
 
     >>> to_c("x // 3 + y % 3", {"x": (0, 99)})
     'x / 3 + (y % 3 + 3) % 3'
@@ -59,14 +63,18 @@ def to_c(expr: Source, variables: Variables | None = None, assume: Sources = ())
         return _spelt(node, _C_SIGNS.get(node.op), operands)
 
     def widen(node: Expr, operand: Text) -> Text:
+        if node.op is ops.CONST and node.value == INT64.low:  # its magnitude has no signed type
+            return text(ATOM, f"({node.value + 1}LL - 1)")
         if node.op is ops.CONST:
             return text(operand.level, operand, "LL")
         return text(_PREFIX, "(long long)", operand.at(_PREFIX) if node.args else node.value)
 
-    return laid_out(root, _Widening(nodes, ranges, spell, widen))
+    return laid_out(root, _Widening(nodes, ranges, spell, widen, wide))
 
 
-def to_triton(expr: Source, variables: Variables | None = None, assume: Sources = ()) -> str:
+def to_triton(
+    expr: Source, variables: Variables | None = None, assume: Sources = (), *, wide: bool = False
+) -> str:
     """Triton text, for names that are signed tensors and `tl` that is `triton.language`.
 
     >>> to_triton("where(0 <= i < n, tdiv(i, 3), 0)")
@@ -81,12 +89,14 @@ def to_triton(expr: Source, variables: Variables | None = None, assume: Sources 
     def spell(node: Expr, *operands: Text) -> Text:
         if node.op in _TRITON_CALLS:
             return called(f"tl.{_TRITON_CALLS[node.op]}", *operands)
+        if node.op is ops.NOT:  # an argument that is 1 becomes a constexpr, and `~True` is -2
+            return text(_COMPARISON, operands[0].at(_SUM), " == 0")
         return _spelt(node, _TRITON_SIGNS.get(node.op), operands)
 
     def widen(node: Expr, operand: Text) -> Text:
         return called("tl.cast", operand, "tl.int64")
 
-    return laid_out(root, _Widening(nodes, ranges, spell, widen))
+    return laid_out(root, _Widening(nodes, ranges, spell, widen, wide))
 
 
 def to_python(expr: Source, variables: Variables | None = None, assume: Sources = ()) -> str:
@@ -158,17 +168,20 @@ class _Widening:
         ranges: Ranges,
         spell: Callable[..., Text],
         widen: Callable[[Expr, Text], Text],
+        wide: bool,
     ) -> None:
         self._spell, self._widen = spell, widen
         bounds = {node: ranges.bounds(node) for node in nodes if node.type is INT}
         for node, ends in bounds.items():
             if INT64.overflows(ends):
                 raise Error(f"{shortened(node)} may need more than 64 bits")
-        wide = any(map(INT32.overflows, bounds.values()))
+        wide = wide or any(map(INT32.overflows, bounds.values()))
         self._needs = {node for node, ends in bounds.items() if wide and not INT32.holds(ends)}
         for node in nodes:
             if node.op is ops.SHR and not ranges.at_most(node.args[1], 31):
                 self._needs.add(node)
+            elif node.op is ops.SHL and (bounds[node.args[1]][1] or 0) > 31:
+                self._needs.add(node)  # such a count is undefined even for a zero
             elif node.op is ops.TMOD and bounds[node.args[0]][0] == INT32.low:
                 self._needs.add(node)  # INT_MIN % -1 traps
         self._has: set[Expr] = set()
