@@ -46,6 +46,24 @@ def many(count: int) -> list[es.Expr]:
     return [(X * 64 + Y + i * 64) // 64 * (i % 9 + 2) + (X * 64 + Y) % 64 for i in range(count)]
 
 
+def cuda_file(lines: int) -> str:
+    """Transposes of ten lines each, no two of one shape."""
+    return "".join(
+        f"""__global__ void transpose{k}(const float* in, float* out, int count) {{
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < count) {{
+    int w = i % {k + 3};
+    int h = i / {k + 3} % 14;
+    int c = i / {k + 3} / 14;
+    out[(h * {k + 3} + w) * 64 + c] = in[(c * 14 + h) * {k + 3} + w];
+  }}
+}}
+
+"""
+        for k in range(lines // 10)
+    )
+
+
 def sum_under_remainder(terms: int) -> es.Expr:
     return sum(v * (i * 6 + 1) for i, v in enumerate(names(terms))) % 96
 

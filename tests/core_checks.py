@@ -74,5 +74,5 @@ def run_python(script, *args, **environment):
         env=os.environ | environment,
         timeout=300,
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout

@@ -102,7 +102,8 @@ def test_an_error_leaves_a_simplifier_usable():
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="it needs g++")
 def test_keywords_and_names_that_are_not_ascii_go_all_the_way():
-    names = ["int", "class", "union", "rule", "let", "true", "Term", "i64", "min", "t0", "threadIdx.x", "größe", "宽", "µ", "μ"]
+    keywords = ["int", "class", "union", "rule", "let", "true", "Term", "i64", "min"]
+    names = [*keywords, "t0", "threadIdx.x", "größe", "宽", "µ", "μ"]
     variables = dict.fromkeys(names, (0, 99))
     before = [f"({a} ^ {b} ^ {b})*1" for a, b in zip(names, [*names[1:], "int"], strict=True)]
     after = es.simplify(before, variables)

@@ -8,6 +8,7 @@ from core_checks import FUELS
 import egraph_simp as es
 
 NATURAL = dict.fromkeys("ijg", (0, None)) | dict.fromkeys("nwh", (1, None))
+FUNCTIONS = ("tdiv", "tmod", "ceildiv", "gcd", "min", "max")
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,7 @@ def test_bounds_are_tight(text, assume, expected):
 
 
 @pytest.mark.parametrize("fuel", [0, es.QUICK_FUEL, es.DEFAULT_FUEL])
-@pytest.mark.parametrize("op", ["+", "-", "*", "//", "%", "&", "|", "^", "<<", ">>", "tdiv", "tmod", "ceildiv", "gcd", "min", "max"])  # fmt: skip
+@pytest.mark.parametrize("op", [*"+-*%&|^", "//", "<<", ">>", *FUNCTIONS])
 def test_bounds_hold_at_every_point(op, fuel):
     text = f"{op}(x, y)" if op.isalpha() else f"x {op} y"
     for x, y in itertools.product([(-7, -2), (-5, 6), (0, 9)], [(-4, 0), (-2, 3), (2, 5)]):
