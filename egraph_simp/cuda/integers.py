@@ -78,6 +78,11 @@ def spelt(words: Iterable[str]) -> Integer | None:
     return _BY_WORDS.get(tuple(rest))
 
 
+def named(text: str) -> Integer | None:
+    """The type that keywords or a standard typedef name."""
+    return TYPEDEFS.get(text.removeprefix("std::")) or spelt(text.split())
+
+
 def promoted(kind: Integer) -> Integer:
     return kind if kind in _BY_RANK else INT
 

@@ -31,6 +31,7 @@ class Variable:
     is_static: bool = False  # a template's parameter: the compiler will know it
     element: tuple[str, ...] | None = None  # what a pointer or array holds
     fields: Mapping[str, Variable] = field(default_factory=dict)
+    spelt_type: str = ""  # without qualifiers
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ class Reading:
     variable: Variable
     runs: float = 1  # about how often a thread gets here
     is_first: bool = False  # no assignment has happened yet
+    definition: Expr | None = None  # what was just assigned to it, if it is kept on purpose
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,9 @@ class Note:
     line: int
     message: str
 
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}"
+
 
 @dataclass(frozen=True)
 class Program:
@@ -165,11 +170,15 @@ def reading(value: Expr, origin: Reading) -> Opaque:
     return Opaque((), (value,), jumps=False, origin=origin)
 
 
-def assignment(target: Variable, term: Expr, specifiers: str | None = None, line: int = 0) -> Opaque:
+def assignment(
+    target: Variable, term: Expr, specifiers: str | None = None, line: int = 0
+) -> Opaque:
     assert target.type is not None
     hole = Hole(term, target.type, line)
     names = (target.name,)
-    origin = Assignment((hole,), (), names, names if specifiers else (), (target,), False, specifiers)
+    origin = Assignment(
+        (hole,), (), names, names if specifiers else (), (target,), False, specifiers
+    )
     return Opaque((term,), jumps=False, origin=origin)
 
 

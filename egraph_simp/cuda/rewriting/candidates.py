@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
-from egraph_simp.cuda.program import Assignment, Note, Program, Reading, Repeat
-from egraph_simp.cuda.rewriting.counters import with_counters
-from egraph_simp.cuda.rewriting.hints import missing_ranges
+from egraph_simp.cuda.program import Assignment, Note, Reading, Repeat
+from egraph_simp.cuda.rewriting.counters import Splitter, Splitting
+from egraph_simp.cuda.rewriting.hints import hints
 from egraph_simp.cuda.rewriting.host import HostMultipliers, host_multipliers
 from egraph_simp.cuda.rewriting.liveness import pruned
 from egraph_simp.cuda.rewriting.lowering import Lowered, Style, lower
 from egraph_simp.cuda.rewriting.printer import Layout, Printer
 from egraph_simp.cuda.rewriting.selection import Unfit
-from egraph_simp.cuda.semantics.kernels import Kernel
+from egraph_simp.cuda.rewriting.terms import Simplify, divisions
+from egraph_simp.cuda.semantics.kernels import Kernel, Read
 from egraph_simp.cuda.syntax.macros import directive
 from egraph_simp.cuda.syntax.tokens import tokenize
 from egraph_simp.cuda.syntax.tree import File
 from egraph_simp.kernel.ir import Block, Opaque
-from egraph_simp.kernel.structure import statements
+from egraph_simp.kernel.scope import Scope
+from egraph_simp.kernel.structure import Names, statements, values
+from egraph_simp.terms.expr import Expr
 
 _INTRODUCED = ("min", "max")  # functions that our own code calls
 
@@ -29,67 +32,106 @@ _INTRODUCED = ("min", "max")  # functions that our own code calls
 class Candidate:
     style: Style
     body: str  # between the braces
-    lowered: Lowered
     multipliers: HostMultipliers | None
-    notes: tuple[Note, ...]
+    hints: tuple[Note, ...]
+    is_promising: bool  # it makes divisions cheaper, which the compiler is unlikely to do
 
 
 @dataclass
 class Rewriter:
-    """Makes candidates on demand. The first style is the one to take on trust."""
+    """Makes candidates on demand."""
 
     file: File
     kernel: Kernel
-    program: Program
-    simplify: Callable[[Block], Block]
+    read: Read
+    simplify: Simplify
     on_host: bool = False
-    _bodies: dict[str | None, Block | None] = field(default_factory=dict)
+    _bodies: dict[tuple[Splitting | None, bool], Block | None] = field(default_factory=dict)
+    _candidates: dict[Style, Candidate | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._names: dict[Expr, str] = dict(self.read.program.names)
 
     def candidate(self, style: Style) -> Candidate | None:
-        body = self._body(style.loops)
+        if style not in self._candidates:
+            try:
+                self._candidates[style] = self._candidate(style) if self.simplify.fuel else None
+            except Unfit:
+                self._candidates[style] = None
+        return self._candidates[style]
+
+    def likeliest(self) -> Candidate | None:
+        """The one to take where none can be compiled."""
+        best = self.candidate(Style(loops="nested")) or self.candidate(Style())
+        return best if best and best.is_promising else None
+
+    def hints(self, chosen: Candidate | None) -> tuple[Note, ...]:
+        if not self.simplify.fuel:
+            return ()
+        if (candidate := chosen or self.candidate(Style())) is None:
+            line = self.file.line(self.kernel.definition.start_byte)
+            return (Note(line, "left alone: its integer code is too deep or too wide to rewrite"),)
+        return candidate.hints
+
+    def _candidate(self, style: Style) -> Candidate | None:
+        body = self._body(style.loops, style.regrouped)
         if body is None:
             return None
-        try:
-            lowered = lower(self.program, body, style, self.on_host)
-            printer = Printer(lowered, self._layout(lowered, style))
-            text = printer.body()
-        except Unfit:
-            return None
+        lowered = lower(self.read.program, self._names, body, style, self.on_host)
+        printer = Printer(lowered, self._layout(lowered, style))
+        text = printer.body(self.read.premises)
         original = self.file.text[self.kernel.body.start_byte + 1 : self.kernel.body.end_byte - 1]
         if _directives(text) != _directives(original):  # one stood in code that cannot be reached
             return None
         multipliers = host_multipliers(self.kernel.name, lowered, printer.leaves)
-        return Candidate(style, text, lowered, multipliers, missing_ranges(lowered))
+        source = statements(self.read.program.body)
+        divides = bool(divisions(value for statement in source for value in values(statement)))
+        is_promising = divides and (lowered.target.has_multipliers or not lowered.costly)
+        return Candidate(style, text, multipliers, hints(lowered), is_promising)
 
-    def _body(self, loops: str | None) -> Block | None:
-        if loops not in self._bodies:
-            if loops is None:
-                self._bodies[None] = self.simplify(pruned(self.program.body))
+    def _body(self, loops: Splitting | None, regrouped: bool) -> Block | None:
+        if (loops, regrouped) not in self._bodies:
+            body: Block | None
+            if regrouped:
+                body = self._body(loops, False)
+                body = body and self.simplify.regrouped(body)
+            elif loops is None:
+                body = self.simplify.sparingly(pruned(self.read.program.body), Scope(), self._names)
             else:
-                plain, claim = self._body(None), _Claims(set(self.file.names))
-                assert plain is not None
-                self._bodies[loops] = with_counters(plain, loops, self.simplify, claim)
-        return self._bodies[loops]
+                body = self._split(loops)
+            self._bodies[loops, regrouped] = body
+        return self._bodies[loops, regrouped]
+
+    def _split(self, how: Splitting) -> Block | None:
+        plain = self._body(None, False)
+        assert plain is not None
+        splitter = Splitter(how, self.simplify, self._names, self._claims(plain), Names(plain))
+        body = splitter.block(plain, Scope())
+        return self.simplify.sparingly(body, Scope(), self._names) if splitter.changed else None
+
+    def _claims(self, body: Block) -> _Claims:
+        """The name of a variable that has dissolved is free again."""
+        own = {token.text for token in self.file.within(self.kernel.definition)}
+        own = own - set(self.read.program.names.values()) | _spelt(body)
+        own |= {parameter.name for parameter in self.read.program.parameters}
+        return _Claims(own | set(_INTRODUCED), self.file.reserved)
 
     def _layout(self, lowered: Lowered, style: Style) -> Layout:
         file, body = self.file, self.kernel.body
         margin = _indentation(file.text, body.end_byte - 1) or ""
         first = body.named_children[0].start_byte if body.named_children else body.end_byte - 1
         step = (_indentation(file.text, first) or "").removeprefix(margin) or "    "
-        # The name of a variable that has dissolved is free again.
-        taken = set(file.names) - set(self.program.names.values()) | _spelt(lowered.body)
-        taken |= {parameter.name for parameter in self.program.parameters} | file.macros
-        return Layout(margin, step, _Claims(taken | set(_INTRODUCED)), style.unrolled)
+        return Layout(margin, step, self._claims(lowered.body), style.unrolled)
 
 
 class _Claims:
-    def __init__(self, taken: set[str]) -> None:
-        self._taken = taken
+    def __init__(self, taken: set[str], reserved: Container[str]) -> None:
+        self._taken, self._reserved = taken, reserved
         self._numbers: dict[str, Iterator[int]] = {}
 
     def __call__(self, wanted: str) -> str:
         numbers, name = self._numbers.setdefault(wanted, itertools.count(1)), wanted
-        while name in self._taken:
+        while name in self._taken or name in self._reserved:
             name = f"{wanted}{'_' * wanted[-1].isdigit()}{next(numbers)}"
         self._taken.add(name)
         return name

@@ -1,13 +1,15 @@
-"""Replaces the quotient and remainder of a loop's counter by counters of their own."""
+"""Replaces the quotients and remainders of a loop's counter by counters of their own."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
 
-from egraph_simp.cuda.integers import BOOL
+from egraph_simp.cuda.integers import BOOL, Integer
 from egraph_simp.cuda.program import (
-    Assignment,
+    Branch,
     Counter,
     Hole,
     Reading,
@@ -21,216 +23,229 @@ from egraph_simp.cuda.program import (
     reading,
 )
 from egraph_simp.cuda.rewriting.machine import TYPES
-from egraph_simp.kernel.ir import Assume, Block, Opaque, Statement
+from egraph_simp.cuda.rewriting.terms import Simplify, divisions
+from egraph_simp.kernel.ir import Assume, Block, Opaque, Region, Statement
 from egraph_simp.kernel.scope import Scope
 from egraph_simp.kernel.structure import (
     ONE,
     ZERO,
+    Names,
     bound_in,
     regions,
     statements,
     transformed,
     values,
     with_bodies,
+    with_facts,
     with_values,
 )
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, make, postorder, substitute, variables_of
 
-_MAX_DIGITS = 4
+Splitting: TypeAlias = Literal["nested", "counted"]
+"""A loop for each digit, which needs a step of one and whole rounds; or additions with carries."""
+
+_MAX_RADICES = 5
 
 
-def with_counters(
-    body: Block, how: str, simplify: Callable[[Block], Block], claim: Callable[[str], str]
-) -> Block | None:
-    """Splits counters digit by digit; None if there is none to split.
-
-    "nested" makes a loop of each digit, which needs a step of one and whole rounds. "counted"
-    adds the step's digits with carries. `claim` gives a name that nothing else has.
-    """
-    result = None
-    for _ in range(_MAX_DIGITS):
-        splitter = _Splitter(how, claim)
-        body = splitter.block(body, Scope())
-        if not splitter.changed:
-            break
-        result = body = simplify(body)
-    return result
-
-
-@dataclass
+@dataclass(frozen=True)
 class _Digit:
+    """Of the counter in a mixed radix. The last one's `radix` is its bound, if it has one."""
+
     variable: Variable
-    runs: float
-    reads: int = 0
-
-    def read(self, highest: int) -> tuple[Expr, Statement]:
-        assert self.variable.type is not None
-        self.reads += 1
-        value = atom(self.variable.name, self.reads, self.variable.type, (0, highest))
-        return value, reading(value, Reading(self.variable, self.runs))
-
-    def declare(self, value: Expr) -> Statement:
-        assert self.variable.type is not None
-        return assignment(self.variable, value, self.variable.type.name)
+    atom: Expr  # its value in the body
+    radix: Expr | None
+    start: Expr
+    step: Expr
+    highest: int  # anywhere
 
 
 @dataclass
-class _Splitter:
-    how: str
-    claim: Callable[[str], str]
+class Splitter:
+    how: Splitting
+    simplify: Simplify
+    names: dict[Expr, str]
+    claim: Callable[[str], str]  # gives a name that nothing else has
+    fresh: Names
     changed: bool = False
 
     def block(self, body: Block, scope: Scope) -> Block:
         result: list[Statement] = []
         for statement in body:
             inner = [self.block(r.body, scope.inside(statement, r)) for r in regions(statement)]
-            result += self._split(with_bodies(statement, inner), scope)
+            result += self._loop(with_bodies(statement, inner), scope)
             scope = scope.after(statement)
         return tuple(result)
 
-    def _split(self, statement: Statement, scope: Scope) -> list[Statement]:
+    def _loop(self, statement: Statement, scope: Scope) -> list[Statement]:
         origin = statement.origin
-        for counter in origin.counters if isinstance(origin, Repeat) else ():
-            assert isinstance(origin, Repeat)
-            radix = _radix(statement, counter, scope)
-            if radix is None or (self.how == "nested" and not _nests(origin, counter, radix, scope)):
+        if not isinstance(origin, Repeat) or origin.keyword == "do":
+            return [statement]
+        for counter in origin.counters:
+            if not scope.proves(counter.start >= 0) or not scope.is_safe(counter.step):
                 continue
-            largest = scope.bounds(radix)[1] or 0
-            kind = next((k for k in TYPES if max(counter.highest, 2 * largest) <= k.high), None)
-            if kind is None or origin.keyword == "do":
+            if self.how == "nested" and not _may_nest(origin, counter):
                 continue
-            self.changed = True
-            runs = next(
-                s.origin.runs
-                for s in statements((statement,))
-                if isinstance(s.origin, Reading) and counter.atom in bound_in((s,))
-            )
-            name = counter.variable.name
-            low = _Digit(Variable(self.claim(f"{name}_lo"), kind), runs)
-            high = _Digit(Variable(self.claim(f"{name}_hi"), kind), runs)
-            build = _nested if self.how == "nested" else _counted
-            return build(statement, origin, counter, radix, low, high, scope)
+            digits, body = self._digits(statement, counter, scope)
+            if digits:
+                self.changed = True
+                build = self._nested if self.how == "nested" else self._counted
+                return build(statement, counter, digits, body)
         return [statement]
 
+    def _digits(
+        self, statement: Statement, counter: Counter, scope: Scope
+    ) -> tuple[list[_Digit], Block]:
+        """The digits, lowest first, and the loop's body in terms of them."""
+        body, varying = regions(statement)[1].body, set(bound_in((statement,)))
+        rest = _Digit(counter.variable, counter.atom, None, counter.start, counter.step, counter.highest)
+        stop, digits, inner = counter.stop, [], scope
+        while len(digits) < _MAX_RADICES and (radix := _radix(body, rest.atom, varying, scope)) is not None:
+            if self.how == "nested" and not all(
+                end is not None and scope.proves(make(ops.EQ, end % radix, ZERO))
+                for end in (rest.start, stop)
+            ):
+                break
+            least, most = (end or 1 for end in scope.bounds(radix))
+            # A digit may reach twice its radix before the carry is taken from it.
+            kind = next((k for k in TYPES if max(rest.highest, 2 * most) <= k.high), None)
+            if kind is None:
+                break
+            top = (rest.atom.high or 0) // least
+            if stop is not None:
+                is_whole = scope.proves(make(ops.EQ, stop % radix, ZERO))
+                stop = stop // radix if is_whole else make(ops.CEILDIV, stop, radix)
+                top = max(0, min(top, (scope.bounds(stop)[1] or 0) - 1))
+            low, high = self._atom(kind, most - 1), self._atom(kind, top)
+            is_short = scope.proves(rest.step < radix)
+            steps = (rest.step, ZERO) if is_short else (rest.step % radix, rest.step // radix)
+            name = self._name(rest.atom % radix, f"{counter.variable.name}_{len(digits)}")
+            digits.append(_Digit(Variable(name, kind), low, radix, rest.start % radix, steps[0], 2 * most - 1))
+            if rest.atom // radix in self.names:
+                self.names[high] = self.names[rest.atom // radix]
+            varying |= {low, high}
+            inner = inner.assuming(low < radix, *([] if stop is None else [high < stop]))
+            everywhere = rest.atom is not counter.atom or self.how == "nested"
+            body = self._substituted(body, rest.atom, high * radix + low, everywhere)
+            body = self.simplify.sparingly(body, inner, self.names)
+            rest = _Digit(Variable("", kind), high, None, rest.start // radix, steps[1], rest.highest // least + 1)
+        if not digits:
+            return [], body
+        name = self._name(rest.atom, f"{counter.variable.name}_{len(digits)}")
+        last = replace(rest, variable=Variable(name, rest.variable.type), radix=stop)
+        return [*digits, last], body
 
-def _radix(statement: Statement, counter: Counter, scope: Scope) -> Expr | None:
-    """The smallest invariant by which the loop's body divides the counter."""
-    terms = [value for s in statements(regions(statement)[1].body) for value in values(s)]
-    varying = set(bound_in((statement,)))
-    divisors = [
-        node.args[1]
-        for node in postorder(terms)
-        if node.op in ops.DIVISIONS and node.args[0] is counter.atom
-    ]
+    def _atom(self, kind: Integer, highest: int) -> Expr:
+        return atom(self.fresh.claim("digit"), 0, kind, (0, highest))
+
+    def _name(self, term: Expr, otherwise: str) -> str:
+        return self.claim(self.names.get(term, otherwise))
+
+    def _substituted(self, body: Block, old: Expr, new: Expr, everywhere: bool) -> Block:
+        """Unless it is replaced `everywhere`, the counter goes only where it is divided."""
+
+        def changed(terms: Sequence[Expr]) -> list[Expr]:
+            inner = {
+                node: make(node.op, substitute(node.args[:1], {old: new})[0], node.args[1])
+                for node in ([] if everywhere else divisions(terms))
+            }
+            return list(substitute(terms, {old: new} if everywhere else inner))
+
+        def both(fact: Expr) -> Expr:
+            (other,) = changed([fact])
+            return fact if other is fact else make(ops.AND, fact, other)
+
+        def change(statement: Statement) -> list[Statement]:
+            return [with_facts(with_values(statement, changed(values(statement))), both)]
+
+        terms = postorder([value for s in statements(body) for value in values(s)])
+        named = [term for term in terms if term in self.names and term.args]
+        for term, image in zip(named, changed(named), strict=True):
+            self.names.setdefault(image, self.names[term])
+        return transformed(body, change)
+
+    def _read(self, digit: _Digit, runs: float, highest: int) -> tuple[Expr, Statement]:
+        assert digit.variable.type is not None
+        value = self._atom(digit.variable.type, highest)
+        return value, reading(value, Reading(digit.variable, runs))
+
+    def _add(self, digit: _Digit, runs: float, highest: int, step: Expr) -> list[Statement]:
+        value, read = self._read(digit, runs, highest)
+        return [] if step is ZERO else [read, assignment(digit.variable, value + step)]
+
+    def _nested(
+        self, statement: Statement, counter: Counter, digits: list[_Digit], body: Block
+    ) -> list[Statement]:
+        update, runs = regions(statement)[2].body, _runs(statement, counter)
+        for digit in digits:
+            assert digit.radix is not None
+            tested, read = self._read(digit, runs, digit.highest)
+            test = tested < digit.radix
+            repeat = loop(
+                Repeat("for"),
+                (read, Opaque((test,), origin=Text((Hole(test, BOOL),)))),
+                (*_entered(digit, runs), *body),
+                (*update, *self._add(digit, runs, digit.atom.high or 0, ONE)),
+            )
+            is_last = digit is digits[-1]
+            body = (braces((_declared(digit, digit.start if is_last else ZERO), repeat), True),)
+            update, runs = (), runs * 3 / 4
+        return list(body)
+
+    def _counted(
+        self, statement: Statement, counter: Counter, digits: list[_Digit], body: Block
+    ) -> list[Statement]:
+        """The update adds the step's digits. The carries open the body, so `continue` still works."""
+        assert isinstance(statement.origin, Repeat)
+        (test, _, update), runs = regions(statement), _runs(statement, counter)
+        carries: list[Statement] = []
+        for digit, following in itertools.pairwise(digits):
+            assert digit.radix is not None
+            raised, read = self._read(digit, runs, digit.highest)
+            is_over = raised >= digit.radix
+            carry = assignment(digit.variable, raised - digit.radix)
+            then = Region((carry, *self._add(following, runs, following.highest - 1, ONE)), facts=(is_over,))
+            branch = Branch((Hole(is_over, BOOL),), only_for=())
+            carries += [read, Opaque((is_over, then, Region(())), origin=branch)]
+        entered = [s for digit in digits for s in _entered(digit, runs)]
+        steps = [s for d in digits for s in self._add(d, runs, d.atom.high or 0, d.step)]
+        origin = replace(statement.origin, keyword="for")
+        counted = loop(origin, test.body, (*carries, *entered, *body), (*update.body, *steps))
+        return [*(_declared(digit, digit.start) for digit in digits), counted]
+
+
+def _may_nest(origin: Repeat, counter: Counter) -> bool:
+    is_plain = not origin.may_break and not origin.pragmas
+    return is_plain and counter.step is ONE and counter.stop is not None
+
+
+def _radix(body: Block, counter: Expr, varying: set[Expr], scope: Scope) -> Expr | None:
+    """The smallest invariant by which the body divides the counter."""
     usable = [
-        d
-        for d in divisors
-        if varying.isdisjoint(variables_of([d])) and scope.is_safe(d) and scope.fits(d, 1, 2**62)
+        divisor
+        for node in divisions(value for s in statements(body) for value in values(s))
+        for dividend, divisor in [node.args]
+        if dividend is counter
+        and varying.isdisjoint(variables_of([divisor]))
+        and scope.is_safe(divisor)
+        and scope.fits(divisor, 1, 2**62)
     ]
-    if not scope.proves(counter.start >= 0) or not scope.is_safe(counter.step):
-        return None
     return min(usable, key=lambda d: (scope.bounds(d)[1], d.depth), default=None)
 
 
-def _nests(origin: Repeat, counter: Counter, radix: Expr, scope: Scope) -> bool:
-    if counter.step is not ONE or counter.stop is None or origin.may_break or origin.pragmas:
-        return False
-    return all(scope.proves(make(ops.EQ, end % radix, ZERO)) for end in (counter.start, counter.stop))
-
-
-def _in_digits(body: Block, counter: Expr, whole: Expr) -> Block:
-    """Writes the counter as `whole` wherever it is divided."""
-
-    def change(statement: Statement) -> list[Statement]:
-        divisions = {
-            node: make(node.op, substitute(node.args[:1], {counter: whole})[0], node.args[1])
-            for node in postorder(values(statement))
-            if node.op in ops.DIVISIONS
-        }
-        return [with_values(statement, substitute(values(statement), divisions))]
-
-    return transformed(body, change)
-
-
-def _increment(digit: _Digit, highest: int, step: Expr) -> list[Statement]:
-    value, read = digit.read(highest)
-    return [read, assignment(digit.variable, value + step)]
-
-
-def _top(counter: Counter, radix: Expr, scope: Scope) -> tuple[int, int]:
-    """The highest quotient in the body, and anywhere."""
-    least = scope.bounds(radix)[0] or 1
-    in_body = (counter.atom.high or 0) // least
-    if counter.stop is not None:
-        in_body = min(in_body, scope.bounds(make(ops.CEILDIV, counter.stop, radix) - 1)[1] or in_body)
-    return in_body, counter.highest // least
-
-
-def _nested(
-    statement: Statement,
-    origin: Repeat,
-    counter: Counter,
-    radix: Expr,
-    low: _Digit,
-    high: _Digit,
-    scope: Scope,
-) -> list[Statement]:
-    test, body, update = (region.body for region in regions(statement))
-    assert counter.stop is not None
-    largest, (top, highest) = scope.bounds(radix)[1] or 0, _top(counter, radix, scope)
-    high.runs = max(1, low.runs / 4)
-    (r, read_r), (q, read_q) = low.read(largest - 1), high.read(top)
-    tested, read_tested = low.read(largest)
-    goes_on = Opaque((tested < radix,), origin=Text((Hole(tested < radix, BOOL),)))
-    inner = loop(
-        Repeat("for"),
-        (read_tested, goes_on),
-        (read_r, Assume(r < radix), *_in_digits(body, counter.atom, q * radix + r)),
-        (*update, *_increment(low, largest - 1, ONE)),
+def _runs(statement: Statement, counter: Counter) -> float:
+    return next(
+        s.origin.runs
+        for s in statements((statement,))
+        if isinstance(s.origin, Reading) and counter.atom in bound_in((s,))
     )
-    start, stop = counter.start // radix, counter.stop // radix
-    outer = loop(
-        Repeat("for", counters=(Counter(q, start, ONE, stop, highest, high.variable),)),
-        test,
-        (read_q, Assume(q < stop), braces((low.declare(ZERO), inner), is_for=True)),
-        _increment(high, top, ONE),
-    )
-    return [high.declare(ZERO if counter.start is ZERO else start), outer]
 
 
-def _counted(
-    statement: Statement,
-    origin: Repeat,
-    counter: Counter,
-    radix: Expr,
-    low: _Digit,
-    high: _Digit,
-    scope: Scope,
-) -> list[Statement]:
-    test, body, update = (region.body for region in regions(statement))
-    largest, (top, highest) = scope.bounds(radix)[1] or 0, _top(counter, radix, scope)
-    (r, read_r), (q, read_q) = low.read(largest - 1), high.read(top)
-    is_short = scope.proves(counter.step + counter.carry <= radix)
-    small, big = (counter.step, ZERO) if is_short else (counter.step % radix, counter.step // radix)
-    raised, read_raised = low.read(2 * largest - 1)
-    carry = make(ops.WHERE, raised >= radix, ONE, ZERO)
-    steps = [
-        *_increment(low, largest - 1, small + counter.carry),
-        read_raised,
-        *_increment(high, top, big + carry),
-        assignment(low.variable, make(ops.WHERE, raised >= radix, raised - radix, raised)),
-    ]
-    # The carry from the digit below is known only where the counter's own update stands.
-    own = [i for i, s in enumerate(update) if isinstance(s.origin, Assignment) and s.origin.target is counter.variable]
-    at = own[0] + 1 if own else len(update)
-    start = counter.start // radix
-    others = [other for other in origin.counters if other is not counter]
-    counters = (Counter(q, start, big, None, highest, high.variable, carry), *others)
-    counted = loop(
-        replace(origin, keyword="for", counters=counters),
-        test,
-        (read_r, read_q, Assume(r < radix), *_in_digits(body, counter.atom, q * radix + r)),
-        (*update[:at], *steps, *update[at:]),
-    )
-    return [low.declare(counter.start % radix), high.declare(start), counted]
+def _entered(digit: _Digit, runs: float) -> list[Statement]:
+    bound = [] if digit.radix is None else [Assume(digit.atom < digit.radix)]
+    return [reading(digit.atom, Reading(digit.variable, runs)), *bound]
+
+
+def _declared(digit: _Digit, value: Expr) -> Statement:
+    assert digit.variable.type is not None
+    return assignment(digit.variable, value, digit.variable.type.name)

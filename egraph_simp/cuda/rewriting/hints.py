@@ -11,10 +11,11 @@ from egraph_simp.terms.expr import Expr, variables_of
 _HUGE = INT.high - 1  # the hardware's own bound on blockIdx.x
 
 
-def missing_ranges(lowered: Lowered) -> tuple[Note, ...]:
+def hints(lowered: Lowered) -> tuple[Note, ...]:
     """One note for each set of variables to blame, at the first division that it holds back."""
     target = lowered.target
     sources: dict[Expr, list[Expr]] = {atom: [term] for atom, term in target.wraps.items()}
+    sources |= {a: [r.definition] for a, r in target.readings.items() if r.definition is not None}
     for statement in statements(lowered.body):
         for counter in statement.origin.counters if isinstance(statement.origin, Repeat) else ():
             ends = [] if counter.stop is None else [counter.stop]
@@ -23,7 +24,9 @@ def missing_ranges(lowered: Lowered) -> tuple[Note, ...]:
     for line, division, reason in lowered.costly:
         reached = dict.fromkeys(pending := variables_of([division]))
         while pending:
-            new = [leaf for leaf in variables_of(sources.get(pending.pop(), [])) if leaf not in reached]
+            new = [
+                leaf for leaf in variables_of(sources.get(pending.pop(), [])) if leaf not in reached
+            ]
             reached |= dict.fromkeys(new)
             pending += new
         names = tuple(

@@ -33,7 +33,9 @@ class HostMultipliers:
 
     def values(self, arguments: Mapping[str, int]) -> list[tuple[Integer, int]]:
         if missing := [name for name in self.inputs.values() if name not in arguments]:
-            raise Error(f"the multipliers depend on {', '.join(missing)}, for which no value is given")
+            raise Error(
+                f"the multipliers depend on {', '.join(missing)}, for which no value is given"
+            )
         point = {atom.value: int(arguments[name]) for atom, name in self.inputs.items()}
         return [(kind, evaluate(term, point)) for _, kind, term in self.parameters]
 
@@ -44,9 +46,11 @@ def host_multipliers(
     if not lowered.from_host:
         return None
     target = lowered.target
-    terms = dict(lowered.from_host)
+    terms = {new: target.expanded(term) for new, term in lowered.from_host.items()}
     for new in terms:  # one multiplier may divide by the result of another
-        terms[new] = substitute([terms[new]], {old: terms[old] for old in terms if old is not new})[0]
+        terms[new] = substitute([terms[new]], {old: terms[old] for old in terms if old is not new})[
+            0
+        ]
     inputs = {atom: target.readings[atom].variable.name for atom in variables_of(terms.values())}
     codes = {a: Code(name.replace(".", "_"), target.machine.types[a]) for a, name in inputs.items()}
     order = [atom for atom in target.readings if atom in inputs]
@@ -60,7 +64,9 @@ def host_multipliers(
         + f"}};\n\ninline {kernel}_multipliers make_{kernel}_multipliers({arguments}) {{\n"
         + _LEADING_ZEROS * counts_zeros
         + "    return {\n"
-        + "".join(f"        {spell(t, codes, on_host=True).to(k).text},\n" for _, k, t in parameters)
+        + "".join(
+            f"        {spell(t, codes, on_host=True).to(k).text},\n" for _, k, t in parameters
+        )
         + "    };\n}\n#endif"
     )
     return HostMultipliers(parameters, inputs, helper)

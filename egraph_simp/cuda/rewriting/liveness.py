@@ -43,7 +43,11 @@ class _Live:
             case (Let(), _) | (_, Reading()):
                 return not self._terms.isdisjoint(defines(statement))
             case _, Branch(only_for=()):
-                return any(isinstance(s.origin, Text | Repeat | Remark) and not isinstance(s, Let) for b in inner for s in statements(b))
+                return any(
+                    isinstance(s.origin, Text | Repeat | Remark) and not isinstance(s, Let)
+                    for b in inner
+                    for s in statements(b)
+                )
             case _, Text(only_for=[variable], hides=hides):
                 is_declaration = variable.name in hides
                 return variable in (self._declared if is_declaration else self._assigned)
@@ -67,7 +71,9 @@ def overwritten(body: Block) -> set[Expr]:
     return found
 
 
-def _check(body: Block, current: dict[str, Expr], owners: dict[Expr, str], found: set[Expr]) -> None:
+def _check(
+    body: Block, current: dict[str, Expr], owners: dict[Expr, str], found: set[Expr]
+) -> None:
     for statement in body:
         origin = statement.origin
         if isinstance(origin, Reading):

@@ -18,9 +18,12 @@ from egraph_simp.cuda.program import (
     Text,
     Variable,
 )
+from egraph_simp.cuda.rewriting.counters import Splitting
 from egraph_simp.cuda.rewriting.liveness import pruned
 from egraph_simp.cuda.rewriting.machine import Machine, instruction, may_trap
-from egraph_simp.cuda.rewriting.selection import Selector, Target, Unfit
+from egraph_simp.cuda.rewriting.naming import for_readers
+from egraph_simp.cuda.rewriting.selection import Selector, Unfit
+from egraph_simp.cuda.rewriting.target import Target
 from egraph_simp.kernel.ir import Assume, Block, Let, Statement
 from egraph_simp.kernel.passes.hoist import hoist
 from egraph_simp.kernel.passes.share import share
@@ -49,11 +52,15 @@ _Known = ChainMap[tuple[Expr, int], Expr]
 class Style:
     """Choices whose worth only the compiler's output can show."""
 
-    multipliers: bool = True
+    loops: Splitting | None = None
+    regrouped: bool = False  # sums are reordered and factored at will
     signed: bool = False  # tells the compiler that sums do not wrap
     bases: bool = False  # `(p + invariant)[varying]`
-    loops: str | None = None  # "nested" or "counted"
+    constants: bool = False  # divisions by constants are spelt as multiplications
     unrolled: bool = False
+
+    def with_switched(self, switch: str) -> Style:
+        return replace(self, **{switch: not getattr(self, switch)})
 
 
 @dataclass(frozen=True)
@@ -65,9 +72,11 @@ class Lowered:
     costly: list[tuple[int, Expr, str]] = field(default_factory=list)  # line, division, reason
 
 
-def lower(program: Program, body: Block, style: Style, host_multipliers: bool = False) -> Lowered:
+def lower(
+    program: Program, names: Mapping[Expr, str], body: Block, style: Style, host_multipliers: bool
+) -> Lowered:
     """`body` is that of the program, perhaps simplified. Raises `Unfit`."""
-    lowering = _Lowering(program, body, style, host_multipliers)
+    lowering = _Lowering(replace(program, names=names), body, style, host_multipliers)
     selected = pruned(lowering.block(body, Scope(), ChainMap()))
 
     def can_speculate(node: Expr, scope: Scope) -> bool:
@@ -76,6 +85,7 @@ def lower(program: Program, body: Block, style: Style, host_multipliers: bool = 
     fresh = Names(selected)
     selected = hoist(selected, fresh=fresh, can_speculate=can_speculate, max_live=_MAX_HOISTED)
     selected = share(selected, fresh=fresh, can_speculate=can_speculate, semantic=False)
+    selected = for_readers(selected, lowering.target, fresh)
     return Lowered(selected, lowering.target, lowering.narrowed, lowering.from_host, lowering.costly)
 
 
@@ -104,11 +114,12 @@ class _Lowering:
     def __init__(self, program: Program, body: Block, style: Style, host_multipliers: bool) -> None:
         self._program, self._style = program, style
         on_host = self._parameter if host_multipliers else None
-        self.target = Target(Machine(style.signed), style.multipliers, on_host)
+        self.target = Target(Machine(style.signed), style.constants, on_host)
         self.narrowed = _narrowed(body)
         self.from_host: dict[Expr, Expr] = {}
         self.costly: list[tuple[int, Expr, str]] = []
         self._fresh = Names(body)
+        self._assigned: dict[Variable, Expr] = {}
 
     def block(self, body: Block, scope: Scope, known: _Known) -> Block:
         result: list[Statement] = []
@@ -121,18 +132,14 @@ class _Lowering:
     def _statement(self, statement: Statement, scope: Scope, known: _Known) -> list[Statement]:
         origin, target = statement.origin, self.target
         if isinstance(origin, Reading):
-            (atom,), read = defines(statement), origin.variable
-            assert read.type is not None
-            target.readings[atom] = origin
-            target.machine.types[atom] = self.narrowed.get(read, read.type)
+            self._read(defines(statement)[0], origin)
         holes = origin.holes if isinstance(origin, Text) else ()
         if isinstance(origin, Assignment) and origin.target in self.narrowed:
             holes = (replace(holes[0], type=self.narrowed[origin.target]),)
-        chosen, certain = [], []
+        chosen = []
         for hole, (value, when) in zip(holes, uses(statement), strict=True):
             if when is None and not isinstance(statement, Let):
-                certain.append(self._hole(hole, value, scope, known))
-                chosen.append(certain[-1])
+                chosen.append(self._hole(hole, value, scope, known))
             else:
                 inner = scope if when is None else scope.assuming(when)
                 chosen.append(self._hole(hole, value, inner, known.new_child()))
@@ -141,16 +148,31 @@ class _Lowering:
             if name := self._program.names.get(statement.var):
                 target.labels[target.wraps[statement.var]] = name
             return []
-        inner_bodies = [
+        runs = target.runs_here
+        bodies = [
             self.block(region.body, scope.inside(statement, region), known.new_child())
             for region in regions(statement)
         ]
-        new = with_bodies(with_facts(with_values(statement, chosen), lambda _: TRUE), inner_bodies)
-        # A let for each term that has a name asks `share` to keep it apart, even for a single use.
-        labelled = [n for n in always_evaluated(certain) if n in target.labels and n.args]
+        target.runs_here = runs
         if isinstance(origin, Assignment):
-            labelled = [node for node in labelled if node is not chosen[0]]
-        return [*(Let(self._fresh(n), n, temporary=True) for n in labelled[::-1]), new]
+            self._assigned[origin.target] = target.machine.cast(holes[0].type, chosen[0])
+        return [with_bodies(with_facts(with_values(statement, chosen), lambda _: TRUE), bodies)]
+
+    def _read(self, atom: Expr, origin: Reading) -> None:
+        target, read = self.target, origin.variable
+        assert read.type is not None
+        target.readings[atom] = origin
+        target.runs_here = max(target.runs_here, origin.runs)
+        kind = target.machine.types[atom] = self.narrowed.get(read, read.type)
+        definition = self._assigned.get(read) if origin.definition is not None else None
+        if definition is not None and not any(map(may_trap, postorder([definition]))):
+            target.definitions[atom] = definition
+        name = self._program.names.get(atom)
+        if origin.is_first and kind not in (INT, BOOL) and INT.holds((atom.low, atom.high)):
+            # One conversion with a name reads better than a cast at every use.
+            if name or (kind.bits > 32 and read.is_parameter and not read.is_static):
+                target.narrow[atom] = target.machine.cast(INT, atom)
+                target.labels[target.narrow[atom]] = name or f"{read.name.rpartition('.')[2]}32"
 
     def _hole(self, hole: Hole, simplified: Expr, scope: Scope, known: _Known) -> Expr:
         """If the simplified term needs more bits than the source did, the source's term is used."""
@@ -174,7 +196,9 @@ class _Lowering:
         spans = [limits[node] for node in original if node in limits]
         is_wide = hole.type.bits > 32 or not all(INT.holds(s) or UNSIGNED.holds(s) for s in spans)
         first = len(self.target.costly)
-        selector = Selector(self.target, analysis, known.new_child(), limit_if_evaluated, 32 << is_wide)
+        selector = Selector(
+            self.target, analysis, known.new_child(), limit_if_evaluated, 32 << is_wide
+        )
         try:
             value = self._root(selector, hole, simplified)
         except Unfit:
@@ -186,10 +210,11 @@ class _Lowering:
         fresh = selector.known.maps[0] if isinstance(selector.known, ChainMap) else selector.known
         if not used_limit:  # or else it may be wrong where this hole is not evaluated
             known.update(fresh)
-        names = {analysis.key(n): self._program.names[n] for n in original if n in self._program.names}
+        given = self._program.names
+        names = {analysis.key(n): given[n] for n in original if n in given and n.args}
         for (term, _), selected in fresh.items():
-            if name := names.get(analysis.key(term)):
-                self.target.labels[selected] = name
+            if selected.args and (name := given.get(term) or names.get(analysis.key(term))):
+                self.target.labels.setdefault(selected, name)
         return value
 
     def _root(self, selector: Selector, hole: Hole, term: Expr) -> Expr:
@@ -204,6 +229,8 @@ class _Lowering:
             return make(offset, *map(selector.exact, split))
         low, high = integers.intersection(selector.bounds(term), selector.bounds(hole.term))
         low, high = integers.intersection((low, high), (hole.type.low, hole.type.high))
+        if not INT.holds((low, high)) and not UNSIGNED.holds((low, high)):
+            low, high = integers.intersection((low, high), selector.tight_bounds(hole.term))
         assert low is not None and high is not None
         return selector.exact(term, (low, max(low, high)))
 

@@ -49,15 +49,17 @@ def by_invariant(
             return apply("mulhi", kind, x, rounded_up(kind))
         if (highest + 1) * most <= kind.high:
             return apply("mulhi", kind, apply("+", kind, x, ONE), rounded_down(kind))
-        if max(highest, most) <= INT.high:
+        if max(highest, most) <= 1 << 31:
             # k = 31 + ceil(log2(d)) makes e < d <= 2**(k - 31), and keeps m below 2**32.
-            leading = apply("clz", narrow, apply("&", narrow, apply("-", narrow, d, ONE), const(INT.high)))
-            shift = apply("-", narrow, const(32), leading)
-            scale = apply("<<", wide, const(1 << 31), shift)
+            below = apply("-", narrow, d, ONE)
+            if machine.span(below)[1] > INT.high:  # it is not, where the result is used
+                below = apply("&", narrow, below, const(INT.high))
+            shift = apply("-", narrow, const(63), apply("clz", narrow, below))
+            scale = apply("<<", wide, ONE, shift)
             ceiling = apply("+", wide, apply("/", wide, apply("-", wide, scale, ONE), d), ONE)
             inverse = prepare("inverse", machine.cast(narrow, ceiling))
-            product = apply("mulhi", narrow, apply("*", narrow, x, const(2)), inverse)
-            return apply(">>", narrow, product, prepare("shift", shift))
+            product = apply("*", wide, machine.cast(narrow, x), inverse)
+            return machine.cast(narrow, apply(">>", wide, product, prepare("shift", shift)))
     # x*m >> 64 falls short of x/d by x*e / (d * 2**64), which is less than one.
     estimate = apply("mulhi", wide, x, rounded_down(wide))
     rest = apply("-", wide, x, apply("*", wide, estimate, d))

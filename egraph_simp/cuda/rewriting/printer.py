@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from egraph_simp.cuda import integers
 from egraph_simp.cuda.program import (
     Assignment,
     Braces,
@@ -18,14 +21,16 @@ from egraph_simp.cuda.program import (
 )
 from egraph_simp.cuda.rewriting.liveness import overwritten
 from egraph_simp.cuda.rewriting.lowering import Lowered
+from egraph_simp.cuda.rewriting.machine import Instruction
 from egraph_simp.cuda.rewriting.selection import Unfit
 from egraph_simp.cuda.rewriting.spelling import Code, spell
-from egraph_simp.cuda.syntax.expressions import PRECEDENCE
+from egraph_simp.cuda.syntax.expressions import PRECEDENCE, PREFIX
 from egraph_simp.kernel.ir import Block, Lazy, Let, Opaque, Statement
 from egraph_simp.kernel.structure import defines, definitions, regions, statements, values
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import FALSE, TRUE, Expr, variables_of
 
+_MAX_COMMENT = 40
 _MAX_LINE = 20_000  # a term that cannot be named may grow exponentially as text
 
 
@@ -43,14 +48,18 @@ class Printer:
         self._overwritten, self._expand = overwritten(lowered.body), definitions(lowered.body)
         self._lines = [""]
         self._is_open = True  # the last line may take a comment, or another statement
+        self._held: dict[Expr, Code] = {}  # by what they mean, the values that have a name
         self._inlined: dict[Expr, Expr] = {}
         self.leaves: dict[Expr, Code] = {
             new: Code(layout.claim(new.value), self._target.machine.type_of(new))
             for new in lowered.from_host
         }
 
-    def body(self) -> str:
+    def body(self, premises: Sequence[str]) -> str:
         """What stands between the function's braces."""
+        for premise in premises:
+            self._line(1, premise)
+            self._is_open = False
         self._block(self._lowered.body, 1)
         return "\n".join([*self._lines, self._layout.margin])
 
@@ -106,20 +115,26 @@ class Printer:
     def _let(self, let: Let, depth: int | None) -> None:
         """Without a depth there is no room for a declaration, as in the head of a loop."""
         value, meaning = let.value, self._expand(let.value)
-        is_trivial = value.op.symbol == "cast" and not value.args[0].args
         if value.op.symbol == "offset":
             self._inlined[let.var] = value
-        elif depth is None or is_trivial or not value.args:
-            self._inlined[let.var] = value
-            self.leaves[let.var] = self._code(value)
-        else:
-            code = self._code(value)
-            name = self._layout.claim(self._target.labels.get(meaning, "t"))
-            divisor = self._target.divisors.get(meaning)
-            comment = f"  // divides by {divisor}" if divisor and "/" not in code.text else ""
-            self._line(depth, f"const {code.type.name} {name} = {code.text};{comment}")
-            self._is_open = not comment
-            self.leaves[let.var] = Code(name, code.type)
+            return
+        code = self._code(value)
+        if depth is None or not value.args:
+            self._inlined[let.var], self.leaves[let.var] = value, code
+            return
+        name, comment = self._layout.claim(self._target.labels.get(meaning, "t")), ""
+        if meaning in self._target.quotients:
+            x, d = (self._outline(operand) for operand in self._target.quotients[meaning])
+            comment = f"  // {x} / {d}"
+        self._line(depth, f"const {code.type.name} {name} = {code.converted(code.type)};{comment}")
+        self._is_open = not comment
+        self.leaves[let.var] = self._held[meaning] = Code(name, code.type)
+
+    def _outline(self, meaning: Expr) -> str:
+        """For a comment: the term in the names that are there, without its casts."""
+        text = spell(meaning, ChainMap(self._held, self.leaves)).at(PREFIX)
+        text = re.sub(r"\((?:int|unsigned|(?:unsigned )?long long)\)|(?<=\d)u\b", "", text)
+        return text if len(text) < _MAX_COMMENT else "(...)"
 
     def _reading(self, statement: Statement, depth: int | None) -> None:
         assert isinstance(statement.origin, Reading)
@@ -163,19 +178,23 @@ class Printer:
         if origin.specifiers is not None:
             is_respelt = target in self._lowered.narrowed or "auto" in origin.specifiers.split()
             specifiers = "const " * target.is_const + kind.name if is_respelt else origin.specifiers
-            return f"{specifiers} {target.name} = {self._code(term).text}"
-        text = self._code(term).text
-        if term.op.symbol in ("+", "-") and len(term.args) == 2:
-            for own, other in (term.args, term.args[::-1])[: 1 + (term.op.symbol == "+")]:
-                if own.op is not ops.VAR or self.leaves[own].text != target.name:
-                    continue
-                sign, step = term.op.symbol, self._code(other)
-                spellings = (f"{target.name} {sign} {step.at(PRECEDENCE['*'])}", f"{step.text} + {target.name}")
-                if step.constant is not None and self._target.machine.type_of(self._expand(term)) == kind:
-                    return f"{sign * 2}{target.name}" if step.constant == 1 else f"{target.name} {sign}= {step.text}"
-                if text in spellings:
+            return f"{specifiers} {target.name} = {self._code(term).converted(kind)}"
+        if term.op.symbol in ("+", "-") and isinstance(term.op, Instruction):
+            sign, sum_type = term.op.symbol, term.op.type
+            for own, other in (term.args, term.args[::-1])[: 1 + (sign == "+")]:
+                if own.op is ops.VAR and self.leaves[own].text == target.name:
+                    step = self._code(other)
+                    # `+=` computes in the common type, which must not be one that can overflow.
+                    if integers.common(kind, step.type).bits != sum_type.bits or (
+                        integers.common(kind, step.type).is_signed and not sum_type.is_signed
+                    ):
+                        step = step.to(sum_type)
+                    if integers.common(kind, step.type).bits != sum_type.bits:
+                        break
+                    if step.text == "1":
+                        return f"{sign * 2}{target.name}"
                     return f"{target.name} {sign}= {step.text}"
-        return f"{target.name} = {text}"
+        return f"{target.name} = {self._code(term).converted(kind)}"
 
     def _braced(self, head: str, body: Block, depth: int, continues: bool = False) -> None:
         opening = f"{head} {{".lstrip()
@@ -211,7 +230,9 @@ class Printer:
 
     def _shown(self, body: Block) -> list[Statement]:
         return [
-            s for s in body if not isinstance(s.origin, Reading) or defines(s)[0] in self._overwritten
+            s
+            for s in body
+            if not isinstance(s.origin, Reading) or defines(s)[0] in self._overwritten
         ]
 
     def _inline(self, body: Sequence[Statement]) -> str:

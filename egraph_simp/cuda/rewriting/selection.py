@@ -13,43 +13,31 @@ from dataclasses import dataclass, field, replace
 
 from egraph_simp.cuda import integers
 from egraph_simp.cuda.integers import INT, UNSIGNED, Integer, Range
-from egraph_simp.cuda.program import Reading
 from egraph_simp.cuda.rewriting import multipliers
 from egraph_simp.cuda.rewriting.machine import COMPARISONS, TYPES, Machine, Span, of_width
+from egraph_simp.cuda.rewriting.target import Target
 from egraph_simp.errors import Contradiction
 from egraph_simp.kernel.structure import ONE, ZERO
 from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms import ops, types
-from egraph_simp.terms.expr import FALSE, TRUE, Expr, const, make, variables_of
+from egraph_simp.terms.expr import (
+    FALSE,
+    TRUE,
+    Expr,
+    const,
+    make,
+    postorder,
+)
 
 _MODULAR = (ops.ADD, ops.SUB, ops.MUL, ops.BITAND, ops.BITOR, ops.XOR)
 _WORTH_A_MULTIPLIER = 4  # divisions by one divisor
+_MAX_TIGHTENED = 8
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _TRUNCATING = (ops.TDIV, ops.TMOD)
 
 
 class Unfit(Exception):
     """The term cannot be computed within the widths allowed, or from the values at hand."""
-
-
-@dataclass
-class Target:
-    """What the selections for one kernel have in common."""
-
-    machine: Machine
-    uses_multipliers: bool
-    on_host: Callable[[str, Expr], Expr] | None  # turns a term of the parameters into a parameter
-    readings: dict[Expr, Reading] = field(default_factory=dict)
-    wraps: dict[Expr, Expr] = field(default_factory=dict)  # an atom's machine term
-    labels: dict[Expr, str] = field(default_factory=dict)  # names for machine terms
-    divisors: dict[Expr, int] = field(default_factory=dict)  # of the multiplications by a constant
-    costly: list[tuple[Expr, str]] = field(default_factory=list)  # divisions, with the reason
-
-    def atoms(self, term: Expr) -> list[Reading]:
-        leaves = variables_of([self.wraps.get(leaf, leaf) for leaf in variables_of([term])])
-        return [self.readings[leaf] for leaf in leaves if leaf in self.readings]
-
-    def runs(self, term: Expr) -> float:
-        return max((reading.runs for reading in self.atoms(term)), default=0)
 
 
 @dataclass
@@ -71,6 +59,16 @@ class Selector:
         if term not in self._bounds:
             self._bounds[term] = self.analysis.bounds(term)
         return self._bounds[term]
+
+    def tight_bounds(self, term: Expr) -> Range:
+        """Slower, but knows that `i / n < m` where `i < n * m`."""
+        analysis = self.analysis
+        quotients = [n for n in postorder([term]) if n.op in ops.QUOTIENT.values()]
+        for node in quotients[:_MAX_TIGHTENED]:
+            if node.args[1].op is not ops.CONST and (high := analysis.tight_bounds(node)[1]) is not None:
+                with suppress(Contradiction):
+                    analysis = analysis.assuming(node <= high)
+        return analysis.bounds(term)
 
     def range(self, operand: Expr) -> Span:
         """The bounds of a term whose exact value is needed."""
@@ -108,7 +106,7 @@ class Selector:
         if term.op is ops.VAR:
             if term not in self.target.readings and term not in self.target.wraps:
                 raise Unfit
-            return self.target.wraps.get(term, term)
+            return self.target.wraps.get(term, self.target.narrow.get(term, term))
         if (term, bits) not in self.known:
             is_test = term.type is types.BOOL
             self.known[term, bits] = self._test(term) if is_test else self._number(term, bits)
@@ -130,6 +128,8 @@ class Selector:
         return unsigned if is_unsigned and unsigned in kinds else kinds[0]
 
     def _ordering(self, symbol: str, a: Expr, b: Expr) -> Expr:
+        if self.target.pace(b) > self.target.pace(a):
+            symbol, a, b = _MIRRORED.get(symbol, symbol), b, a
         operands = self.exact(a), self.exact(b)
         kind = self._type_for(self.range(a), self.range(b), like=operands)
         return self.machine.apply(symbol, kind, *operands)
@@ -185,7 +185,9 @@ class Selector:
             value = self.exact(x)
             kind = self._type_for(self.range(x), like=(value,))
             if count.op is ops.CONST and most >= kind.bits:
-                return self._shift(op, x, const(kind.bits - 1), bits) if self.range(x)[0] < 0 else ZERO
+                return (
+                    self._shift(op, x, const(kind.bits - 1), bits) if self.range(x)[0] < 0 else ZERO
+                )
             kind = kind if most < kind.bits else of_width(64, kind.is_signed)
         if most >= kind.bits:
             raise Unfit
@@ -219,19 +221,16 @@ class Selector:
         kind = self._type_for((low, high))
         sign = machine.apply(">>", kind, self.exact(x), const(kind.bits - 1))
         flipped = machine.apply("^", kind, self.exact(x), sign)
-        return machine.apply("^", kind, self._quotient(flipped, max(high, ~low), x, d), sign)
+        quotient = self._quotient(flipped, max(high, ~low), self.exact(d), (least, most), x, d)
+        return machine.apply("^", kind, quotient, sign)
 
     def _signed(self, op: ops.Op, x: Expr, d: Expr, bits: int) -> Expr:
         machine, (low, high), (least, most) = self.machine, self.range(x), self.range(d)
         self.target.costly.append((make(op, x, d), "keeps its sign fix-up"))
-        if least >= 0 and most > 0 and d.op is not ops.CONST and self._has_multiplier(x, d):
+        if d.op is not ops.CONST and (least, most) != (0, 0) and self._has_multiplier(x, d):
             if op is ops.TMOD:
                 return self.modular(x - make(ops.TDIV, x, d) * d, bits)
-            kind, value = self._type_for((low, high)), self.exact(x)
-            unsigned, negative = of_width(kind.bits, False), machine.apply("<", kind, value, ZERO)
-            size = machine.select(negative, unsigned, machine.apply("-", unsigned, ZERO, value), value)
-            quotient = self._quotient(size, max(high, -low), x, d)
-            return machine.select(negative, kind, machine.apply("-", unsigned, ZERO, quotient), quotient)
+            return self._by_magnitudes(x, d, bits)
         spans = [(low, high), (least, most)]
         if least <= -1 <= most:  # the most negative number has no opposite
             spans.append(self.range(make(ops.TDIV, x, d)))
@@ -239,6 +238,25 @@ class Selector:
         if kind.bits > self.max_bits:
             raise Unfit
         return machine.apply("/" if op is ops.TDIV else "%", kind, self.exact(x), self.exact(d))
+
+    def _by_magnitudes(self, x: Expr, d: Expr, bits: int) -> Expr:
+        """The truncated quotient, from that of the absolute values."""
+        machine, sizes, signs = self.machine, [], []
+        for term in (x, d):
+            (low, high), value = self.range(term), self.exact(term)
+            if low < 0:
+                kind = self._type_for((low, high))
+                unsigned = of_width(kind.bits, False)
+                signs.append(machine.apply("<", kind, value, ZERO))
+                opposite = machine.apply("-", unsigned, ZERO, value)
+                value = machine.select(signs[-1], unsigned, opposite, value)
+                self.target.labels.setdefault(value, f"abs_{self.target.stem(self.exact(term))}")
+            sizes.append((value, (max(low, 0), max(high, -low))))
+        (value, (_, highest)), (divisor, span) = sizes
+        quotient = self._quotient(value, highest, divisor, span, x, d)
+        is_negative = signs[0] if len(signs) == 1 else make(ops.NE, *signs)
+        opposite = machine.apply("-", of_width(bits, False), ZERO, quotient)
+        return machine.select(is_negative, of_width(bits, True), opposite, quotient)
 
     def _unsigned(self, is_remainder: bool, x: Expr, d: Expr) -> Expr:
         machine, (_, high), (_, most) = self.machine, self.range(x), self.range(d)
@@ -251,46 +269,54 @@ class Selector:
         if kind.bits > 32:
             self.target.costly.append((x // d, "stays in 64 bits"))
         if not is_remainder:
-            return self._quotient(value, high, x, d)
-        if d.op is ops.CONST or self._has_multiplier(x, d):
+            return self._quotient(value, high, divisor, self.range(d), x, d)
+        if self._has_multiplier(x, d):
             return self.exact(x - x // d * d, (0, most))
-        return machine.apply("%", kind, value, divisor)
+        return machine.apply("%", kind, value, self._movable(kind, divisor, x, d))
 
-    def _quotient(self, value: Expr, highest: int, x: Expr, d: Expr) -> Expr:
-        """`value // d`, for a machine term in 0..highest that changes when `x` does."""
-        target, (least, most) = self.target, self.range(d)
+    def _movable(self, kind: Integer, divisor: Expr, x: Expr, d: Expr) -> Expr:
+        """A division can leave its loop only if it cannot trap."""
+        is_invariant = max(map(self.target.runs, (x, d))) < self.target.runs_here
+        return multipliers.never_zero(self.machine, kind, divisor) if is_invariant else divisor
+
+    def _quotient(
+        self, value: Expr, highest: int, divisor: Expr, span: Span, x: Expr, d: Expr
+    ) -> Expr:
+        """Of machine terms in 0..highest and in `span`, which change when `x` and `d` do."""
+        target, machine, (least, most) = self.target, self.machine, span
         kind = of_width(max(highest, most).bit_length(), False)
-        if d.op is ops.CONST and most & (most - 1) and target.uses_multipliers:
-            quotient = multipliers.by_constant(self.machine, kind, value, highest, most)
-            target.divisors[quotient] = most
-        elif d.op is not ops.CONST and self._has_multiplier(x, d):
-            divisor = self.exact(d)
-            leaf = target.readings.get(divisor)
-            stem = leaf.variable.name.replace(".", "_") if leaf else target.labels.get(divisor, "d")
 
-            def prepare(role: str, term: Expr) -> Expr:
-                if target.on_host and self._is_of_parameters(d):
-                    return target.on_host(f"{stem}_{role}", term)
-                target.labels.setdefault(term, f"{stem}_{role}")
-                return term
+        def prepare(role: str, term: Expr) -> Expr:
+            name = f"{target.stem(divisor)}_{role}"
+            if target.on_host and self._is_of_parameters(d):
+                return target.on_host(name, term)
+            target.labels.setdefault(term, name)
+            return term
 
-            spans = max(least, 1), most
-            quotient = multipliers.by_invariant(self.machine, value, highest, divisor, spans, prepare)
+        if not self._has_multiplier(x, d):
+            return machine.apply("/", kind, value, self._movable(kind, divisor, x, d))
+        if d.op is ops.CONST:
+            quotient = multipliers.by_constant(machine, kind, value, highest, most)
         else:
-            quotient = self.machine.apply("/", kind, value, self.exact(d))
-        target.labels.setdefault(quotient, "q")
+            span, target.has_multipliers = (max(least, 1), most), True
+            quotient = multipliers.by_invariant(machine, value, highest, divisor, span, prepare)
+        if quotient.op.symbol != "/" and quotient.args:
+            target.quotients[quotient] = value, divisor
         return quotient
 
     def _is_of_parameters(self, term: Expr) -> bool:
+        target = self.target
         return all(
             reading.is_first and reading.variable.is_parameter and not reading.variable.is_static
-            for reading in self.target.atoms(term)
+            for reading in target.atoms(target.expanded(term))
         )
 
     def _has_multiplier(self, x: Expr, d: Expr) -> bool:
         target = self.target
+        if d.op is ops.CONST:
+            return target.spells_constants and d.value & (d.value - 1) != 0
         if all(reading.variable.is_static for reading in target.atoms(d)):
             return False  # the compiler will know this divisor
         if target.on_host and self._is_of_parameters(d):
             return not self._is_of_parameters(x)
-        return target.uses_multipliers and target.runs(x) >= _WORTH_A_MULTIPLIER * target.runs(d)
+        return target.runs(x) >= _WORTH_A_MULTIPLIER * target.runs(d)

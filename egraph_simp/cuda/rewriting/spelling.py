@@ -8,6 +8,7 @@ from typing import NamedTuple
 from egraph_simp.cuda import integers
 from egraph_simp.cuda.integers import BOOL, Integer
 from egraph_simp.cuda.rewriting.machine import COMPARISONS, SHIFTS, TYPES, Instruction
+from egraph_simp.cuda.rewriting.selection import Unfit
 from egraph_simp.cuda.syntax.expressions import PRECEDENCE, PREFIX, PRIMARY
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import FALSE, TRUE, Expr, postorder
@@ -22,6 +23,7 @@ class Code(NamedTuple):
     type: Integer
     precedence: int = PRIMARY
     constant: int | None = None
+    uncast: Code | None = None  # what it converts, if it is a cast
 
     def at(self, precedence: int) -> str:
         is_loose = self.precedence < precedence or (precedence >= PREFIX and self.text[0] == "-")
@@ -30,7 +32,17 @@ class Code(NamedTuple):
     def to(self, kind: Integer) -> Code:
         if self.constant is not None and kind in _SUFFIXES:
             return literal(kind.wrap(self.constant), kind)
-        return self if self.type == kind else Code(f"({kind.name}){self.at(PREFIX)}", kind, PREFIX)
+        if self.type == kind:
+            return self
+        if self.uncast and self.type.bits >= kind.bits > 1:
+            return self.uncast.to(kind)
+        return Code(f"({kind.name}){self.at(PREFIX)}", kind, PREFIX, uncast=self)
+
+    def converted(self, kind: Integer) -> str:
+        """For a place that converts to `kind` by itself. A cast that drops bits is kept."""
+        inner = self.uncast
+        is_idle = inner and inner.type.bits <= self.type.bits == kind.bits
+        return inner.text if inner and is_idle else self.text
 
 
 def literal(value: int, kind: Integer | None = None) -> Code:
@@ -44,12 +56,15 @@ def literal(value: int, kind: Integer | None = None) -> Code:
 def spell(term: Expr, leaves: Mapping[Expr, Code], on_host: bool = False) -> Code:
     """`on_host`, it calls no function of CUDA's."""
     codes: dict[Expr, Code] = {}
-    for node in postorder([term]):
+    if term in leaves:
+        return leaves[term]
+    for node in postorder([term], leaves):
+        codes |= {arg: leaves[arg] for arg in node.args if arg in leaves}
         if node.op is ops.CONST:
             is_truth = isinstance(node.value, bool)
             codes[node] = Code(str(node.value).lower(), BOOL) if is_truth else literal(node.value)
         elif node.op is ops.VAR:
-            codes[node] = leaves[node]
+            raise Unfit
         elif isinstance(node.op, Instruction):
             codes[node] = _instruction(node.op, [codes[arg] for arg in node.args], on_host)
         else:
@@ -92,7 +107,7 @@ def _instruction(op: Instruction, codes: list[Code], on_host: bool) -> Code:
         case "clz" if on_host:
             return Code(f"leading_zeros({a.to(kind).text})", kind)
         case "clz":
-            return Code(f"__clz({a.to(kind).text})", integers.INT).to(kind)
+            return Code(f"__clz({a.to(kind).converted(kind)})", integers.INT).to(kind)
         case "min" | "max" if on_host:
             test = _infix("<" if sign == "min" else ">", a.to(kind), b.to(kind), BOOL)
             arms = f"{a.to(kind).at(_CHOICE + 1)} : {b.to(kind).at(_CHOICE)}"
@@ -101,7 +116,7 @@ def _instruction(op: Instruction, codes: list[Code], on_host: bool) -> Code:
             return Code(f"{sign}({a.to(kind).text}, {b.to(kind).text})", kind)
         case "mulhi":
             name = "__umul64hi" if is_wide else "__umulhi"
-            return Code(f"{name}({a.to(kind).text}, {b.to(kind).text})", kind)
+            return Code(f"{name}({a.to(kind).converted(kind)}, {b.to(kind).converted(kind)})", kind)
     if sign in SHIFTS:
         return _infix(sign, a.to(kind), b, kind)
     if sign in COMPARISONS:
@@ -113,9 +128,10 @@ def _instruction(op: Instruction, codes: list[Code], on_host: bool) -> Code:
         a, b = b, a
     # A constant is spelt in the operator's type, and C's conversions may then do the rest.
     a, b = (x if x.constant is None else x.to(kind) for x in (a, b))
+    bare = [x.uncast if x.uncast and x.uncast.type.bits == x.type.bits == kind.bits else x for x in (a, b)]
     a, b = next(
         pair
-        for pair in ((a, b), (a.to(kind), b), (a, b.to(kind)), (a.to(kind), b.to(kind)))
+        for pair in ((bare[0], bare[1]), (a, bare[1]), (a, b), (a.to(kind), b), (a, b.to(kind)), (a.to(kind), b.to(kind)))
         if _acts_as(*pair, kind)
     )
     return _infix(sign, a, b, integers.common(a.type, b.type))

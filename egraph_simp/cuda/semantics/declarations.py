@@ -16,7 +16,13 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import const
 
 TYPE_DECLARATIONS = frozenset(
-    ("type_definition", "alias_declaration", "struct_specifier", "class_specifier", "enum_specifier")
+    (
+        "type_definition",
+        "alias_declaration",
+        "struct_specifier",
+        "class_specifier",
+        "enum_specifier",
+    )
 )
 _CONSTANT = ("const", "constexpr")
 
@@ -130,4 +136,7 @@ def variable(
         member: Variable(f"{name}.{member}", of, position, is_const=True, is_parameter=True)
         for member, of in (kind.fields.items() if is_parameter else ())
     }
-    return Variable(name, kind.integer, position, fixed, is_parameter, is_static, fields=fields)
+    spelt = " ".join(word for word in specifiers if word not in QUALIFIERS)
+    return Variable(
+        name, kind.integer, position, fixed, is_parameter, is_static, None, fields, spelt
+    )

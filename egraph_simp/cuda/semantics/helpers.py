@@ -46,7 +46,9 @@ def inline(
     state.scope, state.values = Scope(function.scope), dict(state.values)
     try:
         call = _Call(caller)
-        may_be_overloaded = is_built_in_function(name) or state.file.preprocessed.has_foreign_headers
+        may_be_overloaded = (
+            is_built_in_function(name) or state.file.preprocessed.has_foreign_headers
+        )
         references = call.bind(function, parameters, operands, may_be_overloaded)
         specifiers = state.file.specifiers(definition)
         call.returns = None if "void" in specifiers else call.integer(specifiers)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from egraph_simp.cuda.integers import BOOL
+from egraph_simp.cuda.integers import BOOL, INT
 from egraph_simp.cuda.program import Note, Program, Variable
 from egraph_simp.cuda.semantics import declarations
 from egraph_simp.cuda.semantics.arithmetic import Unknown
 from egraph_simp.cuda.semantics.state import Findings, State
 from egraph_simp.cuda.semantics.statements import Reader, Unreadable
-from egraph_simp.cuda.semantics.symbols import HARDWARE, Other, Scope, TypeName, Value
+from egraph_simp.cuda.semantics.symbols import HARDWARE, Other, Scope, TypeName, Value, file_scope
 from egraph_simp.cuda.semantics.values import Values
 from egraph_simp.cuda.syntax import expressions as c
+from egraph_simp.cuda.syntax.macros import CONSTANT
 from egraph_simp.cuda.syntax.tokens import closer
 from egraph_simp.cuda.syntax.tree import File, Tree, declarators, field, signature
 from egraph_simp.errors import Contradiction
@@ -33,6 +35,11 @@ class Kernel:
     scope: Scope
 
     @property
+    def namespace(self) -> str:
+        """What stands in front of its name at file scope, such as `outer::inner::`."""
+        return "".join(f"{scope.name}::" for scope in list(self.scope.chain())[::-1] if scope.name)
+
+    @property
     def body(self) -> Tree:
         return field(self.definition, "body")
 
@@ -48,6 +55,7 @@ class Read:
     program: Program
     notes: tuple[Note, ...]
     facts: tuple[Expr, ...]  # those of the user's that are about this kernel
+    premises: tuple[str, ...]  # lines that say what a rewritten body takes for granted
 
 
 def read_kernel(file: File, kernel: Kernel, facts: Sequence[Expr] = ()) -> Read:
@@ -80,7 +88,25 @@ def read_kernel(file: File, kernel: Kernel, facts: Sequence[Expr] = ()) -> Read:
         if token.start in state.integers
     ]
     program = Program(tuple(state.block), state.limits, state.names, tuple(parameters))
-    return Read(program, tuple(dict.fromkeys(notes)), own)
+    return Read(program, tuple(dict.fromkeys(notes)), own, _premises(file, kernel, program, own))
+
+
+def _premises(file: File, kernel: Kernel, program: Program, facts: Sequence[Expr]) -> tuple[str, ...]:
+    """The file's constants are folded into the new code, so a later edit of one must not pass."""
+    text = f"Valid only where: {', '.join(map(str, facts))}" if facts else ""
+    lines = [f"// {line}" for line in textwrap.wrap(text, 90, break_long_words=False)]
+    values, tests = Values(State(file, kernel.scope)), {}
+    own = {parameter.name for parameter in program.parameters}
+    for token in file.within(kernel.body):
+        symbol = kernel.scope.lookup(token.text) if token.kind == "name" else None
+        is_constant = isinstance(symbol, Value) and file_scope().lookup(token.text) is None
+        if (token.kind == CONSTANT or is_constant) and token.text not in own:
+            with suppress(Unknown):
+                value = values.required(values.parse([token]))
+                if value.term.op is ops.CONST and INT.holds((value.term.value, value.term.value)):
+                    tests[f"{token.text} == {int(value.term.value)}"] = None
+    message = '"the kernel was rewritten for this value"'
+    return (*lines, *(f"static_assert({test}, {message});" for test in tests))
 
 
 def _declare_parameters(state: State, kernel: Kernel) -> list[Variable]:
@@ -118,7 +144,9 @@ def _enter(state: State, kernel: Kernel, parameters: Sequence[Variable]) -> dict
             bounds = state.findings.ranges.get(variable.name, hardware.get(variable, (None, None)))
             atom = atoms[variable.name] = state.reread(variable, bounds, is_first=True)
             if variable.type is not BOOL and atom.low == atom.high:
-                state.values[variable] = Value(const(atom.low or 0), variable.type, variable.is_static)
+                state.values[variable] = Value(
+                    const(atom.low or 0), variable.type, variable.is_static
+                )
     text, threads = state.file.text, _launch_bound(state, kernel)
     for axis in "xyz":
         for index, size in (("threadIdx", "blockDim"), ("blockIdx", "gridDim")):

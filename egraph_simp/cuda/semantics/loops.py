@@ -65,7 +65,9 @@ def read_loop(reader: Reader, tree: Tree) -> None:
                 reader.statement(first)
             else:
                 reader.expression(file.within(first))
-        carried = [v for v in state.values if (tree.start_byte, v.position) in state.findings.writes]
+        carried = [
+            v for v in state.values if (tree.start_byte, v.position) in state.findings.writes
+        ]
         inductions = _Loop(reader, tree, carried).read(pragmas)
     state.block.append(braces(tuple(outer), is_for=True))
     state.values |= {variable: None for variable in carried if variable in state.values}
@@ -182,7 +184,9 @@ class _Loop:
             reach = [(min(trips) - 1) * step for step in how.steps]
             counted = low + min(0, reach[0]), high + max(0, reach[1])
             known = self._inductions.get(variable)
-            self._admit(variable, how, integers.intersection(counted, known.in_body if known else counted))
+            self._admit(
+                variable, how, integers.intersection(counted, known.in_body if known else counted)
+            )
         state.values = starts
         return min(trips, default=None)
 

@@ -67,6 +67,7 @@ class State:
         self.loops: list[OpenLoop] = []
         self.is_on_entry = True
         self.integers: set[int] = set()  # the positions of the variables that have integer types
+        self.uniform: set[Expr] = set()  # the atoms that all threads agree on
         self.nesting = 0
         self.runs = 1.0
         self.position = 0
@@ -116,12 +117,20 @@ class State:
             self.block.append(Assume(fact))
             self.learn(fact)
 
-    def reread(self, target: Variable, bounds: Range = (None, None), is_first: bool = False) -> Expr:
+    def reread(
+        self,
+        target: Variable,
+        bounds: Range = (None, None),
+        is_first: bool = False,
+        definition: Expr | None = None,
+    ) -> Expr:
         """From here on, takes the variable's value from the variable itself."""
         assert target.type is not None
         value = atom(target.name, serial := self.serial(), target.type, bounds)
         self._defined[value] = serial
-        self.block.append(reading(value, Reading(target, self.runs, is_first)))
+        self.block.append(reading(value, Reading(target, self.runs, is_first, definition)))
+        if is_first and (target.is_parameter or "Dim." in target.name):
+            self.uniform.add(value)
         self.values[target] = Value(value, target.type, target.is_static)
         return value
 

@@ -30,7 +30,7 @@ from egraph_simp.cuda.syntax.tree import Declarator, Tree, declarators, field
 from egraph_simp.errors import ParseError
 from egraph_simp.kernel.ir import Opaque, Region, Statement
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import make
+from egraph_simp.terms.expr import Expr, make, postorder, variables_of
 
 MAX_NESTING = 40
 _MAX_TERM_DEPTH = 60  # a deeper value stays in its variable
@@ -215,7 +215,10 @@ class Reader:
         sign, step = node.sign[:-1], node.value
         if sign:
             value = arithmetic.binary(state, sign, values.required(node.target), value)
-        elif isinstance(sum_ := c.ungrouped(step), c.Binary) and values.variable(sum_.left) is variable:
+        elif (
+            isinstance(sum_ := c.ungrouped(step), c.Binary)
+            and values.variable(sum_.left) is variable
+        ):
             sign, step = sum_.sign, sum_.right
         self._set(variable, value)
         write = Write()
@@ -232,10 +235,17 @@ class Reader:
         term = arithmetic.exact(state, arithmetic.convert(state, value, kind)).term
         state.block.append(assignment(variable, term, specifiers, state.line))
         state.values[variable] = Value(term, kind)
-        state.names.setdefault(term, variable.name)
         self._shares_line = False
         if term.depth > _MAX_TERM_DEPTH or (state.loops and state.loops[-1].is_in_update):
             state.reread(variable, state.bounds(term))
+        elif not state.loops and _stays_in_variable(state, term):
+            atom = state.reread(variable, state.bounds(term), definition=term)
+            if state.uniform.issuperset(variables_of([term])):
+                state.uniform.add(atom)
+        elif variable.position not in state.findings.reassigned:
+            state.names.setdefault(term, variable.name)
+        elif term.args and not any(v == variable.position for _, v in state.findings.writes):
+            state.names.setdefault(term, variable.name)
 
     def _call_with_outputs(self, node: c.Node) -> bool:
         """Follows a statement such as `divmod(i, n, q, r)`."""
@@ -245,7 +255,10 @@ class Reader:
         function = state.scope.lookup(node.callee.text)
         if not isinstance(function, Function) or function.copies_arguments:
             return False
-        operands, targets = [*map(values.of, node.arguments)], [*map(values.variable, node.arguments)]
+        operands, targets = (
+            [*map(values.of, node.arguments)],
+            [*map(values.variable, node.arguments)],
+        )
         if any(v is None and t not in state.values for v, t in zip(operands, targets, strict=True)):
             return False
         try:
@@ -449,5 +462,19 @@ class Reader:
                 continue
             if isinstance(symbol, Variable) and not symbol.is_const:
                 state.escape(symbol)
-            elif isinstance(symbol, Value) or (isinstance(symbol, Variable) and symbol.position >= 0):
+            elif isinstance(symbol, Value) or (
+                isinstance(symbol, Variable) and symbol.position >= 0
+            ):
                 state.scope.symbols[token.text] = Other()
+
+
+def _stays_in_variable(state: State, term: Expr) -> bool:
+    """Whether looking through the variable would cost more than it could cancel.
+
+    That is so for a size such as `(H - K) / stride + 1`, and for a division that could not be
+    moved, as its divisor may have either sign.
+    """
+    found = [node.args for node in postorder([term]) if node.op in ops.DIVISIONS]
+    if found and state.uniform.issuperset(variables_of([term])):
+        return any(d.op is not ops.CONST or x.op in (ops.ADD, ops.SUB) for x, d in found)
+    return any((state.bounds(d)[0] or 0) < 0 for _, d in found if d.op is not ops.CONST)

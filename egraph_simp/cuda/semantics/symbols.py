@@ -51,8 +51,19 @@ class Other:
 Symbol: TypeAlias = "Variable | Value | TypeName | Function | Other | Scope"
 
 QUALIFIERS = frozenset(
-    "const constexpr static inline register struct typename __device__ __host__ __forceinline__"
-    " __noinline__".split()  # noqa: SIM905
+    [
+        "const",
+        "constexpr",
+        "static",
+        "inline",
+        "register",
+        "struct",
+        "typename",
+        "__device__",
+        "__host__",
+        "__forceinline__",
+        "__noinline__",
+    ]
 )
 HARDWARE = {
     "threadIdx": ((0, 1023), (0, 1023), (0, 63)),
@@ -72,8 +83,8 @@ _HARMLESS = re.compile(r"nullptr|NULL|INFINITY|NAN|(?:FLT|DBL|M|CUDART)_\w+|std|
 
 
 class Scope:
-    def __init__(self, parent: Scope | None = None) -> None:
-        self.parent = parent
+    def __init__(self, parent: Scope | None = None, name: str = "") -> None:
+        self.parent, self.name = parent, name  # only a namespace has a name
         self.symbols: dict[str, Symbol] = {}
         self.used: list[Scope] = []  # by `using namespace`
 
@@ -145,7 +156,9 @@ def _built_in_scope() -> Scope:
     symbols["true"] = Value(const(True), integers.BOOL, is_static=True)
     symbols["false"] = Value(const(False), integers.BOOL, is_static=True)
     for name in HARDWARE:
-        axes = {axis: Variable(f"{name}.{axis}", integers.UNSIGNED, is_const=True) for axis in "xyz"}
+        axes = {
+            axis: Variable(f"{name}.{axis}", integers.UNSIGNED, is_const=True) for axis in "xyz"
+        }
         symbols[name] = Variable(name, None, is_const=True, fields=axes)
     symbols["warpSize"] = Value(const(32), integers.INT)
     return scope

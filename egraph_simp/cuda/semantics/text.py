@@ -20,9 +20,35 @@ from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import Expr
 
 _KEYWORDS = c.TYPE_WORDS | frozenset(
-    "if else for while do switch case default break continue return sizeof alignof decltype asm"
-    " static_cast reinterpret_cast const_cast auto constexpr static extern typename template"
-    " static_assert using typedef".split()  # noqa: SIM905
+    [
+        "if",
+        "else",
+        "for",
+        "while",
+        "do",
+        "switch",
+        "case",
+        "default",
+        "break",
+        "continue",
+        "return",
+        "sizeof",
+        "alignof",
+        "decltype",
+        "asm",
+        "static_cast",
+        "reinterpret_cast",
+        "const_cast",
+        "auto",
+        "constexpr",
+        "static",
+        "extern",
+        "typename",
+        "template",
+        "static_assert",
+        "using",
+        "typedef",
+    ]
 )
 _READS = frozenset(("+", "-", "*", "/", "%", "<", ">", "<=", ">=", "==", "!=", "<<", "|", "^"))
 _STEPS = ("++", "--")
@@ -128,9 +154,12 @@ class Scanner:
                     self.state.escape(variable)
                 elif variable.element is not None and after in ("[", "->") and before not in _STEPS:
                     continue
-                elif before in _STEPS or after in _STEPS or after in c.ASSIGNMENTS:
-                    (self.state.escape if runs_later else self.write)(variable)
-                elif is_operand and earlier[1] in "=+":
+                elif (
+                    before in _STEPS
+                    or after in _STEPS
+                    or after in c.ASSIGNMENTS
+                    or (is_operand and earlier[1] in "=+")
+                ):
                     (self.state.escape if runs_later else self.write)(variable)
                 elif not (
                     is_operand

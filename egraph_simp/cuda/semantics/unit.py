@@ -8,9 +8,8 @@ from egraph_simp.cuda.semantics import declarations
 from egraph_simp.cuda.semantics.kernels import Kernel
 from egraph_simp.cuda.semantics.state import State
 from egraph_simp.cuda.semantics.symbols import Function, Other, Scope, Symbol, TypeName, file_scope
+from egraph_simp.cuda.syntax.outline import MAX_NESTING
 from egraph_simp.cuda.syntax.tree import File, Tree, declarators, field, signature
-
-_MAX_NESTING = 50
 
 
 def kernels(file: File) -> Iterator[Kernel]:
@@ -22,9 +21,11 @@ class _Walk:
     def __init__(self, file: File) -> None:
         self._file = file
 
-    def declarations(self, tree: Tree, scope: Scope, is_certain: bool, depth: int) -> Iterator[Kernel]:
+    def declarations(
+        self, tree: Tree, scope: Scope, is_certain: bool, depth: int
+    ) -> Iterator[Kernel]:
         """Under an #if, a name `is_certain` to be no macro, but its meaning is unknown."""
-        for child in tree.named_children if depth < _MAX_NESTING else ():
+        for child in tree.named_children if depth < MAX_NESTING else ():
             kind = child.type
             if kind == "namespace_definition":
                 inner = self._namespace(child, scope)
@@ -45,7 +46,7 @@ class _Walk:
         for part in self._file.spelling(name).replace(" ", "").split("::") if name else ():
             inner = scope.symbols.get(part)
             if not isinstance(inner, Scope):
-                inner = scope.symbols[part] = Scope(scope)
+                inner = scope.symbols[part] = Scope(scope, part)
             if tree.children[0].type == "inline":
                 scope.used.append(inner)
             scope = inner
@@ -92,7 +93,9 @@ class _Walk:
 
     def _function(self, tree: Tree, head: Tree, template: Tree | None, scope: Scope) -> Function:
         file, parameters = self._file, field(head, "parameters").named_children
-        returns_reference = any(t.text == "&" for t in file.between(tree.start_byte, head.start_byte))
+        returns_reference = any(
+            t.text == "&" for t in file.between(tree.start_byte, head.start_byte)
+        )
         copies, types = not tree.has_error, []
         static = field(template, "parameters").named_children if template else []
         names = tuple(file.spelling(p.named_children[0]) for p in static if p.named_children)

@@ -17,8 +17,8 @@ from egraph_simp.cuda.syntax import expressions as c
 from egraph_simp.cuda.syntax.macros import MACRO
 from egraph_simp.cuda.syntax.tokens import Token
 from egraph_simp.errors import ParseError
-from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms import ops
+from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import TRUE, Expr, const
 
 _SIZES = {"char": 1, "half": 2, "__half": 2, "float": 4, "double": 8, "float2": 8, "float4": 16}
@@ -100,7 +100,11 @@ class Values:
                 return symbol
             case c.Name() | c.Member():
                 variable = self.variable(node)
-                return None if variable is None or variable in state.changing else state.values.get(variable)
+                return (
+                    None
+                    if variable is None or variable in state.changing
+                    else state.values.get(variable)
+                )
             case c.Unevaluated(keyword="sizeof", words=words):
                 kind = state.scope.type_of(words).integer
                 size = max(kind.bits // 8, 1) if kind else _SIZES.get(" ".join(words))

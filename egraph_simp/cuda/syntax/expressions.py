@@ -131,22 +131,36 @@ def descendants(root: Node) -> Iterator[tuple[Node, int]]:
     while stack:
         node, depth = stack.pop()
         yield node, depth
-        fields = (*vars(node).values(), *getattr(node, "arguments", ()))
-        stack += [(field, depth + 1) for field in fields if isinstance(field, Node)]
+        stack += [(child, depth + 1) for child in _children(node)]
+
+
+def _children(node: Node) -> list[Node]:
+    fields = (*vars(node).values(), *getattr(node, "arguments", ()))
+    return [field for field in fields if isinstance(field, Node)]
 
 
 def parse_expression(
-    text: str, role: Role = lambda name: "value", tokens: Sequence[Token] | None = None
+    text: str,
+    role: Role = lambda name: "value",
+    tokens: Sequence[Token] | None = None,
+    long_chains: bool = False,
 ) -> Node:
-    """The tree of `text`, or of those of its `tokens` that are given."""
+    """The tree of `text`, or of those of its `tokens` that are given.
+
+    With `long_chains`, the left operand of a `Binary` counts as no deeper than the node itself.
+    """
     parser = _Parser(text, tokenize(text) if tokens is None else tokens, role)
-    node = parser.expression(0)
+    root = parser.expression(0)
     if parser.peek():
         raise parser.error(f"unexpected '{parser.peek()}'")
-    for inner, depth in descendants(node):
+    stack = [(root, 0)]
+    while stack:
+        node, depth = stack.pop()
         if depth > MAX_DEPTH:
-            raise ParseError(_TOO_DEEP, text, inner.start)
-    return node
+            raise ParseError(_TOO_DEEP, text, node.start)
+        spine = node.left if long_chains and isinstance(node, Binary) else None
+        stack += [(child, depth + (child is not spine)) for child in _children(node)]
+    return root
 
 
 class _Parser:
@@ -258,7 +272,9 @@ class _Parser:
                 self._take()
             return Raw(token.start, self._end)
         if token.expansion:
-            pieces = [t._replace(start=token.start, end=token.end) for t in tokenize(token.expansion)]
+            pieces = [
+                t._replace(start=token.start, end=token.end) for t in tokenize(token.expansion)
+            ]
             return Group(token.start, token.end, parse_expression(self._text, self._role, pieces))
         if token.text in _UNEVALUATED and self.peek() == "(":
             words = _words(self._bracketed())

@@ -151,7 +151,7 @@ def _definition(line: list[Token], is_certain: bool) -> _Macro:
 def _is_constant(body: Sequence[Token]) -> bool:
     if not body or any(t.kind not in ("number", "sign") or t.text in "{};" for t in body):
         return False
-    return len(body) == 1 and body[0].kind == "number" or (
+    return (len(body) == 1 and body[0].kind == "number") or (
         body[0].text == "(" and closer(body, 0) == len(body) - 1
     )
 
@@ -178,7 +178,10 @@ def _end_of_use(tokens: Sequence[Token], index: int, macro: _Macro) -> int | Non
 
 
 def _expand(
-    tokens: Sequence[Token], macros: dict[str, _Macro], active: tuple[str, ...], keep_constants: bool
+    tokens: Sequence[Token],
+    macros: dict[str, _Macro],
+    active: tuple[str, ...],
+    keep_constants: bool,
 ) -> list[Token]:
     result: list[Token] = []
     index = 0

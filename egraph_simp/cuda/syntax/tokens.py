@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _COMMENT = r"//(?:\\\r?\n|[^\n])*|/\*.*?\*/"
-_STRING = r"""(?:u8|[uUL])?(?:R"(?P<fence>[^\s()]{0,16})\(.*?\)(?P=fence)"|"(?:\\\r?.|[^"\\\n])*")"""
+_STRING = (
+    r"""(?:u8|[uUL])?(?:R"(?P<fence>[^\s()]{0,16})\(.*?\)(?P=fence)"|"(?:\\\r?.|[^"\\\n])*")"""
+)
 _TOKEN = re.compile(
     rf"""(?P<directive>(?:^|(?<=\A\ufeff))[^\S\n]*\#(?:{_COMMENT}|"(?:\\.|[^"\\\n])*"|\\\r?\n|[^\n])*)
     |(?P<blank>[^\S\n]+|\n|\ufeff|\\\r?\n|{_COMMENT})
@@ -17,7 +19,7 @@ _TOKEN = re.compile(
     |(?P<sign><<=|>>=|\.\.\.|->|\+\+|--|<<|>>|&&|\|\||::|\#\#|[-+*/%&|^<>=!]=|.)""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 class Token(NamedTuple):
@@ -44,8 +46,8 @@ def closer(tokens: Sequence[Token], opener: int) -> int | None:
     expected = []
     for index in range(opener, len(tokens)):
         text = tokens[index].text
-        if text in _CLOSERS:
-            expected.append(_CLOSERS[text])
+        if text in CLOSERS:
+            expected.append(CLOSERS[text])
         elif text in (")", "]", "}"):
             if expected.pop() != text:
                 return None

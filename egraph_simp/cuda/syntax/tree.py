@@ -6,13 +6,14 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import tree_sitter
 import tree_sitter_cuda
 from tree_sitter import Node as Tree
 
-from egraph_simp.cuda.syntax.macros import directive, has_include_guard, preprocess
+from egraph_simp.cuda.syntax.macros import MACRO, directive, has_include_guard, preprocess
 from egraph_simp.cuda.syntax.tokens import Token, closer
 from egraph_simp.errors import ParseError
 
@@ -45,8 +46,6 @@ class File:
         self.source, self.name = source, name
         self.preprocessed = preprocess(source)
         self.text, self.tokens = self.preprocessed.text, self.preprocessed.tokens
-        self.names = frozenset(re.findall(r"\w+", source))
-        self.macros = frozenset(re.findall(r"#\s*define\s+(\w+)", source))
         self._starts = [token.start for token in self.tokens]
         self._newlines = [match.start() for match in re.finditer("\n", self.text)]
         parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_cuda.language()))
@@ -58,7 +57,9 @@ class File:
         guard = (0, len(self.tokens) - 1) if has_include_guard(self.tokens) else ()
         for index, token in enumerate(self.tokens):
             text = token.text
-            if text in _ATTRIBUTES and [t.text for t in self.tokens[index + 1 : index + 2]] == ["("]:
+            if text in _ATTRIBUTES and [t.text for t in self.tokens[index + 1 : index + 2]] == [
+                "("
+            ]:
                 hidden_until = closer(self.tokens, index + 1) or index
             if index <= hidden_until or text in _QUALIFIERS or index in guard:
                 text = ""
@@ -73,6 +74,23 @@ class File:
             pieces += [gap, re.sub(r"[^\x00-\x7f]", "_", text)[:width].ljust(width)]
             end = token.end
         return "".join(pieces) + "\n"
+
+    @cached_property
+    def occurrences(self) -> dict[str, list[int]]:
+        """The indices of the tokens that spell each name."""
+        found: dict[str, list[int]] = {}
+        for index, token in enumerate(self.tokens):
+            if token.kind == "name":
+                found.setdefault(token.text, []).append(index)
+        return found
+
+    @cached_property
+    def reserved(self) -> frozenset[str]:
+        """The macros, and the names that one which stays unexpanded may bring in."""
+        lines = [directive(token) for token in self.tokens if token.kind == "directive"]
+        defined = [re.findall(r"\w+", rest) for word, rest in lines if word == "define"]
+        kept = {token.text for token in self.tokens if token.kind == MACRO}
+        return frozenset(name for words in defined for name in words[: None if kept else 1])
 
     def between(self, start: int, end: int) -> list[Token]:
         return self.tokens[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
@@ -93,12 +111,13 @@ class File:
         words = " ".join(t.text for t in tokens if t.text not in _QUALIFIERS)
         return tuple(words.replace(" :: ", "::").split())
 
-    def syntax_error(self, tree: Tree) -> ParseError:
-        """Describes the first error in a tree that has one."""
-        while inner := next((child for child in tree.children if child.has_error), None):
-            tree = inner
-        cause = f"expected '{tree.type}'" if tree.is_missing else "this does not parse as CUDA"
-        return ParseError(cause, self.text, min(tree.start_byte, len(self.text)), self.name)
+    def error(self, cause: str, offset: int) -> ParseError:
+        return ParseError(cause, self.text, min(offset, len(self.text)), self.name)
+
+    def source_span(self, start: int, end: int) -> tuple[int, int] | None:
+        """Where this text stands in the source, unless a macro made either of its ends."""
+        first, last = self.preprocessed.original(start), self.preprocessed.original(end - 1)
+        return None if first is None or last is None else (first, last + 1)
 
 
 def field(tree: Tree, name: str) -> Tree:

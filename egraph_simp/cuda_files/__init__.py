@@ -1,0 +1,71 @@
+"""Rewrites the index arithmetic of the kernels in a file of CUDA."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from egraph_simp import fuel as fuels
+from egraph_simp.cuda.rewriting.terms import Simplify
+from egraph_simp.cuda.source import Source
+from egraph_simp.cuda_files.choice import choose, compiles
+from egraph_simp.cuda_files.report import Counts, CudaReport, KernelReport
+from egraph_simp.errors import Error
+from egraph_simp.lowering import nvrtc, sass
+from egraph_simp.terms.expr import Expr, variable
+from egraph_simp.terms.inputs import Reader, Sources, Variables
+from egraph_simp.terms.types import INT
+
+if TYPE_CHECKING:
+    from egraph_simp.rules.sets import RuleSet
+
+__all__ = ["Counts", "CudaReport", "KernelReport", "cuda_report", "optimize_cuda"]
+
+
+def optimize_cuda(
+    source: str, variables: Variables | None = None, assume: Sources = (), **settings: Any
+) -> str:
+    """The source with cheaper kernels. The keywords are those of `cuda_report`."""
+    return cuda_report(source, variables, assume, **settings).source
+
+
+def cuda_report(
+    source: str,
+    variables: Variables | None = None,
+    assume: Sources = (),
+    *,
+    fuel: float = fuels.DEFAULT_FUEL,
+    rules: RuleSet | None = None,
+    without: Iterable[str] = (),
+    arch: str = nvrtc.DEFAULT_ARCH,
+    measure: bool | None = None,
+    host_multipliers: bool = False,
+    filename: str = "",
+) -> CudaReport:
+    """As `optimize_cuda`, with each kernel's instruction counts and what was skipped.
+
+    `variables` and `assume` are about kernels' parameters and built-ins such as `blockDim.x`.
+    With `measure`, by default wherever NVRTC is installed, the rewritings are compiled for `arch`
+    and the best is kept. `host_multipliers` lets a kernel gain parameters that the host computes.
+    """
+    if not isinstance(source, str):
+        raise Error(f"the source must be text, not {type(source).__name__}")
+    measure = sass.available() if measure is None else measure
+    if measure:
+        nvrtc.check_arch(arch)
+    simplify = Simplify(fuels.checked(fuel), rules, without)
+    facts = _facts(variables, assume)
+    read = Source(source, filename, facts, simplify, host_multipliers, compiles)
+    return CudaReport.of(read, choose(read, arch if measure else None))
+
+
+def _facts(variables: Variables | None, assume: Sources) -> list[Expr]:
+    reader = Reader(variables)
+    (facts,) = reader.read(assume)
+    ranges = []
+    for name, declared in reader.declared.items():
+        if declared.type is not INT:
+            raise Error(f"{name} takes its type from the source; give only a range for it")
+        ranges += [] if declared.low is None else [variable(name, INT) >= declared.low]
+        ranges += [] if declared.high is None else [variable(name, INT) <= declared.high]
+    return [*ranges, *facts]

@@ -1,0 +1,129 @@
+"""Compiles the rewritings of each kernel, and keeps the best, which may be the original."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from egraph_simp.cuda.program import Note
+from egraph_simp.cuda.rewriting.candidates import Candidate
+from egraph_simp.cuda.rewriting.counters import Splitting
+from egraph_simp.cuda.rewriting.lowering import Style
+from egraph_simp.cuda.source import Source, Subject
+from egraph_simp.lowering import nvrtc, sass
+from egraph_simp.lowering.sass import KernelSass
+
+_FREE_REGISTERS = 32  # with no more than these, registers do not limit how many threads run
+_TOLL = 1.025  # on the score, for each step away from the code as it was written
+_LOOPS: tuple[Splitting | None, ...] = (None, "nested", "counted")
+_SWITCHES = ("regrouped", "signed", "bases", "constants", "unrolled")
+_ROUNDS = 2
+
+
+@dataclass
+class Choice:
+    subject: Subject
+    candidate: Candidate | None = None
+    before: KernelSass | None = None
+    after: KernelSass | None = None
+    notes: list[Note] = field(default_factory=list)
+    tried: dict[str, tuple[Candidate, KernelSass | None]] = field(default_factory=dict)  # by text
+
+    def note(self, message: str) -> None:
+        self.notes.append(Note(self.subject.line, message))
+
+
+def compiles(text: str) -> bool:
+    try:
+        return nvrtc.available() and bool(nvrtc.compile_cubin(text))
+    except nvrtc.CompileError:
+        return False
+
+
+def choose(source: Source, arch: str | None) -> list[Choice]:
+    """Without an architecture nothing is compiled, and the likeliest rewriting is taken."""
+    choices = [Choice(subject) for subject in source.subjects]
+    readable = [choice for choice in choices if choice.subject.rewriter]
+    if arch is not None:
+        _Search(source, arch).run(readable)
+    for choice in readable:
+        assert choice.subject.rewriter
+        if choice.before is None:
+            choice.candidate = choice.subject.rewriter.likeliest()
+    return choices
+
+
+def _score(code: KernelSass, original: KernelSass, style: Style | None) -> float:
+    """Mostly the hot loop. The rest runs too, registers cost occupancy, and people read it."""
+    if code.spills > original.spills or code.per_access > original.per_access:
+        return math.inf
+    crowding = max(0, code.registers - max(original.registers, _FREE_REGISTERS)) / _FREE_REGISTERS
+    hot = code.per_access / original.per_access * (1 + crowding / 4)
+    size = code.instructions / original.instructions
+    steps = 0 if style is None else 1 + sum(map(bool, vars(style).values()))
+    # Unrolling makes a kernel longer and no slower, so length counts for less above the original's.
+    return hot * (min(size, 1) ** 0.2 * max(size, 1) ** 0.03) * _TOLL**steps
+
+
+class _Search:
+    """The disassembler is slow to start, so all kernels go through each round together."""
+
+    def __init__(self, source: Source, arch: str) -> None:
+        self._source, self._arch = source, arch
+
+    def run(self, choices: Sequence[Choice]) -> None:
+        originals = [(choice, self._compile(choice, None)) for choice in choices]
+        measured = [(choice, None, cubin) for choice, cubin in originals if cubin]
+        for choice, _, _ in list(measured):
+            plain = [Style(loops) for loops in _LOOPS]
+            bold = [Style(loops, regrouped=True, signed=True, constants=True) for loops in _LOOPS]
+            measured += self._new(choice, [*plain, *bold])
+        self._judge(measured)
+        for _ in range(_ROUNDS):
+            self._judge([new for c in choices if c.before for new in self._new(c, _neighbours(c))])
+
+    def _new(
+        self, choice: Choice, styles: Iterable[Style]
+    ) -> list[tuple[Choice, Candidate | None, nvrtc.Cubin]]:
+        assert choice.subject.rewriter
+        found: list[tuple[Choice, Candidate | None, nvrtc.Cubin]] = []
+        for candidate in map(choice.subject.rewriter.candidate, styles):
+            if candidate and candidate.body not in choice.tried:
+                choice.tried[candidate.body] = candidate, None
+                if cubin := self._compile(choice, candidate):
+                    found.append((choice, candidate, cubin))
+        return found
+
+    def _compile(self, choice: Choice, candidate: Candidate | None) -> nvrtc.Cubin | None:
+        text = self._source.alone(choice.subject, candidate, self._source.instance(choice.subject))
+        try:
+            return nvrtc.compile_cubin(text, self._arch)
+        except nvrtc.CompileError as error:
+            cause = str(error).partition("error: ")[2].partition("\n")[0]
+            what = "a rewriting was dropped" if candidate else "not measured"
+            choice.note(f"{what}, as NVRTC cannot compile it: {cause}")
+            return None
+
+    def _judge(self, measured: Sequence[tuple[Choice, Candidate | None, nvrtc.Cubin]]) -> None:
+        listings = sass.disassemble([cubin for _, _, cubin in measured])
+        for (choice, candidate, _), listing in zip(measured, listings, strict=True):
+            name = choice.subject.kernel.name.partition("<")[0]
+            code = next((code for symbol, code in listing.items() if name in symbol), None)
+            if candidate is None:
+                choice.before = choice.after = code
+                if code is None:
+                    choice.note("not measured, as an #if leaves it out")
+            elif code and choice.before and choice.after:
+                choice.tried[candidate.body] = candidate, code
+                best = _score(choice.after, choice.before, choice.candidate and choice.candidate.style)
+                if _score(code, choice.before, candidate.style) < best:
+                    choice.candidate, choice.after = candidate, code
+
+
+def _neighbours(choice: Choice) -> list[Style]:
+    """The styles that differ in one switch from the best so far."""
+    if choice.candidate:
+        return [choice.candidate.style.with_switched(switch) for switch in _SWITCHES]
+    # A pragma alone is no reason to rewrite a kernel.
+    return [Style().with_switched(switch) for switch in _SWITCHES if switch != "unrolled"]

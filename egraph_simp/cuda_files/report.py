@@ -1,0 +1,101 @@
+"""What became of each kernel of a file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from egraph_simp.cuda.program import Note
+from egraph_simp.cuda.source import Source
+from egraph_simp.cuda_files.choice import Choice
+from egraph_simp.lowering.sass import KernelSass
+
+if TYPE_CHECKING:
+    from egraph_simp.lowering.kernels.compare import Comparison
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Of SASS instructions. They are not timings."""
+
+    per_access: float  # in the hot loop, for each access to global memory
+    instructions: int
+    registers: int
+    spills: int  # bytes
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    name: str
+    line: int
+    is_rewritten: bool
+    before: Counts | None  # unless nothing was compiled
+    after: Counts | None
+    notes: tuple[Note, ...]  # what was skipped and why, and which range would help
+    _choice: Choice = field(repr=False, compare=False)
+
+    def multipliers(self, arguments: Mapping[str, int]) -> list[Any]:
+        """NumPy scalars to pass after the other arguments, given the integer ones by name."""
+        from egraph_simp.cuda_files.launches import multipliers
+
+        return multipliers(self._choice.candidate, arguments)
+
+    def __str__(self) -> str:
+        old, new, candidate = self.before, self.after, self._choice.candidate
+        if old is None or new is None:
+            outcome = "rewritten, not measured" if self.is_rewritten else "unchanged"
+        elif self.is_rewritten:
+            outcome = (
+                f"{old.per_access:.1f} -> {new.per_access:.1f} instructions per access,"
+                f" {old.instructions} -> {new.instructions} in all,"
+                f" {old.registers} -> {new.registers} registers"
+            )
+        else:
+            outcome = (
+                f"unchanged, as nothing beat {old.per_access:.1f} instructions per access,"
+                f" {old.instructions} in all, {old.registers} registers"
+            )
+        lines = [f"{self.name}: {outcome}", *(f"  {note}" for note in self.notes)]
+        if candidate and candidate.multipliers:
+            lines.append(f"  every launch must now pass {candidate.multipliers.declarations[2:]}")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class CudaReport:
+    source: str = field(repr=False)
+    kernels: tuple[KernelReport, ...]
+    _read: Source = field(repr=False, compare=False)
+
+    @staticmethod
+    def of(read: Source, choices: Sequence[Choice]) -> CudaReport:
+        text = read.edited((c.subject, c.candidate) for c in choices if c.candidate)
+        return CudaReport(text, tuple(map(_kernel_report, choices)), read)
+
+    def verify(
+        self, launches: Iterable[Mapping[str, Any]], backend: str | None = None
+    ) -> Comparison:
+        """Runs the old and the new kernels on random data, and compares every buffer's bits."""
+        from egraph_simp.cuda_files.verification import verify
+
+        return verify(self._read, [kernel._choice for kernel in self.kernels], launches, backend)
+
+    def __str__(self) -> str:
+        lines = [*map(str, self._read.notes), *map(str, self.kernels)]
+        return "\n".join(lines if self.kernels else [*lines, "no __global__ function was found"])
+
+
+def _kernel_report(choice: Choice) -> KernelReport:
+    subject, candidate = choice.subject, choice.candidate
+    assert subject.rewriter or not candidate
+    hints = subject.rewriter.hints(candidate) if subject.rewriter else ()
+    notes = sorted(dict.fromkeys((*subject.notes, *choice.notes, *hints)), key=lambda n: n.line)
+    before, after = _counts(choice.before), _counts(choice.after)
+    return KernelReport(
+        subject.kernel.name, subject.line, bool(candidate), before, after, tuple(notes), choice
+    )
+
+
+def _counts(code: KernelSass | None) -> Counts | None:
+    return code and Counts(code.per_access, code.instructions, code.registers, code.spills)

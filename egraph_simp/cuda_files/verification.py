@@ -1,0 +1,87 @@
+"""Launches each kernel as it was and as it is now, and compares their buffers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from egraph_simp.cuda.source import Source
+from egraph_simp.cuda_files.choice import Choice
+from egraph_simp.cuda_files.launches import launch_of
+from egraph_simp.errors import Error
+from egraph_simp.lowering import backends, sass
+from egraph_simp.lowering.kernels.compare import Comparison, compare
+from egraph_simp.lowering.kernels.launch import Launch
+
+_Given = Sequence[tuple[int, Mapping[str, Any]]]
+
+
+def verify(
+    source: Source,
+    choices: Sequence[Choice],
+    launches: Iterable[Mapping[str, Any]],
+    backend: str | None,
+) -> Comparison:
+    """Every rewritten kernel needs a launch. Those of a kernel that is left alone are not run."""
+    backend, count = backends.choose(backend), 0
+    groups = by_kernel(source, choices, launches)
+    for choice in choices:
+        if choice.candidate and all(other is not choice for other, _, _ in groups):
+            raise Error(f"no launch is given for {choice.subject.kernel.name}, which was rewritten")
+    for choice, name, given in groups:
+        if choice.candidate is None:
+            continue
+        before, after, entry = versions(source, choice, name, backend)
+        assert choice.subject.read
+        labels = [p.name for p in choice.subject.read.program.parameters if p.element is not None]
+        result = compare(before, after, entry, made(choice, given), backend, labels=labels)
+        count += result.launches
+        if not result.ok:
+            return replace(result, launches=count, mismatch=f"{name}, {result.mismatch}")
+    return Comparison(backend, count)
+
+
+def by_kernel(
+    source: Source, choices: Sequence[Choice], launches: Iterable[Mapping[str, Any]]
+) -> list[tuple[Choice, str, _Given]]:
+    """The launches of each kernel, or of each instance of a template, with their numbers."""
+    if isinstance(launches, str | Mapping) or not isinstance(launches, Iterable):
+        raise Error("the launches must be a list")
+    groups: dict[tuple[int, str], list[tuple[int, Mapping[str, Any]]]] = {}
+    for number, launch in enumerate(launches, 1):
+        if not isinstance(launch, Mapping):
+            raise Error(f"launch {number} must be an object with 'grid', 'block' and 'args'")
+        name = str(launch.get("kernel", ""))
+        stem = name.partition("<")[0].rpartition("::")[2].strip()
+        found = [n for n, c in enumerate(choices) if stem in ("", c.subject.kernel.name)]
+        if len(found) != 1:
+            known = ", ".join(choice.subject.kernel.name for choice in choices) or "none"
+            raise Error(f"launch {number} must name one 'kernel'; the file has: {known}")
+        subject = choices[found[0]].subject
+        name = stem + "".join(name.partition("<")[1:]) if "<" in name else source.instance(subject)
+        groups.setdefault((found[0], name), []).append((number, launch))
+    return [(choices[index], name, given) for (index, name), given in groups.items()]
+
+
+def versions(source: Source, choice: Choice, name: str, backend: str) -> tuple[str, str, str]:
+    """The kernel before and after, with one signature, and the name to launch it by."""
+    subject, candidate = choice.subject, choice.candidate
+    instance = name if backend == "cuda" else None
+    before = source.alone(subject, candidate, instance, signature_only=True)
+    after = source.alone(subject, candidate, instance)
+    if backend != "cuda":
+        return before, after, subject.kernel.namespace + name
+    stem = re.split(r"\W", name)[0]
+    return before, after, next(symbol for symbol in sass.measure(before) if stem in symbol)
+
+
+def made(choice: Choice, given: _Given) -> Iterator[Launch]:
+    """One at a time, as buffers may be large."""
+    assert choice.subject.read is not None
+    for number, launch in given:
+        try:
+            yield launch_of(launch, choice.subject.read, choice.candidate)
+        except Error as error:
+            raise Error(f"launch {number}: {error}") from None
