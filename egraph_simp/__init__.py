@@ -16,12 +16,16 @@ from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.printer import to_text
 
 if TYPE_CHECKING:
+    from egraph_simp.cuda_files import CudaReport, cuda_report, optimize_cuda
     from egraph_simp.lowering.function import to_cuda
     from egraph_simp.lowering.verification import verify
     from egraph_simp.rules.loading import load_rules, parse_rules
     from egraph_simp.rules.sets import RuleSet
 
 _LAZY = {
+    "CudaReport": "cuda_files",
+    "cuda_report": "cuda_files",
+    "optimize_cuda": "cuda_files",
     "RuleSet": "rules.sets",
     "load_rules": "rules.loading",
     "parse_rules": "rules.loading",
@@ -33,6 +37,7 @@ __all__ = [
     "DEFAULT_FUEL",
     "QUICK_FUEL",
     "CostModel",
+    "CudaReport",
     "Error",
     "Expr",
     "Operand",
@@ -41,12 +46,14 @@ __all__ = [
     "Simplifier",
     "bounds",
     "ceildiv",
+    "cuda_report",
     "evaluate",
     "fma",
     "gcd",
     "load_rules",
     "max",
     "min",
+    "optimize_cuda",
     "parse",
     "parse_rules",
     "prove",

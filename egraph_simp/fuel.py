@@ -17,14 +17,13 @@ class OutOfFuel(Exception):
 
 
 def checked(fuel: object) -> float:
-    if isinstance(fuel, bool) or not isinstance(fuel, numbers.Real):
+    if isinstance(fuel, bool) or not isinstance(fuel, int | float | numbers.Real):
         raise Error(f"fuel must be a number, not {fuel!r}")
-    amount = float(min(fuel, 1e300)) if fuel != math.inf else math.inf  # type: ignore[type-var, arg-type]
-    if math.isnan(amount):
+    if fuel != fuel:
         raise Error("fuel is NaN; give a number from 0 to math.inf")
     if fuel < 0:
-        raise Error(f"fuel is negative ({fuel}); give a number from 0 to math.inf")
-    return amount
+        raise Error("fuel is negative; give a number from 0 to math.inf")
+    return float(fuel) if fuel < 1e300 else math.inf
 
 
 class Meter:

@@ -76,7 +76,7 @@ class Simplifier:
         self, exprs: Sources, *, assume: Sources = (), fuel: float | None = None
     ) -> Expr | list[Expr]:
         """One term for one; a list is simplified jointly. `assume` holds for this call only."""
-        amount = self._fuel if fuel is None else fuels.checked(fuel)
+        amount = self._amount(fuel)
         facts, roots = self._read(exprs, assume, reorder=amount > 0)
         results = self._cache.report(roots, facts, amount).results
         return results[0] if is_single(exprs) else list(results)
@@ -84,14 +84,15 @@ class Simplifier:
     def report(self, exprs: Sources, *, assume: Sources = (), fuel: float | None = None) -> Report:
         """As `simplify`, with the costs, the fuel spent and the rules that fired."""
         facts, roots = self._read(exprs, assume)
-        return self._cache.report(roots, facts, self._fuel if fuel is None else fuels.checked(fuel))
+        report = self._cache.report(roots, facts, self._amount(fuel))
+        return dataclasses.replace(report, rules_fired=dict(report.rules_fired))  # not the cache's
 
     def prove(self, fact: Source, *, assume: Sources = (), fuel: float | None = None) -> bool:
         """True if the fact holds wherever it is defined. False means only that it was not shown."""
         facts, (term,) = self._read([fact], assume)
         if term.type is not BOOL:
             raise Error(f"prove takes a boolean, and {term} is {term.type}")
-        amount = self._fuel if fuel is None else fuels.checked(fuel)
+        amount = self._amount(fuel)
         (result,) = self._cache.report((term,), facts, amount).results
         if amount <= QUICK_FUEL or not result.args:
             return result is TRUE
@@ -104,7 +105,7 @@ class Simplifier:
         facts, (term,) = self._read([expr], assume)
         if term.type is not INT:
             raise Error(f"bounds takes an integer, and {term} is {term.type}")
-        amount = self._fuel if fuel is None else fuels.checked(fuel)
+        amount = self._amount(fuel)
         (result,) = self._cache.report((term,), facts, amount).results
         analysis = Analysis(facts).where_defined(term)
         measure = analysis.tight_bounds if amount > QUICK_FUEL else analysis.bounds
@@ -113,6 +114,9 @@ class Simplifier:
             for ends in zip(measure(term), measure(result), strict=True)
         )
         return max(lows, default=None), min(highs, default=None)
+
+    def _amount(self, fuel: float | None) -> float:
+        return self._fuel if fuel is None else fuels.checked(fuel)
 
     def _read(
         self, exprs: Sources, assume: Sources, reorder: bool = False

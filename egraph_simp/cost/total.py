@@ -40,6 +40,8 @@ class Scale(Generic[N]):
         self._by_operator = type(model) is CostModel and not model.frequency
         self._weights: dict[object, float] = {}
         self._remainders: dict[Step[N], float] = {}
+        for name, runs in model.frequency.items() if type(model) is not CostModel else ():
+            checked_weight(runs, f"the frequency of {name}")
 
     def weight(self, step: Step[N]) -> float:
         op = step[0]
@@ -61,6 +63,10 @@ class Scale(Generic[N]):
         """Of a remainder whose quotient is there too."""
         if step not in self._remainders:
             weight = self.model.remainder_weight(step[0].family, self._operands(step))
+            if type(self.model) is not CostModel:
+                weight = checked_weight(
+                    weight, f"the weight of {step[0].family} beside its quotient"
+                )
             self._remainders[step] = weight * self._runs(step)
         return self._remainders[step]
 

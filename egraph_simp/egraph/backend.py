@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -92,6 +93,9 @@ class Backend:
             self._rules.append(rule)
         return self._numbers[rule]
 
+    def discard(self) -> None:
+        del self._graph
+
     def clear(self) -> None:
         self._run_sets("unload", "clear")
 
@@ -113,6 +117,11 @@ def borrowed() -> Iterator[Backend]:
     backend: Backend | None = _local.__dict__.pop("backend", None)
     if backend is None or backend.is_worn or backend.process != os.getpid():
         backend = Backend()
-    yield backend
-    backend.clear()
-    _local.backend = backend
+    # On egglog 13 only this thread may free the graph, so no borrower's garbage may own it.
+    try:
+        yield weakref.proxy(backend)
+        backend.clear()
+        _local.backend = backend
+    except BaseException:
+        backend.discard()
+        raise

@@ -111,6 +111,8 @@ class Extractor:
         return choice
 
     def _at_least(self, node: Node, choice: Choice) -> float:
+        if self._scale.fuses:  # any operation may turn out to be free
+            return 0
         weight, graph = self._scale.weight, self._graph
         missing = [a for a in set(node[1]) if a not in choice and a not in graph.leaves]
         return min(weight(node), 2) + sum(min(map(weight, graph.nodes[a])) for a in missing)

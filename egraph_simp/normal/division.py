@@ -17,14 +17,14 @@ def quotient(scope: Scope, a: Value, by: Value) -> Value:
     result = scope.memo.get(key)
     if result is None:
         algebra = scope.algebra
-        if _is_upside_down(scope, by):
+        if not by.terms and by.const > 1:
+            result = _by_constant(scope, a, by)
+        elif _is_upside_down(scope, by):
             result = quotient(scope, algebra.scale(a, -1), algebra.scale(by, -1))
         elif by.terms:
             result = _by_value(scope, a, by)
-        elif by.const < 2:
-            result = a if by.const else by
         else:
-            result = _by_constant(scope, a, by)
+            result = a if by.const else by
         scope.memo[key] = result
     return result
 
@@ -81,20 +81,22 @@ def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
     if low // c == high // c:
         return algebra.constant(low // c)
 
-    carry = a.const // c
-    if carry or not all([k % c for k in a.terms.values()]):
+    carry, terms = a.const // c, a.terms
+    shares = [math.gcd(k, c) for k in terms.values()]
+    if carry or c in shares:
         whole, rest = algebra.split(a, c)
         inner = quotient(scope, algebra.offset(rest, -carry * c), by)
         return algebra.offset(algebra.add(whole, inner), carry)
-    if (common := math.gcd(c, content(a))) > 1:
+    if (common := math.gcd(*shares)) > 1:
         return quotient(scope, algebra.shrink(a, common), algebra.constant(c // common))
-    if a.lead < 0:
+    if terms[min(terms)] < 0:
         return algebra.scale(quotient(scope, algebra.scale(a, -1, c - 1), by), -1)
-    if len(a.terms) > 1:
+    if max(shares) > 1:
         for factor in constant_factors(a, c):
             if peeled := peel_constant(scope, a, factor):
                 return quotient(scope, peeled, algebra.constant(c // factor))
-    if not a.is_affine and (merged := unnest(scope, a)):
+    is_affine = a.is_affine
+    if not is_affine and (merged := unnest(scope, a)):
         return quotient(scope, merged[0], algebra.scale(merged[1], c))
     if linear := _by_residues(scope, a, c):
         return linear
@@ -104,7 +106,8 @@ def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
         step = math.gcd(modulus, c)
         if (const := (residue % step + a.const) // step * step) != a.const:
             return quotient(scope, algebra.offset(a, const - a.const), by)
-    if a.mask & scope.related or len(a.terms) > 1 and not a.is_affine and algebra.thorough:
+    is_tangled = len(terms) > 1 and not is_affine and algebra.thorough
+    if is_tangled or (scope.related and a.mask & scope.related):
         if interval.is_finite(low) and prover.negative(
             scope, algebra.offset(a, -(low // c + 1) * c)
         ):
@@ -134,12 +137,18 @@ def peel_constant(scope: Scope, a: Value, factor: int) -> Value | None:
     """As `peel`. Most sums are of plain variables, and most factors fail: that is the fast path."""
     if not a.is_affine or scope.related:
         return peel(scope, a, scope.algebra.constant(factor))
-    terms = a.terms
-    low, high = scope.plain_bounds({x: k for x, k in terms.items() if k % factor}, a.const, a.const)
-    if low // factor != high // factor:
-        return None
-    whole = {x: k // factor for x, k in terms.items() if not k % factor}
-    return scope.algebra.sum(whole, low // factor)
+    whole, low, high = {}, a.const, a.const
+    for atom, k in a.terms.items():
+        if k % factor:
+            least, most = scope.atom_bounds(atom)
+            if most - least >= factor:
+                return None
+            low, high = (
+                (low + k * least, high + k * most) if k > 0 else (low + k * most, high + k * least)
+            )
+        else:
+            whole[atom] = k // factor
+    return scope.algebra.sum(whole, low // factor) if low // factor == high // factor else None
 
 
 def peel(scope: Scope, a: Value, factor: Value) -> Value | None:

@@ -17,6 +17,7 @@ from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.types import BOOL, INT
 
 _MAX_NESTING = 80  # of atoms, which bounds every recursion over values
+_SMALL = 1 << 30  # a factor that needs no check on the size of the product
 _LONG = 32  # the depth from which sums are added up in one go
 _QUICK_CREDIT, _THOROUGH_CREDIT = 8, 400  # optional reasoning, for each term read
 _ADD, _SUB, _MUL, _DIV, _MOD, _CONST = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.MOD, ops.CONST
@@ -65,7 +66,10 @@ class Normaliser:
             elif not args:
                 value = self._leaf(node)
             elif op is _MUL and args[1].op is _CONST:
-                value = algebra.multiply(values[args[0]], values[args[1]])
+                if -_SMALL < (times := args[1].value) < _SMALL:
+                    value = algebra.scale(values[args[0]], times)
+                else:
+                    value = algebra.multiply(values[args[0]], values[args[1]])
             elif op is _DIV and node.depth < _LONG:
                 value = division.quotient(scope, values[args[0]], values[args[1]])
             elif op is _MOD and node.depth < _LONG:

@@ -33,9 +33,7 @@ from egraph_simp.terms.types import BOOL, INT, Type
 
 
 def apply(scope: Scope, op: Op, result: Type, args: Sequence[Value]) -> Value:
-    if op is ops.WHERE:
-        return where(scope, *args)
-    if op in (ops.EQ, ops.NE) and args[0].type is BOOL:
+    if (op is ops.EQ or op is ops.NE) and args[0].type is BOOL:
         same = where(scope, args[0], args[1], scope.algebra.negate(args[1]))
         return same if op is ops.EQ else scope.algebra.negate(same)
     if op in _OPERATIONS:
@@ -158,18 +156,19 @@ def cross_simplify(scope: Scope, fact: Value) -> Value:
     if inner := fact.args_if(NOT):
         return algebra.negate(cross_simplify(scope, inner[0]))
     parts = list(fact.args_if(AND))
+    if not parts or not algebra.thorough:
+        algebra.hurried |= bool(parts)
+        return fact
     for i in sorted(range(len(parts)), key=lambda i: -max(parts[i].terms)):
         others = [p for j, p in enumerate(parts) if j != i and _bears_on(algebra, p, parts[i])]
-        if others and not algebra.thorough:
-            algebra.hurried = True
-        elif others and algebra.afford(4 + 3 * len(others)):
+        if others and algebra.afford(4 + 3 * len(others)):
             reach = functools.reduce(int.__or__, (p.mask for p in others))
             others = [p for j, p in enumerate(parts) if j != i and p.mask & reach]
             context = branch(scope, conjoin(scope, others))
             if context is None:
                 return algebra.false
             parts[i] = refine(context, parts[i])
-    result = conjoin(scope, parts) if parts else fact
+    result = conjoin(scope, parts)
     is_new = any(part not in fact.args_if(AND) for part in result.args_if(AND))
     return cross_simplify(scope, result) if is_new and algebra.afford(40) else result
 
@@ -320,5 +319,6 @@ _OPERATIONS: dict[Op, Callable[..., Value]] = {
     ops.NE: lambda s, a, b: s.algebra.negate(equal(s, a, b)),
     ops.AND: lambda s, a, b: conjoin(s, (a, b)),
     ops.OR: lambda s, a, b: disjoin(s, (a, b)),
+    ops.WHERE: where,
     ops.NOT: lambda s, a: s.algebra.negate(a),
 }

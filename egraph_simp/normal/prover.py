@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from egraph_simp.normal.facts import branch
 from egraph_simp.normal.interval import is_finite
 from egraph_simp.normal.scope import Scope
-from egraph_simp.normal.values import DIV, EQ, MAX, PRODUCT, TDIV, WHERE, Atom, Value, content
+from egraph_simp.normal.values import DIV, EQ, LEAF, MAX, PRODUCT, TDIV, WHERE, Atom, Value, content
 from egraph_simp.terms.types import BOOL
 
 _QUICK_STEPS, _THOROUGH_STEPS = 6, 200
@@ -24,6 +24,9 @@ def nonnegative(scope: Scope, value: Value) -> bool:
     if low >= 0 or high < 0:
         return low >= 0
     if not _entangled(scope, value):
+        return False
+    if not scope.algebra.thorough and not scope.relations and _is_about_digits(value):
+        scope.algebra.hurried = True  # a proof seldom adds anything to the spans of these
         return False
     if value not in scope.proofs:
         proof = _Proof(_THOROUGH_STEPS if scope.algebra.thorough else _QUICK_STEPS)
@@ -67,6 +70,10 @@ def nonzero(scope: Scope, value: Value) -> bool:
             choices = atom.args[atom.kind is WHERE :]
             return all(nonzero(scope, algebra.replace(value, atom, c)) for c in choices)
     return False
+
+
+def _is_about_digits(value: Value) -> bool:
+    return len(value.terms) > 2 and all([a.kind is LEAF or a.kind is DIV for a in value.terms])
 
 
 def _entangled(scope: Scope, value: Value) -> bool:

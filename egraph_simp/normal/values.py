@@ -216,25 +216,27 @@ class Algebra:
     ) -> Value:
         unordered = kind is MAX or kind is AND or op.commutative
         key = (kind, op, frozenset(args) if unordered else args)
-        if key not in self._atoms:
-            atom = self._new(key, kind, result, [a for arg in args for a in arg.terms])
+        atom = self._atoms.get(key)
+        if atom is None:
+            atom = self._new(key, kind, result, args)
             atom.args, atom.op = args, op
-        return self._atoms[key].value
+        return atom.value
 
     def monomial(self, factors: Iterable[Atom]) -> Value:
         key = tuple(sorted(factors))
         if len(key) < 2:
             return key[0].value if key else self.one
         if key not in self._atoms:
-            self._new(key, PRODUCT, INT, key).factors = key
+            self._new(key, PRODUCT, INT, [factor.value for factor in key]).factors = key
         return self._atoms[key].value
 
-    def _new(self, key: object, kind: Kind, result: Type, within: Iterable[Atom]) -> Atom:
+    def _new(self, key: object, kind: Kind, result: Type, within: Iterable[Value]) -> Atom:
         mask = depth = 0
-        for inner in within:
-            mask |= inner.mask
-            if inner.depth >= depth:
-                depth = inner.depth + 1
+        for value in within:
+            for inner in value.terms:
+                mask |= inner.mask
+                if inner.depth >= depth:
+                    depth = inner.depth + 1
         atom = self._atoms[key] = Atom(len(self._atoms) + (1 if kind is LEAF else _COMPOUND))
         atom.kind, atom.type, atom.mask, atom.args, atom.factors = kind, result, mask, (), (atom,)
         atom.depth, atom.sample = depth, _random_bits(128)

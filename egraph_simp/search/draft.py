@@ -112,7 +112,7 @@ class Drafter:
                         recipes.study_atom(menu, factor)
                 recipes.study_atom(menu, atom)
                 recipes.study_sum(menu, menu.algebra.sum(terms.copy(), const))
-            elif kind is not DIV or k % (atom.args[1].const or 1) == 0:
+            elif kind is not DIV or terms.keys() >= atom.args[0].terms.keys():
                 recipes.study_atom(menu, atom)
             for known in tuple(menu.carriers.get(atom, ())):
                 own = known.terms

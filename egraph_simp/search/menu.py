@@ -50,6 +50,8 @@ class Menu:
         for node in nodes:
             op = node.op
             if node.args and op not in _SUMS and node in values:
+                if op is ops.MUL and node.args[1].op is ops.CONST:
+                    continue
                 args = [values[a] for a in node.args]
                 if op is ops.MUL or op is ops.SHL:
                     if not args[1].terms or (op is ops.MUL and not args[0].terms):

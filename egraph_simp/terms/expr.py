@@ -208,18 +208,16 @@ def make(op: Op, *args: Expr) -> Expr:
     known: Expr | None = table.find(identity)
     if known is not None:
         return known
-    node: Any = _Fields()
+    first, last = args[0], args[-1]
     if len(args) == 2:
-        first, last = args
         kind = op.typing(first.type, last.type)
         depth = (first.depth if first.depth > last.depth else last.depth) + 1
         risky = first.risky or last.risky
         digest = hash((op.digest, first.key[2], last.key[2]))
         in_order = first.in_order and last.in_order
+    elif op in _WRITES_A_CONSTANT and first.op is ops.CONST and first.type is INT:
+        return leaf(ops.CONST, _WRITES_A_CONSTANT[op], op.apply(first.value))
     else:
-        first, last = args[0], args[-1]
-        if op in _WRITES_A_CONSTANT and first.op is ops.CONST and first.type is INT:
-            return leaf(ops.CONST, _WRITES_A_CONSTANT[op], op.apply(first.value))
         kind = op.typing(*[a.type for a in args])
         depth = max([a.depth for a in args]) + 1
         risky = any([a.risky for a in args])
@@ -231,6 +229,7 @@ def make(op: Op, *args: Expr) -> Expr:
         risky = not (op.defined(last.value) if last.op is ops.CONST else (last.low or 0) > 0)
     if in_order and op.arity > 1 and args[1].key < first.key:
         in_order = swapped(op, args) is None
+    node: Any = _Fields()
     node.op, node.args, node.type = op, args, kind
     node.depth, node.risky, node.in_order = depth, risky, in_order
     node.value = node.low = node.high = None
@@ -298,7 +297,8 @@ def variable(
     high: int | None = None,
     origin: Hashable = None,
 ) -> Expr:
-    if not isinstance(name, str) or not NAME.fullmatch(name) or name in _RESERVED:
+    is_plain = isinstance(name, str) and name.isascii() and name.isidentifier()
+    if not (is_plain or (isinstance(name, str) and NAME.fullmatch(name))) or name in _RESERVED:
         raise Error(f"{name!r} is not a valid variable name")
     if low is not None and high is not None and low > high:
         raise Error(f"the range of {name} is empty: {low}..{high}")

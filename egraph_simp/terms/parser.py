@@ -23,9 +23,11 @@ from egraph_simp.terms.expr import (
     call,
     const,
     make,
+    swapped,
     variable,
 )
-from egraph_simp.terms.types import FLOAT64, INT, Type
+from egraph_simp.terms.order import ordered
+from egraph_simp.terms.types import BOOL, FLOAT64, INT, Type
 
 Functions = Mapping[str, Callable[..., Expr]]
 
@@ -40,8 +42,10 @@ _PREFIX = {"-": ops.PREFIX, "+": ops.PREFIX, "~": ops.PREFIX, "not": ops.PRECEDE
 _ON_INTEGERS = {
     op.symbol: op for op in ops.OPERATORS.values() if op.arity == 2 and op.typing(INT, INT)
 }
+_ON_BOOLEANS = {"and": ops.AND, "or": ops.OR}
 # An infix sign first applies what binds at least this tightly: `**` and `<` wait for their like.
 _REDUCES = {sign: n + (sign == "**" or n == _COMPARISON) for sign, n in _INFIX.items()}
+_PRODUCT, _BINDS_FIRST = ops.PRECEDENCE["*"], ("(", "**")
 _BRACKET = 0  # the precedence of an open bracket on the stack
 
 
@@ -74,7 +78,15 @@ def _words(text: str) -> list[str]:
     return text.split()
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=2048)
+def _leaf(token: str) -> Expr | _Literal:
+    if _NUMERAL.fullmatch(token):
+        return _number(token)
+    if token in _INFIX or not NAME.fullmatch(token):
+        raise Error(f"expected an operand, found {repr(token) if token else 'the end'}")
+    return variable(token)
+
+
 def _number(token: str) -> Expr | _Literal:
     try:
         if not token.isdigit() and len(token) < ops.MAX_BITS and _FLOAT.fullmatch(token):
@@ -117,7 +129,7 @@ class Parser:
         self.names, self.functions, self.floating = names, functions, floating
         self.reorder = reorder
         self.unbound: dict[str, Any] = _WORDS.copy()  # what a token means without a binding
-        self.built: dict[tuple[str, Expr, Expr], Expr] = {}
+        self.built: dict[tuple[str, Expr, Expr | None], Expr] = {}
         self.blame = 0  # the token that an error points at
 
     def read(self, text: str) -> Expr:
@@ -148,7 +160,7 @@ class Parser:
 
     def _expression(self, at: int, end: str) -> tuple[Expr, int]:
         tokens, values, pending, leaves = self.tokens, self.values, self.pending, self.leaves
-        built = self.built
+        built, names = self.built, self.names
         while True:
             token = tokens[at]
             if token == "(":
@@ -161,13 +173,13 @@ class Parser:
             elif token in _PREFIX:
                 pending.append((_PREFIX[token], at - 1, 1))
                 continue
-            elif token and tokens[at] == "(" and token not in _INFIX and NAME.fullmatch(token):
+            elif tokens[at] == "(" and token and token not in _INFIX and NAME.fullmatch(token):
                 pending.append((_BRACKET, at - 1, len(values)))
                 at += 1
                 continue
             else:
                 self.blame = at - 1
-                last = leaves.setdefault(token, self._leaf(token))
+                last = leaves[token] = names[token] if token in names else _leaf(token)
             while True:
                 token = tokens[at]
                 level = _REDUCES.get(token, 1)
@@ -182,10 +194,20 @@ class Parser:
                         last = known
                     else:
                         last = self._infix(key)
-                if token != ")":
+                if token == ")":
+                    if pending and tokens[pending[-1][1]] == "(":
+                        pending.pop()
+                    else:
+                        last = self._close(at, last)
+                    at += 1
+                elif level == _PRODUCT and tokens[at + 2] not in _BINDS_FIRST:
+                    # Most operators are like `*8`, and most of those have been met before.
+                    known = built.get((token, last, leaves.get(tokens[at + 1])))
+                    if known is None:
+                        break
+                    last, at = known, at + 2
+                else:
                     break
-                last = self._close(at, last)
-                at += 1
             if token in _INFIX:
                 if _INFIX[token] == _COMPARISON and pending and pending[-1][0] == _COMPARISON:
                     self._chain(at, last)
@@ -206,15 +228,6 @@ class Parser:
             return Error(f"expected '{end}' and an expression after the binding")
         return Error(f"expected an operator, found '{token}'")
 
-    def _leaf(self, token: str) -> Expr | _Literal:
-        if token in self.names:
-            return self.names[token]
-        if _NUMERAL.fullmatch(token):
-            return _number(token)
-        if token in _INFIX or not NAME.fullmatch(token):
-            raise Error(f"expected an operand, found {repr(token) if token else 'the end'}")
-        return variable(token)
-
     def _chain(self, at: int, middle: Expr) -> None:
         """`a < b < c` continues as `a < b and b < c`, with an `and` that binds like `<`."""
         _, self.blame, _ = self.pending.pop()
@@ -228,9 +241,12 @@ class Parser:
     def _infix(self, key: tuple[str, Expr, Expr]) -> Expr:
         sign, a, b = key
         if a.type is INT is b.type and (op := _ON_INTEGERS.get(sign)):
-            swap = self.reorder and op.commutative and b.key < a.key
-            term = self.built[key] = make(op, b, a) if swap else make(op, a, b)
+            if self.reorder and b.key < a.key and (other := swapped(op, (a, b))):
+                op, a, b = other, b, a
+            term = self.built[key] = make(op, a, b)
             return term
+        if self.reorder and sign in _ON_BOOLEANS and a.type is BOOL is b.type:
+            return ordered(_ON_BOOLEANS[sign], a, b)
         return _power(a, b) if sign == "**" else call(sign, a, b, floating=self.floating)
 
     def _prefixed(self, sign: str, operand: Expr | _Literal) -> Expr | _Literal:
@@ -243,9 +259,7 @@ class Parser:
             self.blame = at
             raise Error("this bracket was never opened")
         _, self.blame, first = self.pending.pop()
-        if (name := self.tokens[self.blame]) == "(":
-            return last
-        args = [*self.values[first:], last]
+        name, args = self.tokens[self.blame], [*self.values[first:], last]
         del self.values[first:]
         if function := self.functions.get(name):
             return function(*beside_floats(args, self.floating, integers=False))
