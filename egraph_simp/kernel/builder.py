@@ -183,6 +183,8 @@ class Builder:
             self._draft.term(bound, INT, f"a bound of the loop over {name}") for bound in bounds
         ]
         start, stop, step = (ZERO, *terms, ONE) if len(terms) == 1 else (*terms, ONE)[:3]
+        if not isinstance(unroll, bool):
+            raise Error(f"unroll is True or False, not {unroll!r}")
         if step is ZERO:
             raise Error(f"the step of the loop over {name} is zero")
         if step.op is not ops.CONST and Scope.of().proves(self._expand(step) <= 0):
@@ -190,7 +192,7 @@ class Builder:
         var = variable(self._draft.claim(name))
         with self._draft.block(var) as body:
             yield var
-        self._draft.add(ir.For(var, start, stop, step, tuple(body), bool(unroll)))
+        self._draft.add(ir.For(var, start, stop, step, tuple(body), unroll))
 
     @contextmanager
     def _if(self, condition: Operand) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -47,7 +47,7 @@ def optimize(
     `simplify`, and each stretch of statements with the same facts gets `fuel`.
     """
     check_kernel(kernel)
-    without = (without,) if isinstance(without, str) else tuple(without)
+    without = tuple(without) if isinstance(without, Iterator) else without  # read many times
     allow, model = permissions(allow), cost_model(cost)
     if isinstance(max_live, bool) or not isinstance(max_live, int) or max_live < 0:
         raise Error(f"max_live must be an integer from 0 up, not {max_live!r}")
@@ -77,7 +77,9 @@ def optimize(
     best = placed(expose_offsets(body))
     if kernel_cost(best, model) > kernel_cost(kernel.body, model):
         # Each stretch was simplified by itself, and that can lose what the author had shared.
-        best = min(best, placed(kernel.body), key=lambda body: kernel_cost(body, model))
+        best = min(
+            best, placed(kernel.body), kernel.body, key=lambda body: kernel_cost(body, model)
+        )
     return replace(kernel, body=best, allow=kernel.allow | allow)
 
 

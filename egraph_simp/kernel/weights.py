@@ -14,6 +14,7 @@ from egraph_simp.terms.expr import Expr, postorder, variables_of
 
 TRIPS = 16.0
 """How often a loop is taken to run."""
+_LOAD = 4.0  # from global or shared memory
 
 
 def weight(node: Expr, model: CostModel) -> float:
@@ -36,14 +37,15 @@ def by_frequency(model: CostModel, body: Block) -> CostModel:
 
 
 def kernel_cost(body: Block, model: CostModel) -> float:
-    """The arithmetic as it is written: a term that two statements repeat counts twice."""
+    """The arithmetic and loads as written: a term that two statements repeat counts twice."""
     static, scale, total = Static(body), TermScale(model), 0.0
     for statement, scope in walk(body):
         roots = values(statement)
         nodes = [node for node in postorder(roots) if node not in static]
         if isinstance(statement, Load | Store) and static.has_offset(statement.index):
             nodes.remove(statement.index)
-        total += scale.cost(roots, nodes) * TRIPS ** len(scope.loops)
+        loads = isinstance(statement, Load) and statement.buffer.space != "local"
+        total += (scale.cost(roots, nodes) + _LOAD * loads) * TRIPS ** len(scope.loops)
     return total
 
 

@@ -67,9 +67,7 @@ def compiled(
         f"return es_host::launch({entry[1]}es_kernel{entry[3] or ''}, es_count, es_words); }}"
     ]
     # An array ends exactly at a forbidden page, so it may start anywhere.
-    # Without -frounding-math, g++ turns `0.0f - (float)n` into a negation, which gives -0.0.
-    flags = ["-fno-sanitize=alignment", "-frounding-math"]
-    with host.program("\n".join(lines), flags) as program:
+    with host.program("\n".join(lines), ["-fno-sanitize=alignment"]) as program:
         yield partial(_on_host, program, bool(_WAITS.search(source)))
 
 

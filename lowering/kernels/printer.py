@@ -145,12 +145,21 @@ class _Printer:
         if let in self._wide:
             self._expand[let.var] = self._expand(let.value)
             return []
-        ctype = I32 if let.opaque else self._emitter.ctype(self._expand(let.value), scope)
-        value = self._assigned(let.value, scope, ctype)
-        line = f"{self._declared(let.var, ctype)} = {value};"
         if let.opaque:
-            return [line, f'asm volatile("" : "+r"({self._names.of(let.var.value)}));']
-        return [f"const {line}"]
+            return self._opaque(let, scope)
+        ctype = self._emitter.ctype(self._expand(let.value), scope)
+        value = self._assigned(let.value, scope, ctype)
+        return [f"const {self._declared(let.var, ctype)} = {value};"]
+
+    def _opaque(self, let: ir.Let, scope: Scope) -> list[str]:
+        """ptxas sees through an empty `asm`, but does not know that `gridDim.z` has 16 bits."""
+        value, name = self._code(let.value, scope, I32), self._names.of(let.var.value)
+        hidden = infix(Code(f"({name} >> 16)", I32), "^", value, I32)
+        return [
+            f"{self._declared(let.var, I32)} = gridDim.z;",
+            f'asm volatile("" : "+r"({name}));',
+            f"{name} = {f'{name} >> 16' if let.value is ZERO else hidden.text};",
+        ]
 
     def _allocate(self, allocate: ir.Allocate, scope: Scope) -> list[str]:
         buffer, fill = allocate.buffer, allocate.fill
@@ -208,6 +217,8 @@ class _Printer:
         head, name = self._declared(loop.var, ctype), self._names.of(loop.var.value)
         test = infix(Code(name, ctype), ">" if descends(loop) else "<", stop, ctype).text
         advance = f"++{name}" if loop.step is ONE else f"{name} += {step}"
+        if descends(loop):
+            advance = f"--{name}" if loop.step.value == -1 else f"{name} -= {-loop.step.value}"
         lines = [f"for ({head} = {start}; {test}; {advance}) {{"]
         return [*["#pragma unroll"] * loop.unroll, *lines, *self._bodies(loop, scope)[0], "}"]
 

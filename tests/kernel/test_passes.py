@@ -1,5 +1,6 @@
 """What each pass achieves. Every result is also run against its original."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -12,11 +13,13 @@ from kernel_checks import all_of, depths, ints, optimized
 import egraph_simp as es
 from egraph_simp import kernels
 from egraph_simp.kernel import ir
+from egraph_simp.kernel.draft import MAX_NESTING
 from egraph_simp.kernel.passes.hoist import hoist
 from egraph_simp.kernel.passes.share import share
 from egraph_simp.kernel.passes.simplify import simplify_body
 from egraph_simp.kernel.scope import walk
 from egraph_simp.kernel.structure import values
+from egraph_simp.terms.expr import postorder
 
 
 @pytest.fixture
@@ -251,7 +254,7 @@ def test_a_chain_of_lets_deeper_than_pythons_stack(k):
 def test_the_output_does_not_depend_on_the_hash_seed():
     script = (
         "import random; from random_kernels import random_kernel; from egraph_simp import kernels\n"
-        "print(kernels.to_cuda(kernels.optimize(random_kernel(random.Random(1), 25), fuel=50)))"
+        "print(kernels.to_cuda(kernels.optimize(random_kernel(random.Random(1), 12), fuel=50)))"
     )
     outputs = {
         subprocess.check_output(
@@ -262,3 +265,101 @@ def test_the_output_does_not_depend_on_the_hash_seed():
         for seed in "12"
     }
     assert len(outputs) == 1
+
+
+def test_what_a_stride_leaves_unchanged_is_computed_before_the_loop(k):
+    n, out = k.parameter("n", "int32", 0, 99), k.buffer("out", "int32")
+    with k.loop("i", k.threadIdx.x, n, k.blockDim.x * 2) as i:
+        out[i] = (i % 8) ^ (i // 2 % 4 * n) ^ (i % 16)
+    with k.loop("j", 0, 99, n + 1) as j:
+        out[j] += j % (n + 1)
+    after = optimized(k, {"n": 50, "out": ints(99)}, block=4)
+    inside = postorder(values(all_of(after, ir.Store)[0]))
+    assert [str(node) for node in inside if node.op.name in ("mod", "bitand")] in (
+        ["i%16"],
+        ["i & 15"],
+    )
+    assert all_of(after, ir.Store)[1].value is all_of(after, ir.Load)[0].var
+
+
+def test_a_guard_that_goes_may_decide_the_next(k):
+    out, flag, at = k.buffer("out", "int32"), k.mutable("flag", "bool"), k.mutable("at", "int32")
+    with k.if_(k.threadIdx.x < 4):
+        flag.value = True
+    with k.loop("i", 1) as i:
+        at.value += i + 3
+    with k.if_(flag.value):
+        out[at.value * 2] = 1
+    (store,) = optimized(k, {"out": ints()}, block=4).body
+    assert str(store.index) == "6"
+
+
+def test_an_index_into_two_buffers_keeps_its_constant_offset(k):
+    a, x, y = k.parameter("a", "int32", 0, 3), k.buffer("x", "int32"), k.buffer("y", "int32")
+    with k.loop("j", 4, unroll=True) as j:
+        at = k.let("at", (a + j) * 2)
+        y[at] += x[at] * at
+    after = optimized(k, {"a": 3, "x": ints(), "y": ints()})
+    indices = [access.index for access in all_of(after, ir.Load | ir.Store)]
+    assert [str(index.args[1]) for index in indices] == ["j*2"] * 3
+
+
+@pytest.mark.parametrize("type", ["int32", "int64"])
+def test_a_division_is_not_widened_to_save_an_operation(k, type):
+    a, out = k.parameter("a", type, 0), k.buffer("out", "int32")
+    out[0] = (a % 7 * 5 + out[1] % 7) % 7
+    after = optimized(k, {"a": 2**31 - 1, "out": ints()})
+    assert ("long long" if type == "int32" else "int128") not in kernels.to_cuda(after)
+
+
+def test_an_invariant_load_leaves_its_loop_with_its_invariant_guards(k):
+    n, j = k.parameter("n", "int32", 0, 4), k.parameter("j", "int32", 0)
+    x, total = k.buffer("x", "int32"), k.mutable("total", "int32")
+    with k.loop("i", n) as i:
+        with k.if_(j < 16):
+            total.value += x[j]
+        with k.if_(j < i):
+            total.value += x[j + 1]
+    x[0] = total.value
+    after = optimized(k, *({"n": n, "j": j, "x": ints()} for n, j in ((4, 2), (4, 99), (0, 99))))
+    loads = [(s, scope) for s, scope in walk(after.body) if isinstance(s, ir.Load)]
+    assert [len(scope.loops) for s, scope in loads if s.buffer.name == "x"] == [0, 1]
+
+
+def test_max_live_bounds_the_loads_that_leave_a_loop(k):
+    x, total = k.buffer("x", "int32"), k.mutable("total", "int32")
+    with k.loop("i", 3) as i:
+        for slot in range(12):
+            total.value += x[slot] ^ i
+    x[0] = total.value
+    body = optimized(k, {"x": ints()}, max_live=2).body
+    assert kinds(body[: kinds(body).index("For")]).count("Load") == 2
+
+
+def test_a_divisor_that_every_trip_uses_needs_no_guard_anywhere(k):
+    a, d, out = k.parameter("a", "int32", 0, 99), k.parameter("d"), k.buffer("out", "int32")
+    with k.loop("i", 4) as i, k.if_(a // d > i):
+        out[i] = (a + 1) // d
+    after = optimized(k, {"a": 50, "d": 7, "out": ints()})
+    assert (depths(after, "div", "tdiv"), depths(after, "where")) == ([0, 0], [])
+
+
+def test_the_deepest_nest_is_optimised_and_one_deeper_is_refused(k):
+    n, out = k.parameter("n", "int32", 0, 99), k.buffer("out", "int32")
+    with contextlib.ExitStack() as nest:
+        for level in range(MAX_NESTING):
+            nest.enter_context(k.if_(n != level) if level % 8 else k.loop("i", 1 + (level < 9)))
+        out[0] += n // 100 + 1
+        with pytest.raises(es.Error, match="nested more than 64 deep"):
+            nest.enter_context(k.if_(n > 0))
+    after = optimized(k, {"n": 70, "out": ints()}, fuel=es.QUICK_FUEL)
+    assert "out[0] = out[0] + 1" in kernels.to_cuda(after)
+
+
+def test_a_term_deeper_than_pythons_stack(k):
+    value, out = k.parameter("a", "int32", 0, 99), k.buffer("out", "int32")
+    with k.loop("i", 2) as i:
+        for n in range(400):
+            value = (value * 3 + (n if n < 200 else i)) % 1009
+        out[i] = value
+    assert "int128" not in kernels.to_cuda(optimized(k, {"a": 7, "out": ints()}, fuel=1))

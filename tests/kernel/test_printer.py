@@ -107,3 +107,73 @@ def test_nvrtc_compiles_every_type_and_gives_unrolled_accesses_immediate_offsets
     loads = [re.search(r"\[(R\d+)\.64(.*)\]", s) for s in measured["offsets"].code if "LDG" in s]
     assert len({load[1] for load in loads}) == 1
     assert sorted(load[2] for load in loads) == ["", "+0x20", "+0x40", "+0x60"]
+
+
+def named(name):
+    k = kernels.Builder(name)
+    size, out = k.parameter("größe"), k.buffer("class", "int32")
+    with k.loop("for", 2) as i:
+        out[i + k.threadIdx.x] = k.let("数", es.max(size, i)) * k.let("rewrite", size - i)
+    return k.build(grid=1, block=2)
+
+
+@pytest.mark.parametrize("name", ["x", "ядро"])
+def test_keywords_and_other_scripts_work_through_verify(name):
+    assert kernels.verify(named(name), kernels.optimize(named(name)), {"größe": 1, "class": ints()})
+
+
+@needs_sass
+def test_a_kernel_may_be_named_like_a_function_of_cudas():
+    names = ["exp", "max", "norm", "printf", "dim3", "int", "softmax"]
+    found = sass.measure("".join(kernels.to_cuda(named(name)) for name in names))
+    assert set(found) == {*(f"{name}_kernel" for name in names[:5]), "int_", "softmax"}
+
+
+@pytest.mark.parametrize(
+    ("type", "index"), [("int32", "unsigned"), ("int64", "unsigned long long")]
+)
+def test_a_strided_index_is_no_wider_than_its_stop(type, index):
+    k, most = kernels.Builder("strided"), SCALARS[type].high
+    n, out = k.parameter("n", type), k.buffer("out", "int32")
+    with k.loop("i", k.threadIdx.x, n, most // 2):
+        out[0] += 1
+    kernel = k.build(grid=1, block=2)
+    assert f"for ({index} i = " in kernels.to_cuda(kernel)
+    assert kernels.run(kernel, {"n": most, "out": ints(1)}, backend="host")["out"] == 5
+    assert kernels.run(kernel, {"n": -1, "out": ints(1)}, backend="host")["out"] == 0
+
+
+def test_the_host_keeps_the_sign_of_a_zero_that_was_an_integer():
+    k = kernels.Builder("zero")
+    k.buffer("x", "float32")[k.threadIdx.x] = 0.0 - kernels.apply("float32", k.threadIdx.x)
+    found = kernels.run(k.build(grid=1, block=2), {"x": np.ones(2, "f")}, backend="host")
+    assert found["x"].view(np.uint32)[0] == 0
+
+
+@needs_sass
+def test_an_opaque_zero_survives_ptxas():
+    k = kernels.Builder("hidden")
+    k.buffer("out", "int32")[0] = k.opaque("zero", 0) * k.threadIdx.x
+    source = kernels.to_cuda(kernels.optimize(k.build(grid=1, block=32)))
+    assert any("SR_TID" in line for line in sass.measure(source)["hidden"].code)
+
+
+@needs_sass
+@pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
+def test_a_sort_key_passes_through_no_float_instruction(arch):
+    k = kernels.Builder("keys")
+    x, key, t = k.buffer("x", "float32"), k.buffer("key", "uint32"), k.threadIdx.x
+    held = k.mutable("held", "float32", -x[t])
+    with k.if_(key[t] > 0):
+        held.value = abs(held.value)
+    bits = kernels.apply("bits", held.value)
+    key[t], x[t] = es.where(bits >> 31 != 0, ~bits, bits | 1 << 31), held.value
+    kernel = k.build(grid=1, block=32)
+
+    def float_instructions(*allow):
+        source = kernels.to_cuda(kernels.optimize(kernel, allow=allow))
+        code = sass.measure(source, arch=arch)["keys"].code
+        return [line for line in code if re.search(r"\bF(ADD|MUL|FMA|SEL.*[-|]R)", line)]
+
+    assert not float_instructions()
+    assert float_instructions("ignore_nan_payload")

@@ -222,3 +222,20 @@ def test_floats_keep_their_bits(k):
             out[i * 4 + slot] = term
     args = {"x": np.float32([-0.0, np.inf, -1, np.nan, 1e20]), "out": np.zeros(16, np.float32)}
     on_host(k, optimized(k, args), args)
+
+
+def test_a_stride_does_not_move_a_divisor_to_the_first_trip(k):
+    out = k.buffer("out", "int32")
+    with k.loop("i", 0, 16, 4) as i, k.if_(i > 0):
+        out[i] = (100 // i * 4 + i) % 4 + out[1]
+    optimized(k, {"out": ints()})
+
+
+def test_a_load_after_a_jump_stays_in_its_loop(k):
+    j, x, total = k.parameter("j", "int32", 0), k.buffer("x", "int32"), k.mutable("total", "int32")
+    with k.loop("i", 4) as i, k.if_(j > 0):
+        with k.if_(x[i] < j):
+            k.break_()
+        total.value += x[j]
+    x[0] = total.value
+    optimized(k, *({"j": j, "x": ints(start=5)} for j in (3, 99)))

@@ -1,17 +1,18 @@
 """Loads that every trip of a loop repeats.
 
-A load from global or shared memory never moves across a store to either, a barrier, a call or a
-guard. It takes the test of a loop that may not run with it.
+A load from global or shared memory never moves across a store to either, a barrier or a call.
+It takes its guards with it, and the test of a loop that may not run.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from egraph_simp.kernel.ir import (
     Block,
     For,
+    If,
     Load,
     Statement,
 )
@@ -59,11 +60,7 @@ def _out_of(loop: For, scope: Scope, loaded: set[Expr], max_live: int) -> list[S
     # What was loaded before the loop counts too, or each run of this pass would take `max_live`.
     used = variables_of(value for statement in statements(loop.body) for value in values(statement))
     room = max_live - len(loaded.intersection(used) - varying)
-    every_trip: set[Statement] = set()
-    for statement in loop.body:
-        if may_jump((statement,)):
-            break
-        every_trip.add(statement)
+    paths = dict(_before_any_jump(loop.body, ()))
     moved: dict[Statement, Load] = {}
     for load in statements(loop.body):
         if not isinstance(load, Load) or memory_of(load.buffer) in written:
@@ -73,16 +70,28 @@ def _out_of(loop: For, scope: Scope, loaded: set[Expr], max_live: int) -> list[S
             continue
         if load.buffer.is_scalar and guard is TRUE:
             moved[load] = replace(load, index=ZERO)  # it has its register already
-        elif load in every_trip and room > 0:
-            room -= 1
-            runs = in_range(loop, loop.start)
-            guard = guard if scope.proves(runs) else conjunction([runs, guard])
-            moved[load] = replace(load, index=index, guard=guard)
+        elif load in paths and room > 0:
+            path, runs = [*map(scope.expand, paths[load])], in_range(loop, loop.start)
+            if all(condition in invariant for condition in path):
+                guard = conjunction([TRUE if scope.proves(runs) else runs, *path, guard])
+                moved[load], room = replace(load, index=index, guard=guard), room - 1
         if load in moved:
             varying.remove(load.var)
     if not moved:
         return [loop]
     return [*moved.values(), *transformed((loop,), lambda s: [] if s in moved else [s])]
+
+
+def _before_any_jump(
+    body: Block, path: tuple[Expr, ...]
+) -> Iterator[tuple[Statement, tuple[Expr, ...]]]:
+    """The statements that run exactly if the conditions around them hold, each with those."""
+    for statement in body:
+        yield statement, path
+        for region in regions(statement) if isinstance(statement, If) else ():
+            yield from _before_any_jump(region.body, (*path, *region.facts))
+        if may_jump((statement,)):
+            return
 
 
 def promises_nothing(load: Load) -> bool:
