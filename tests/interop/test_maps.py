@@ -1,5 +1,6 @@
 import itertools
 import random
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -126,6 +127,45 @@ def test_an_empty_domain_is_found(constraints, empty):
     assert m.is_empty() == (body(m.simplify()) == "KNOWN EMPTY") == empty
 
 
+def test_constraints_on_one_sum_merge_whatever_its_sign_offset_and_factor():
+    head = "(a, b) -> (a), domain: a in [0, 99], b in [0, 99]"
+    spellings = ["5 - a + b in [0, 12]", "b * 2 - a * 2 + 1 in [-9, 16]", "a - b in [-7, 5]"]
+    for constraints in [*spellings, "b - a in [-5, 50], (a - b) ceildiv 2 + a - a in [-3, 40]"]:
+        assert body(xla(f"{head}, {constraints}").simplify()) == f"{head}, a - b in [-7, 5]"
+
+
+def test_no_negative_divisor_or_constant_beyond_64_bits_is_brought_in():
+    m = xla("(a, b) -> (b + a ceildiv 3), domain: a in [-6, 6], b in [0, 9]")
+    assert not re.search("div -", str(m.simplify()))
+    m = parse(f"affine_map<(d0) -> ((d0 floordiv {2**40}) floordiv {2**40})>")
+    assert max(map(int, re.findall("[0-9]+", str(m.simplify())))) < 2**63
+
+
+def test_the_maps_of_a_whole_module_are_found():
+    maps = [
+        "#map = affine_map<(d0) -> (d0 + 1)>",
+        '#xla.indexing_map<"(d0) -> (d0 / 2), domain: d0 in [0, 5]">',
+    ]
+    module = f"""// -----// IR Dump //----- //
+        #set = affine_set<(d0) : (d0 >= 0)>
+        {maps[0]}
+        module @m attributes {{note = "affine_map"}} {{
+          %1 = xla.apply_indexing {maps[1]}(%0)
+          %2 = affine.apply #map(%1)
+        }}"""
+    assert list(map(str, IndexingMap.parse_all(module))) == maps
+    with pytest.raises(es.Error, match="holds no affine_map"):
+        parse("module {\n}")
+
+
+def test_symbols_compose_in_mlirs_order():
+    inner = parse("affine_map<(d0)[s0] -> (d0 + s0, d0 - s0)>")
+    outer = parse("affine_map<(d0, d1)[s0, s1] -> (d0 + s1, d1 - s0)>")
+    assert (
+        str(inner.compose(outer)) == "affine_map<(d0)[s0, s1, s2] -> (d0 + s2 + s1, d0 - s2 - s0)>"
+    )
+
+
 def test_results_use_the_constraints():
     m = xla("(d0) -> (d0 mod 2), domain: d0 in [0, 99], d0 mod 4 in [1, 1]")
     assert body(m.simplify()).startswith("(d0) -> (1),")
@@ -168,6 +208,7 @@ def test_unused_variables_go_unless_a_constraint_ties_them():
         " s0 + s1 in [3, 4]"
     )
     assert len(xla(head).remove_unused().dims) == 2
+    assert list(map(str, xla(head).unused(dims=True))) == ["d0", "s0", "rt0"]
     assert xla(f"{head}, s0 + rt0 in [20, 30]").remove_unused().is_empty()
 
 
@@ -253,6 +294,10 @@ def test_depth_is_no_obstacle():
         ("affine_map<(d0) -> (d0 * d0)>", r"d0\*d0 is not affine"),
         ("affine_map<(d0) -> (min(d0, 1))>", "MLIR has no 'min'"),
         ("affine_map<(d0) -> (d0)", "expected '>', found the end"),
+        (
+            "()[s0] -> (s0)\ndomain:\ns0 in [0, 1]\n hlo: %p",
+            "4:2: the source of a runtime variable",
+        ),
         ("UNDEFINED UNDEFINED", "holds 2 maps"),
     ],
 )
@@ -276,6 +321,7 @@ def test_a_damaged_file_gives_maps_or_an_error(path, at, cut, insert):
         assert str(error)
     else:
         assert [str(parse(str(m))) for m in maps] == list(map(str, maps))
+        assert all(parse(str(m.simplify(es.QUICK_FUEL).remove_unused())) for m in maps)
 
 
 def test_the_command(tmp_path, capsys):

@@ -175,7 +175,7 @@ def test_inductors_cpp_gives_the_same_values(fn, tmp_path):
     from torch.utils.cpp_extension import include_paths
 
     blocks, expected = [], []
-    for case in random_cases(120, [ops.GCD]):
+    for case in random_cases(120, [ops.GCD, ops.SHR]):  # torch prints 2**n as an `int`
         if all(None in row for row in case.values):
             continue
         exprs = to_sympy(case.terms, inductor=True)

@@ -38,7 +38,10 @@ def folded(expr, point):
         simplify = analyzer.simplify
         if isinstance(node, tirx.BitwiseNot):
             return -1 - simplify(node.a)
-        return BITS[type(node)](simplify(node.a), simplify(node.b))
+        try:
+            return BITS[type(node)](simplify(node.a), simplify(node.b))
+        except tvm.error.InternalError:  # a negative count, in a branch that is not taken
+            return tirx.const(0, node.ty.dtype)
 
     analyzer = tvm.sym.Analyzer()
     steps = [(tirx.Var, constant), *((cls, bits) for cls in (*BITS, tirx.BitwiseNot))]
@@ -71,20 +74,21 @@ RANGES = {
 
 
 def random_expr(rng, variables, dtype, depth):
-    """Nothing in it is undefined: what might overflow a signed type is masked first."""
+    """Nothing in it is undefined: TVM lets LLVM assume that even unsigned words never overflow."""
     if depth == 0:
         return variables[dtype] if rng.random() < 0.8 else tirx.const(rng.randrange(1, 9), dtype)
     a, b = (random_expr(rng, variables, dtype, rng.randrange(depth)) for _ in range(2))
     other = random_expr(rng, variables, rng.choice(list(RANGES)), depth - 1)
     small, bits = tirx.const(rng.choice([2, 3, 4, 7]), dtype), tvm.DataType(dtype).bits
-    if dtype.startswith("int"):
+    if dtype != "uint8":
         x, y = (tirx.Mod(node, tirx.const(1000 if bits > 8 else 11, dtype)) for node in (a, b))
     else:
         x, y = a, b
     return rng.choice(
         [
             tirx.Cast(dtype, other),
-            rng.choice([tirx.Add, tirx.Sub, tirx.Mul])(x, y),
+            rng.choice([tirx.Add, tirx.Mul])(x, y),
+            tirx.Sub(tirx.Max(x, y) if dtype.startswith("u") else x, y),
             tirx.FloorDiv(tirx.Add(tirx.Mul(x, small), y), small),
             rng.choice([tirx.Div, tirx.Mod, tirx.FloorDiv, tirx.FloorMod, tirx.RShift])(a, small),
             rng.choice([tirx.Min, tirx.Max, tirx.BitwiseAnd, tirx.BitwiseOr, tirx.BitwiseXor])(
@@ -102,9 +106,7 @@ def compiled(exprs, variables):
     out = tirx.decl_buffer((len(exprs),), "int64")
     stores = [tirx.BufferStore(out, tirx.Cast("int64", e), [k]) for k, e in enumerate(exprs)]
     function = tirx.PrimFunc([out, *variables], tirx.SeqStmt(stores))
-    # TVM's simplifier would rewrite both sides, and as if unsigned products did not wrap.
-    with tvm.transform.PassContext(disabled_pass=["tirx.Simplify", "tirx.StmtSimplify"]):
-        module = tirx.build(function.with_attr("global_symbol", "main"), target="llvm")
+    module = tirx.build(function.with_attr("global_symbol", "main"), target="llvm")
 
     def run(values):
         module(results := tvm.runtime.tensor(np.zeros(len(exprs), np.int64)), *values)

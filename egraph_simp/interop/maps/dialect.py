@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from egraph_simp.cost.model import CostModel, Operand
+from egraph_simp.cost.model import DIVISIONS, CostModel, Operand
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
 from egraph_simp.interop.ranges import Ranges
@@ -55,15 +55,16 @@ class Vocabulary(CostModel):
         self._dims = dims
         self._semi_affine = any(map(_is_nonlinear, nodes))
         self._any_product = bool(non_affine(dims, terms))
-        # MLIR requires every divisor to be positive.
-        self._positive = {n.args[1] for n in nodes if n.op in ops.DIVISIONS and dialect.mlir}
+        # MLIR requires every divisor to be positive, and XLA writes no others of its own accord.
+        self._divisors = {n.args[1] for n in nodes if n.op in ops.DIVISIONS}
         self._mlir = dialect.mlir
 
     def weight(self, op: str, operands: Sequence[Operand]) -> float:
         nonlinear = operands[-1].constant is None and (
-            op in ("div", "mod", "ceildiv") or (op == "mul" and operands[0].constant is None)
+            op in DIVISIONS or (op == "mul" and operands[0].constant is None)
         )
-        if op not in self._names or (nonlinear and not self._semi_affine):
+        negative = op in DIVISIONS and (operands[1].constant or 0) < 0
+        if op not in self._names or negative or (nonlinear and not self._semi_affine):
             return _FORBIDDEN
         return super().weight(op, operands)
 
@@ -87,9 +88,10 @@ class Vocabulary(CostModel):
         plain = node.args[:1] if node.op is ops.MOD and not self._mlir else node.args
         if any(a.op is ops.ABS for a in plain):
             return False
-        if node.op is ops.MOD or (self._mlir and node.op in ops.DIVISIONS):
-            return node.args[1] in self._positive or ranges.natural(node.args[1])
-        return True
+        if node.op not in ops.DIVISIONS or ranges.natural(node.args[1]):
+            return True
+        # XLA's `mod` would ignore the sign.
+        return node.args[1] in self._divisors and (self._mlir or node.op is not ops.MOD)
 
 
 def _constant_last(op: Op, *args: Expr) -> Expr:
