@@ -18,7 +18,7 @@ class NarrowDivider(es.CostModel):
 
 
 if __name__ == "__main__":
-    models = {"portable": None, "slow remainder": {"mod": 30}, "narrow divider": NarrowDivider()}
+    models = {"portable": None, "slow quotient": {"div": 30}, "narrow divider": NarrowDivider()}
     for limit in (10_000, 10_000_000):
         x = es.var("x", 0, limit)
         index = x // 197 * 151296 + x % 197 * 64

@@ -22,7 +22,13 @@ from egraph_simp.lowering.widths import OTHER_TYPES, U64, CType
 
 _BLOCK = 128
 _FLOAT_TYPES = {ctype: kind for kind, ctype in OTHER_TYPES.items() if kind.is_float}
-_HOST_THREADS = "static struct { unsigned x; } threadIdx, blockIdx, blockDim;\n"
+_HOST_BUILT_INS = """
+static struct { unsigned x; } threadIdx, blockIdx, blockDim;
+// The CUDA spelling of a user's operator may call these.
+template <class A, class B> auto min(A a, B b) { return b < a || a != a ? b : a; }
+template <class A, class B> auto max(A a, B b) { return b > a || a != a ? b : a; }
+template <class T> T abs(T a) { return a <= 0 ? 0 - a : a; }
+"""
 _HOST_MAIN = """
 extern "C" {
 long read(int, void*, unsigned long);
@@ -150,7 +156,7 @@ def run(jobs: Sequence[Job], backend: str) -> list[list[list[int]] | Fault]:
     if nvrtc.available():
         nvrtc.compile_cubin(text, options=gpu.OPTIONS)
     main = _HOST_MAIN % (", ".join(job.name for job in jobs), _BLOCK)
-    with host.program(_HOST_THREADS + text + main) as program:
+    with host.program(_HOST_BUILT_INS + text + main) as program:
         return [_on_host(program, number, job) for number, job in enumerate(jobs)]
 
 

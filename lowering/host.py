@@ -18,6 +18,7 @@ _FLAGS = (
     "-w",
     "-pipe",
     "-ffp-contract=off",
+    "-frounding-math",  # without it, g++ 12 folds `0.0f - (float)n` to -0.0 where n is 0
     "-fno-strict-aliasing",
     "-fsanitize=undefined,float-cast-overflow",
     "-fno-sanitize-recover=all",

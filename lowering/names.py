@@ -17,7 +17,7 @@ _KEYWORDS = """
     volatile wchar_t while xor xor_eq
 """
 _IN_USE = """
-    threadIdx blockIdx blockDim gridDim warpSize fma fmaf fabs fabsf main
+    threadIdx blockIdx blockDim gridDim warpSize abs fma fmaf fabs fabsf main max min
     assert errno i386 linux math_errhandling offsetof stderr stdin stdout unix
 """
 _RESERVED = frozenset((_KEYWORDS + _IN_USE).split())

@@ -91,7 +91,8 @@ def _case(line: bytes) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise Error(f"not UTF-8 text: byte {error.start + 1} is invalid") from None
     except json.JSONDecodeError as error:
-        raise Error(f"not JSON: {error.msg}, column {error.colno}") from None
+        hint = "; a case takes exactly one line" * (error.pos >= len(error.doc))
+        raise Error(f"not JSON: {error.msg}, column {error.colno}{hint}") from None
     except (ValueError, RecursionError):
         raise Error("the JSON is nested too deeply, or holds too long a number") from None
     if not isinstance(case, dict):

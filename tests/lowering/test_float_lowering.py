@@ -45,6 +45,7 @@ def test_every_operator_gives_the_evaluators_bits(backend):
     if backend == "cuda" and (reason := gpu.missing()):
         pytest.skip(reason)
     groups = list(every_operator())
+    groups += Reader({"n": (0, 9)}).read([], "0.0 - float32(n)")[1:]  # at n = 0 it is +0.0
     for kind in FLOATS:
         texts = ["-a*abs(b) + 0.1", "a*-0.0", "a + math.inf", f"as_{kind}(0xffc1ffc1)", "a/1e-40"]
         groups += Reader(dict.fromkeys("ab", kind.name)).read([], texts)[1:]

@@ -4,6 +4,7 @@ import random
 import pytest
 from term_strategies import INTEGER_OPS, random_terms
 
+from egraph_simp.building import where
 from egraph_simp.errors import Error
 from egraph_simp.lowering import host, sampling
 from egraph_simp.lowering.function import to_cuda
@@ -147,6 +148,9 @@ def test_user_operators_use_their_spelling_or_their_definition():
     high = declare_operator("high", (a, b), parse("a*b >> 32"), 1, "__umulhi({a}, {b})")
     wrong = declare_operator("wrong", (a, b), parse("a*b >> 31"), 1, "__umulhi({a}, {b})")
     twice = declare_operator("twice", (a,), high(a, a) * 2, 1)
+    clamp = declare_operator("clamp", (a, b), parse("min(abs(a), b)"), 1, "min(abs({a}), {b})")
+    clamped = clamp(declare("min", (-9, 9)), declare("abs", (0, 5)))
+    assert verify(clamped, clamped, backend="host").ok
     assert "__umulhi" in to_cuda(twice(x))
     assert verify([high(x, y), twice(x)], [x * y >> 32, (x * x >> 32) * 2], backend="host").ok
     assert "the CUDA for it" in str(verify(wrong(x, y), x * y >> 31, backend="host"))
@@ -173,3 +177,22 @@ def test_large_terms_give_short_lines_and_linear_text():
         shared = shared // d ^ shared % 7
     assert max(map(len, to_cuda(deep).splitlines())) < 120
     assert len(to_cuda((d != 0) & (shared > 3))) < 20_000
+
+
+def test_deep_and_heavily_shared_terms_verify(few_points):
+    x, d = declare("x", (0, 1000)), declare("d", (0, 9))
+    deep = guarded = shared = x
+    for _ in range(5000):
+        deep = 1000 - (deep ^ d)
+    for step in range(100):
+        guarded = where(d != 0, guarded // d + step, x)
+    for _ in range(60):
+        shared = (shared + 1) * (shared + 2) % 1009
+    assert "long" not in to_cuda([guarded, shared])
+    assert_all_verify([[guarded], [shared]])
+    assert max(map(len, to_cuda(deep % 256).splitlines())) < 200
+
+
+def test_an_assumption_spares_a_shared_division_its_guard():
+    source = to_cuda("t = tdiv(s, d); where(p, t*t, 0)", VARIABLES, "d != 0")
+    assert body(source)[0] == "const int t0 = s / d;"
