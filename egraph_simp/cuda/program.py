@@ -80,6 +80,7 @@ class Branch(Text):
     """The parts are those of the condition, then two regions."""
 
     keyword: str = "if"
+    is_braced: bool = True
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,7 @@ class Program:
 
     body: Block
     limits: Mapping[Expr, Range]  # hold wherever the source uses the exact value of the term
+    is_int_arithmetic: Mapping[Expr, bool]  # wherever the source computes the term
     names: Mapping[Expr, str]  # of the variables that held these terms
     parameters: tuple[Variable, ...]
 

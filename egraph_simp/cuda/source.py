@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from egraph_simp.cuda.program import Note
 from egraph_simp.cuda.rewriting.candidates import Candidate, Rewriter
-from egraph_simp.cuda.rewriting.terms import Simplify
+from egraph_simp.cuda.rewriting.terms import Settings
 from egraph_simp.cuda.semantics.kernels import Kernel, Read, read_kernel
 from egraph_simp.cuda.semantics.statements import Unreadable
 from egraph_simp.cuda.semantics.unit import kernels
@@ -43,7 +43,7 @@ class Source:
         text: str,
         name: str,
         facts: Sequence[Expr],
-        simplify: Simplify,
+        settings: Settings,
         on_host: bool,
         compiles: Callable[[str], bool],
     ) -> None:
@@ -56,7 +56,7 @@ class Source:
         self._excerpts = Excerpts(file, self._declarations)
         self._newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
         self.notes = tuple(self._unparsed(compiles))
-        self.subjects = [self._subject(k, facts, simplify, on_host) for k in kernels(file)]
+        self.subjects = [self._subject(k, facts, settings, on_host) for k in kernels(file)]
         used = {fact for subject in self.subjects if subject.read for fact in subject.read.facts}
         for fact in facts if all(subject.read for subject in self.subjects) else ():
             if fact not in used:
@@ -78,7 +78,7 @@ class Source:
                 yield Note(error.line, "kept as written: the grammar cannot follow this declaration")
 
     def _subject(
-        self, kernel: Kernel, facts: Sequence[Expr], simplify: Simplify, on_host: bool
+        self, kernel: Kernel, facts: Sequence[Expr], settings: Settings, on_host: bool
     ) -> Subject:
         file, tree = self.file, kernel.definition
         line, index = file.line(tree.start_byte), bisect_right(self._starts, tree.start_byte)
@@ -93,7 +93,7 @@ class Source:
             read = read_kernel(file, kernel, facts)
         except Unreadable as cause:
             return Subject(kernel, line, (Note(line, f"left alone: {cause}"),), declaration)
-        rewriter = Rewriter(file, kernel, read, simplify, on_host)
+        rewriter = Rewriter(file, kernel, read, settings, on_host)
         return Subject(kernel, line, read.notes, declaration, read, rewriter)
 
     def _excerpt(self, declaration: Declaration) -> Excerpt:
@@ -114,7 +114,8 @@ class Source:
         assert subject.declaration is not None
         edits = self._edits(subject, candidate)[: 2 - signature_only] if candidate else []
         text = self._spliced(edits, subject.declaration.start, subject.declaration.end)
-        use = f"\n__device__ auto* es_instance = {instance};" if instance else ""
+        is_dropped = subject.kernel.template or not subject.kernel.is_exported
+        use = f"\n__device__ auto* es_instance = {instance};" if instance and is_dropped else ""
         return self._excerpt(subject.declaration).around(text + use)
 
     def edited(self, chosen: Iterable[tuple[Subject, Candidate]]) -> str:

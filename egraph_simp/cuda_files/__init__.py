@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from egraph_simp import fuel as fuels
-from egraph_simp.cuda.rewriting.terms import Simplify
+from egraph_simp.cuda.rewriting.terms import Settings
 from egraph_simp.cuda.source import Source
 from egraph_simp.cuda_files.choice import choose, compiles
 from egraph_simp.cuda_files.report import Counts, CudaReport, KernelReport
@@ -53,9 +53,9 @@ def cuda_report(
     measure = sass.available() if measure is None else measure
     if measure:
         nvrtc.check_arch(arch)
-    simplify = Simplify(fuels.checked(fuel), rules, without)
+    settings = Settings(fuels.checked(fuel), rules, without)
     facts = _facts(variables, assume)
-    read = Source(source, filename, facts, simplify, host_multipliers, compiles)
+    read = Source(source, filename, facts, settings, host_multipliers, compiles)
     return CudaReport.of(read, choose(read, arch if measure else None))
 
 

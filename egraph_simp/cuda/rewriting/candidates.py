@@ -14,8 +14,9 @@ from egraph_simp.cuda.rewriting.host import HostMultipliers, host_multipliers
 from egraph_simp.cuda.rewriting.liveness import pruned
 from egraph_simp.cuda.rewriting.lowering import Lowered, Style, lower
 from egraph_simp.cuda.rewriting.printer import Layout, Printer
+from egraph_simp.cuda.rewriting.ranges import Ranges, divisions
 from egraph_simp.cuda.rewriting.selection import Unfit
-from egraph_simp.cuda.rewriting.terms import Simplify, divisions
+from egraph_simp.cuda.rewriting.terms import Settings, Terms
 from egraph_simp.cuda.semantics.kernels import Kernel, Read
 from egraph_simp.cuda.syntax.macros import directive
 from egraph_simp.cuda.syntax.tokens import tokenize
@@ -23,7 +24,6 @@ from egraph_simp.cuda.syntax.tree import File
 from egraph_simp.kernel.ir import Block, Opaque
 from egraph_simp.kernel.scope import Scope
 from egraph_simp.kernel.structure import Names, statements, values
-from egraph_simp.terms.expr import Expr
 
 _INTRODUCED = ("min", "max")  # functions that our own code calls
 
@@ -44,18 +44,18 @@ class Rewriter:
     file: File
     kernel: Kernel
     read: Read
-    simplify: Simplify
+    settings: Settings
     on_host: bool = False
     _bodies: dict[tuple[Splitting | None, bool], Block | None] = field(default_factory=dict)
     _candidates: dict[Style, Candidate | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._names: dict[Expr, str] = dict(self.read.program.names)
+        self._terms = Terms(self.settings, Ranges(), dict(self.read.program.names))
 
     def candidate(self, style: Style) -> Candidate | None:
         if style not in self._candidates:
             try:
-                self._candidates[style] = self._candidate(style) if self.simplify.fuel else None
+                self._candidates[style] = self._candidate(style) if self.settings.fuel else None
             except Unfit:
                 self._candidates[style] = None
         return self._candidates[style]
@@ -66,7 +66,7 @@ class Rewriter:
         return best if best and best.is_promising else None
 
     def hints(self, chosen: Candidate | None) -> tuple[Note, ...]:
-        if not self.simplify.fuel:
+        if not self.settings.fuel:
             return ()
         if (candidate := chosen or self.candidate(Style())) is None:
             line = self.file.line(self.kernel.definition.start_byte)
@@ -77,7 +77,7 @@ class Rewriter:
         body = self._body(style.loops, style.regrouped)
         if body is None:
             return None
-        lowered = lower(self.read.program, self._names, body, style, self.on_host)
+        lowered = lower(self.read.program, self._terms, body, style, self.on_host)
         printer = Printer(lowered, self._layout(lowered, style))
         text = printer.body(self.read.premises)
         original = self.file.text[self.kernel.body.start_byte + 1 : self.kernel.body.end_byte - 1]
@@ -94,9 +94,9 @@ class Rewriter:
             body: Block | None
             if regrouped:
                 body = self._body(loops, False)
-                body = body and self.simplify.regrouped(body)
+                body = body and self._terms.regrouped(body)
             elif loops is None:
-                body = self.simplify.sparingly(pruned(self.read.program.body), Scope(), self._names)
+                body = self._terms.sparingly(pruned(self.read.program.body), Scope())
             else:
                 body = self._split(loops)
             self._bodies[loops, regrouped] = body
@@ -105,9 +105,9 @@ class Rewriter:
     def _split(self, how: Splitting) -> Block | None:
         plain = self._body(None, False)
         assert plain is not None
-        splitter = Splitter(how, self.simplify, self._names, self._claims(plain), Names(plain))
+        splitter = Splitter(how, self._terms, self._claims(plain), Names(plain))
         body = splitter.block(plain, Scope())
-        return self.simplify.sparingly(body, Scope(), self._names) if splitter.changed else None
+        return self._terms.sparingly(body, Scope()) if splitter.changed else None
 
     def _claims(self, body: Block) -> _Claims:
         """The name of a variable that has dissolved is free again."""
@@ -151,7 +151,7 @@ def _spelt(body: Block) -> set[str]:
         if isinstance(statement, Opaque):
             texts += [part for part in statement.parts if isinstance(part, str)]
             texts += [hole.base or "" for hole in getattr(statement.origin, "holes", ())]
-    return set(re.findall(r"\w+", " ".join(texts)))
+    return set(re.findall(r"(?<![.\w])\w+", " ".join(texts)))
 
 
 def _indentation(text: str, offset: int) -> str | None:

@@ -23,7 +23,8 @@ from egraph_simp.cuda.program import (
     reading,
 )
 from egraph_simp.cuda.rewriting.machine import TYPES
-from egraph_simp.cuda.rewriting.terms import Simplify, divisions
+from egraph_simp.cuda.rewriting.ranges import divisions
+from egraph_simp.cuda.rewriting.terms import Terms, restated
 from egraph_simp.kernel.ir import Assume, Block, Opaque, Region, Statement
 from egraph_simp.kernel.scope import Scope
 from egraph_simp.kernel.structure import (
@@ -63,8 +64,7 @@ class _Digit:
 @dataclass
 class Splitter:
     how: Splitting
-    simplify: Simplify
-    names: dict[Expr, str]
+    terms: Terms
     claim: Callable[[str], str]  # gives a name that nothing else has
     fresh: Names
     changed: bool = False
@@ -121,13 +121,13 @@ class Splitter:
             steps = (rest.step, ZERO) if is_short else (rest.step % radix, rest.step // radix)
             name = self._name(rest.atom % radix, f"{counter.variable.name}_{len(digits)}")
             digits.append(_Digit(Variable(name, kind), low, radix, rest.start % radix, steps[0], 2 * most - 1))
-            if rest.atom // radix in self.names:
-                self.names[high] = self.names[rest.atom // radix]
+            if quotient := self._author_name(rest.atom // radix):
+                self.terms.names[high] = quotient
             varying |= {low, high}
             inner = inner.assuming(low < radix, *([] if stop is None else [high < stop]))
             everywhere = rest.atom is not counter.atom or self.how == "nested"
             body = self._substituted(body, rest.atom, high * radix + low, everywhere)
-            body = self.simplify.sparingly(body, inner, self.names)
+            body = self.terms.sparingly(body, inner, is_draft=True)
             rest = _Digit(Variable("", kind), high, None, rest.start // radix, steps[1], rest.highest // least + 1)
         if not digits:
             return [], body
@@ -139,7 +139,12 @@ class Splitter:
         return atom(self.fresh.claim("digit"), 0, kind, (0, highest))
 
     def _name(self, term: Expr, otherwise: str) -> str:
-        return self.claim(self.names.get(term, otherwise))
+        return self.claim(self._author_name(term) or otherwise)
+
+    def _author_name(self, term: Expr) -> str | None:
+        key, leaves = self.terms.ranges.anywhere.key, set(variables_of([term]))
+        alike = (other for other in self.terms.names if set(variables_of([other])) == leaves)
+        return next((self.terms.names[other] for other in alike if key(other) is key(term)), None)
 
     def _substituted(self, body: Block, old: Expr, new: Expr, everywhere: bool) -> Block:
         """Unless it is replaced `everywhere`, the counter goes only where it is divided."""
@@ -152,16 +157,15 @@ class Splitter:
             return list(substitute(terms, {old: new} if everywhere else inner))
 
         def both(fact: Expr) -> Expr:
-            (other,) = changed([fact])
-            return fact if other is fact else make(ops.AND, fact, other)
+            return restated(fact, changed([fact])[0])
 
         def change(statement: Statement) -> list[Statement]:
             return [with_facts(with_values(statement, changed(values(statement))), both)]
 
         terms = postorder([value for s in statements(body) for value in values(s)])
-        named = [term for term in terms if term in self.names and term.args]
+        named = [term for term in terms if term in self.terms.names and term.args]
         for term, image in zip(named, changed(named), strict=True):
-            self.names.setdefault(image, self.names[term])
+            self.terms.names.setdefault(image, self.terms.names[term])
         return transformed(body, change)
 
     def _read(self, digit: _Digit, runs: float, highest: int) -> tuple[Expr, Statement]:

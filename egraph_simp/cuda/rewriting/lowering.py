@@ -22,8 +22,10 @@ from egraph_simp.cuda.rewriting.counters import Splitting
 from egraph_simp.cuda.rewriting.liveness import pruned
 from egraph_simp.cuda.rewriting.machine import Machine, instruction, may_trap
 from egraph_simp.cuda.rewriting.naming import for_readers
+from egraph_simp.cuda.rewriting.ranges import Ranges
 from egraph_simp.cuda.rewriting.selection import Selector, Unfit
 from egraph_simp.cuda.rewriting.target import Target
+from egraph_simp.cuda.rewriting.terms import Terms
 from egraph_simp.kernel.ir import Assume, Block, Let, Statement
 from egraph_simp.kernel.passes.hoist import hoist
 from egraph_simp.kernel.passes.share import share
@@ -73,10 +75,10 @@ class Lowered:
 
 
 def lower(
-    program: Program, names: Mapping[Expr, str], body: Block, style: Style, host_multipliers: bool
+    program: Program, terms: Terms, body: Block, style: Style, host_multipliers: bool
 ) -> Lowered:
     """`body` is that of the program, perhaps simplified. Raises `Unfit`."""
-    lowering = _Lowering(replace(program, names=names), body, style, host_multipliers)
+    lowering = _Lowering(replace(program, names=terms.names), terms.ranges, body, style, host_multipliers)
     selected = pruned(lowering.block(body, Scope(), ChainMap()))
 
     def can_speculate(node: Expr, scope: Scope) -> bool:
@@ -105,14 +107,14 @@ def _narrowed(body: Block) -> dict[Variable, Integer]:
         read: kind
         for read, found in ranges.items()
         if read in ours and read not in theirs and read.type and read.type.bits > 32
-        for kind in (INT, UNSIGNED)
+        for kind in (UNSIGNED, INT)  # the later is preferred
         if kind.holds(*found)
     }
 
 
 class _Lowering:
-    def __init__(self, program: Program, body: Block, style: Style, host_multipliers: bool) -> None:
-        self._program, self._style = program, style
+    def __init__(self, program: Program, ranges: Ranges, body: Block, style: Style, host_multipliers: bool) -> None:
+        self._program, self._ranges, self._style = program, ranges, style
         on_host = self._parameter if host_multipliers else None
         self.target = Target(Machine(style.signed), style.constants, on_host)
         self.narrowed = _narrowed(body)
@@ -168,7 +170,8 @@ class _Lowering:
         if definition is not None and not any(map(may_trap, postorder([definition]))):
             target.definitions[atom] = definition
         name = self._program.names.get(atom)
-        if origin.is_first and kind not in (INT, BOOL) and INT.holds((atom.low, atom.high)):
+        is_given = origin.is_first and (read.is_parameter or read.position < 0)
+        if is_given and kind not in (INT, BOOL) and INT.holds((atom.low, atom.high)):
             # One conversion with a name reads better than a cast at every use.
             if name or (kind.bits > 32 and read.is_parameter and not read.is_static):
                 target.narrow[atom] = target.machine.cast(INT, atom)
@@ -176,13 +179,13 @@ class _Lowering:
 
     def _hole(self, hole: Hole, simplified: Expr, scope: Scope, known: _Known) -> Expr:
         """If the simplified term needs more bits than the source did, the source's term is used."""
-        limits, analysis = self._program.limits, scope.analysis(simplified, hole.term)
+        limits, ranges, analysis = self._program.limits, self._ranges, self._ranges.anywhere
         original = postorder([hole.term])
-        used_limit = False
+        certain, used_limit = always_evaluated([hole.term]), False
 
         @cache
         def evaluated() -> dict[Hashable, Range]:
-            operands = [n for n in always_evaluated([hole.term]) if n.args]
+            operands = [n for n in certain if n.args]
             nodes = [arg for n in operands if _is_exact(n) for arg in n.args]
             nodes += [make(ops.TDIV, *n.args) for n in operands if n.op in (ops.TDIV, ops.TMOD)]
             return {analysis.key(node): limits[node] for node in nodes if node in limits}
@@ -193,18 +196,24 @@ class _Lowering:
             used_limit |= found != (None, None)
             return found
 
+        def is_signed_here(term: Expr) -> bool:
+            nonlocal used_limit
+            found = term in certain and self._program.is_int_arithmetic.get(term, False)
+            used_limit |= found
+            return found
+
         spans = [limits[node] for node in original if node in limits]
         is_wide = hole.type.bits > 32 or not all(INT.holds(s) or UNSIGNED.holds(s) for s in spans)
         first = len(self.target.costly)
         selector = Selector(
-            self.target, analysis, known.new_child(), limit_if_evaluated, 32 << is_wide
+            self.target, ranges, scope.facts, known.new_child(), limit_if_evaluated, is_signed_here, 32 << is_wide
         )
         try:
             value = self._root(selector, hole, simplified)
         except Unfit:
             del self.target.costly[first:]
             used_limit = True
-            selector = Selector(self.target, analysis, {}, lambda t: limits.get(t, (None, None)))
+            selector = Selector(self.target, ranges, scope.facts, {}, lambda t: limits.get(t, (None, None)), is_signed_here)
             value = self._root(selector, hole, hole.term)
         self.costly += [(hole.line, *entry) for entry in self.target.costly[first:]]
         fresh = selector.known.maps[0] if isinstance(selector.known, ChainMap) else selector.known
@@ -230,7 +239,7 @@ class _Lowering:
         low, high = integers.intersection(selector.bounds(term), selector.bounds(hole.term))
         low, high = integers.intersection((low, high), (hole.type.low, hole.type.high))
         if not INT.holds((low, high)) and not UNSIGNED.holds((low, high)):
-            low, high = integers.intersection((low, high), selector.tight_bounds(hole.term))
+            low, high = integers.intersection((low, high), self._ranges.tight_bounds(selector.facts, hole.term))
         assert low is not None and high is not None
         return selector.exact(term, (low, max(low, high)))
 
@@ -248,7 +257,7 @@ class _Lowering:
         if stack or not base or not offset:
             return None
         parts = fold(ops.ADD, base), fold(ops.ADD, offset)
-        return parts if all(UNSIGNED.holds(selector.bounds(part)) for part in parts) else None
+        return parts if all(UNSIGNED.holds(selector.bounds(part, True)) for part in parts) else None
 
     def _parameter(self, name: str, term: Expr) -> Expr:
         for parameter, known in self.from_host.items():

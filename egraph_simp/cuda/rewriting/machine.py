@@ -136,6 +136,10 @@ class Machine:
         span = (kind.low, kind.high) if traps else self._corners(symbol, kind, *spans)
         return self._note(make(op, *operands), span if kind.holds(span) else (kind.low, kind.high))
 
+    def in_place(self, symbol: str, a: Expr, b: Expr) -> Expr:
+        """`int` arithmetic that is known not to overflow only where it stands."""
+        return self._note(make(instruction(symbol, INT, True), a, b), (INT.low, INT.high))
+
     def select(self, condition: Expr, kind: Integer, a: Expr, b: Expr) -> Expr:
         (a_low, a_high), (b_low, b_high) = self.span(a, kind), self.span(b, kind)
         term = make(ops.WHERE, condition, self.cast(kind, a), self.cast(kind, b))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from egraph_simp.cuda.program import Assignment, Repeat, Text
+from egraph_simp.cuda.program import Assignment, Reading, Remark, Repeat, Text
 from egraph_simp.cuda.rewriting.machine import may_trap
 from egraph_simp.cuda.rewriting.target import Target
-from egraph_simp.kernel.ir import Block, Let, Statement
+from egraph_simp.kernel.ir import Block, Let, Opaque, Statement
 from egraph_simp.kernel.speculation import always_evaluated
 from egraph_simp.kernel.structure import (
     Substitution,
@@ -20,7 +20,7 @@ from egraph_simp.kernel.structure import (
     with_values,
 )
 from egraph_simp.terms import types
-from egraph_simp.terms.expr import Expr, make, postorder, variables_of
+from egraph_simp.terms.expr import Expr, make, postorder, substitute, variables_of
 
 _LONG_INDEX = 5  # operations
 _CHEAP = ("+", "-", "*", "<<", ">>", "&", "cast", "<", "<=", ">", ">=", "==", "!=")
@@ -29,22 +29,42 @@ _VERBS = {"/": "div", "%": "mod"}
 
 def for_readers(body: Block, target: Target, fresh: Callable[[Expr], Expr]) -> Block:
     """The same values, with the author's names back, and `target.labels` for all the other lets."""
-    body = _Lines(target, fresh, definitions(body)).block(body)
-    expand = definitions(body)
-    for statement in statements(body):
-        if isinstance(statement, Let) and (name := _by_shape(expand(statement.value), target)):
-            target.labels.setdefault(expand(statement.value), name)
+    lines = _Lines(target, fresh, definitions(body))
+    body = lines.block(body)
+    start = next((n for n, statement in enumerate(body) if not _is_opening(statement)), len(body))
+    while start and isinstance(body[start - 1].origin, Remark):
+        start -= 1
+    conversions = [lines.conversions[t] for t in target.narrow.values() if t in lines.conversions]
+    body = (*body[:start], *conversions, *body[start:])
+    _label(body, target)
+    return body
+
+
+def _is_opening(statement: Statement) -> bool:
+    origin = statement.origin
+    if isinstance(origin, Text) and isinstance(statement, Opaque) and statement.parts:
+        return isinstance(first := statement.parts[0], str) and first.startswith("__builtin_assume")
+    return isinstance(origin, Remark) or (isinstance(origin, Reading) and origin.is_first)
+
+
+def _label(body: Block, target: Target) -> None:
+    """By what a value is for, where that says more than how it is made."""
+    expand, every, labels = definitions(body), list(statements(body)), target.labels
+    direct = {var: role for s in every for var, role in _roles(s, target).items()}
+    for let in (statement for statement in every if isinstance(statement, Let)):
+        is_for_loop = direct.get(let.var, "").endswith(("_step", "_end"))
+        if name := direct[let.var] if is_for_loop else _by_shape(expand(let.value), target):
+            labels.setdefault(expand(let.value), name)
     roles: dict[Expr, str] = {}
-    for statement in reversed(list(statements(body))):
+    for statement in reversed(every):
         if isinstance(statement, Let):
-            role = roles.get(statement.var, "t")
-            name = "holds" if statement.var.type is types.BOOL else role
-            name = target.labels.setdefault(expand(statement.value), name)
-            inherited = name if name == role else f"{name}_base"
-            roles |= dict.fromkeys(variables_of([statement.value]), inherited)
+            role = "in_range" if statement.var.type is types.BOOL else roles.get(statement.var, "t")
+            name = labels.setdefault(expand(statement.value), role)
+            is_sum = statement.value.op.symbol in ("+", "-", "cast") and name != "t"
+            part = name.replace("_index", "_offset") if name == role else f"{name}_base"
+            roles |= dict.fromkeys(variables_of([statement.value]), part if is_sum else "t")
         else:
             roles |= _roles(statement, target)
-    return body
 
 
 def _size(term: Expr) -> int:
@@ -64,7 +84,8 @@ def _by_shape(meaning: Expr, target: Target) -> str | None:
             return f"{x}_{verb}_{d}"
         return "quotient" if verb == "div" else "remainder"
     name = target.stem(meaning, "")
-    return name if meaning.op.symbol == "*" and name.isidentifier() else None
+    is_short = name.count("_") < 3 and not name[-1:].isdigit() and "_div_" not in name
+    return name if meaning.op.symbol == "*" and name.isidentifier() and is_short else None
 
 
 def _roles(statement: Statement, target: Target) -> dict[Expr, str]:
@@ -74,10 +95,14 @@ def _roles(statement: Statement, target: Target) -> dict[Expr, str]:
     for hole, value in zip(holes, values(statement), strict=False):
         leaves = variables_of([value])
         read = [target.readings[leaf].variable for leaf in leaves if leaf in target.readings]
-        if isinstance(origin, Assignment):
-            role = f"{origin.target.name}_{'step' if origin.target in read else 'start'}"
+        if isinstance(origin, Assignment) and origin.target in read:
+            role = f"{origin.target.name}_step" if len(leaves) == 2 and _size(value) == 1 else "t"
+        elif isinstance(origin, Assignment):
+            role = "t" if value.args else f"{origin.target.name}_start"
         elif hole.base:
             role = f"{hole.base}_{'offset' if value.args else 'index'}"
+        elif value.op.symbol in ("<", "<=") and _size(value) == len(read) == 1 and "." not in read[0].name:
+            role = f"{read[0].name}_end"
         else:
             role = "limit" if value.type is types.BOOL else "t"
         roles |= dict.fromkeys(leaves, role)
@@ -90,11 +115,14 @@ class _Lines:
     def __init__(self, target: Target, fresh: Callable[[Expr], Expr], expand: Substitution) -> None:
         self._target, self._fresh, self._expand = target, fresh, expand
         self._inline = Substitution()
+        self._narrow = set(target.narrow.values())
+        self.conversions: dict[Expr, Let] = {}  # of parameters; these open the kernel
 
     def block(self, body: Block, has_room: bool = True) -> Block:
         result: list[Statement] = []
         for statement in body:
             terms = [self._inline(value) for value in values(statement)]
+            terms = list(substitute(terms, self._converted(terms)))
             if isinstance(statement, Let) and self._is_idle(statement.value, terms[0]):
                 self._inline[statement.var] = terms[0]
                 continue
@@ -106,6 +134,14 @@ class _Lines:
             inner = [self.block(r.body, not is_loop or n == 1) for n, r in enumerate(regions(new))]
             result.append(with_bodies(new, inner))
         return tuple(result)
+
+    def _converted(self, terms: list[Expr]) -> dict[Expr, Expr]:
+        found = [node for node in postorder(terms) if node in self._narrow]
+        for node in found:
+            if node not in self.conversions:
+                self.conversions[node] = let = Let(self._fresh(node), node, temporary=True)
+                self._expand[let.var] = node
+        return {node: self.conversions[node].var for node in found}
 
     def _has_name(self, term: Expr) -> bool:
         meaning = self._expand(term)

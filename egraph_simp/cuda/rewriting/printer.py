@@ -30,6 +30,7 @@ from egraph_simp.kernel.structure import defines, definitions, regions, statemen
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import FALSE, TRUE, Expr, variables_of
 
+_WIDTH = 100
 _MAX_COMMENT = 40
 _MAX_LINE = 20_000  # a term that cannot be named may grow exponentially as text
 
@@ -92,7 +93,18 @@ class Printer:
                     elif shares_line and self._is_open and self._lines[-1].endswith(";"):
                         self._lines[-1] += f" {text}"
                     else:
-                        self._line(depth, text)
+                        is_verbatim = isinstance(origin, Verbatim)
+                        self._line(depth, text if is_verbatim else self._refolded(text, depth))
+
+    def _refolded(self, text: str, depth: int) -> str:
+        """The author's line breaks were made for other lengths, and perhaps another depth."""
+        if "\n" not in text or any(sign in text for sign in ('"', "\\", "#", "//", "/*")):
+            return text
+        lines = [line.strip() for line in text.split("\n")]
+        margin = self._layout.margin + self._layout.step * depth
+        if len(margin + " ".join(lines)) <= _WIDTH:
+            return " ".join(lines)
+        return f"\n{margin}{self._layout.step}".join(lines)
 
     def _remark(self, text: str, depth: int) -> None:
         first, *rest = [line.rstrip("\r") for line in text.split("\n")]
@@ -102,6 +114,9 @@ class Printer:
             self._line(depth, first.lstrip())
         if rest and not rest[-1].strip():
             rest.pop()
+        margin = self._layout.margin + self._layout.step * depth
+        if "/*" not in text and "\\" not in text:
+            rest = [margin + line.lstrip() if line.lstrip()[:2] == "//" else line for line in rest]
         is_doubled = rest and not rest[0].strip() and not self._lines[-1].strip()
         self._lines += rest[1:] if is_doubled and len(self._lines) > 1 else rest
         self._is_open = False
@@ -216,10 +231,11 @@ class Printer:
             return
         head = f"{'else ' * continues}{statement.origin.keyword} ({self._text(statement)})"
         shown, rest = self._shown(then), self._shown(otherwise)
-        if not rest and not continues and len(shown) == 1 and type(shown[0].origin) is Text:
-            text = self._inline(then)
-            if text.split()[0] in ("return", "break", "continue"):
-                self._line(depth, f"{head} {text};")
+        is_simple = len(shown) == 1 and type(shown[0].origin) in (Text, Assignment)
+        if is_simple and not (rest or continues or statement.origin.is_braced):
+            line = f"{head} {self._inline(then)};"
+            if "\n" not in line and len(self._layout.step * depth + line) <= _WIDTH:
+                self._line(depth, line)
                 return
         self._braced(head, then, depth, continues)
         if len(rest) == 1 and isinstance(rest[0].origin, Branch):
@@ -249,6 +265,10 @@ class Printer:
 
     def _for(self, body: Block, depth: int) -> None:
         """The initialisation goes into the head of the loop, unless what is between needs it."""
+        if body and isinstance(body[-1].origin, Braces):  # the loop has become a nest
+            if not any(isinstance(s.origin, Text) for s in body):
+                self._block(body, depth)
+                return
         if not body or not isinstance(body[-1].origin, Repeat):
             self._braced("", body, depth)  # the loop cannot be reached
             return

@@ -8,17 +8,15 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, MutableMapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from egraph_simp.cuda import integers
 from egraph_simp.cuda.integers import INT, UNSIGNED, Integer, Range
 from egraph_simp.cuda.rewriting import multipliers
 from egraph_simp.cuda.rewriting.machine import COMPARISONS, TYPES, Machine, Span, of_width
+from egraph_simp.cuda.rewriting.ranges import Ranges
 from egraph_simp.cuda.rewriting.target import Target
-from egraph_simp.errors import Contradiction
 from egraph_simp.kernel.structure import ONE, ZERO
-from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms import ops, types
 from egraph_simp.terms.expr import (
     FALSE,
@@ -26,12 +24,10 @@ from egraph_simp.terms.expr import (
     Expr,
     const,
     make,
-    postorder,
 )
 
 _MODULAR = (ops.ADD, ops.SUB, ops.MUL, ops.BITAND, ops.BITOR, ops.XOR)
 _WORTH_A_MULTIPLIER = 4  # divisions by one divisor
-_MAX_TIGHTENED = 8
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _TRUNCATING = (ops.TDIV, ops.TMOD)
 
@@ -43,44 +39,37 @@ class Unfit(Exception):
 @dataclass
 class Selector:
     target: Target
-    analysis: Analysis
+    ranges: Ranges
+    facts: tuple[Expr, ...]
     known: MutableMapping[tuple[Expr, int], Expr]  # by term and width
     limit: Callable[[Expr], Range]  # what C promises of a term whose exact value it uses
+    is_signed_here: Callable[[Expr], bool]  # the source computes it as an `int`, so it fits one
     max_bits: int = 64
-    _bounds: dict[Expr, Range] = field(default_factory=dict)
 
     @property
     def machine(self) -> Machine:
         return self.target.machine
 
-    def bounds(self, term: Expr) -> Range:
-        if term.op is ops.CONST:
-            return term.value, term.value
-        if term not in self._bounds:
-            self._bounds[term] = self.analysis.bounds(term)
-        return self._bounds[term]
+    def bounds(self, term: Expr, is_precise: bool = False) -> Range:
+        """Unless it `is_precise`, it is content with any bounds that fit an `int`."""
+        found = self.ranges.bounds((), term)
+        if is_precise or not INT.holds(found):
+            found = integers.intersection(found, self.ranges.bounds(self.facts, term))
+        return found
 
-    def tight_bounds(self, term: Expr) -> Range:
-        """Slower, but knows that `i / n < m` where `i < n * m`."""
-        analysis = self.analysis
-        quotients = [n for n in postorder([term]) if n.op in ops.QUOTIENT.values()]
-        for node in quotients[:_MAX_TIGHTENED]:
-            if node.args[1].op is not ops.CONST and (high := analysis.tight_bounds(node)[1]) is not None:
-                with suppress(Contradiction):
-                    analysis = analysis.assuming(node <= high)
-        return analysis.bounds(term)
-
-    def range(self, operand: Expr) -> Span:
+    def range(self, operand: Expr, is_precise: bool = True) -> Span:
         """The bounds of a term whose exact value is needed."""
-        found = self.bounds(operand)
+        found = self.bounds(operand, is_precise)
         if not INT.holds(found):
             found = integers.intersection(found, self.limit(operand))
+        if not INT.holds(found) and not UNSIGNED.holds(found):
+            found = integers.intersection(found, self.ranges.tight_bounds(self.facts, operand))
         if found[0] is None or found[1] is None:
             raise Unfit
-        return found[0], found[1]
+        return found[0], max(found[0], found[1])  # an empty range is never reached
 
     def exact(self, term: Expr, span: Span | None = None) -> Expr:
-        span = span or self.range(term)
+        span = span or self.range(term, is_precise=False)
         kinds = [kind for kind in TYPES if kind.holds(span)]
         if not kinds or (term.args and kinds[0].bits > self.max_bits):
             raise Unfit
@@ -113,10 +102,8 @@ class Selector:
         return self.known[term, bits]
 
     def _where(self, condition: Expr, outcome: bool) -> Selector:
-        analysis = self.analysis
-        with suppress(Contradiction):
-            analysis = analysis.assuming(condition if outcome else make(ops.NOT, condition))
-        return replace(self, analysis=analysis, known=ChainMap({}, self.known), _bounds={})
+        facts = (*self.facts, condition if outcome else make(ops.NOT, condition))
+        return replace(self, facts=facts, known=ChainMap({}, self.known))
 
     def _type_for(self, *spans: Span, like: tuple[Expr, ...] = ()) -> Integer:
         """The narrowest that holds the spans; unsigned if it can be and one of `like` is."""
@@ -131,7 +118,7 @@ class Selector:
         if self.target.pace(b) > self.target.pace(a):
             symbol, a, b = _MIRRORED.get(symbol, symbol), b, a
         operands = self.exact(a), self.exact(b)
-        kind = self._type_for(self.range(a), self.range(b), like=operands)
+        kind = self._type_for(self.range(a, False), self.range(b, False), like=operands)
         return self.machine.apply(symbol, kind, *operands)
 
     def _test(self, term: Expr) -> Expr:
@@ -152,8 +139,12 @@ class Selector:
     def _number(self, term: Expr, bits: int) -> Expr:
         op, machine = term.op, self.machine
         a, b = term.args[0], term.args[-1]
+        if op is a.op is ops.MUL and b.op is a.args[1].op is ops.CONST:
+            return self.modular(a.args[0] * (a.args[1].value * b.value), bits)
         if op in _MODULAR:
-            return machine.modular(op.symbol, bits, self.modular(a, bits), self.modular(b, bits))
+            operands = self.modular(a, bits), self.modular(b, bits)
+            value = machine.modular(op.symbol, bits, *operands)
+            return self._as_written(term, value, *operands)
         if op in (ops.NEG, ops.INVERT):
             return machine.modular("-", bits, const(-(op is ops.INVERT)), self.modular(a, bits))
         if op in (ops.MIN, ops.MAX):
@@ -173,6 +164,15 @@ class Selector:
         if op in ops.DIVISIONS:
             return self._division(op, a, b, bits)
         raise Unfit
+
+    def _as_written(self, term: Expr, value: Expr, a: Expr, b: Expr) -> Expr:
+        """The source's own `int` arithmetic needs no casts, as long as it stays where it is."""
+        machine, target = self.machine, self.target
+        if machine.type_of(value) is not UNSIGNED or target.runs(term) < target.runs_here:
+            return value
+        are_ints = all(integers.promoted(machine.type_of(x)) is INT for x in (a, b))
+        is_safe = are_ints and self.is_signed_here(term)
+        return machine.in_place(term.op.symbol, a, b) if is_safe else value
 
     def _shift(self, op: ops.Op, x: Expr, count: Expr, bits: int) -> Expr:
         if op is ops.SHL and count.op is ops.CONST:
@@ -262,7 +262,7 @@ class Selector:
         machine, (_, high), (_, most) = self.machine, self.range(x), self.range(d)
         kind = of_width(max(high, most).bit_length(), False)
         value, divisor = self.exact(x), self.exact(d)
-        if self.analysis.proves(x < d * 2):
+        if self._is_below_twice(x, d):
             if is_remainder:  # x - d wraps around to above x, where x < d
                 return machine.apply("min", kind, value, machine.apply("-", kind, value, divisor))
             return machine.select(machine.apply(">=", kind, value, divisor), UNSIGNED, ONE, ZERO)
@@ -273,6 +273,12 @@ class Selector:
         if self._has_multiplier(x, d):
             return self.exact(x - x // d * d, (0, most))
         return machine.apply("%", kind, value, self._movable(kind, divisor, x, d))
+
+    def _is_below_twice(self, x: Expr, d: Expr) -> bool:
+        high, least = self.range(x)[1], self.range(d)[0]
+        if d.op is ops.CONST or high < 2 * least:
+            return high < 2 * least
+        return self.ranges.proves(self.facts, x < d * 2)
 
     def _movable(self, kind: Integer, divisor: Expr, x: Expr, d: Expr) -> Expr:
         """A division can leave its loop only if it cannot trap."""

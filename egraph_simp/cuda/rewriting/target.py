@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from egraph_simp.cuda.program import Reading
 from egraph_simp.cuda.rewriting.machine import Machine
+from egraph_simp.cuda.semantics.symbols import HARDWARE
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, substitute, variables_of
 
@@ -49,7 +50,9 @@ class Target:
         parts, stack = [], [term]
         while stack:
             node = stack.pop()
-            if node in self.readings:
+            if node in self.readings and self.readings[node].variable.name[:-2] in HARDWARE:
+                parts.append(self.readings[node].variable.name.replace(".", "_"))
+            elif node in self.readings:
                 parts.append(self.readings[node].variable.name.rpartition(".")[2])
             elif node in self.labels and node not in self.narrow.values():
                 parts.append(self.labels[node])

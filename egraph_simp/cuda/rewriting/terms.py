@@ -2,53 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from egraph_simp.cost.model import CostModel
 from egraph_simp.cost.total import total_cost
+from egraph_simp.cuda.rewriting.machine import COMPARISONS
+from egraph_simp.cuda.rewriting.ranges import Ranges, divisions
 from egraph_simp.errors import Error
 from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.kernel.ir import Block, Statement
-from egraph_simp.kernel.passes.simplify import simplify_body
 from egraph_simp.kernel.scope import Scope
-from egraph_simp.kernel.structure import regions, uses, with_bodies, with_values
+from egraph_simp.kernel.structure import regions, stated, uses, with_bodies, with_facts, with_values
+from egraph_simp.kernel.weights import by_frequency
 from egraph_simp.simplifier import Simplifier
 from egraph_simp.terms import ops, types
-from egraph_simp.terms.expr import TRUE, Expr, postorder, substitute, variables_of
+from egraph_simp.terms.definedness import conjunction, conjuncts
+from egraph_simp.terms.expr import Expr, const, postorder, substitute, variable, variables_of
 
 if TYPE_CHECKING:
     from egraph_simp.rules.sets import RuleSet
 
-_MAX_RUN = 24  # statements whose terms are weighed together
+_MAX_RUN = 16  # statements whose terms are weighed together
 _MAX_TRIES = 200  # of subterms, in one run
 _MAX_COMPANIONS = 8
+_EQUALITIES = (ops.EQ, ops.NE)
 _SUMS = (ops.ADD, ops.SUB)
-_CHOICES = (ops.MIN, ops.MAX, ops.ABS, ops.WHERE, ops.BITAND)
+_CHOICES = (ops.MIN, ops.MAX, ops.ABS, ops.BITAND)
 
 
-class Simplify:
+class Settings:
+    """Those of the user's that are for the simplifier."""
+
     def __init__(self, fuel: float, rules: RuleSet | None, without: Iterable[str]) -> None:
         self.fuel, self._rules = fuel, rules
         self._without = (without,) if isinstance(without, str) else tuple(without)
-        self._simplifier = Simplifier(fuel=fuel, rules=rules, without=self._without)
+        self.portable = self.simplifier(CostModel())
+
+    def simplifier(self, model: CostModel) -> Simplifier:
+        return Simplifier(fuel=self.fuel, rules=self._rules, without=self._without, cost=model)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """New terms inherit the `names` of those that they replace."""
+
+    settings: Settings
+    ranges: Ranges
+    names: dict[Expr, str]
+
+    def sparingly(self, body: Block, scope: Scope, is_draft: bool = False) -> Block:
+        """Changes only divisions, and what the ranges decide."""
+        fuel = QUICK_FUEL if is_draft else self.settings.fuel
+        return _Pass(self, self.settings.portable, fuel, regroups=False).block(body, scope, ())
 
     def regrouped(self, body: Block) -> Block:
         """The cheapest terms, whatever becomes of the author's sums."""
-        return simplify_body(body, fuel=self.fuel, rules=self._rules, without=self._without)
-
-    def sparingly(self, body: Block, scope: Scope, names: dict[Expr, str]) -> Block:
-        """Changes only divisions and what the ranges decide. New terms inherit `names`."""
-        return _Sparing(self._simplifier, min(self.fuel, QUICK_FUEL), names).block(body, scope, ())
+        simplifier = self.settings.simplifier(by_frequency(CostModel(), body))
+        return _Pass(self, simplifier, self.settings.fuel, regroups=True).block(body, Scope(), ())
 
 
-def divisions(terms: Iterable[Expr]) -> list[Expr]:
-    return [node for node in postorder(list(terms)) if node.op in ops.DIVISIONS]
+def restated(fact: Expr, new: Expr) -> Expr:
+    """Both spellings, as a fact is found through the terms that it is spelt with."""
+    return conjunction(list(dict.fromkeys((*conjuncts(fact), *conjuncts(new)))))
 
 
-class _Sparing:
-    def __init__(self, simplifier: Simplifier, quick: float, names: dict[Expr, str]) -> None:
-        self._simplifier, self._quick, self._names = simplifier, quick, names
+class _Pass:
+    def __init__(self, terms: Terms, simplifier: Simplifier, fuel: float, regroups: bool) -> None:
+        self._ranges, self._names = terms.ranges, terms.names
+        self._simplifier, self._fuel, self._regroups = simplifier, fuel, regroups
+        self._followers: list[Expr] = []  # terms that undergo each replacement, and are not weighed
 
     def block(self, body: Block, scope: Scope, paid: Sequence[Expr]) -> Block:
         """`paid` holds divisions that the code around has computed."""
@@ -56,40 +80,46 @@ class _Sparing:
         run: list[Statement] = []
         for statement in body:
             run.append(statement)
-            after = scope.after(statement)
-            if after is scope and len(run) < _MAX_RUN and statement is not body[-1]:
+            is_last = statement is body[-1] or sum(bool(uses(s)) for s in run) >= _MAX_RUN
+            if scope.after(statement) is scope and not is_last:
                 continue
-            for old, new in zip(run, self._run(run, scope, paid), strict=True):
+            for new in self._run(run, scope.facts, paid):
                 certain = [use.value for use in uses(new) if use.when is None]
                 paid = list(dict.fromkeys((*paid, *_outermost(certain))))[-_MAX_COMPANIONS:]
-                inner = [self.block(r.body, scope.inside(old, r), paid) for r in regions(old)]
+                inner = [self.block(r.body, scope.inside(new, r), paid) for r in regions(new)]
                 result.append(with_bodies(new, inner))
-            run, scope = [], after
+            run, scope = [], scope.after(result[-1])
         return tuple(result)
 
-    def _run(self, run: list[Statement], scope: Scope, paid: Sequence[Expr]) -> list[Statement]:
-        every = [use for statement in run for use in uses(statement)]
-        terms = self._terms([use.value for use in every], scope, paid)
-        for when in dict.fromkeys(use.when for use in every):
-            if when is not None and when is not TRUE:
-                own = [n for n, use in enumerate(every) if use.when is when]
-                others = _outermost([t for n, t in enumerate(terms) if n not in own])
-                found = self._terms([terms[n] for n in own], scope.assuming(when), others)
-                for n, term in zip(own, found, strict=True):
+    def _run(
+        self, run: list[Statement], facts: Sequence[Expr], paid: Sequence[Expr]
+    ) -> list[Statement]:
+        self._followers = said = [fact for statement in run for fact in stated(statement)]
+        terms = self._terms([use.value for s in run for use in uses(s)], facts, paid)
+        image = {old: restated(old, new) for old, new in zip(said, self._followers, strict=True)}
+        run, self._followers = [with_facts(s, image.__getitem__) for s in run], []
+        conditions = [use.when for statement in run for use in uses(statement)]
+        for when in dict.fromkeys(when for when in conditions if when is not None):
+            own = [n for n, other in enumerate(conditions) if other is when]
+            roots = [terms[n] for n in own]
+            if self._regroups or not (parts := _outermost(roots)):
+                continue
+            if self._ranges.facts((*facts, when), parts) != self._ranges.facts(facts, parts):
+                for n, term in zip(own, self._terms(roots, (*facts, when), paid), strict=True):
                     terms[n] = term
         rest = iter(terms)
         return [with_values(s, [next(rest) for _ in uses(s)]) for s in run]
 
-    def _terms(self, roots: list[Expr], scope: Scope, paid: Sequence[Expr]) -> list[Expr]:
-        if not any(root.args for root in roots):
-            return roots
-        facts = scope.facts_about(roots)
-        roots = self._digits(roots, facts, paid, self._quick)
-        return self._digits(self._cancelled(roots, facts, paid), facts, paid, None)
+    def _terms(self, roots: list[Expr], facts: Sequence[Expr], paid: Sequence[Expr]) -> list[Expr]:
+        if self._regroups:
+            return self._jointly(roots, _integers(roots), facts, paid, self._fuel)
+        roots = self._cancelled(roots, facts, paid)
+        return self._jointly(roots, _outermost(roots), facts, paid, self._fuel)
 
-    def _simplified(self, terms: list[Expr], facts: Sequence[Expr], fuel: float | None) -> list[Expr]:
+    def _simplified(self, terms: list[Expr], facts: Sequence[Expr], fuel: float) -> list[Expr]:
         try:
-            found = self._simplifier.simplify(terms, assume=facts, fuel=fuel)
+            near = self._ranges.facts(facts, terms)
+            found = self._simplifier.simplify(terms, assume=near, fuel=fuel)
         except Error:  # the facts contradict each other, or it divides by zero: no run gets here
             return terms
         known = set(variables_of(terms))
@@ -98,43 +128,108 @@ class _Sparing:
 
     def _replaced(self, roots: list[Expr], image: dict[Expr, Expr]) -> list[Expr]:
         named = [node for node in postorder(roots) if node in self._names]
-        found = substitute([*roots, *named], image)
-        for old, new in zip(named, found[len(roots) :], strict=True):
+        for old, new in zip(named, substitute(named, image), strict=True):
             if new.args:
                 self._names.setdefault(new, self._names[old])
-        return list(found[: len(roots)])
+        self._followers = list(substitute(self._followers, image))
+        return list(substitute(roots, image))
 
-    def _digits(
-        self, roots: list[Expr], facts: Sequence[Expr], paid: Sequence[Expr], fuel: float | None
+    def _jointly(
+        self,
+        roots: list[Expr],
+        parts: list[Expr],
+        facts: Sequence[Expr],
+        paid: Sequence[Expr],
+        fuel: float,
     ) -> list[Expr]:
-        """Simplifies the divisions jointly, so that one quotient may come from another."""
-        own = _outermost(roots)
-        if not own:
+        """Simplifies parts of the roots together, so that one quotient may come from another."""
+        if not parts:
             return roots
-        leaves = set(variables_of(own))
-        near = [t for t in paid if t not in own and leaves.issuperset(variables_of([t]))]
-        found = self._simplified([*own, *near[:_MAX_COMPANIONS]], facts, fuel)
-        return self._replaced(roots, dict(zip(own, found, strict=False)))
+        leaves = set(variables_of(parts))
+        near = [t for t in paid if t not in parts and leaves.issuperset(variables_of([t]))]
+        found = self._simplified([*parts, *near], facts, fuel)
+        return self._replaced(roots, dict(zip(parts, found, strict=False)))
 
-    def _cancelled(self, roots: list[Expr], facts: Sequence[Expr], paid: Sequence[Expr]) -> list[Expr]:
+    def _cancelled(
+        self, roots: list[Expr], facts: Sequence[Expr], paid: Sequence[Expr]
+    ) -> list[Expr]:
         """From the leaves up, so that a change stays as small as it can."""
         seen: set[Expr] = set()
         for _ in range(_MAX_TRIES):
-            node = next((n for n in postorder(roots) if n not in seen and _may_shrink(n)), None)
-            if node is None:
+            for node in postorder(roots):
+                if node not in seen and (new := self._shrunk(node, facts, seen)) is not node:
+                    break
+            else:
                 break
-            (new,) = self._simplified([node], facts, self._quick)
-            seen |= {node, new}
-            if new is node:
-                continue
-            if new.args and new not in postorder([node]):
-                if len(divisions([new])) >= len(divisions([node])):
-                    continue
+            if new.args and new not in postorder([node]) and node.op not in ops.DIVISIONS:
                 changed = substitute(roots, {node: new})
-                if _cost([*changed, *paid]) >= _cost([*roots, *paid]):
+                if not _is_plainer(new, node) or _cost([*changed, *paid]) >= _cost([*roots, *paid]):
                     continue
             roots = self._replaced(roots, {node: new})
         return roots
+
+    def _shrunk(self, node: Expr, facts: Sequence[Expr], seen: set[Expr]) -> Expr:
+        seen.add(node)
+        if node.op.symbol in COMPARISONS and node.args[0].type is types.INT and divisions([node]):
+            if not any(side.op in ops.DIVISIONS for side in node.args):
+                # Where no division can go, bounds decide as much as is worth the time.
+                low, high = self._ranges.bounds(facts, node.args[0] - node.args[1])
+                if low is None or high is None or (low <= 0 <= high and node.op in _EQUALITIES):
+                    return node
+                ends = {node.op.apply(low, 0), node.op.apply(high, 0)}
+                return const(ends.pop()) if len(ends) == 1 else node
+        elif node.op in ops.DIVISIONS:
+            return self._undivided(node, facts, seen)
+        elif node.op in (ops.AND, ops.OR, ops.NOT, ops.WHERE):
+            return _decided(node)
+        elif not _may_shrink(node):
+            return node
+        (new,) = self._simplified([node], facts, QUICK_FUEL)
+        seen.add(new)
+        return new
+
+    def _undivided(self, node: Expr, facts: Sequence[Expr], seen: set[Expr]) -> Expr:
+        """The value of a division, if that needs no new one.
+
+        The digits within it stand in as variables, so they come back as the author wrote them.
+        """
+        digits, bounds = {}, []
+        for n, digit in enumerate(_outermost(node.args[:1])):
+            low, high = self._ranges.bounds(facts, digit)
+            digits[digit] = variable(f"inner[{n}]", types.INT, low, high)
+            if (ceiling := self._ranges.ceiling(facts, digit)) is not None:
+                bounds.append(digits[digit] < self._simplified([ceiling], facts, QUICK_FUEL)[0])
+        near = self._ranges.facts(facts, [node])
+        outer, *known = substitute([node, *near], digits)
+        (new,) = self._simplified([outer], (*known, *bounds), QUICK_FUEL)
+        if divisions([new]):
+            return node
+        (new,) = substitute([new], {name: digit for digit, name in digits.items()})
+        seen.add(new)
+        return new
+
+
+def _decided(node: Expr) -> Expr:
+    """A connective or a choice, without the operands that are constants."""
+    first, last = node.args[0], node.args[-1]
+    if node.op is ops.WHERE:
+        return node.args[2 - first.value] if first.op is ops.CONST else node
+    if node.op is ops.NOT:
+        return const(not first.value) if first.op is ops.CONST else node
+    for own, other in ((first, last), (last, first)):
+        if own.op is ops.CONST:
+            return other if own.value == (node.op is ops.AND) else own
+    return node
+
+
+def _is_plainer(new: Expr, old: Expr) -> bool:
+    """It has fewer divisions, and does not owe that to a trick such as `x*64 - x/7*63`."""
+
+    def subtractions(term: Expr) -> int:
+        nodes = postorder([term])
+        return sum(n.op is ops.SUB or (n.op is ops.CONST and n.value < 0) for n in nodes)
+
+    return len(divisions([new])) < len(divisions([old])) and subtractions(new) <= subtractions(old)
 
 
 def _cost(terms: list[Expr]) -> float:
@@ -151,13 +246,22 @@ def _may_shrink(node: Expr) -> bool:
 
 def _outermost(roots: Sequence[Expr]) -> list[Expr]:
     """The divisions that are used other than within a division."""
-    found: dict[Expr, None] = {}
+    return _topmost(roots, lambda node: node.op in ops.DIVISIONS)
+
+
+def _integers(roots: Sequence[Expr]) -> list[Expr]:
+    """The largest integer terms. Comparisons stay as they are written."""
+    return _topmost(roots, lambda node: bool(node.args) and node.type is types.INT)
+
+
+def _topmost(roots: Sequence[Expr], is_wanted: Callable[[Expr], bool]) -> list[Expr]:
+    found: list[Expr] = []
     seen, stack = set(), list(roots)[::-1]
     while stack:
         if (node := stack.pop()) not in seen:
             seen.add(node)
-            if node.op in ops.DIVISIONS:
-                found[node] = None
+            if is_wanted(node):
+                found.append(node)
             else:
                 stack += node.args[::-1]
-    return list(found)
+    return found

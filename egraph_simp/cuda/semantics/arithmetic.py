@@ -93,7 +93,9 @@ def binary(state: State, sign: str, left: Value, right: Value) -> Value:
     kind = integers.common(left.type, right.type)
     if sign in _MODULAR:
         terms = [convert(state, value, kind).term for value in (left, right)]
-        return _checked(Value(folded(_MODULAR[sign], *terms), kind, is_static, not kind.is_signed))
+        term, seen = folded(_MODULAR[sign], *terms), state.is_int_arithmetic
+        seen[term] = seen.get(term, True) and kind is integers.INT
+        return _checked(Value(term, kind, is_static, not kind.is_signed))
     a, b = operand(state, left, kind), operand(state, right, kind)
     if sign in _COMPARISONS:
         return Value(folded(_COMPARISONS[sign], a, b), BOOL, is_static)

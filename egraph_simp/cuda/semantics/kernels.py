@@ -33,6 +33,7 @@ class Kernel:
     definition: Tree
     template: Tree | None
     scope: Scope
+    is_exported: bool  # it is neither static nor in a nameless namespace
 
     @property
     def namespace(self) -> str:
@@ -87,7 +88,7 @@ def read_kernel(file: File, kernel: Kernel, facts: Sequence[Expr] = ()) -> Read:
         for name, token in escaped.items()
         if token.start in state.integers
     ]
-    program = Program(tuple(state.block), state.limits, state.names, tuple(parameters))
+    program = Program(tuple(state.block), state.limits, state.is_int_arithmetic, state.names, tuple(parameters))
     return Read(program, tuple(dict.fromkeys(notes)), own, _premises(file, kernel, program, own))
 
 

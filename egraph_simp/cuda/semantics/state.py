@@ -72,6 +72,7 @@ class State:
         self.runs = 1.0
         self.position = 0
         self.limits: dict[Expr, tuple[int, int]] = {}
+        self.is_int_arithmetic: dict[Expr, bool] = {}
         self.names: dict[Expr, str] = {}
         self.notes: list[Note] = []
         self._defined: dict[Expr, int] = {}

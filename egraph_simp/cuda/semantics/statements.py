@@ -396,6 +396,7 @@ class Reader:
         keyword = self.file.text[tree.start_byte : condition.start_byte].split()
         writes = tuple(variable.name for variable in scanner.written)
         origin = Branch(pieces.holes, pieces.mentions, writes, writes, keyword=" ".join(keyword))
+        origin = replace(origin, is_braced=then.type == "compound_statement")
         if test is not None:
             origin = replace(origin, only_for=())
         statement: Statement = Opaque((*pieces.parts, *regions), origin=origin)

@@ -251,9 +251,11 @@ class Scanner:
             return None
         (base, offset), term = start, step.term
         self.state.limit(term, step.type.low, step.type.high)
-        if sign == "-":
-            return base, offset - term
-        return base, term if offset is ZERO else offset + term
+        if sign == "+" and offset is ZERO:
+            return base, term
+        total = offset - term if sign == "-" else offset + term
+        self.state.is_int_arithmetic[total] = False
+        return base, total
 
     def _is_pointer(self, node: c.Node) -> bool:
         while isinstance(node := c.ungrouped(node), c.Binary) and node.sign == "+":

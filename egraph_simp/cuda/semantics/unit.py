@@ -58,7 +58,12 @@ class _Walk:
             return None
         if tree.child_by_field_name("body") is None:
             return None
-        return Kernel(self._file.spelling(field(head, "declarator")), tree, template, scope)
+        is_exported, outer = "static" not in self._file.specifiers(tree), tree.parent
+        while outer is not None:
+            is_exported &= outer.type != "namespace_definition" or bool(outer.child_by_field_name("name"))
+            outer = outer.parent
+        name = self._file.spelling(field(head, "declarator"))
+        return Kernel(name, tree, template, scope, is_exported)
 
     def _symbols(self, tree: Tree, template: Tree | None, scope: Scope) -> dict[str, Symbol]:
         file, state = self._file, State(self._file, scope)
