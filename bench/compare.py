@@ -26,21 +26,21 @@ def plot(
 
     figure = Figure(figsize=(7, 4), dpi=130, layout="constrained")
     axes = figure.subplots()
-    axes.axhline(1, color="0.5", linestyle=":", label="the best answer of any peer, case by case")
-    for scores, style, colour, label, rise in (
-        (theirs, "s", "tab:orange", "peers", 7),
-        (ours, "o-", "tab:blue", "egraph-simp, by fuel", -14),
+    axes.axhline(1, color="0.5", linestyle=":", label="reference")
+    for scores, style, colour, label, offset in (
+        (theirs, "s", "tab:orange", "peers", (0, 7)),
+        (ours, "o-", "tab:blue", "egraph-simp, by fuel", (-8, -15)),
     ):
         points = {name: (score.median_ms, score.ratio) for name, score in scores.items()}
         axes.plot(*zip(*points.values(), strict=True), style, color=colour, label=label)
         for name, point in points.items():
-            place = {"xytext": (0, rise), "textcoords": "offset points", "ha": "center"}
+            place = {"xytext": offset, "textcoords": "offset points", "ha": "center"}
             axes.annotate(name, point, color=colour, fontsize=9, **place)
     axes.set(xscale="log", xlabel="median time for a case, ms", ylabel="total cost / reference")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.margins(0.1, 0.12)
     axes.grid(alpha=0.25)
-    axes.legend(fontsize=9)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(path)
 
 

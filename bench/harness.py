@@ -205,4 +205,5 @@ def print_machine(*packages: str) -> None:
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
     versions = [f"{name} {importlib.metadata.version(name)}" for name in ("egglog", *packages)]
     processor = f"{names[0] if names else platform.machine()} ({os.cpu_count()} cores)"
+    print("<!-- table: machine -->")
     print(f"{processor}, Python {platform.python_version()}, {', '.join(versions)}.\n")

@@ -89,9 +89,9 @@ def _as_emitted(op: ops.Op, *args: es.Expr) -> es.Expr:
         return make(_NEGATION[first.op], *first.args) if first.op in _NEGATION else ~first
     if op in ops.MIRROR and first.op is ops.NEG and last.op is ops.CONST:
         return make(ops.MIRROR[op], first.args[0], -last)
-    if op is ops.INVERT and first.op is ops.MAX:
-        if all(a.op in (ops.INVERT, ops.CONST) for a in first.args):
-            return es.min(*[a.args[0] if a.args else ~a.value for a in first.args])
+    is_inverted = all(a.op in (ops.INVERT, ops.CONST) for a in first.args)
+    if op is ops.INVERT and first.op is ops.MAX and is_inverted:
+        return es.min(*[a.args[0] if a.args else ~a.value for a in first.args])
     return make(op, *args)
 
 

@@ -55,9 +55,8 @@ def seconds(call: Callable[..., object], *args: Any, **keywords: Any) -> float:
 
 
 def peak_mb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (
-        20 if sys.platform == "darwin" else 10
-    )
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
 
 
 def scaled(size: int, args: argparse.Namespace) -> int:
@@ -87,7 +86,7 @@ def _queries(count: int, fuel: float) -> list[tuple[float, float]]:
     for i in range(count):
         x, t = es.var(f"x{i}", 0, 4095), es.var(f"t{i}", 0, 31)
         index = x * 32 + t
-        roots = [index // 96 * 100 + index % 96, es.min(x, t) + es.max(x, t)]
+        roots = [index // 32, es.min(x, t) + es.max(x, t)]
         found.append((seconds(simplifier.simplify, roots), peak_mb()))
     return found
 
@@ -215,8 +214,11 @@ def latency(args: argparse.Namespace) -> Rows:
     timed = "t = time.perf_counter(); {}; print(time.perf_counter() - t)"
     script = "\n".join(["import time", *map(timed.format, steps.values())])
     repeats = 3 if args.limit else 9
-    runs = [subprocess.check_output([sys.executable, "-c", script]).split() for _ in range(repeats)]
-    found = {step: [float(run[i]) for run in runs] for i, step in enumerate(steps)}
+    with tempfile.TemporaryDirectory() as cache:  # the first run compiles, as installing does
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        command = [sys.executable, "-c", script]
+        _, *runs = (subprocess.check_output(command, env=environment) for _ in range(repeats + 1))
+    found = {step: [float(run.split()[i]) for run in runs] for i, step in enumerate(steps)}
     found["Ctrl-C on explosive input"] = [fresh(_interrupt, 0.3 * i + 0.1) for i in range(repeats)]
     return [
         {
