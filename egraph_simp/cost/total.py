@@ -179,6 +179,10 @@ class Ledger:
         self._steps: set[Step[Expr]] = set()
         self._weights: Counter[float] = Counter()
 
+    def __len__(self) -> int:
+        """The distinct subterms of the latest roots."""
+        return len(self._uses)
+
     def cost(self, roots: Sequence[Expr]) -> float:
         scale = TermScale(self._model)
         for change, terms in ((1, roots), (-1, self._roots)):

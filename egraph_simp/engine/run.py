@@ -159,5 +159,5 @@ class Run:
         """All that quick fuel buys."""
         self.menu.learn([node for node in self.nodes if node.op not in _SELF_EVIDENT])
         frequency = self.value_scale.frequency if self.settings.model.frequency else None
-        write = Drafter(self.menu, frequency).write
+        write = Drafter(self.menu, frequency, 8 + len(self.nodes)).write
         self.offer("normal form", [write(value) for value in self.targets])

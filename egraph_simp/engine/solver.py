@@ -16,14 +16,14 @@ from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.order import Orderer, canonical
 
 MAX_TERMS = 1_000_000
-_MAX_REMEMBERED = 300_000  # nodes of deep terms
+_MAX_REMEMBERED = 300_000  # nodes of large terms
 
 
 class Outcome(NamedTuple):
     results: Sequence[Expr]
     fuel_spent: float
     stop_reason: str
-    run: Run | None = None  # of the topmost window, where the terms are deep
+    run: Run | None = None  # of the topmost window, where the terms are large
     restore: Callable[[Sequence[Expr]], list[Expr]] = list  # from the run's terms to whole ones
 
 
@@ -36,22 +36,24 @@ class Solver:
     def solve(self, roots: Sequence[Expr], fuel: float) -> Outcome:
         if not fuel or not roots:
             return Outcome(roots, 0, "fuel" if roots else "saturated")
-        if max([root.depth for root in roots]) > windows.HEIGHT:
-            return self._solve_deep(roots, fuel)
-        _check_divisors(roots, set())
+        if any([root.depth > windows.HEIGHT for root in roots]):
+            return self._solve_large(roots, fuel)
         nodes = postorder(ordered := canonical(roots))
         _check_size(len(nodes))
+        if len(nodes) > windows.SIZE and _has_large(ordered):
+            return self._solve_large(ordered, fuel)
+        _check_divisors(ordered, set())
         run = Run(ordered, self.settings, nodes)
         run.normalise()
         spent, reason = _spend(run, fuel)
         return Outcome(run.best, spent, reason, run)
 
-    def _solve_deep(self, roots: Sequence[Expr], fuel: float) -> Outcome:
+    def _solve_large(self, roots: Sequence[Expr], fuel: float) -> Outcome:
         with self._lock:
             # An interrupted call leaves nothing half done for the next one.
             memory, self._memory = self._memory or _Memory(self.settings), None
             best = memory.normalise(roots)
-            self._memory = memory if len(memory.orderer) < _MAX_REMEMBERED else None
+            self._memory = memory if len(memory.heights) < _MAX_REMEMBERED else None
         if fuel <= QUICK_FUEL:
             return Outcome(best, fuel, "fuel")
         run, restore = windows.Windows(self.settings, windows.height_without_sums(best)).top(best)
@@ -63,26 +65,34 @@ class Solver:
 
 
 class _Memory:
-    """What is known about the deep terms seen so far."""
+    """What is known about the large terms seen so far."""
 
     def __init__(self, settings: Settings) -> None:
-        self.orderer = Orderer()
+        self.heights = windows.Heights()
+        self._orderer = Orderer()
         self._checked: set[Expr] = set()
-        self._windows = windows.Windows(settings)
+        self._windows = windows.Windows(settings, self.heights)
         self._settings = settings
-        self._ledgers = Ledger(settings.model), Ledger(settings.model)
+        self._inputs, self._results = Ledger(settings.model), Ledger(settings.model)
 
     def normalise(self, roots: Sequence[Expr]) -> Sequence[Expr]:
         _check_divisors(roots, self._checked)
-        ordered = self.orderer.canonical(roots)
-        _check_size(len(self.orderer) - _MAX_REMEMBERED)
+        ordered = self._orderer.canonical(roots)
+        before = self._inputs.cost(ordered)
+        _check_size(len(self._inputs))
         run, restore = self._windows.top(ordered)
         results = restore(run.best)
         scale = self._settings.scale()
-        weigh: Sequence[Callable[[Sequence[Expr]], float]] = [book.cost for book in self._ledgers]
-        if scale.fuses or scale.model.uses_ranges or scale.model.frequency:
-            weigh = scale.cost, scale.cost
-        return results if weigh[0](results) <= weigh[1](ordered) else ordered
+        if scale.fuses or scale.model.uses_ranges or scale.model.frequency:  # beyond a ledger
+            return results if scale.cost(results) <= scale.cost(ordered) else ordered
+        return results if self._results.cost(results) <= before else ordered
+
+
+def _has_large(roots: Sequence[Expr]) -> bool:
+    heights = windows.Heights()
+    return len(roots) == 1 or any(
+        heights(root) >= windows.HEIGHT and len(postorder([root])) > windows.SIZE for root in roots
+    )
 
 
 def _spend(run: Run, fuel: float) -> tuple[float, str]:

@@ -1,4 +1,4 @@
-"""Deep terms are simplified in windows of bounded height, from the leaves up.
+"""Large terms are simplified in windows of bounded height and size, from the leaves up.
 
 What lies below a window is simplified first and then stands in it as a bounded variable. That bounds
 every recursion, and lets a term that grows reuse all but its topmost window.
@@ -18,12 +18,33 @@ from egraph_simp.terms.types import INT
 
 HEIGHT = 48
 _SHALLOW = HEIGHT // 2  # lower terms belong to every window that uses them
+SIZE = 400
 
 Height = Callable[[Expr], int]
 
 
-def depth(term: Expr) -> int:
-    return term.depth
+class Heights:
+    """A term's depth, raised to the top of its window where that would hold too much."""
+
+    def __init__(self) -> None:
+        self._known: dict[Expr, tuple[int, int]] = {}  # with the size as a tree, within the window
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def __call__(self, term: Expr) -> int:
+        known = self._known
+        for node in () if term in known else postorder([term], known):
+            below = [known[a] for a in node.args]
+            height = max([h + 1 for h, _ in below], default=0)
+            floor = _floor(height)
+            size = 1 + sum([n for h, n in below if not _SHALLOW <= h <= floor])
+            known[node] = floor + HEIGHT if size > SIZE else height, size
+        return known[term][0]
+
+
+def _floor(height: int) -> int:
+    return (height - 1) // HEIGHT * HEIGHT
 
 
 def height_without_sums(roots: Sequence[Expr]) -> Height:
@@ -48,7 +69,7 @@ class _Below:
 
     def __init__(self, roots: Sequence[Expr], height: Height) -> None:
         self._height = height
-        self._floor = (max(map(height, roots)) - 1) // HEIGHT * HEIGHT
+        self._floor = _floor(max(map(height, roots)))
         self.found: dict[Expr, None] = {}
 
     def __contains__(self, term: object) -> bool:
@@ -61,8 +82,9 @@ class _Below:
 class Windows:
     """`finished` depends on nothing but the settings, so it may be kept between calls."""
 
-    def __init__(self, settings: Settings, height: Height = depth) -> None:
+    def __init__(self, settings: Settings, height: Height) -> None:
         self._settings, self._height = settings, height
+        self._result_height = height if isinstance(height, Heights) else Heights()
         self.finished: dict[Expr, _Finished] = {}
 
     def top(self, roots: Sequence[Expr]) -> tuple[Run, Callable[[Sequence[Expr]], list[Expr]]]:
@@ -88,7 +110,7 @@ class Windows:
         stand_ins: dict[Expr, Expr] = {}
         for term in below.found:
             done = self.finished[term]
-            if done.term.depth >= _SHALLOW and done.term not in stand_ins:
+            if self._result_height(done.term) >= _SHALLOW and done.term not in stand_ins:
                 bounds = (done.low, done.high) if term.type is INT else (None, None)
                 name = leaf(ops.VAR, term.type, f"#{len(stand_ins)}", *bounds)
                 stand_ins[done.term] = make(SEALED, name) if done.term.risky else name

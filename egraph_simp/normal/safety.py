@@ -6,7 +6,8 @@ accepted if it evaluates nothing undefined at a point where its input does not.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 
 from egraph_simp.errors import Contradiction
 from egraph_simp.normal import facts, operations, prover
@@ -20,7 +21,7 @@ from egraph_simp.terms.types import BOOL, INT
 Path = tuple[tuple[Expr, bool], ...]
 """The conditions, with their outcomes, under which a subterm is evaluated."""
 
-_MAX_VISITS = 5000
+_MAX_VISITS = 500
 _INT32 = 1 << 31
 
 
@@ -28,7 +29,7 @@ def _children(node: Expr, path: Path) -> Iterator[tuple[Expr, Path]]:
     for i, arg in enumerate(node.args):
         if i and node.op in ops.LAZY:
             guard = node.args[0], i == 1 and node.op is not ops.OR
-            yield arg, path if guard in path else (*path, guard)
+            yield arg, path if guard in set(path) else (*path, guard)
         else:
             yield arg, path
 
@@ -73,20 +74,37 @@ class Domain:
         scope, last = self._normaliser.scope, self._normaliser.value(node.args[-1])
         return node.op is SEALED or scope.bounds(last)[0] < (node.op in ops.DIVISIONS)
 
-    def _hazards(self, root: Expr) -> tuple[list[tuple[Expr, Path]], bool]:
-        """Each operation that may fail, once for each path; and whether that is all of them."""
-        exposed: set[Expr] = set()
+    def _exposed(self, root: Expr, hazards: Callable[[Expr], bool]) -> dict[Expr, None]:
+        """The hazards and the terms that contain one, operands first."""
+        exposed: dict[Expr, None] = {}
         for node in postorder([root]):
-            if node.risky and (self._may_fail(node) or not exposed.isdisjoint(node.args)):
-                exposed.add(node)
+            if node.risky and (hazards(node) or not exposed.keys().isdisjoint(node.args)):
+                exposed[node] = None
+        return exposed
+
+    def _common_paths(self, root: Expr) -> list[tuple[Expr, Path]]:
+        """Each operation that may fail, with the conditions that all its paths share."""
+        paths: dict[Expr, Path] = {root: ()}
+        exposed = self._exposed(root, self._may_fail)
+        for node in reversed(exposed):
+            for arg, path in _children(node, paths[node]):
+                kept = set(paths.get(arg, path))
+                paths[arg] = tuple(guard for guard in path if guard in kept)
+        return [(node, paths[node]) for node in exposed if self._may_fail(node)]
+
+    def _paths(
+        self, root: Expr, hazards: Callable[[Expr], bool]
+    ) -> tuple[list[tuple[Expr, Path]], bool]:
+        """Each hazard, once for each path; and whether that is all of them."""
+        exposed = self._exposed(root, hazards)
         seen: dict[tuple[Expr, Path], None] = {}
-        stack: list[tuple[Expr, Path]] = [(root, ())]
-        while stack and len(seen) < _MAX_VISITS:
-            visit = stack.pop()
+        queue: deque[tuple[Expr, Path]] = deque([(root, ())])
+        while queue and len(seen) < _MAX_VISITS + 2 * len(exposed):
+            visit = queue.popleft()
             if visit[0] in exposed and visit not in seen:
                 seen[visit] = None
-                stack += _children(*visit)
-        return [visit for visit in seen if self._may_fail(visit[0])], not stack
+                queue += _children(*visit)
+        return [visit for visit in seen if hazards(visit[0])], not queue
 
     def _conditions(self, path: Path) -> list[Value]:
         value, negate = self._normaliser.value, self._normaliser.algebra.negate
@@ -96,8 +114,11 @@ class Domain:
         """Whether `result` is provably defined throughout."""
         if not result.risky or result is self._root:
             return True
-        hazards, complete = self._hazards(result)
-        granted = self._hazards(self._root)[0] if hazards and self._root is not None else []
+        doubts = {n for n, path in self._common_paths(result) if not self._is_guarded(n, path, [])}
+        if not doubts:
+            return True
+        hazards, complete = self._paths(result, doubts.__contains__)
+        granted = [] if self._root is None else self._paths(self._root, self._may_fail)[0]
         return complete and all(self._is_guarded(*hazard, granted) for hazard in hazards)
 
     def _is_guarded(self, node: Expr, path: Path, granted: list[tuple[Expr, Path]]) -> bool:

@@ -26,6 +26,7 @@ from egraph_simp.terms import ops
 
 _WIDE = 1 << 200  # stands for an infinite width when widths are compared
 _MAX_SPANS = 8
+_MAX_SAMPLED_FACTS = 32  # hardly any point satisfies more
 
 
 class Scope:
@@ -67,6 +68,8 @@ class Scope:
 
     def may_be_negative(self, value: Value) -> bool:
         """True if it was seen to be; False says nothing."""
+        if len(self.truths) > _MAX_SAMPLED_FACTS:
+            return False
         if self._samples is None:
             facts = [fact for fact, holds in self.truths.items() if holds]
             self._samples = Samples(self.atom_bounds, facts)

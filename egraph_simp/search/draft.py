@@ -18,10 +18,13 @@ _ADD, _SUB, _MUL = ops.ADD, ops.SUB, ops.MUL
 
 
 class Drafter:
-    """`frequency`, if given, puts the terms that change least first, where they can be hoisted."""
+    """`frequency`, if given, puts the terms that change least first, where they can be hoisted.
 
-    def __init__(self, menu: Menu, frequency: Callable[[Value], float] | None) -> None:
-        self._menu, self._frequency = menu, frequency
+    After `budget` values it looks for no more recipes, as each may call for further values.
+    """
+
+    def __init__(self, menu: Menu, frequency: Callable[[Value], float] | None, budget: int) -> None:
+        self._menu, self._frequency, self._budget = menu, frequency, budget
         self._terms: dict[Value, Expr] = {}
         self._active: set[Value] = set()
 
@@ -37,9 +40,10 @@ class Drafter:
             term = make(ops.DIV, self.write(atom.args[0], plain), self.write(atom.args[1], plain))
         elif not atom and value.is_affine:
             term = self._add({a.value: k for a, k in value.terms.items()}, value.const)
-        elif plain or value in active or len(active) > _MAX_ACTIVE:
+        elif plain or value in active or len(active) > _MAX_ACTIVE or self._budget < 0:
             term = self._write_plainly(value)
         else:
+            self._budget -= 1
             active.add(value)
             term = self._follow_recipe(value) if atom else self._write_sum(value)
             active.remove(value)
@@ -68,17 +72,20 @@ class Drafter:
             if arg in self._active:
                 price += _CIRCULAR
             elif arg.atom or arg in self._menu.recipes:
-                price += 0 if arg in self._terms else max(arg.terms).depth
+                price += 0 if arg in self._terms else 3 * max(arg.terms).depth
             elif arg.terms and arg not in self._terms:
                 price += bool(arg.const) - (max(arg.terms.values()) > 0)
                 for atom, k in arg.terms.items():
-                    price += 1 + (abs(k) != 1) + atom.depth
+                    price += 1 + (abs(k) != 1) + 3 * atom.depth
         return price
 
-    def _is_no_dearer(self, known: Value, atom: Atom) -> bool:
-        recipes.study_atom(self._menu, atom)
-        own, other = (min(map(self._price, self._menu.recipes[v])) for v in (known, atom.value))
-        return own <= other
+    def _is_cheapest(self, known: Value, atom: Atom) -> bool:
+        """Whether this multiple of the atom is as easily had as the atom, or its negation."""
+        menu = self._menu
+        recipes.study_atom(menu, atom)
+        rivals = known, atom.value, menu.algebra.scale(atom.value, -1)
+        prices = [min(map(self._price, menu.recipes[v])) for v in rivals if v in menu.recipes]
+        return prices[0] == min(prices)
 
     def _write_sum(self, value: Value) -> Expr:
         """Takes a value with a recipe out of the sum only where all its terms are there."""
@@ -123,7 +130,7 @@ class Drafter:
                 else:
                     gain = len(own) - 1 - (times < 0) / 4
                     if (k < 0 < times or abs(times) < abs(k)) and (
-                        len(own) > 1 or self._is_no_dearer(known, atom)
+                        len(own) > 1 or self._is_cheapest(known, atom)
                     ):
                         gain += 1 / 2 if abs(times) == 1 else 1 / 8
                     if known.const:

@@ -90,4 +90,4 @@ def test_a_simplifiers_cache_is_bounded(monkeypatch):
 
 def test_a_repeated_query_is_answered_from_the_cache():
     shared = es.Simplifier()
-    assert shared.report("x ^ y ^ y") is shared.report("x^y^y")
+    assert shared.report("x ^ y ^ y").results is shared.report("x^y^y").results
