@@ -60,8 +60,8 @@ def in_tinygrad(terms: Terms) -> Callable[[], Terms]:
 
 
 def in_c(terms: Terms) -> Callable[[], Terms]:
-    texts, bounds = [interop.to_c(term) for term in terms], ranges_of(terms)
-    return lambda: [interop.from_c(text, bounds) for text in texts]
+    texts, bounds = interop.to_c(terms), ranges_of(terms)
+    return lambda: interop.from_c(texts, bounds)
 
 
 BRIDGES = {
@@ -73,7 +73,7 @@ BRIDGES = {
     ),
     "TVM": Bridge("tvm", in_tvm, lambda terms, facts: interop.to_tvm(terms, facts)),
     "tinygrad": Bridge("tinygrad", in_tinygrad, lambda t, facts: interop.to_tinygrad(t, facts)),
-    "C": Bridge("math", in_c, lambda terms, facts: [interop.to_c(t, None, facts) for t in terms]),
+    "C": Bridge("math", in_c, lambda terms, facts: interop.to_c(terms, None, facts)),
 }
 
 
@@ -103,12 +103,7 @@ def main() -> int:
             continue
         measure(bridge, rows[-1])  # imports the peer and loads the rules
         gc.freeze()  # or one pass over torch's modules lands on whichever step is running
-        times = []
-        for row in rows:
-            try:
-                times.append(measure(bridge, row))
-            except es.Error as error:
-                print(f"{name} leaves out {row['id']}: {error}", file=sys.stderr)
+        times = [measure(bridge, row) for row in rows]
         reading, simplifying, writing = map(statistics.mean, zip(*times, strict=True))
         added = (reading + writing) / simplifying
         median = statistics.median((a + c) / b for a, b, c in times)

@@ -24,10 +24,8 @@ def simplified_indices(fuel=es.DEFAULT_FUEL):
 
     def simplify_with_ranges(sizevars, index, loops):
         index = sizevars.simplify(index)
-        sizes = sizevars.shape_env.var_to_range
-        ranges = {s: (sizes[s].lower, sizes[s].upper) for s in index.free_symbols if s in sizes}
         try:
-            term = from_sympy(index, ranges | dict(loops))
+            term = from_sympy(index, {**sizevars.shape_env.var_to_range, **loops})
             facts = range_facts(term)
             result = to_sympy(es.simplify(term, assume=facts, fuel=fuel), facts, inductor=True)
         except es.Error:  # a float, or a loop of no iterations
@@ -44,22 +42,24 @@ def simplified_indices(fuel=es.DEFAULT_FUEL):
         yield log
 
 
-def shuffle_and_partition(x):
-    """A pixel shuffle, then the cut into windows of a Swin transformer."""
-    x = torch.nn.functional.pixel_shuffle(x, 2).permute(0, 2, 3, 1)
-    batch, height, width, channels = x.shape
-    x = x.reshape(batch, height // 7, 7, width // 7, 7, channels).transpose(2, 3)
-    return x.reshape(-1, 49, channels) * 2
+def cost(*indices):
+    """The portable cost of computing the indices together."""
+    ranges = {symbol: (1, None) for index in indices for symbol in index.free_symbols}
+    return es.Simplifier().report(from_sympy(indices, ranges), fuel=0).cost_before
+
+
+def reshape_chain(x):
+    return x.transpose(1, 3).reshape(-1, 21).t().reshape(-1, 16).t().flatten() * 2
 
 
 def main():
     x = torch.randn(2, 12, 14, 14, generator=torch.Generator().manual_seed(0))
     with simplified_indices() as log:
-        output = torch.compile(shuffle_and_partition)(x)
-    torch.testing.assert_close(output, shuffle_and_partition(x), rtol=0, atol=0)
+        output = torch.compile(reshape_chain)(x)
+    torch.testing.assert_close(output, reshape_chain(x), rtol=0, atol=0)
     changed = dict.fromkeys(pair for pair in log if pair[0] != pair[1])
     for before, after in changed:
-        print(f"{before}\n  -> {after}")
+        print(f"{before}\n  -> {after}\n  cost {cost(before)} -> {cost(after)}")
     print(f"The outputs are equal. {len(changed)} of {len(set(log))} indices changed.")
 
 

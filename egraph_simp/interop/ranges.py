@@ -17,13 +17,17 @@ class Ranges:
 
     def __init__(self, assume: Sequence[Expr] = ()) -> None:
         self._normaliser = Normaliser(assume)
+        self._known: dict[Expr, Bounds] = {}
 
     def bounds(self, term: Expr) -> Bounds:
         if term.type is not INT:
             return None, None
         if term.op is ops.CONST:
             return term.value, term.value
-        return interval.to_optional(self._normaliser.scope.bounds(self._normaliser.value(term)))
+        if term not in self._known:
+            value = self._normaliser.value(term)
+            self._known[term] = interval.to_optional(self._normaliser.scope.bounds(value))
+        return self._known[term]
 
     def at_least(self, term: Expr, bound: int) -> bool:
         low = self.bounds(term)[0]

@@ -31,7 +31,8 @@ class IntType(NamedTuple):
 
     def overflows(self, bounds: Bounds) -> bool:
         """Whether a bound that is known lies outside the type."""
-        return any(end is not None and not self.low <= end <= self.high for end in bounds)
+        (least, most), low, high = bounds, self.low, self.high
+        return not (low <= (least or 0) <= high and low <= (most or 0) <= high)
 
 
 INT32, UINT32 = IntType(32), IntType(32, unsigned=True)

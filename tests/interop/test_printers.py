@@ -60,7 +60,6 @@ def test_assumptions_choose_the_plain_division():
         (to_triton, "tl + 1", "the name tl"),
         (to_python, "lambda + 1", "the name lambda"),
         (to_python, "min(min, 1)", "the name min"),
-        (to_python, ["x", "y"], "one expression"),
     ],
 )
 def test_refuses(printer, text, message):
@@ -82,14 +81,14 @@ def test_deep_terms_print_and_exponential_ones_are_refused(printer):
 
 def test_python_evaluates_to_the_same_values():
     for case in [*model_cases(), *random_cases(200)]:
-        texts = [to_python(term, assume=case.facts) for term in case.terms]
+        texts = to_python(case.terms, assume=case.facts)
         case.check(lambda i, point, texts=texts: eval(texts[i], {"math": math}, point))
 
 
 def test_the_models_go_to_c_and_back():
     for case in model_cases():
         ranges = {var.value: (var.low, var.high) for var in case.variables}
-        case.check_terms([from_c(to_c(term, assume=case.facts), ranges) for term in case.terms])
+        case.check_terms(from_c(to_c(case.terms, assume=case.facts), ranges))
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")

@@ -38,22 +38,22 @@ def folded(expr, point):
         simplify = analyzer.simplify
         if isinstance(node, tirx.BitwiseNot):
             return -1 - simplify(node.a)
-        try:
-            return BITS[type(node)](simplify(node.a), simplify(node.b))
-        except tvm.error.InternalError:  # a negative count, in a branch that is not taken
-            return tirx.const(0, node.ty.dtype)
+        return BITS[type(node)](simplify(node.a), simplify(node.b))
 
     analyzer = tvm.sym.Analyzer()
     steps = [(tirx.Var, constant), *((cls, bits) for cls in (*BITS, tirx.BitwiseNot))]
     return analyzer.simplify(structural_map(expr, steps)).value
 
 
+def symbols_of(case):
+    return {
+        v.value: tirx.Var(v.value, "bool" if v.type is BOOL else "int32") for v in case.variables
+    }
+
+
 def test_tvm_folds_to_the_same_values_and_the_terms_come_back():
-    for case in [*model_cases(), *random_cases(100, without=[ops.GCD])]:
-        symbols = {
-            var.value: tirx.Var(var.value, "bool" if var.type is BOOL else "int32")
-            for var in case.variables
-        }
+    for case in model_cases():
+        symbols = symbols_of(case)
         exprs = to_tvm(case.terms, case.facts, symbols=symbols)
 
         case.check(lambda k, point, exprs=exprs: folded(exprs[k], point))
@@ -88,7 +88,7 @@ def random_expr(rng, variables, dtype, depth):
         [
             tirx.Cast(dtype, other),
             rng.choice([tirx.Add, tirx.Mul])(x, y),
-            tirx.Sub(tirx.Max(x, y) if dtype.startswith("u") else x, y),
+            tirx.Sub(x + 1000 if dtype in ("uint32", "uint64") else x, y),
             tirx.FloorDiv(tirx.Add(tirx.Mul(x, small), y), small),
             rng.choice([tirx.Div, tirx.Mod, tirx.FloorDiv, tirx.FloorMod, tirx.RShift])(a, small),
             rng.choice([tirx.Min, tirx.Max, tirx.BitwiseAnd, tirx.BitwiseOr, tirx.BitwiseXor])(
@@ -115,7 +115,28 @@ def compiled(exprs, variables):
     return run
 
 
-@pytest.mark.skipif(not tvm.runtime.enabled("llvm"), reason="this TVM has no LLVM")
+needs_llvm = pytest.mark.skipif(not tvm.runtime.enabled("llvm"), reason="this TVM has no LLVM")
+
+
+@needs_llvm
+def test_every_operator_compiles_to_the_same_values():
+    exprs, variables, inputs, outputs = [], [], [[], [], []], [[], [], []]
+    for case in random_cases(120, without=[ops.GCD]):
+        defined = [
+            (p, row) for p, row in zip(case.points, case.values, strict=True) if None not in row
+        ]
+        if len(defined) >= len(inputs):
+            symbols = symbols_of(case)
+            exprs += to_tvm(case.terms, symbols=symbols)
+            variables += symbols.values()
+            for given, expected, (point, row) in zip(inputs, outputs, defined, strict=False):
+                given += [point[name] for name in symbols]
+                expected += row
+    assert len(exprs) > 150
+    assert list(map(compiled(exprs, variables), inputs)) == outputs
+
+
+@needs_llvm
 def test_compiled_values_and_types_stay_the_same_in_every_integer_type():
     rng = random.Random(0)
     variables = {dtype: tirx.Var(f"v_{dtype}", dtype) for dtype in RANGES}
@@ -224,7 +245,6 @@ def test_depth_is_no_obstacle():
         (lambda: to_tvm("gcd(a, b)"), r"TVM has no 'gcd': gcd\(a, b\)"),
         (lambda: to_tvm("a + 2**70"), "more than 64 bits"),
         (lambda: to_tvm("a < 1", like=i), "`like` must hold"),
-        (lambda: interop.to_python(from_tvm([i])), "one expression"),
     ],
 )
 def test_refuses(convert, message):

@@ -19,6 +19,7 @@ from egraph_simp.interop.widths import INT32, IntType
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.inputs import Sources
+from egraph_simp.terms.types import BOOL
 
 _CLASSES = {
     ops.ADD: tirx.Add,
@@ -152,6 +153,8 @@ def _operation(term: Expr, *operands: Any) -> Any:
     op, first = term.op, operands[0]
     if op is ops.NEG:
         return tirx.Sub(tirx.IntImm(first.ty, 0), first)
+    if op in (ops.EQ, ops.NE) and term.args[0].type is BOOL:  # LLVM would get a float comparison
+        return _CLASSES[op](*[tirx.Cast("int32", operand) for operand in operands])
     if op in ops.LAZY and any(a.risky for a in term.args[1:]):  # And, Or and Select are eager
         if op is ops.AND:
             return tirx.if_then_else(*operands, tirx.const(False))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple, overload
 
 from egraph_simp.cuda import integers
 from egraph_simp.cuda.syntax import expressions as c
@@ -11,7 +13,7 @@ from egraph_simp.interop.ranges import Ranges
 from egraph_simp.interop.widths import INT32, INT64, UINT32, UINT64, IntType
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, call, const, make, variable
-from egraph_simp.terms.inputs import Reader, Variables
+from egraph_simp.terms.inputs import Reader, Variables, as_list, is_single
 from egraph_simp.terms.types import BOOL, INT
 
 _BLOCK, _GRID = (1024, 1024, 64), (2**31 - 1, 65535, 65535)
@@ -34,19 +36,33 @@ _MODULAR = ("+", "-", "*", "&", "|", "^")  # their low bits depend on the low bi
 _ROUNDING_UP = ("ceilDiv", "ceildiv", "ceil_div", "cdiv", "divUp", "CEIL_DIV")
 
 
-def from_c(text: str, variables: Variables | None = None) -> Expr:
-    """A name is an `int`, or a `long long` if its range needs one. `threadIdx.x` is unsigned.
+@overload
+def from_c(texts: str, variables: Variables | None = None) -> Expr: ...
+
+
+@overload
+def from_c(
+    texts: list[str] | tuple[str, ...], variables: Variables | None = None
+) -> list[Expr]: ...
+
+
+def from_c(texts: Sequence[str], variables: Variables | None = None) -> Expr | list[Expr]:
+    """A term for a C expression, or a list for a list.
+
+    A name is an `int`, or a `long long` if its range needs one. `threadIdx.x` is unsigned.
 
     >>> from_c("i < n && i % 2 ? T0.size[3] / 4 : 0")
     where(i < n and tmod(i, 2) != 0, tdiv(T0.size[3], 4), 0)
     """
-    return _Reader(text, variables).read()
+    reader = _Reader(variables)
+    terms = [reader.read(text) for text in as_list(texts)]
+    return terms[0] if is_single(texts) else terms
 
 
 def computes_wide(text: str, variables: Variables | None = None) -> bool:
     """Whether the text has a 64-bit value, so that a term for it should be printed `wide`."""
-    reader = _Reader(text, variables)
-    reader.read()
+    reader = _Reader(variables)
+    reader.read(text)
     return reader.is_wide
 
 
@@ -68,6 +84,7 @@ def _type(words: list[str]) -> IntType:
     return IntType(kind.bits, not kind.is_signed)
 
 
+@functools.lru_cache(maxsize=256)
 def _literal(spelling: str) -> _Value:
     if (found := integers.literal(spelling)) is None:
         raise Error(f"'{spelling}' is not an integer of up to 64 bits")
@@ -87,15 +104,16 @@ def _name(node: c.Node) -> str:
 
 
 class _Reader:
-    def __init__(self, text: str, variables: Variables | None) -> None:
-        if not isinstance(text, str):
-            raise Error(f"from_c reads text, not a {type(text).__name__}")
-        self._text, self._declared = text, Reader(variables).declared
+    def __init__(self, variables: Variables | None) -> None:
+        self._text, self._declared = "", Reader(variables).declared
         self._ranges = Ranges()
         self.is_wide = False
 
-    def read(self) -> Expr:
-        tree = c.parse_expression(self._text.rstrip("; \t\r\n"), self.role, long_chains=True)
+    def read(self, text: str) -> Expr:
+        if not isinstance(text, str):
+            raise Error(f"from_c reads text, not a {type(text).__name__}")
+        self._text = text
+        tree = c.parse_expression(text.rstrip("; \t\r\n"), self.role, long_chains=True)
         return self.exact(self.value(tree))
 
     def role(self, name: str) -> str:

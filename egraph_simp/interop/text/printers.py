@@ -6,6 +6,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Callable
+from typing import Any
 
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
@@ -16,7 +17,7 @@ from egraph_simp.interop.text.c_reader import BUILT_INS
 from egraph_simp.interop.widths import INT32, INT64
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
-from egraph_simp.terms.inputs import Source, Sources, Variables, is_single
+from egraph_simp.terms.inputs import Sources, Variables, is_single
 from egraph_simp.terms.types import BOOL, INT
 
 _COMMON = rewriting.ARITHMETIC | rewriting.LOGIC | rewriting.BITWISE
@@ -37,20 +38,50 @@ _LEVELS |= dict.fromkeys(("&", "|", "^", "<<", ">>"), _BITS)
 
 
 def to_c(
-    expr: Source, variables: Variables | None = None, assume: Sources = (), *, wide: bool = False
-) -> str:
-    """C or CUDA text, for names that are signed and at least as wide as `int`.
+    exprs: Sources, variables: Variables | None = None, assume: Sources = (), *, wide: bool = False
+) -> Any:
+    """C or CUDA text, or a list for a list, for names that are signed and at least an `int`.
 
     A value with no known bound stays in its operands' type, or with `wide` takes 64 bits.
 
     >>> to_c("x // 3 + y % 3", {"x": (0, 99)})
     'x / 3 + (y % 3 + 3) % 3'
     """
-    root, ranges = _read(expr, variables, assume)
-    roots = rewriting.within_shift_limit([root], ranges)
-    (root,) = restricted(roots, ranges, _C, "C")
+    roots, ranges = rewriting.read_terms(exprs, variables, assume)
+    roots = restricted(rewriting.within_shift_limit(roots, ranges), ranges, _C, "C")
+    texts = [_c(root, ranges, wide) for root in roots]
+    return texts[0] if is_single(exprs) else texts
+
+
+def to_triton(
+    exprs: Sources, variables: Variables | None = None, assume: Sources = (), *, wide: bool = False
+) -> Any:
+    """As `to_c`, for names that are signed tensors and `tl` that is `triton.language`.
+
+    >>> to_triton("where(0 <= i < n, tdiv(i, 3), 0)")
+    'tl.where((0 <= i) & (i < n), i // 3, 0)'
+    """
+    roots, ranges = rewriting.read_terms(exprs, variables, assume)
+    roots = rewriting.within_shift_limit(rewriting.eager(roots, ranges), ranges)
+    texts = [_triton(root, ranges, wide) for root in restricted(roots, ranges, _TRITON, "Triton")]
+    return texts[0] if is_single(exprs) else texts
+
+
+def to_python(exprs: Sources, variables: Variables | None = None, assume: Sources = ()) -> Any:
+    """Python text, or a list for a list. It needs `math` for a `gcd`, and no other import.
+
+    >>> to_python("tdiv(x, 3)")
+    'x // 3 if x >= 0 else -(-x // 3)'
+    """
+    roots, ranges = rewriting.read_terms(exprs, variables, assume)
+    texts = [_python(root) for root in restricted(roots, ranges, _PYTHON, "Python")]
+    return texts[0] if is_single(exprs) else texts
+
+
+def _c(root: Expr, ranges: Ranges, wide: bool) -> str:
     nodes = postorder([root])
-    signed = not ranges.natural(*[node for node in nodes if node.type is INT])
+    signed = any(node.value in BUILT_INS for node in nodes if node.op is ops.VAR)
+    signed = signed and not ranges.natural(*[node for node in nodes if node.type is INT])
 
     def spell(node: Expr, *operands: Text) -> Text:
         if node.op is ops.VAR and node.value in BUILT_INS and signed:
@@ -72,17 +103,7 @@ def to_c(
     return laid_out(root, _Widening(nodes, ranges, spell, widen, wide))
 
 
-def to_triton(
-    expr: Source, variables: Variables | None = None, assume: Sources = (), *, wide: bool = False
-) -> str:
-    """Triton text, for names that are signed tensors and `tl` that is `triton.language`.
-
-    >>> to_triton("where(0 <= i < n, tdiv(i, 3), 0)")
-    'tl.where((0 <= i) & (i < n), i // 3, 0)'
-    """
-    root, ranges = _read(expr, variables, assume)
-    roots = rewriting.within_shift_limit(rewriting.eager([root], ranges), ranges)
-    (root,) = restricted(roots, ranges, _TRITON, "Triton")
+def _triton(root: Expr, ranges: Ranges, wide: bool) -> str:
     nodes = postorder([root])
     _check_python_names(nodes, {"tl"})
 
@@ -99,14 +120,7 @@ def to_triton(
     return laid_out(root, _Widening(nodes, ranges, spell, widen, wide))
 
 
-def to_python(expr: Source, variables: Variables | None = None, assume: Sources = ()) -> str:
-    """Python text. It needs `math` for a `gcd`, and otherwise only built-in functions.
-
-    >>> to_python("tdiv(x, 3)")
-    'x // 3 if x >= 0 else -(-x // 3)'
-    """
-    root, ranges = _read(expr, variables, assume)
-    (root,) = restricted([root], ranges, _PYTHON, "Python")
+def _python(root: Expr) -> str:
     nodes = postorder([root])
     calls = {_PYTHON_CALLS[node.op] for node in nodes if node.op in _PYTHON_CALLS}
     _check_python_names(nodes, {name.partition(".")[0] for name in calls})
@@ -122,13 +136,6 @@ def to_python(expr: Source, variables: Variables | None = None, assume: Sources 
         return _spelt(node, None, operands)
 
     return laid_out(root, spell)
-
-
-def _read(expr: Source, variables: Variables | None, assume: Sources) -> tuple[Expr, Ranges]:
-    if not is_single(expr):
-        raise Error("one expression is printed at a time, not a list")
-    (root,), ranges = rewriting.read_terms(expr, variables, assume)
-    return root, ranges
 
 
 def _check_python_names(nodes: list[Expr], taken: set[str]) -> None:
