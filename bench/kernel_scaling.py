@@ -3,12 +3,14 @@
     python bench/kernel_scaling.py [--fuel F]
 
 The kernels are a seeded mix of guarded loop nests over tiled, permuted and padded tensors, no two
-with the same shapes, and one that is a single long loop body. Times are CPU seconds. It exits with
-1 if 200 statements take over 2 s, or 2,000 over 15 times as long.
+with the same shapes, and one that is a single long loop body. Times are CPU seconds, for the
+short kernels a mean of five. It exits with 1 if 200 statements take over 2 s, or 2,000 over 15 times
+as long.
 """
 
 import argparse
 import random
+import statistics
 import sys
 import time
 
@@ -47,8 +49,8 @@ def reduce(k, rng, x, y, n, first):
     y[first] = total.value
 
 
-def kernel(size, one_loop):
-    rng, k = random.Random(size), kernels.Builder("long")
+def kernel(size, one_loop, seed=0):
+    rng, k = random.Random(size + seed), kernels.Builder("long")
     n, x, y = k.parameter("n", "int32", 1, 64), k.buffer("x", "float32"), k.buffer("y", "float32")
     first = k.blockIdx.x * k.blockDim.x + k.threadIdx.x
     if one_loop:
@@ -77,7 +79,8 @@ def main():
     for name, one_loop in (("many nests", False), ("one loop", True)):
         built = [kernel(size, one_loop) for size in (SMALL, LARGE)]
         counts = [sum(1 for _ in statements(b.body)) for b in built]
-        small, large = (seconds(b, fuel) for b in built)
+        small = statistics.mean(seconds(kernel(SMALL, one_loop, seed), fuel) for seed in range(5))
+        large = seconds(built[1], fuel)
         cells = [name, counts[0], f"{small:.2f}", counts[1], f"{large:.2f}", f"{large / small:.1f}"]
         print(f"| {' | '.join(map(str, cells))} |")
         met &= small <= SECONDS and large <= GROWTH * small

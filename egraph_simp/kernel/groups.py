@@ -32,7 +32,8 @@ class Groups:
         roots = [root for root in dict.fromkeys(inputs) if _may_change(root)]
         if not roots:
             return inputs
-        facts = scope.facts_about(roots)
+        scope = scope.near(roots)
+        facts = scope.facts
         known = set(variables_of(facts))
         asked = [*roots, *self._companions(roots, known.union(variables_of(roots)))]
 

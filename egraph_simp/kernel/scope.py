@@ -18,6 +18,7 @@ MAX_DEPTH = 48
 """A let whose expansion is deeper stays a variable, or a chain of n lets would cost n squared."""
 # Limits for one query. Forgetting a fact is always sound.
 _MAX_FACTS = 32
+_FIRST, _LAST = 4, 8  # of more facts than that, the compound ones that are kept
 _MAX_STRANGERS = 8  # variables that the facts bring in
 _MAX_SEARCHED = 256
 
@@ -90,8 +91,17 @@ class Scope:
         near = [fact for fact in facts if self._variables(fact) <= reached]
         # Ranges are cheap, and widths rest on them.
         ranges = [fact for fact in near if fact.depth <= 1 and len(self._variables(fact)) == 1]
-        chosen = {*ranges[: 2 * _MAX_FACTS], *near[-_MAX_FACTS:]}
+        simple = [fact for fact in near if fact.depth <= 1]
+        # Each compound fact is read under all the others, so their time grows as a square.
+        compound = [fact for fact in near if fact.depth > 1]
+        chosen = {*ranges[: 2 * _MAX_FACTS], *simple[-_MAX_FACTS:]}
+        chosen.update(compound[:_FIRST], compound[-_LAST:])
         return tuple(fact for fact in facts if fact in chosen)
+
+    def near(self, terms: Iterable[Expr]) -> Scope:
+        """With only the facts about the terms, so that their parts share one analysis."""
+        facts = self.facts_about(map(self.expand, terms))
+        return self if facts is self.facts else replace(self, facts=facts)
 
     def analysis(self, *terms: Expr) -> Analysis:
         """For queries about these expanded terms. Where no run gets to, it knows nothing."""

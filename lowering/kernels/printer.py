@@ -246,7 +246,8 @@ class _Printer:
     def _code(
         self, term: Expr, scope: Scope, into: CType | None = None, implicit: bool = False
     ) -> Code:
-        lines, codes = self._emitter.emit([self._expand(term)], scope, into=into, implicit=implicit)
+        terms = [self._expand(term)]
+        lines, codes = self._emitter.emit(terms, scope.near(terms), into=into, implicit=implicit)
         self._lines += lines
         return codes[0]
 
