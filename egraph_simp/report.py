@@ -18,7 +18,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Report:
-    """It keeps no e-graph: `explanation` and `draw` run the simplification again."""
+    """It keeps no e-graph: `explanation` and `draw` run the simplification again.
+
+    >>> from egraph_simp import Simplifier
+    >>> print(Simplifier({"tx": (0, 127)}).report("(bx*128 + tx) // 128").explanation[0])
+    divide out: (bx*128 + tx)//128  =>  bx
+        since 0 <= tx < 128
+    """
 
     inputs: tuple[Expr, ...]
     results: tuple[Expr, ...]
@@ -39,13 +45,7 @@ class Report:
 
     @functools.cached_property
     def explanation(self) -> Explanation:
-        """The steps from the inputs to the results, each with its name and side conditions.
-
-        >>> from egraph_simp import Simplifier
-        >>> print(Simplifier({"tx": (0, 127)}).report("(bx*128 + tx) // 128").explanation[0])
-        divide out: (bx*128 + tx)//128  =>  bx
-            since 0 <= tx < 128
-        """
+        """The steps from the inputs to the results, each with its name and side conditions."""
         from egraph_simp.explain.chain import explain
 
         return explain(self.inputs, self.results, self._settings, self._fuel)
@@ -58,7 +58,8 @@ class Report:
 
         picture.file_format(path)
         if history := replay(self.inputs, self._settings, self._fuel):
-            graph = picture.diagram(history.entered, history.chosen, history.links, self.results)
+            first, last = history.stages[0].terms, history.stages[-1].terms
+            graph = picture.diagram(first, last, history.links, self.results)
         else:
             links = [Link(step.before, step.after) for step in self.explanation if not step.branch]
             graph = picture.diagram(self.inputs, self.results, links, self.results)

@@ -23,6 +23,8 @@ def parse_rules(text: str, *, name: str = "user", using: RuleSet | None = None) 
     """
     if not isinstance(text, str):
         raise Error(f"parse_rules takes text, not a {type(text).__name__}; load_rules takes a path")
+    if not isinstance(name, str) or not name:
+        raise Error(f"a set's name is a word, not {name!r}")
     return _proved(read_unproved(text, name, f"<{name}>", using), using)
 
 
@@ -41,6 +43,8 @@ def load_all(paths: Iterable[str | os.PathLike[str]]) -> RuleSet | None:
 
 def read_file(path: str | os.PathLike[str], using: RuleSet | None = None) -> RuleSet:
     """The file's rules, unproved."""
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"a rule file is given by its path, not by a {type(path).__name__}")
     try:
         text = Path(path).read_text("utf-8-sig")
     except (OSError, ValueError) as error:

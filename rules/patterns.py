@@ -12,6 +12,10 @@ from egraph_simp.terms.definedness import conjunction, total_value
 from egraph_simp.terms.expr import Expr, leaf, make, postorder, substitute, variable, variables_of
 from egraph_simp.terms.types import INT
 
+_ASSOCIATIVE = frozenset(
+    (ops.ADD, ops.MUL, ops.MIN, ops.MAX, ops.BITAND, ops.BITOR, ops.XOR, ops.AND, ops.OR)
+)
+
 
 def matchable(rule: Rule) -> Rule:
     """The same rule, without arithmetic on constants in its left side.
@@ -50,3 +54,17 @@ def matchable(rule: Rule) -> Rule:
             )
     (lhs,) = substitute([rule.lhs], image)
     return replace(rule, lhs=lhs, guard=conjunction(guards) if guards else None)
+
+
+def in_chains(rule: Rule) -> list[Rule]:
+    """What lets a rule on `a + b` match in `c + a + b`, where `a + b` is no subterm."""
+    op = rule.lhs.op
+    if op not in _ASSOCIATIVE or not any(side.args for side in rule.lhs.args):
+        return []
+    taken = {var.value for var in rule.variables}
+    name = next(name for i in itertools.count() if (name := f"rest{i}") not in taken)
+    rest = variable(name, rule.lhs.type)
+    return [
+        replace(rule, lhs=make(op, make(op, rest, a), b), rhs=make(op, rest, rule.rhs))
+        for a, b in dict.fromkeys([rule.lhs.args, rule.lhs.args[::-1]])
+    ]

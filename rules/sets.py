@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from importlib import resources
 
 from egraph_simp.errors import Error
+from egraph_simp.rules.patterns import in_chains
 from egraph_simp.rules.rule import Rule
 from egraph_simp.rules.syntax import read_statements, unknown
 from egraph_simp.terms.custom import UserOp
@@ -56,6 +57,10 @@ class RuleSet:
         return iter(self.rules)
 
     @functools.cached_property
+    def _in_chains(self) -> list[Rule]:
+        return [variant for rule in self.rules for variant in in_chains(rule)]
+
+    @functools.cached_property
     def _content(self) -> tuple[object, ...]:
         return self.name, tuple((rule.group, str(rule)) for rule in self.rules), self.operators
 
@@ -72,8 +77,16 @@ class RuleSet:
 
 def read_unproved(text: str, name: str, source: str, using: RuleSet | None = None) -> RuleSet:
     """The set as written. `using` lends its operators to the text."""
+    _check_type("using", using)
     rules, operators = read_statements(text, source, name, using.operators if using else ())
     return RuleSet(name, tuple(rules), tuple(operators))
+
+
+def _check_type(keyword: str, rules: object) -> None:
+    if not isinstance(rules, RuleSet | None):
+        kind = type(rules).__name__
+        hint = "; join sets with +" * isinstance(rules, list | tuple)
+        raise Error(f"{keyword} must come from parse_rules or load_rules, not a {kind}{hint}")
 
 
 def builtin(floats: bool = True) -> tuple[RuleSet, ...]:
@@ -106,11 +119,11 @@ def select(
 
     A name in `without` is that of a rule or a set, or `set.rule` where two sets share a name.
     """
-    if not isinstance(user, RuleSet | None):
-        raise Error(f"rules must come from parse_rules or load_rules, not a {type(user).__name__}")
+    _check_type("rules", user)
     allow = permissions(allow)
     own = [user] if user else []
     rules = [rule for group in (*builtin(floats), *own) for rule in group.rules]
+    rules += user._in_chains if user else ()
     dropped = [without] if isinstance(without, str) else list(without)
     if dropped:
         sets = [*builtin(), *own]

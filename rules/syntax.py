@@ -18,9 +18,9 @@ from typing import NamedTuple
 from egraph_simp.errors import Error, ParseError
 from egraph_simp.rules.patterns import matchable
 from egraph_simp.rules.rule import Rule
-from egraph_simp.terms.custom import UserOp, check_spelling, declare_operator
+from egraph_simp.terms.custom import UserOp, check_spelling, declare_operator, expand
 from egraph_simp.terms.definedness import definedness
-from egraph_simp.terms.expr import NAME, TRUE, Expr, make, variable, variables_of
+from egraph_simp.terms.expr import NAME, TRUE, Expr, make, postorder, variable, variables_of
 from egraph_simp.terms.floats import PERMISSIONS
 from egraph_simp.terms.parser import parse
 from egraph_simp.terms.types import BOOL, FLOAT64, FLOATS, INT, TYPES, Type
@@ -34,6 +34,7 @@ _DECLARATION = re.compile(rf"\s*({_WORD})\s*(?::\s*(\w+)\s*)?")
 _ARROW = re.compile(r"<=>|=>")
 _COST = re.compile(r"[0-9]{1,9}(?:\.[0-9]+)?")
 _ANY_FLOAT = "float"
+_MAX_TERMS = 200  # of a side, a guard, or a definition with its own operators written out
 
 
 class _Span(NamedTuple):
@@ -80,7 +81,10 @@ class _Reader:
             elif re.compile(r"operator\b").match(self.text, *span):
                 raise self._error("expected 'operator name(parameters) = definition'", span.start)
             else:
-                raise self._error("expected a rule, as in 'name: left => right'", span.start)
+                cause = (
+                    "expected a rule, as in 'name: left => right', with an identifier for a name"
+                )
+                raise self._error(cause, span.start)
 
     def _error(self, cause: str, offset: int) -> ParseError:
         return ParseError(cause, self.original, offset, self.source)
@@ -146,12 +150,22 @@ class _Reader:
 
     def _term(self, span: _Span, names: Mapping[str, Expr], floating: Type = FLOAT64) -> Expr:
         try:
-            return parse(self.text[span.start : span.end], names, self.functions, floating)
+            term = parse(self.text[span.start : span.end], names, self.functions, floating)
         except ParseError as error:
             cause = error.cause
             if cause.startswith("a number is used as a boolean"):
                 cause += ", or declare it, as in name(p: bool)"
+            elif cause.startswith("'**' takes"):
+                cause += ", and 1 << C for a power of two"
             raise self._error(cause, span.start + error.offset) from None
+        self._check_size(term, span)
+        return term
+
+    def _check_size(self, term: Expr, span: _Span) -> None:
+        if len(postorder([term])) > _MAX_TERMS:
+            raise self._error(
+                f"this has over {_MAX_TERMS} subterms, which is the limit", span.start
+            )
 
     def _check_bound(self, term: Expr, span: _Span, bound: Iterable[Expr], why: str) -> None:
         known = set(bound)
@@ -198,6 +212,9 @@ class _Reader:
     ) -> Iterable[Rule]:
         body = clauses[""]
         arrows = list(_ARROW.finditer(self.text, *body))
+        if not arrows and "if" in clauses and _ARROW.search(self.text, *clauses["if"]):
+            cause = "a guard follows the right side; for a choice write where(p, a, b)"
+            raise self._error(cause, clauses["if"].start)
         if len(arrows) != 1:
             offset = arrows[1].start() if arrows else body.start
             raise self._error("a rule has one '=>' or '<=>' between its sides", offset)
@@ -233,6 +250,7 @@ class _Reader:
         names = {n: variable(n, TYPES[kind]) for n, (kind, _) in declared.items()}
         clauses = self._clauses(head.end(), end, "cost|cuda")
         definition = self._term(clauses[""], names)
+        self._check_size(expand([definition])[0], clauses[""])
         self._check_bound(definition, clauses[""], names.values(), "it is not a parameter")
         used = {var.value for var in variables_of([definition])}
         for parameter, (_, offset) in declared.items():

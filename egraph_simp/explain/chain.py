@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from egraph_simp.engine.run import Settings
+from egraph_simp.explain.closure import closed
 from egraph_simp.explain.derivation import Terms, connect
 from egraph_simp.explain.history import History, replay
 from egraph_simp.explain.knowledge import Knowledge
-from egraph_simp.explain.rewrites import Rewrite, rewrites
+from egraph_simp.explain.rewrites import Pair, Rewrite, rewrites
 from egraph_simp.explain.steps import Explanation, Step
 from egraph_simp.terms.definedness import conjuncts, definedness
 from egraph_simp.terms.expr import Expr, postorder, substitute
@@ -24,12 +25,22 @@ def explain(inputs: Terms, results: Terms, settings: Settings, fuel: float) -> E
     terms = list(inputs)
     for needs, places in _by_needs(inputs, results, settings.assume).items():
         start, goal = (tuple(row[i] for i in places) for row in (inputs, results))
-        rules = _rules(history, places) if history else []
+        rules = _rules(history, places) if history else ()
         for step in _steps(start, rules, goal, Knowledge(settings.assume, needs)):
             for i, term in zip(places, step.terms, strict=True):
                 terms[i] = term
             steps.append(replace(step, terms=tuple(terms)))
-    return Explanation(inputs, tuple(steps))
+    return Explanation(inputs, _without_detours(inputs, steps))
+
+
+def _without_detours(terms: Terms, steps: Sequence[Step]) -> tuple[Step, ...]:
+    """Goes on from the last time that the chain passes through the same terms."""
+    onward = {step.terms: i for i, step in enumerate(steps, 1)}
+    kept = []
+    while (i := onward.get(terms, 0)) < len(steps):
+        kept.append(steps[i])
+        terms = steps[i].terms
+    return tuple(kept)
 
 
 def _by_needs(inputs: Terms, results: Terms, assume: Sequence[Expr]) -> dict[Terms, list[int]]:
@@ -48,19 +59,37 @@ def _by_needs(inputs: Terms, results: Terms, assume: Sequence[Expr]) -> dict[Ter
     return groups
 
 
-def _rules(history: History, places: Sequence[int]) -> list[Rewrite]:
-    pairs = [(history.entered[i], history.extracted[i]) for i in places]
-    if all(a is b for a, b in pairs):
+def _rules(history: History, places: Sequence[int]) -> Iterator[Rewrite]:
+    for pairs in _passages(history, places):
+        for step, *sides in rewrites(pairs, history.links):
+            left, right, *conditions = history.restore([step.before, step.after, *step.conditions])
+            whole = replace(step, before=left, after=right, conditions=tuple(conditions))
+            yield Rewrite(whole, *(tuple(history.restore(side)) for side in sides))
+
+
+def _passages(history: History, places: Sequence[int]) -> list[list[Pair]]:
+    """The stretches of the way that the e-graph connects, as a start and an end for each root.
+
+    There is mostly one. But the search may offer a form that the e-graph cannot tell is equal.
+    """
+    stages = history.stages
+    extractions = [k for k, stage in enumerate(stages) if stage.graph is not None]
+    if not extractions:
         return []
-    found = []
-    for step, before, after in rewrites(pairs, history.links):
-        left, right, *conditions = history.restore([step.before, step.after, *step.conditions])
-        whole = replace(step, before=left, after=right, conditions=tuple(conditions))
-        found.append(Rewrite(whole, tuple(history.restore(before)), tuple(history.restore(after))))
-    return found
+    find = closed((term for stage in stages for term in stage.terms), history.links).find
+    reached = dict.fromkeys(places, len(stages))
+    passages = []
+    while any(k > extractions[0] for k in reached.values()):
+        pairs = []
+        for i, limit in reached.items():
+            end = stages[max((k for k in extractions if k < limit), default=limit)].terms[i]
+            reached[i] = next(k for k, s in enumerate(stages) if find(s.terms[i]) == find(end))
+            pairs.append((stages[reached[i]].terms[i], end))
+        passages.append(pairs)
+    return passages[::-1]
 
 
-def _steps(start: Terms, rules: Sequence[Rewrite], goal: Terms, known: Knowledge) -> Iterator[Step]:
+def _steps(start: Terms, rules: Iterable[Rewrite], goal: Terms, known: Knowledge) -> Iterator[Step]:
     for step, before, after in rules:
         if (direct := _as_written(start, Rewrite(step, before, after))) is None:
             yield from connect(start, before, known)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from egraph_simp.egraph.language import forms
@@ -74,7 +74,7 @@ class Closure:
         return tuple(zip(a.args, (b.args[1], b.args[0], *b.args[2:]), strict=True))
 
     def path(self, start: Expr, goal: Expr) -> list[tuple[Link, bool]]:
-        """The links between two terms of one class, and whether each is followed from `a` to `b`."""
+        """The links between two terms of one class, and whether each is taken from `a` to `b`."""
         onward: dict[Expr, Link | None] = {goal: None}
         stack = [goal]
         while start not in onward:
@@ -87,3 +87,11 @@ class Closure:
             path.append((step, step.a is start))
             start = step.b if step.a is start else step.a
         return path
+
+
+def closed(terms: Iterable[Expr], links: Sequence[Link]) -> Closure:
+    """Of these terms and the links' own. An earlier link is preferred as a cause."""
+    closure = Closure([*terms, *(term for link in links for term in link[:2])])
+    for link in links:
+        closure.merge(link)
+    return closure

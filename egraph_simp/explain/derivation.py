@@ -69,8 +69,7 @@ class _Derivation:
 
     def steps(self) -> list[Step]:
         ahead, back = self._ahead, self._back
-        # Digits go together before each is simplified on its own, which would disguise them.
-        self._advance(ahead, back, _recombine)
+        self._advance(ahead, back, _first)
         self._advance(ahead, back, _simplify)
         self._advance(back, ahead, _simplify)
         self._advance(ahead, back, self._by_counterpart())
@@ -113,7 +112,8 @@ class _Derivation:
             if known.branch or term.op in RING or term.op is ops.WHERE:
                 return None
             other = counterparts.get(key(term), term)
-            return None if self._shape(other) == self._shape(term) else self._leap(term, other)
+            is_alike = self._loose_shape(other) == self._loose_shape(term)
+            return None if is_alike else self._leap(term, other)
 
         return find
 
@@ -171,13 +171,16 @@ def _topic(a: Expr, b: Expr) -> str:
     return _WHOLE
 
 
-def _recombine(term: Expr, known: Knowledge) -> Step | None:
-    return laws.first_step(laws.digits, term, known) if term.op in RING else None
+def _first(term: Expr, known: Knowledge) -> Step | None:
+    """Simplifying the parts would disguise digits, and be wasted on an arm that is never taken."""
+    if term.op in RING:
+        return laws.first_step(laws.digits, term, known)
+    return laws.first_step(laws.of_operation, term, known) if term.op is ops.WHERE else None
 
 
 def _simplify(term: Expr, known: Knowledge) -> Step | None:
     if term.op in RING:
-        return _recombine(term, known) or laws.first_step(laws.like_terms, term, known)
+        return _first(term, known) or laws.first_step(laws.like_terms, term, known)
     return laws.first_step(laws.of_operation, term, known) or laws.decided(term, known)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from egraph_simp.egraph.graph import Union
 from egraph_simp.egraph.saturation import instantiate
-from egraph_simp.engine.run import Settings
+from egraph_simp.engine.run import Settings, Stage
 from egraph_simp.engine.solver import Solver
 from egraph_simp.explain.closure import Link
 from egraph_simp.explain.steps import Step
@@ -20,11 +20,8 @@ from egraph_simp.terms.expr import Expr, substitute
 class History:
     """An e-graph. For deep terms it is that of the topmost window, and `restore` makes it whole."""
 
-    terms: Sequence[Expr]
     links: Sequence[Link]
-    entered: Sequence[Expr]  # the roots as they went in
-    extracted: Sequence[Expr]  # the last that it gave out on the way to the result
-    chosen: Sequence[Expr]  # the result
+    stages: Sequence[Stage]  # the best terms so far, from the input to the result
     restore: Callable[[Sequence[Expr]], list[Expr]]
 
 
@@ -39,9 +36,7 @@ def replay(inputs: Sequence[Expr], settings: Settings, fuel: float) -> History |
     stages = list(run.stages)
     while len(stages) > 1 and tuple(restore(stages[-1].terms)) != tuple(outcome.results):
         stages.pop()  # a window's best need not be the best for the whole
-    extracted = next((s.terms for s in reversed(stages) if s.graph is not None), run.roots)
-    links = [_link(union) for union in graph.unions]
-    return History(graph.terms, links, run.roots, extracted, stages[-1].terms, restore)
+    return History([_link(union) for union in graph.unions], stages, restore)
 
 
 def _link(union: Union) -> Link:

@@ -11,7 +11,7 @@ from pathlib import Path
 import graphviz
 
 from egraph_simp.errors import Error
-from egraph_simp.explain.closure import Closure, Link
+from egraph_simp.explain.closure import Link, closed
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, leaf, make, postorder
 from egraph_simp.terms.printer import excerpt
@@ -96,9 +96,7 @@ class _View:
     """The nodes to show: the result's, the input's, and other forms while there is room."""
 
     def __init__(self, inputs: Sequence[Expr], results: Sequence[Expr], links: Sequence[Link]):
-        closure = Closure([*results, *inputs, *(term for link in links for term in link[:2])])
-        for link in (*links, *map(Link, inputs, results)):
-            closure.merge(link)
+        closure = closed([*results, *inputs], [*links, *map(Link, inputs, results)])
         first: dict[Hashable, Expr] = {}
         self._node = {t: first.setdefault(closure.signature(t), t) for t in closure.terms}
         self.find, self.size = closure.find, len(first)

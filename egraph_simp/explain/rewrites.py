@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from egraph_simp.explain.closure import Closure, Link
+from egraph_simp.explain.closure import Closure, Link, closed
 from egraph_simp.explain.steps import Step
 from egraph_simp.terms.expr import Expr, make
 
@@ -23,24 +23,17 @@ class Rewrite(NamedTuple):
 
 
 def rewrites(pairs: Sequence[Pair], links: Sequence[Link]) -> list[Rewrite]:
-    """Leads from the first of each pair to the second, with as few rules as are easily found."""
+    """Leads along pairs that the links connect, with as few rules as are easily found."""
     terms = [term for pair in (*pairs, *(link[:2] for link in links)) for term in pair]
     plain = [link for link in links if link.rule is None]
-
-    def closed(rules: Sequence[Link]) -> Closure:
-        closure = Closure(terms)
-        for link in (*plain, *rules):
-            closure.merge(link)
-        return closure
-
-    closure = closed([link for link in links if link.rule is not None])
-    pairs = [(a, b if closure.find(a) == closure.find(b) else a) for a, b in pairs]
+    closure = closed(terms, [*plain, *(link for link in links if link.rule is not None)])
     needed = _rules_used(closure, pairs)
     for spare in needed[::-1][: _MAX_WORK // len(closure.terms)]:
-        trial = closed(rest := [link for link in needed if link is not spare])
+        rest = [link for link in needed if link is not spare]
+        trial = closed(terms, [*plain, *rest])
         if all(trial.find(a) == trial.find(b) for a, b in pairs):
             needed, closure = rest, trial
-    return _Unfolding(closure, closed([])).of(pairs)
+    return _Unfolding(closure, closed(terms, plain)).of(pairs)
 
 
 def _rules_used(closure: Closure, pairs: Sequence[Pair]) -> list[Link]:

@@ -36,7 +36,7 @@ class Step:
     trusted: bool = False
 
     def check(self) -> Verdict:
-        """Asks Z3, which is told the conditions and nothing else, not even the variables' ranges."""
+        """Asks Z3, which is told only the conditions, and not even the variables' ranges."""
         from egraph_simp.smt.check import check_equal
 
         # A permission speaks of what a rule's left side evaluates.

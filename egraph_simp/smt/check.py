@@ -11,10 +11,10 @@ from egraph_simp.smt import sampling
 from egraph_simp.smt.facts import check_fact
 from egraph_simp.smt.floats import agreement, promises, unfused
 from egraph_simp.smt.verdict import Verdict
-from egraph_simp.terms import floats
+from egraph_simp.terms import floats, ops
 from egraph_simp.terms.custom import expand
-from egraph_simp.terms.definedness import conjunction, definedness, total_value
-from egraph_simp.terms.expr import TRUE, Expr, variables_of
+from egraph_simp.terms.definedness import conjunction, conjuncts, definedness, total_value
+from egraph_simp.terms.expr import TRUE, Expr, postorder, variables_of
 from egraph_simp.terms.order import canonical
 
 __all__ = ["Verdict", "check_equal", "check_fact"]
@@ -71,11 +71,13 @@ def _over_the_reals(
     variables = variables_of([a, b, *assume])
     if len(variables) > _MAX_VARIABLES or not all(var.type.is_float for var in variables):
         return Verdict("unknown")
+    # Over the reals, an assumption such as `a + 1.0 == a` would imply anything.
+    signs = [part for fact in assume for part in conjuncts(fact) if _tests_a_sign(part)]
     differ = ~agreement(a, b, allow)
     encoding = RealEncoding()
     try:
         encoding.axioms.append(encoding(a) != encoding(b))
-        outcome = encoding.solve(assume, _REAL_EFFORT)
+        outcome = encoding.solve(signs, _REAL_EFFORT)
     except Unsupported:
         return Verdict("unknown")
     if isinstance(outcome, dict) and sampling.satisfies([*premises, differ], outcome):
@@ -83,10 +85,26 @@ def _over_the_reals(
     if outcome is not True:
         return Verdict("unknown")
     names = [var.value for var in variables]
+    mismatch = [differ, *signs, *promises(a, allow)]
     for row in itertools.product(*[sampling.plain_floats(var.type) for var in variables]):
         point = dict(zip(names, row, strict=True))
-        x, y = (floats.values(a.type, total_value(side, point))[0] for side in (a, b))
-        rounding = math.isfinite(x) and math.isfinite(y) and (x or y)
-        if not rounding and sampling.satisfies([differ, *premises], point):
-            return Verdict("refuted", point=point)
+        if sampling.satisfies(mismatch, point) and not _may_be_rounding(a, b, point):
+            is_allowed = sampling.satisfies(premises, point)
+            return Verdict("refuted", point=point) if is_allowed else Verdict("unknown")
     return Verdict("proved", "over the reals, and evaluated at zeros, infinities and NaN")
+
+
+def _may_be_rounding(a: Expr, b: Expr, point: sampling.Point) -> bool:
+    """Whether every value on the way is finite, and the results are not two zeros."""
+    numbers = {
+        node: floats.values(node.type, total_value(node, point))[0] for node in postorder([a, b])
+    }
+    return all(map(math.isfinite, numbers.values())) and bool(numbers[a] or numbers[b])
+
+
+def _tests_a_sign(fact: Expr) -> bool:
+    """Only such a fact means the same for reals, and holds at a special value if at any."""
+    operands = {arg.op: arg for arg in fact.args if arg.type.is_float}
+    if operands.keys() != {ops.VAR, ops.CONST}:
+        return False
+    return not any(floats.values(operands[ops.CONST].type, operands[ops.CONST].value))

@@ -31,6 +31,8 @@ LAWS = {
             and a {sign} b == (a//p {sign} b//p)*p + (a%p {sign} b%p)"""
         for sign in "&|^"
     },
+    **{f"scaled {sign}": f"{_NOT_A_POWER} or a*p {sign} b*p == (a {sign} b)*p" for sign in "&|^"},
+    "high mask": f"{_NOT_A_POWER} or b != -p or a & b == a - a%p",
     "mask": f"""
         {_NOT_A_POWER} or a%p | b%p < p
         and (a%p != p - 1 or a%p & b%p == b%p) and (b%p != p - 1 or a%p & b%p == a%p)""",
@@ -67,8 +69,7 @@ def lemmas(facts: Sequence[Expr], deep: bool) -> list[Expr]:
     """Core terms that are true, about the core terms `facts`. `deep` ones bring in new terms."""
     nodes = postorder(facts)
     found = [*_about_powers(nodes), *_about_gcds(nodes, deep)]
-    if deep:
-        found += _splits(nodes)
+    found += _splits(nodes) if deep else _alignments(nodes)
     pairs = (n.args for n in postorder([*facts, *found]) if n.op in BITWISE and len(n.args) == 2)
     return [*found, *(_instance("and", *pair) for pair in dict.fromkeys(pairs))]
 
@@ -146,6 +147,20 @@ def _splits(nodes: list[Expr]) -> Iterator[Expr]:
             if node.op in BITWISE and len(node.args) == 2 and node not in tests:
                 yield _instance(f"split {node.op.symbol}", *node.args, p)
                 yield _instance("mask", *node.args, p)
+
+
+def _alignments(nodes: list[Expr]) -> Iterator[Expr]:
+    """Operands that are shifted alike, and masks that clear the bits below a power of two."""
+    bitwise = [node for node in nodes if node.op in BITWISE and len(node.args) == 2]
+    tests = {node: p for node in bitwise if (p := _tested(node)) is not None}
+    for node in (node for node in bitwise if node not in tests):
+        for (x, p), (y, q) in itertools.product(*map(_factorings, node.args)):
+            if p is q:
+                yield _instance(f"scaled {node.op.symbol}", x, y, p)
+        for p in list(tests.values())[:_MAX_PARTNERS] if node.op is ops.BITAND else ():
+            for a, mask in (node.args, node.args[::-1]):
+                if mask.op in (ops.NEG, ops.INVERT, ops.VAR):
+                    yield _instance("high mask", a, mask, p)
 
 
 def _tested(node: Expr) -> Expr | None:

@@ -22,13 +22,15 @@ _EXACT: Mapping[str, Callable[..., Formula]] = {
     "fneg": operator.neg,
     "fma": lambda a, b, c: a * b + c,
     "fabs": lambda a: z3.If(a < 0, -a, a),
-    "where": z3.If,
     **{f"f{op.name}": compare for op, compare in COMPARISONS.items()},
 }
 
 
 class RealEncoding(Encoding):
-    """Takes terms of one lane. No divisor is zero."""
+    """Takes terms of one lane. No divisor is zero.
+
+    It takes no `where`, whose condition could single out a NaN or a zero divisor.
+    """
 
     def solver(self) -> Any:
         return z3.Then(

@@ -16,6 +16,7 @@ from egraph_simp.terms.expr import TRUE, Expr, Operand, const, make, postorder, 
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import Type
 
+_MAX_NESTING = 16
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 # No statement, block, string, comment, directive or side effect can be spelt with these.
 _SIDE_EFFECT = re.compile(r"//|/\*|\+\+|--|<<=|>>=|<%|%>|<:|:>|%:|\?\?|->|\b(?:__)?asm(?:__)?\b")
@@ -34,6 +35,7 @@ class UserOp(Op):
     definition: Expr  # over the parameters; it may call operators that were declared earlier
     cost: float
     cuda: str | None  # an expression with a `{parameter}` for each operand
+    nesting: int  # 1 if the definition calls no other; evaluation recurses this deep
 
     def __call__(self, *operands: Operand) -> Expr:
         """The call, or the definition where these operands might divide by zero in it."""
@@ -69,6 +71,9 @@ def declare_operator(
 ) -> UserOp:
     if name in ops.OPERATORS or any(name == op.symbol for op in ops.OPERATORS.values()):
         raise Error(f"'{name}' is the name of a built-in operator")
+    inner = [node.op.nesting for node in postorder([definition]) if isinstance(node.op, UserOp)]
+    if (nesting := max(inner, default=0) + 1) > _MAX_NESTING:
+        raise Error(f"operators are defined by one another at most {_MAX_NESTING} deep")
     names = [p.value for p in parameters]
     if cuda is not None:
         check_spelling(cuda, names)
@@ -90,6 +95,7 @@ def declare_operator(
         definition=definition,
         cost=cost,
         cuda=cuda,
+        nesting=nesting,
     )
     with _LOCK:
         return _DECLARED.setdefault((name, parameters, definition, cost, cuda), op)

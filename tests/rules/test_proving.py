@@ -38,6 +38,8 @@ def verdict(text):
         "x & C => x % (C + 1) if C >= 0 and C & (C + 1) == 0",
         f"(x % C ^ z) + x // C * C => x ^ z if 0 <= z < C and {POWER}",
         f"(x ^ y) // C => x // C ^ y // C if {POWER}",
+        f"(x + C - 1) & ~(C - 1) => ceildiv(x, C) * C if {POWER}",
+        "(x << n) ^ (y << n) => (x ^ y) << n",
     ],
 )
 def test_hard_rules_are_proved_for_all_integers(text):
@@ -153,6 +155,22 @@ def test_false_float_rules_are_refuted(text, words):
     judgement = verdict(f"r(a: float16): {text}")
     assert judgement.status == "refuted"
     assert words in judgement.detail
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "where(a != a, b, 1.0) => 1.0",
+        "where(b == 5.0, a, a / (b - 5.0)) => where(b == 5.0, a * 7.0, a / (b - 5.0))",
+        "a * b => b if a != a and b == 5.0",
+        "a * b - a * b => 0.0 if b == 5.0",
+        "a + b => a if a + b > a and a * 1e4 * 1e4 == a * 1e4 * 2e4 and a > 2.0",
+        "a + 1.0 / (1.0 / (b - b)) => a * 7.0",
+    ],
+)
+@pytest.mark.parametrize("more", ["", ", no_signed_zeros"])
+def test_what_is_impossible_over_the_reals_proves_nothing(text, more):
+    assert not verdict(f"r(a: float16, b: float16): {text} under reassociate{more}").accepted
 
 
 def test_no_rule_may_rely_on_the_payload_that_arithmetic_gives():

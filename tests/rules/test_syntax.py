@@ -36,6 +36,12 @@ def spelt(text):
     return [" ".join(str(rule).split()) for rule in read(text)]
 
 
+def operators(definition):
+    """A hundred, each defined by the one before."""
+    rows = (f"operator f{i + 1}(x) = {definition.format(i)} cost 1" for i in range(100))
+    return "\n".join(["operator f0(x) = x*x ^ 5 cost 1", *rows])
+
+
 def test_each_clause_is_read():
     assert spelt(SAMPLE) == [
         "div_tile: (x*n + y)//n => x if 0 <= y and y < n",
@@ -102,6 +108,11 @@ def test_constant_arithmetic_in_a_pattern_moves_to_the_guard():
         ("r(a: float): a + 0.0 => a\n  under no_nan", 2, 9, "did you mean no_nans?"),
         ("r: x + 0 => x trusted me", 1, 23, "takes nothing"),
         ("r: twice(x) => x + x", 1, 4, "unknown function 'twice'"),
+        ("r: (x if x > 0 else 0) => max(x, 0)", 1, 10, "write where(p, a, b)"),
+        ("r: x % 2**C => x", 1, 9, "1 << C"),
+        pytest.param(f"r: {'~' * 3000}x => x", 1, 4, "over 200 subterms", id="deep"),
+        pytest.param(operators("f{0}(f{0}(x))"), 8, 18, "over 200 subterms", id="doubling"),
+        pytest.param(operators("f{0}(x) + 1"), 17, 10, "at most 16 deep", id="nested"),
         ("operator f = 3", 1, 1, "expected 'operator name(parameters)"),
         ("operator f(x) = x + 1", 1, 10, "needs a cost"),
         ("operator f(x) = x + 1 cost -1", 1, 28, "a cost is a number"),

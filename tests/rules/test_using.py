@@ -37,6 +37,28 @@ def test_a_rule_changes_results_in_any_operand_order_until_it_is_switched_off():
         assert "&" in str(es.simplify("(a & b) + (a | b)", rules=rules, without=[name]))
 
 
+@pytest.mark.parametrize("text", ["c + (a & b) + (a | b)", "(a | b) + c + (a & b)"])
+def test_a_rule_matches_across_a_third_operand(text):
+    report = es.Simplifier(rules=es.parse_rules(SWAP)).report(text)
+    assert report.cost_after == 2 and "swap" in report.rules_fired
+    assert es.evaluate(report.results[0], {"a": 6, "b": 3, "c": 100}) == 109
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: es.parse_rules(SWAP, using="layout"),
+        lambda: es.parse_rules(SWAP, name=None),
+        lambda: es.parse_rules(SWAP.encode()),
+        lambda: es.load_rules(3),
+        lambda: es.simplify("x", rules=[es.parse_rules(SWAP)]),
+    ],
+)
+def test_arguments_of_the_wrong_type(call):
+    with pytest.raises(es.Error, match="not "):
+        call()
+
+
 def test_an_operator_is_chosen_by_its_cost():
     cheap, dear = es.parse_rules(SWIZZLE), es.parse_rules(SWIZZLE.replace("cost 1", "cost 3"))
     assert str(es.simplify("j ^ i % 8", rules=cheap)) == "swizzle(i, j)"

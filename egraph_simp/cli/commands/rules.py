@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 from typing import Any
 
 
@@ -24,7 +23,10 @@ def run(args: argparse.Namespace) -> int:
 
     user, allow = load_all(args.rules), frozenset(PERMISSIONS)
     others = set(select(user, args.names, allow)) if args.names else set()
-    chosen = (rule for rule in select(user, (), allow) if rule not in others)
-    for group, rules in itertools.groupby(chosen, lambda rule: rule.group):
-        print(f"# {group}", *dict.fromkeys(rule.text for rule in rules), "", sep="\n")
+    texts: dict[str, dict[str, None]] = {}
+    for rule in select(user, (), allow):
+        if rule not in others:
+            texts.setdefault(rule.group, {})[rule.text] = None
+    for group, rules in texts.items():
+        print(f"# {group}", *rules, "", sep="\n")
     return 0
