@@ -84,6 +84,8 @@ def verify(
     >>> print(verify("x // 4", "tdiv(x, 4)", variables={"x": (-3, 3)}, backend="host"))
     mismatch (backend host) at x = -3: expression 1 is -1, but the other form is 0
     """
+    if not isinstance(seed, int):
+        raise Error(f"seed must be an integer, not {seed!r}")
     backend = backends.choose(backend)
     facts, originals, results = Reader(variables).read(assume, before, after)
     return launch([Check(originals, results, facts, floats.permissions(allow), seed)], backend)[0]

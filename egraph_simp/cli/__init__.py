@@ -8,6 +8,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from egraph_simp.cli import commands
 from egraph_simp.errors import Error
@@ -16,6 +17,10 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **keywords: Any) -> None:
+        # A script that wrote `--f` would break on the day that a second option starts so.
+        super().__init__(**{**keywords, "allow_abbrev": False})
+
     def _parse_optional(self, arg_string: str):  # type: ignore[no-untyped-def]
         # `-x//2` is an expression and `-h*w` is no call for help: short options stand alone.
         if arg_string.startswith("--") or arg_string in self._option_string_actions:

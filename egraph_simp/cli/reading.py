@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from egraph_simp.errors import Error, ParseError
-from egraph_simp.terms.expr import Expr
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.inputs import Reader, Variables
 from egraph_simp.terms.parser import Functions
 
@@ -52,6 +53,9 @@ def read(
     facts, exprs = reader.read(
         *([from_c(text, variables) for text in group] for group in (assume, texts))
     )
+    for text, fact in zip(assume, facts, strict=False):
+        if "?" not in text and any(map(_orders_a_truth, postorder([fact]))):
+            raise Error(f"--assume {text}: in C, a < b < c means (a < b) < c; write a < b && b < c")
     return Input(facts, exprs, "c", any(computes_wide(text, variables) for text in texts))
 
 
@@ -64,6 +68,11 @@ def _c_expression(text: str) -> str:
     if assignment := re.match(r"[\w\s:]+=(?!=)", text):
         raise ParseError("give only the expression after the =", text, assignment.end() - 1)
     return text
+
+
+def _orders_a_truth(node: Expr) -> bool:
+    """C's reader gives a comparison that is used as a number as a choice of 1 or 0."""
+    return node.op in ops.MIRROR and node.args[0].op is ops.WHERE
 
 
 def _is_c(texts: Sequence[str]) -> bool:

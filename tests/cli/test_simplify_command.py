@@ -90,6 +90,7 @@ def test_a_false_trusted_rule_is_named_and_refuted(simplify, false_rules):
         (["a && b", "--syntax", "text"], "expected an operand"),
         (["x // 2", "--syntax", "c"], "1:3: the input is read as C, where // starts a comment"),
         (["p && x // 2"], "starts a comment"),
+        (["i % n", "--syntax", "c", "--assume", "0 <= i < n"], "a < b && b < c"),
         (["int row = i / 8;"], "only the expression after the ="),
         (["x // 0"], "zero"),
         (["(x < 1) + 1"], "boolean is used as a number"),

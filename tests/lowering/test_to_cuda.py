@@ -142,6 +142,14 @@ def test_a_bad_function_name_is_refused(name):
         to_cuda("x", name=name)
 
 
+def test_an_operation_that_is_never_defined_is_refused_unless_it_is_guarded():
+    with pytest.raises(Error, match="x//0 divides by zero"):
+        to_cuda("x // 0 + 1")
+    with pytest.raises(Error, match="shifts by a negative count"):
+        to_cuda("x >> -1")
+    assert "?" in to_cuda("where(p, tdiv(s, 0), 1)", VARIABLES)
+
+
 def test_user_operators_use_their_spelling_or_their_definition():
     a, b = variable("a"), variable("b")
     x, y = declare("x", (0, 2**32 - 1)), declare("y", (0, 2**32 - 1))

@@ -116,6 +116,7 @@ def test_a_form_that_is_never_defined_is_a_mismatch():
         (("x // 0", "x // 0"), {}, "nothing can be verified"),
         (("x", "x"), {"assume": ["x*x == 2"]}, "no point|contradict"),
         (("x", "x"), {"backend": "tpu"}, "unknown backend"),
+        (("x", "x"), {"seed": None}, "seed must be an integer"),
         (("x", "x"), {"allow": ["all"]}, "unknown permission"),
     ],
 )
