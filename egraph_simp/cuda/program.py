@@ -103,6 +103,7 @@ class Remark:
     """The comments, blank lines and directives between two statements."""
 
     text: str
+    about: Variable | None = None  # it opens with a comment on the line that sets this variable
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,9 @@ class Source:
         compiles: Callable[[str], bool],
     ) -> None:
         if len(text) > MAX_CHARACTERS:
-            raise Error(f"{name or 'the source'} is over the limit of {MAX_CHARACTERS:,} characters")
+            raise Error(
+                f"{name or 'the source'} is over the limit of {MAX_CHARACTERS:,} characters"
+            )
         self.file = file = File(text, name)
         check_brackets(file)
         self._declarations = outline(file)
@@ -75,7 +77,9 @@ class Source:
             if not is_excused and not compiles(self._excerpt(declaration).around(text)):
                 raise error
             if not is_host_code:
-                yield Note(error.line, "kept as written: the grammar cannot follow this declaration")
+                yield Note(
+                    error.line, "kept as written: the grammar cannot follow this declaration"
+                )
 
     def _subject(
         self, kernel: Kernel, facts: Sequence[Expr], settings: Settings, on_host: bool
@@ -125,7 +129,9 @@ class Source:
     def _edits(self, subject: Subject, candidate: Candidate) -> list[tuple[int, int, str]]:
         """For the parameters, the body, and what follows the kernel."""
         kernel, host = subject.kernel, candidate.multipliers
-        head, body = (self.file.source_span(*t.byte_range) for t in (kernel.parameters, kernel.body))
+        head, body = (
+            self.file.source_span(*t.byte_range) for t in (kernel.parameters, kernel.body)
+        )
         assert head and body
         return [
             (head[1] - 1, head[1] - 1, host.declarations if host else ""),

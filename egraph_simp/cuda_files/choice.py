@@ -116,7 +116,9 @@ class _Search:
                     choice.note("not measured, as an #if leaves it out")
             elif code and choice.before and choice.after:
                 choice.tried[candidate.body] = candidate, code
-                best = _score(choice.after, choice.before, choice.candidate and choice.candidate.style)
+                best = _score(
+                    choice.after, choice.before, choice.candidate and choice.candidate.style
+                )
                 if _score(code, choice.before, candidate.style) < best:
                     choice.candidate, choice.after = candidate, code
 

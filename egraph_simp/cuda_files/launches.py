@@ -119,7 +119,9 @@ def _buffer(given: Mapping[str, Any], random: np.random.Generator) -> Array:
             return np.array(size, dtype)
         if not isinstance(size, int) or not 0 < size * dtype.itemsize <= _MAX_BYTES:
             raise ValueError(f"its size must be from 1 to {_MAX_BYTES // dtype.itemsize:,}")
-        low, high = given.get("range", (0, 1) if kind is BOOL else _USUAL_RANGE if kind else (-1, 1))
+        low, high = given.get(
+            "range", (0, 1) if kind is BOOL else _USUAL_RANGE if kind else (-1, 1)
+        )
         if kind:
             return random.integers(low, high, size, dtype, endpoint=True)
         values = random.random(size, np.float32)

@@ -63,10 +63,14 @@ def run(args: argparse.Namespace) -> int:
     if backend:
         verdict = report.verify(launches, backend)
         if not verdict.ok:
-            print(f"mismatch on {backend}, so nothing is written: {verdict.mismatch}", file=sys.stderr)
+            print(
+                f"mismatch on {backend}, so nothing is written: {verdict.mismatch}", file=sys.stderr
+            )
             return 1
         done = f"verified on {backend}: {verdict.launches} launch{'es' * (verdict.launches > 1)}"
-        print(done if verdict.launches else "no kernel changed, so none was launched", file=sys.stderr)
+        print(
+            done if verdict.launches else "no kernel changed, so none was launched", file=sys.stderr
+        )
     _write(args.output, report.source.encode(*_CODEC))
     return 0
 

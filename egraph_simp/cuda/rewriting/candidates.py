@@ -8,13 +8,14 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from egraph_simp.cuda.program import Assignment, Note, Reading, Repeat
+from egraph_simp.cuda.ranges import divisions
 from egraph_simp.cuda.rewriting.counters import Splitter, Splitting
+from egraph_simp.cuda.rewriting.divisors import DIVISOR, SIGNED_DIVISOR, WORDS
 from egraph_simp.cuda.rewriting.hints import hints
 from egraph_simp.cuda.rewriting.host import HostMultipliers, host_multipliers
 from egraph_simp.cuda.rewriting.liveness import pruned
-from egraph_simp.cuda.rewriting.lowering import Lowered, Style, lower
+from egraph_simp.cuda.rewriting.lowering import Lowered, Options, Style, lower
 from egraph_simp.cuda.rewriting.printer import Layout, Printer
-from egraph_simp.cuda.rewriting.ranges import Ranges, divisions
 from egraph_simp.cuda.rewriting.selection import Unfit
 from egraph_simp.cuda.rewriting.terms import Settings, Terms
 from egraph_simp.cuda.semantics.kernels import Kernel, Read
@@ -25,7 +26,7 @@ from egraph_simp.kernel.ir import Block, Opaque
 from egraph_simp.kernel.scope import Scope
 from egraph_simp.kernel.structure import Names, statements, values
 
-_INTRODUCED = ("min", "max")  # functions that our own code calls
+_INTRODUCED = ("min", "max", DIVISOR.name, SIGNED_DIVISOR.name)  # by our own code
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,10 @@ class Rewriter:
     _candidates: dict[Style, Candidate | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._terms = Terms(self.settings, Ranges(), dict(self.read.program.names))
+        own = {token.text for token in self.file.within(self.kernel.definition)}
+        clashes = own & {DIVISOR.name, SIGNED_DIVISOR.name} or self.file.macros & WORDS
+        self._options = Options(self.on_host, has_structs=self.read.has_min_max and not clashes)
+        self._terms = Terms(self.settings, self.read.ranges, dict(self.read.program.names))
 
     def candidate(self, style: Style) -> Candidate | None:
         if style not in self._candidates:
@@ -77,7 +81,7 @@ class Rewriter:
         body = self._body(style.loops, style.regrouped)
         if body is None:
             return None
-        lowered = lower(self.read.program, self._terms, body, style, self.on_host)
+        lowered = lower(self.read.program, self._terms, body, style, self._options)
         printer = Printer(lowered, self._layout(lowered, style))
         text = printer.body(self.read.premises)
         original = self.file.text[self.kernel.body.start_byte + 1 : self.kernel.body.end_byte - 1]
@@ -121,7 +125,9 @@ class Rewriter:
         margin = _indentation(file.text, body.end_byte - 1) or ""
         first = body.named_children[0].start_byte if body.named_children else body.end_byte - 1
         step = (_indentation(file.text, first) or "").removeprefix(margin) or "    "
-        return Layout(margin, step, self._claims(lowered.body), style.unrolled)
+        return Layout(
+            margin, step, self._claims(lowered.body), style.unrolled, self.read.has_min_max
+        )
 
 
 class _Claims:

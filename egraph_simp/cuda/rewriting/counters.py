@@ -22,8 +22,8 @@ from egraph_simp.cuda.program import (
     loop,
     reading,
 )
+from egraph_simp.cuda.ranges import divisions
 from egraph_simp.cuda.rewriting.machine import TYPES
-from egraph_simp.cuda.rewriting.ranges import divisions
 from egraph_simp.cuda.rewriting.terms import Terms, restated
 from egraph_simp.kernel.ir import Assume, Block, Opaque, Region, Statement
 from egraph_simp.kernel.scope import Scope
@@ -98,9 +98,14 @@ class Splitter:
     ) -> tuple[list[_Digit], Block]:
         """The digits, lowest first, and the loop's body in terms of them."""
         body, varying = regions(statement)[1].body, set(bound_in((statement,)))
-        rest = _Digit(counter.variable, counter.atom, None, counter.start, counter.step, counter.highest)
+        rest = _Digit(
+            counter.variable, counter.atom, None, counter.start, counter.step, counter.highest
+        )
         stop, digits, inner = counter.stop, [], scope
-        while len(digits) < _MAX_RADICES and (radix := _radix(body, rest.atom, varying, scope)) is not None:
+        while (
+            len(digits) < _MAX_RADICES
+            and (radix := _radix(body, rest.atom, varying, scope)) is not None
+        ):
             if self.how == "nested" and not all(
                 end is not None and scope.proves(make(ops.EQ, end % radix, ZERO))
                 for end in (rest.start, stop)
@@ -120,7 +125,9 @@ class Splitter:
             is_short = scope.proves(rest.step < radix)
             steps = (rest.step, ZERO) if is_short else (rest.step % radix, rest.step // radix)
             name = self._name(rest.atom % radix, f"{counter.variable.name}_{len(digits)}")
-            digits.append(_Digit(Variable(name, kind), low, radix, rest.start % radix, steps[0], 2 * most - 1))
+            digits.append(
+                _Digit(Variable(name, kind), low, radix, rest.start % radix, steps[0], 2 * most - 1)
+            )
             if quotient := self._author_name(rest.atom // radix):
                 self.terms.names[high] = quotient
             varying |= {low, high}
@@ -128,7 +135,14 @@ class Splitter:
             everywhere = rest.atom is not counter.atom or self.how == "nested"
             body = self._substituted(body, rest.atom, high * radix + low, everywhere)
             body = self.terms.sparingly(body, inner, is_draft=True)
-            rest = _Digit(Variable("", kind), high, None, rest.start // radix, steps[1], rest.highest // least + 1)
+            rest = _Digit(
+                Variable("", kind),
+                high,
+                None,
+                rest.start // radix,
+                steps[1],
+                rest.highest // least + 1,
+            )
         if not digits:
             return [], body
         name = self._name(rest.atom, f"{counter.variable.name}_{len(digits)}")
@@ -208,7 +222,9 @@ class Splitter:
             raised, read = self._read(digit, runs, digit.highest)
             is_over = raised >= digit.radix
             carry = assignment(digit.variable, raised - digit.radix)
-            then = Region((carry, *self._add(following, runs, following.highest - 1, ONE)), facts=(is_over,))
+            then = Region(
+                (carry, *self._add(following, runs, following.highest - 1, ONE)), facts=(is_over,)
+            )
             branch = Branch((Hole(is_over, BOOL),), only_for=())
             carries += [read, Opaque((is_over, then, Region(())), origin=branch)]
         entered = [s for digit in digits for s in _entered(digit, runs)]

@@ -18,11 +18,11 @@ from egraph_simp.cuda.program import (
     Text,
     Variable,
 )
+from egraph_simp.cuda.ranges import Ranges
 from egraph_simp.cuda.rewriting.counters import Splitting
 from egraph_simp.cuda.rewriting.liveness import pruned
 from egraph_simp.cuda.rewriting.machine import Machine, instruction, may_trap
 from egraph_simp.cuda.rewriting.naming import for_readers
-from egraph_simp.cuda.rewriting.ranges import Ranges
 from egraph_simp.cuda.rewriting.selection import Selector, Unfit
 from egraph_simp.cuda.rewriting.target import Target
 from egraph_simp.cuda.rewriting.terms import Terms
@@ -66,6 +66,12 @@ class Style:
 
 
 @dataclass(frozen=True)
+class Options:
+    on_host: bool  # multipliers may become parameters
+    has_structs: bool  # nothing in the file clashes with those of `divisors`
+
+
+@dataclass(frozen=True)
 class Lowered:
     body: Block
     target: Target
@@ -74,11 +80,9 @@ class Lowered:
     costly: list[tuple[int, Expr, str]] = field(default_factory=list)  # line, division, reason
 
 
-def lower(
-    program: Program, terms: Terms, body: Block, style: Style, host_multipliers: bool
-) -> Lowered:
+def lower(program: Program, terms: Terms, body: Block, style: Style, options: Options) -> Lowered:
     """`body` is that of the program, perhaps simplified. Raises `Unfit`."""
-    lowering = _Lowering(replace(program, names=terms.names), terms.ranges, body, style, host_multipliers)
+    lowering = _Lowering(replace(program, names=terms.names), terms.ranges, body, style, options)
     selected = pruned(lowering.block(body, Scope(), ChainMap()))
 
     def can_speculate(node: Expr, scope: Scope) -> bool:
@@ -88,7 +92,9 @@ def lower(
     selected = hoist(selected, fresh=fresh, can_speculate=can_speculate, max_live=_MAX_HOISTED)
     selected = share(selected, fresh=fresh, can_speculate=can_speculate, semantic=False)
     selected = for_readers(selected, lowering.target, fresh)
-    return Lowered(selected, lowering.target, lowering.narrowed, lowering.from_host, lowering.costly)
+    return Lowered(
+        selected, lowering.target, lowering.narrowed, lowering.from_host, lowering.costly
+    )
 
 
 def _narrowed(body: Block) -> dict[Variable, Integer]:
@@ -113,10 +119,14 @@ def _narrowed(body: Block) -> dict[Variable, Integer]:
 
 
 class _Lowering:
-    def __init__(self, program: Program, ranges: Ranges, body: Block, style: Style, host_multipliers: bool) -> None:
+    def __init__(
+        self, program: Program, ranges: Ranges, body: Block, style: Style, options: Options
+    ) -> None:
         self._program, self._ranges, self._style = program, ranges, style
-        on_host = self._parameter if host_multipliers else None
-        self.target = Target(Machine(style.signed), style.constants, on_host)
+        on_host = self._parameter if options.on_host else None
+        self.target = Target(
+            Machine(style.signed), style.constants, options.has_structs, on_host, program.names
+        )
         self.narrowed = _narrowed(body)
         self.from_host: dict[Expr, Expr] = {}
         self.costly: list[tuple[int, Expr, str]] = []
@@ -174,8 +184,9 @@ class _Lowering:
         if is_given and kind not in (INT, BOOL) and INT.holds((atom.low, atom.high)):
             # One conversion with a name reads better than a cast at every use.
             if name or (kind.bits > 32 and read.is_parameter and not read.is_static):
+                stem = read.name.rpartition(".")[2]
                 target.narrow[atom] = target.machine.cast(INT, atom)
-                target.labels[target.narrow[atom]] = name or f"{read.name.rpartition('.')[2]}32"
+                target.labels[target.narrow[atom]] = name or f"{stem}{'_' * stem[-1].isdigit()}32"
 
     def _hole(self, hole: Hole, simplified: Expr, scope: Scope, known: _Known) -> Expr:
         """If the simplified term needs more bits than the source did, the source's term is used."""
@@ -206,14 +217,27 @@ class _Lowering:
         is_wide = hole.type.bits > 32 or not all(INT.holds(s) or UNSIGNED.holds(s) for s in spans)
         first = len(self.target.costly)
         selector = Selector(
-            self.target, ranges, scope.facts, known.new_child(), limit_if_evaluated, is_signed_here, 32 << is_wide
+            self.target,
+            ranges,
+            scope.facts,
+            known.new_child(),
+            limit_if_evaluated,
+            is_signed_here,
+            32 << is_wide,
         )
         try:
             value = self._root(selector, hole, simplified)
         except Unfit:
             del self.target.costly[first:]
             used_limit = True
-            selector = Selector(self.target, ranges, scope.facts, {}, lambda t: limits.get(t, (None, None)), is_signed_here)
+            selector = Selector(
+                self.target,
+                ranges,
+                scope.facts,
+                {},
+                lambda t: limits.get(t, (None, None)),
+                is_signed_here,
+            )
             value = self._root(selector, hole, hole.term)
         self.costly += [(hole.line, *entry) for entry in self.target.costly[first:]]
         fresh = selector.known.maps[0] if isinstance(selector.known, ChainMap) else selector.known
@@ -238,8 +262,6 @@ class _Lowering:
             return make(offset, *map(selector.exact, split))
         low, high = integers.intersection(selector.bounds(term), selector.bounds(hole.term))
         low, high = integers.intersection((low, high), (hole.type.low, hole.type.high))
-        if not INT.holds((low, high)) and not UNSIGNED.holds((low, high)):
-            low, high = integers.intersection((low, high), self._ranges.tight_bounds(selector.facts, hole.term))
         assert low is not None and high is not None
         return selector.exact(term, (low, max(low, high)))
 

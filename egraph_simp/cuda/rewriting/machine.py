@@ -50,6 +50,8 @@ def _meaning(symbol: str, bits: int) -> Callable[..., int]:
         "mulhi": lambda a, b: a * b >> bits,
         "clz": lambda a: bits - a.bit_length(),
         "offset": operator.add,
+        "divisor": operator.pos,
+        "quotient": ops.TDIV.apply,
     }
     return others[symbol] if symbol in others else _BINARY[symbol].apply
 
@@ -65,7 +67,7 @@ def instruction(symbol: str, kind: Integer, may_trap: bool = False) -> Instructi
     return Instruction(
         f"{symbol} {kind.name} {may_trap}",
         symbol,
-        1 if symbol in ("cast", "clz") else 2,
+        1 if symbol in ("cast", "clz", "divisor") else 2,
         lambda *_: types.BOOL if is_test else types.INT,
         apply,
         family=_BINARY[symbol].name if symbol in _BINARY else "add",
@@ -135,6 +137,15 @@ class Machine:
             return const(op.apply(*[operand.value for operand in operands]))
         span = (kind.low, kind.high) if traps else self._corners(symbol, kind, *spans)
         return self._note(make(op, *operands), span if kind.holds(span) else (kind.low, kind.high))
+
+    def by_struct(self, struct: Integer, x: Expr, d: Expr) -> Expr:
+        """The quotient by one of `divisors`. Outside the struct's range it is any number."""
+        kind = of_width(32, struct.is_signed)
+        divisor = self._note(make(instruction("divisor", struct), d), self.span(d, kind))
+        spans, span = (self.span(x, kind), self.span(d, kind)), (kind.low, kind.high)
+        if spans[1][0] >= 1 and max(spans[0][1], spans[1][1]) <= 1 << 31:
+            span = self._corners("/", kind, *spans)
+        return self._note(make(instruction("quotient", kind), x, divisor), span)
 
     def in_place(self, symbol: str, a: Expr, b: Expr) -> Expr:
         """`int` arithmetic that is known not to overflow only where it stands."""

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from egraph_simp.cuda.integers import INT, UNSIGNED, UNSIGNED_LONG_LONG, Integer
+from egraph_simp.cuda.rewriting.divisors import DIVISOR
 from egraph_simp.cuda.rewriting.machine import Machine, Span
 from egraph_simp.kernel.structure import ONE, ZERO
 from egraph_simp.terms.expr import Expr, const
@@ -31,7 +32,13 @@ def by_constant(machine: Machine, kind: Integer, x: Expr, highest: int, divisor:
 
 
 def by_invariant(
-    machine: Machine, x: Expr, highest: int, divisor: Expr, divisors: Span, prepare: Prepare
+    machine: Machine,
+    x: Expr,
+    highest: int,
+    divisor: Expr,
+    divisors: Span,
+    prepare: Prepare,
+    has_struct: bool,
 ) -> Expr:
     """For 0 <= x <= highest, and a divisor within `divisors`, which are positive."""
     apply, (least, most) = machine.apply, divisors
@@ -50,8 +57,9 @@ def by_invariant(
         if (highest + 1) * most <= kind.high:
             return apply("mulhi", kind, apply("+", kind, x, ONE), rounded_down(kind))
         if max(highest, most) <= 1 << 31:
-            # k = 31 + ceil(log2(d)) makes e < d <= 2**(k - 31), and keeps m below 2**32.
-            below = apply("-", narrow, d, ONE)
+            if has_struct:
+                return machine.by_struct(DIVISOR, x, d)
+            below = apply("-", narrow, d, ONE)  # as in the struct
             if machine.span(below)[1] > INT.high:  # it is not, where the result is used
                 below = apply("&", narrow, below, const(INT.high))
             shift = apply("-", narrow, const(63), apply("clz", narrow, below))

@@ -23,6 +23,7 @@ from egraph_simp.terms import types
 from egraph_simp.terms.expr import Expr, make, postorder, substitute, variables_of
 
 _LONG_INDEX = 5  # operations
+_LONG_NAME = 16
 _CHEAP = ("+", "-", "*", "<<", ">>", "&", "cast", "<", "<=", ">", ">=", "==", "!=")
 _VERBS = {"/": "div", "%": "mod"}
 
@@ -50,6 +51,7 @@ def _is_opening(statement: Statement) -> bool:
 def _label(body: Block, target: Target) -> None:
     """By what a value is for, where that says more than how it is made."""
     expand, every, labels = definitions(body), list(statements(body)), target.labels
+    own = set(target.names.values())
     direct = {var: role for s in every for var, role in _roles(s, target).items()}
     for let in (statement for statement in every if isinstance(statement, Let)):
         is_for_loop = direct.get(let.var, "").endswith(("_step", "_end"))
@@ -58,9 +60,13 @@ def _label(body: Block, target: Target) -> None:
     roles: dict[Expr, str] = {}
     for statement in reversed(every):
         if isinstance(statement, Let):
-            role = "in_range" if statement.var.type is types.BOOL else roles.get(statement.var, "t")
+            role = roles.get(statement.var, "t")
+            if statement.var.type is types.BOOL:
+                signs = {node.op.symbol for node in postorder([statement.value])}
+                role = "condition" if signs & {"==", "!="} else "in_range"
             name = labels.setdefault(expand(statement.value), role)
             is_sum = statement.value.op.symbol in ("+", "-", "cast") and name != "t"
+            is_sum &= name == role or name in own
             part = name.replace("_index", "_offset") if name == role else f"{name}_base"
             roles |= dict.fromkeys(variables_of([statement.value]), part if is_sum else "t")
         else:
@@ -76,11 +82,14 @@ def _by_shape(meaning: Expr, target: Target) -> str | None:
         meaning = meaning.args[0]
         if meaning in target.labels:
             return target.labels[meaning]
+    if meaning.op.symbol == "divisor":
+        d = meaning.args[0]
+        return f"by_{target.stem(d.args[0] if d.op.symbol == 'max' else d)}"
     operands = target.quotients.get(meaning, meaning.args if meaning.op.symbol in _VERBS else ())
     if operands:
         x, d = (target.stem(operand, "") for operand in operands)
         verb = _VERBS.get(meaning.op.symbol, "div")
-        if x and d and x.isidentifier() and "_div_" not in x:
+        if x and d and x.isidentifier() and "_div_" not in x and len(x + d) < _LONG_NAME:
             return f"{x}_{verb}_{d}"
         return "quotient" if verb == "div" else "remainder"
     name = target.stem(meaning, "")
@@ -101,7 +110,11 @@ def _roles(statement: Statement, target: Target) -> dict[Expr, str]:
             role = "t" if value.args else f"{origin.target.name}_start"
         elif hole.base:
             role = f"{hole.base}_{'offset' if value.args else 'index'}"
-        elif value.op.symbol in ("<", "<=") and _size(value) == len(read) == 1 and "." not in read[0].name:
+        elif (
+            value.op.symbol in ("<", "<=")
+            and _size(value) == len(read) == 1
+            and "." not in read[0].name
+        ):
             role = f"{read[0].name}_end"
         else:
             role = "limit" if value.type is types.BOOL else "t"
@@ -145,7 +158,8 @@ class _Lines:
 
     def _has_name(self, term: Expr) -> bool:
         meaning = self._expand(term)
-        return meaning in self._target.labels or meaning in self._target.quotients
+        is_obscure = meaning in self._target.quotients and meaning.op.symbol != "quotient"
+        return is_obscure or meaning in self._target.labels
 
     def _is_idle(self, written: Expr, value: Expr) -> bool:
         is_cheap = all(node.op.symbol in _CHEAP for node in postorder([value]) if node.args)

@@ -7,7 +7,6 @@ from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from egraph_simp.cuda import integers
 from egraph_simp.cuda.program import (
     Assignment,
     Braces,
@@ -19,6 +18,8 @@ from egraph_simp.cuda.program import (
     Text,
     Verbatim,
 )
+from egraph_simp.cuda.rewriting import divisors
+from egraph_simp.cuda.rewriting.folding import WIDTH, folded
 from egraph_simp.cuda.rewriting.liveness import overwritten
 from egraph_simp.cuda.rewriting.lowering import Lowered
 from egraph_simp.cuda.rewriting.machine import Instruction
@@ -27,10 +28,9 @@ from egraph_simp.cuda.rewriting.spelling import Code, spell
 from egraph_simp.cuda.syntax.expressions import PRECEDENCE, PREFIX
 from egraph_simp.kernel.ir import Block, Lazy, Let, Opaque, Statement
 from egraph_simp.kernel.structure import defines, definitions, regions, statements, values
-from egraph_simp.terms import ops
-from egraph_simp.terms.expr import FALSE, TRUE, Expr, variables_of
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, postorder, variables_of
 
-_WIDTH = 100
+_COMPOUND = ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>")
 _MAX_COMMENT = 40
 _MAX_LINE = 20_000  # a term that cannot be named may grow exponentially as text
 
@@ -40,7 +40,8 @@ class Layout:
     margin: str  # of the function itself
     step: str
     claim: Callable[[str], str]  # gives a name that nothing else has
-    unrolls: bool = False
+    unrolls: bool
+    has_min_max: bool
 
 
 class Printer:
@@ -50,6 +51,7 @@ class Printer:
         self._lines = [""]
         self._is_open = True  # the last line may take a comment, or another statement
         self._held: dict[Expr, Code] = {}  # by what they mean, the values that have a name
+        self._comments: dict[str, str] = {}
         self._inlined: dict[Expr, Expr] = {}
         self.leaves: dict[Expr, Code] = {
             new: Code(layout.claim(new.value), self._target.machine.type_of(new))
@@ -61,6 +63,13 @@ class Printer:
         for premise in premises:
             self._line(1, premise)
             self._is_open = False
+        terms = postorder([v for s in statements(self._lowered.body) for v in values(s)])
+        structs = [node.op for node in terms if node.op.symbol == "divisor"]
+        for kind in dict.fromkeys(op.type for op in structs if isinstance(op, Instruction)):
+            for line in divisors.declaration(kind, self._layout.step):
+                self._line(1, line)
+            self._lines.append("")
+            self._is_open = False
         self._block(self._lowered.body, 1)
         return "\n".join([*self._lines, self._layout.margin])
 
@@ -69,13 +78,22 @@ class Printer:
         self._is_open = True
 
     def _block(self, body: Block, depth: int) -> None:
+        last = None
         for statement in body:
+            if isinstance(statement.origin, Text) and not isinstance(statement, Let):
+                last = next(iter(statement.origin.only_for or ()), None)
             match statement, statement.origin:
                 case Let() as let, _:
                     self._let(let, depth)
                 case _, Reading():
                     self._reading(statement, depth)
-                case _, Remark(text=text):
+                case _, Remark(text=text, about=about):
+                    if about is not None and about is not last:
+                        # The variable has dissolved. A value that takes its name takes this too.
+                        self._comments[about.name], text = (
+                            text.partition("\n")[0].rstrip(),
+                            text[text.find("\n") :],
+                        )
                     self._remark(text, depth)
                 case _, Branch():
                     self._branch(statement, depth)
@@ -94,17 +112,10 @@ class Printer:
                         self._lines[-1] += f" {text}"
                     else:
                         is_verbatim = isinstance(origin, Verbatim)
-                        self._line(depth, text if is_verbatim else self._refolded(text, depth))
+                        self._line(depth, text if is_verbatim else self._folded(text, depth))
 
-    def _refolded(self, text: str, depth: int) -> str:
-        """The author's line breaks were made for other lengths, and perhaps another depth."""
-        if "\n" not in text or any(sign in text for sign in ('"', "\\", "#", "//", "/*")):
-            return text
-        lines = [line.strip() for line in text.split("\n")]
-        margin = self._layout.margin + self._layout.step * depth
-        if len(margin + " ".join(lines)) <= _WIDTH:
-            return " ".join(lines)
-        return f"\n{margin}{self._layout.step}".join(lines)
+    def _folded(self, text: str, depth: int) -> str:
+        return folded(text, self._layout.margin + self._layout.step * depth, self._layout.step)
 
     def _remark(self, text: str, depth: int) -> None:
         first, *rest = [line.rstrip("\r") for line in text.split("\n")]
@@ -122,7 +133,7 @@ class Printer:
         self._is_open = False
 
     def _code(self, term: Expr) -> Code:
-        code = spell(term, self.leaves)
+        code = spell(term, self.leaves, has_min_max=self._layout.has_min_max)
         if len(code.text) > _MAX_LINE:
             raise Unfit
         return code
@@ -138,10 +149,14 @@ class Printer:
             self._inlined[let.var], self.leaves[let.var] = value, code
             return
         name, comment = self._layout.claim(self._target.labels.get(meaning, "t")), ""
-        if meaning in self._target.quotients:
+        if meaning in self._target.quotients and meaning.op.symbol != "quotient":
             x, d = (self._outline(operand) for operand in self._target.quotients[meaning])
             comment = f"  // {x} / {d}"
-        self._line(depth, f"const {code.type.name} {name} = {code.converted(code.type)};{comment}")
+        comment = self._comments.pop(name, comment)
+        declaration = f"const {code.type.name} {name} = {code.converted(code.type)};"
+        if value.op.symbol == "divisor":
+            declaration = f"const {code.type.name} {name}{code.text.removeprefix(code.type.name)};"
+        self._line(depth, self._folded(declaration, depth) + comment)
         self._is_open = not comment
         self.leaves[let.var] = self._held[meaning] = Code(name, code.type)
 
@@ -194,25 +209,21 @@ class Printer:
             is_respelt = target in self._lowered.narrowed or "auto" in origin.specifiers.split()
             specifiers = "const " * target.is_const + kind.name if is_respelt else origin.specifiers
             return f"{specifiers} {target.name} = {self._code(term).converted(kind)}"
-        if term.op.symbol in ("+", "-") and isinstance(term.op, Instruction):
-            sign, sum_type = term.op.symbol, term.op.type
-            for own, other in (term.args, term.args[::-1])[: 1 + (sign == "+")]:
-                if own.op is ops.VAR and self.leaves[own].text == target.name:
-                    step = self._code(other)
-                    # `+=` computes in the common type, which must not be one that can overflow.
-                    if integers.common(kind, step.type).bits != sum_type.bits or (
-                        integers.common(kind, step.type).is_signed and not sum_type.is_signed
-                    ):
-                        step = step.to(sum_type)
-                    if integers.common(kind, step.type).bits != sum_type.bits:
-                        break
-                    if step.text == "1":
-                        return f"{sign * 2}{target.name}"
-                    return f"{target.name} {sign}= {step.text}"
-        return f"{target.name} = {self._code(term).converted(kind)}"
+        code = self._code(term)
+        text = code.converted(kind)
+        operands = (code.uncast if code.uncast and code.uncast.text == text else code).operands
+        if operands and operands[1] in _COMPOUND:
+            own, sign, other = operands
+            own, other = (
+                (other, own) if sign in "+*" and other.text == target.name else (own, other)
+            )
+            if own.text == target.name:
+                is_step = sign in "+-" and other.text == "1"
+                return f"{sign * 2}{own.text}" if is_step else f"{own.text} {sign}= {other.text}"
+        return f"{target.name} = {text}"
 
     def _braced(self, head: str, body: Block, depth: int, continues: bool = False) -> None:
-        opening = f"{head} {{".lstrip()
+        opening = self._folded(f"{head} {{".lstrip(), depth)
         if continues:
             self._lines[-1] += f" {opening}"
             self._is_open = True
@@ -234,7 +245,7 @@ class Printer:
         is_simple = len(shown) == 1 and type(shown[0].origin) in (Text, Assignment)
         if is_simple and not (rest or continues or statement.origin.is_braced):
             line = f"{head} {self._inline(then)};"
-            if "\n" not in line and len(self._layout.step * depth + line) <= _WIDTH:
+            if "\n" not in line and len(self._layout.step * depth + line) <= WIDTH:
                 self._line(depth, line)
                 return
         self._braced(head, then, depth, continues)

@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 
 from egraph_simp.cuda import integers
 from egraph_simp.cuda.integers import INT, UNSIGNED, Integer, Range
+from egraph_simp.cuda.ranges import Ranges
 from egraph_simp.cuda.rewriting import multipliers
+from egraph_simp.cuda.rewriting.divisors import SIGNED_DIVISOR
 from egraph_simp.cuda.rewriting.machine import COMPARISONS, TYPES, Machine, Span, of_width
-from egraph_simp.cuda.rewriting.ranges import Ranges
 from egraph_simp.cuda.rewriting.target import Target
 from egraph_simp.kernel.structure import ONE, ZERO
 from egraph_simp.terms import ops, types
@@ -52,7 +53,7 @@ class Selector:
 
     def bounds(self, term: Expr, is_precise: bool = False) -> Range:
         """Unless it `is_precise`, it is content with any bounds that fit an `int`."""
-        found = self.ranges.bounds((), term)
+        found: Range = self.ranges.bounds((), term)
         if is_precise or not INT.holds(found):
             found = integers.intersection(found, self.ranges.bounds(self.facts, term))
         return found
@@ -62,8 +63,6 @@ class Selector:
         found = self.bounds(operand, is_precise)
         if not INT.holds(found):
             found = integers.intersection(found, self.limit(operand))
-        if not INT.holds(found) and not UNSIGNED.holds(found):
-            found = integers.intersection(found, self.ranges.tight_bounds(self.facts, operand))
         if found[0] is None or found[1] is None:
             raise Unfit
         return found[0], max(found[0], found[1])  # an empty range is never reached
@@ -227,10 +226,15 @@ class Selector:
     def _signed(self, op: ops.Op, x: Expr, d: Expr, bits: int) -> Expr:
         machine, (low, high), (least, most) = self.machine, self.range(x), self.range(d)
         self.target.costly.append((make(op, x, d), "keeps its sign fix-up"))
-        if d.op is not ops.CONST and (least, most) != (0, 0) and self._has_multiplier(x, d):
+        target = self.target
+        is_narrow = INT.holds((low, high), (least, most), self.range(make(ops.TDIV, x, d)))
+        if is_narrow and target.has_structs and self._is_repeated(x, d):
             if op is ops.TMOD:
                 return self.modular(x - make(ops.TDIV, x, d) * d, bits)
-            return self._by_magnitudes(x, d, bits)
+            target.has_multipliers = True
+            quotient = machine.by_struct(SIGNED_DIVISOR, self.exact(x), self.exact(d))
+            target.quotients[quotient] = self.exact(x), self.exact(d)
+            return quotient
         spans = [(low, high), (least, most)]
         if least <= -1 <= most:  # the most negative number has no opposite
             spans.append(self.range(make(ops.TDIV, x, d)))
@@ -238,25 +242,6 @@ class Selector:
         if kind.bits > self.max_bits:
             raise Unfit
         return machine.apply("/" if op is ops.TDIV else "%", kind, self.exact(x), self.exact(d))
-
-    def _by_magnitudes(self, x: Expr, d: Expr, bits: int) -> Expr:
-        """The truncated quotient, from that of the absolute values."""
-        machine, sizes, signs = self.machine, [], []
-        for term in (x, d):
-            (low, high), value = self.range(term), self.exact(term)
-            if low < 0:
-                kind = self._type_for((low, high))
-                unsigned = of_width(kind.bits, False)
-                signs.append(machine.apply("<", kind, value, ZERO))
-                opposite = machine.apply("-", unsigned, ZERO, value)
-                value = machine.select(signs[-1], unsigned, opposite, value)
-                self.target.labels.setdefault(value, f"abs_{self.target.stem(self.exact(term))}")
-            sizes.append((value, (max(low, 0), max(high, -low))))
-        (value, (_, highest)), (divisor, span) = sizes
-        quotient = self._quotient(value, highest, divisor, span, x, d)
-        is_negative = signs[0] if len(signs) == 1 else make(ops.NE, *signs)
-        opposite = machine.apply("-", of_width(bits, False), ZERO, quotient)
-        return machine.select(is_negative, of_width(bits, True), opposite, quotient)
 
     def _unsigned(self, is_remainder: bool, x: Expr, d: Expr) -> Expr:
         machine, (_, high), (_, most) = self.machine, self.range(x), self.range(d)
@@ -293,8 +278,8 @@ class Selector:
         kind = of_width(max(highest, most).bit_length(), False)
 
         def prepare(role: str, term: Expr) -> Expr:
-            name = f"{target.stem(divisor)}_{role}"
-            if target.on_host and self._is_of_parameters(d):
+            name = f"{target.names.get(d) or target.stem(divisor)}_{role}"
+            if target.on_host and self._is_from_host(d):
                 return target.on_host(name, term)
             target.labels.setdefault(term, name)
             return term
@@ -305,7 +290,10 @@ class Selector:
             quotient = multipliers.by_constant(machine, kind, value, highest, most)
         else:
             span, target.has_multipliers = (max(least, 1), most), True
-            quotient = multipliers.by_invariant(machine, value, highest, divisor, span, prepare)
+            has_struct = target.has_structs and not self._is_from_host(d)
+            quotient = multipliers.by_invariant(
+                machine, value, highest, divisor, span, prepare, has_struct
+            )
         if quotient.op.symbol != "/" and quotient.args:
             target.quotients[quotient] = value, divisor
         return quotient
@@ -318,11 +306,17 @@ class Selector:
         )
 
     def _has_multiplier(self, x: Expr, d: Expr) -> bool:
-        target = self.target
         if d.op is ops.CONST:
-            return target.spells_constants and d.value & (d.value - 1) != 0
-        if all(reading.variable.is_static for reading in target.atoms(d)):
-            return False  # the compiler will know this divisor
-        if target.on_host and self._is_of_parameters(d):
+            return self.target.spells_constants and bool(d.value & (d.value - 1))
+        if self._is_from_host(d):
             return not self._is_of_parameters(x)
-        return target.runs(x) >= _WORTH_A_MULTIPLIER * target.runs(d)
+        return self._is_repeated(x, d)
+
+    def _is_from_host(self, d: Expr) -> bool:
+        return self.target.on_host is not None and self._is_of_parameters(d)
+
+    def _is_repeated(self, x: Expr, d: Expr) -> bool:
+        """Whether one divisor serves several divisions, and is none that the compiler will know."""
+        target = self.target
+        is_known = all(reading.variable.is_static for reading in target.atoms(d))
+        return not is_known and target.runs(x) >= _WORTH_A_MULTIPLIER * target.runs(d)

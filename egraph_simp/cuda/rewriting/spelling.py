@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from egraph_simp.cuda import integers
 from egraph_simp.cuda.integers import BOOL, Integer
-from egraph_simp.cuda.rewriting.machine import COMPARISONS, SHIFTS, TYPES, Instruction
+from egraph_simp.cuda.rewriting.machine import COMPARISONS, SHIFTS, TYPES, Instruction, of_width
 from egraph_simp.cuda.rewriting.selection import Unfit
 from egraph_simp.cuda.syntax.expressions import PRECEDENCE, PREFIX, PRIMARY
 from egraph_simp.terms import ops
@@ -24,6 +24,7 @@ class Code(NamedTuple):
     precedence: int = PRIMARY
     constant: int | None = None
     uncast: Code | None = None  # what it converts, if it is a cast
+    operands: tuple[Code, str, Code] | None = None  # if it is a binary operator, and its sign
 
     def at(self, precedence: int) -> str:
         is_loose = self.precedence < precedence or (precedence >= PREFIX and self.text[0] == "-")
@@ -53,7 +54,9 @@ def literal(value: int, kind: Integer | None = None) -> Code:
     return Code(digits + _SUFFIXES[kind], kind, PRIMARY if value >= 0 else PREFIX, value)
 
 
-def spell(term: Expr, leaves: Mapping[Expr, Code], on_host: bool = False) -> Code:
+def spell(
+    term: Expr, leaves: Mapping[Expr, Code], on_host: bool = False, has_min_max: bool = True
+) -> Code:
     """`on_host`, it calls no function of CUDA's."""
     codes: dict[Expr, Code] = {}
     if term in leaves:
@@ -66,7 +69,9 @@ def spell(term: Expr, leaves: Mapping[Expr, Code], on_host: bool = False) -> Cod
         elif node.op is ops.VAR:
             raise Unfit
         elif isinstance(node.op, Instruction):
-            codes[node] = _instruction(node.op, [codes[arg] for arg in node.args], on_host)
+            codes[node] = _instruction(
+                node.op, [codes[arg] for arg in node.args], on_host, has_min_max
+            )
         else:
             codes[node] = _logic(node, [codes[arg] for arg in node.args])
     return codes[term]
@@ -78,7 +83,7 @@ def _infix(sign: str, a: Code, b: Code, kind: Integer) -> Code:
     if sign == "||":
         left = left if a.precedence == level else PRECEDENCE["&&"] + 1
         right = PRECEDENCE["&&"] + 1
-    return Code(f"{a.at(left)} {sign} {b.at(right)}", kind, level)
+    return Code(f"{a.at(left)} {sign} {b.at(right)}", kind, level, operands=(a, sign, b))
 
 
 def _logic(node: Expr, codes: list[Code]) -> Code:
@@ -98,7 +103,7 @@ def _logic(node: Expr, codes: list[Code]) -> Code:
     return Code(text, then.type, _CHOICE)
 
 
-def _instruction(op: Instruction, codes: list[Code], on_host: bool) -> Code:
+def _instruction(op: Instruction, codes: list[Code], on_host: bool, has_min_max: bool) -> Code:
     sign, kind, a, b = op.symbol, op.type, codes[0], codes[-1]
     is_wide = kind.bits > 32
     match sign:
@@ -108,12 +113,16 @@ def _instruction(op: Instruction, codes: list[Code], on_host: bool) -> Code:
             return Code(f"leading_zeros({a.to(kind).text})", kind)
         case "clz":
             return Code(f"__clz({a.to(kind).converted(kind)})", integers.INT).to(kind)
-        case "min" | "max" if on_host:
+        case "min" | "max" if on_host or not has_min_max:
             test = _infix("<" if sign == "min" else ">", a.to(kind), b.to(kind), BOOL)
             arms = f"{a.to(kind).at(_CHOICE + 1)} : {b.to(kind).at(_CHOICE)}"
             return Code(f"{test.text} ? {arms}", kind, _CHOICE)
         case "min" | "max":
             return Code(f"{sign}({a.to(kind).text}, {b.to(kind).text})", kind)
+        case "divisor":
+            return Code(f"{kind.name}({a.to(of_width(32, kind.is_signed)).converted(kind)})", kind)
+        case "quotient":
+            return Code(f"{b.text}.quotient({a.to(kind).converted(kind)})", kind)
         case "mulhi":
             name = "__umul64hi" if is_wide else "__umulhi"
             return Code(f"{name}({a.to(kind).converted(kind)}, {b.to(kind).converted(kind)})", kind)
@@ -128,10 +137,20 @@ def _instruction(op: Instruction, codes: list[Code], on_host: bool) -> Code:
         a, b = b, a
     # A constant is spelt in the operator's type, and C's conversions may then do the rest.
     a, b = (x if x.constant is None else x.to(kind) for x in (a, b))
-    bare = [x.uncast if x.uncast and x.uncast.type.bits == x.type.bits == kind.bits else x for x in (a, b)]
+    bare = [
+        x.uncast if x.uncast and x.uncast.type.bits == x.type.bits == kind.bits else x
+        for x in (a, b)
+    ]
     a, b = next(
         pair
-        for pair in ((bare[0], bare[1]), (a, bare[1]), (a, b), (a.to(kind), b), (a, b.to(kind)), (a.to(kind), b.to(kind)))
+        for pair in (
+            (bare[0], bare[1]),
+            (a, bare[1]),
+            (a, b),
+            (a.to(kind), b),
+            (a, b.to(kind)),
+            (a.to(kind), b.to(kind)),
+        )
         if _acts_as(*pair, kind)
     )
     return _infix(sign, a, b, integers.common(a.type, b.type))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from egraph_simp.cuda.program import Reading
@@ -18,7 +18,9 @@ _MAX_FACTORS = 4
 class Target:
     machine: Machine
     spells_constants: bool  # divides by constants with multipliers of its own
+    has_structs: bool
     on_host: Callable[[str, Expr], Expr] | None  # turns a term of the parameters into a parameter
+    names: Mapping[Expr, str]  # the author's, for mathematical terms
     readings: dict[Expr, Reading] = field(default_factory=dict)
     wraps: dict[Expr, Expr] = field(default_factory=dict)  # an atom's machine term
     labels: dict[Expr, str] = field(default_factory=dict)  # names for machine terms
@@ -42,7 +44,10 @@ class Target:
     def pace(self, term: Expr) -> tuple[float, bool, bool]:
         """Higher for what changes more often: from trip to trip, then from thread to thread."""
         atoms = self.atoms(term)
-        is_own = any("Idx" in a.variable.name or not (a.variable.is_parameter or a.definition is not None) for a in atoms)
+        is_own = any(
+            "Idx" in a.variable.name or not (a.variable.is_parameter or a.definition is not None)
+            for a in atoms
+        )
         return self.runs(term), is_own, bool(atoms)
 
     def stem(self, term: Expr, otherwise: str = "d") -> str:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from egraph_simp.cost.model import CostModel
 from egraph_simp.cost.total import total_cost
+from egraph_simp.cuda.ranges import Facts, Ranges, divisions
 from egraph_simp.cuda.rewriting.machine import COMPARISONS
-from egraph_simp.cuda.rewriting.ranges import Ranges, divisions
 from egraph_simp.errors import Error
 from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.kernel.ir import Block, Statement
@@ -19,7 +19,7 @@ from egraph_simp.kernel.weights import by_frequency
 from egraph_simp.simplifier import Simplifier
 from egraph_simp.terms import ops, types
 from egraph_simp.terms.definedness import conjunction, conjuncts
-from egraph_simp.terms.expr import Expr, const, postorder, substitute, variable, variables_of
+from egraph_simp.terms.expr import Expr, const, make, postorder, substitute, variable, variables_of
 
 if TYPE_CHECKING:
     from egraph_simp.rules.sets import RuleSet
@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 _MAX_RUN = 16  # statements whose terms are weighed together
 _MAX_TRIES = 200  # of subterms, in one run
 _MAX_COMPANIONS = 8
+_MAX_REMEMBERED = 32
 _EQUALITIES = (ops.EQ, ops.NE)
+_FLOORED = {ops.TDIV: ops.DIV, ops.TMOD: ops.MOD}
 _SUMS = (ops.ADD, ops.SUB)
 _CHOICES = (ops.MIN, ops.MAX, ops.ABS, ops.BITAND)
 
@@ -72,6 +74,7 @@ class _Pass:
     def __init__(self, terms: Terms, simplifier: Simplifier, fuel: float, regroups: bool) -> None:
         self._ranges, self._names = terms.ranges, terms.names
         self._simplifier, self._fuel, self._regroups = simplifier, fuel, regroups
+        self._results: list[Expr] = []
         self._followers: list[Expr] = []  # terms that undergo each replacement, and are not weighed
 
     def block(self, body: Block, scope: Scope, paid: Sequence[Expr]) -> Block:
@@ -91,9 +94,7 @@ class _Pass:
             run, scope = [], scope.after(result[-1])
         return tuple(result)
 
-    def _run(
-        self, run: list[Statement], facts: Sequence[Expr], paid: Sequence[Expr]
-    ) -> list[Statement]:
+    def _run(self, run: list[Statement], facts: Facts, paid: Sequence[Expr]) -> list[Statement]:
         self._followers = said = [fact for statement in run for fact in stated(statement)]
         terms = self._terms([use.value for s in run for use in uses(s)], facts, paid)
         image = {old: restated(old, new) for old, new in zip(said, self._followers, strict=True)}
@@ -110,13 +111,13 @@ class _Pass:
         rest = iter(terms)
         return [with_values(s, [next(rest) for _ in uses(s)]) for s in run]
 
-    def _terms(self, roots: list[Expr], facts: Sequence[Expr], paid: Sequence[Expr]) -> list[Expr]:
+    def _terms(self, roots: list[Expr], facts: Facts, paid: Sequence[Expr]) -> list[Expr]:
         if self._regroups:
             return self._jointly(roots, _integers(roots), facts, paid, self._fuel)
         roots = self._cancelled(roots, facts, paid)
         return self._jointly(roots, _outermost(roots), facts, paid, self._fuel)
 
-    def _simplified(self, terms: list[Expr], facts: Sequence[Expr], fuel: float) -> list[Expr]:
+    def _simplified(self, terms: list[Expr], facts: Facts, fuel: float) -> list[Expr]:
         try:
             near = self._ranges.facts(facts, terms)
             found = self._simplifier.simplify(terms, assume=near, fuel=fuel)
@@ -138,7 +139,7 @@ class _Pass:
         self,
         roots: list[Expr],
         parts: list[Expr],
-        facts: Sequence[Expr],
+        facts: Facts,
         paid: Sequence[Expr],
         fuel: float,
     ) -> list[Expr]:
@@ -148,11 +149,30 @@ class _Pass:
         leaves = set(variables_of(parts))
         near = [t for t in paid if t not in parts and leaves.issuperset(variables_of([t]))]
         found = self._simplified([*parts, *near], facts, fuel)
-        return self._replaced(roots, dict(zip(parts, found, strict=False)))
+        found = self._respelt(found[: len(parts)], [*self._results, *roots])
+        if not self._regroups:
+            if _cost([*found, *near]) >= _cost([*parts, *near]):
+                found = parts
+            self._results = [*self._results, *found][-_MAX_REMEMBERED:]
+        return self._replaced(roots, dict(zip(parts, found, strict=True)))
 
-    def _cancelled(
-        self, roots: list[Expr], facts: Sequence[Expr], paid: Sequence[Expr]
-    ) -> list[Expr]:
+    def _respelt(self, terms: list[Expr], sources: list[Expr]) -> list[Expr]:
+        """Gives back to each value that is there already the spelling, and so the name, that it has."""
+        ranges, spellings = self._ranges, {}
+        for node in postorder(sources):
+            is_known = node in self._results or not divisions([node])
+            if node.args and node.type is types.INT and is_known and ranges.anywhere.is_safe(node):
+                spellings.setdefault(ranges.anywhere.key(node), node)
+        image = {}
+        for node in postorder(terms):
+            if node.args and node.type is types.INT:
+                old = spellings.get(ranges.anywhere.key(node), node)
+                is_paid = old in self._results or _cost([old]) <= _cost([node]) + 1
+                if old is not node and is_paid and ranges.leaves(old) <= ranges.leaves(node):
+                    image[node] = old
+        return list(substitute(terms, image))
+
+    def _cancelled(self, roots: list[Expr], facts: Facts, paid: Sequence[Expr]) -> list[Expr]:
         """From the leaves up, so that a change stays as small as it can."""
         seen: set[Expr] = set()
         for _ in range(_MAX_TRIES):
@@ -161,34 +181,35 @@ class _Pass:
                     break
             else:
                 break
+            new = self._respelt([new], roots)[0]
             if new.args and new not in postorder([node]) and node.op not in ops.DIVISIONS:
                 changed = substitute(roots, {node: new})
                 if not _is_plainer(new, node) or _cost([*changed, *paid]) >= _cost([*roots, *paid]):
                     continue
+            seen.add(new)
             roots = self._replaced(roots, {node: new})
         return roots
 
-    def _shrunk(self, node: Expr, facts: Sequence[Expr], seen: set[Expr]) -> Expr:
+    def _shrunk(self, node: Expr, facts: Facts, seen: set[Expr]) -> Expr:
         seen.add(node)
         if node.op.symbol in COMPARISONS and node.args[0].type is types.INT and divisions([node]):
             if not any(side.op in ops.DIVISIONS for side in node.args):
                 # Where no division can go, bounds decide as much as is worth the time.
                 low, high = self._ranges.bounds(facts, node.args[0] - node.args[1])
-                if low is None or high is None or (low <= 0 <= high and node.op in _EQUALITIES):
+                if low <= 0 <= high and node.op in _EQUALITIES:
                     return node
                 ends = {node.op.apply(low, 0), node.op.apply(high, 0)}
                 return const(ends.pop()) if len(ends) == 1 else node
         elif node.op in ops.DIVISIONS:
-            return self._undivided(node, facts, seen)
+            return self._undivided(node, facts)
         elif node.op in (ops.AND, ops.OR, ops.NOT, ops.WHERE):
             return _decided(node)
         elif not _may_shrink(node):
             return node
         (new,) = self._simplified([node], facts, QUICK_FUEL)
-        seen.add(new)
         return new
 
-    def _undivided(self, node: Expr, facts: Sequence[Expr], seen: set[Expr]) -> Expr:
+    def _undivided(self, node: Expr, facts: Facts) -> Expr:
         """The value of a division, if that needs no new one.
 
         The digits within it stand in as variables, so they come back as the author wrote them.
@@ -199,13 +220,16 @@ class _Pass:
             digits[digit] = variable(f"inner[{n}]", types.INT, low, high)
             if (ceiling := self._ranges.ceiling(facts, digit)) is not None:
                 bounds.append(digits[digit] < self._simplified([ceiling], facts, QUICK_FUEL)[0])
-        near = self._ranges.facts(facts, [node])
-        outer, *known = substitute([node, *near], digits)
-        (new,) = self._simplified([outer], (*known, *bounds), QUICK_FUEL)
+        x, d, *known = substitute([*node.args, *self._ranges.facts(facts, [node])], digits)
+        is_plain = all(self._ranges.bounds(facts, arg)[0] >= 0 for arg in node.args)
+        op = _FLOORED.get(node.op, node.op) if is_plain else node.op
+        known += bounds
+        (new,) = self._simplified([make(ops.QUOTIENT.get(op, op), x, d)], tuple(known), QUICK_FUEL)
         if divisions([new]):
-            return node
+            return make(op, *node.args)
+        if op in ops.QUOTIENT:
+            (new,) = self._simplified([x - new * d], tuple(known), QUICK_FUEL)
         (new,) = substitute([new], {name: digit for digit, name in digits.items()})
-        seen.add(new)
         return new
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from egraph_simp.cuda.integers import BOOL, INT
 from egraph_simp.cuda.program import Note, Program, Variable
+from egraph_simp.cuda.ranges import Ranges
 from egraph_simp.cuda.semantics import declarations
 from egraph_simp.cuda.semantics.arithmetic import Unknown
 from egraph_simp.cuda.semantics.state import Findings, State
@@ -21,7 +22,7 @@ from egraph_simp.cuda.syntax.macros import CONSTANT
 from egraph_simp.cuda.syntax.tokens import closer
 from egraph_simp.cuda.syntax.tree import File, Tree, declarators, field, signature
 from egraph_simp.errors import Contradiction
-from egraph_simp.terms import ops
+from egraph_simp.terms import ops, types
 from egraph_simp.terms.expr import Expr, const, substitute, variables_of
 
 
@@ -56,6 +57,8 @@ class Read:
     program: Program
     notes: tuple[Note, ...]
     facts: tuple[Expr, ...]  # those of the user's that are about this kernel
+    ranges: Ranges
+    has_min_max: bool  # these two names mean CUDA's functions throughout
     premises: tuple[str, ...]  # lines that say what a rewritten body takes for granted
 
 
@@ -88,11 +91,34 @@ def read_kernel(file: File, kernel: Kernel, facts: Sequence[Expr] = ()) -> Read:
         for name, token in escaped.items()
         if token.start in state.integers
     ]
-    program = Program(tuple(state.block), state.limits, state.is_int_arithmetic, state.names, tuple(parameters))
-    return Read(program, tuple(dict.fromkeys(notes)), own, _premises(file, kernel, program, own))
+    program = Program(
+        tuple(state.block), state.limits, state.is_int_arithmetic, state.names, tuple(parameters)
+    )
+    return Read(
+        program,
+        tuple(dict.fromkeys(notes)),
+        own,
+        state.ranges,
+        _has_min_max(file, kernel),
+        _premises(file, kernel, program, own),
+    )
 
 
-def _premises(file: File, kernel: Kernel, program: Program, facts: Sequence[Expr]) -> tuple[str, ...]:
+def _has_min_max(file: File, kernel: Kernel) -> bool:
+    names, tokens = {"min", "max"}, file.within(kernel.definition)
+    if names & file.macros or any(map(kernel.scope.lookup, names)):
+        return False
+    # Any other use than a call in an expression may declare the name.
+    return all(
+        after.text == "(" and (before.kind == "sign" or before.text in ("return", "else"))
+        for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
+        if token.text in names
+    )
+
+
+def _premises(
+    file: File, kernel: Kernel, program: Program, facts: Sequence[Expr]
+) -> tuple[str, ...]:
     """The file's constants are folded into the new code, so a later edit of one must not pass."""
     text = f"Valid only where: {', '.join(map(str, facts))}" if facts else ""
     lines = [f"// {line}" for line in textwrap.wrap(text, 90, break_long_words=False)]
@@ -185,7 +211,8 @@ def _read_body(state: State, kernel: Kernel, atoms: dict[str, Expr]) -> None:
     reader.statements(trees[:count], body.start_byte + 1, middle)
     state.is_on_entry = False
     for name, atom in atoms.items():
-        state.findings.ranges.setdefault(name, state.bounds(atom))
+        if atom.type is not types.BOOL:
+            state.findings.ranges.setdefault(name, state.bounds(atom))
     reader.statements(trees[count:], middle, body.end_byte - 1)
 
 

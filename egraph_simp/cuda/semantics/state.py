@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from egraph_simp.cuda.integers import Integer, Range
 from egraph_simp.cuda.program import Hole, Note, Reading, Variable, Wrap, atom, reading
+from egraph_simp.cuda.ranges import Facts, Ranges, Span
 from egraph_simp.cuda.semantics.symbols import Scope, Value
 from egraph_simp.cuda.syntax.expressions import Node
 from egraph_simp.cuda.syntax.tree import File
-from egraph_simp.errors import Contradiction
 from egraph_simp.kernel.ir import Assume, Let, Statement
 from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms import ops
+from egraph_simp.terms.definedness import conjuncts
 from egraph_simp.terms.expr import TRUE, Expr, variables_of
 
 
@@ -41,6 +42,7 @@ class Findings:
     writes: dict[tuple[int, int], dict[int, Write]] = field(default_factory=dict)  # loop, variable
     jumps: set[tuple[int, str]] = field(default_factory=set)  # loop, keyword
     ranges: dict[str, Range] = field(default_factory=dict)  # of parameters, from the first lines
+    memory: Ranges = field(default_factory=Ranges)
 
     def size(self) -> int:
         sets = (self.escaped, self.reassigned, self.jumps, self.ranges, *self.writes.values())
@@ -61,7 +63,8 @@ class State:
         self.values: dict[Variable, Value | None] = {}  # None while there is none yet
         self.aliases: dict[Variable, tuple[Variable, Expr]] = {}  # a pointer is `base + offset`
         self.changing: set[Variable] = set()  # by the expression being read, in an unknown order
-        self.analysis = Analysis()
+        self.ranges = self.findings.memory
+        self.facts: Facts = ()
         self.guards: tuple[Expr, ...] = ()  # if there are any, the code may not be evaluated
         self.block: list[Statement] = []
         self.loops: list[OpenLoop] = []
@@ -93,8 +96,8 @@ class State:
         """Whether all its atoms were defined before `serial` was handed out."""
         return all(self._defined[leaf] < serial for leaf in variables_of([term]))
 
-    def bounds(self, term: Expr) -> Range:
-        return (term.value, term.value) if term.op is ops.CONST else self.analysis.bounds(term)
+    def bounds(self, term: Expr) -> Span:
+        return self.ranges.bounds(self.facts, term)
 
     def limit(self, term: Expr, low: int, high: int) -> None:
         """Records that C leaves the program undefined unless `term` is in this range here."""
@@ -103,18 +106,17 @@ class State:
             self.limits[term] = min(low, known[0]), max(high, known[1])
 
     def learn(self, fact: Expr) -> None:
-        # After a contradiction the code is unreachable, and the facts before it are as good as any.
-        with suppress(Contradiction):
-            self.analysis = self.analysis if fact is TRUE else self.analysis.assuming(fact)
+        self.facts += () if fact is TRUE else (fact,)
 
     def promise(self, fact: Expr) -> None:
         """The author's own assumption. Among those that hold on entry, a false one is an error."""
         if self.is_on_entry:
-            self.analysis.assuming(fact)
-        self.assume(fact)
+            Analysis(self.ranges.facts((*self.facts, fact), [fact]))
+        for part in conjuncts(fact):
+            self.assume(part)
 
     def assume(self, fact: Expr) -> None:
-        if fact is not TRUE and not self.analysis.proves(fact):
+        if self.ranges.is_hard(fact) or not self.ranges.anywhere.proves(fact):
             self.block.append(Assume(fact))
             self.learn(fact)
 
@@ -164,18 +166,18 @@ class State:
     @contextmanager
     def guarded(self, fact: Expr) -> Iterator[None]:
         """Within an expression, for an operand that is evaluated at most where `fact` holds."""
-        saved = self.analysis, self.guards
+        saved = self.facts, self.guards
         self.guards += (fact,)
         self.learn(fact)
         try:
             yield
         finally:
-            self.analysis, self.guards = saved
+            self.facts, self.guards = saved
 
     @contextmanager
     def nested(self) -> Iterator[list[Statement]]:
         """Collects a block, whose names and facts end with it."""
-        saved = self.scope, self.analysis, self.block, self._wraps, self.runs
+        saved = self.scope, self.facts, self.block, self._wraps, self.runs
         self.scope, self.block, self._wraps = Scope(self.scope), [], dict(self._wraps)
         self.nesting += 1
         yield self.block
@@ -183,4 +185,4 @@ class State:
         for symbol in self.scope.symbols.values():
             if isinstance(symbol, Variable):
                 self.values.pop(symbol, None)
-        self.scope, self.analysis, self.block, self._wraps, self.runs = saved
+        self.scope, self.facts, self.block, self._wraps, self.runs = saved

@@ -9,6 +9,7 @@ from dataclasses import replace
 from egraph_simp.cuda.integers import BOOL, ENUMERATOR
 from egraph_simp.cuda.program import (
     Branch,
+    Reading,
     Remark,
     Text,
     Variable,
@@ -187,7 +188,14 @@ class Reader:
     def _remark(self, start: int, end: int) -> None:
         text = self.file.text[start:end]
         if text.strip() or text.count("\n") > 1:
-            self.state.block.append(Opaque((), jumps=False, origin=Remark(text)))
+            block, about = self.state.block, None
+            last = next(
+                (s.origin for s in reversed(block) if not isinstance(s.origin, Reading)), None
+            )
+            first, newline, _ = text.partition("\n")
+            if isinstance(last, Text) and last.only_for and newline and "\\" not in first:
+                about = last.only_for[0] if first.lstrip().startswith("//") else None
+            block.append(Opaque((), jumps=False, origin=Remark(text, about)))
 
     def _effect(self, node: c.Node) -> None:
         state = self.state
@@ -478,4 +486,4 @@ def _stays_in_variable(state: State, term: Expr) -> bool:
     found = [node.args for node in postorder([term]) if node.op in ops.DIVISIONS]
     if found and state.uniform.issuperset(variables_of([term])):
         return any(d.op is not ops.CONST or x.op in (ops.ADD, ops.SUB) for x, d in found)
-    return any((state.bounds(d)[0] or 0) < 0 for _, d in found if d.op is not ops.CONST)
+    return any(state.bounds(d)[0] < 0 for _, d in found if d.op is not ops.CONST)

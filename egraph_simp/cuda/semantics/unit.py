@@ -60,7 +60,9 @@ class _Walk:
             return None
         is_exported, outer = "static" not in self._file.specifiers(tree), tree.parent
         while outer is not None:
-            is_exported &= outer.type != "namespace_definition" or bool(outer.child_by_field_name("name"))
+            is_exported &= outer.type != "namespace_definition" or bool(
+                outer.child_by_field_name("name")
+            )
             outer = outer.parent
         name = self._file.spelling(field(head, "declarator"))
         return Kernel(name, tree, template, scope, is_exported)

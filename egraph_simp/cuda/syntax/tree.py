@@ -85,12 +85,20 @@ class File:
         return found
 
     @cached_property
+    def macros(self) -> frozenset[str]:
+        return frozenset(words[0] for words in self._definitions if words)
+
+    @cached_property
     def reserved(self) -> frozenset[str]:
         """The macros, and the names that one which stays unexpanded may bring in."""
+        if all(token.kind != MACRO for token in self.tokens):
+            return self.macros
+        return frozenset(name for words in self._definitions for name in words)
+
+    @cached_property
+    def _definitions(self) -> list[list[str]]:
         lines = [directive(token) for token in self.tokens if token.kind == "directive"]
-        defined = [re.findall(r"\w+", rest) for word, rest in lines if word == "define"]
-        kept = {token.text for token in self.tokens if token.kind == MACRO}
-        return frozenset(name for words in defined for name in words[: None if kept else 1])
+        return [re.findall(r"\w+", rest) for word, rest in lines if word == "define"]
 
     def between(self, start: int, end: int) -> list[Token]:
         return self.tokens[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
