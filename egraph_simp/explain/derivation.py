@@ -223,7 +223,9 @@ class _Search:
             condition = node.args[0] if i == 1 and node.op is not ops.OR else ~node.args[0]
             if condition not in self._branches:
                 known = self._known.inside(condition)
-                self._branches[condition] = known and _Search(self._find, known, self._is_kept)
+                self._branches[condition] = (
+                    None if known is None else _Search(self._find, known, self._is_kept)
+                )
             if (search := self._branches[condition]) is not None and (found := search.step([arg])):
                 return found[0], make(node.op, *node.args[:i], *found[1], *node.args[i + 1 :])
         return None

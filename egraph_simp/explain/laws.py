@@ -247,7 +247,10 @@ def digits(term: Expr, known: Knowledge) -> Iterator[Proposal]:
 def _joined(high: Expr, low: Expr) -> Iterator[tuple[Expr, list[Expr]]]:
     """What `high*n + low` may be: `x//n*n + x%n` is `x`, and `x//n%k*n + x%n` is `x%(n*k)`."""
     x, n = low.args
-    for quotient, k in [(high, None), *[high.args] * (high.op is ops.MOD)]:
+    readings: list[tuple[Expr, Expr | None]] = [(high, None)]
+    if high.op is ops.MOD:
+        readings.append((high.args[0], high.args[1]))
+    for quotient, k in readings:
         wholes = [x, *quotient.args[:1]] if quotient.op is ops.DIV else [x]
         for whole in dict.fromkeys(wholes):
             links = [a == b for a, b in ((quotient, whole // n), (low, whole % n)) if a is not b]

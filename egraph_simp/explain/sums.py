@@ -55,7 +55,8 @@ def is_linear(term: Expr) -> bool:
 
 
 def product(term: Expr) -> Product:
-    times, factors, stack = 1, [], [term]
+    times, stack = 1, [term]
+    factors: list[Expr] = []
     for _ in range(_MAX_VISITS):
         if not stack:
             return Product(times, _in_order(factors))
