@@ -4,8 +4,8 @@
 
 The kernels are a seeded mix of guarded loop nests over tiled, permuted and padded tensors, no two
 with the same shapes, and one that is a single long loop body. Times are CPU seconds, for the
-short kernels a mean of five. It exits with 1 if 200 statements take over 2 s, or 2,000 over 15 times
-as long.
+short kernels a mean of five. It exits with 1 if 200 statements take over 2 s, or 2,000 over 15
+times as long.
 """
 
 import argparse

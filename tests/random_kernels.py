@@ -96,7 +96,7 @@ class _Writer:
                 lambda: call(rng.choice(["min", "max", "&", "^"]), a, b),
                 lambda: rng.choice(self.arrays)[a % SIZE] % 64,
                 lambda: call("where", self.far < SIZE, self.arrays[0][self.far] % 64, b),
-                lambda: rng.choice([self.total.value, self.lanes[a % LANES]]) % 64,
+                lambda: rng.choice([self.total.value, self.lanes[a % LANES]]) % 61,
                 lambda: rng.choice([self.wide(a, b) % 97, self.tile[a & 1], a % 7 + b % 5]),
                 lambda: rng.choice([a << b % 3, a >> b % 3, -a, ~a, abs(a), a & 3]),
             ]
@@ -174,7 +174,7 @@ class _Writer:
 
     def accumulate(self):
         if self.rng.random() < 0.8:
-            self.total.value = self.rng.choice([self.total.value * 300, 0]) + self.integer()
+            self.total.value = self.rng.choice([self.total.value * 300, 0, 32767]) + self.integer()
         else:
             self.lanes[self.integer(1) % LANES] = self.integer(1)
 

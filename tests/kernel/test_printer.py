@@ -124,7 +124,7 @@ def test_keywords_and_other_scripts_work_through_verify(name):
 
 @needs_sass
 def test_a_kernel_may_be_named_like_a_function_of_cudas():
-    names = ["exp", "max", "norm", "printf", "dim3", "int", "softmax"]
+    names = ["exp", "sqrt", "norm", "printf", "dim3", "int", "softmax"]
     found = sass.measure("".join(kernels.to_cuda(named(name)) for name in names))
     assert set(found) == {*(f"{name}_kernel" for name in names[:5]), "int_", "softmax"}
 
