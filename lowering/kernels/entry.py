@@ -15,7 +15,7 @@ _MATH = """
     sinpi sqrt tan tanh tgamma trunc y0 y1 yn
 """
 _OTHERS = """
-    abs labs llabs min max umin umax llmin llmax ullmin ullmax saturate mulhi mul24 umul24
+    labs llabs umin umax llmin llmax ullmin ullmax saturate mulhi mul24 umul24
     clock clock64 free malloc memcpy memset printf vprintf dim3 half half2 nv std size_t ptrdiff_t
     div exit gamma index rand random remove select time
 """
