@@ -35,6 +35,7 @@ PALETTES = (
     "+ - * * product product // % tdiv tmod ceildiv guarded digits index",
     "+ * // % & | ^ ^ ~ << >> index",
     "+ - * where where where min max // %",
+    "+ * product guarded guarded guarded where min",
     "+ - * neg product // % tdiv tmod ceildiv min max abs gcd & | ^ ~ << >> where guarded digits",
 )
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -102,7 +103,9 @@ class Generator:
                 by = self.number(min(depth, 1))
                 guard = rng.choice((by != 0, by > 0, self.fact(1)))
                 division = call(rng.choice(("//", "%", "tdiv", "tmod", "ceildiv")), a, by)
-                return es.where(guard, division + self.number(depth), self.number(depth))
+                rest = self.number(depth)  # with division total, the guard may look needless
+                other = rng.choice((self.number(depth), rest, rest + a))
+                return es.where(guard, division + rest, other)
             case "digits":
                 by = self.divisor(depth)
                 return a // by * rng.choice((by, by, self.constant())) + a % by

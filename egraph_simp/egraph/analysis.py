@@ -33,7 +33,12 @@ class ClassAnalysis:
     def add_simplified(self, term: Expr) -> int:
         """Adds a term, and what the normal form makes of it if that is news."""
         value = self._normaliser.value(term)
-        return self.add([term] if value in self._first else [term, self._write(value)])
+        if value in self._first:
+            return self.add([term])
+        added = self.add([term, written := self._write(self._normaliser.settled(value))])
+        if self._normaliser.value(written) is not value:
+            self._graph.merge(Union(term, written))
+        return added
 
     def _identify(self, term: Expr, value: Value) -> None:
         if value not in self._first and is_given(value):

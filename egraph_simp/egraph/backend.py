@@ -81,7 +81,12 @@ class Backend:
         first = {value: min(numbers) for value, numbers in self._classes(frozen).items()}
         self._run_sets("unload")
         to_int = self._graph.value_to_i64
-        return [(self._rules[to_int(row[0])], tuple([first[v] for v in row[1:]])) for row in rows]
+        return [
+            (self._rules[to_int(number)], tuple([first[value] for value in values]))
+            for number, *values in rows
+            # On egglog 13, a pattern that repeats a variable may still match a deleted row.
+            if all([value in first for value in values])
+        ]
 
     def _number(self, rule: Rule) -> int:
         if rule not in self._numbers:

@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 
 from egraph_simp.egraph import language
 from egraph_simp.egraph.analysis import ClassAnalysis
+from egraph_simp.egraph.census import Census
 from egraph_simp.egraph.graph import Graph, Union
 from egraph_simp.errors import Error
 from egraph_simp.fuel import Meter
 from egraph_simp.rules.rule import Rule
 from egraph_simp.terms import floats, ops
 from egraph_simp.terms.expr import FALSE, TRUE, Expr, leaf, postorder
-from egraph_simp.terms.ops import Op
 from egraph_simp.terms.order import ordered
 from egraph_simp.terms.types import BOOL
 
@@ -22,53 +22,10 @@ _MAX_SEARCH = 20_000  # a rule that could match more often is not given to egglo
 _MAX_APPLIED = 24  # for one rule in one round; the rest wait
 _MAX_DEPTH = 120
 
-Shape = tuple[Op, tuple["Shape", ...]] | bool
-"""A pattern without its names: True is a constant, False is anything."""
 Match = tuple[int, tuple[int, ...]]
 
 
-@functools.lru_cache(maxsize=4096)
-def _shape(pattern: Expr) -> Shape:
-    shapes: dict[Expr, Shape] = {}
-    for node in postorder([pattern]):
-        op, args = language.oriented(node.op, [shapes[a] for a in node.args])
-        shapes[node] = (op, tuple(args)) if args else language.is_constant(node)
-    return shapes[pattern]
-
-
-@functools.lru_cache(maxsize=4096)
-def _operators(pattern: Expr) -> frozenset[Op]:
-    return frozenset(language.oriented(n.op, n.args)[0] for n in postorder([pattern]) if n.args)
-
-
 _leaves = functools.lru_cache(maxsize=4096)(language.leaves)
-
-
-class _Census:
-    """Bounds the number of matches beforehand, since nothing interrupts egglog's search."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.by_op: dict[Op, list[tuple[int, Sequence[int]]]] = {}
-        for name, nodes in graph.nodes.items():
-            for node in nodes:
-                for op, args in language.forms(*node):
-                    self.by_op.setdefault(op, []).append((name, args))
-        constants = {name: 1 for name, term in graph.leaves.items() if term.op is ops.CONST}
-        self._counts: dict[Shape, dict[int, int]] = {True: constants}
-
-    def count(self, shape: Shape) -> dict[int, int]:
-        counts = self._counts.get(shape)
-        if counts is None:
-            assert not isinstance(shape, bool)
-            counts = self._counts[shape] = {}
-            inner = [(i, self.count(s)) for i, s in enumerate(shape[1]) if s is not False]
-            for name, args in self.by_op.get(shape[0], ()) if all(c for _, c in inner) else ():
-                ways = 1
-                for i, below in inner:
-                    ways *= below.get(args[i], 0)
-                if ways:
-                    counts[name] = counts.get(name, 0) + ways
-        return counts
 
 
 class Saturation:
@@ -119,17 +76,18 @@ class Saturation:
 
     def _find(self) -> list[Match]:
         """The matches that were not tried before, in an order that egglog has no part in."""
-        census, due = _Census(self.graph), []
-        present = census.by_op.keys()
-        self._meter.charge(10 + len(self.graph.terms) // 2)
+        graph, due = self.graph, []
+        census = Census(
+            [(name, *node) for name, nodes in graph.nodes.items() for node in nodes],
+            [name for name, term in graph.leaves.items() if term.op is ops.CONST],
+        )
+        self._meter.charge(10 + len(graph.terms) // 2)
         for rule in self._rules:
-            if present >= _operators(rule.lhs):
-                most = sum(census.count(_shape(rule.lhs)).values())
-                if most > _MAX_SEARCH:
-                    self.capped = True
-                elif most:
-                    self._meter.charge(4 + most // 8)
-                    due.append(rule)
+            if (most := census.most_matches(rule)) > _MAX_SEARCH:
+                self.capped = True
+            elif most:
+                self._meter.charge(4 + most // 8)
+                due.append(rule)
         find = self.graph.class_of.__getitem__
         waiting = {(place, tuple(map(find, names))) for place, names in self._waiting}
         self._seen = {(place, tuple(map(find, names))) for place, names in self._seen}

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from egraph_simp.egraph import backend, language
 from egraph_simp.egraph.analysis import ClassAnalysis
+from egraph_simp.egraph.census import may_match
 from egraph_simp.egraph.extraction import Extractor
 from egraph_simp.egraph.graph import Graph
 from egraph_simp.egraph.saturation import Saturation
@@ -54,7 +55,7 @@ def _rules(run: Run) -> Sequence[Rule]:
 class _Schedule:
     def __init__(self, run: Run, meter: Meter, resources: contextlib.ExitStack) -> None:
         self._run, self._meter, self._resources = run, meter, resources
-        self._ablations = run.settings.ablations
+        self._ablations, self._rules = run.settings.ablations, _rules(run)
         self._saturation: Saturation | None = None
         self._proposals: list[Expr] = [*run.roots]
         self._shown: tuple[Planner, float] | None = None
@@ -77,10 +78,14 @@ class _Schedule:
         planner.consider(planner.regrouped(planner.plan, keep_shared=False))
         self._propose(planner)
         idle, active, swept = 0, True, None
+        # With no rule in sight, the e-graph can only combine plans, so it waits for more of them.
+        meter.charge(len(run.nodes) // 4)
+        is_due = may_match(self._rules, self._proposals)
         while run.score[0]:
             before = run.score
-            if active or self._proposals:
+            if is_due and (active or self._proposals):
                 active = self._saturate()
+            is_due = True
             if run.score < before or run.score[0] < planner.cost:
                 planner = self._adopt(planner)
             if swept != (planner, planner.cost) and "search" not in self._ablations:
@@ -134,10 +139,9 @@ class _Schedule:
         if self._saturation is None:
             self._meter.charge(20)
             run.graph = Graph(self._resources.enter_context(backend.borrowed()))
-            rules = _rules(run)
             analysis = ClassAnalysis(run.graph, run.normaliser, self._write)
             self._saturation = Saturation(
-                run.graph, analysis, rules, self._meter, _MAX_NEW_TERMS + 2 * len(run.nodes)
+                run.graph, analysis, self._rules, self._meter, _MAX_NEW_TERMS + 2 * len(run.nodes)
             )
             run.fired = self._saturation.fired
         saturation, graph = self._saturation, self._saturation.graph

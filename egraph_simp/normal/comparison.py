@@ -95,6 +95,9 @@ def is_zero(scope: Scope, value: Value) -> Value:
     if prover.nonzero(scope, value):
         return algebra.false
     value = algebra.shrink(value, content(value) * (1 if value.lead > 0 else -1))
+    for part in () if value.const else max(value.terms).factors:
+        if all(part in a.factors for a in value.terms) and prover.nonzero(scope, part.value):
+            return is_zero(scope, algebra.long_division(value, part.value)[0])
     if len(value.terms) > 1:
         for factor in division.constant_factors(value):
             low, high = scope.bounds(algebra.split(value, factor)[1])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from egraph_simp.normal import interval, prover
 from egraph_simp.normal.scope import Scope
-from egraph_simp.normal.values import DIV, TDIV, Atom, Value, content
+from egraph_simp.normal.values import DIV, LEAF, TDIV, Atom, Value, content
 from egraph_simp.terms import ops
 
 
@@ -53,8 +53,10 @@ def remainder(scope: Scope, a: Value, by: Value, whole: Value | None = None) -> 
                         scope.zeros += (zero,)  # so that x//6*6 is seen to be x
                     return algebra.constant(residue % by.const)
         return rest
-    rest = algebra.add(a, algebra.multiply(whole, by), -1)
     (low, high), (least, most) = scope.bounds(a), scope.bounds(by)
+    if least <= 0 <= most and divide_exactly(scope, a, by):  # 0 % 0 is 0 too
+        return algebra.zero
+    rest = algebra.add(a, algebra.multiply(whole, by), -1)
     bounds = min(least + 1, 0), max(most - 1, 0)
     if least <= 0 <= most:
         bounds = interval.join(bounds, (low, high))
@@ -101,6 +103,8 @@ def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
     if linear := _by_residues(scope, a, c):
         return linear
     if scope.residues:
+        if aligned := _aligned_part(scope, a, c):
+            return quotient(scope, aligned, by)
         # If a = 4k + 1, then a // 8 is (a - 1) // 8: take the least constant that is as good.
         modulus, residue = scope.congruence(algebra.offset(a, -a.const))
         step = math.gcd(modulus, c)
@@ -120,6 +124,21 @@ def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
         a = algebra.offset(a, -1)
         return algebra.add(a, quotient(scope, a, by), -1)
     return _new_quotient(scope, a, by)
+
+
+def _aligned_part(scope: Scope, a: Value, c: int) -> Value | None:
+    """If 4 divides x and 0 <= y < 4, then (x + y) // 8 is x // 8."""
+    algebra = scope.algebra
+    steps = {}
+    for atom, k in a.terms.items():
+        modulus, residue = scope.congruence(atom.value)
+        steps[atom] = math.gcd(c, k * modulus, k * residue)
+    for step in sorted(set(steps.values()) - {1}, reverse=True):
+        whole = algebra.sum({atom: k for atom, k in a.terms.items() if not steps[atom] % step})
+        low, high = scope.bounds(algebra.add(a, whole, -1))
+        if len(whole.terms) < len(a.terms) and low // step == high // step:
+            return algebra.offset(whole, low // step * step)
+    return None
 
 
 def constant_factors(a: Value, multiple: int = 0) -> list[int]:
@@ -244,6 +263,15 @@ def _by_value(scope: Scope, a: Value, by: Value) -> Value:
         return algebra.add(whole, inner)
     if known := _small_quotient(scope, a, by):
         return known
+    for zero in scope.zeros if algebra.afford(4 * len(scope.zeros)) else ():
+        for atom, k in zero.terms.items():  # x % n == 0 says that x is x // n * n
+            if atom.kind is LEAF and abs(k) == 1:
+                multiple = divide_exactly(scope, algebra.add(atom.value, zero, -k), by)
+                times, others = algebra.long_division(a, atom.value)
+                if multiple and times is not algebra.zero and len(others.terms) < len(a.terms):
+                    return algebra.add(
+                        algebra.multiply(times, multiple), quotient(scope, others, by)
+                    )
     upright = prover.positive(scope, by)
     if upright and a.terms and a.lead < 0:
         return algebra.scale(quotient(scope, algebra.scale(a, -1, -1), by), -1, -1)
@@ -261,6 +289,8 @@ def _by_value(scope: Scope, a: Value, by: Value) -> Value:
 def divide_exactly(scope: Scope, a: Value, by: Value) -> Value | None:
     """The polynomial that gives `a` when multiplied by `by`."""
     algebra = scope.algebra
+    if by is algebra.zero:
+        return None
     whole, rest = algebra.long_division(a, by)
     if not by.terms and not rest.terms and rest.const % by.const == 0:
         return algebra.offset(whole, rest.const // by.const)

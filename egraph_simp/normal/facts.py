@@ -6,10 +6,23 @@ from egraph_simp.errors import Contradiction
 from egraph_simp.normal import interval
 from egraph_simp.normal.interval import BOTTOM, TOP
 from egraph_simp.normal.scope import Scope
-from egraph_simp.normal.values import AND, DIV, EQ, GE, MAX, NOT, PRODUCT, Atom, Value, content
+from egraph_simp.normal.values import (
+    AND,
+    DIV,
+    EQ,
+    GE,
+    LEAF,
+    MAX,
+    NOT,
+    PRODUCT,
+    Atom,
+    Value,
+    content,
+)
 from egraph_simp.terms.types import BOOL
 
 _DEPTH = 4  # how far a fact is followed into its atoms; also stops bounds that chase each other
+_MAX_REVISITED = 4
 
 
 def branch(scope: Scope, condition: Value) -> Scope | None:
@@ -80,7 +93,13 @@ def _nonnegative(scope: Scope, value: Value, depth: int) -> None:
         scope.related |= value.mask
         scope.note_relation(value, list(terms))
         for atom in terms:
-            _relate_operands(scope, atom, depth)
+            _relate_operands(scope, atom)
+    _propagate(scope, value, depth)
+
+
+def _propagate(scope: Scope, value: Value, depth: int) -> None:
+    """Bounds each atom of a value that is not negative by the bounds of the others."""
+    algebra, terms = scope.algebra, value.terms
     slack = scope.plain_bounds(terms, value.const, value.const)[1]
     for atom, k in terms.items():
         least, most = scope.atom_bounds(atom)
@@ -100,7 +119,7 @@ def _nonnegative(scope: Scope, value: Value, depth: int) -> None:
                 _nonnegative(scope, algebra.replace(value, atom, arg), depth - 1)
 
 
-def _relate_operands(scope: Scope, atom: Atom, depth: int) -> None:
+def _relate_operands(scope: Scope, atom: Atom) -> None:
     """Lets a proof about an atom's operands find the facts about the atom."""
     algebra = scope.algebra
     links = []
@@ -127,6 +146,14 @@ def _narrow(scope: Scope, atom: Atom, bounds: interval.Interval, depth: int) -> 
         if bounds[1] is not TOP:
             beyond = algebra.add(atom.args[0], divisor, -high - 1)
             _nonnegative(scope, algebra.scale(beyond, -1, -1), depth - 1)
+    if atom.kind is PRODUCT and low > 0 and depth > 1:
+        unsigned = [f for f in atom.factors if scope.atom_bounds(f)[0] < 0]
+        for factor in atom.factors if len(unsigned) < 2 else ():
+            _nonnegative(scope, algebra.offset(factor.value, -1), depth - 1)
+    if atom.kind is LEAF and depth > 1:  # the facts may come in any order: j < n before 0 <= j
+        for known in scope.relations.get(atom, ())[:_MAX_REVISITED]:
+            if not any(a.args for a in known.terms):
+                _propagate(scope, known, depth - 1)
 
 
 def _zero(scope: Scope, value: Value) -> None:

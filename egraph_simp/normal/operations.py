@@ -168,6 +168,10 @@ def cross_simplify(scope: Scope, fact: Value) -> Value:
             if context is None:
                 return algebra.false
             parts[i] = refine(context, parts[i])
+        else:
+            context = scope
+        if any(inner.args_if(AND) for inner in parts[i].args_if(NOT)) and algebra.afford(10):
+            parts[i] = cross_simplify(context, parts[i])
     result = conjoin(scope, parts)
     is_new = any(part not in fact.args_if(AND) for part in result.args_if(AND))
     return cross_simplify(scope, result) if is_new and algebra.afford(40) else result

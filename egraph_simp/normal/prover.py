@@ -189,7 +189,10 @@ def _bounding(scope: Scope, atom: Atom, below: bool) -> Iterator[Value]:
         if known.terms[atom] * sign > 0:
             yield known
     if atom.kind is MAX and below:
-        yield from (algebra.add(atom.value, arg, -1) for arg in atom.args)
+        gaps = [algebra.add(atom.value, arg, -1) for arg in atom.args]
+        yield from gaps
+        if len(gaps) == 2:  # a maximum is at least the mean
+            yield algebra.add(gaps[0], gaps[1])
     elif atom.kind is DIV or atom.kind is TDIV:
         dividend, divisor = atom.args
         least = scope.bounds(divisor)[0]

@@ -251,8 +251,12 @@ class Scope:
             times, inexact = divmod(value.terms.get(head, 0), zero.terms[head])
             if times and not inexact:
                 other = self.algebra.add(value, zero, -times)
-                if len(other.terms) <= len(value.terms):
-                    value = other
+            elif any([atom.kind is PRODUCT for atom in value.terms]):
+                other = self.algebra.long_division(value, zero)[1]
+            else:
+                continue
+            if len(other.terms) <= len(value.terms):
+                value = other
         low, high = self.bounds(value)
         return self.algebra.constant(low) if low == high else value
 

@@ -215,23 +215,31 @@ class Builder:
         else:
             if depth < 2 and self.menu.rich and any(a.kind in _OPEN for a in value.terms):
                 recipes.study_sum(self.menu, value)
-            price = self._add * (len(value.terms) - (not value.const))
-            for inner, k in value.terms.items():
-                if k > 1 or k < -1:
-                    price += self._multiply
-                if inner.kind is not LEAF:
-                    price += self._price(inner.value, depth + 1)
-            if not value.const and all(k == -1 for k in value.terms.values()):
-                price += self._add
-            if price > self._add:
-                head = max(value.terms)
-                for other in self._by_head.get(head, ()):
-                    if other.linear == value.linear:
-                        price = self._add
-                for other in self.menu.carriers.get(head, ()):
-                    if other.linear == value.linear and other is not value:
-                        price = min(price, self._add + self._price(other, depth + 1))
+            price = self._sum_price(value, depth)
         for step in self.menu.recipes.get(value, ()):
             price = min(price, self._step_price(step, depth))
         self._prices[value] = price
+        return price
+
+    def _sum_price(self, value: Value, depth: int) -> float:
+        """Term by term, or from a known value that holds the last atom."""
+        add, terms, head = self._add, value.terms, max(value.terms)
+        shares = {}
+        for atom, k in terms.items():
+            share = add + self._multiply if k > 1 or k < -1 else add
+            shares[atom] = (
+                share if atom.kind is LEAF else share + self._price(atom.value, depth + 1)
+            )
+        price = plain = sum(shares.values()) - (0 if value.const else add)
+        if not value.const and all([k == -1 for k in terms.values()]):
+            price += add
+        if price > add:
+            for other in self._by_head.get(head, ()):
+                if other.linear == value.linear:
+                    return add
+            for other in self.menu.carriers.get(head, ()):
+                if other is not value and other.terms.items() <= terms.items():
+                    rest = plain - sum([shares[atom] for atom in other.terms]) + add
+                    rest += add if other.const and not value.const else 0
+                    price = min(price, rest + self._price(other, depth + 1))
         return price

@@ -74,9 +74,10 @@ def _compare(menu: Menu, fact: Value, op: ops.Op, value: Value) -> None:
     whole = algebra.offset(value, -value.const)
     lefts = [whole, algebra.zero, algebra.sum({a: k for a, k in value.terms.items() if k > 0})]
     if menu.rich and 1 < len(value.terms) < 6:
+        is_pair = len(value.terms) == 2 and not value.is_affine
         for atom, k in value.terms.items():
             part = algebra.sum({atom: k})
-            lefts += [part, algebra.add(whole, part, -1)] if abs(k) > 1 else []
+            lefts += [part, algebra.add(whole, part, -1)] if abs(k) > 1 or is_pair else []
     for left in dict.fromkeys(lefts):
         offer_sides(menu, fact, op, value, left)
 

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from egraph_simp.normal import bits, division, extrema, facts, operations
+from egraph_simp.normal import bits, division, extrema, facts, operations, prover
 from egraph_simp.normal.values import (
     DIV,
     LEAF,
@@ -91,9 +91,14 @@ def _remainder(menu: Menu, whole: Value, op: ops.Op, a: Value, by: Value) -> Non
     algebra = menu.algebra
     rest = algebra.add(a, algebra.multiply(whole, by), -1)
     if op is ops.MOD and not by.terms and a.terms and (c := by.const) > 0:
-        if max(map(abs, a.terms.values())) > c << 8:  # nested remainders would outgrow any width
-            small = {atom: k % c for atom, k in a.terms.items() if k % c}
-            menu.offer(rest, op, algebra.sum(small, a.const % c), by)
+        terms = a.terms
+        if max(map(abs, terms.values())) > c << 8:  # nested remainders would outgrow any width
+            terms = {atom: k % c for atom, k in terms.items() if k % c}
+        if menu.scope.residues:
+            multiples = {x: math.gcd(*menu.scope.congruence(x.value)) for x in terms}
+            terms = {atom: k for atom, k in terms.items() if k * multiples[atom] % c}
+        if terms and terms != a.terms:
+            menu.offer(rest, op, algebra.sum(terms, a.const % c), by)
     menu.offer(rest, op, a, by)
     if by.terms:
         menu.factors[by] = None
@@ -120,7 +125,9 @@ def _by_constant(menu: Menu, atom: Atom) -> None:
             )
         _two_valued(menu, atom, algebra.add(a, atom.value, -c))
     nearest = {x: (k + (c - 1) // 2) % c - (c - 1) // 2 for x, k in a.terms.items()}
-    if any(abs(k) == 1 != abs(a.terms[x]) for x, k in nearest.items()):
+    if len({1, *map(abs, nearest.values())}) < len({1, *map(abs, a.terms.values())}) or any(
+        abs(k) == 1 != abs(a.terms[x]) for x, k in nearest.items()
+    ):
         _shifted(menu, atom, algebra.sum({x: k for x, k in nearest.items() if k}, a.const))
     steps = dict.fromkeys(division.constant_factors(a, c))
     siblings = [
@@ -158,7 +165,7 @@ def _chain(menu: Menu, fine: Atom, coarse: Atom) -> None:
 def _carry(menu: Menu, first: Atom, second: Atom) -> None:
     """(x + 5)//3 - x//3 is (x % 3 + 5)//3."""
     algebra, (a, by), (b, other) = menu.algebra, first.args, second.args
-    if by is other and a.linear == b.linear:
+    if by is other and b.terms.items() <= a.terms.items():
         rest = algebra.add(a, second.value, -by.const)
         gap = algebra.add(first.value, second.value, -1)
         for whole in range(-3, 4):
@@ -179,6 +186,9 @@ def _by_value(menu: Menu, atom: Atom) -> None:
     algebra, scope, (a, by) = menu.algebra, menu.scope, atom.args
     if scope.bounds(by)[0] < 1:
         return
+    low, high = scope.atom_bounds(atom)
+    if low == 0 and high > 1 and prover.at_most(scope, a, algebra.scale(by, 2), 1):
+        scope.limit(atom, (0, 1))
     _two_valued(menu, atom, atom.value)
     _two_valued(menu, atom, algebra.add(a, algebra.multiply(atom.value, by), -1))
     if a.const == -1:
@@ -365,10 +375,20 @@ def _factor(menu: Menu, target: Value) -> None:
         mask = target.mask
         candidates += [f for f in menu.factors if f.terms and not f.mask & ~mask][:_MAX_SIBLINGS]
     for factor in dict.fromkeys(candidates):
-        other = algebra.long_division(target, factor)[0]
-        if other.terms:
-            unit = math.gcd(content(other), other.const)
-            for part in dict.fromkeys((other, algebra.shrink(other, unit))):
-                whole = algebra.multiply(part, factor)
-                if whole.terms.keys() & target.terms.keys():
-                    menu.offer(whole, ops.MUL, part, factor)
+        other = _offer_multiple(menu, target, factor)
+        if menu.rich and len(other.terms) + bool(other.const) > 1:  # x*(y + z) + w*(y + z)
+            _offer_multiple(menu, target, other)
+
+
+def _offer_multiple(menu: Menu, target: Value, factor: Value) -> Value:
+    """Returns the other factor, without what its coefficients share."""
+    algebra = menu.algebra
+    other = algebra.long_division(target, factor)[0]
+    if not other.terms:
+        return other
+    primitive = algebra.shrink(other, math.gcd(content(other), other.const))
+    for part in dict.fromkeys((other, primitive)):
+        whole = algebra.multiply(part, factor)
+        if whole.terms.keys() & target.terms.keys():
+            menu.offer(whole, ops.MUL, part, factor)
+    return primitive
