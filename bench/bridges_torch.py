@@ -9,7 +9,6 @@ is compiled with empty caches on disk, and its output is compared with eager PyT
 import contextlib
 import os
 import runpy
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -102,11 +101,10 @@ def compiled(program: Callable[[Any], Any], dynamic: bool, ours: bool) -> tuple[
     x = torch.randn(2, 12, 14, 14, generator=torch.Generator().manual_seed(0))
     torch._dynamo.reset()
     hook = EXAMPLE["simplified_indices"]() if ours else contextlib.nullcontext()
-    with tempfile.TemporaryDirectory() as folder, fresh_cache(dir=folder), hook:
-        with observed() as (indices, seconds):
-            start = cpu_seconds()
-            output = torch.compile(program, dynamic=dynamic)(x)
-            total = cpu_seconds() - start
+    with fresh_cache(), hook, observed() as (indices, seconds):
+        start = cpu_seconds()
+        output = torch.compile(program, dynamic=dynamic)(x)
+        total = cpu_seconds() - start
     torch.testing.assert_close(output, program(x), rtol=0, atol=0)
     return sum(EXAMPLE["cost"](*each) for each in indices.values()), sum(seconds), total
 

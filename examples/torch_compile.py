@@ -11,6 +11,7 @@ from unittest import mock
 import sympy
 import torch
 from torch._inductor.sizevars import SizeVarAllocator
+from torch.utils._sympy.functions import FloorDiv, ModularIndexing, PythonMod
 
 import egraph_simp as es
 from egraph_simp.interop import from_sympy, range_facts, to_sympy
@@ -44,8 +45,15 @@ def simplified_indices(fuel=es.DEFAULT_FUEL):
 
 def cost(*indices):
     """The portable cost of computing the indices together."""
-    ranges = {symbol: (1, None) for index in indices for symbol in index.free_symbols}
-    return es.Simplifier().report(from_sympy(indices, ranges), fuel=0).cost_before
+    # Whatever its signs, a ModularIndexing is to count as a division and a remainder.
+    with sympy.evaluate(False):
+        spelt = [index.replace(ModularIndexing, _quotient_and_remainder) for index in indices]
+    return es.Simplifier().report(from_sympy(spelt), fuel=0).cost_before
+
+
+def _quotient_and_remainder(base, divisor, modulus):
+    quotient = base if divisor == 1 else FloorDiv(base, divisor)
+    return PythonMod(quotient, modulus)
 
 
 def reshape_chain(x):

@@ -142,8 +142,7 @@ def _first_possible(var: Expr, start: int, end: int, constraints: list[Constrain
         ranges = Ranges()
         exprs = substitute([c.expr for c in constraints], {var: narrow})
         for expr, (_, low, high) in zip(exprs, constraints, strict=True):
-            least, most = ranges.bounds(expr)
-            if (least is not None and least > high) or (most is not None and most < low):
+            if ranges.at_least(expr, high + 1) or ranges.at_most(expr, low - 1):
                 return True
         return False
 
