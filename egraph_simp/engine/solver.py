@@ -16,7 +16,7 @@ from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.order import Orderer, canonical
 
 MAX_TERMS = 1_000_000
-_MAX_REMEMBERED = 300_000  # nodes of large terms
+_LEAST_REMEMBERED = 20_000  # nodes of large terms
 
 
 class Outcome(NamedTuple):
@@ -53,7 +53,7 @@ class Solver:
             # An interrupted call leaves nothing half done for the next one.
             memory, self._memory = self._memory or _Memory(self.settings), None
             best = memory.normalise(roots)
-            self._memory = memory if len(memory.heights) < _MAX_REMEMBERED else None
+            self._memory = None if memory.is_stale else memory
         if fuel <= QUICK_FUEL:
             return Outcome(best, fuel, "fuel")
         run, restore = windows.Windows(self.settings, windows.height_without_sums(best)).top(best)
@@ -68,12 +68,17 @@ class _Memory:
     """What is known about the large terms seen so far."""
 
     def __init__(self, settings: Settings) -> None:
-        self.heights = windows.Heights()
+        self._heights = windows.Heights()
         self._orderer = Orderer()
         self._checked: set[Expr] = set()
-        self._windows = windows.Windows(settings, self.heights)
+        self._windows = windows.Windows(settings, self._heights)
         self._settings = settings
         self._inputs, self._results = Ledger(settings.model), Ledger(settings.model)
+
+    @property
+    def is_stale(self) -> bool:
+        """Most of it is about other terms than the latest."""
+        return len(self._heights) + len(self._orderer) > _LEAST_REMEMBERED + 32 * len(self._inputs)
 
     def normalise(self, roots: Sequence[Expr]) -> Sequence[Expr]:
         _check_divisors(roots, self._checked)

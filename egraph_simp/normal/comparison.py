@@ -50,6 +50,8 @@ def _same_sign(scope: Scope, value: Value) -> Value | None:
         for factor in division.constant_factors(value):
             if peeled := division.peel_constant(scope, value, factor):
                 return peeled
+        if scope.residues and (aligned := division.aligned_part(scope, value, 0)):
+            return aligned
         if clipped := _clip(scope, value):
             return clipped
     top = max(value.terms)

@@ -103,7 +103,7 @@ def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
     if linear := _by_residues(scope, a, c):
         return linear
     if scope.residues:
-        if aligned := _aligned_part(scope, a, c):
+        if aligned := aligned_part(scope, a, c):
             return quotient(scope, aligned, by)
         # If a = 4k + 1, then a // 8 is (a - 1) // 8: take the least constant that is as good.
         modulus, residue = scope.congruence(algebra.offset(a, -a.const))
@@ -126,14 +126,15 @@ def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
     return _new_quotient(scope, a, by)
 
 
-def _aligned_part(scope: Scope, a: Value, c: int) -> Value | None:
-    """If 4 divides x and 0 <= y < 4, then (x + y) // 8 is x // 8."""
+def aligned_part(scope: Scope, a: Value, c: int) -> Value | None:
+    """If 4 divides x and 0 <= y < 4, then (x + y) // 8 is x // 8. That holds for any
+    positive divisor that `c` divides, and the signs of the two dividends agree."""
     algebra = scope.algebra
     steps = {}
     for atom, k in a.terms.items():
         modulus, residue = scope.congruence(atom.value)
         steps[atom] = math.gcd(c, k * modulus, k * residue)
-    for step in sorted(set(steps.values()) - {1}, reverse=True):
+    for step in sorted(set(steps.values()) - {0, 1}, reverse=True):
         whole = algebra.sum({atom: k for atom, k in a.terms.items() if not steps[atom] % step})
         low, high = scope.bounds(algebra.add(a, whole, -1))
         if len(whole.terms) < len(a.terms) and low // step == high // step:
@@ -273,6 +274,9 @@ def _by_value(scope: Scope, a: Value, by: Value) -> Value:
                         algebra.multiply(times, multiple), quotient(scope, others, by)
                     )
     upright = prover.positive(scope, by)
+    if upright and scope.residues:
+        if aligned := aligned_part(scope, a, math.gcd(*scope.congruence(by))):
+            return quotient(scope, aligned, by)
     if upright and a.terms and a.lead < 0:
         return algebra.scale(quotient(scope, algebra.scale(a, -1, -1), by), -1, -1)
     if upright and (merged := unnest(scope, a)):

@@ -10,6 +10,7 @@ from egraph_simp.normal.scope import Scope
 from egraph_simp.normal.values import MAX, WHERE, Algebra, Value, content
 
 _MAX_ARGS = 12
+_MAX_CHOICE_DEPTH = 3  # each nested choice doubles the work
 
 
 def maximum(scope: Scope, values: Sequence[Value]) -> Value:
@@ -20,6 +21,8 @@ def maximum(scope: Scope, values: Sequence[Value]) -> Value:
         group = _alternatives(algebra, value, _MAX_ARGS - len(kept))
         fresh = [v for v in group if not any(prover.at_most(scope, v, k) for k in kept)]
         kept = [k for k in kept if not any(prover.at_most(scope, k, v) for v in fresh)] + fresh
+    if len(kept) > 1 and (plain := _either_way(scope, kept)):
+        return plain
     for value in list(kept) if len(kept) > 2 else ():  # the others may cover it between them
         if len(kept) > 2 and any(a.kind in (MAX, WHERE) for a in value.terms):
             algebra.hurried = True
@@ -31,6 +34,24 @@ def maximum(scope: Scope, values: Sequence[Value]) -> Value:
     if len(kept) > 1 and (bounds := (max(lows), max(highs))) != scope.bounds(result):
         scope.note_span(result, interval.meet(bounds, scope.bounds(result)))
     return result
+
+
+def _either_way(scope: Scope, values: Sequence[Value]) -> Value | None:
+    """The maximum, if it is the same for both outcomes of a choice among the values."""
+    algebra = scope.algebra
+    atom = next((a for value in values for a in value.terms if a.kind is WHERE), None)
+    if atom is None:
+        return None
+    algebra.hurried = True
+    if not algebra.thorough or sum(a.kind is WHERE for v in values for a in v.terms) > 1:
+        return None
+    if atom.depth > _MAX_CHOICE_DEPTH or not algebra.afford(8):
+        return None
+    first, second = (
+        maximum(scope, [algebra.replace(v, atom, by) if atom in v.terms else v for v in values])
+        for by in atom.args[1:]
+    )
+    return first if first is second else None
 
 
 def minimum(scope: Scope, values: Sequence[Value]) -> Value:

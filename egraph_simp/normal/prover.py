@@ -180,6 +180,9 @@ def _weaken(scope: Scope, goal: Value, atom: Atom) -> Iterator[Value]:
                             yield _eliminate(scope, goal, atom, known)
     for known in _bounding(scope, atom, k > 0):
         yield _eliminate(scope, goal, atom, known)
+    if atom.kind is MAX and k > 1 and len(atom.args) == 2:  # a maximum is at least the mean
+        total = algebra.add(atom.args[0], atom.args[1])
+        yield _eliminate(scope, goal, atom, algebra.add(algebra.scale(atom.value, 2), total, -1))
 
 
 def _bounding(scope: Scope, atom: Atom, below: bool) -> Iterator[Value]:
@@ -189,10 +192,7 @@ def _bounding(scope: Scope, atom: Atom, below: bool) -> Iterator[Value]:
         if known.terms[atom] * sign > 0:
             yield known
     if atom.kind is MAX and below:
-        gaps = [algebra.add(atom.value, arg, -1) for arg in atom.args]
-        yield from gaps
-        if len(gaps) == 2:  # a maximum is at least the mean
-            yield algebra.add(gaps[0], gaps[1])
+        yield from (algebra.add(atom.value, arg, -1) for arg in atom.args)
     elif atom.kind is DIV or atom.kind is TDIV:
         dividend, divisor = atom.args
         least = scope.bounds(divisor)[0]

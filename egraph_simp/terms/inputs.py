@@ -18,7 +18,7 @@ Sources: TypeAlias = Source | Iterable[Source]
 Declaration: TypeAlias = Sequence[int | None] | type[bool] | type[int] | str
 Variables: TypeAlias = Mapping[str, Declaration]
 
-_MAX_REMEMBERED = 300_000
+_LEAST_REMEMBERED = 4096
 
 
 def declare(name: str, declaration: Any) -> Expr:
@@ -89,7 +89,7 @@ class Reader:
             with self._lock:  # an interrupted call leaves nothing half done for the next one
                 watch, self._watch = self._watch or _Watch(self.declared), None
                 found = watch.variables(terms, named)
-                self._watch = watch if len(watch.below) < _MAX_REMEMBERED else None
+                self._watch = None if watch.is_stale else watch
             for var in found:
                 if own.setdefault(var.value, var) is not var:
                     raise Error(
@@ -108,6 +108,12 @@ class _Watch:
         self.below: dict[Expr, tuple[Expr, ...]] = {}
         self._first = dict(declared)
         self._watched: set[str] = set()
+        self._limit = 0
+
+    @property
+    def is_stale(self) -> bool:
+        """It has doubled since its first walk, so walking again costs little in proportion."""
+        return len(self.below) + len(self._watched) > self._limit
 
     def variables(self, terms: Sequence[Expr], names: Sequence[str]) -> list[Expr]:
         nodes, first = postorder(terms, self.below), self._first
@@ -118,6 +124,7 @@ class _Watch:
         if not news <= self._watched:
             self.below, nodes = {}, postorder(terms)
         self._watched.update(names, news)
+        self._limit = self._limit or _LEAST_REMEMBERED + 2 * (len(nodes) + len(names))
         below, watched = self.below, self._watched
         for node in nodes:
             found: tuple[Expr, ...] = (
