@@ -63,9 +63,9 @@ class Simplifier:
         self._cache = _Cache(settings)
 
     @overload
-    def simplify(
+    def simplify(  # type: ignore[overload-overlap]
         self, exprs: Source, *, assume: Sources = (), fuel: float | None = None
-    ) -> Expr: ...  # type: ignore[overload-overlap]
+    ) -> Expr: ...
 
     @overload
     def simplify(
@@ -173,7 +173,7 @@ def _report(solver: Solver, roots: tuple[Expr, ...], fuel: float) -> Report:
 @overload
 def simplify(
     exprs: Source, variables: Variables | None = None, assume: Sources = (), **settings: Any
-) -> Expr: ...  # type: ignore[overload-overlap]
+) -> Expr: ...
 
 
 @overload

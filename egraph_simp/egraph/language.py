@@ -1,7 +1,7 @@
 """Terms and patterns as egglog sees them. Only numbers are sent, never a user's text.
 
 One constructor holds every operation, so a user's operator needs no declaration. A commutative
-operation is stored both ways round and `a > b` as `b < a`, which gives each rule its commuted forms.
+operation is stored both ways round and `a > b` as `b < a`, which supplies the commuted rules.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""One simplification: its settings, the best result so far, and the test that a better one passes."""
+"""One simplification: its settings, the best result so far, and the test of a better one."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Settings:
 
 
 class Stage(NamedTuple):
-    """A result that was the best for a time. `graph` holds it and its predecessor, if it made it."""
+    """A result that was the best for a time, and the e-graph if that is where it came from."""
 
     name: str
     terms: Sequence[Expr]

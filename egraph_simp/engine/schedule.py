@@ -1,4 +1,4 @@
-"""The order in which fuel beyond the normal form is spent. It never depends on how much there is."""
+"""The order in which fuel beyond the normal form is spent. It never depends on the amount."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Large terms are simplified in windows of bounded height and size, from the leaves up.
 
-What lies below a window is simplified first and then stands in it as a bounded variable. That bounds
-every recursion, and lets a term that grows reuse all but its topmost window.
+What lies below a window is simplified first and then stands in it as a bounded variable. That
+bounds every recursion, and lets a term that grows reuse all but its topmost window.
 """
 
 from __future__ import annotations

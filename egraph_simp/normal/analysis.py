@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from egraph_simp.errors import Contradiction
 from egraph_simp.normal import facts, interval, operations, prover, safety
 from egraph_simp.normal.normaliser import Normaliser
+from egraph_simp.normal.scope import Scope
 from egraph_simp.normal.values import Value
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.types import INT
@@ -21,7 +22,7 @@ class Analysis:
 
     def __init__(self, assume: Sequence[Expr] = ()) -> None:
         self._normaliser = Normaliser(assume, thorough=True)
-        self._scopes = (self._normaliser.scope,)
+        self._scopes: tuple[Scope, ...] = (self._normaliser.scope,)
 
     def assuming(self, *conditions: Expr) -> Analysis:
         """An analysis that knows the conditions too."""

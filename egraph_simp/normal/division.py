@@ -274,9 +274,9 @@ def _by_value(scope: Scope, a: Value, by: Value) -> Value:
                         algebra.multiply(times, multiple), quotient(scope, others, by)
                     )
     upright = prover.positive(scope, by)
-    if upright and scope.residues:
-        if aligned := aligned_part(scope, a, math.gcd(*scope.congruence(by))):
-            return quotient(scope, aligned, by)
+    unit = math.gcd(*scope.congruence(by)) if upright and scope.residues else 1
+    if unit > 1 and (aligned := aligned_part(scope, a, unit)):
+        return quotient(scope, aligned, by)
     if upright and a.terms and a.lead < 0:
         return algebra.scale(quotient(scope, algebra.scale(a, -1, -1), by), -1, -1)
     if upright and (merged := unnest(scope, a)):

@@ -101,7 +101,7 @@ class Value:
 
 
 class Algebra:
-    """Makes values, by arithmetic that needs no facts, and holds the effort that may go into them."""
+    """Makes values, by arithmetic that needs no facts, and holds the effort allowed for them."""
 
     def __init__(self, thorough: bool = False, meter: Meter | None = None) -> None:
         self._values: dict[int, Value] = {}

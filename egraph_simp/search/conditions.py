@@ -11,7 +11,6 @@ from egraph_simp.normal.values import AND, EQ, GE, NOT, Algebra, Atom, Terms, Va
 from egraph_simp.search.menu import Menu
 from egraph_simp.search.plan import Step
 from egraph_simp.terms import ops
-from egraph_simp.terms.types import BOOL
 
 _MAX_PARTS = 8  # of a conjunction whose parts are tried in pairs
 
@@ -171,7 +170,7 @@ def _single_tests(menu: Menu, parts: tuple[Value, ...]) -> Iterator[tuple[ops.Op
     values = [value for part in parts for value in part.args_if(GE)]
     if len(values) < len(parts):
         return
-    if len(values) == 2 and not (span := algebra.add(*values[:2], 1)).terms:
+    if len(values) == 2 and not (span := algebra.add(values[0], values[1])).terms:
         low = max(values, key=lambda v: v.lead)
         width = span.const + 1
         if low.const % width == 0:  # 8 <= x < 16 is x // 8 == 1

@@ -1,4 +1,4 @@
-"""Local search over plans: take out a part, build it again given the rest, and keep it if no dearer."""
+"""Local search over plans: build a part again given the rest, and keep it if no dearer."""
 
 from __future__ import annotations
 
@@ -136,7 +136,7 @@ class Planner:
 
     def _users(self, value: Value, parts: Sequence[Value]) -> set[Value]:
         """The joints that use the value, directly or through partial sums."""
-        reached, users, stops = {value}, set(), set(parts)
+        reached, users, stops = {value}, set[Value](), set(parts)
         for other, step in self.plan.items():
             if not reached.isdisjoint(step[1]):
                 (users if other in stops else reached).add(other)

@@ -23,7 +23,7 @@ from egraph_simp.search import conditions
 from egraph_simp.search.menu import Menu
 from egraph_simp.search.plan import Step
 from egraph_simp.terms import ops
-from egraph_simp.terms.types import BOOL, INT
+from egraph_simp.terms.types import BOOL
 
 _MAX_SIBLINGS = 16
 _MAX_TERMS = 24  # a longer sum is not tried inside its atoms
@@ -176,7 +176,7 @@ def _carry(menu: Menu, first: Atom, second: Atom) -> None:
 
 
 def _shifted(menu: Menu, atom: Atom, dividend: Value) -> None:
-    """Offers the division of a dividend that differs from the atom's by a multiple of the divisor."""
+    """Offers a dividend that differs from the atom's by a multiple of the divisor."""
     algebra, (a, by) = menu.algebra, atom.args
     if extra := division.divide_exactly(menu.scope, algebra.add(dividend, a, -1), by):
         _divide(menu, algebra.add(atom.value, extra), dividend, by)
@@ -368,7 +368,6 @@ def _monomial(menu: Menu, atom: Atom) -> None:
 
 def _factor(menu: Menu, target: Value) -> None:
     """Offers the part of the target that a variable or a known factor divides, as a product."""
-    algebra = menu.algebra
     present = [f for atom in target.terms for f in dict.fromkeys(atom.factors)]
     candidates = [f.value for f in dict.fromkeys(present) if present.count(f) > 1]
     if menu.rich:
