@@ -16,6 +16,7 @@ from egraph_simp.terms.expr import Expr, const, make, postorder, variable, varia
 from egraph_simp.terms.types import BOOL
 
 _MAX_DIVISORS = 24  # each fact is read afresh, so many deep ones would take quadratic time
+_MAX_SORTED = 64  # facts that are looked through for those that bear on a step
 _MAX_WORK = 20_000  # terms read, in thinning out the facts of one step
 
 
@@ -55,8 +56,9 @@ class Knowledge:
 
     def reasons(self, a: Expr, b: Expr) -> tuple[Expr, ...]:
         """Facts under which two equal terms are equal: all, less what the normal form can spare."""
-        ranges = [end for var in variables_of([a, b, *self.facts]) for end in _range(var)]
-        facts = list(dict.fromkeys([*ranges, *self.facts]))
+        related = self._bearing_on(a, b)
+        ranges = [end for var in variables_of([a, b, *related]) for end in _range(var)]
+        facts = list(dict.fromkeys([*ranges, *related]))
         tries = _MAX_WORK // len(postorder([a, b, *facts]))
         if not tries:
             return tuple(facts)
@@ -69,6 +71,16 @@ class Knowledge:
                 if _follows(x, y, [other for own, other in kept.items() if own is not fact]):
                     del kept[fact]
         return tuple(kept)
+
+    def _bearing_on(self, *terms: Expr) -> list[Expr]:
+        """The facts that share a variable with the terms, or with another such fact."""
+        if len(self.facts) > _MAX_SORTED:
+            return self.facts
+        reached = set(variables_of(terms))
+        apart = {fact: variables_of([fact]) for fact in self.facts}
+        while linked := [fact for fact, own in apart.items() if not reached.isdisjoint(own)]:
+            reached.update(var for fact in linked for var in apart.pop(fact))
+        return [fact for fact in self.facts if not apart.get(fact)]
 
 
 def _range(var: Expr) -> list[Expr]:

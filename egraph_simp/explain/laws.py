@@ -200,12 +200,18 @@ def _mask(term: Expr, known: Knowledge) -> Iterator[Proposal]:
                 yield Proposal("mask as arithmetic", field * start if start > 1 else field)
 
 
-def _disjoint_bits(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+def _low_bits(term: Expr, known: Knowledge) -> Iterator[Proposal]:
+    """`|` or `^` with a small operand changes only as many bits as that has."""
+    splits = []
     for a, b in (term.args, term.args[::-1]):
         high = known.analysis.bounds(b)[1]
         if high is not None and 0 < high.bit_length() <= _MAX_SHIFT:
             unit = const(1 << high.bit_length())
             yield Proposal("disjoint bits", a + b, [a % unit == 0, *_within(b, _ZERO, unit)])
+            if known.shown(*_within(a, _ZERO, unit)) is None:
+                after = a // unit * unit + make(term.op, a % unit, b)
+                splits.append(Proposal("high bits pass", after, _within(b, _ZERO, unit)))
+    yield from splits
 
 
 def _extremum(term: Expr, known: Knowledge) -> Iterator[Proposal]:
@@ -269,8 +275,8 @@ _LAWS: dict[ops.Op, Laws] = {
     ops.SHL: _shift,
     ops.SHR: _shift,
     ops.BITAND: _mask,
-    ops.BITOR: _disjoint_bits,
-    ops.XOR: _disjoint_bits,
+    ops.BITOR: _low_bits,
+    ops.XOR: _low_bits,
     ops.MIN: _extremum,
     ops.MAX: _extremum,
     ops.ABS: _absolute,

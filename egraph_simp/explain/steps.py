@@ -93,11 +93,13 @@ def without_ranges(terms: Sequence[Expr]) -> list[Expr]:
 
 
 def _generalised(claim: Sequence[Expr]) -> tuple[Expr, ...]:
-    """With a variable for each hard part that the two sides share, which seldom matters."""
+    """With a variable for each dividend and hard part that the two sides share."""
     hard: set[Expr] = set()
     for node in postorder(claim[:1]):
         if node.args and (node.op not in RING or not hard.isdisjoint(node.args)):
             hard.add(node)
+        if node.op in ops.DIVISIONS and node.args[0].args:
+            hard.add(node.args[0])
     shared = [node for node in postorder(claim[1:2]) if node in hard and node.type is INT]
     names = {node: leaf(ops.VAR, INT, f"#{i}") for i, node in enumerate(shared)}
     return tuple(substitute(claim, names))
