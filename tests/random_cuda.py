@@ -223,10 +223,10 @@ class Writer:
 
 def rewritings(text, styles, fuel=1):
     """The text in each of the styles that gives a new one."""
-    source = Source(text, "", [], Settings(fuel, None, ()), False, lambda _: False)
+    source = Source(text, "", [], Settings(fuel, None, ()), False, lambda _: True)
     subject = source.subjects[-1]
-    found = {source.edited([(subject, c)]) for c in map(subject.rewriter.candidate, styles) if c}
-    return sorted(found)
+    candidates = map(subject.rewriter.candidate, styles) if subject.rewriter else ()
+    return sorted({source.edited([(subject, new)]) for new in candidates if new})
 
 
 def outcomes(seeds):

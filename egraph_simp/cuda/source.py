@@ -103,24 +103,19 @@ class Source:
     def _excerpt(self, declaration: Declaration) -> Excerpt:
         return self._excerpts.of(declaration.start, declaration.end)
 
-    def instance(self, subject: Subject) -> str:
-        """The kernel's name, with template arguments if it needs any."""
-        return instance(self.file, subject.kernel.name, subject.kernel.template)
+    def entry(self, subject: Subject) -> str:
+        """The kernel's name at file scope, with template arguments if it needs any."""
+        kernel = subject.kernel
+        return kernel.namespace + instance(self.file, kernel.name, kernel.template)
 
     def alone(
-        self,
-        subject: Subject,
-        candidate: Candidate | None,
-        instance: str | None = None,
-        signature_only: bool = False,
+        self, subject: Subject, candidate: Candidate | None, signature_only: bool = False
     ) -> str:
-        """Source of this one kernel. NVRTC drops a template or a static one without an `instance`."""
+        """Source of this one kernel, which compiles without the file's host code."""
         assert subject.declaration is not None
         edits = self._edits(subject, candidate)[: 2 - signature_only] if candidate else []
         text = self._spliced(edits, subject.declaration.start, subject.declaration.end)
-        is_dropped = subject.kernel.template or not subject.kernel.is_exported
-        use = f"\n__device__ auto* es_instance = {instance};" if instance and is_dropped else ""
-        return self._excerpt(subject.declaration).around(text + use)
+        return self._excerpt(subject.declaration).around(text)
 
     def edited(self, chosen: Iterable[tuple[Subject, Candidate]]) -> str:
         edits = [edit for subject, candidate in chosen for edit in self._edits(subject, candidate)]

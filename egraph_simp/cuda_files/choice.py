@@ -96,9 +96,12 @@ class _Search:
         return found
 
     def _compile(self, choice: Choice, candidate: Candidate | None) -> nvrtc.Cubin | None:
-        text = self._source.alone(choice.subject, candidate, self._source.instance(choice.subject))
+        text, entry = (
+            self._source.alone(choice.subject, candidate),
+            self._source.entry(choice.subject),
+        )
         try:
-            return nvrtc.compile_cubin(text, self._arch)
+            return nvrtc.compile_cubin(text, self._arch, kernels=[entry])
         except nvrtc.CompileError as error:
             cause = str(error).partition("error: ")[2].partition("\n")[0]
             what = "a rewriting was dropped" if candidate else "not measured"
@@ -107,14 +110,11 @@ class _Search:
 
     def _judge(self, measured: Sequence[tuple[Choice, Candidate | None, nvrtc.Cubin]]) -> None:
         listings = sass.disassemble([cubin for _, _, cubin in measured])
-        for (choice, candidate, _), listing in zip(measured, listings, strict=True):
-            name = choice.subject.kernel.name.partition("<")[0]
-            code = next((code for symbol, code in listing.items() if name in symbol), None)
+        for (choice, candidate, cubin), listing in zip(measured, listings, strict=True):
+            (code,) = (listing[symbol] for symbol in cubin.symbols.values())
             if candidate is None:
                 choice.before = choice.after = code
-                if code is None:
-                    choice.note("not measured, as an #if leaves it out")
-            elif code and choice.before and choice.after:
+            elif choice.before and choice.after:
                 choice.tried[candidate.body] = candidate, code
                 best = _score(
                     choice.after, choice.before, choice.candidate and choice.candidate.style

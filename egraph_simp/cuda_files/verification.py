@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,7 +10,7 @@ from egraph_simp.cuda.source import Source
 from egraph_simp.cuda_files.choice import Choice
 from egraph_simp.cuda_files.launches import launch_of
 from egraph_simp.errors import Error
-from egraph_simp.lowering import backends, sass
+from egraph_simp.lowering import backends
 from egraph_simp.lowering.kernels.compare import Comparison, compare
 from egraph_simp.lowering.kernels.launch import Launch
 
@@ -33,10 +32,11 @@ def verify(
     for choice, name, given in groups:
         if choice.candidate is None:
             continue
-        before, after, entry = versions(source, choice, name, backend)
+        before = source.alone(choice.subject, choice.candidate, signature_only=True)
+        after = source.alone(choice.subject, choice.candidate)
         assert choice.subject.read
         labels = [p.name for p in choice.subject.read.program.parameters if p.element is not None]
-        result = compare(before, after, entry, made(choice, given), backend, labels=labels)
+        result = compare(before, after, name, made(choice, given), backend, labels=labels)
         count += result.launches
         if not result.ok:
             return replace(result, launches=count, mismatch=f"{name}, {result.mismatch}")
@@ -60,21 +60,10 @@ def by_kernel(
             known = ", ".join(choice.subject.kernel.name for choice in choices) or "none"
             raise Error(f"launch {number} must name one 'kernel'; the file has: {known}")
         subject = choices[found[0]].subject
-        name = stem + "".join(name.partition("<")[1:]) if "<" in name else source.instance(subject)
+        entry = source.entry(subject)
+        name = entry.partition("<")[0] + name[name.index("<") :] if "<" in name else entry
         groups.setdefault((found[0], name), []).append((number, launch))
     return [(choices[index], name, given) for (index, name), given in groups.items()]
-
-
-def versions(source: Source, choice: Choice, name: str, backend: str) -> tuple[str, str, str]:
-    """The kernel before and after, with one signature, and the name to launch it by."""
-    subject, candidate = choice.subject, choice.candidate
-    instance = name if backend == "cuda" else None
-    before = source.alone(subject, candidate, instance, signature_only=True)
-    after = source.alone(subject, candidate, instance)
-    if backend != "cuda":
-        return before, after, subject.kernel.namespace + name
-    stem = re.split(r"\W", name)[0]
-    return before, after, next(symbol for symbol in sass.measure(before) if stem in symbol)
 
 
 def made(choice: Choice, given: _Given) -> Iterator[Launch]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from egraph_simp.cuda.integers import INT
-from egraph_simp.cuda.program import Note, Repeat
+from egraph_simp.cuda.program import Assignment, Note, Repeat, Variable
 from egraph_simp.cuda.rewriting.lowering import Lowered
 from egraph_simp.kernel.structure import statements
 from egraph_simp.terms.expr import Expr, variables_of
@@ -12,34 +14,42 @@ _HUGE = INT.high - 1  # the hardware's own bound on blockIdx.x
 
 
 def hints(lowered: Lowered) -> tuple[Note, ...]:
-    """One note for each set of variables to blame, at the first division that it holds back."""
-    target = lowered.target
-    sources: dict[Expr, list[Expr]] = {atom: [term] for atom, term in target.wraps.items()}
-    sources |= {a: [r.definition] for a, r in target.readings.items() if r.definition is not None}
-    for statement in statements(lowered.body):
-        for counter in statement.origin.counters if isinstance(statement.origin, Repeat) else ():
-            ends = [] if counter.stop is None else [counter.stop]
-            sources[counter.atom] = [counter.start, counter.step, *ends]
-    notes: dict[tuple[str, ...], Note] = {}
+    """A note wherever a division is held back by a variable that no earlier note has blamed."""
+    target, sources = lowered.target, _sources(lowered)
+    blamed: dict[tuple[int, str], set[str]] = defaultdict(set)
     for line, division, reason in lowered.costly:
-        reached = dict.fromkeys(pending := variables_of([division]))
+        reached = set(pending := variables_of([division]))
         while pending:
-            new = [
-                leaf for leaf in variables_of(sources.get(pending.pop(), [])) if leaf not in reached
-            ]
-            reached |= dict.fromkeys(new)
+            new = set(variables_of(sources.get(pending.pop(), []))) - reached
+            reached |= new
             pending += new
-        names = tuple(
-            sorted(
-                reading.variable.name
-                for atom in reached
-                if (reading := target.readings.get(atom)) and reading.is_first and _is_open(atom)
-            )
-        )
-        if names and line:
-            message = f"a division {reason}; a range for {', '.join(names)} may make it cheaper"
-            notes.setdefault(names, Note(line, message))
-    return tuple(notes.values())
+        open_ = [target.readings.get(atom) for atom in reached if _is_open(atom)]
+        blamed[line, reason] |= {read.variable.name for read in open_ if read and read.is_first}
+    notes, told = [], set[str]()
+    for (line, reason), names in blamed.items():
+        if line and not told.issuperset(names):
+            told |= names
+            remedy = f"a range for {', '.join(sorted(names))} may make it cheaper"
+            notes.append(Note(line, f"a division {reason}; {remedy}"))
+    if lowered.for_host:
+        message = "a division by a parameter would be cheaper with host multipliers"
+        notes.append(Note(lowered.for_host[0], message))
+    return tuple(notes)
+
+
+def _sources(lowered: Lowered) -> dict[Expr, list[Expr]]:
+    """For each atom, the terms that its range follows from."""
+    assigned: dict[Variable, list[Expr]] = defaultdict(list)
+    stops: dict[Expr, list[Expr]] = {}
+    for origin in (statement.origin for statement in statements(lowered.body)):
+        if isinstance(origin, Assignment):
+            assigned[origin.target].append(origin.holes[0].term)
+        for counter in origin.counters if isinstance(origin, Repeat) else ():
+            stops[counter.atom] = [] if counter.stop is None else [counter.stop]
+    sources = {atom: [term] for atom, term in lowered.target.wraps.items()}
+    for atom, read in lowered.target.readings.items():
+        sources[atom] = [] if read.is_first else [*assigned[read.variable], *stops.get(atom, ())]
+    return sources
 
 
 def _is_open(atom: Expr) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 from egraph_simp.cuda import integers
@@ -77,7 +77,8 @@ class Lowered:
     target: Target
     narrowed: Mapping[Variable, Integer]
     from_host: Mapping[Expr, Expr]  # each new parameter, with its machine term
-    costly: list[tuple[int, Expr, str]] = field(default_factory=list)  # line, division, reason
+    costly: list[tuple[int, Expr, str]]  # line, division, reason
+    for_host: list[int]  # the lines where a multiplier from the host would serve
 
 
 def lower(program: Program, terms: Terms, body: Block, style: Style, options: Options) -> Lowered:
@@ -130,6 +131,7 @@ class _Lowering:
         self.narrowed = _narrowed(body)
         self.from_host: dict[Expr, Expr] = {}
         self.costly: list[tuple[int, Expr, str]] = []
+        self.for_host: list[int] = []
         self._fresh = Names(body)
         self._assigned: dict[Variable, Expr] = {}
 
@@ -240,6 +242,8 @@ class _Lowering:
             )
             value = self._root(selector, hole, hole.term)
         self.costly += [(hole.line, *entry) for entry in self.target.costly[first:]]
+        self.for_host += [hole.line] * bool(self.target.wants_host and hole.line)
+        self.target.wants_host = False
         fresh = selector.known.maps[0] if isinstance(selector.known, ChainMap) else selector.known
         if not used_limit:  # or else it may be wrong where this hole is not evaluated
             known.update(fresh)

@@ -310,7 +310,10 @@ class Selector:
             return self.target.spells_constants and bool(d.value & (d.value - 1))
         if self._is_from_host(d):
             return not self._is_of_parameters(x)
-        return self._is_repeated(x, d)
+        if self._is_repeated(x, d):
+            return True
+        self.target.wants_host |= self._is_of_parameters(d) and not self._is_of_parameters(x)
+        return False
 
     def _is_from_host(self, d: Expr) -> bool:
         return self.target.on_host is not None and self._is_of_parameters(d)

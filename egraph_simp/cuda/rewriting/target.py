@@ -28,6 +28,7 @@ class Target:
     definitions: dict[Expr, Expr] = field(default_factory=dict)  # machine terms that atoms hold
     quotients: dict[Expr, tuple[Expr, Expr]] = field(default_factory=dict)  # with their operands
     runs_here: float = 1
+    wants_host: bool = False  # the latest hole divides by a parameter, without a multiplier
     has_multipliers: bool = False
     costly: list[tuple[Expr, str]] = field(default_factory=list)  # divisions, with the reason
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _MAX_RUN = 16  # statements whose terms are weighed together
 _MAX_TRIES = 200  # of subterms, in one run
 _MAX_COMPANIONS = 8
+_MAX_FACTORS = 8
 _MAX_REMEMBERED = 32
 _EQUALITIES = (ops.EQ, ops.NE)
 _FLOORED = {ops.TDIV: ops.DIV, ops.TMOD: ops.MOD}
@@ -114,6 +116,10 @@ class _Pass:
     def _terms(self, roots: list[Expr], facts: Facts, paid: Sequence[Expr]) -> list[Expr]:
         if self._regroups:
             return self._jointly(roots, _integers(roots), facts, paid, self._fuel)
+        for _ in range(_MAX_FACTORS):
+            if not (chained := _chained(roots)):
+                break
+            roots = self._replaced(roots, chained)
         roots = self._cancelled(roots, facts, paid)
         return self._jointly(roots, _outermost(roots), facts, paid, self._fuel)
 
@@ -231,6 +237,30 @@ class _Pass:
             (new,) = self._simplified([x - new * d], tuple(known), QUICK_FUEL)
         (new,) = substitute([new], {name: digit for digit, name in digits.items()})
         return new
+
+
+def _chained(terms: list[Expr]) -> dict[Expr, Expr]:
+    """`x / (a * b)` as `x / a / b`, wherever `x / a % b` is there to share its work."""
+
+    def factors(quotient: Expr) -> tuple[Expr, frozenset[tuple[Expr, int]]]:
+        found: Counter[Expr] = Counter()
+        while quotient.op is ops.TDIV:
+            quotient, stack = quotient.args[0], [quotient.args[1]]
+            while stack and found.total() < _MAX_FACTORS:
+                factor = stack.pop()
+                stack += factor.args if factor.op is ops.MUL else ()
+                found.update(() if factor.op is ops.MUL else (factor,))
+            found.update(stack)
+        return quotient, frozenset(found.items())
+
+    nodes = divisions(terms)
+    nested = [
+        make(ops.TDIV, *n.args) for n in nodes if n.op is ops.TMOD and n.args[0].op is ops.TDIV
+    ]
+    shared = {factors(quotient): quotient for quotient in nested}
+    flat = [node for node in nodes if node.op is ops.TDIV and node.args[1].op is ops.MUL]
+    pairs = [(node, shared.get(factors(node), node)) for node in flat if node not in nested]
+    return {old: new for old, new in pairs if new is not old}
 
 
 def _decided(node: Expr) -> Expr:

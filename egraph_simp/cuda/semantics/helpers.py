@@ -18,6 +18,7 @@ from egraph_simp.cuda.semantics.symbols import (
     is_built_in_function,
 )
 from egraph_simp.cuda.syntax import expressions as c
+from egraph_simp.cuda.syntax.tokens import Token
 from egraph_simp.cuda.syntax.tree import Tree, declarators, field
 from egraph_simp.terms import ops
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 _MAX_CALLS = 3  # within each other
 _MAX_STATEMENTS = 40  # along all paths together
-_MAX_DEPTH = 60
+MAX_DEPTH = 60
 
 
 def inline(
@@ -45,7 +46,7 @@ def inline(
     saved = state.scope, state.values
     state.scope, state.values = Scope(function.scope), dict(state.values)
     try:
-        call = _Call(caller)
+        call = Execution(caller)
         may_be_overloaded = (
             is_built_in_function(name) or state.file.preprocessed.has_foreign_headers
         )
@@ -55,13 +56,13 @@ def inline(
         result, *outputs = call.run([field(definition, "body")], list(references.values()))
     finally:
         state.scope, state.values = saved
-    if any(value and value.term.depth > _MAX_DEPTH for value in (result, *outputs)):
+    if any(value and value.term.depth > MAX_DEPTH for value in (result, *outputs)):
         raise Unknown
     return result, {i: value for i, value in zip(references, outputs, strict=True) if value}
 
 
-class _Call:
-    """Follows every path through a function, and joins what they give with `where`."""
+class Execution:
+    """Follows every path through code that only computes integers, and joins them with `where`."""
 
     def __init__(self, caller: Values) -> None:
         self._caller, self._state = caller, caller.state
@@ -101,7 +102,7 @@ class _Call:
         return references
 
     def run(self, pending: list[Tree | Scope], outputs: Sequence[Variable]) -> list[Value | None]:
-        """The result and the outputs after the statements. A scope among them is one to go back to."""
+        """The result and the outputs. A scope among the statements is one to go back to."""
         state = self._state
         while pending:
             statement, *pending = pending
@@ -121,7 +122,7 @@ class _Call:
                     result = self._as(self._value(statement.named_children[0]), self.returns)
                 return [result, *[state.values[output] for output in outputs]]
             else:
-                self._execute(statement)
+                self.execute(statement)
         if self.returns is not None:
             raise Unknown
         return [None, *[state.values[output] for output in outputs]]
@@ -148,7 +149,7 @@ class _Call:
             for a, b in zip(*ends, strict=True)
         ]
 
-    def _execute(self, statement: Tree) -> None:
+    def execute(self, statement: Tree) -> None:
         state = self._state
         if statement.type == "declaration":
             specifiers = state.file.specifiers(statement)
@@ -161,11 +162,14 @@ class _Call:
             return
         if statement.type != "expression_statement":
             raise Unknown
-        values = self._caller.within_call()
-        match values.parse(state.file.within(statement)[:-1]):
+        self.assign(state.file.within(statement)[:-1])
+
+    def assign(self, tokens: Sequence[Token]) -> None:
+        state, values = self._state, self._caller.within_call()
+        match values.parse(tokens):
             case c.Assign(sign=sign, target=target, value=source):
                 variable, value = values.variable(target), values.required(source)
-                if variable is None or variable.type is None:
+                if variable is None or variable.type is None or variable not in state.values:
                     raise Unknown
                 if sign != "=":
                     value = arithmetic.binary(state, sign[:-1], values.required(target), value)

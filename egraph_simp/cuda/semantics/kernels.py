@@ -18,7 +18,7 @@ from egraph_simp.cuda.semantics.statements import Reader, Unreadable
 from egraph_simp.cuda.semantics.symbols import HARDWARE, Other, Scope, TypeName, Value, file_scope
 from egraph_simp.cuda.semantics.values import Values
 from egraph_simp.cuda.syntax import expressions as c
-from egraph_simp.cuda.syntax.macros import CONSTANT
+from egraph_simp.cuda.syntax.macros import CONSTANT, directive
 from egraph_simp.cuda.syntax.tokens import closer
 from egraph_simp.cuda.syntax.tree import File, Tree, declarators, field, signature
 from egraph_simp.errors import Contradiction
@@ -34,7 +34,6 @@ class Kernel:
     definition: Tree
     template: Tree | None
     scope: Scope
-    is_exported: bool  # it is neither static nor in a nameless namespace
 
     @property
     def namespace(self) -> str:
@@ -66,6 +65,8 @@ def read_kernel(file: File, kernel: Kernel, facts: Sequence[Expr] = ()) -> Read:
     """`facts` name parameters and built-in variables; those that name anything else are ignored."""
     if any(token.text == "goto" for token in file.within(kernel.body)):
         raise Unreadable("it has a goto")
+    if file.has_binding_operator:
+        raise Unreadable("the file overloads an operator on a reference to an integer")
     findings = Findings()
     while True:
         size, state = findings.size(), State(file, Scope(kernel.scope), findings)
@@ -124,7 +125,10 @@ def _premises(
     lines = [f"// {line}" for line in textwrap.wrap(text, 90, break_long_words=False)]
     values, tests = Values(State(file, kernel.scope)), {}
     own = {parameter.name for parameter in program.parameters}
-    for token in file.within(kernel.body):
+    tokens = file.within(kernel.body)
+    inner = [directive(token) for token in tokens if token.kind == "directive"]
+    own |= {name for word, rest in inner if word == "define" for name in re.findall(r"\w+", rest)}
+    for token in tokens:
         symbol = kernel.scope.lookup(token.text) if token.kind == "name" else None
         is_constant = isinstance(symbol, Value) and file_scope().lookup(token.text) is None
         if (token.kind == CONSTANT or is_constant) and token.text not in own:

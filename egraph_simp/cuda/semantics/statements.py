@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -23,6 +23,7 @@ from egraph_simp.cuda.semantics.helpers import inline
 from egraph_simp.cuda.semantics.loops import read_loop
 from egraph_simp.cuda.semantics.state import State, Write
 from egraph_simp.cuda.semantics.symbols import Function, Other, TypeName, Value
+from egraph_simp.cuda.semantics.tables import table, unrolled
 from egraph_simp.cuda.semantics.text import Pieces, Scanner, named, unknown_macro
 from egraph_simp.cuda.semantics.values import Values
 from egraph_simp.cuda.syntax import expressions as c
@@ -94,6 +95,9 @@ class Reader:
             return jumps
         elif kind == "if_statement" and self.is_expression(field(tree, "condition")):
             return self._branch(tree)
+        elif kind == "for_statement" and (outputs := unrolled(state, tree)):
+            self.pragmas = ()
+            self._set_all(outputs)
         elif kind in _LOOPS and self.is_expression(tree.child_by_field_name("condition")):
             read_loop(self, tree)
         elif kind in declarations.TYPE_DECLARATIONS:
@@ -276,12 +280,14 @@ class Reader:
         changed = [targets[index] for index in outputs]
         if any(t is None or t.is_const or targets.count(t) > 1 for t in changed):
             return False
-        # The assignments happen in turn, and only the old values of the others are meant.
-        for target, value in zip(changed, outputs.values(), strict=True):
-            assert target is not None
-            self._set(target, value)
-            state.record_write(target)
+        self._set_all({t: v for t, v in zip(changed, outputs.values(), strict=True) if t})
         return True
+
+    def _set_all(self, outputs: Mapping[Variable, Value]) -> None:
+        """The assignments happen in turn, and only the old values of the others are meant."""
+        for target, value in outputs.items():
+            self._set(target, value)
+            self.state.record_write(target)
 
     def _declaration(self, tree: Tree) -> None:
         state, found = self.state, list(declarators(tree))
@@ -334,14 +340,19 @@ class Reader:
             state.scope.symbols[variable.name] = variable
             return
         alias = scanner.pointer(node) if node and declarator.shape == "pointer" else None
+        elements = None
+        if kind.integer and declarator.shape == "array" and "static" not in specifiers:
+            elements = table(state, declarator, kind.integer, declarations.is_const(specifiers))
         variable = self._initialise(scanner, specifiers, kind, declarator, node)
+        if elements:
+            state.tables[variable] = elements
         if alias and (
             alias[0].element != variable.element
             or {alias[0].position, variable.position} & state.findings.reassigned
             or "static" in specifiers
         ):
             alias = None
-        is_removable = is_fixed or alias or (variable.type and not declarator.value)
+        is_removable = is_fixed or alias or elements or (variable.type and not declarator.value)
         pieces = scanner.pieces(*declarator.tree.byte_range, [variable.position])
         mentions = (*pieces.mentions, *named(state, tokenize(lead)))
         pieces = Pieces((lead, *pieces.parts), pieces.holes, mentions)

@@ -9,7 +9,7 @@ from egraph_simp.cuda import integers
 from egraph_simp.cuda.integers import BOOL, ENUMERATOR, LONG_LONG
 from egraph_simp.cuda.program import Hole, Variable
 from egraph_simp.cuda.semantics.state import State
-from egraph_simp.cuda.semantics.symbols import Function, is_built_in, is_built_in_function
+from egraph_simp.cuda.semantics.symbols import Function, Value, is_built_in, is_built_in_function
 from egraph_simp.cuda.semantics.values import Values
 from egraph_simp.cuda.syntax import expressions as c
 from egraph_simp.cuda.syntax.macros import MACRO
@@ -224,6 +224,8 @@ class Scanner:
                 self.reference(inner, 0)
             case c.Member(base=base, sign="."):
                 self.reference(base, c.PRIMARY)
+            case c.Index(base=base) if self.values.variable(base) in self.state.tables:
+                self._subscript(node)
             case c.Conditional() | c.Assign() | c.Binary(sign=","):
                 for inner, _ in c.descendants(node):
                     if isinstance(inner, c.Name):
@@ -246,7 +248,7 @@ class Scanner:
 
     def _moved(self, pointer: c.Node, by: c.Node, sign: str) -> tuple[Variable, Expr] | None:
         start = self.pointer(pointer)
-        step = start and self.values.as_type(by)
+        step = start and self._offset(by)
         if not start or not step or step.type is BOOL:
             return None
         (base, offset), term = start, step.term
@@ -256,6 +258,15 @@ class Scanner:
         total = offset - term if sign == "-" else offset + term
         self.state.is_int_arithmetic[total] = False
         return base, total
+
+    def _offset(self, node: c.Node) -> Value | None:
+        """Addresses wrap around as `size_t` does, so the signed value gives the same one."""
+        value = self.values.of(node)
+        if value and value.may_wrap and value.type.bits == LONG_LONG.bits:
+            low, high = self.state.bounds(value.term)
+            if low < 0 and LONG_LONG.holds((low, high)):
+                return Value(value.term, LONG_LONG)
+        return self.values.as_type(node)
 
     def _is_pointer(self, node: c.Node) -> bool:
         while isinstance(node := c.ungrouped(node), c.Binary) and node.sign == "+":
@@ -325,7 +336,7 @@ class Scanner:
             self.scan(node.index, 0, keeps_type=not is_plain)
             return
         base, offset = place
-        exact = self.values.as_type(node.index)
+        exact = self._offset(node.index)
         kind = exact.type if exact and offset is exact.term else LONG_LONG
         hole = Hole(offset, kind, self.state.line, keeps_type=False, base=base.name)
         self._spans.append(_Span(node.start, node.end, hole, self.state.guards))

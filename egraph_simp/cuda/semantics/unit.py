@@ -58,14 +58,8 @@ class _Walk:
             return None
         if tree.child_by_field_name("body") is None:
             return None
-        is_exported, outer = "static" not in self._file.specifiers(tree), tree.parent
-        while outer is not None:
-            is_exported &= outer.type != "namespace_definition" or bool(
-                outer.child_by_field_name("name")
-            )
-            outer = outer.parent
         name = self._file.spelling(field(head, "declarator"))
-        return Kernel(name, tree, template, scope, is_exported)
+        return Kernel(name, tree, template, scope)
 
     def _symbols(self, tree: Tree, template: Tree | None, scope: Scope) -> dict[str, Symbol]:
         file, state = self._file, State(self._file, scope)
@@ -101,7 +95,7 @@ class _Walk:
     def _function(self, tree: Tree, head: Tree, template: Tree | None, scope: Scope) -> Function:
         file, parameters = self._file, field(head, "parameters").named_children
         returns_reference = any(
-            t.text == "&" for t in file.between(tree.start_byte, head.start_byte)
+            t.text in ("&", "*") for t in file.between(tree.start_byte, head.start_byte)
         )
         copies, types = not tree.has_error, []
         static = field(template, "parameters").named_children if template else []

@@ -105,6 +105,11 @@ class Values:
                     if variable is None or variable in state.changing
                     else state.values.get(variable)
                 )
+            case c.Index(base=base, index=index) if (array := self.variable(base)) in state.tables:
+                assert array is not None
+                at, elements = exact(state, self.required(index)).term, state.tables[array]
+                is_within = at.op is ops.CONST and 0 <= at.value < len(elements)
+                return elements[at.value] if is_within else None
             case c.Unevaluated(keyword="sizeof", words=words):
                 kind = state.scope.type_of(words).integer
                 size = max(kind.bits // 8, 1) if kind else _SIZES.get(" ".join(words))

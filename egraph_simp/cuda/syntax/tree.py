@@ -22,6 +22,9 @@ _ATTRIBUTES = frozenset(
 )
 _QUALIFIERS = frozenset(("__grid_constant__", "__restrict__", "__restrict", "__inline__"))
 
+_LONGEST_HEAD = 40  # tokens
+_INTEGER_REFERENCE = re.compile(r", (?:(?:int|unsigned|long|short|bool|char|\w+_t) )+& ")
+
 Shape = Literal["plain", "pointer", "array", "reference", "other"]
 _SHAPES: dict[str, Shape] = {
     "pointer_declarator": "pointer",
@@ -99,6 +102,16 @@ class File:
     def _definitions(self) -> list[list[str]]:
         lines = [directive(token) for token in self.tokens if token.kind == "directive"]
         return [re.findall(r"\w+", rest) for word, rest in lines if word == "define"]
+
+    @cached_property
+    def has_binding_operator(self) -> bool:
+        """Whether `a + i` could change `i`. Calls and `>>` are taken to do so anyway."""
+        for index in self.occurrences.get("operator", ()):
+            head = " ".join(token.text for token in self.tokens[index + 1 : index + _LONGEST_HEAD])
+            sign, _, rest = head.partition(" ( ")
+            if sign not in ("( )", ">>") and _INTEGER_REFERENCE.search(f", {rest.split(')')[0]}"):
+                return True
+        return False
 
     def between(self, start: int, end: int) -> list[Token]:
         return self.tokens[bisect_left(self._starts, start) : bisect_left(self._starts, end)]

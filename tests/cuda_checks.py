@@ -1,0 +1,21 @@
+"""What the tests of .cu files share."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from egraph_simp.cuda_files import cuda_report
+from egraph_simp.lowering import sass
+
+KERNELS = Path(__file__).parent / "cuda" / "kernels"
+needs_nvrtc = pytest.mark.skipif(not sass.available(), reason="needs the cuda extra")
+
+
+def sample(name):
+    path = KERNELS / f"{name}.cu"
+    return path.read_text(), json.loads(path.with_suffix(".json").read_text())
+
+
+def unmeasured(source, variables=None, assume=(), **settings):
+    return cuda_report(source, variables, assume, **{"measure": False, "fuel": 1, **settings})
