@@ -94,7 +94,12 @@ def lower(program: Program, terms: Terms, body: Block, style: Style, options: Op
     selected = share(selected, fresh=fresh, can_speculate=can_speculate, semantic=False)
     selected = for_readers(selected, lowering.target, fresh)
     return Lowered(
-        selected, lowering.target, lowering.narrowed, lowering.from_host, lowering.costly
+        selected,
+        lowering.target,
+        lowering.narrowed,
+        lowering.from_host,
+        lowering.costly,
+        lowering.for_host,
     )
 
 
