@@ -18,7 +18,7 @@ from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.values import SEALED, Value
 from egraph_simp.search.draft import Drafter
 from egraph_simp.search.menu import Menu
-from egraph_simp.search.plan import Plan, ValueScale, to_terms
+from egraph_simp.search.plan import Plan, ValueScale, from_terms, is_given, to_terms
 from egraph_simp.search.planner import Planner
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import requirement
@@ -161,3 +161,15 @@ class Run:
         frequency = self.value_scale.frequency if self.settings.model.frequency else None
         write = Drafter(self.menu, frequency, 8 + len(self.nodes)).write
         self.offer("normal form", [write(value) for value in self.targets])
+        if any([a is b and a.args for a, b in zip(self.best, self.roots, strict=True)]):
+            self._tidy()
+
+    def _tidy(self) -> None:
+        """Where the normal form is no gain as a whole, parts may still be constant or equal."""
+        values = self.normaliser.values
+        found = [values[node] for node in self.nodes if node.args and node in values]
+        if len(set(found)) < len(found) or any(map(is_given, found)):
+            plan = from_terms(self.normaliser, self.best)
+            targets = [self.normaliser.value(term) for term in self.best]
+            if all([value in plan or is_given(value) for value in targets]):
+                self.offer_plan("normal form", plan, targets)

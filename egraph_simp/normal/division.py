@@ -20,7 +20,9 @@ def quotient(scope: Scope, a: Value, by: Value) -> Value:
         if not by.terms and by.const > 1:
             result = _by_constant(scope, a, by)
         elif _is_upside_down(scope, by):
-            result = quotient(scope, algebra.scale(a, -1), algebra.scale(by, -1))
+            # Not tested again: under contradictory facts, both signs may seem the wrong one.
+            a, by = algebra.scale(a, -1), algebra.scale(by, -1)
+            result = _by_value(scope, a, by) if by.terms else quotient(scope, a, by)
         elif by.terms:
             result = _by_value(scope, a, by)
         else:

@@ -194,9 +194,8 @@ class Scope:
         if kind is MAX:
             low = max([a[0] for a in args])
             if len(args) == 2 and atom.args[0].mask & atom.args[1].mask:  # at least their mean
-                low = max(
-                    low, -(-self.bounds(self.algebra.add(atom.args[0], atom.args[1]))[0] // 2)
-                )
+                total = self.algebra.add(atom.args[0], atom.args[1])
+                low = max(low, -(-self.bounds(total)[0] // 2))
             return low, max([a[1] for a in args])
         if kind is WHERE:
             return interval.join(args[1], args[2])

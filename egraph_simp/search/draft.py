@@ -7,10 +7,11 @@ from collections.abc import Callable
 from egraph_simp.normal.values import DIV, LEAF, MAX, PRODUCT, TDIV, WHERE, Atom, Terms, Value
 from egraph_simp.search import recipes
 from egraph_simp.search.menu import Menu
-from egraph_simp.search.plan import Step, given_term
+from egraph_simp.search.plan import Step, given_term, is_given
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, integer, make
 from egraph_simp.terms.order import ordered
+from egraph_simp.terms.types import BOOL
 
 _MAX_ACTIVE = 40
 _CIRCULAR = 1 << 20  # the price of an operand that is itself being written
@@ -73,6 +74,8 @@ class Drafter:
                 price += _CIRCULAR
             elif arg.atom or arg in self._menu.recipes:
                 price += 0 if arg in self._terms else 3 * max(arg.terms).depth
+                if arg.type is BOOL and arg not in self._menu.recipes and not is_given(arg):
+                    price += 1  # so that a condition stays the way round that it came
             elif arg.terms and arg not in self._terms:
                 price += bool(arg.const) - (max(arg.terms.values()) > 0)
                 for atom, k in arg.terms.items():
@@ -121,6 +124,8 @@ class Drafter:
                 recipes.study_sum(menu, menu.algebra.sum(terms.copy(), const))
             elif kind is not DIV or terms.keys() >= atom.args[0].terms.keys():
                 recipes.study_atom(menu, atom)
+            if kind is DIV and k < 0:
+                recipes.study_digit(menu, terms, atom)
             for known in tuple(menu.carriers.get(atom, ())):
                 own = known.terms
                 times = k // own[atom]

@@ -16,6 +16,7 @@ from egraph_simp.normal.values import (
     TDIV,
     WHERE,
     Atom,
+    Terms,
     Value,
     content,
 )
@@ -85,6 +86,16 @@ def study_sum(menu: Menu, target: Value) -> None:
             _widen_bits(menu, target, atom, k)
     if has_product and len(target.terms) <= _MAX_TERMS:
         _factor(menu, target)
+
+
+def study_digit(menu: Menu, terms: Terms, coarse: Atom) -> None:
+    """Offers x//7 - 4*(x//28) as x//7 % 4, if the sum has both quotients."""
+    dividend, by = coarse.args
+    for fine in () if by.terms else terms:
+        if fine.kind is DIV and fine.args[0] is dividend and not fine.args[1].terms:
+            ratio, inexact = divmod(by.const, fine.args[1].const)
+            if ratio > 1 and not inexact:
+                _remainder(menu, coarse.value, ops.MOD, fine.value, menu.algebra.constant(ratio))
 
 
 def _remainder(menu: Menu, whole: Value, op: ops.Op, a: Value, by: Value) -> None:

@@ -227,7 +227,7 @@ def make(op: Op, *args: Expr) -> Expr:
         raise Error(_mismatch(op.symbol, args))
     if op.defined and not risky:
         risky = not (op.defined(last.value) if last.op is ops.CONST else (last.low or 0) > 0)
-    if in_order and op.arity > 1 and args[1].key < first.key:
+    if in_order and op.arity > 1 and args[1].key <= first.key:
         in_order = swapped(op, args) is None
     node: Any = _Fields()
     node.op, node.args, node.type = op, args, kind
@@ -240,7 +240,12 @@ def make(op: Op, *args: Expr) -> Expr:
 
 
 def swapped(op: Op, args: Sequence[Expr]) -> Op | None:
-    """The operator that means the same with the first two operands exchanged, if there is one."""
+    """The operator that means the same with the first two operands exchanged, if there is one.
+
+    Of `x < x` and `x > x`, only the second is turned round.
+    """
+    if args[0] is args[1]:
+        return MIRROR.get(op) if op.symbol in (">", ">=") else None
     if (op.commutative and len(args) == 2) or op.family == "fma":
         return op
     if op is ops.AND or op is ops.OR:

@@ -10,7 +10,7 @@ from egraph_simp.terms.ops import Op
 
 def ordered(op: Op, *args: Expr) -> Expr:
     """`make`, with the operands swapped where that is canonical and changes nothing."""
-    if len(args) > 1 and args[1].key < args[0].key and (other := swapped(op, args)):
+    if len(args) > 1 and args[1].key <= args[0].key and (other := swapped(op, args)):
         return make(other, args[1], args[0], *args[2:])
     return make(op, *args)
 
