@@ -169,8 +169,10 @@ class _Restriction:
             return build(ops.TDIV if op is ops.DIV else ops.TMOD, a, b)
         if b.op is ops.CONST and _is_power_of_two(b.value):
             if op is ops.MOD:
-                return a & (b.value - 1)
-            return a >> (b.value.bit_length() - 1) if b.value < 1 << 32 else self._lowered(a, b)
+                return a & const(b.value - 1)
+            return (
+                a >> const(b.value.bit_length() - 1) if b.value < 1 << 32 else self._lowered(a, b)
+            )
         if op is ops.MOD:
             return build(ops.TMOD, build(ops.TMOD, a, b) + b, b)
         return self._lowered(a, b)

@@ -116,6 +116,10 @@ def test_truncation_is_not_flooring():
     assert str(from_tinygrad(x.alu(Ops.CDIV, n) + x // n)) == "tdiv(x, n) + x//n"
 
 
+def test_a_fused_multiply_and_add_is_read():
+    assert simplified(row.alu(Ops.MULACC, UOp.const(32), thread) // 32) is row
+
+
 def test_an_index_keeps_its_gate():
     gate = x < 7
     assert simplified(((row * 32 + thread) % 32).valid(gate)) is thread.valid(gate)

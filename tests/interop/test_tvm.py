@@ -80,6 +80,8 @@ def random_expr(rng, variables, dtype, depth):
     a, b = (random_expr(rng, variables, dtype, rng.randrange(depth)) for _ in range(2))
     other = random_expr(rng, variables, rng.choice(list(RANGES)), depth - 1)
     small, bits = tirx.const(rng.choice([2, 3, 4, 7]), dtype), tvm.DataType(dtype).bits
+    if dtype.startswith("u"):  # TVM's bounds for a cast ignore that a negative value wraps
+        other = tirx.Max(other, tirx.const(0, other.ty.dtype))
     if dtype != "uint8":
         x, y = (tirx.Mod(node, tirx.const(1000 if bits > 8 else 11, dtype)) for node in (a, b))
     else:
@@ -106,10 +108,8 @@ def compiled(exprs, variables):
     out = tirx.decl_buffer((len(exprs),), "int64")
     stores = [tirx.BufferStore(out, tirx.Cast("int64", e), [k]) for k, e in enumerate(exprs)]
     function = tirx.PrimFunc([out, *variables], tirx.SeqStmt(stores))
-    # Whoever wrote the expression, one pass computes a repeated division ahead of its guards, and
-    # the other takes a negative value that is cast to an unsigned type to stay small.
-    unsound = [tirx.transform.CommonSubexprElim(), tirx.transform.StmtSimplify()]
-    with tvm.transform.PassContext(disabled_pass=[each.info.name for each in unsound]):
+    # That pass computes a repeated division ahead of its guards, whoever wrote it, and traps.
+    with tvm.transform.PassContext(disabled_pass=[tirx.transform.CommonSubexprElim().info.name]):
         module = tirx.build(function.with_attr("global_symbol", "main"), target="llvm")
 
     def run(values):

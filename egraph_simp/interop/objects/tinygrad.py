@@ -110,6 +110,9 @@ def _describe(node: Any) -> Description:
         return Description(node, kind, ops.CONST, value=int(node.val))
     if code is Ops.CAST:
         return Description(node, kind, operands=node.src, is_cast=True)
+    if code is Ops.MULACC and kind != ONE_BIT:
+        a, b, c = node.src
+        return Description(node, kind, ops.ADD, (a.alu(Ops.MUL, b), c))
     if _is_operation(node):
         op = (kind == ONE_BIT and _ON_BOOLEANS.get(code)) or _ON_INTEGERS.get(code)
         return Description(node, kind, op, node.src if op else ())

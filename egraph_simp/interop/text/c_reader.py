@@ -109,7 +109,7 @@ class _Reader:
         self._ranges = Ranges()
         self.is_wide = False
 
-    def read(self, text: str) -> Expr:
+    def read(self, text: object) -> Expr:
         if not isinstance(text, str):
             raise Error(f"from_c reads text, not a {type(text).__name__}")
         self._text = text
