@@ -20,6 +20,7 @@ Finder = Callable[[Expr, Knowledge], Step | None]
 _MAX_STEPS = 120
 _MAX_WORK = 300_000  # each step rebuilds the whole terms
 _MAX_TERMS = 20_000
+_MAX_JOINT = 64  # in a longer list, looking for each term in the others takes too long
 _MAX_BRANCHES = 3
 _BRIEF = 3  # more expansions of remainders than this are told as one step
 _REGROUP, _REORDER, _WHOLE = "regroup", "reorder", "normal form"
@@ -145,7 +146,11 @@ class _Derivation:
         finished: list[int] = []
         for i in sorted(range(len(goals)), key=lambda i: ahead.terms[i].depth):
             if ahead.terms[i] is not goals[i]:
-                self._everywhere(self._leap(ahead.terms[i], goals[i]), finished)
+                step = self._leap(ahead.terms[i], goals[i])
+                if len(goals) <= _MAX_JOINT:
+                    self._everywhere(step, finished)
+                else:
+                    ahead.take(step, {i: goals[i]})
             finished.append(i)
 
     def _everywhere(self, step: Step, but: Container[int] = ()) -> None:
