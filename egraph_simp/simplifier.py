@@ -141,7 +141,8 @@ class _Cache:
         if report is None:
             solver = self._solvers.get(facts)
             if solver is None:
-                solver = Solver(dataclasses.replace(self._settings, assume=facts))
+                settings = self._settings
+                solver = Solver(dataclasses.replace(settings, assume=facts) if facts else settings)
                 self._solvers = _with(self._solvers, facts, solver, _MAX_FACT_SETS)
             report = _report(solver, roots, fuel)
             self._reports = _with(self._reports, key, report, _MAX_REPORTS)

@@ -12,7 +12,7 @@ from egraph_simp.cost.model import DIVISIONS, CostModel, Operand
 from egraph_simp.cost.table import checked_weight
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import UserOp
-from egraph_simp.terms.expr import Expr, postorder, variable
+from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.ops import Op
 
 N = TypeVar("N", bound=Hashable)
@@ -146,19 +146,18 @@ class TermScale(Scale[Expr]):
 @functools.lru_cache(maxsize=2048)
 def _portable_weights(op: Op, last: Expr | None = None) -> tuple[float, float]:
     """Of an operation alone, and beside its quotient. `last` is its divisor, if a constant."""
-    scale, unknown = TermScale(CostModel()), variable("x")
-    step = op, (unknown, unknown if last is None else last)
-    return scale.weight(step), scale.remainder_weight(step) if op in _QUOTIENT else 0
+    if isinstance(op, UserOp):
+        return op.cost, 0
+    model, name = CostModel(), op.family
+    operands = _UNKNOWN, _UNKNOWN if last is None else Operand(last.type.name, last.value)
+    beside = model.remainder_weight(name, operands) if op in _QUOTIENT else 0
+    return model.weight(name, operands), beside
 
 
 def _portable_cost(nodes: Sequence[Expr]) -> float:
     """`Scale.total` for the default model, whose weights depend on so little that they are kept."""
-    weights, others = [], set()
-    for node in nodes:
-        if node.op in _PLAIN_WEIGHTS:
-            weights.append(_PLAIN_WEIGHTS[node.op])
-        else:
-            others.add((node.op, node.args))
+    weights = [weight for node in nodes if (weight := _PLAIN_WEIGHTS.get(node.op))]
+    others = {(node.op, node.args) for node in nodes if node.op not in _PLAIN_WEIGHTS}
     for op, args in others:
         pair = _portable_weights(op, args[-1] if args[-1].op is ops.CONST else None)
         weights.append(pair[op in _QUOTIENT and (_QUOTIENT[op], args) in others])

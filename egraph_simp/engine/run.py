@@ -29,8 +29,6 @@ if TYPE_CHECKING:
     from egraph_simp.rules.rule import Rule
     from egraph_simp.rules.sets import RuleSet
 
-_SELF_EVIDENT = frozenset((ops.CONST, ops.VAR, ops.ADD, ops.SUB, ops.DIV))
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -157,7 +155,7 @@ class Run:
 
     def normalise(self) -> None:
         """All that quick fuel buys."""
-        self.menu.learn([node for node in self.nodes if node.op not in _SELF_EVIDENT])
+        self.menu.learn(self.nodes, skip=frozenset((ops.DIV,)))  # a quotient is drafted as it is
         frequency = self.value_scale.frequency if self.settings.model.frequency else None
         write = Drafter(self.menu, frequency, 8 + len(self.nodes)).write
         self.offer("normal form", [write(value) for value in self.targets])

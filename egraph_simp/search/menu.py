@@ -11,7 +11,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.ops import Op
 
-_SUMS = frozenset((ops.ADD, ops.SUB, ops.NEG, ops.INVERT))
+_SUMS = frozenset((ops.CONST, ops.VAR, ops.ADD, ops.SUB, ops.NEG, ops.INVERT))
 _MAX_CARRIERS = 48
 
 
@@ -44,12 +44,11 @@ class Menu:
         elif (op, args) not in recipes:
             recipes.append((op, args))
 
-    def learn(self, nodes: Iterable[Expr]) -> None:
+    def learn(self, nodes: Iterable[Expr], skip: frozenset[Op] = frozenset()) -> None:
         """Takes the operations of terms that the normaliser has read."""
-        values = self._values
+        values, skip = self._values, skip | _SUMS
         for node in nodes:
-            op = node.op
-            if node.args and op not in _SUMS and node in values:
+            if (op := node.op) not in skip and node in values:
                 if op is ops.MUL and node.args[1].op is ops.CONST:
                     continue
                 args = [values[a] for a in node.args]

@@ -210,7 +210,9 @@ def make(op: Op, *args: Expr) -> Expr:
         return known
     first, last = args[0], args[-1]
     if len(args) == 2:
-        kind = op.typing(first.type, last.type)
+        kind = (
+            op.on_integers if first.type is INT is last.type else op.typing(first.type, last.type)
+        )
         depth = (first.depth if first.depth > last.depth else last.depth) + 1
         risky = first.risky or last.risky
         digest = hash((op.digest, first.key[2], last.key[2]))

@@ -37,10 +37,12 @@ class Op:
     span: tuple[int, int] | None = None  # bounds on the result, whatever the operands
     family: str = ""  # the name, less the type that a float operator's name ends in
     digest: int = field(init=False)
+    on_integers: Type | None = field(init=False)  # `typing` for two integers, to save the call
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "digest", zlib.crc32(self.name.encode()))
         object.__setattr__(self, "family", self.family or self.name)
+        object.__setattr__(self, "on_integers", self.typing(INT, INT) if self.arity == 2 else None)
 
     def __repr__(self) -> str:
         return self.name

@@ -39,13 +39,11 @@ _COMPARISON = ops.PRECEDENCE["<"]
 _INFIX = {**ops.PRECEDENCE, "**": ops.PREFIX + 1}
 del _INFIX["not"]
 _PREFIX = {"-": ops.PREFIX, "+": ops.PREFIX, "~": ops.PREFIX, "not": ops.PRECEDENCE["not"]}
-_ON_INTEGERS = {
-    op.symbol: op for op in ops.OPERATORS.values() if op.arity == 2 and op.typing(INT, INT)
-}
+_ON_INTEGERS = {op.symbol: op for op in ops.OPERATORS.values() if op.on_integers}
 _ON_BOOLEANS = {"and": ops.AND, "or": ops.OR}
 # An infix sign first applies what binds at least this tightly: `**` and `<` wait for their like.
 _REDUCES = {sign: n + (sign == "**" or n == _COMPARISON) for sign, n in _INFIX.items()}
-_PRODUCT, _BINDS_FIRST = ops.PRECEDENCE["*"], ("(", "**")
+_MAX_GROUPS, _MAX_GROUP_TOKENS = 12, 300
 _BRACKET = 0  # the precedence of an open bracket on the stack
 
 
@@ -129,7 +127,9 @@ class Parser:
         self.names, self.functions, self.floating = names, functions, floating
         self.reorder = reorder
         self.unbound: dict[str, Any] = _WORDS.copy()  # what a token means without a binding
-        self.built: dict[tuple[str, Expr, Expr | None], Expr] = {}
+        self.built: dict[tuple[str, Expr, Expr], Expr] = {}
+        # Compilers print a shared term again and again: the latest groups, by their first token.
+        self.groups: dict[str, list[tuple[list[str], Expr]]] = {}
         self.blame = 0  # the token that an error points at
 
     def read(self, text: str) -> Expr:
@@ -147,7 +147,8 @@ class Parser:
     def _read(self, tokens: list[str]) -> Expr:
         tokens += "", ""
         self.tokens = tokens
-        self.leaves = self.unbound.copy() if tokens[1] == "=" else self.unbound
+        self.has_bindings = tokens[1] == "="
+        self.leaves = self.unbound.copy() if self.has_bindings else self.unbound
         self.values: list[Any] = []  # terms, and literals that have no type yet
         # Precedence, token number, and the operands: a count, or a bracket's place in `values`.
         self.pending: list[tuple[int, int, int]] = []
@@ -160,15 +161,19 @@ class Parser:
 
     def _expression(self, at: int, end: str) -> tuple[Expr, int]:
         tokens, values, pending, leaves = self.tokens, self.values, self.pending, self.leaves
-        built, names = self.built, self.names
+        built, names, groups = self.built, self.names, self.groups
         while True:
             token = tokens[at]
-            if token == "(":
-                pending.append((_BRACKET, at, 0))
-                at += 1
-                continue
             at += 1
-            if token in leaves and tokens[at] != "(":
+            if token == "(":
+                for inside, last in () if self.has_bindings else groups.get(tokens[at], ()):
+                    if tokens[at : at + len(inside)] == inside:
+                        at += len(inside)
+                        break
+                else:
+                    pending.append((_BRACKET, at - 1, 0))
+                    continue
+            elif token in leaves and tokens[at] != "(":
                 last = leaves[token]
             elif token in _PREFIX:
                 pending.append((_PREFIX[token], at - 1, 1))
@@ -194,20 +199,10 @@ class Parser:
                         last = known
                     else:
                         last = self._infix(key)
-                if token == ")":
-                    if pending and tokens[pending[-1][1]] == "(":
-                        pending.pop()
-                    else:
-                        last = self._close(at, last)
-                    at += 1
-                elif level == _PRODUCT and tokens[at + 2] not in _BINDS_FIRST:
-                    # Most operators are like `*8`, and most of those have been met before.
-                    known = built.get((token, last, leaves.get(tokens[at + 1])))
-                    if known is None:
-                        break
-                    last, at = known, at + 2
-                else:
+                if token != ")":
                     break
+                last = self._close(at, last)
+                at += 1
             if token in _INFIX:
                 if _INFIX[token] == _COMPARISON and pending and pending[-1][0] == _COMPARISON:
                     self._chain(at, last)
@@ -259,7 +254,15 @@ class Parser:
             self.blame = at
             raise Error("this bracket was never opened")
         _, self.blame, first = self.pending.pop()
-        name, args = self.tokens[self.blame], [*self.values[first:], last]
+        if (name := self.tokens[self.blame]) == "(":
+            if at - self.blame < _MAX_GROUP_TOKENS and not self.has_bindings:
+                inside = self.tokens[self.blame + 1 : at + 1]
+                self.groups[inside[0]] = [
+                    (inside, last),
+                    *self.groups.get(inside[0], ())[:_MAX_GROUPS],
+                ]
+            return last
+        args = [*self.values[first:], last]
         del self.values[first:]
         if function := self.functions.get(name):
             return function(*beside_floats(args, self.floating, integers=False))
