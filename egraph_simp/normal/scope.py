@@ -123,8 +123,9 @@ class Scope:
         for head in sorted(self.spans.keys() & terms.keys(), reverse=True):
             saving, choice = 0, None
             for span, ends in self.spans[head].items() if head in terms else ():
-                times, inexact = divmod(terms[head], span.terms[head])
-                if not inexact and (gain := self._saving(terms, span, ends, times)) > saving:
+                # To the nearest: x%294*16 + x//294 has the quotient -4703 times, not -16*294.
+                times = (2 * terms[head] + span.terms[head]) // (2 * span.terms[head])
+                if times and (gain := self._saving(terms, span, ends, times)) > saving:
                     saving, choice = gain, (span, ends, times)
             if choice:
                 low, high = _take_out(terms, low, high, *choice)
@@ -141,25 +142,6 @@ class Scope:
             own = terms.get(atom, 0)
             gain += (abs(own) - abs(own - times * k)) * widths[atom]
         return gain
-
-    def _through_spans(self, value: Value, best: Interval) -> Interval:
-        """Takes known spans out of the sum, each time the one that narrows it most."""
-        terms, low, high = value.terms.copy(), value.const, value.const
-        for _ in value.terms:
-            saving, choice = 0, None
-            for head in terms:
-                for span, ends in self.spans.get(head, {}).items():
-                    shared = [(terms[a], k) for a, k in span.terms.items() if a in terms]
-                    if len(shared) < 2:
-                        continue
-                    for times in {own // k for own, k in shared if not own % k}:
-                        if (gain := self._saving(terms, span, ends, times)) > saving:
-                            saving, choice = gain, (span, ends, times)
-            if choice is None:
-                break
-            low, high = _take_out(terms, low, high, *choice)
-            best = interval.meet(best, self.plain_bounds(terms, low, high))
-        return best
 
     def atom_bounds(self, atom: Atom) -> Interval:
         result = self._atom_bounds.get(atom)

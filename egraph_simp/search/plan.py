@@ -55,6 +55,7 @@ def from_terms(normaliser: Normaliser, roots: Sequence[Expr]) -> Plan:
 def given_term(value: Value) -> Expr:
     if value.atom:
         return value.atom.term
+    assert not value.terms, "a plan lacks an operand"
     return const(bool(value.const)) if value.type is BOOL else integer(value.const)
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from egraph_simp.normal.values import Algebra, Value
-from egraph_simp.search.plan import Plan, is_given, is_linear, pruned
+from egraph_simp.search.plan import Plan, Step, is_given, is_linear, pruned
 from egraph_simp.search.sums import Adder, Parts
 from egraph_simp.terms import ops
 
@@ -35,16 +35,16 @@ def regroup(
     keep_shared: bool,
 ) -> Plan:
     """Again and again, the pair of terms that most sums have in one ratio becomes one term."""
+    steps = {value: signs for value, step in plan.items() if (signs := _signs(value, step))}
     wanted = set(roots)
-    for step in plan.values():
-        if not is_linear(step):
+    for value, step in plan.items():
+        if value not in steps:
             wanted.update(step[1])
     if keep_shared:
         wanted.update(v for v in joints(plan, roots) if plan[v][0] is not ops.MUL)
     flat: dict[Value, Parts] = {}
-    for value, step in plan.items():
-        if is_linear(step):
-            flat[value] = _flatten(algebra, step, flat, wanted)
+    for value, signs in steps.items():
+        flat[value] = _flatten(algebra, signs, flat, wanted)
     sums = {value: parts for value, parts in flat.items() if value in wanted}
     rank = {algebra.one: -1}
     for parts in sums.values():
@@ -56,22 +56,27 @@ def regroup(
     return _assemble(algebra, plan, roots, sums, frequency)
 
 
-def _flatten(
-    algebra: Algebra,
-    step: tuple[ops.Op, tuple[Value, ...]],
-    flat: dict[Value, Parts],
-    wanted: set[Value],
-) -> Parts:
+def _signs(value: Value, step: Step) -> list[tuple[Value, int]]:
+    """The operands with their coefficients, if adding those up gives this very value.
+
+    Under an assumed equation, a sum may stand for a value that only equals it.
+    """
     op, args = step
-    signs = (
-        (args[1].const,)
-        if op is ops.MUL
-        else (-1,)
-        if op is ops.NEG
-        else (1, 1 - 2 * (op is ops.SUB))
-    )
+    if not is_linear(step):
+        return []
+    if op is ops.MUL or op is ops.NEG:
+        signs = [(args[0], -1 if op is ops.NEG else args[1].const)]
+    else:
+        signs = [(args[0], 1), (args[1], 1 if op is ops.ADD else -1)]
+    total = sum([(arg.linear + arg.const) * sign for arg, sign in signs])
+    return signs if total == value.linear + value.const else []
+
+
+def _flatten(
+    algebra: Algebra, signs: list[tuple[Value, int]], flat: dict[Value, Parts], wanted: set[Value]
+) -> Parts:
     parts: Parts = {}
-    for arg, sign in zip(args, signs, strict=False):
+    for arg, sign in signs:
         inner = flat[arg] if arg in flat and arg not in wanted else {arg: 1}
         for part, k in (inner if arg.terms else {algebra.one: arg.const}).items():
             parts[part] = parts.get(part, 0) + k * sign
@@ -134,7 +139,7 @@ def _assemble(
         value, ready = stack.pop()
         if value in plan or is_given(value):
             continue
-        is_sum = value in sums and (value not in old or is_linear(old[value]))
+        is_sum = value in sums and (value not in old or bool(_signs(value, old[value])))
         if not ready:
             if value in entered:  # two sums came to be made of each other
                 return old
