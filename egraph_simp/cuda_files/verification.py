@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -32,11 +33,13 @@ def verify(
     for choice, name, given in groups:
         if choice.candidate is None:
             continue
+        pending = made(choice, given)
+        runs = itertools.chain([next(pending)], pending)  # a bad one fails before any compile
         before = source.alone(choice.subject, choice.candidate, signature_only=True)
         after = source.alone(choice.subject, choice.candidate)
         assert choice.subject.read
         labels = [p.name for p in choice.subject.read.program.parameters if p.element is not None]
-        result = compare(before, after, name, made(choice, given), backend, labels=labels)
+        result = compare(before, after, name, runs, backend, labels=labels)
         count += result.launches
         if not result.ok:
             return replace(result, launches=count, mismatch=f"{name}, {result.mismatch}")

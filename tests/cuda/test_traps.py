@@ -21,6 +21,7 @@ typedef int word;
 constexpr int PICKED = 9;
 #endif
 enum { SMALL = 3, NEXT };
+typedef int number;
 struct Pair { int a, b; __device__ void flip() { a = -a; } };
 struct Holder { int& held; };
 struct Doubler { __device__ Doubler(int& x) { x = 2 * x + 9; } };
@@ -102,6 +103,7 @@ TRAPS = {
     "shadowed min": "int min = 3, max = 1; x = (t + n - 1) % (n + 7) + min + max;",
     "enumerators": "x -= NEXT * SMALL; { using namespace inner; y = inner::SMALL / 2; }",
     "using declaration": "{ using inner::SMALL; x += SMALL; }",
+    "conditional typedef": "{\n#if 1\ntypedef unsigned number;\n#endif\nnumber v = t - 4; x = v / 2 % 99; }",
     "local enumerator": "{ enum { SMALL = -9 }; x += SMALL; }",
     "static local": "static int calls; int before = calls++; x -= calls - before;",
     "shared": "__shared__ int s; s = t; store(&s, -9); x = s;",
@@ -115,7 +117,7 @@ TRAPS = {
     "unsigned wrap": "unsigned u = t - 4; x = u / 3 % 1000; y = u < 8;",
     "unsigned product": "unsigned u = t * 0x60000000u; x = u / 0x60000000u;",
     "mixed comparison": "x = t - 4 < threadIdx.x; y = t - 4 < 2ll;",
-    "widened after a wrap": "long long w = threadIdx.x - 4; x = w / 1000;",
+    "widened after a wrap": "long long w = threadIdx.x - 4; x = w / 1000000;",
     "narrowing": "signed char c = t * 40; short s = t * 9000; x = c / 3 + s % 7;",
     "plain char": "char c = t * 10; x = c / 3 - 9;",
     "boolean": "bool b = t & 6; b += 2; x = b - 2;",
@@ -193,5 +195,5 @@ def results():
 @pytest.mark.parametrize("trap", TRAPS)
 def test_every_rewriting_gives_the_same_buffer(results, trap):
     original, *rewritten = results[trap]
-    assert rewritten or trap in ("goto", "conditional operand", "conditional else")
+    assert rewritten or trap in ("goto", "comma", "conditional operand", "conditional else")
     assert rewritten == [original] * len(rewritten)

@@ -31,7 +31,8 @@ def hints(lowered: Lowered) -> tuple[Note, ...]:
             told |= names
             remedy = f"a range for {', '.join(sorted(names))} may make it cheaper"
             notes.append(Note(line, f"a division {reason}; {remedy}"))
-    if lowered.for_host:
+    has_loop = any(isinstance(s.origin, Repeat) for s in statements(lowered.body))
+    if lowered.for_host and not has_loop:
         message = "a division by a parameter would be cheaper with host multipliers"
         notes.append(Note(lowered.for_host[0], message))
     return tuple(notes)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 
+from egraph_simp.cuda.integers import INT
 from egraph_simp.cuda.program import Assignment, Reading, Remark, Repeat, Text
-from egraph_simp.cuda.rewriting.machine import may_trap
+from egraph_simp.cuda.rewriting.machine import Instruction, may_trap
 from egraph_simp.cuda.rewriting.target import Target
 from egraph_simp.kernel.ir import Block, Let, Opaque, Statement
 from egraph_simp.kernel.speculation import always_evaluated
@@ -73,6 +75,15 @@ def _label(body: Block, target: Target) -> None:
             roles |= _roles(statement, target)
 
 
+def better_signed(body: Block) -> set[Expr]:
+    """The variables that are mostly used as an `int`, so that declaring them as one saves casts."""
+    votes: Counter[Expr] = Counter()
+    for node in postorder([value for statement in statements(body) for value in values(statement)]):
+        if isinstance(node.op, Instruction) and node.op.symbol not in ("+", "-", "*"):
+            votes.update({arg: 1 if node.op.type is INT else -1 for arg in node.args})
+    return {term for term, count in votes.items() if count > 0}
+
+
 def _size(term: Expr) -> int:
     return sum(bool(node.args) and node.op.symbol != "cast" for node in postorder([term]))
 
@@ -117,7 +128,7 @@ def _roles(statement: Statement, target: Target) -> dict[Expr, str]:
         ):
             role = f"{read[0].name}_end"
         else:
-            role = "limit" if value.type is types.BOOL else "t"
+            role = "t"
         roles |= dict.fromkeys(leaves, role)
     return roles
 

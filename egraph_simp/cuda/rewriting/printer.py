@@ -7,6 +7,7 @@ from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from egraph_simp.cuda.integers import INT, UNSIGNED
 from egraph_simp.cuda.program import (
     Assignment,
     Braces,
@@ -23,6 +24,7 @@ from egraph_simp.cuda.rewriting.folding import WIDTH, folded
 from egraph_simp.cuda.rewriting.liveness import overwritten
 from egraph_simp.cuda.rewriting.lowering import Lowered
 from egraph_simp.cuda.rewriting.machine import Instruction
+from egraph_simp.cuda.rewriting.naming import better_signed
 from egraph_simp.cuda.rewriting.selection import Unfit
 from egraph_simp.cuda.rewriting.spelling import Code, spell
 from egraph_simp.cuda.syntax.expressions import PRECEDENCE, PREFIX
@@ -51,6 +53,7 @@ class Printer:
         self._lines = [""]
         self._is_open = True  # the last line may take a comment, or another statement
         self._held: dict[Expr, Code] = {}  # by what they mean, the values that have a name
+        self._signed = better_signed(lowered.body)
         self._comments: dict[str, str] = {}
         self._inlined: dict[Expr, Expr] = {}
         self.leaves: dict[Expr, Code] = {
@@ -153,12 +156,13 @@ class Printer:
             x, d = (self._outline(operand) for operand in self._target.quotients[meaning])
             comment = f"  // {x} / {d}"
         comment = self._comments.pop(name, comment)
-        declaration = f"const {code.type.name} {name} = {code.converted(code.type)};"
+        kind = INT if code.type is UNSIGNED and let.var in self._signed else code.type
+        declaration = f"const {kind.name} {name} = {code.to(kind).converted(kind)};"
         if value.op.symbol == "divisor":
             declaration = f"const {code.type.name} {name}{code.text.removeprefix(code.type.name)};"
         self._line(depth, self._folded(declaration, depth) + comment)
         self._is_open = not comment
-        self.leaves[let.var] = self._held[meaning] = Code(name, code.type)
+        self.leaves[let.var] = self._held[meaning] = Code(name, kind).to(code.type)
 
     def _outline(self, meaning: Expr) -> str:
         """For a comment: the term in the names that are there, without its casts."""

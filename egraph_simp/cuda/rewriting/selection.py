@@ -28,6 +28,7 @@ from egraph_simp.terms.expr import (
 )
 
 _MODULAR = (ops.ADD, ops.SUB, ops.MUL, ops.BITAND, ops.BITOR, ops.XOR)
+_SUMS = (ops.ADD, ops.SUB)
 _WORTH_A_MULTIPLIER = 4  # divisions by one divisor
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _TRUNCATING = (ops.TDIV, ops.TMOD)
@@ -140,6 +141,9 @@ class Selector:
         a, b = term.args[0], term.args[-1]
         if op is a.op is ops.MUL and b.op is a.args[1].op is ops.CONST:
             return self.modular(a.args[0] * (a.args[1].value * b.value), bits)
+        if op in _SUMS and a.op in _SUMS and b.op is a.args[1].op is ops.CONST:
+            total = op.apply(a.op.apply(0, a.args[1].value), b.value)
+            return self.modular(a.args[0] + total if total else a.args[0], bits)
         if op in _MODULAR:
             operands = self.modular(a, bits), self.modular(b, bits)
             value = machine.modular(op.symbol, bits, *operands)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +23,7 @@ from egraph_simp.cuda.semantics.arithmetic import Unknown
 from egraph_simp.cuda.semantics.helpers import inline
 from egraph_simp.cuda.semantics.loops import read_loop
 from egraph_simp.cuda.semantics.state import State, Write
-from egraph_simp.cuda.semantics.symbols import Function, Other, TypeName, Value
+from egraph_simp.cuda.semantics.symbols import Function, Other, Scope, TypeName, Value
 from egraph_simp.cuda.semantics.tables import table, unrolled
 from egraph_simp.cuda.semantics.text import Pieces, Scanner, named, unknown_macro
 from egraph_simp.cuda.semantics.values import Values
@@ -37,6 +38,7 @@ from egraph_simp.terms.expr import Expr, make, postorder, variables_of
 MAX_NESTING = 40
 _MAX_TERM_DEPTH = 60  # a deeper value stays in its variable
 _LOOPS = ("for_statement", "while_statement", "do_statement")
+_BEFORE_A_NAME = ("*", "&", ">", ",", "[", "{")  # in a declaration
 _CALLED = {"switch_statement": "a switch", "for_range_loop": "a range-based for"}
 
 
@@ -472,20 +474,31 @@ class Reader:
 
     def _shadow(self, tokens: Sequence[Token], if_macro: bool = False) -> None:
         """Gives up on the outer names that unread code may have declared anew."""
-        state = self.state
+        state, words = self.state, {token.text for token in tokens}
         if if_macro and not unknown_macro(state, tokens):
             return
-        for before, token in zip(tokens, tokens[1:], strict=False):
-            may_declare = if_macro or before.kind == "name" or before.text in ("*", "&", ">", ",")
-            symbol = state.scope.lookup(token.text) if token.kind == "name" else None
-            if not may_declare or token.text in state.scope.symbols:
-                continue
+        names = [
+            token.text
+            for before, token in itertools.pairwise(tokens)
+            if if_macro
+            or "using" in words
+            or before.kind == "name"
+            or before.text in _BEFORE_A_NAME
+        ]
+        for name in list(names) if "using" in words else ():
+            if isinstance(namespace := state.scope.lookup(name), Scope):
+                names += namespace.symbols
+        is_broad = not words.isdisjoint(("using", "typedef", "struct", "auto"))
+        for name in names:
+            symbol = None if name in state.scope.symbols else state.scope.lookup(name)
             if isinstance(symbol, Variable) and not symbol.is_const:
                 state.escape(symbol)
+            elif isinstance(symbol, Variable):
+                state.scope.symbols |= {name: Other()} if symbol.position >= 0 else {}
             elif isinstance(symbol, Value) or (
-                isinstance(symbol, Variable) and symbol.position >= 0
+                is_broad and isinstance(symbol, TypeName | Function)
             ):
-                state.scope.symbols[token.text] = Other()
+                state.scope.symbols[name] = Other()
 
 
 def _stays_in_variable(state: State, term: Expr) -> bool:

@@ -1,0 +1,92 @@
+import json
+
+import pytest
+
+from egraph_simp.cli import main
+from egraph_simp.cuda.rewriting import multipliers
+
+SOURCE = b"""// caf\xe9\r
+extern "C" __global__ void k(const float* in, float* out, int n, int w) {\r
+    for (int i = 0; i < n; ++i) out[i] = in[i % w];\r
+}\r
+"""
+LAUNCH = {"grid": [1], "block": [1], "args": [{"float": 90}, {"float": 90}, 20, 7]}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.cu").write_bytes(SOURCE)
+    (tmp_path / "out.cu").write_text("old")
+
+    def run(*options, launches=None):
+        if launches is not None:
+            (tmp_path / "in.json").write_text(json.dumps(launches))
+        common = ["--no-measure", "--fuel", "quick", "--var", "n,w=1..90"]
+        status = main(["optimize", "in.cu", "-o", "out.cu", *common, *options])
+        return status, (tmp_path / "out.cu").read_bytes(), capsys.readouterr().err
+
+    return run
+
+
+def test_it_verifies_and_writes(run, tmp_path):
+    status, written, report = run("--backend", "host", launches=[LAUNCH])
+    assert status == 0
+    assert written.startswith(SOURCE[: SOURCE.index(b"{")])
+    assert b"__umulhi" in written
+    assert written.count(b"\n") == written.count(b"\r\n")
+    assert report == "k: rewritten, not measured\nverified on host: 1 launch\n"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.cu", "in.json", "out.cu"]
+
+
+def test_a_mismatch_leaves_the_output_alone(run, monkeypatch):
+    monkeypatch.setattr(multipliers, "by_invariant", lambda m, x, *_: m.modular("-", 32, x, x))
+    status, written, report = run("--backend", "host", launches=[LAUNCH])
+    assert (status, written) == (1, b"old")
+    assert "k, launch 1: out[7] is" in report
+
+
+def test_a_file_that_does_not_parse_leaves_the_output_alone(run, tmp_path):
+    (tmp_path / "in.cu").write_bytes(SOURCE.replace(b"w];", b"w;"))
+    status, written, report = run()
+    assert (status, written) == (2, b"old")
+    assert "in.cu:" in report
+
+
+def launch(**changes):
+    return [{**LAUNCH, **changes}]
+
+
+def arguments(first=None, n=20):
+    return launch(args=[first or {"float": 90}, {"float": 90}, n, 7])
+
+
+@pytest.mark.parametrize(
+    ("launches", "message"),
+    [
+        (None, "--verify needs launches: write them in in.json"),
+        ([], "no launch is given for k"),
+        (LAUNCH, "must be a list"),
+        ([3], "launch 1 must be an object"),
+        (launch(kernel="other"), "the file has: k"),
+        (launch(grids=[1]), "launch 1: unknown key 'grids'"),
+        (launch(block=32), "'block' must be a list"),
+        (launch(args=[1]), "takes 4 arguments, not 1"),
+        (arguments(n=91), "it breaks the assumption n <= 90"),
+        (arguments(n=1.5), "n: 1.5 is no int"),
+        (arguments(4), "in: a pointer takes a buffer"),
+        (arguments({"real": 4}), "unknown element type 'real'"),
+        (arguments({"float": -4}), "its size must be"),
+        (arguments({"int": 4, "range": [2]}), "cannot make the buffer"),
+    ],
+)
+def test_bad_launches_are_refused(run, launches, message):
+    status, written, report = run("--verify", launches=launches)
+    assert (status, written) == (2, b"old")
+    assert message in report
+
+
+def test_missing_files_and_folders_are_named(run, tmp_path):
+    assert "cannot write no/out.cu" in run("-o", "no/out.cu")[2]
+    (tmp_path / "in.cu").unlink()
+    assert "cannot read in.cu" in run()[2]

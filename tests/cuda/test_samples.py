@@ -1,0 +1,56 @@
+"""Kernels in many styles: each is rewritten, and leaves the buffers that it did."""
+
+import pytest
+from cuda_checks import KERNELS, needs_nvrtc, sample, unmeasured
+
+from egraph_simp.cuda_files import cuda_report
+from egraph_simp.lowering import gpu
+
+NAMES = sorted(path.stem for path in KERNELS.glob("*.cu"))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_likeliest_rewriting_verifies(name):
+    source, launches = sample(name)
+    report = unmeasured(source)
+    assert report.kernels[0].is_rewritten
+    verdict = report.verify(launches, "host")
+    assert verdict.ok, verdict.mismatch
+    assert verdict.launches
+
+
+@needs_nvrtc
+def test_the_best_by_sass_is_kept_and_that_may_be_the_original():
+    source, launches = sample("two_kernels")
+    report = cuda_report(source, fuel=1)
+    split, scale = report.kernels
+    assert split.after.per_access < 0.6 * split.before.per_access
+    assert split.after.spills == 0
+    assert not scale.is_rewritten
+    assert scale.after == scale.before
+    assert report.source.endswith(source[source.index("// There is nothing") :])
+    assert report.verify(launches, "host").ok
+
+
+@needs_nvrtc
+def test_a_template_among_host_code_is_measured():
+    (kernel,) = cuda_report(sample("upsample_template")[0], fuel=1, arch="sm_80").kernels
+    assert kernel.after.per_access < 0.6 * kernel.before.per_access
+
+
+@needs_nvrtc
+def test_a_kernel_that_nvrtc_refuses_is_rewritten_unmeasured():
+    source = sample("channel_sum")[0].replace("0.f", "zero_from_elsewhere()")
+    (kernel,) = cuda_report(source, fuel=1).kernels
+    assert kernel.is_rewritten
+    assert kernel.before is None
+    assert "zero_from_elsewhere" in str(kernel)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(gpu.missing() is not None, reason=str(gpu.missing()))
+@pytest.mark.parametrize("name", NAMES)
+def test_the_chosen_rewriting_verifies_on_a_gpu(name):
+    source, launches = sample(name)
+    verdict = cuda_report(source).verify(launches, "cuda")
+    assert verdict.ok, verdict.mismatch

@@ -1,0 +1,161 @@
+"""What is kept, what is reported, and what is refused."""
+
+import re
+
+import pytest
+from cuda_checks import sample, unmeasured
+
+from egraph_simp.cuda_files import optimize_cuda
+from egraph_simp.errors import Error
+
+FACTS = {"n": (1, 1000), "w": (1, 64)}
+
+
+def kernel(body="", head="__global__ void k(float* out, int n, int w)"):
+    return f"""{head} {{
+    for (int i = 0; i < n; ++i) {{
+        {body}
+        out[i / w * w + i % w] = i % w;
+    }}
+}}
+"""
+
+
+def notes(source, variables=FACTS):
+    return "\n".join(map(str, unmeasured(source, variables).kernels[0].notes))
+
+
+def test_the_result_is_a_plain_string_that_states_its_premises():
+    result = optimize_cuda(kernel(), FACTS, "w <= n", measure=False)
+    assert type(result) is str
+    assert "// Valid only where: n >= 1, n <= 1000, w >= 1, w <= 64, w <= n" in result
+    assert "out[i] =" in result
+
+
+def test_all_but_the_body_keeps_its_bytes():
+    before = "\ufeff#include <vector>\r\n/* caf\udce9 */\tint f(int a){return a/2*2+a%2;}  \n"
+    after = 'int main() { k<<<1, 2>>>(0, 1, 2); puts("i / w"); }'
+    result = unmeasured(before + kernel() + after, FACTS).source
+    assert result.startswith(before + "__global__ void k(float* out, int n, int w) {")
+    assert result.endswith("}\n" + after)
+    assert result != before + kernel() + after
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: "\ufeff" + text,
+        lambda text: text.replace("    ", "\t"),
+        lambda text: text.rstrip(),
+    ],
+    ids=["crlf", "bom", "tabs", "no final newline"],
+)
+@pytest.mark.parametrize("name", ["macro_stencil", "tiled_transpose"])
+def test_a_file_is_written_as_it_was_saved(name, saved):
+    source = sample(name)[0]
+    assert unmeasured(saved(source)).source == saved(unmeasured(source).source)
+
+
+def test_comments_and_names_survive():
+    body = "// Two a row.\n        int row = i / w;  // from the top\n        out[row] = row;  // stays"
+    result = unmeasured(kernel(body), FACTS).source
+    assert "// Two a row." in result
+    assert re.search(r" row = .*;  // from the top\n", result)
+    assert re.search(r"out\[row\] = .*;  // stays\n", result)
+
+
+def test_an_edit_of_a_folded_constant_stops_the_compiler():
+    assert "static_assert(NX == 96," in unmeasured(sample("macro_stencil")[0]).source
+
+
+def test_a_result_can_be_optimised_again():
+    source, launches = sample("depth_to_space")
+    again = unmeasured(unmeasured(source).source)
+    assert again.verify(launches[:1], "host").ok
+
+
+@pytest.mark.parametrize(
+    ("body", "note"),
+    [
+        ('asm("" : : "r"(i));', "line 3: kept as written: inline PTX"),
+        ("switch (i) { default: break; }", "line 3: kept as written: a switch"),
+        ("\n#if FAST\nout[0] = 1;\n#endif\n", "line 4: kept as written: code under #if"),
+        ("CHECK(i);", "line 3: CHECK may be any macro"),
+        ("int v = i; keep(&v);", "line 3: v is not followed"),
+        ("goto end; end:;", "line 1: left alone: it has a goto"),
+    ],
+)
+def test_what_is_skipped_is_reported(body, note):
+    assert note in notes(kernel(body))
+
+
+def test_code_around_what_is_skipped_still_gains():
+    assert "out[i] =" in unmeasured(kernel('asm("" : : "r"(i));'), FACTS).source
+
+
+def test_the_missing_range_is_named():
+    assert "a range for w may" in notes(kernel(), {"n": (1, 9)})
+    assert not notes(kernel())
+
+
+def test_an_operator_that_could_change_an_integer_stops_everything():
+    source = "struct S {};\n__device__ void operator+(S, int& x) { x = 0; }\n" + kernel()
+    assert "overloads an operator" in notes(source)
+
+
+def test_no_fuel_changes_nothing():
+    assert unmeasured(kernel(), FACTS, fuel=0).source == kernel()
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (kernel("out[0] = 1"), r"a\.cu:[34]:\d+: (expected ';'|this does not parse)"),
+        (kernel("out[0) = 1;"), r"a\.cu:3:14: expected '\]', not '\)'"),
+        (kernel()[:-2], r"a\.cu:1:45: '\{' is not closed"),
+        ("these are no declarations ?", "a.cu:1:"),
+        (kernel().replace("{", "{ __builtin_assume(n < 0);", 1), "contradict"),
+        (" " * 4_000_001, "limit of 4,000,000 characters"),
+        (b"bytes", "must be text"),
+    ],
+    ids=["semicolon", "bracket", "brace", "prose", "contradiction", "size", "bytes"],
+)
+def test_bad_source_is_refused(source, message):
+    with pytest.raises(Error, match=message):
+        unmeasured(source, FACTS, filename="a.cu")
+
+
+@pytest.mark.parametrize(
+    ("variables", "assume", "message"),
+    [
+        ({"width": (1, 9)}, (), "none has an integer parameter for width"),
+        ({"n": "float32"}, (), "takes its type from the source"),
+        ({"blockDim.x": (2048, None)}, (), "limits of the hardware"),
+        ({}, "n +", "1:"),
+    ],
+)
+def test_bad_facts_are_refused(variables, assume, message):
+    with pytest.raises(Error, match=message):
+        unmeasured(kernel(), variables, assume)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "out[" + "(" * 3000 + "i" + ")" * 3000 + "] = 0;",
+        "out[" + " + ".join(["i"] * 3000) + "] = 0;",
+        "{" * 3000 + "out[i] = 0;" + "}" * 3000,
+        "".join(f"if (i == {n}) out[0] = 0; else " for n in range(1200)) + ";",
+        "unsigned h = i; " + "h = h * h / 3 + h; " * 100 + "out[h] = 0;",
+        "int h = i; " + "h = h < n ? h * 2 : h - n; " * 100 + "out[h] = 0;",
+    ],
+    ids=["brackets", "sum", "blocks", "else if", "wraps", "choices"],
+)
+def test_deep_code_is_kept_and_the_rest_still_gains(body):
+    assert "i / w * w" not in unmeasured(kernel(body), FACTS).source
+
+
+def test_a_macro_that_doubles_forty_times_is_not_expanded():
+    macros = "#define M0 i + i\n" + "".join(f"#define M{n + 1} M{n} + M{n}\n" for n in range(40))
+    assert "M40 may be any macro" in notes(macros + kernel("out[M40] = 0;"))
