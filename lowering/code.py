@@ -33,17 +33,15 @@ def literal(value: int, ctype: CType | None = None, hexadecimal: bool = False) -
     """The value as `ctype`, modulo its size; by default as the first type that holds it."""
     if ctype is None:
         ctype = I32 if I32.holds((value, value)) else narrowest((value, value)) or U128
-    least = ctype.range[0]
-    wrapped = (value - least) % (1 << ctype.bits) + least
+    wrapped = ctype.wrap(value)
     if ctype in (U128, I128):
         high, low = divmod(wrapped % (1 << 128), 1 << 64)
         text = f"((unsigned __int128){high:#x}ull << 64 | {low:#x}ull)"
-        text = (
-            f"({ctype.name}){text if high else f'{low}ull'}" if ctype.signed or not high else text
-        )
+        if ctype.is_signed or not high:
+            text = f"({ctype.name}){text if high else f'{low}ull'}"
     elif ctype not in _SUFFIX:
         text = f"({ctype.name}){wrapped}"
-    elif wrapped == least < 0:  # its magnitude is no literal of this type
+    elif wrapped == ctype.low < 0:  # its magnitude is no literal of this type
         text = f"({wrapped + 1}{_SUFFIX[ctype]} - 1)"
     else:
         text = (hex(wrapped) if hexadecimal and wrapped > 255 else str(wrapped)) + _SUFFIX[ctype]
@@ -56,11 +54,6 @@ def cast(code: Code, ctype: CType, exact: bool = True) -> Code:
     if code.constant is not None:
         return literal(code.constant, ctype)
     return Code(f"({ctype.name}){code.operand}", ctype, _UNARY, exact)
-
-
-def usual_type(a: CType, b: CType) -> CType:
-    """What C converts two integer operands to."""
-    return max(a, b, key=lambda ctype: (ctype.bits, not ctype.signed))
 
 
 def call(function: str, ctype: CType, *args: Code) -> Code:

@@ -13,11 +13,11 @@ from egraph_simp.lowering.knowledge import Knowledge
 from egraph_simp.lowering.names import Names, identifier
 from egraph_simp.lowering.preamble import preamble
 from egraph_simp.lowering.widths import I64, CType, Range
-from egraph_simp.normal.safety import always_evaluated
 from egraph_simp.terms import floats, ops
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import FALSE, Expr, variables_of
 from egraph_simp.terms.inputs import Reader, Sources, Variables
+from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import INT
 
@@ -59,7 +59,7 @@ def to_cuda(
     facts, roots = reader.read(assume, exprs)
     if not roots:
         raise Error("there is no expression to lower")
-    for node in (node for root in roots for node in always_evaluated(root)):
+    for node in always_evaluated(roots):
         if requirement(node) is FALSE:
             cause = "divides by zero" if node.op in ops.DIVISIONS else "shifts by a negative count"
             raise Error(f"{excerpt(node)} {cause}")

@@ -133,7 +133,7 @@ def _pack(job: Job) -> Any:
     for column, ctype in zip(job.columns, job.inputs, strict=True):
         # A value outside its type means a wrong bound. It wraps, and the comparison shows that.
         for shift in range(0, max(ctype.bits, 1), 64):
-            rows.append([value >> shift & U64.range[1] for value in column])
+            rows.append([value >> shift & U64.high for value in column])
     return np.array(rows, np.uint64).reshape(-1)
 
 
@@ -142,7 +142,7 @@ def _unpack(job: Job, words: Any) -> list[list[int]]:
     columns = []
     for ctype in job.outputs:
         low = next(rows).tolist() if ctype.bits > 64 else None
-        column = next(rows).view(np.int64 if ctype.signed else np.uint64).tolist()
+        column = next(rows).view(np.int64 if ctype.is_signed else np.uint64).tolist()
         columns.append([b << 64 | a for a, b in zip(low, column, strict=True)] if low else column)
     return columns
 

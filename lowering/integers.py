@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from egraph_simp.lowering.code import Code, call, cast, choice, infix, literal, prefix, usual_type
+from egraph_simp.lowering.code import Code, call, cast, choice, infix, literal, prefix
 from egraph_simp.lowering.widths import (
     I32,
     OTHER_TYPES,
@@ -67,9 +67,9 @@ def _modular(node: Expr, args: list[Code], widths: Widths) -> Code:
         return value if modulus >> target.bits else infix(value, "%", args[1], unsigned)
     if op is ops.SHL:
         return _shift(node, cast(values[0], unsigned), args[1], widths)
-    ctype = usual_type(values[0].ctype, values[-1].ctype)
+    ctype = max(values[0].ctype, values[-1].ctype)
     may_overflow = node in widths.wrapped or not ctype.holds(widths.range[node])
-    if ctype.bits < target.bits or (ctype.signed and may_overflow):
+    if ctype.bits < target.bits or (ctype.is_signed and may_overflow):
         ctype = target if ctype.bits < target.bits else unsigned
         place = -1 if values[-1].constant is not None else 0  # a suffix reads better than a cast
         values[place] = cast(values[place], ctype)
@@ -96,17 +96,17 @@ def _converted(a: Code, b: Code, ctype: CType) -> tuple[Code, Code]:
 def _division(node: Expr, a: Code, b: Code, widths: Widths) -> Code:
     op, (top, bottom) = node.op, (widths.range[term] for term in node.args)
     ctype = common_type(node, top, bottom)
-    if top[0] == ctype.range[0] and bottom[0] <= -1 <= bottom[1]:  # INT_MIN / -1 overflows
+    if top[0] == ctype.low and bottom[0] <= -1 <= bottom[1]:  # INT_MIN / -1 overflows
         ctype = common_type(node, top, bottom, (0, -top[0]))
     left, right = _converted(a, b, ctype)
     shifts, excess = (
         divides_by_power_of_two(node),
         (node.args[1].value - 1 if node.args[1].op is ops.CONST else -1),
     )
-    cheap_floor = shifts or not ctype.signed
+    cheap_floor = shifts or not ctype.is_signed
     if op is ops.CEILDIV and cheap_floor and excess >= 0 and ctype.holds((0, top[1] + excess)):
         op, left = ops.DIV, infix(left, "+", cast(literal(excess), right.ctype), ctype)
-    if op in (ops.TDIV, ops.TMOD) or (not ctype.signed and op is not ops.CEILDIV):
+    if op in (ops.TDIV, ops.TMOD) or (not ctype.is_signed and op is not ops.CEILDIV):
         return infix(left, "%" if op in ops.QUOTIENT else "/", right, ctype)
     if op is ops.DIV and shifts:
         return infix(left, ">>", literal(excess.bit_length()), ctype)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from egraph_simp.lowering.widths import I32
 from egraph_simp.normal import interval
+from egraph_simp.normal.as_written import of_operation
 from egraph_simp.normal.interval import EVERYTHING, Interval
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.terms import ops
@@ -45,13 +46,13 @@ class Knowledge:
             if node.depth > _HEIGHT and node not in self._in_facts:
                 shallow = make(node.op, *[self._shallow[a] for a in node.args])
             found = self._measure(shallow)
-            if node.type is INT and node.args and not I32.holds(found):
+            if node.type is INT and node.args and not I32.holds(interval.to_optional(found)):
                 # Expanding a nest of choices and quotients can lose what plain intervals keep.
-                operands = [self._stand_in(a, f"operand {node.args.index(a)}") for a in node.args]
-                found = interval.meet(found, self._measure(make(node.op, *operands)))
+                operands = [self._bounds[a] for a in node.args]
+                found = interval.meet(found, of_operation(node.op, operands))
             self._bounds[node] = found
             if shallow.depth >= _HEIGHT and node not in self._in_facts:
-                shallow = self._stand_in(node, f"term {len(self._shallow)}")
+                shallow = self._stand_in(node)
             self._shallow[node] = shallow
 
     def _measure(self, term: Expr) -> Interval:
@@ -59,8 +60,6 @@ class Knowledge:
             return EVERYTHING
         return self._normaliser.scope.bounds(self._normaliser.value(term))
 
-    def _stand_in(self, term: Expr, name: str) -> Expr:
-        """`name` holds a space, as that of no real variable does."""
-        if term.op is ops.CONST:
-            return term
+    def _stand_in(self, term: Expr) -> Expr:
+        name = f"term {len(self._shallow)}"  # no real variable's name holds a space
         return leaf(ops.VAR, term.type, name, *interval.to_optional(self._bounds[term]))

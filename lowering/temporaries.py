@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import UserOp
 from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.laziness import always_evaluated
 
 _LINE = 12  # operations in one statement
 _GUARDED_LINE = 100  # the same, where a name would take a division from behind its guard
@@ -21,10 +22,7 @@ def choose(
     All names are computed first, in one flat block. A name for `x // d` that is used only behind
     a lazy operator would run unguarded there, so it becomes `d != 0 ? x / d : 0`.
     """
-    results, certain = set(roots), set(roots)
-    for node in reversed(nodes):
-        if node in certain:
-            certain.update(node.args[:1] if node.op in ops.LAZY else node.args)
+    results, certain = set(roots), always_evaluated(roots)
     uses = Counter([*roots, *(arg for node in nodes for arg in node.args)])
     named: set[Expr] = set()
     size: dict[Expr, int] = {}

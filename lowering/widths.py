@@ -17,28 +17,21 @@ from egraph_simp.terms import ops, types
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import INT
+from egraph_simp.terms.widths import Bounds, IntType
 
 Range: TypeAlias = tuple[int, int]
 
 
 class Facts(Protocol):
-    def bounds(self, term: Expr, /) -> tuple[int | None, int | None]: ...
+    def bounds(self, term: Expr, /) -> Bounds: ...
 
 
 @dataclass(frozen=True)
-class CType:
-    name: str
-    bits: int = 0  # 0 for booleans and floats
-    signed: bool = False
+class CType(IntType):
+    """A type by its name in CUDA C++. Booleans and floats have no bits here."""
 
-    @property
-    def range(self) -> Range:
-        low = -(1 << self.bits - 1) if self.signed else 0
-        return low, low + (1 << self.bits) - 1
-
-    def holds(self, *ranges: Range) -> bool:
-        least, most = self.range
-        return all(least <= low and high <= most for low, high in ranges)
+    bits: int = 0
+    is_signed: bool = False
 
 
 U32, I32 = CType("unsigned", 32), CType("int", 32, True)
@@ -130,7 +123,7 @@ class Widths:
             self._unbounded.add(node)
             beside = [self.range[a] for a in node.args if a.type is INT]
             known = low or high or 0
-            limit = (I64 if I64.holds((known, known), *beside) else I128).range[1]
+            limit = (I64 if I64.holds((known, known), *beside) else I128).high
             limit = max(limit, abs(known))
             low, high = -limit if low is None else low, limit if high is None else high
         self.range[node] = low, high

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from egraph_simp.interop.widths import INT32, Bounds
 from egraph_simp.normal import interval
+from egraph_simp.normal.as_written import of_operation
 from egraph_simp.normal.interval import EVERYTHING, Interval
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.types import INT
-
-_INT32_MAX = INT32.high
+from egraph_simp.terms.widths import INT32, Bounds
 
 
 class Ranges:
@@ -51,35 +50,7 @@ class Ranges:
             elif node.op is ops.VAR:
                 known[node] = self._algebraic(node)
             else:
-                low, high = known[node] = _as_written(node.op, [known[a] for a in node.args])
-                if low < 0 or high > _INT32_MAX:
+                low, high = known[node] = of_operation(node.op, [known[a] for a in node.args])
+                if low < 0 or high > INT32.high:
                     known[node] = interval.meet((low, high), self._algebraic(node))
         return known[term]
-
-
-def _as_written(op: ops.Op, operands: list[Interval]) -> Interval:
-    a, b = operands[0], operands[-1]
-    match op:
-        case ops.ADD:
-            return a[0] + b[0], a[1] + b[1]
-        case ops.SUB:
-            return a[0] - b[1], a[1] - b[0]
-        case ops.MUL:
-            return interval.times(a, b)
-        case ops.DIV:
-            return interval.quotient(a, b)
-        case ops.TDIV:
-            return interval.truncated(a, b)
-        case ops.MOD | ops.TMOD if b[0] > 0 and a[0] >= 0:
-            return 0, min(a[1], b[1] - 1)
-        case ops.MOD if b[0] > 0:
-            return 0, b[1] - 1
-        case ops.MIN | ops.MAX:
-            return op.apply(a[0], b[0]), op.apply(a[1], b[1])
-        case ops.WHERE:
-            return interval.join(operands[1], b)
-        case ops.BITAND | ops.BITOR | ops.XOR:
-            return interval.bitwise(op.symbol, a, b)
-        case ops.SHR if a[0] >= 0:
-            return 0, a[1]
-    return EVERYTHING

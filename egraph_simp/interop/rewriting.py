@@ -10,6 +10,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.custom import expand
 from egraph_simp.terms.expr import Expr, const, make, postorder
 from egraph_simp.terms.inputs import Reader, Sources, Variables
+from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.ops import Op
 
 ARITHMETIC = frozenset((ops.ADD, ops.SUB, ops.MUL, ops.NEG))
@@ -50,13 +51,9 @@ def eager(roots: Sequence[Expr], ranges: Ranges, by_choice: bool = True) -> list
 
 
 def _eager(root: Expr, ranges: Ranges, by_choice: bool) -> Expr:
-    nodes = postorder([root])
-    certain = {root}
-    for node in reversed(nodes):
-        if node in certain:
-            certain.update(node.args[:1] if node.op in ops.LAZY else node.args)
+    certain = always_evaluated([root])
     image: dict[Expr, Expr] = {}
-    for node in nodes:
+    for node in postorder([root]):
         args = [image[a] for a in node.args]
         if node.op.defined and node not in certain:
             last = args[1]

@@ -62,7 +62,8 @@ class Builder:
     ) -> Expr:
         """A scalar argument. `low` and `high` are inclusive, and narrow the type's own range."""
         scalar = ir.scalar_named(type)
-        low, high = _bound(name, scalar, low, scalar.low), _bound(name, scalar, high, scalar.high)
+        least, most = scalar.bounds
+        low, high = _bound(name, scalar, low, least), _bound(name, scalar, high, most)
         var = variable(self._parameter_name(name), scalar.kind, low, high)
         self._parameters.append(ir.Parameter(var, scalar))
         self._draft.add_parameter(var)
@@ -260,8 +261,8 @@ def _size(name: str, size: Any) -> int:
 def _bound(name: str, scalar: ir.Scalar, given: Any, default: int | None) -> int | None:
     if given is None:
         return default
-    if scalar.low is None or scalar.high is None:
+    if scalar.integer is None:
         raise Error(f"{name} is a {scalar.name}; only an integer has bounds")
-    if not hasattr(given, "__index__") or not scalar.low <= operator.index(given) <= scalar.high:
+    if not hasattr(given, "__index__") or scalar.integer.wrap(operator.index(given)) != given:
         raise Error(f"the bound {given!r} of {name} is not an {scalar.name}")
     return operator.index(given)

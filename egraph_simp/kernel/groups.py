@@ -7,15 +7,16 @@ from typing import Any
 from egraph_simp.cost.model import CostModel
 from egraph_simp.cost.total import total_cost
 from egraph_simp.kernel.scope import Scope
-from egraph_simp.kernel.speculation import always_evaluated, fits_a_register
+from egraph_simp.kernel.speculation import fits_a_register
 from egraph_simp.simplifier import Simplifier
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import FALSE, Expr, postorder, variables_of
+from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.types import INT
+from egraph_simp.terms.widths import INT32, UINT32
 
 _MAX_COMPANIONS = 8
-_WORDS = ((0, (1 << 32) - 1), (-(1 << 31), (1 << 31) - 1))
 
 
 class Groups:
@@ -89,7 +90,7 @@ def _divides_words(node: Expr, scope: Scope) -> bool:
     divisor = node.args[1]
     if divisor.op is ops.CONST and divisor.value > 0 and divisor.value.bit_count() == 1:
         return True  # a shift or a mask
-    return any(all(scope.fits(arg, *word) for arg in node.args) for word in _WORDS)
+    return any(all(scope.fits(a, *word.range) for a in node.args) for word in (UINT32, INT32))
 
 
 def _may_change(term: Expr) -> bool:

@@ -162,6 +162,4 @@ class _Thread:
 
 
 def _wrapped(value: Any, scalar: ir.Scalar) -> Any:
-    if scalar.low is None or scalar.high is None:
-        return value
-    return (value - scalar.low) % (scalar.high - scalar.low + 1) + scalar.low
+    return scalar.integer.wrap(value) if scalar.integer else value

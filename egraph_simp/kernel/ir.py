@@ -13,6 +13,7 @@ from typing import Literal, TypeAlias
 from egraph_simp.errors import Error
 from egraph_simp.terms.expr import TRUE, Expr, variable
 from egraph_simp.terms.types import INT, TYPES, Type
+from egraph_simp.terms.widths import Bounds, IntType, sized
 
 
 @dataclass(frozen=True)
@@ -20,33 +21,28 @@ class Scalar:
     """A type of storage. Only integers have bounds."""
 
     name: str
-    low: int | None = None
-    high: int | None = None
+    integer: IntType | None = None
+
+    @property
+    def bounds(self) -> Bounds:
+        return self.integer.range if self.integer else (None, None)
 
     @property
     def kind(self) -> Type:
         """The type of a term that holds such a value."""
-        return TYPES[self.name] if self.low is None else INT
+        return INT if self.integer else TYPES[self.name]
 
     @property
     def bytes(self) -> int:
-        if self.low is None or self.high is None:
-            return self.kind.bits // 8 or 1
-        return (self.high - self.low).bit_length() // 8
+        return (self.integer or self.kind).bits // 8 or 1
 
     def variable(self, name: str) -> Expr:
-        return variable(name, self.kind, self.low, self.high)
+        return variable(name, self.kind, *self.bounds)
 
 
-_WIDTHS = (8, 16, 32, 64)
-SCALARS = {
-    scalar.name: scalar
-    for scalar in (
-        *(Scalar(f"int{n}", -(1 << n - 1), (1 << n - 1) - 1) for n in _WIDTHS),
-        *(Scalar(f"uint{n}", 0, (1 << n) - 1) for n in _WIDTHS),
-        *map(Scalar, ("bool", "float16", "bfloat16", "bfloat16x2", "float32", "float64")),
-    )
-}
+_INTEGERS = [sized(bits, is_signed) for is_signed in (True, False) for bits in (8, 16, 32, 64)]
+SCALARS = {integer.name: Scalar(integer.name, integer) for integer in _INTEGERS}
+SCALARS |= {kind.name: Scalar(kind.name) for kind in TYPES.values() if kind is not INT}
 
 
 def scalar_named(name: str) -> Scalar:

@@ -13,6 +13,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjuncts
 from egraph_simp.terms.expr import Expr, make, variables_of
 from egraph_simp.terms.types import INT
+from egraph_simp.terms.widths import Bounds
 
 MAX_DEPTH = 48
 """A let whose expansion is deeper stays a variable, or a chain of n lets would cost n squared."""
@@ -111,7 +112,7 @@ class Scope:
         """False only if the facts contradict each other."""
         return self._analysis(self.facts_about(self.facts[-1:])) is not None
 
-    def bounds(self, term: Expr) -> tuple[int | None, int | None]:
+    def bounds(self, term: Expr) -> Bounds:
         term = self.expand(term)
         if term.op is ops.CONST and term.type is INT:
             return term.value, term.value

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
-from egraph_simp.kernel.ir import SCALARS
 from egraph_simp.kernel.scope import Scope
 from egraph_simp.kernel.structure import ZERO
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import TRUE, Expr, make, postorder
+from egraph_simp.terms.laziness import always_evaluated as always_evaluated
 from egraph_simp.terms.types import INT
+from egraph_simp.terms.widths import INT64
 
 Policy: TypeAlias = Callable[[Expr, Scope], bool]
 """Whether one operation can be carried out in a scope, given that it is defined there."""
@@ -19,7 +20,6 @@ Policy: TypeAlias = Callable[[Expr, Scope], bool]
 _MODULAR = frozenset(
     (ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.BITAND, ops.BITOR, ops.XOR, ops.INVERT, ops.WHERE)
 )
-_LOW, _HIGH = SCALARS["int64"].low or 0, SCALARS["int64"].high or 0
 
 
 def fits_a_register(node: Expr, scope: Scope) -> bool:
@@ -27,7 +27,7 @@ def fits_a_register(node: Expr, scope: Scope) -> bool:
     if node.op in _MODULAR:
         return True
     exact = [term for term in (*node.args, node) if term.type is INT and term.args]
-    return all(scope.fits(term, _LOW, _HIGH) for term in exact)
+    return all(scope.fits(term, *INT64.range) for term in exact)
 
 
 def can_run(term: Expr, scope: Scope, policy: Policy) -> bool:
@@ -53,19 +53,3 @@ def guarded(term: Expr, scope: Scope, policy: Policy) -> Expr | None:
             return None
         image[node] = new if needed is TRUE else make(ops.WHERE, needed, new, ZERO)
     return image[term]
-
-
-def eager_operands(node: Expr) -> tuple[Expr, ...]:
-    """The operands that are evaluated whenever the node is."""
-    return node.args[:1] if node.op in ops.LAZY else node.args
-
-
-def always_evaluated(roots: list[Expr]) -> dict[Expr, None]:
-    """The subterms that are evaluated whenever the roots are."""
-    found: dict[Expr, None] = {}
-    stack = roots[::-1]
-    while stack:
-        if (node := stack.pop()) not in found:
-            found[node] = None
-            stack += eager_operands(node)
-    return found

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from egraph_simp.terms import floats, ops
 from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import Expr, call, float_const, make, postorder
+from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.payloads import copies_bits
 
 
@@ -36,22 +37,13 @@ def agreement(a: Expr, b: Expr, allow: frozenset[str] = frozenset()) -> Expr:
 def promises(term: Expr, allow: frozenset[str]) -> list[Expr]:
     """What `no_nans` and `no_infs` say of every float that the term always evaluates."""
     facts = []
-    for node in _always_evaluated(term):
+    for node in always_evaluated([term]):
         for x in lanes(node) if node.type.is_float and node.op is not ops.CONST else ():
             if "no_nans" in allow:
                 facts.append(x == x)
             if "no_infs" in allow:
                 facts.append(abs(x) != math.inf)
     return facts
-
-
-def _always_evaluated(term: Expr) -> list[Expr]:
-    always = {term}
-    nodes = postorder([term])
-    for node in reversed(nodes):
-        if node in always:
-            always.update(node.args[:1] if node.op in ops.LAZY else node.args)
-    return [node for node in nodes if node in always]
 
 
 def unfused(roots: Sequence[Expr], allow: frozenset[str]) -> list[Expr]:

@@ -62,7 +62,7 @@ def _contract(kernel: ir.Kernel) -> list[str]:
     ranges = [
         f"{p.var.low} <= {p.var} <= {p.var.high}"
         for p in kernel.parameters
-        if isinstance(p, ir.Parameter) and (p.var.low, p.var.high) != (p.type.low, p.type.high)
+        if isinstance(p, ir.Parameter) and (p.var.low, p.var.high) != p.type.bounds
     ]
     return [f"// Launch with {shape}.", *[f"// It needs {', '.join(ranges)}."] * bool(ranges)]
 
@@ -264,8 +264,7 @@ def _index_type(loop: ir.For, stop: Expr, scope: Scope) -> CType:
 
 def _signed_type(terms: list[Expr], scope: Scope, *also: CType) -> CType:
     """The narrowest that holds them all. A term without bounds is taken to fit 64 bits."""
-    ends = [end for term in terms for end in scope.bounds(term)]
-    if None in ends:
+    ranges = [scope.bounds(term) for term in terms]
+    if any(None in ends for ends in ranges):
         return I64
-    ranges = [(end or 0, end or 0) for end in ends]
     return next((ctype for ctype in (I32, *also, I64, U64) if ctype.holds(*ranges)), I128)

@@ -51,7 +51,7 @@ def every_type():
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_every_type_is_passed_kept_and_stored(backend):
     args = {name: np.ones(2, dtype_of(scalar)) for name, scalar in SCALARS.items()}
-    given = {name: scalar.low or scalar.high or -1.5 for name, scalar in SCALARS.items()}
+    given = {name: scalar.bounds[0] or scalar.bounds[1] or -1.5 for name, scalar in SCALARS.items()}
     given["bool"] = True
     args |= {f"given_{name}": value for name, value in given.items()}
     found = kernels.run(every_type(), args, backend=backend)
@@ -133,7 +133,7 @@ def test_a_kernel_may_be_named_like_a_function_of_cudas():
     ("type", "index"), [("int32", "unsigned"), ("int64", "unsigned long long")]
 )
 def test_a_strided_index_is_no_wider_than_its_stop(type, index):
-    k, most = kernels.Builder("strided"), SCALARS[type].high
+    k, most = kernels.Builder("strided"), SCALARS[type].integer.high
     n, out = k.parameter("n", type), k.buffer("out", "int32")
     with k.loop("i", k.threadIdx.x, n, most // 2):
         out[0] += 1

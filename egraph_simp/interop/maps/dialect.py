@@ -10,10 +10,10 @@ from egraph_simp.cost.model import DIVISIONS, CostModel, Operand
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
 from egraph_simp.interop.ranges import Ranges
-from egraph_simp.interop.widths import INT64
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, make, postorder
 from egraph_simp.terms.ops import Op
+from egraph_simp.terms.widths import INT64
 
 _AFFINE = rewriting.ARITHMETIC | rewriting.FLOORING | {ops.CEILDIV}
 _FORBIDDEN = 10_000

@@ -12,11 +12,11 @@ from typing import Any, Protocol, TypeVar
 from egraph_simp.errors import Error
 from egraph_simp.interop.ranges import Ranges
 from egraph_simp.interop.rewriting import shortened
-from egraph_simp.interop.widths import Bounds, IntType
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import NAME, Expr, variable, variables_of
 from egraph_simp.terms.inputs import as_list
 from egraph_simp.terms.types import Type
+from egraph_simp.terms.widths import Bounds, IntType
 
 Span = tuple[Expr | None, Expr | None]
 """Inclusive ends, which may be symbolic."""

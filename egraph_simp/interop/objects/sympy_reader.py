@@ -22,10 +22,10 @@ from egraph_simp.interop.objects.origins import (
 )
 from egraph_simp.interop.ranges import Ranges
 from egraph_simp.interop.rewriting import shortened
-from egraph_simp.interop.widths import Bounds
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import TRUE, Expr, const, fold, make
 from egraph_simp.terms.types import BOOL, INT
+from egraph_simp.terms.widths import Bounds
 
 _CHAINS = {
     "Min": ops.MIN,

@@ -12,12 +12,12 @@ from egraph_simp.interop.objects import typed
 from egraph_simp.interop.objects.origins import listed, within_depth_of
 from egraph_simp.interop.objects.typed import ONE_BIT, WEAK, Description
 from egraph_simp.interop.rewriting import shortened
-from egraph_simp.interop.widths import INT64, IntType
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.inputs import Sources
+from egraph_simp.terms.widths import INT64, IntType, sized
 
-_TYPES = {d: IntType(d.bitsize, dtypes.is_unsigned(d)) for d in dtypes.ints}
+_TYPES = {d: sized(d.bitsize, not dtypes.is_unsigned(d)) for d in dtypes.ints}
 _TYPES |= {dtypes.weakint: WEAK, dtypes.bool: ONE_BIT}
 _DTYPES = {kind: dtype for dtype, kind in _TYPES.items()}
 

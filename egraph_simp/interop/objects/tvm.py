@@ -15,11 +15,11 @@ from egraph_simp.interop.objects import typed
 from egraph_simp.interop.objects.origins import listed
 from egraph_simp.interop.objects.typed import ONE_BIT, Description
 from egraph_simp.interop.rewriting import shortened
-from egraph_simp.interop.widths import INT32, IntType
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.inputs import Sources
 from egraph_simp.terms.types import BOOL
+from egraph_simp.terms.widths import INT32, IntType, sized
 
 _CLASSES = {
     ops.ADD: tirx.Add,
@@ -99,7 +99,7 @@ def _key(node: Any) -> int:
 @functools.lru_cache(maxsize=64)
 def _named_type(name: str) -> IntType | None:
     match = re.fullmatch(r"(u?)int(8|16|32|64)", name)
-    return IntType(int(match[2]), bool(match[1])) if match else ONE_BIT if name == "bool" else None
+    return sized(int(match[2]), not match[1]) if match else ONE_BIT if name == "bool" else None
 
 
 def _type_of(node: Any) -> IntType | None:
@@ -108,7 +108,7 @@ def _type_of(node: Any) -> IntType | None:
 
 
 def _type_name(kind: IntType) -> str:
-    return "bool" if kind == ONE_BIT else f"{'u' * kind.unsigned}int{kind.bits}"
+    return "bool" if kind == ONE_BIT else kind.name
 
 
 def _describe(spans: Mapping[int, Any], node: Any) -> Description:
@@ -168,7 +168,7 @@ _PEER = typed.Peer(
     name="TVM",
     key=_key,
     type_of=_type_of,
-    wraps=lambda kind: kind.wraps,
+    wraps=lambda kind: not kind.is_signed or kind.bits < 32,
     operators={*_CLASSES, ops.NEG},
     default=INT32,
     is_eager=False,

@@ -11,16 +11,16 @@ from egraph_simp.interop import rewriting
 from egraph_simp.interop.objects.origins import Leaves, Origin, described, listed, own_object
 from egraph_simp.interop.ranges import Ranges
 from egraph_simp.interop.rewriting import shortened
-from egraph_simp.interop.widths import INT32, INT64, UINT64, Bounds, IntType
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import TRUE, Expr, const, make, postorder
 from egraph_simp.terms.inputs import Sources, is_single
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import BOOL, INT
+from egraph_simp.terms.widths import INT32, INT64, UINT64, Bounds, IntType, sized
 
-ONE_BIT = IntType(1, unsigned=True)
+ONE_BIT = sized(1, is_signed=False)
 """The type of booleans."""
-WEAK = IntType(800)
+WEAK = sized(800, is_signed=True)
 """tinygrad's integers that are given a width later, from their bounds."""
 _GROWING = frozenset((*rewriting.ARITHMETIC, ops.INVERT, ops.DIV, ops.TDIV))
 
@@ -215,7 +215,7 @@ def _working_type(
     for kind in (max(widest, INT32), INT64, UINT64):
         # A longer count was cut to 63, which leaves a sign and so suits INT64 alone.
         short = kind == INT64 or all(ranges.at_most(n, kind.bits - 1) for n in counts)
-        if kind.unsigned and not all(map(kind.holds, bounds.values())):
+        if not kind.is_signed and not all(map(kind.holds, bounds.values())):
             continue
         if short and not any(map(kind.overflows, bounds.values())):
             return kind

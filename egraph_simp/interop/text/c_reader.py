@@ -10,23 +10,14 @@ from egraph_simp.cuda import integers
 from egraph_simp.cuda.syntax import expressions as c
 from egraph_simp.errors import Error, ParseError
 from egraph_simp.interop.ranges import Ranges
-from egraph_simp.interop.widths import INT32, INT64, UINT32, UINT64, IntType
+from egraph_simp.kernel.threads import BUILT_IN
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, call, const, make, variable
 from egraph_simp.terms.inputs import Reader, Variables, as_list, is_single
 from egraph_simp.terms.types import BOOL, INT
+from egraph_simp.terms.widths import INT32, INT64, UINT32, UINT64, IntType, sized
 
-_BLOCK, _GRID = (1024, 1024, 64), (2**31 - 1, 65535, 65535)
-BUILT_INS = {
-    f"{name}.{axis}": (low, limit - 1 + low)
-    for name, low, limits in (
-        ("threadIdx", 0, _BLOCK),
-        ("blockDim", 1, _BLOCK),
-        ("blockIdx", 0, _GRID),
-        ("gridDim", 1, _GRID),
-    )
-    for axis, limit in zip("xyz", limits, strict=True)
-}
+BUILT_INS = {var.value: (var.low, var.high) for var in BUILT_IN}
 """CUDA's unsigned variables, with the ranges that a launch allows."""
 
 _TYPEDEFS = integers.TYPEDEFS | dict.fromkeys(
@@ -81,7 +72,7 @@ def _type(words: list[str]) -> IntType:
         raise Error("the sign of a char depends on the platform; write signed or unsigned char")
     if (kind := _typedef(" ".join(words)) or integers.spelt(words)) is None:
         raise Error(f"'{' '.join(words)}' is not an integer type")
-    return IntType(kind.bits, not kind.is_signed)
+    return sized(kind.bits, kind.is_signed)
 
 
 @functools.lru_cache(maxsize=256)
@@ -89,7 +80,7 @@ def _literal(spelling: str) -> _Value:
     if (found := integers.literal(spelling)) is None:
         raise Error(f"'{spelling}' is not an integer of up to 64 bits")
     value, kind = found
-    return _Value(const(value), IntType(kind.bits, not kind.is_signed))
+    return _Value(const(value), sized(kind.bits, kind.is_signed))
 
 
 def _name(node: c.Node) -> str:
@@ -141,7 +132,7 @@ class _Reader:
         if value.reduced or kind.holds(self._ranges.bounds(term)):
             return term
         if term.op is ops.CONST:
-            return const((term.value - kind.low) % (1 << kind.bits) + kind.low)
+            return const(kind.wrap(term.value))
         half = -kind.low
         return (term + half) % (2 * half) - half if half else term % (1 << kind.bits)
 
@@ -166,7 +157,7 @@ class _Reader:
         if all(v.reduced and v.type == kind and v.term.type is INT for v in values):
             return list(values)
         converted = [self._converted(value, kind) for value in values]
-        return converted if kind.unsigned else [_Value(self.exact(v), kind) for v in converted]
+        return [_Value(self.exact(v), kind) for v in converted] if kind.is_signed else converted
 
     def _value(self, node: c.Node) -> _Value:
         match node:
@@ -182,7 +173,7 @@ class _Reader:
                 (a,) = self._promoted(self.value(node.operand))
                 if node.sign == "+":
                     return a
-                return _Value(call(node.sign, a.term), a.type, not a.type.unsigned)
+                return _Value(call(node.sign, a.term), a.type, a.type.is_signed)
             case c.Conditional():
                 condition = self._truth(self.value(node.condition))
                 a, b = self.value(node.then), self.value(node.otherwise)
@@ -232,7 +223,7 @@ class _Reader:
         a, b = self._promoted(a, b)
         if sign in _MODULAR:
             closed = sign in "&|^" and a.reduced and b.reduced
-            return _Value(call(sign, a.term, b.term), a.type, closed or not a.type.unsigned)
+            return _Value(call(sign, a.term, b.term), a.type, closed or a.type.is_signed)
         term = call({"/": "tdiv", "%": "tmod"}.get(sign, sign), self.exact(a), self.exact(b))
         return _Value(term, INT32 if term.type is BOOL else a.type)
 
@@ -250,7 +241,7 @@ class _Reader:
             return _Value(call(name, *terms), kind)
         # Kernels define it as (a + b - 1) / b, which is a ceiling only while nothing is negative.
         a, b = terms
-        total = self.exact(_Value(a + b - 1, kind, not kind.unsigned))
+        total = self.exact(_Value(a + b - 1, kind, kind.is_signed))
         if total is a + b - 1 and self._ranges.natural(a, b):
             return _Value(make(ops.CEILDIV, a, b), kind)
         return _Value(make(ops.TDIV, total, b), kind)

@@ -14,11 +14,11 @@ from egraph_simp.interop.layout import ATOM, Text, called, laid_out, text
 from egraph_simp.interop.ranges import Ranges
 from egraph_simp.interop.rewriting import restricted, shortened
 from egraph_simp.interop.text.c_reader import BUILT_INS
-from egraph_simp.interop.widths import INT32, INT64
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.inputs import Sources, Variables, is_single
 from egraph_simp.terms.types import BOOL, INT
+from egraph_simp.terms.widths import INT32, INT64
 
 _COMMON = rewriting.ARITHMETIC | rewriting.LOGIC | rewriting.BITWISE
 _C = _COMMON | rewriting.TRUNCATING

@@ -13,7 +13,7 @@ from egraph_simp.cost.model import CostModel
 from egraph_simp.kernel.flow import Flow, places
 from egraph_simp.kernel.ir import Block, For, Let, Statement
 from egraph_simp.kernel.scope import Scope
-from egraph_simp.kernel.speculation import Policy, always_evaluated, fits_a_register, guarded
+from egraph_simp.kernel.speculation import Policy, fits_a_register, guarded
 from egraph_simp.kernel.structure import (
     Invariants,
     Names,
@@ -31,6 +31,7 @@ from egraph_simp.kernel.structure import (
 from egraph_simp.kernel.weights import Static, weight
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import Expr, make, postorder
+from egraph_simp.terms.laziness import always_evaluated
 
 MAX_LIVE = 16
 """How many values may be computed before one loop and held in registers throughout it."""

@@ -96,5 +96,5 @@ def _before_any_jump(
 
 def promises_nothing(load: Load) -> bool:
     """Whether the bounds of the load's variable hold wherever the load may be moved to."""
-    kind, var = load.buffer.type, load.var
-    return var.low in (None, kind.low) and var.high in (None, kind.high)
+    (low, high), var = load.buffer.type.bounds, load.var
+    return var.low in (None, low) and var.high in (None, high)

@@ -110,5 +110,5 @@ def _forward(body: Block, scope: Scope, known: _Known, analysis: Analysis) -> Bl
 
 def _keeps(buffer: Buffer, value: Expr, scope: Scope) -> bool:
     """Whether a later load gives exactly the value that was stored."""
-    low, high = buffer.type.low, buffer.type.high
-    return buffer.space == "local" and (low is None or high is None or scope.fits(value, low, high))
+    integer = buffer.type.integer
+    return buffer.space == "local" and (integer is None or scope.fits(value, *integer.range))

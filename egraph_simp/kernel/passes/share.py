@@ -14,7 +14,7 @@ from egraph_simp.kernel.flow import Flow, Site, common_site, places, sees
 from egraph_simp.kernel.ir import Block, Let, Load, Statement, Store
 from egraph_simp.kernel.numbering import representatives
 from egraph_simp.kernel.scope import Scope, opening_facts
-from egraph_simp.kernel.speculation import Policy, can_run, eager_operands, fits_a_register
+from egraph_simp.kernel.speculation import Policy, can_run, fits_a_register
 from egraph_simp.kernel.structure import (
     Names,
     definitions,
@@ -27,6 +27,7 @@ from egraph_simp.kernel.structure import (
 )
 from egraph_simp.kernel.weights import Static, weight
 from egraph_simp.terms.expr import Expr, make, postorder, variable
+from egraph_simp.terms.laziness import eager_operands
 
 _CROWDED = 32  # with this many values live, one instruction is repeated rather than kept
 _POPULAR = 4  # unless it has this many uses

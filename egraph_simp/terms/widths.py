@@ -1,0 +1,57 @@
+"""The fixed-width integers of other languages, beside our unbounded ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import TypeAlias
+
+Bounds: TypeAlias = tuple[int | None, int | None]
+"""Inclusive; None where no bound is known."""
+
+
+@dataclass(frozen=True)
+class IntType:
+    """Two's complement. Types order by width, and unsigned above signed, as C converts them."""
+
+    name: str
+    bits: int
+    is_signed: bool
+
+    @cached_property
+    def low(self) -> int:
+        return -(1 << self.bits - 1) if self.is_signed else 0
+
+    @cached_property
+    def high(self) -> int:
+        return self.low + (1 << self.bits) - 1
+
+    @property
+    def range(self) -> tuple[int, int]:
+        return self.low, self.high
+
+    def holds(self, *ranges: Bounds) -> bool:
+        return all(
+            low is not None and high is not None and self.low <= low and high <= self.high
+            for low, high in ranges
+        )
+
+    def overflows(self, bounds: Bounds) -> bool:
+        """Whether a bound that is known lies outside the type."""
+        return any(end is not None and not self.low <= end <= self.high for end in bounds)
+
+    def wrap(self, value: int) -> int:
+        return (value - self.low) % (1 << self.bits) + self.low
+
+    def __lt__(self, other: IntType) -> bool:
+        return (self.bits, other.is_signed) < (other.bits, self.is_signed)
+
+
+@cache
+def sized(bits: int, is_signed: bool) -> IntType:
+    """The type as NumPy and TVM name it."""
+    return IntType(f"{'' if is_signed else 'u'}int{bits}", bits, is_signed)
+
+
+INT32, UINT32 = sized(32, True), sized(32, False)
+INT64, UINT64 = sized(64, True), sized(64, False)
