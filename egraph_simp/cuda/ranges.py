@@ -26,6 +26,7 @@ Facts: TypeAlias = tuple[Expr, ...]
 
 _FIRST, _LAST = 64, 64  # of very many facts, those that count; to forget one is always sound
 _MAX_BRANCHES = 3  # conditions within each other that a choice's arms get to know
+_MAX_ARM_DEPTH = 16
 _MAX_SHIFT = 64
 _MONOTONE = (ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.INVERT, ops.MIN, ops.MAX, ops.SHL, ops.SHR)
 _OPPOSITE = {ops.LT: ops.GE, ops.GE: ops.LT, ops.LE: ops.GT, ops.GT: ops.LE}
@@ -178,7 +179,7 @@ class _View:
             conditions = node.args[0], make(ops.NOT, node.args[0])
             arms = [
                 ranges.view((*self._facts, condition)).bounds(arm, branches - 1)
-                if branches and arm.op is not ops.CONST
+                if branches and arm.op is not ops.CONST and arm.depth <= _MAX_ARM_DEPTH
                 else self._bounds[arm]
                 for condition, arm in zip(conditions, node.args[1:], strict=True)
             ]

@@ -143,7 +143,7 @@ def test_bad_facts_are_refused(variables, assume, message):
 @pytest.mark.parametrize(
     "body",
     [
-        "out[" + "(" * 3000 + "i" + ")" * 3000 + "] = 0;",
+        "out[" + "(" * 3000 + "i + 1" + ")" * 3000 + "] = 0;",
         "out[" + " + ".join(["i"] * 3000) + "] = 0;",
         "{" * 3000 + "out[i] = 0;" + "}" * 3000,
         "".join(f"if (i == {n}) out[0] = 0; else " for n in range(1200)) + ";",

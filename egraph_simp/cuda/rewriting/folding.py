@@ -16,13 +16,15 @@ def folded(text: str, margin: str, step: str) -> str:
     if any(sign in text for sign in _NOT_FOLDED):
         return text
     rest, lines = " ".join(line.strip() for line in text.split("\n")), []
-    while len(rest) > (room := WIDTH - len(margin) - len(step) * bool(lines)):
+    while len(rest) > (room := WIDTH - len((margin + step * bool(lines)).expandtabs(4))):
         breaks, depth = [], 0
         for token in tokenize(rest[: room + 1]):
             depth += (token.text in CLOSERS) - (token.text in CLOSERS.values())
             is_spaced = rest[token.end : token.end + 1] == " "
             if token.text in _LEVELS and is_spaced and _SHORTEST <= token.end <= room:
-                is_idle = token.text == "=" and len(rest) - token.end > room - len(step)
+                is_idle = token.text == "=" and len(rest) - token.end > room - len(
+                    step.expandtabs(4)
+                )
                 breaks.append((is_idle, depth, _LEVELS[token.text], -token.end))
         if not breaks:
             break

@@ -249,7 +249,7 @@ class Printer:
         is_simple = len(shown) == 1 and type(shown[0].origin) in (Text, Assignment)
         if is_simple and not (rest or continues or statement.origin.is_braced):
             line = f"{head} {self._inline(then)};"
-            if "\n" not in line and len(self._layout.step * depth + line) <= WIDTH:
+            if "\n" not in line and len((self._layout.step * depth + line).expandtabs(4)) <= WIDTH:
                 self._line(depth, line)
                 return
         self._braced(head, then, depth, continues)

@@ -21,6 +21,7 @@ from egraph_simp.cuda.program import (
 from egraph_simp.cuda.semantics import arithmetic, declarations
 from egraph_simp.cuda.semantics.arithmetic import Unknown
 from egraph_simp.cuda.semantics.helpers import inline
+from egraph_simp.cuda.semantics.keeping import is_unwieldy, stays_in_variable
 from egraph_simp.cuda.semantics.loops import read_loop
 from egraph_simp.cuda.semantics.state import State, Write
 from egraph_simp.cuda.semantics.symbols import Function, Other, Scope, TypeName, Value
@@ -33,10 +34,9 @@ from egraph_simp.cuda.syntax.tree import Declarator, Tree, declarators, field
 from egraph_simp.errors import ParseError
 from egraph_simp.kernel.ir import Opaque, Region, Statement
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, make, postorder, variables_of
+from egraph_simp.terms.expr import make, variables_of
 
 MAX_NESTING = 40
-_MAX_TERM_DEPTH = 60  # a deeper value stays in its variable
 _LOOPS = ("for_statement", "while_statement", "do_statement")
 _BEFORE_A_NAME = ("*", "&", ">", ",", "[", "{")  # in a declaration
 _CALLED = {"switch_statement": "a switch", "for_range_loop": "a range-based for"}
@@ -250,9 +250,9 @@ class Reader:
         state.block.append(assignment(variable, term, specifiers, state.line))
         state.values[variable] = Value(term, kind)
         self._shares_line = False
-        if term.depth > _MAX_TERM_DEPTH or (state.loops and state.loops[-1].is_in_update):
+        if is_unwieldy(term) or (state.loops and state.loops[-1].is_in_update):
             state.reread(variable, state.bounds(term))
-        elif not state.loops and _stays_in_variable(state, term):
+        elif not state.loops and stays_in_variable(state, term):
             atom = state.reread(variable, state.bounds(term), definition=term)
             if state.uniform.issuperset(variables_of([term])):
                 state.uniform.add(atom)
@@ -445,7 +445,7 @@ class Reader:
             terms = [terms[0] if terms[0] is terms[1] else make(ops.WHERE, test.term, *terms)]
         elif len(ends) == 2:
             terms = []
-        if terms and variable.type and terms[0].depth <= _MAX_TERM_DEPTH:
+        if terms and variable.type and not is_unwieldy(terms[0]):
             state.values[variable] = Value(terms[0], variable.type)
         else:
             state.reread(variable)
@@ -499,15 +499,3 @@ class Reader:
                 is_broad and isinstance(symbol, TypeName | Function)
             ):
                 state.scope.symbols[name] = Other()
-
-
-def _stays_in_variable(state: State, term: Expr) -> bool:
-    """Whether looking through the variable would cost more than it could cancel.
-
-    That is so for a size such as `(H - K) / stride + 1`, and for a division that could not be
-    moved, as its divisor may have either sign.
-    """
-    found = [node.args for node in postorder([term]) if node.op in ops.DIVISIONS]
-    if found and state.uniform.issuperset(variables_of([term])):
-        return any(d.op is not ops.CONST or x.op in (ops.ADD, ops.SUB) for x, d in found)
-    return any(state.bounds(d)[0] < 0 for _, d in found if d.op is not ops.CONST)
