@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from egraph_simp.engine.run import Settings
 from egraph_simp.terms.expr import Expr
-from egraph_simp.terms.order import canonical
 
 if TYPE_CHECKING:
     from egraph_simp.explain.steps import Explanation
@@ -66,7 +65,7 @@ class Report:
         picture.save(graph, path)
 
     def _cost(self, terms: tuple[Expr, ...]) -> float:
-        cost = self._settings.scale().cost(canonical(terms))
+        cost = self._settings.cost(terms)
         return int(cost) if cost.is_integer() else cost
 
     def __str__(self) -> str:

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from egraph_simp import fuel as fuels
 from egraph_simp.cost.choose import cost_model
+from egraph_simp.engine import queries
 from egraph_simp.engine.run import Settings
 from egraph_simp.engine.solver import Solver
 from egraph_simp.errors import Error
 from egraph_simp.fuel import DEFAULT_FUEL, QUICK_FUEL
-from egraph_simp.normal.analysis import Analysis
 from egraph_simp.report import Report
 from egraph_simp.terms import floats
-from egraph_simp.terms.expr import TRUE, Expr
+from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.inputs import Reader, Source, Sources, Variables, as_list, is_single
 from egraph_simp.terms.order import canonical
+from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import BOOL, INT
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class Simplifier:
         allow: Iterable[str] = (),
         no_new_overflow: bool = False,
     ) -> None:
-        names = (without,) if isinstance(without, str) else tuple(without)
+        names = tuple(map(str, as_list(without or ())))
         permissions = floats.permissions(allow)
         if rules is not None or names:
             from egraph_simp.rules.sets import select
@@ -61,6 +62,7 @@ class Simplifier:
         self._reader = Reader(variables, None if rules is None else rules.functions)
         settings = Settings((), cost_model(cost), rules, names, permissions, no_new_overflow)
         self._cache = _Cache(settings)
+        self._may_reorder = not no_new_overflow  # see `engine.laziness`
 
     @overload
     def simplify(  # type: ignore[overload-overlap]
@@ -77,7 +79,7 @@ class Simplifier:
     ) -> Expr | list[Expr]:
         """One term for one; a list is simplified jointly. `assume` holds for this call only."""
         amount = self._amount(fuel)
-        facts, roots = self._read(exprs, assume, reorder=amount > 0)
+        facts, roots = self._read(exprs, assume, reorder=amount > 0 and self._may_reorder)
         results = self._cache.report(roots, facts, amount).results
         return results[0] if is_single(exprs) else list(results)
 
@@ -91,12 +93,10 @@ class Simplifier:
         """True if the fact holds wherever it is defined. False means only that it was not shown."""
         facts, (term,) = self._read([fact], assume)
         if term.type is not BOOL:
-            raise Error(f"prove takes a boolean, and {term} is {term.type}")
+            raise Error(f"prove takes a boolean, and {excerpt(term)} is {term.type}")
         amount = self._amount(fuel)
         (result,) = self._cache.report((term,), facts, amount).results
-        if amount <= QUICK_FUEL or not result.args:
-            return result is TRUE
-        return Analysis(facts).where_defined(term).proves(result)
+        return queries.holds(term, result, facts, amount)
 
     def bounds(
         self, expr: Source, *, assume: Sources = (), fuel: float | None = None
@@ -104,16 +104,10 @@ class Simplifier:
         """Inclusive bounds that hold wherever the term is defined; None where none is known."""
         facts, (term,) = self._read([expr], assume)
         if term.type is not INT:
-            raise Error(f"bounds takes an integer, and {term} is {term.type}")
+            raise Error(f"bounds takes an integer, and {excerpt(term)} is {term.type}")
         amount = self._amount(fuel)
         (result,) = self._cache.report((term,), facts, amount).results
-        analysis = Analysis(facts).where_defined(term)
-        measure = analysis.tight_bounds if amount > QUICK_FUEL else analysis.bounds
-        lows, highs = (
-            [end for end in ends if end is not None]
-            for ends in zip(measure(term), measure(result), strict=True)
-        )
-        return max(lows, default=None), min(highs, default=None)
+        return queries.bounds(term, result, facts, amount)
 
     def _amount(self, fuel: float | None) -> float:
         return self._fuel if fuel is None else fuels.checked(fuel)
@@ -134,6 +128,9 @@ class _Cache:
         self._settings = settings
         self._solvers: dict[_Key, Solver] = {}
         self._reports: dict[_Key, Report] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Cache, (self._settings,)
 
     def report(self, roots: tuple[Expr, ...], facts: tuple[Expr, ...], fuel: float) -> Report:
         key = (fuel, roots, facts)

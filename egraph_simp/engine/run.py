@@ -23,6 +23,7 @@ from egraph_simp.search.planner import Planner
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import TRUE, Expr, postorder
+from egraph_simp.terms.order import canonical
 
 if TYPE_CHECKING:
     from egraph_simp.egraph.graph import Graph
@@ -43,6 +44,10 @@ class Settings:
     def scale(self) -> TermScale:
         bounds = Analysis(self.assume).bounds if self.model.uses_ranges else None
         return TermScale(self.model, bounds)
+
+    def cost(self, terms: Sequence[Expr]) -> float:
+        """On a scale of their own, so that it depends on nothing else."""
+        return self.scale().cost(canonical(terms))
 
 
 class Stage(NamedTuple):

@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from egraph_simp.cost.total import Ledger
-from egraph_simp.engine import windows
+from egraph_simp.engine import laziness, windows
 from egraph_simp.engine.run import Run, Settings
 from egraph_simp.errors import Error
 from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.order import Orderer, canonical
+from egraph_simp.terms.printer import excerpt
 
 MAX_TERMS = 1_000_000
 _LEAST_REMEMBERED = 20_000  # nodes of large terms
@@ -36,6 +37,16 @@ class Solver:
     def solve(self, roots: Sequence[Expr], fuel: float) -> Outcome:
         if not fuel or not roots:
             return Outcome(roots, 0, "fuel" if roots else "saturated")
+        if not self.settings.no_new_overflow:
+            return self._solve(roots, fuel)
+        outcome = self._solve(laziness.pinned(roots), fuel)
+        options = laziness.unpinned(outcome.results), roots
+        return outcome._replace(
+            results=min(options, key=self.settings.cost),
+            restore=lambda terms: laziness.unpinned(outcome.restore(terms)),
+        )
+
+    def _solve(self, roots: Sequence[Expr], fuel: float) -> Outcome:
         if any([root.depth > windows.HEIGHT for root in roots]):
             return self._solve_large(roots, fuel)
         nodes = postorder(ordered := canonical(roots))
@@ -46,7 +57,10 @@ class Solver:
         run = Run(ordered, self.settings, nodes)
         run.normalise()
         spent, reason = _spend(run, fuel)
-        return Outcome(run.best, spent, reason, run)
+        best = run.best
+        if self.settings.model.uses_ranges:  # the run's bounds depend on what it has seen
+            best = min([stage.terms for stage in reversed(run.stages)], key=self.settings.cost)
+        return Outcome(best, spent, reason, run)
 
     def _solve_large(self, roots: Sequence[Expr], fuel: float) -> Outcome:
         with self._lock:
@@ -60,7 +74,7 @@ class Solver:
         spent, reason = _spend(run, fuel)
         # A window does not see what it shares with the others, so each result is weighed whole.
         options = [best, *(restore(stage.terms) for stage in run.stages)]
-        best = min(options, key=self.settings.scale().cost)
+        best = min(options, key=self.settings.cost)
         return Outcome(best, spent, reason, run, restore)
 
 
@@ -87,16 +101,18 @@ class _Memory:
         _check_size(len(self._inputs))
         run, restore = self._windows.top(ordered)
         results = restore(run.best)
-        scale = self._settings.scale()
-        if scale.fuses or scale.model.uses_ranges or scale.model.frequency:  # beyond a ledger
-            return results if scale.cost(results) <= scale.cost(ordered) else ordered
+        model = self._settings.model
+        if (
+            self._settings.scale().fuses or model.uses_ranges or model.frequency
+        ):  # beyond what a ledger can follow
+            return min(results, ordered, key=self._settings.cost)
         return results if self._results.cost(results) <= before else ordered
 
 
 def _has_large(roots: Sequence[Expr]) -> bool:
     heights = windows.Heights()
     return len(roots) == 1 or any(
-        heights(root) >= windows.HEIGHT and len(postorder([root])) > windows.SIZE for root in roots
+        heights(root) >= windows.HEIGHT and windows.is_large(root) for root in roots
     )
 
 
@@ -122,6 +138,6 @@ def _check_divisors(roots: Sequence[Expr], checked: set[Expr]) -> None:
             op, last = node.op, node.args[-1]
             if op.defined and last.op is ops.CONST and not op.defined(last.value):
                 cause = "division by zero" if op in ops.DIVISIONS else "a negative shift count"
-                raise Error(f"{cause} in {str(node)[-200:]}")
+                raise Error(f"{cause} in {excerpt(node, 200)}")
             checked.add(node)
             stack += node.args[:1] if op in ops.LAZY else node.args

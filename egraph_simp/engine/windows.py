@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from egraph_simp.engine.laziness import pinned
 from egraph_simp.engine.run import Run, Settings
 from egraph_simp.normal.values import SEALED
 from egraph_simp.terms import ops
@@ -41,6 +42,10 @@ class Heights:
             size = 1 + sum([n for h, n in below if not _SHALLOW <= h <= floor])
             known[node] = floor + HEIGHT if size > SIZE else height, size
         return known[term][0]
+
+
+def is_large(term: Expr) -> bool:
+    return term.depth > HEIGHT or len(postorder([term])) > SIZE
 
 
 def _floor(height: int) -> int:
@@ -106,19 +111,25 @@ class Windows:
 
     def _solve(self, roots: Sequence[Expr]) -> tuple[Run, Callable[[Sequence[Expr]], list[Expr]]]:
         postorder(roots, below := _Below(roots, self._height))
+        is_guarded = self._settings.no_new_overflow  # then any term may rely on its guard
         inward: dict[Expr, Expr] = {}
-        stand_ins: dict[Expr, Expr] = {}
+        outward: dict[Expr, Expr] = {}
+        stand_ins: dict[tuple[_Finished, bool], Expr] = {}
         for term in below.found:
             done = self.finished[term]
-            if self._result_height(done.term) >= _SHALLOW and done.term not in stand_ins:
-                bounds = (done.low, done.high) if term.type is INT else (None, None)
-                name = leaf(ops.VAR, term.type, f"#{len(stand_ins)}", *bounds)
-                stand_ins[done.term] = make(SEALED, name) if done.term.risky else name
-            inward[term] = stand_ins.get(done.term, done.term)
+            inward[term] = done.term
+            if self._result_height(done.term) >= _SHALLOW:
+                # The bounds hold only where the term is defined, so a seal keeps it there.
+                key = done, term.risky or done.term.risky or is_guarded
+                if key not in stand_ins:
+                    bounds = (done.low, done.high) if term.type is INT else (None, None)
+                    name = leaf(ops.VAR, term.type, f"#{len(stand_ins)}", *bounds)
+                    stand_ins[key] = make(SEALED, name) if key[1] else name
+                inward[term] = stand_ins[key]
+                outward[stand_ins[key]] = done.term
         run = Run(_rebuilt(roots, inward), self._settings)
         run.normalise()
-        outward = {stand_in: term for term, stand_in in stand_ins.items()}
-        return run, lambda terms: _rebuilt(terms, outward)
+        return run, lambda terms: _rebuilt(pinned(terms) if is_guarded else terms, outward)
 
 
 def _rebuilt(roots: Sequence[Expr], replacements: dict[Expr, Expr]) -> list[Expr]:

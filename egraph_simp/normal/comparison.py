@@ -98,8 +98,10 @@ def is_zero(scope: Scope, value: Value) -> Value:
         return algebra.false
     value = algebra.shrink(value, content(value) * (1 if value.lead > 0 else -1))
     for part in () if value.const else max(value.terms).factors:
-        if all(part in a.factors for a in value.terms) and prover.nonzero(scope, part.value):
-            return is_zero(scope, algebra.long_division(value, part.value)[0])
+        is_common = all([part in atom.factors for atom in value.terms])
+        rest = division.divide_exactly(scope, value, part.value) if is_common else None
+        if rest and prover.nonzero(scope, part.value):
+            return is_zero(scope, rest)
     if len(value.terms) > 1:
         for factor in division.constant_factors(value):
             low, high = scope.bounds(algebra.split(value, factor)[1])

@@ -101,8 +101,9 @@ def _propagate(scope: Scope, value: Value, depth: int) -> None:
     """Bounds each atom of a value that is not negative by the bounds of the others."""
     algebra, terms = scope.algebra, value.terms
     slack = scope.plain_bounds(terms, value.const, value.const)[1]
+    before = {atom: scope.atom_bounds(atom) for atom in terms}  # those that `slack` is made of
     for atom, k in terms.items():
-        least, most = scope.atom_bounds(atom)
+        least, most = before[atom]
         end = most if k > 0 else least
         if slack is not TOP:
             others = slack - k * end

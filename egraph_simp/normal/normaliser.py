@@ -14,6 +14,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.custom import UserOp
 from egraph_simp.terms.definedness import conjuncts
 from egraph_simp.terms.expr import Expr, postorder
+from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import BOOL, INT
 
 _MAX_NESTING = 80  # of atoms, which bounds every recursion over values
@@ -37,8 +38,8 @@ class Normaliser:
             try:
                 facts.assume(self.scope, self.value(fact))
             except Contradiction:
-                message = f"the assumption {fact} contradicts the ranges or the other assumptions"
-                raise Contradiction(message) from None
+                cause = "contradicts the ranges or the other assumptions"
+                raise Contradiction(f"the assumption {excerpt(fact)} {cause}") from None
             self.values = {}
 
     def value(self, term: Expr) -> Value:

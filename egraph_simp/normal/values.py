@@ -278,7 +278,10 @@ class Algebra:
         return self.monomial(rest)
 
     def long_division(self, a: Value, by: Value) -> tuple[Value, Value]:
-        """(high, low) with a = high*by + low, as polynomials."""
+        """(high, low) with a = high*by + low, as polynomials.
+
+        It takes a bounded number of steps, so `low` may still hold multiples of `by`.
+        """
         if not by.terms:
             return self.split(a, by.const)
         head = max(by.terms, key=_graded)

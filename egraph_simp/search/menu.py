@@ -11,7 +11,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.ops import Op
 
-_SUMS = frozenset((ops.CONST, ops.VAR, ops.ADD, ops.SUB, ops.NEG, ops.INVERT))
+_NO_RECIPE = frozenset((ops.CONST, ops.VAR, ops.ADD, ops.SUB, ops.NEG, ops.INVERT))
 _MAX_CARRIERS = 48
 
 
@@ -46,7 +46,7 @@ class Menu:
 
     def learn(self, nodes: Iterable[Expr], skip: frozenset[Op] = frozenset()) -> None:
         """Takes the operations of terms that the normaliser has read."""
-        values, skip = self._values, skip | _SUMS
+        values, skip = self._values, skip | _NO_RECIPE
         for node in nodes:
             if (op := node.op) not in skip and node in values:
                 if op is ops.MUL and node.args[1].op is ops.CONST:

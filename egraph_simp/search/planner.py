@@ -39,8 +39,8 @@ class Planner:
         cost = self.scale.total(plan, self.roots)
         return cost + _OVERFLOW * sum(not self._fits(v) for v in plan) if self._fits else cost
 
-    def consider(self, plan: Plan, slack: float = 0) -> None:
-        if (cost := self.weigh(plan)) <= self.cost + slack:
+    def consider(self, plan: Plan) -> None:
+        if (cost := self.weigh(plan)) <= self.cost:
             self.plan, self.cost = plan, cost
 
     def complete(self, plan: Plan, noise: Callable[[], float] | None = None) -> Plan:
@@ -103,7 +103,7 @@ class Planner:
     def _pick(self, items: Sequence[T]) -> T:
         return items[int(self._random() * len(items))]
 
-    def shake(self, slack: float = 0) -> None:
+    def shake(self) -> None:
         """One random move."""
         plan, chance = self.plan, self._random
         parts = joints(plan, self.roots)
@@ -130,8 +130,8 @@ class Planner:
         )
         cost = self.weigh(candidate)
         if self.cost - unit <= cost <= self.cost + 2 * unit and candidate.keys() != plan.keys():
-            self.consider(self.regrouped(candidate, chance() < 0.5), slack)
-        if cost <= self.cost + slack and (self.plan is plan or cost < self.cost):
+            self.consider(self.regrouped(candidate, chance() < 0.5))
+        if cost <= self.cost and (self.plan is plan or cost < self.cost):
             self.plan, self.cost = candidate, cost
 
     def _users(self, value: Value, parts: Sequence[Value]) -> set[Value]:

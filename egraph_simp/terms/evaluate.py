@@ -89,6 +89,8 @@ def _operate_or_none(op: ops.Op, args: Sequence[Any]) -> Any:
 
 def evaluate(expr: Expr, point: Mapping[str, Any]) -> Any:
     """The value at one point. Floats are Python's, and a bfloat16x2 is a pair of them."""
+    if not isinstance(expr, Expr) or not isinstance(point, Mapping):
+        raise Error("evaluate takes a term (see parse) and a mapping from names to values")
     given = {v.value: accept(v, point[v.value]) for v in variables_of([expr]) if v.value in point}
     (value,) = Evaluator([expr])(given)
     if value is None:

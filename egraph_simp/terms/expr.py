@@ -144,6 +144,11 @@ class Expr(_Fields):
             " and, or and not, and take min, max and where from egraph_simp"
         )
 
+    def __int__(self) -> int:
+        if self.op is not ops.CONST or self.type is not INT:
+            raise Error("only an integer constant converts to int")
+        return int(self.value)
+
     def __str__(self) -> str:
         from egraph_simp.terms.printer import to_text
 
@@ -228,7 +233,8 @@ def make(op: Op, *args: Expr) -> Expr:
     if kind is None:
         raise Error(_mismatch(op.symbol, args))
     if op.defined and not risky:
-        risky = not (op.defined(last.value) if last.op is ops.CONST else (last.low or 0) > 0)
+        known_value = last.value if last.op is ops.CONST else 1 if (last.low or 0) > 0 else None
+        risky = known_value is None or not op.defined(known_value)  # 1 stands for all positives
     if in_order and op.arity > 1 and args[1].key <= first.key:
         in_order = swapped(op, args) is None
     node: Any = _Fields()
@@ -262,6 +268,8 @@ def _mismatch(symbol: str, args: Sequence[Expr]) -> str:
     found = f"'{symbol}' does not take ({', '.join(k.name for k in kinds)})"
     if symbol in ("and", "or", "not") or (symbol == "where" and kinds[0] is INT):
         return f"a number is used as a boolean: {found}; compare it, as in x != 0"
+    if kinds == [BOOL, BOOL] and symbol in ("&", "|"):
+        return f"{found}; in text, write {'and' if symbol == '&' else 'or'}"
     if BOOL in kinds and symbol != "where":
         return f"a boolean is used as a number: {found}; write where(p, 1, 0)"
     if len({*kinds} - {BOOL}) > 1 and (kind := next(k for k in kinds if k.is_float)).lanes == 1:
@@ -308,7 +316,7 @@ def variable(
     if not (is_plain or (isinstance(name, str) and NAME.fullmatch(name))) or name in _RESERVED:
         raise Error(f"{name!r} is not a valid variable name")
     if low is not None and high is not None and low > high:
-        raise Error(f"the range of {name} is empty: {low}..{high}")
+        raise Error(f"the range of {name} is empty: {const(low)}..{const(high)}")
     return leaf(ops.VAR, kind, name, low, high, origin)
 
 

@@ -11,6 +11,7 @@ from egraph_simp.errors import Error
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import NAME, Expr, const, make, postorder, variable
 from egraph_simp.terms.parser import Functions, Parser
+from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import BOOL, INT, TYPES
 
 Source: TypeAlias = Expr | str | float
@@ -64,6 +65,12 @@ class Reader:
         self._watch: _Watch | None = None
         self._lock = threading.Lock()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"declared": self.declared, "_functions": self._functions}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _watch=None, _lock=threading.Lock())
+
     def read(self, assume: Sources, *groups: Sources, reorder: bool = False) -> list[list[Expr]]:
         """The assumptions, then each group. `reorder` is that of `Parser`.
 
@@ -76,7 +83,7 @@ class Reader:
         terms = [[parse(s) if isinstance(s, str) else const(s) for s in group] for group in lists]
         for fact in terms[0]:
             if fact.type is not BOOL:
-                raise Error(f"the assumption {fact} is not a boolean")
+                raise Error(f"the assumption {excerpt(fact)} is not a boolean")
         for name in sorted(own.keys() & self.declared.keys()):
             terms[0] += _narrowing(own[name], self.declared[name])
         return terms

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections import Counter
 
+from egraph_simp.errors import Error
 from egraph_simp.terms import floats, ieee, ops
 from egraph_simp.terms.expr import Expr, postorder
 
@@ -21,6 +22,8 @@ def to_text(expr: Expr, lets: bool | None = None) -> str:
 
     By default bindings appear only where plain text would be enormous.
     """
+    if not isinstance(expr, Expr):
+        raise Error(f"to_text takes one term, not a {type(expr).__name__}")
     nodes = postorder([expr])
     if lets is None:
         size: dict[Expr, int] = {}

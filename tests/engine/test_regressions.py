@@ -1,4 +1,7 @@
-"""Inputs on which the fuzzers once found a wrong answer or a crash."""
+"""Inputs that are easy to get wrong, and that random ones seldom resemble."""
+
+import functools
+import pickle
 
 import pytest
 
@@ -43,3 +46,67 @@ def test_a_rule_that_repeats_a_variable_sees_no_earlier_query():
     floats = {"x": "float32", "y": "float32"}
     es.simplify("x - x", floats)
     assert str(es.simplify("x - y", floats, allow=["no_nans", "no_infs"])) == "x - y"
+
+
+def test_a_long_equation_keeps_all_its_terms():
+    total = " + ".join(f"n*x{i}" for i in range(49))
+    result = es.simplify(f"{total} == 0", {"n": (1, 9)})
+    for i in range(49):
+        assert not es.evaluate(result, {"n": 2} | {f"x{j}": int(i == j) for j in range(49)})
+
+
+N, X = es.var("n", 0, 9), es.var("x", 0, 99)
+YS = [es.var(f"y{i}", 0, 1000) for i in range(46)]
+ORIGIN = {"n": 0, "x": 0} | {f"y{i}": 0 for i in range(46)}
+
+
+def tall(term):
+    """As tall as a window, and no smaller than the term."""
+    return functools.reduce(es.Expr.__or__, YS, term)
+
+
+@pytest.mark.parametrize("fuel", [es.QUICK_FUEL, 100])
+@pytest.mark.parametrize(
+    "term",
+    [
+        es.where(N != 0, tall(N * N // N), es.max(tall(N + 0 + 0), 1)),
+        (N != 0) & (tall(X // N + 1) > X * 3 + 0),
+        (N != 0) & (X // tall(N * N // N) > X * 3 + 0),
+    ],
+    ids=["bounds", "seal", "divisor"],
+)
+def test_what_a_window_learns_from_its_divisor_stays_behind_the_guard(term, fuel):
+    assert es.evaluate(es.simplify(term, fuel=fuel), ORIGIN) == es.evaluate(term, ORIGIN)
+
+
+@pytest.mark.parametrize("fuel", [es.QUICK_FUEL, es.DEFAULT_FUEL])
+@pytest.mark.parametrize("text", ["x < 1000 and x*x*x > y", "x >= 1000 or x*x*x > y"])
+def test_a_test_that_prevents_overflow_stays_first(text, fuel):
+    result = es.simplify(text, {"x": (0, 2**31 - 1)}, fuel=fuel, no_new_overflow=True)
+    assert str(result) == text
+
+
+def test_no_result_costs_more_on_a_target():
+    simplifier = es.Simplifier({"a": (0, 2**31 - 1), "n": (0, 50)}, cost="sm_90", fuel=1)
+    report = simplifier.report(["max((n-2)//(n+1), tdiv(n,n)//6)", "tmod(a%(n+1), 2)//n"])
+    assert report.cost_after <= report.cost_before
+
+
+def test_a_simplifier_goes_to_another_process():
+    rules = es.parse_rules("swap: (x & y) + (x | y) => x + y")
+    simplifier = es.Simplifier({"i": (0, 7)}, "i < n", rules=rules, cost="sm_90")
+    simplifier.simplify(tall(X + 0 + 0 + 0))
+    copy = pickle.loads(pickle.dumps(simplifier))
+    assert str(copy.simplify("(i % n & b) + (i | b)")) == "b + i"
+
+
+def test_a_constant_converts_to_int():
+    assert int(es.simplify("x + 3 - x")) == 3
+    with pytest.raises(es.Error, match="only an integer constant"):
+        int(X)
+
+
+def test_a_tall_term_stays_behind_the_test_that_prevents_its_overflow():
+    wide = es.var("x", 0, 2**31 - 1)
+    term = (wide + 0 < 1000) & (tall(wide * wide * wide) + 0 > X)
+    assert str(es.simplify(term, no_new_overflow=True)).startswith("x < 1000 and ")
