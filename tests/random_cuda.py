@@ -49,7 +49,8 @@ template <class F> bool runs(F kernel) {
     if (runs([&] { old(nullptr, __VA_ARGS__); })) {                      \\
         const auto expected = digest;                                    \\
         const bool ran = runs([&] { new(nullptr, __VA_ARGS__); });       \\
-        printf("%s %s %d\\n", !ran ? "undefined" : digest == expected ? "same" : "differs", label, point); \\
+        const char* found = digest == expected ? "same" : "differs";     \\
+        printf("%s %s %d\\n", ran ? found : "undefined", label, point);   \\
     }
 """
 HELPERS = """

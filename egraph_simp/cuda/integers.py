@@ -4,38 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TypeAlias
 
-Range: TypeAlias = tuple[int | None, int | None]
-"""Inclusive bounds; None is unbounded."""
+from egraph_simp.terms.widths import Bounds, IntType
 
-
-@dataclass(frozen=True)
-class Integer:
-    """`long` and `long long` differ only in `name`, which decides between overloads."""
-
-    name: str
-    bits: int
-    is_signed: bool
-
-    @property
-    def low(self) -> int:
-        return -(1 << self.bits - 1) if self.is_signed else 0
-
-    @property
-    def high(self) -> int:
-        return (1 << self.bits - self.is_signed) - 1
-
-    def holds(self, *ranges: Range) -> bool:
-        return all(
-            low is not None and high is not None and self.low <= low and high <= self.high
-            for low, high in ranges
-        )
-
-    def wrap(self, value: int) -> int:
-        return (value - self.low) % (1 << self.bits) + self.low
-
+Range: TypeAlias = Bounds
+Integer: TypeAlias = IntType
+"""`long` and `long long` differ only in `name`, which decides between overloads."""
 
 BOOL = Integer("bool", 1, False)
 INT, UNSIGNED = Integer("int", 32, True), Integer("unsigned", 32, False)

@@ -2,12 +2,11 @@
 
 The normal form spells `x % n` as `x - x // n * n`. In a sum of such digits it loses their ranges,
 and a proof about one that fails takes long. So the normal form bounds only the parts without a
-variable divisor, and a fact about any other term applies where that very term stands.
+variable divisor or a deep choice, and any other fact applies where its very term stands.
 """
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
@@ -16,6 +15,7 @@ from egraph_simp.errors import Contradiction
 from egraph_simp.kernel.scope import Scope
 from egraph_simp.normal import interval
 from egraph_simp.normal.analysis import Analysis
+from egraph_simp.normal.as_written import of_operation
 from egraph_simp.terms import ops, types
 from egraph_simp.terms.definedness import conjuncts
 from egraph_simp.terms.expr import Expr, make, postorder
@@ -27,8 +27,8 @@ Facts: TypeAlias = tuple[Expr, ...]
 _FIRST, _LAST = 64, 64  # of very many facts, those that count; to forget one is always sound
 _MAX_BRANCHES = 3  # conditions within each other that a choice's arms get to know
 _MAX_ARM_DEPTH = 16
+_SIMPLE_CHOICE = 3  # its depth
 _MAX_SHIFT = 64
-_MONOTONE = (ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.INVERT, ops.MIN, ops.MAX, ops.SHL, ops.SHR)
 _OPPOSITE = {ops.LT: ops.GE, ops.GE: ops.LT, ops.LE: ops.GT, ops.GT: ops.LE}
 _OPPOSITE |= {ops.EQ: ops.NE, ops.NE: ops.EQ}
 MIRRORED = {ops.LT: ops.GT, ops.GT: ops.LT, ops.LE: ops.GE, ops.GE: ops.LE}
@@ -48,7 +48,7 @@ class Ranges:
         self._algebraic: dict[tuple[Analysis, Expr], Span] = {}
         self._parts: dict[Expr, list[Expr]] = {}
         self._leaves: dict[Expr, frozenset[Expr]] = {}
-        self._hard: set[Expr] = set()  # the terms among `_leaves` that have a variable divisor
+        self._hard: set[Expr] = set()  # the terms among `_leaves` that the normal form is spared
         self._views: dict[Facts, _View] = {}
 
     def bounds(self, facts: Facts, term: Expr) -> Span:
@@ -99,7 +99,8 @@ class Ranges:
             own = frozenset([node] if node.op is ops.VAR else [])
             known[node] = own.union(*[known[arg] for arg in node.args])
             is_division = node.op in ops.DIVISIONS and node.args[1].op is not ops.CONST
-            if is_division or not self._hard.isdisjoint(node.args):
+            is_choice = node.op is ops.WHERE and node.depth > _SIMPLE_CHOICE
+            if is_division or is_choice or not self._hard.isdisjoint(node.args):
                 self._hard.add(node)
         return known[term]
 
@@ -135,7 +136,9 @@ class _View:
         known = self._bounds
         for node in () if term in known else postorder([term], known):
             if node.type is types.INT:
-                known[node] = self._narrowed(node, self._derived(node, branches))
+                # Within an arm, only a choice that is the whole arm gets to know more.
+                own = branches if branches == _MAX_BRANCHES or node is term else 0
+                known[node] = self._narrowed(node, self._derived(node, own))
             else:
                 known[node] = 0, 1
         return known[term] if self._ranges.is_hard(term) else self._operand(term)
@@ -192,7 +195,8 @@ class _View:
             if (above := self.ceiling(node)) is not None:
                 span = _meet(span, (span[0], ranges.algebraic(self._facts, above)[1] - 1))
         elif is_hard and op in (ops.ADD, ops.SUB) and span[0] < 0:
-            if ranges.leaves(node.args[0]) & ranges.leaves(node.args[1]):  # it may be a remainder
+            is_related = ranges.leaves(node.args[0]) & ranges.leaves(node.args[1])
+            if is_related and divisions([node]):  # it may be a remainder
                 span = _meet(span, ranges.algebraic(self._facts, node))
         return span
 
@@ -204,30 +208,10 @@ def _meet(a: Span, b: Span) -> Span:
 
 
 def _of_operation(op: Op, spans: list[Span]) -> Span:
-    a, b = spans[0], spans[-1]
-    most = max(abs(b[0]), abs(b[1]), 1) - 1
-    match op.symbol:
-        case "//":
-            return interval.quotient(a, b)
-        case "tdiv":
-            return interval.truncated(a, b)
-        case "ceildiv":
-            low, high = interval.quotient((-a[1], -a[0]), b)
-            return -high, -low
-        case "tmod":
-            return max(min(a[0], 0), -most), min(max(a[1], 0), most)
-        case "%":
-            return -most * (b[0] < 0), min(a[1], most) if a[0] >= 0 else most
-        case "&" | "|" | "^":
-            return interval.bitwise(op.symbol, a, b)
-        case "abs":
-            return max(a[0], -a[1], 0), max(-a[0], a[1])
-        case "<<" | ">>":  # C defines no other counts
-            spans = [a, (min(max(b[0], 0), _MAX_SHIFT), min(max(b[1], 0), _MAX_SHIFT))]
-    if op not in _MONOTONE:
-        return op.span or interval.EVERYTHING
-    corners = list(itertools.starmap(op.apply, itertools.product(*spans)))
-    return min(corners), max(corners)
+    if op in (ops.SHL, ops.SHR):  # C defines no other counts
+        low, high = (min(max(end, 0), _MAX_SHIFT) for end in spans[1])
+        spans = [spans[0], (low, high)]
+    return of_operation(op, spans, defined=True)
 
 
 def _conjuncts(fact: Expr) -> list[Expr]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from egraph_simp.cuda.program import Note
 from egraph_simp.cuda.rewriting.candidates import Candidate
@@ -28,10 +29,13 @@ class Choice:
     before: KernelSass | None = None
     after: KernelSass | None = None
     notes: list[Note] = field(default_factory=list)
-    tried: dict[str, tuple[Candidate, KernelSass | None]] = field(default_factory=dict)  # by text
+    tried: set[str] = field(default_factory=set)  # the bodies
 
     def note(self, message: str) -> None:
         self.notes.append(Note(self.subject.line, message))
+
+
+_Compiled: TypeAlias = tuple[Choice, Candidate | None, nvrtc.Cubin]
 
 
 def compiles(text: str) -> bool:
@@ -63,7 +67,7 @@ def _score(code: KernelSass, original: KernelSass, style: Style | None) -> float
     size = code.instructions / original.instructions
     steps = 0 if style is None else 1 + sum(map(bool, vars(style).values()))
     # Unrolling makes a kernel longer and no slower, so length counts for less above the original's.
-    return hot * (min(size, 1) ** 0.2 * max(size, 1) ** 0.03) * _TOLL**steps
+    return hot * math.pow(size, 0.2 if size < 1 else 0.03) * _TOLL**steps
 
 
 class _Search:
@@ -74,7 +78,7 @@ class _Search:
 
     def run(self, choices: Sequence[Choice]) -> None:
         originals = [(choice, self._compile(choice, None)) for choice in choices]
-        measured = [(choice, None, cubin) for choice, cubin in originals if cubin]
+        measured: list[_Compiled] = [(choice, None, cubin) for choice, cubin in originals if cubin]
         for choice, _, _ in list(measured):
             plain = [Style(loops) for loops in _LOOPS]
             bold = [Style(loops, regrouped=True, signed=True, constants=True) for loops in _LOOPS]
@@ -83,14 +87,12 @@ class _Search:
         for _ in range(_ROUNDS):
             self._judge([new for c in choices if c.before for new in self._new(c, _neighbours(c))])
 
-    def _new(
-        self, choice: Choice, styles: Iterable[Style]
-    ) -> list[tuple[Choice, Candidate | None, nvrtc.Cubin]]:
+    def _new(self, choice: Choice, styles: Iterable[Style]) -> list[_Compiled]:
         assert choice.subject.rewriter
-        found: list[tuple[Choice, Candidate | None, nvrtc.Cubin]] = []
+        found: list[_Compiled] = []
         for candidate in map(choice.subject.rewriter.candidate, styles):
             if candidate and candidate.body not in choice.tried:
-                choice.tried[candidate.body] = candidate, None
+                choice.tried.add(candidate.body)
                 if cubin := self._compile(choice, candidate):
                     found.append((choice, candidate, cubin))
         return found
@@ -108,16 +110,17 @@ class _Search:
             choice.note(f"{what}, as NVRTC cannot compile it: {cause}")
             return None
 
-    def _judge(self, measured: Sequence[tuple[Choice, Candidate | None, nvrtc.Cubin]]) -> None:
+    def _judge(self, measured: Sequence[_Compiled]) -> None:
         listings = sass.disassemble([cubin for _, _, cubin in measured])
         for (choice, candidate, cubin), listing in zip(measured, listings, strict=True):
             (code,) = (listing[symbol] for symbol in cubin.symbols.values())
             if candidate is None:
                 choice.before = choice.after = code
             elif choice.before and choice.after:
-                choice.tried[candidate.body] = candidate, code
                 best = _score(
-                    choice.after, choice.before, choice.candidate and choice.candidate.style
+                    choice.after,
+                    choice.before,
+                    choice.candidate.style if choice.candidate else None,
                 )
                 if _score(code, choice.before, candidate.style) < best:
                     choice.candidate, choice.after = candidate, code

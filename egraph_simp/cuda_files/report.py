@@ -98,4 +98,6 @@ def _kernel_report(choice: Choice) -> KernelReport:
 
 
 def _counts(code: KernelSass | None) -> Counts | None:
-    return code and Counts(code.per_access, code.instructions, code.registers, code.spills)
+    if code is None:
+        return None
+    return Counts(code.per_access, code.instructions, code.registers, code.spills)

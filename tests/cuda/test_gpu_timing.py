@@ -1,4 +1,4 @@
-"""The timing benchmark against a stand-in for CuPy, whose clock moves when something is launched."""
+"""The timing benchmark against a stand-in for CuPy, whose clock moves at each launch."""
 
 import runpy
 import sys

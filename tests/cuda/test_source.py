@@ -58,7 +58,7 @@ def test_a_file_is_written_as_it_was_saved(name, saved):
 
 
 def test_comments_and_names_survive():
-    body = "// Two a row.\n        int row = i / w;  // from the top\n        out[row] = row;  // stays"
+    body = "// Two a row.\nint row = i / w;  // from the top\nout[row] = row;  // stays"
     result = unmeasured(kernel(body), FACTS).source
     assert "// Two a row." in result
     assert re.search(r" row = .*;  // from the top\n", result)

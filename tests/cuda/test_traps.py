@@ -47,7 +47,8 @@ namespace inner { constexpr int SMALL = -11; }
 TRAPS = {
     "pointer": "int* p = &x; *p = -20;",
     "pointer kept": "int* p = &x; x = 3; out[t] = x % 8; *p -= 30;",
-    "pointer taken later": "int* p = 0; for (int i = 0; i < 2; ++i) { x = 1; if (p) *p = -9; y += x / 4; p = &x; }",
+    "pointer taken later": "int* p = 0; for (int i = 0; i < 2; ++i) { x = 1;"
+    " if (p) *p = -9; y += x / 4; p = &x; }",
     "reference": "int& r = x; r -= 20;",
     "auto reference": "auto& r = x; auto&& s = y; r -= 20; s -= 3;",
     "const reference": "const int& r = y; y = -20; x = r;",
@@ -81,7 +82,8 @@ TRAPS = {
     "lambda alias": "auto f = [&r = x] { r = -9; }; x = 2; f();",
     "goto": "again: x -= 3; if (x > -5) goto again;",
     "switch": "switch (t) { case 1: x = -9; case 2: x -= 9; break; default: y = t % n; }",
-    "switch in a loop": "for (int i = 0; i < n * 2; ++i) { switch (i % n) { case 1: continue; case 2: i += 2; } x -= i / n; }",
+    "switch in a loop": "for (int i = 0; i < n * 2;"
+    " ++i) { switch (i % n) { case 1: continue; case 2: i += 2; } x -= i / n; }",
     "range for": "int a[] = {1, -20}; for (int x : a) y += x / 4; for (int v : a) x += v;",
     "structured binding": "{ Pair p{-9, 2}; auto [x, z] = p; y = x / 4; }",
     "if with initialiser": "if (int x = -t; x < 0) y = x / 2;",
@@ -99,11 +101,13 @@ TRAPS = {
     "shadowed": "{ int x = -9; y = x / 4; } { int n = -2; y += t / n; }",
     "shadowed later": "{ int z = x + n; int x = -9; int n = 5; y = z % 3 + x + n; }",
     "shadowed by a float": "{ int z = x * 3; float x = 2.5f; y = z / n + x * 2; }",
-    "shadowed built-in": "{ Pair threadIdx{-3, 0}; int blockDim = t / n; y = t + threadIdx.a + blockDim; }",
+    "shadowed built-in": "{ Pair threadIdx{-3, 0}; int blockDim = t / n;"
+    " y = t + threadIdx.a + blockDim; }",
     "shadowed min": "int min = 3, max = 1; x = (t + n - 1) % (n + 7) + min + max;",
     "enumerators": "x -= NEXT * SMALL; { using namespace inner; y = inner::SMALL / 2; }",
     "using declaration": "{ using inner::SMALL; x += SMALL; }",
-    "conditional typedef": "{\n#if 1\ntypedef unsigned number;\n#endif\nnumber v = t - 4; x = v / 2 % 99; }",
+    "conditional typedef": "{\n#if 1\ntypedef unsigned number;\n#endif\nnumber v = t - 4;"
+    " x = v / 2 % 99; }",
     "local enumerator": "{ enum { SMALL = -9 }; x += SMALL; }",
     "static local": "static int calls; int before = calls++; x -= calls - before;",
     "shared": "__shared__ int s; s = t; store(&s, -9); x = s;",
@@ -124,10 +128,14 @@ TRAPS = {
     "sign bit": "x = (t << 29) / 1024;",
     "wrapping counter": "for (unsigned char i = 250; i != 4; ++i) x -= i / n;",
     "counter to below zero": "for (unsigned i = t; i < 8; --i) x -= i % n;",
-    "counter changed": "for (int i = 0; i < n * 3; ++i) { x -= i % n + i / n; if (i == t) i += 2; }",
-    "bound changed": "int m = n; for (int i = 0; i < m * 3; ++i) { x -= i % m; if (i == t) m = 2; }",
-    "step changed": "int s = 1; for (int i = 0; i < 20 && i > -9; i += s) { x += i % n; if (i == t) s = -2; }",
-    "counter after break": "int i; for (i = 0; i < n * 4; ++i) { if (i / n == 2 && i % n == t) break; } x = -i;",
+    "counter changed": "for (int i = 0; i < n * 3; ++i) { x -= i % n + i / n;"
+    " if (i == t) i += 2; }",
+    "bound changed": "int m = n; for (int i = 0; i < m * 3; ++i) { x -= i % m;"
+    " if (i == t) m = 2; }",
+    "step changed": "int s = 1; for (int i = 0; i < 20 && i > -9; i += s) { x += i % n;"
+    " if (i == t) s = -2; }",
+    "counter after break": "int i; for (i = 0; i < n * 4;"
+    " ++i) { if (i / n == 2 && i % n == t) break; } x = -i;",
     "counter after a nest": "int i = 0; for (; i < n * 4; ++i) y += i / n * (i % n); x = -i;",
     "continue in while": "int i = 0; while (i < 9) { if (y++ == t) continue; x -= i % n; ++i; }",
     "guarded zero": "int d = t - 3; for (int i = 0; i < 9; ++i) if (d) x += i / d + n / d;",
@@ -148,12 +156,16 @@ TRAPS = {
     "assembly": 'asm volatile("" : "=r"(x) : "0"(-t));',
     "statement expression": "y = ({ x = -9; 3; });",
     "constant array": "const int a[2] = {n, -n}; for (int k = 0; k < 2; ++k) x += 50 / a[k];",
-    "changed array": "int a[2] = {n, 2}; a[t & 1] = -3; for (int k = 0; k < 2; ++k) x += 50 / a[k];",
-    "array by pointer": "int a[2] = {n, 2}; store(&a[1], -3); for (int k = 0; k < 2; ++k) x += 50 / a[k];",
+    "changed array": "int a[2] = {n, 2}; a[t & 1] = -3; for (int k = 0; k < 2;"
+    " ++k) x += 50 / a[k];",
+    "array by pointer": "int a[2] = {n, 2}; store(&a[1], -3); for (int k = 0; k < 2;"
+    " ++k) x += 50 / a[k];",
     "array by name": "int a[2] = {n, 2}; store(a, -3); for (int k = 0; k < 2; ++k) x += 50 / a[k];",
-    "array of old values": "int a[2] = {x + 1, n}; x = -40; for (int k = 0; k < 2; ++k) { y += x % a[k]; x /= a[k]; }",
+    "array of old values": "int a[2] = {x + 1, n}; x = -40; for (int k = 0; k < 2;"
+    " ++k) { y += x % a[k]; x /= a[k]; }",
     "element's address": "const int a[2] = {n, -9}; const int* p = &a[0]; x = p[1];",
-    "array loop with a branch": "const int a[3] = {n, 2, 3}; for (int k = 2; k >= 0; k--) { if (t > k) x = (x - 50) / a[k]; }",
+    "array loop with a branch": "const int a[3] = {n, 2, 3}; for (int k = 2; k >= 0;"
+    " k--) { if (t > k) x = (x - 50) / a[k]; }",
     "comment that continues": "x = -9; // note \\\n x = 1;\n",
 }
 STYLES = [Style(), Style("nested", regrouped=True, signed=True), Style("counted", constants=True)]

@@ -101,7 +101,8 @@ class Splitter:
         rest = _Digit(
             counter.variable, counter.atom, None, counter.start, counter.step, counter.highest
         )
-        stop, digits, inner = counter.stop, [], scope
+        stop, inner = counter.stop, scope
+        digits: list[_Digit] = []
         while (
             len(digits) < _MAX_RADICES
             and (radix := _radix(body, rest.atom, varying, scope)) is not None
@@ -213,7 +214,7 @@ class Splitter:
     def _counted(
         self, statement: Statement, counter: Counter, digits: list[_Digit], body: Block
     ) -> list[Statement]:
-        """The update adds the step's digits. The carries open the body, so `continue` still works."""
+        """The update adds the step's digits. Carries open the body, so `continue` still works."""
         assert isinstance(statement.origin, Repeat)
         (test, _, update), runs = regions(statement), _runs(statement, counter)
         carries: list[Statement] = []

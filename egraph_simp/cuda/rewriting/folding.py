@@ -15,7 +15,8 @@ def folded(text: str, margin: str, step: str) -> str:
     """Code that will stand after `margin`. Its old line breaks were made for other lengths."""
     if any(sign in text for sign in _NOT_FOLDED):
         return text
-    rest, lines = " ".join(line.strip() for line in text.split("\n")), []
+    rest = " ".join(line.strip() for line in text.split("\n"))
+    lines: list[str] = []
     while len(rest) > (room := WIDTH - len((margin + step * bool(lines)).expandtabs(4))):
         breaks, depth = [], 0
         for token in tokenize(rest[: room + 1]):

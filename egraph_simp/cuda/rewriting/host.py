@@ -58,7 +58,8 @@ def host_multipliers(
     arguments = ", ".join(f"{codes[atom].type.name} {codes[atom].text}" for atom in order)
     counts_zeros = any(node.op.symbol == "clz" for node in postorder(terms.values()))
     helper = (
-        f"\n\n#ifndef __CUDACC_RTC__\n// Pass these, in this order, after the other arguments of {kernel}.\n"
+        "\n\n#ifndef __CUDACC_RTC__\n"
+        f"// Pass these, in this order, after the other arguments of {kernel}.\n"
         f"struct {kernel}_multipliers {{\n"
         + "".join(f"    {kind.name} {name};\n" for name, kind, _ in parameters)
         + f"}};\n\ninline {kernel}_multipliers make_{kernel}_multipliers({arguments}) {{\n"

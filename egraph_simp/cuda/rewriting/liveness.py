@@ -72,16 +72,18 @@ def overwritten(body: Block) -> set[Expr]:
 
 
 def _check(
-    body: Block, current: dict[str, Expr], owners: dict[Expr, str], found: set[Expr]
+    body: Block, current: dict[str, set[Expr]], owners: dict[Expr, str], found: set[Expr]
 ) -> None:
     for statement in body:
         origin = statement.origin
         if isinstance(origin, Reading):
             (atom,) = defines(statement)
-            current[origin.variable.name], owners[atom] = atom, origin.variable.name
+            # The members of a record go by its name, and are lost together.
+            name, _, member = origin.variable.name.partition(".")
+            current[name], owners[atom] = {atom, *(current.get(name, ()) if member else ())}, name
         _forget(current, origin.hides if isinstance(origin, Text) else ())
         for leaf in variables_of(values(statement)):
-            if leaf in owners and current.get(owners[leaf]) is not leaf:
+            if leaf in owners and leaf not in current.get(owners[leaf], ()):
                 found.add(leaf)
         _forget(current, origin.writes if isinstance(origin, Text) else ())
         if inner := regions(statement):
@@ -93,7 +95,6 @@ def _check(
             _forget(current, changed)
 
 
-def _forget(current: dict[str, Expr], names: tuple[str, ...]) -> None:
-    gone = set(names)
-    for name in [name for name in current if name.partition(".")[0] in gone] if gone else ():
-        del current[name]
+def _forget(current: dict[str, set[Expr]], names: tuple[str, ...]) -> None:
+    for name in names:
+        current.pop(name, None)

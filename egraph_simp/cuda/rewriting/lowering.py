@@ -30,7 +30,6 @@ from egraph_simp.kernel.ir import Assume, Block, Let, Statement
 from egraph_simp.kernel.passes.hoist import hoist
 from egraph_simp.kernel.passes.share import share
 from egraph_simp.kernel.scope import Scope
-from egraph_simp.kernel.speculation import always_evaluated
 from egraph_simp.kernel.structure import (
     Names,
     defines,
@@ -43,6 +42,7 @@ from egraph_simp.kernel.structure import (
 )
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import TRUE, Expr, fold, make, postorder, variable
+from egraph_simp.terms.laziness import always_evaluated
 
 _MAX_DEPTH = 180  # selection recurses
 _MAX_HOISTED = 32
@@ -62,7 +62,7 @@ class Style:
     unrolled: bool = False
 
     def with_switched(self, switch: str) -> Style:
-        return replace(self, **{switch: not getattr(self, switch)})
+        return Style(**{**vars(self), switch: not getattr(self, switch)})
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def lower(program: Program, terms: Terms, body: Block, style: Style, options: Op
 def _narrowed(body: Block) -> dict[Variable, Integer]:
     """The 64-bit variables that only we read and write, and whose values all fit 32 bits."""
     ranges: dict[Variable, list[Range]] = {}
-    ours, theirs = set(), set()
+    ours, theirs = set[Variable](), set[Variable]()
     for statement in statements(body):
         match statement.origin:
             case Reading(variable=read):
@@ -188,12 +188,12 @@ class _Lowering:
             target.definitions[atom] = definition
         name = self._program.names.get(atom)
         is_given = origin.is_first and (read.is_parameter or read.position < 0)
-        if is_given and kind not in (INT, BOOL) and INT.holds((atom.low, atom.high)):
-            # One conversion with a name reads better than a cast at every use.
-            if name or (kind.bits > 32 and read.is_parameter and not read.is_static):
-                stem = read.name.rpartition(".")[2]
-                target.narrow[atom] = target.machine.cast(INT, atom)
-                target.labels[target.narrow[atom]] = name or f"{stem}{'_' * stem[-1].isdigit()}32"
+        fits = kind not in (INT, BOOL) and INT.holds((atom.low, atom.high))
+        # One conversion with a name reads better than a cast at every use.
+        if is_given and fits and (name or (kind.bits > 32 and not read.is_static)):
+            stem = read.name.rpartition(".")[2]
+            target.narrow[atom] = target.machine.cast(INT, atom)
+            target.labels[target.narrow[atom]] = name or f"{stem}{'_' * stem[-1].isdigit()}32"
 
     def _hole(self, hole: Hole, simplified: Expr, scope: Scope, known: _Known) -> Expr:
         """If the simplified term needs more bits than the source did, the source's term is used."""
@@ -276,7 +276,7 @@ class _Lowering:
 
     def _split(self, selector: Selector, index: Expr) -> tuple[Expr, Expr] | None:
         """A base and an offset. Neither is negative, so the base points into the array too."""
-        summands, stack = [], [index]
+        summands, stack = list[Expr](), [index]
         while stack and len(summands) < _MAX_HOISTED:
             term = stack.pop()
             stack += term.args[::-1] if term.op is ops.ADD else ()

@@ -10,7 +10,6 @@ from egraph_simp.cuda.program import Assignment, Reading, Remark, Repeat, Text
 from egraph_simp.cuda.rewriting.machine import Instruction, may_trap
 from egraph_simp.cuda.rewriting.target import Target
 from egraph_simp.kernel.ir import Block, Let, Opaque, Statement
-from egraph_simp.kernel.speculation import always_evaluated
 from egraph_simp.kernel.structure import (
     Substitution,
     definitions,
@@ -23,6 +22,7 @@ from egraph_simp.kernel.structure import (
 )
 from egraph_simp.terms import types
 from egraph_simp.terms.expr import Expr, make, postorder, substitute, variables_of
+from egraph_simp.terms.laziness import always_evaluated
 
 _LONG_INDEX = 5  # operations
 _LONG_NAME = 16
@@ -80,7 +80,7 @@ def better_signed(body: Block) -> set[Expr]:
     votes: Counter[Expr] = Counter()
     for node in postorder([value for statement in statements(body) for value in values(statement)]):
         if isinstance(node.op, Instruction) and node.op.symbol not in ("+", "-", "*"):
-            votes.update({arg: 1 if node.op.type is INT else -1 for arg in node.args})
+            votes.update(dict.fromkeys(node.args, 1 if node.op.type is INT else -1))
     return {term for term, count in votes.items() if count > 0}
 
 
@@ -94,8 +94,8 @@ def _by_shape(meaning: Expr, target: Target) -> str | None:
         if meaning in target.labels:
             return target.labels[meaning]
     if meaning.op.symbol == "divisor":
-        d = meaning.args[0]
-        return f"by_{target.stem(d.args[0] if d.op.symbol == 'max' else d)}"
+        (size,) = meaning.args
+        return f"by_{target.stem(size.args[0] if size.op.symbol == 'max' else size)}"
     operands = target.quotients.get(meaning, meaning.args if meaning.op.symbol in _VERBS else ())
     if operands:
         x, d = (target.stem(operand, "") for operand in operands)
@@ -110,7 +110,8 @@ def _by_shape(meaning: Expr, target: Target) -> str | None:
 
 def _roles(statement: Statement, target: Target) -> dict[Expr, str]:
     """A name for each let that the statement uses, from what it is used for."""
-    origin, roles = statement.origin, {}
+    origin = statement.origin
+    roles: dict[Expr, str] = {}
     holes = origin.holes if isinstance(origin, Text) else ()
     for hole, value in zip(holes, values(statement), strict=False):
         leaves = variables_of([value])

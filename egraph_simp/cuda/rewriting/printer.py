@@ -280,12 +280,12 @@ class Printer:
 
     def _for(self, body: Block, depth: int) -> None:
         """The initialisation goes into the head of the loop, unless what is between needs it."""
-        if body and isinstance(body[-1].origin, Braces):  # the loop has become a nest
-            if not any(isinstance(s.origin, Text) for s in body):
-                self._block(body, depth)
-                return
+        is_nest = bool(body) and isinstance(body[-1].origin, Braces)
+        if is_nest and not any(isinstance(s.origin, Text) for s in body):
+            self._block(body, depth)
+            return
         if not body or not isinstance(body[-1].origin, Repeat):
-            self._braced("", body, depth)  # the loop cannot be reached
+            self._braced("", body, depth)
             return
         *before, loop = body
         texts = [s for s in before if isinstance(s.origin, Text)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -163,18 +163,23 @@ class _Pass:
         return self._replaced(roots, dict(zip(parts, found, strict=True)))
 
     def _respelt(self, terms: list[Expr], sources: list[Expr]) -> list[Expr]:
-        """Gives back to each value that is there already the spelling, and so the name, that it has."""
-        ranges, spellings = self._ranges, {}
+        """Gives a value that is there already its spelling back, and with that its name."""
+        ranges, results = self._ranges, set(self._results)
+        spellings: dict[Hashable, Expr] = {}
+        divided: set[Expr] = set()
         for node in postorder(sources):
-            is_known = node in self._results or not divisions([node])
-            if node.args and node.type is types.INT and is_known and ranges.anywhere.is_safe(node):
+            if node.op in ops.DIVISIONS or not divided.isdisjoint(node.args):
+                divided.add(node)
+            if node.args and node.type is types.INT and (node in results or node not in divided):
                 spellings.setdefault(ranges.anywhere.key(node), node)
         image = {}
         for node in postorder(terms):
             if node.args and node.type is types.INT:
                 old = spellings.get(ranges.anywhere.key(node), node)
-                is_paid = old in self._results or _cost([old]) <= _cost([node]) + 1
-                if old is not node and is_paid and ranges.leaves(old) <= ranges.leaves(node):
+                if old is node or not ranges.leaves(old) <= ranges.leaves(node):
+                    continue
+                is_paid = old in results or _cost([old]) <= _cost([node]) + 1
+                if is_paid and (not old.risky or ranges.anywhere.is_safe(old)):
                     image[node] = old
         return list(substitute(terms, image))
 
@@ -187,7 +192,8 @@ class _Pass:
                     break
             else:
                 break
-            new = self._respelt([new], roots)[0]
+            if new.args and new.args != node.args:
+                new = self._respelt([new], [node])[0]
             if new.args and new not in postorder([node]) and node.op not in ops.DIVISIONS:
                 changed = substitute(roots, {node: new})
                 if not _is_plainer(new, node) or _cost([*changed, *paid]) >= _cost([*roots, *paid]):
@@ -198,7 +204,8 @@ class _Pass:
 
     def _shrunk(self, node: Expr, facts: Facts, seen: set[Expr]) -> Expr:
         seen.add(node)
-        if node.op.symbol in COMPARISONS and node.args[0].type is types.INT and divisions([node]):
+        is_slow = self._ranges.is_hard(node) or divisions([node])
+        if node.op.symbol in COMPARISONS and node.args[0].type is types.INT and is_slow:
             if not any(side.op in ops.DIVISIONS for side in node.args):
                 # Where no division can go, bounds decide as much as is worth the time.
                 low, high = self._ranges.bounds(facts, node.args[0] - node.args[1])

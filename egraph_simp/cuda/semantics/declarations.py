@@ -78,7 +78,7 @@ def _enumerators(state: State, tree: Tree) -> dict[str, Symbol]:
         if (given := enumerator.child_by_field_name("value")) is not None:
             uses_sibling = any(token.text in values for token in state.file.within(given))
             value = None if uses_sibling else constant(state, given)
-            following = value and int(value.term.value)
+            following = int(value.term.value) if value else None
         values[state.file.spelling(field(enumerator, "name"))] = following
         following = None if following is None else following + 1
     # All of them together decide whether they promote to `int`.
@@ -118,7 +118,7 @@ def variable(
     is_parameter: bool = False,
     is_static: bool = False,
 ) -> Variable:
-    """The variable of a named declarator. Its value is followed only if nothing else can change it."""
+    """That of a named declarator. Its value is followed only if nothing else can change it."""
     assert declarator.name is not None
     name, position = state.file.spelling(declarator.name), declarator.name.start_byte
     if declarator.shape in ("pointer", "array"):

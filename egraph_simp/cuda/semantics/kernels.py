@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from egraph_simp.cuda.integers import BOOL, INT
+from egraph_simp.cuda.integers import BOOL, INT, Range
 from egraph_simp.cuda.program import Note, Program, Variable
 from egraph_simp.cuda.ranges import Ranges
 from egraph_simp.cuda.semantics import declarations
@@ -123,7 +124,8 @@ def _premises(
     """The file's constants are folded into the new code, so a later edit of one must not pass."""
     text = f"Valid only where: {', '.join(map(str, facts))}" if facts else ""
     lines = [f"// {line}" for line in textwrap.wrap(text, 90, break_long_words=False)]
-    values, tests = Values(State(file, kernel.scope)), {}
+    values = Values(State(file, kernel.scope))
+    tests: dict[str, None] = {}
     own = {parameter.name for parameter in program.parameters}
     tokens = file.within(kernel.body)
     inner = [directive(token) for token in tokens if token.kind == "directive"]
@@ -164,7 +166,7 @@ def _declare_parameters(state: State, kernel: Kernel) -> list[Variable]:
 def _enter(state: State, kernel: Kernel, parameters: Sequence[Variable]) -> dict[str, Expr]:
     """Gives an atom to everything that has a value on entry, and states the hardware's limits."""
     atoms = {}
-    hardware = {}
+    hardware: dict[Variable, Range] = {}
     for name, limits in HARDWARE.items():
         record = kernel.scope.lookup(name)
         if isinstance(record, Variable):
@@ -227,6 +229,6 @@ def _is_preamble(file: File, tree: Tree) -> bool:
         return tokens[0].text in ("__builtin_assume", "__assume")
     is_inert = all(
         after.text not in ("(", "[") or before.kind == "sign" or before.text in c.TYPE_WORDS
-        for before, after in zip(tokens, tokens[1:], strict=False)
+        for before, after in itertools.pairwise(tokens)
     )
     return tree.type in ("declaration", "type_definition", "alias_declaration") and is_inert

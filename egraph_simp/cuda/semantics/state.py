@@ -45,8 +45,8 @@ class Findings:
     memory: Ranges = field(default_factory=Ranges)
 
     def size(self) -> int:
-        sets = (self.escaped, self.reassigned, self.jumps, self.ranges, *self.writes.values())
-        return sum(map(len, sets))
+        own = len(self.escaped) + len(self.reassigned) + len(self.jumps) + len(self.ranges)
+        return own + sum(map(len, self.writes.values()))
 
 
 @dataclass

@@ -7,9 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from egraph_simp.cuda.integers import BOOL, ENUMERATOR
 from egraph_simp.cuda.program import (
-    Branch,
     Reading,
     Remark,
     Text,
@@ -20,21 +18,22 @@ from egraph_simp.cuda.program import (
 )
 from egraph_simp.cuda.semantics import arithmetic, declarations
 from egraph_simp.cuda.semantics.arithmetic import Unknown
+from egraph_simp.cuda.semantics.branches import read_branch
 from egraph_simp.cuda.semantics.helpers import inline
 from egraph_simp.cuda.semantics.keeping import is_unwieldy, stays_in_variable
+from egraph_simp.cuda.semantics.local_variables import read_declaration
 from egraph_simp.cuda.semantics.loops import read_loop
 from egraph_simp.cuda.semantics.state import State, Write
 from egraph_simp.cuda.semantics.symbols import Function, Other, Scope, TypeName, Value
-from egraph_simp.cuda.semantics.tables import table, unrolled
+from egraph_simp.cuda.semantics.tables import unrolled
 from egraph_simp.cuda.semantics.text import Pieces, Scanner, named, unknown_macro
 from egraph_simp.cuda.semantics.values import Values
 from egraph_simp.cuda.syntax import expressions as c
-from egraph_simp.cuda.syntax.tokens import Token, tokenize
-from egraph_simp.cuda.syntax.tree import Declarator, Tree, declarators, field
+from egraph_simp.cuda.syntax.tokens import Token
+from egraph_simp.cuda.syntax.tree import Tree, field
 from egraph_simp.errors import ParseError
-from egraph_simp.kernel.ir import Opaque, Region, Statement
-from egraph_simp.terms import ops
-from egraph_simp.terms.expr import make, variables_of
+from egraph_simp.kernel.ir import Opaque
+from egraph_simp.terms.expr import variables_of
 
 MAX_NESTING = 40
 _LOOPS = ("for_statement", "while_statement", "do_statement")
@@ -59,12 +58,12 @@ class Reader:
             gap, cut = self.file.between(start, tree.start_byte), tree.start_byte
             while tree.type in _LOOPS and gap and gap[-1].text.replace(" ", "").count("#pragma"):
                 self.pragmas, cut = (gap[-1].text.strip(), *self.pragmas), gap.pop().start
-            self._remark(start, cut)
+            self.remark(start, cut)
             self._shares_line = "\n" not in self.file.text[start : tree.start_byte]
             self._shares_line &= tree is not trees[0]
             jumps |= self.statement(tree)
             start = tree.end_byte
-        self._remark(start, end)
+        self.remark(start, end)
         return jumps
 
     def body(self, tree: Tree, start: int) -> bool:
@@ -73,20 +72,20 @@ class Reader:
             if macro := unknown_macro(self.state, self.file.within(tree)[:1]):
                 raise Unreadable(f"the macro {macro.text} may stand for several statements")
             return self.statements([tree], start, tree.end_byte)
-        self._remark(start, tree.start_byte)
+        self.remark(start, tree.start_byte)
         return self.statements(tree.named_children, tree.start_byte + 1, tree.end_byte - 1)
 
     def statement(self, tree: Tree) -> bool:
         state, kind, tokens = self.state, tree.type, self.file.within(tree)
         state.position = tree.start_byte
         if state.nesting > MAX_NESTING:
-            self._verbatim(tree, f"code nested more than {MAX_NESTING} deep")
+            self.verbatim(tree, f"code nested more than {MAX_NESTING} deep")
         elif kind == "expression_statement":
             self.expression(tokens[:-1])
         elif kind == "declaration":
-            self._declaration(tree)
+            read_declaration(self, tree)
         elif kind in ("return_statement", "break_statement", "continue_statement"):
-            self._verbatim(tree, is_simple=True)
+            self.verbatim(tree, is_simple=True)
             return True
         elif kind == "compound_statement":
             serial = state.serial()
@@ -96,18 +95,18 @@ class Reader:
             self.forget_since(serial)
             return jumps
         elif kind == "if_statement" and self.is_expression(field(tree, "condition")):
-            return self._branch(tree)
+            return read_branch(self, tree)
         elif kind == "for_statement" and (outputs := unrolled(state, tree)):
             self.pragmas = ()
             self._set_all(outputs)
         elif kind in _LOOPS and self.is_expression(tree.child_by_field_name("condition")):
             read_loop(self, tree)
         elif kind in declarations.TYPE_DECLARATIONS:
-            self._verbatim(tree)
+            self.verbatim(tree)
             state.scope.symbols |= declarations.declare_types(state, tree)
         else:
             what = "code under #if" if kind.startswith("preproc") else "a statement of this kind"
-            self._verbatim(tree, None if "assert" in kind else _CALLED.get(kind, what))
+            self.verbatim(tree, None if "assert" in kind else _CALLED.get(kind, what))
         return False
 
     @staticmethod
@@ -146,7 +145,7 @@ class Reader:
     def condition(self, tokens: Sequence[Token]) -> tuple[Scanner, c.Node | None, Pieces]:
         node, scanner = self.parse(tokens), Scanner(Values(self.state))
         if node is None:
-            self._unparsed(scanner, tokens)
+            self.unparsed(scanner, tokens)
         else:
             self.changes_within(c.Group(node.start, node.end, node))
             scanner.condition(node)
@@ -158,7 +157,7 @@ class Reader:
         root = self.parse(tokens)
         if root is None:
             scanner = Scanner(Values(self.state))
-            self._unparsed(scanner, tokens)
+            self.unparsed(scanner, tokens)
             self.emit(scanner, scanner.pieces(tokens[0].start, tokens[-1].end))
             self._shadow(tokens, if_macro=True)
             return
@@ -183,15 +182,15 @@ class Reader:
         )
         self._shares_line = False
         self.state.block.append(Opaque(pieces.parts, origin=origin))
-        self._reread(scanner.written)
+        self.reread(scanner.written)
 
-    def _reread(self, variables: Iterable[Variable]) -> None:
+    def reread(self, variables: Iterable[Variable]) -> None:
         self.state.changing = set()
         for variable in variables:
             if variable in self.state.values:
                 self.state.reread(variable)
 
-    def _remark(self, start: int, end: int) -> None:
+    def remark(self, start: int, end: int) -> None:
         text = self.file.text[start:end]
         if text.strip() or text.count("\n") > 1:
             block, about = self.state.block, None
@@ -234,7 +233,7 @@ class Reader:
             and values.variable(sum_.left) is variable
         ):
             sign, step = sum_.sign, sum_.right
-        self._set(variable, value)
+        self.store(variable, value)
         write = Write()
         if state.loops and sign in ("+", "-"):
             loop = state.loops[-1]
@@ -243,7 +242,7 @@ class Reader:
                 write = Write(step, sign == "-", state.nesting == loop.nesting, loop.is_in_update)
         state.record_write(variable, write)
 
-    def _set(self, variable: Variable, value: Value, specifiers: str | None = None) -> None:
+    def store(self, variable: Variable, value: Value, specifiers: str | None = None) -> None:
         state, kind = self.state, variable.type
         assert kind is not None
         term = arithmetic.exact(state, arithmetic.convert(state, value, kind)).term
@@ -256,9 +255,9 @@ class Reader:
             atom = state.reread(variable, state.bounds(term), definition=term)
             if state.uniform.issuperset(variables_of([term])):
                 state.uniform.add(atom)
-        elif variable.position not in state.findings.reassigned:
-            state.names.setdefault(term, variable.name)
-        elif term.args and not any(v == variable.position for _, v in state.findings.writes):
+        elif variable.position not in state.findings.reassigned or (
+            term.args and all(own != variable.position for _, own in state.findings.writes)
+        ):
             state.names.setdefault(term, variable.name)
 
     def _call_with_outputs(self, node: c.Node) -> bool:
@@ -288,169 +287,10 @@ class Reader:
     def _set_all(self, outputs: Mapping[Variable, Value]) -> None:
         """The assignments happen in turn, and only the old values of the others are meant."""
         for target, value in outputs.items():
-            self._set(target, value)
+            self.store(target, value)
             self.state.record_write(target)
 
-    def _declaration(self, tree: Tree) -> None:
-        state, found = self.state, list(declarators(tree))
-        specifiers, tokens = self.file.specifiers(tree), self.file.within(tree)
-        is_plain = all(d.name and d.shape != "other" for d in found)
-        if not found or not is_plain or "{" in specifiers or any(t.kind == "macro" for t in tokens):
-            self._verbatim(tree, "a declaration of this kind")
-            for declarator in found:
-                if declarator.name:
-                    state.scope.symbols.setdefault(self.file.spelling(declarator.name), Other())
-            return
-        kind = state.scope.type_of(specifiers)
-        lead = self.file.text[tree.start_byte : found[0].tree.start_byte]
-        if kind.integer or len(found) == 1:
-            for declarator in found:
-                self._declare(specifiers, lead, kind, declarator)
-            return
-        scanner = Scanner(Values(state))
-        for declarator in found:
-            self._initialise(scanner, specifiers, kind, declarator, self._initialiser(declarator))
-            for variable in scanner.written:  # later declarators would see its old value
-                state.escape(variable)
-        names = {d.name.start_byte: self.file.spelling(d.name) for d in found if d.name}
-        pieces = scanner.pieces(tree.start_byte, tokens[-2].end, names)
-        self.emit(scanner, pieces, Text(writes=tuple(names.values())))
-
-    def _initialiser(self, declarator: Declarator) -> c.Node | None:
-        tokens = self.file.within(declarator.value) if declarator.value else []
-        is_listed = declarator.value and declarator.value.type.endswith("_list")
-        if is_listed and declarator.shape == "plain" and "," not in [t.text for t in tokens]:
-            tokens = tokens[1:-1]
-        node = self.parse(tokens) if tokens else None
-        if node is not None:
-            self.changes_within(c.Group(node.start, node.end, node))
-        return node
-
-    def _declare(
-        self, specifiers: tuple[str, ...], lead: str, kind: TypeName, declarator: Declarator
-    ) -> None:
-        state, node = self.state, self._initialiser(declarator)
-        scanner = Scanner(values := Values(state))
-        value = node and values.of(node)
-        if value and declarations.is_auto(specifiers) and value.type is not ENUMERATOR:
-            kind = TypeName(value.type, is_scalar=True)
-        variable = declarations.variable(state, specifiers, declarator, kind)
-        value = values.as_type(node, variable.type) if node and variable.type else None
-        is_fixed = bool(value and value.is_static and variable.is_const)
-        if value and not is_fixed:
-            self._set(variable, value, lead.strip())
-            state.scope.symbols[variable.name] = variable
-            return
-        alias = scanner.pointer(node) if node and declarator.shape == "pointer" else None
-        elements = None
-        if kind.integer and declarator.shape == "array" and "static" not in specifiers:
-            elements = table(state, declarator, kind.integer, declarations.is_const(specifiers))
-        variable = self._initialise(scanner, specifiers, kind, declarator, node)
-        if elements:
-            state.tables[variable] = elements
-        if alias and (
-            alias[0].element != variable.element
-            or {alias[0].position, variable.position} & state.findings.reassigned
-            or "static" in specifiers
-        ):
-            alias = None
-        is_removable = is_fixed or alias or elements or (variable.type and not declarator.value)
-        pieces = scanner.pieces(*declarator.tree.byte_range, [variable.position])
-        mentions = (*pieces.mentions, *named(state, tokenize(lead)))
-        pieces = Pieces((lead, *pieces.parts), pieces.holes, mentions)
-        origin = Text(writes=(variable.name,), only_for=(variable,) if is_removable else None)
-        self.emit(scanner, pieces, origin)
-        if alias:
-            state.aliases[variable] = alias
-        elif variable.type and declarator.value and not is_fixed:
-            state.reread(variable, is_first=True)
-        elif variable.type:
-            state.values[variable] = value
-
-    def _initialise(
-        self,
-        scanner: Scanner,
-        specifiers: tuple[str, ...],
-        kind: TypeName,
-        declarator: Declarator,
-        node: c.Node | None,
-    ) -> Variable:
-        """Scans the initialiser, and then brings the name into scope."""
-        state = self.state
-        copies = kind.is_scalar or declarations.is_auto(specifiers) or declarator.shape == "pointer"
-        copies &= declarator.shape != "reference"
-        tokens = self.file.within(declarator.value) if declarator.value else []
-        if isinstance(node, c.Raw):
-            scanner.tokens(tokens, copies)
-        elif node is None:
-            self._unparsed(scanner, tokens)
-        else:
-            (scanner.scan if copies else scanner.reference)(node, 1)
-        variable = declarations.variable(state, specifiers, declarator, kind)
-        if isinstance(outer := state.scope.lookup(variable.name), Variable):
-            scanner.mentions.append(outer)  # the text before this point may mean that one
-        state.scope.symbols[variable.name] = variable
-        return variable
-
-    def _branch(self, tree: Tree) -> bool:
-        state, condition = self.state, field(tree, "condition")
-        scanner, node, pieces = self.condition(self.file.within(condition)[1:-1])
-        facts = [scanner.values.implied(node, o) if node else None for o in (True, False)]
-        test = scanner.values.as_type(node, BOOL) if node else None
-        state.changing = set()
-        then, otherwise = field(tree, "consequence"), tree.child_by_field_name("alternative")
-        serial, before = state.serial(), state.values
-        regions, ends = [], []
-        for arm, fact in zip((then, otherwise), facts, strict=True):
-            state.values, jumps = dict(before), False
-            with state.nested() as block:
-                self._reread(scanner.written)
-                if fact is not None:
-                    state.learn(fact)
-                if arm is then:
-                    jumps = self.body(then, condition.end_byte)
-                elif arm is not None:
-                    self._remark(then.end_byte, arm.start_byte)
-                    jumps = self.body(arm.named_children[0], arm.children[0].end_byte)
-            regions.append(Region(tuple(block), facts=() if fact is None else (fact,)))
-            ends += [] if jumps else [(state.values, fact)]
-        keyword = self.file.text[tree.start_byte : condition.start_byte].split()
-        writes = tuple(variable.name for variable in scanner.written)
-        origin = Branch(pieces.holes, pieces.mentions, writes, writes, keyword=" ".join(keyword))
-        origin = replace(origin, is_braced=then.type == "compound_statement")
-        if test is not None:
-            origin = replace(origin, only_for=())
-        statement: Statement = Opaque((*pieces.parts, *regions), origin=origin)
-        state.block.append(statement)
-        state.values = before
-        if len(ends) == 1 and ends[0][1] is not None:
-            state.assume(ends[0][1])
-        for variable, old in list(before.items()):
-            self._join(variable, old, [values[variable] for values, _ in ends], test, serial)
-        return not ends
-
-    def _join(
-        self,
-        variable: Variable,
-        old: Value | None,
-        ends: list[Value | None],
-        test: Value | None,
-        serial: int,
-    ) -> None:
-        state = self.state
-        if all(value is old for value in ends):
-            return
-        terms = [v.term for v in ends if v and state.is_older(v.term, serial)]
-        if len(terms) == 2 and test is not None:
-            terms = [terms[0] if terms[0] is terms[1] else make(ops.WHERE, test.term, *terms)]
-        elif len(ends) == 2:
-            terms = []
-        if terms and variable.type and not is_unwieldy(terms[0]):
-            state.values[variable] = Value(terms[0], variable.type)
-        else:
-            state.reread(variable)
-
-    def _unparsed(self, scanner: Scanner, tokens: Sequence[Token]) -> None:
+    def unparsed(self, scanner: Scanner, tokens: Sequence[Token]) -> None:
         scanner.tokens(tokens)
         words = {token.text for token in tokens} & {"break", "continue"}
         if unknown_macro(self.state, tokens):
@@ -459,11 +299,11 @@ class Reader:
         if self.state.loops:
             self.state.findings.jumps |= {(self.state.loops[-1].position, word) for word in words}
 
-    def _verbatim(self, tree: Tree, what: str | None = None, is_simple: bool = False) -> None:
+    def verbatim(self, tree: Tree, what: str | None = None, is_simple: bool = False) -> None:
         tokens, scanner = self.file.within(tree), Scanner(Values(self.state))
         if what:
             self.state.note(f"kept as written: {what}")
-        self._unparsed(scanner, tokens)
+        self.unparsed(scanner, tokens)
         pragmas, self.pragmas = "".join(f"{line}\n" for line in self.pragmas), ()
         pieces = scanner.pieces(tokens[0].start, tokens[-2 if is_simple else -1].end)
         mentions = (*pieces.mentions, *named(self.state, [Token("directive", pragmas, 0, 0)]))

@@ -12,6 +12,7 @@ from egraph_simp.cuda import integers
 from egraph_simp.cuda.integers import Integer
 from egraph_simp.cuda.program import Variable
 from egraph_simp.cuda.syntax.tree import Tree
+from egraph_simp.kernel.threads import BUILT_IN
 from egraph_simp.terms.expr import Expr, const
 
 
@@ -66,10 +67,8 @@ QUALIFIERS = frozenset(
     ]
 )
 HARDWARE = {
-    "threadIdx": ((0, 1023), (0, 1023), (0, 63)),
-    "blockDim": ((1, 1024), (1, 1024), (1, 64)),
-    "blockIdx": ((0, 2**31 - 2), (0, 65534), (0, 65534)),
-    "gridDim": ((1, 2**31 - 1), (1, 65535), (1, 65535)),
+    name: [(axis.low, axis.high) for axis in BUILT_IN if axis.value.startswith(name)]
+    for name in ("threadIdx", "blockDim", "blockIdx", "gridDim")
 }
 _FLOATS = "float double char half __half half2 __half2 __nv_bfloat16 __nv_bfloat162 nv_bfloat16"
 _MORE_MATH = (
@@ -97,7 +96,7 @@ class Scope:
     def lookup(self, name: str) -> Symbol | None:
         first, *rest = name.removeprefix("cuda::").split("::")
         if first == "std" and len(rest) == 1:
-            return _BUILT_IN.symbols.get(rest[0])
+            return _STANDARD.symbols.get(rest[0])
         tables = (table.symbols for scope in self.chain() for table in (scope, *scope.used))
         symbol = next((table[first] for table in tables if first in table), None)
         for member in rest:
@@ -126,7 +125,7 @@ class Scope:
 
 
 def file_scope() -> Scope:
-    return Scope(_BUILT_IN)
+    return Scope(_STANDARD)
 
 
 def is_built_in_function(name: str) -> bool:
@@ -164,4 +163,4 @@ def _built_in_scope() -> Scope:
     return scope
 
 
-_BUILT_IN = _built_in_scope()
+_STANDARD = _built_in_scope()

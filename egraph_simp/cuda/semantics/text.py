@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -139,7 +140,7 @@ class Scanner:
         the rest of that may run before or after it.
         """
         texts = ["", "", *(token.text for token in tokens), ""]
-        pairs = set(zip(texts, texts[1:], strict=False))
+        pairs = set(itertools.pairwise(texts))
         # A lambda that captures references writes whenever it is called.
         runs_later = is_part or bool(pairs & {("[", "&"), (",", "&")})
         for index, token in enumerate(tokens):
@@ -280,7 +281,7 @@ class Scanner:
         keeps_type: bool = True,
         kind: integers.Integer | None = None,
     ) -> bool:
-        """Whether the node is an integer one. A constant keeps its text, and any other is a hole."""
+        """Whether the node is an integer one. A constant keeps its text; others are holes."""
         value = self.values.as_type(node, kind)
         if value is None:
             return False

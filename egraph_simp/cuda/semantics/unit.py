@@ -78,7 +78,8 @@ class _Walk:
         if (head := signature(tree)) is not None:
             name = file.spelling(field(head, "declarator")).partition("<")[0]
             return {name: self._function(tree, head, template, scope)}
-        specifiers, symbols = file.specifiers(tree), {}
+        specifiers = file.specifiers(tree)
+        symbols: dict[str, Symbol] = {}
         kind = scope.type_of(specifiers).integer
         is_constant = declarations.is_const(specifiers) and not template and not tree.has_error
         for declarator in declarators(tree):

@@ -116,7 +116,7 @@ class Values:
                 return Value(const(size), integers.UNSIGNED_LONG, is_static=True) if size else None
             case c.Cast(words=words, operand=operand):
                 kind = state.scope.type_of(words).integer
-                return kind and convert(state, self.required(operand), kind)
+                return convert(state, self.required(operand), kind) if kind else None
             case c.Unary(sign=sign, operand=operand):
                 return arithmetic.unary(state, sign, self.required(operand))
             case c.Binary(sign="&&" | "||" as sign, left=left, right=right):

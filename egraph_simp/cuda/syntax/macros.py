@@ -6,6 +6,7 @@ that way afterwards. Lines keep their numbers.
 
 from __future__ import annotations
 
+import itertools
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -235,7 +236,7 @@ def _apart(before: str, text: str, after: str) -> str:
 
 def _join(tokens: Sequence[Token]) -> str:
     pieces = [token.text for token in tokens[:1]]
-    for left, right in zip(tokens, tokens[1:], strict=False):
+    for left, right in itertools.pairwise(tokens):
         is_tight = left.end == right.start or left.text in "([" or right.text in ")],;"
         pieces += [" " * (not is_tight or _fuses(left.text, right.text)), right.text]
     return "".join(pieces)

@@ -10,8 +10,20 @@ from egraph_simp.cuda.syntax.tree import File, Tree, declarators, field, signatu
 MAX_NESTING = 50
 _WRAPPERS = ("linkage_specification", "template_declaration")
 _FOR_DEVICE = frozenset(
-    "__device__ __constant__ __shared__ __managed__ const constexpr typedef using struct class"
-    " union enum".split()
+    [
+        "__device__",
+        "__constant__",
+        "__shared__",
+        "__managed__",
+        "const",
+        "constexpr",
+        "typedef",
+        "using",
+        "struct",
+        "class",
+        "union",
+        "enum",
+    ]
 )
 
 

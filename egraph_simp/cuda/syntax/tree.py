@@ -7,11 +7,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import tree_sitter
 import tree_sitter_cuda
-from tree_sitter import Node as Tree
 
 from egraph_simp.cuda.syntax.macros import MACRO, directive, has_include_guard, preprocess
 from egraph_simp.cuda.syntax.tokens import Token, closer
@@ -25,6 +24,7 @@ _QUALIFIERS = frozenset(("__grid_constant__", "__restrict__", "__restrict", "__i
 _LONGEST_HEAD = 40  # tokens
 _INTEGER_REFERENCE = re.compile(r", (?:(?:int|unsigned|long|short|bool|char|\w+_t) )+& ")
 
+Tree: TypeAlias = tree_sitter.Node
 Shape = Literal["plain", "pointer", "array", "reference", "other"]
 _SHAPES: dict[str, Shape] = {
     "pointer_declarator": "pointer",
