@@ -24,8 +24,7 @@ def bounds(
         found = [ladder.top(canonical([t]))[0].bounds()[0] for t in (term, result)]
     else:
         analysis = Analysis(facts).where_defined(term)
-        found = list(
-            map(analysis.tight_bounds if fuel > QUICK_FUEL else analysis.bounds, (term, result))
-        )
+        measure = analysis.tight_bounds if fuel > QUICK_FUEL else analysis.bounds
+        found = [measure(term), measure(result)]
     lows, highs = ([end for end in ends if end is not None] for ends in zip(*found, strict=True))
     return max(lows, default=None), min(highs, default=None)

@@ -101,10 +101,8 @@ class _Memory:
         _check_size(len(self._inputs))
         run, restore = self._windows.top(ordered)
         results = restore(run.best)
-        model = self._settings.model
-        if (
-            self._settings.scale().fuses or model.uses_ranges or model.frequency
-        ):  # beyond what a ledger can follow
+        scale = self._settings.scale()
+        if scale.fuses or scale.model.uses_ranges or scale.model.frequency:  # beyond a ledger
             return min(results, ordered, key=self._settings.cost)
         return results if self._results.cost(results) <= before else ordered
 

@@ -166,9 +166,9 @@ class Parser:
             token = tokens[at]
             at += 1
             if token == "(":
-                for inside, last in () if self.has_bindings else groups.get(tokens[at], ()):
+                for inside, term in () if self.has_bindings else groups.get(tokens[at], ()):
                     if tokens[at : at + len(inside)] == inside:
-                        at += len(inside)
+                        last, at = term, at + len(inside)
                         break
                 else:
                     pending.append((_BRACKET, at - 1, 0))

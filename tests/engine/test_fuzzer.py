@@ -7,6 +7,7 @@ import pytest
 from core_checks import ROOT
 
 import egraph_simp as es
+from egraph_simp.engine import windows
 from egraph_simp.normal import division
 from egraph_simp.normal.scope import Scope
 from egraph_simp.terms.expr import postorder, variables_of
@@ -114,3 +115,9 @@ def test_random_terms_too_deep_to_be_read_at_once_are_right(fuzz):
             )
         case.roots, case.fuel = [term], (es.QUICK_FUEL, 30)[seed % 2]
         assert fuzz.fault(case, seed) is None, seed
+
+
+def test_random_terms_cut_into_tiny_windows_are_right(fuzz, monkeypatch):
+    monkeypatch.setattr(windows, "HEIGHT", 2)
+    monkeypatch.setattr(windows, "_SHALLOW", 1)
+    assert first_fault(fuzz, 300) is None

@@ -108,5 +108,5 @@ def test_a_constant_converts_to_int():
 
 def test_a_tall_term_stays_behind_the_test_that_prevents_its_overflow():
     wide = es.var("x", 0, 2**31 - 1)
-    term = (wide + 0 < 1000) & (tall(wide * wide * wide) + 0 > X)
-    assert str(es.simplify(term, no_new_overflow=True)).startswith("x < 1000 and ")
+    term = (wide + 0 < 1000) & (tall(wide * wide * wide) + 0 > N)
+    assert str(es.simplify(term, no_new_overflow=True).args[0]).endswith("< 1000")

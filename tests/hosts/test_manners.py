@@ -81,8 +81,7 @@ def test_a_plain_call_keeps_nothing():
     assert survivors(lambda var: es.simplify((var ^ 5 ^ 3) // 7), 10) == 0
 
 
-def test_a_simplifiers_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr("egraph_simp.terms.inputs._MAX_REMEMBERED", 1000)
+def test_a_simplifiers_cache_is_bounded():
     shared = es.Simplifier(fuel=es.QUICK_FUEL)
     assert survivors(lambda var: shared.simplify(var + 0), 6000) <= 5000
     assert survivors(lambda var: shared.simplify("x", assume=var < 50), 6000) <= 5000
