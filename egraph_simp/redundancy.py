@@ -39,7 +39,8 @@ def derived_rules(written: RuleSet | None) -> Iterator[tuple[Rule, str]]:
         rest = RuleSet("", tuple(others), written.operators)
         if name not in own and (means := _derivation(variants, rest, without)) is not None:
             kept = others
-            yield variants[0], _warning(means)
+            own_names = {rule.name for rule in others}
+            yield variants[0], _warning([n if n in own_names else f"built-in {n}" for n in means])
 
 
 def _warning(means: Sequence[str]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, KeysView, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 
@@ -55,6 +55,9 @@ class RuleSet:
 
     def __iter__(self) -> Iterator[Rule]:
         return iter(self.rules)
+
+    def __contains__(self, name: object) -> bool:
+        return any(rule.name == name for rule in self.rules)
 
     @functools.cached_property
     def _in_chains(self) -> list[Rule]:
@@ -128,7 +131,8 @@ def select(
     if dropped:
         sets = [*builtin(), *own]
         known = [name for group in sets for name in group.name.split("+")]
-        known += [name for group in sets for rule in group.rules for name in _names(rule)]
+        known += [rule.name for group in sets for rule in group.rules]
+        known += [f"{rule.group}.{rule.name}" for group in sets for rule in group.rules]
         for name in dropped:
             if name not in known:
                 raise Error(unknown("rule or set", str(name), list(dict.fromkeys(known))))
@@ -144,5 +148,5 @@ def applicable(rules: Sequence[Rule], roots: Sequence[Expr], allow: frozenset[st
     return [r for r in rules if r.types <= kinds and not (observed and r.changes_nans)]
 
 
-def _names(rule: Rule) -> KeysView[str]:
-    return dict.fromkeys((rule.group, rule.name, f"{rule.group}.{rule.name}")).keys()
+def _names(rule: Rule) -> set[str]:
+    return {rule.group, rule.name, f"{rule.group}.{rule.name}"}

@@ -53,7 +53,8 @@ def read_statements(
 
 def unknown(kind: str, name: str, choices: Sequence[str]) -> str:
     close = difflib.get_close_matches(name, choices, n=1)
-    hint = f"did you mean {close[0]}?" if close else f"known: {', '.join(choices[:20])}"
+    listed = ", ".join([*choices[:20], *["..."] * (len(choices) > 20)])
+    hint = f"did you mean {close[0]}?" if close else f"known: {listed}"
     return f"unknown {kind} '{name}'; {hint}"
 
 
@@ -122,7 +123,8 @@ class _Reader:
             clauses[keyword] = self._trim(start, match.start())
             keyword, start = match[0], match.end()
             if keyword in clauses:
-                raise self._error(f"a second '{keyword}' in one statement", match.start())
+                hint = "; join the guards with 'and'" * (keyword == "if")
+                raise self._error(f"a second '{keyword}' in one statement{hint}", match.start())
         return clauses | {keyword: self._trim(start, end)}
 
     def _items(self, span: _Span) -> Iterator[tuple[str, int]]:
@@ -155,6 +157,8 @@ class _Reader:
             cause = error.cause
             if cause.startswith("a number is used as a boolean"):
                 cause += ", or declare it, as in name(p: bool)"
+            elif "nothing is converted" in cause:
+                cause += ", or declare the variable, as in name(a: float)"
             elif cause.startswith("'**' takes"):
                 cause += ", and 1 << C for a power of two"
             raise self._error(cause, span.start + error.offset) from None

@@ -28,6 +28,15 @@ def add_facts(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_syntax(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--syntax",
+        choices=("text", "c"),
+        help="of expressions and facts: in text // and %% round down, in c / and %% truncate;"
+        " by default text, unless the input can only be C",
+    )
+
+
 def add_search(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--fuel", default="default", metavar="F", help="quick, default, inf or a number")
@@ -122,9 +131,13 @@ def settings(args: argparse.Namespace) -> dict[str, Any]:
         "rules": rules,
         "without": _items(args.without),
         "cost": args.cost,
-        "allow": floats.permissions(_items(args.allow)),
+        "allow": allow(args),
         "no_new_overflow": args.no_new_overflow,
     }
+
+
+def allow(args: argparse.Namespace) -> frozenset[str]:
+    return floats.permissions(_items(args.allow))
 
 
 def backend(args: argparse.Namespace) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -42,7 +43,9 @@ def read(
             facts, exprs = reader.read(assume, texts)
         except ParseError as error:
             if syntax is None and _is_c([*texts, *assume]):
-                return read(texts, assume, variables, functions, "c")
+                given = read(texts, assume, variables, functions, "c")
+                print("read as C: / and % truncate", file=sys.stderr)
+                return given
             if "between integers" in error.cause:
                 raise Error(f"{error}\nFor an expression from C, give --syntax c.") from None
             raise

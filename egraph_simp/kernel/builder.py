@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager as Entered
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, Literal, TypeAlias, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
 
 from egraph_simp.errors import Contradiction, Error
 from egraph_simp.kernel import ir, threads
@@ -33,6 +33,24 @@ T = TypeVar("T")
 
 _C_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _MAX_SHARED, _MAX_LOCAL = 48 << 10, 512 << 10  # CUDA's, in bytes: for a block, and for a thread
+
+
+@dataclass(frozen=True)
+class _Block(Entered[T]):
+    method: str
+    inner: Entered[T]
+    unentered: dict[object, str]
+
+    def __enter__(self) -> T:
+        if not self.unentered.pop(self.inner, None):
+            raise Error(f"one call of {self.method} serves one `with`; call it again")
+        return self.inner.__enter__()
+
+    def __exit__(self, *exception: Any) -> bool | None:
+        return self.inner.__exit__(*exception)
+
+    def __iter__(self) -> NoReturn:
+        raise Error(f"{self.method} opens a block: use it in a `with`, not in a `for`")
 
 
 class Builder:
@@ -97,7 +115,7 @@ class Builder:
         return var
 
     def opaque(self, name: str, value: Operand) -> Expr:
-        """An int32 whose value is never looked at, so nothing that uses it is folded."""
+        """An int32 whose value is never looked at: it counts as an unknown, even if it is 0."""
         term, scalar = self._draft.term(value, INT, f"the value of {name}"), ir.SCALARS["int32"]
         var = scalar.variable(self._draft.claim(name))
         self._draft.add(ir.Let(var, term, scalar, opaque=True), var)
@@ -167,14 +185,7 @@ class Builder:
     def _expected(self, method: str, block: Entered[T]) -> Entered[T]:
         """Without its `with`, a guard would silently guard nothing."""
         self._unentered[block] = method
-
-        @contextmanager
-        def entered() -> Iterator[T]:
-            del self._unentered[block]
-            with block as value:
-                yield value
-
-        return entered()
+        return _Block(method, block, self._unentered)
 
     @contextmanager
     def _loop(self, name: str, bounds: Sequence[Operand], unroll: bool) -> Iterator[Expr]:

@@ -176,6 +176,10 @@ class Mutable:
     def value(self, value: Operand) -> None:
         self._draft.store(self._buffer, 0, value)
 
+    def __index__(self) -> NoReturn:
+        # Terms ask this of an operand that is not a term, as in `total + x[i]`.
+        raise Error(f"{self!r} is not a term; read and write it as {self._buffer.name}.value")
+
     def __bool__(self) -> NoReturn:
         # Python's `if flag:` would otherwise always be taken.
         raise Error(f"{self!r} has no truth value; write `with if_({self._buffer.name}.value)`")

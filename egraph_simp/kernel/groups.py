@@ -80,7 +80,7 @@ def _is_wider(new: Expr, old: Expr, scope: Scope) -> bool:
     return any(
         not all(test(node, scope) for node in added)
         and all(test(node, scope) for node in postorder([old]) if node.args)
-        for test in (_divides_words, fits_a_register)
+        for test in (_divides_words, _compares_words, fits_a_register)
     )
 
 
@@ -90,6 +90,15 @@ def _divides_words(node: Expr, scope: Scope) -> bool:
     divisor = node.args[1]
     if divisor.op is ops.CONST and divisor.value > 0 and divisor.value.bit_count() == 1:
         return True  # a shift or a mask
+    return _takes_words(node, scope)
+
+
+def _compares_words(node: Expr, scope: Scope) -> bool:
+    """`i + t < n` may fit 32 bits where `i < n - t` does not."""
+    return node.op not in ops.MIRROR or _takes_words(node, scope)
+
+
+def _takes_words(node: Expr, scope: Scope) -> bool:
     return any(all(scope.fits(a, *word.range) for a in node.args) for word in (UINT32, INT32))
 
 

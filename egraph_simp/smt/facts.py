@@ -46,7 +46,7 @@ def _solve(premises: Sequence[Expr], denial: Expr) -> Verdict:
         elif outcome and attempt.conclusive:
             return Verdict("proved", attempt.scope)
         elif outcome:
-            progress = attempt.scope
+            progress = f"Z3 reached its limit, but {attempt.scope}"
         elif not attempt.conclusive:
             break
     return Verdict("unknown", progress)

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -36,6 +36,8 @@ KEEPS_BITS = frozenset(("fneg", "fabs", "where", "pack", "low_half", "high_half"
 
 def permissions(allow: Iterable[str] | str | None) -> frozenset[str]:
     """Checks an `allow=` argument."""
+    if isinstance(allow, Mapping):  # its keys would be granted, even beside False
+        raise Error("allow takes a list of the permissions to grant, not a mapping")
     names = list(allow) if isinstance(allow, Iterable) and not isinstance(allow, str) else [allow]
     for name in names if allow is not None else ():
         if name not in PERMISSIONS:

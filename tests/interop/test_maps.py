@@ -340,3 +340,8 @@ def test_the_command(tmp_path, capsys):
     assert main(["map", str(path)]) == 2
     out, err = capsys.readouterr()
     assert not out and "maps.txt:2:10: expected an operand" in err
+
+
+def test_the_constructor_points_to_parse():
+    with pytest.raises(es.Error, match=r"IndexingMap\.parse"):
+        IndexingMap("(d0) -> (d0), domain: d0 in [0, 3]")

@@ -100,7 +100,7 @@ def test_an_unknown_integer_comes_back_unchanged(node):
         ("x + 1", None, "is a str"),
         (i, {i: j, j: i}, "depends on itself"),
         (i, {i: (5, 2)}, "range of i is empty"),
-        (i, {"i": (0, 2)}, "keys of ranges are symbols"),
+        (i, {i + 1: (0, 2)}, "keys of ranges are symbols"),
     ],
 )
 def test_refuses(expr, ranges, message):
@@ -226,3 +226,21 @@ def test_a_remainder_that_may_be_negative_keeps_its_meaning(fn):
 def test_a_guarded_division_can_be_evaluated_where_it_is_skipped():
     case = sampled([es.parse("b != 0 and a % b == 1", {"b": (0, 0)})])
     check_values(case, to_sympy(case.terms))
+
+
+def test_a_range_may_be_given_by_name():
+    plain = sympy.Symbol("plain")
+    assert simplified((i * 4 + j) // 4, {"j": (0, 3)}) == i
+    assert simplified(sympy.Mod(plain, 8), {"plain": 8}) == plain
+
+
+@pytest.mark.parametrize(
+    "expr",
+    [
+        sympy.Min(i, j, n),
+        sympy.Max(x, y, i, 3),
+        sympy.Piecewise((i, x > 0), (j, y < -3), (n, True)),
+    ],
+)
+def test_what_has_many_operands_comes_back_flat(expr):
+    assert to_sympy(from_sympy(expr)) == expr

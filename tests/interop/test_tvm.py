@@ -264,3 +264,7 @@ def test_an_opaque_node_goes_to_no_other_compiler():
     pytest.importorskip("sympy")
     with pytest.raises(es.Error, match=r"\[i\] is known only to TVM"):
         interop.to_sympy(from_tvm(load + 1))
+
+
+def test_a_range_may_be_given_by_name():
+    assert simplified(i % 8, {"i": (0, 7)}).same_as(i)

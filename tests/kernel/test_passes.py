@@ -363,3 +363,12 @@ def test_a_term_deeper_than_pythons_stack(k):
             value = (value * 3 + (n if n < 200 else i)) % 1009
         out[i] = value
     assert "int128" not in kernels.to_cuda(optimized(k, {"a": 7, "out": ints()}, fuel=1))
+
+
+def test_regrouping_does_not_widen_a_comparison():
+    k = kernels.Builder("guarded")
+    limit, out = k.parameter("limit"), k.buffer("out", "int32")
+    with k.loop("row", 4) as row, k.if_(row * 32 + k.threadIdx.x < limit):
+        out[row * 32 + k.threadIdx.x] = 1
+    after = optimized(k, {"limit": 50, "out": ints(128)}, block=32)
+    assert "long long" not in kernels.to_cuda(after)

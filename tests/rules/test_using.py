@@ -1,5 +1,7 @@
 """Users' rules in the simplifier, on the command line and in users' own tests."""
 
+import io
+
 import pytest
 
 import egraph_simp as es
@@ -100,8 +102,8 @@ def test_prove_warns_of_rules_that_others_derive(write, run):
     status, _, err = run("prove", write(text + SWIZZLE))
     *warnings, tally = err.splitlines()
     assert (status, tally, len(warnings)) == (0, "5 proved", 2)
-    assert "warning: plain: it is redundant: the normal form" in warnings[0]
-    assert "warning: special: it is redundant: other rules" in warnings[1] and "swap" in warnings[1]
+    assert "warning: plain: it is redundant: the normal form" in warnings[1]
+    assert "warning: special: it is redundant: other rules" in warnings[0] and "swap" in warnings[0]
 
 
 def test_of_two_twins_only_the_later_is_redundant(write, run):
@@ -171,3 +173,40 @@ def test_the_pytest_helpers(write):
     assert_fires(rules, "swap", "(a & b) + (a | b)")
     with pytest.raises(AssertionError, match="swap did not fire"):
         assert_fires(rules, "swap", "(a & b) + (a | c)")
+
+
+def test_prove_reads_standard_input_and_tells_a_built_in_twin_apart(run, monkeypatch):
+    text = b"fadd_zero(a: float32): a + 0.0 => a under no_signed_zeros"
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text)))
+    status, out, err = run("prove", "-")
+    assert status == 0 and out.startswith("fadd_zero: proved")
+    assert err.startswith("<stdin>:1:1: warning") and "(built-in fadd_zero)" in err
+
+
+def test_a_set_contains_its_rules_names():
+    rules = es.parse_rules(SWAP)
+    assert "swap" in rules and "other" not in rules
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("r: a + 0.0 => a under no_signed_zeros", r"name\(a: float\)"),
+        ("r: x % n => x if 0 <= x if x < n", "join the guards with 'and'"),
+    ],
+)
+def test_a_first_attempt_is_told_the_spelling(text, hint):
+    with pytest.raises(es.Error, match=hint):
+        es.parse_rules(text)
+
+
+def test_equal_reads_pasted_c(run):
+    status, _, err = run("equal", "x > 0 ? x / 2 : 0", "max(x, 0) >> 1")
+    assert status == 0 and "read as C" in err
+    assert run("equal", "x % 2", "x & 1")[0] == 0
+    assert run("equal", "x % 2", "x & 1", "--syntax", "c")[0] == 1
+
+
+def test_a_rule_gives_a_cost_model_the_form_that_it_prefers():
+    mask = es.parse_rules("mask: x % C => x & (C - 1) if C > 0 and C & (C - 1) == 0")
+    assert str(es.simplify("x % 16", cost={"mod": 10}, rules=mask)) == "x & 15"

@@ -40,7 +40,7 @@ def test_a_check_of_some_widths_is_no_proof(monkeypatch):
     monkeypatch.setattr(methods, "_EFFORTS", (2000, 20_000))
     verdict = check("(x | 1) * (x | 1) & y & 6", "0")
     assert verdict.status == "unknown"
-    assert re.fullmatch(r"no counterexample has \d+-bit values", verdict.method)
+    assert re.fullmatch(r"Z3 .* limit, but no counterexample has \d+-bit values", verdict.method)
 
 
 def test_sides_of_different_types():

@@ -145,3 +145,8 @@ def test_permissions_are_checked():
     for bad in (["fast_math"], 3):
         with pytest.raises(Error, match=r"unknown permission .* no_signed_zeros"):
             floats.permissions(bad)
+
+
+def test_a_permission_that_is_mapped_to_false_is_not_granted():
+    with pytest.raises(Error, match="not a mapping"):
+        floats.permissions({"no_signed_zeros": False})

@@ -15,6 +15,7 @@ def register(subparsers: Any) -> None:
     parser.add_argument("first", metavar="EXPR")
     parser.add_argument("second", metavar="EXPR")
     options.add_facts(parser)
+    options.add_syntax(parser)
     add = parser.add_argument
     add("--rules", action="append", default=[], metavar="FILE", help="for the operators in it")
     add("--allow", action="append", default=[], metavar="PERMISSION", help="as for simplify")
@@ -22,23 +23,23 @@ def register(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from egraph_simp.cli import reading
     from egraph_simp.rules.loading import load_all
     from egraph_simp.smt.check import check_equal, check_fact
     from egraph_simp.smt.verdict import describe
     from egraph_simp.terms.custom import expand
     from egraph_simp.terms.definedness import conjunction, definedness
     from egraph_simp.terms.evaluate import Evaluator
-    from egraph_simp.terms.floats import permissions
     from egraph_simp.terms.inputs import Reader
     from egraph_simp.terms.parser import parse
 
     rules = load_all(args.rules)
     functions = rules.functions if rules else None
-    reader = Reader(options.variables(args), functions)
-    assume, (first, second) = reader.read(args.assume, [args.first, args.second])
+    variables, allow = options.variables(args), options.allow(args)
+    given = reading.read([args.first, args.second], args.assume, variables, functions, args.syntax)
+    assume, (first, second) = given.facts, given.exprs
     if first.type.is_float:  # so that a bare literal takes the same type
-        second = parse(args.second, reader.declared, functions, first.type)
-    allow = permissions([name.strip() for names in args.allow for name in names.split(",")])
+        second = parse(args.second, Reader(variables).declared, functions, first.type)
     verdict = check_equal(first, second, assume, allow=allow)
     if verdict.status == "refuted":
         values = Evaluator(expand([first, second]))(verdict.point)

@@ -8,6 +8,8 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from egraph_simp.cli import options
+
 
 def register(subparsers: Any) -> None:
     summary = "prove or refute each rule of a file, or the built-in rules"
@@ -22,18 +24,23 @@ def run(args: argparse.Namespace) -> int:
     from egraph_simp.redundancy import derived_rules
     from egraph_simp.rules.loading import read_file
     from egraph_simp.rules.proving import judge
-    from egraph_simp.rules.sets import builtin
+    from egraph_simp.rules.sets import builtin, read_unproved
 
     written = None
     for path in args.files:
-        more = read_file(path, written)
+        if path == "-":
+            more = read_unproved(options.read_text(path), "stdin", "<stdin>", written)
+        else:
+            more = read_file(path, written)
         written = written + more if written else more
     counts: Counter[str] = Counter()
     refused = set()
+    order: dict[str, int] = {}
     for group in [written] if written else builtin():
         for name, variants in group.by_name().items():
             judgement = judge(variants)
             counts[judgement.status] += 1
+            order[judgement.place] = len(order)
             if not judgement.accepted:
                 refused.add(name)
             print(
@@ -42,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     if written:
         written = replace(written, rules=tuple(r for r in written.rules if r.name not in refused))
     if written or not refused:  # a false rule would derive anything
-        for rule, warning in derived_rules(written):
+        for rule, warning in sorted(derived_rules(written), key=lambda pair: order[pair[0].place]):
             print(f"{rule.place}: warning: {rule.name}: {warning}", file=sys.stderr)
     tally = ", ".join(f"{count} {status}" for status, count in counts.items())
     print(tally or "no rules", file=sys.stderr)

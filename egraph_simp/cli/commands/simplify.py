@@ -26,12 +26,7 @@ def register(subparsers: Any) -> None:
     add("exprs", nargs="+", metavar="EXPR", help="an expression, or - for one a line from stdin")
     options.add_facts(parser)
     options.add_search(parser)
-    add(
-        "--syntax",
-        choices=("text", "c"),
-        help="of expressions and facts: in text // and %% round down, in c / and %% truncate;"
-        " by default text, unless the input can only be C",
-    )
+    options.add_syntax(parser)
     add(
         "--emit",
         choices=("text", "cuda", "c", "triton", "python"),
@@ -52,8 +47,6 @@ def run(args: argparse.Namespace) -> int:
     backend, rules, allow = options.backend(args), settings["rules"], settings["allow"]
     functions = None if rules is None else rules.functions
     given = reading.read(_texts(args.exprs), args.assume, variables, functions, args.syntax)
-    if given.syntax == "c" and args.syntax is None:
-        print("read as C: / and % truncate", file=sys.stderr)
     report = Simplifier(variables, given.facts, **settings).report(given.exprs)
     known: dict[str, Any] = {"variables": variables, "assume": given.facts}
     print(_emit(args.emit or given.syntax, report.results, known, allow, given.wide), flush=True)

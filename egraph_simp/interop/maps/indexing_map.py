@@ -31,6 +31,10 @@ class IndexingMap:
 
     _parts: Parts
 
+    def __post_init__(self) -> None:
+        if not isinstance(self._parts, Parts):
+            raise Error("make a map with IndexingMap.parse(text)")
+
     @classmethod
     def parse(cls, text: str) -> IndexingMap:
         first, *others = cls.parse_all(text)

@@ -66,8 +66,8 @@ _MAX_POWER = 64
 def from_sympy(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
     """A term for a SymPy expression, or a list for a list.
 
-    `ranges` maps a symbol to inclusive `(low, high)`, to torch's `ValueRanges`, or to a size as
-    Inductor's `var_ranges` does. Ends and sizes may be symbolic: see `range_facts`.
+    `ranges` maps a symbol or a name to inclusive `(low, high)`, to torch's `ValueRanges`, or to a
+    size as Inductor's `var_ranges` does. Ends and sizes may be symbolic: see `range_facts`.
     """
     nodes, single = listed(exprs)
     if not isinstance(ranges, Mapping | None):
@@ -186,8 +186,8 @@ class _Reader:
     def __init__(self, ranges: Mapping[Any, Any]) -> None:
         self._ranges, self._leaves = dict(ranges), Leaves()
         for symbol, span in ranges.items():
-            if not isinstance(symbol, sympy.Symbol):
-                raise Error(f"the keys of ranges are symbols, and {symbol!r} is none")
+            if not isinstance(symbol, sympy.Symbol | str):
+                raise Error(f"the keys of ranges are symbols or names, and {symbol!r} is none")
             if _kind(span) == "torch.ValueRanges":
                 self._ranges[symbol] = span.lower, span.upper
                 if not span.is_int:  # a shape environment lists its floats too
@@ -216,7 +216,7 @@ class _Reader:
         return value
 
     def _ends(self, symbol: Any) -> list[Any]:
-        span = self._ranges.get(symbol, (None, None))
+        span = self._ranges.get(symbol, self._ranges.get(symbol.name, (None, None)))
         if not isinstance(span, tuple | list):
             return [sympy.S.Zero, _sympified(span) - 1]
         if len(span) != 2:
@@ -259,7 +259,8 @@ class _Reader:
         return _Fraction(self._leaves.new(name, INT, bounds, origin))
 
     def _symbol(self, symbol: Any) -> Expr:
-        if symbol.is_integer is False or not (symbol.is_integer or symbol in self._ranges):
+        has_range = symbol in self._ranges or symbol.name in self._ranges
+        if symbol.is_integer is False or not (symbol.is_integer or has_range):
             if symbol in self._booleans:
                 origin = Origin("SymPy", symbol, symbol)
                 return self._leaves.new(symbol.name, BOOL, (None, None), origin)

@@ -32,7 +32,14 @@ def _held(function: Any) -> Callable[..., Any]:
 def _piecewise(condition: Any, a: Any, b: Any) -> Any:
     if condition in (sympy.true, sympy.false):
         return a if condition else b
-    return sympy.Piecewise((a, condition), (b, True), evaluate=False)
+    rest = b.args if isinstance(b, sympy.Piecewise) else [(b, True)]
+    return sympy.Piecewise((a, condition), *rest, evaluate=False)
+
+
+def _flat(function: Any) -> Callable[..., Any]:
+    """`Min(a, b, c)`, as SymPy has it: `Min(a, Min(b, c))` would not compare equal to that."""
+    held = _held(function)
+    return lambda *args: held(*(x for a in args for x in (a.args if a.func is function else [a])))
 
 
 def _ite(condition: Any, a: Any, b: Any) -> Any:
@@ -67,8 +74,8 @@ _PLAIN: Table = _SHARED | {
     ops.DIV: lambda a, b: _FLOOR(a / b),
     ops.CEILDIV: lambda a, b: _CEILING(a / b),
     ops.MOD: _held(sympy.Mod),
-    ops.MIN: _held(sympy.Min),
-    ops.MAX: _held(sympy.Max),
+    ops.MIN: _flat(sympy.Min),
+    ops.MAX: _flat(sympy.Max),
     ops.SHL: lambda a, count: a * 2**count,
     ops.SHR: lambda a, count: _FLOOR(a / 2**count),
     ops.BITAND: sympy_functions.BitAnd,

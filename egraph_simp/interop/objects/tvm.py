@@ -55,12 +55,15 @@ _ON_BOOLEANS = {ops.BITAND: ops.AND, ops.BITOR: ops.OR, ops.XOR: ops.NE, ops.INV
 def from_tvm(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
     """A term for a TVM expression, or a list for a list. Convert together what belongs together.
 
-    `ranges` maps a `Var` to an `ir.Range`, or to inclusive integers `(low, high)`.
+    `ranges` maps a `Var` or a name to an `ir.Range`, or to inclusive integers `(low, high)`.
     """
     roots, single = listed(exprs)
     if not isinstance(ranges, Mapping | None):
         raise Error("ranges must map each Var to an ir.Range or to (low, high)")
-    spans = {_key(_expression(var)): span for var, span in (ranges or {}).items()}
+    spans = {
+        var if isinstance(var, str) else _key(_expression(var)): span
+        for var, span in (ranges or {}).items()
+    }
     describe = functools.partial(_describe, spans)
     terms = typed.read(_PEER, [_expression(root) for root in roots], describe)
     return terms[0] if single else terms
@@ -111,7 +114,7 @@ def _type_name(kind: IntType) -> str:
     return "bool" if kind == ONE_BIT else kind.name
 
 
-def _describe(spans: Mapping[int, Any], node: Any) -> Description:
+def _describe(spans: Mapping[int | str, Any], node: Any) -> Description:
     kind, cls = _type_of(node), type(node)
     if kind is None:
         return Description(node, None)
@@ -127,7 +130,8 @@ def _describe(spans: Mapping[int, Any], node: Any) -> Description:
     if cls is tirx.Cast:
         return Description(node, kind, operands=(node.value,), is_cast=True)
     if isinstance(node, tirx.Var):
-        return _variable(node, kind, spans.get(_key(node), (None, None)))
+        by_name = spans.get(str(node.name), (None, None))
+        return _variable(node, kind, spans.get(_key(node), by_name))
     if isinstance(node, ir.Call) and isinstance(node.op, ir.Op):
         function = node.op.name.rpartition(".")[2]
         if function == "if_then_else":
