@@ -22,6 +22,7 @@ from egraph_simp.search.planner import Planner
 from egraph_simp.terms.expr import Expr
 
 _PATIENCE = 8  # fruitless moves for each operation of the plan, before the search gives up
+_READING = 5  # the work that each term of the input has already taken
 _MAX_NEW_TERMS = 3000
 _MAX_INPUT_TERMS = language.MAX_TERMS // 16  # a larger input gets the search alone
 _UNIT_TERMS = 64  # beyond this many terms of input, a unit of fuel buys work in proportion
@@ -66,6 +67,7 @@ class _Schedule:
         run, meter = self._run, self._meter
         if not run.score[0]:
             return True
+        meter.charge(_READING * len(run.nodes))
         if run.normaliser.algebra.hurried:
             meter.charge(len(run.nodes))
             run.read(thorough=True, meter=meter)
@@ -79,7 +81,6 @@ class _Schedule:
         self._propose(planner)
         idle, active, swept = 0, True, None
         # With no rule in sight, the e-graph can only combine plans, so it waits for more of them.
-        meter.charge(len(run.nodes) // 4)
         is_due = may_match(self._rules, self._proposals)
         while run.score[0]:
             before = run.score
