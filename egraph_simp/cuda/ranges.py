@@ -8,7 +8,7 @@ variable divisor or a deep choice, and any other fact applies where its very ter
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias
 
 from egraph_simp.errors import Contradiction
@@ -49,6 +49,7 @@ class Ranges:
         self._parts: dict[Expr, list[Expr]] = {}
         self._leaves: dict[Expr, frozenset[Expr]] = {}
         self._hard: set[Expr] = set()  # the terms among `_leaves` that the normal form is spared
+        self._branching: set[Expr] = set()  # those of them that hold a deep choice
         self._views: dict[Facts, _View] = {}
 
     def bounds(self, facts: Facts, term: Expr) -> Span:
@@ -100,9 +101,16 @@ class Ranges:
             known[node] = own.union(*[known[arg] for arg in node.args])
             is_division = node.op in ops.DIVISIONS and node.args[1].op is not ops.CONST
             is_choice = node.op is ops.WHERE and node.depth > _SIMPLE_CHOICE
+            if is_choice or not self._branching.isdisjoint(node.args):
+                self._branching.add(node)
             if is_division or is_choice or not self._hard.isdisjoint(node.args):
                 self._hard.add(node)
         return known[term]
+
+    def key(self, term: Expr) -> Hashable:
+        """The same only for terms that are equal, and for most of those."""
+        self.leaves(term)
+        return term if term in self._branching else self.anywhere.key(term)
 
     def is_hard(self, term: Expr) -> bool:
         self.leaves(term)

@@ -125,7 +125,9 @@ class Splitter:
             low, high = self._atom(kind, most - 1), self._atom(kind, top)
             is_short = scope.proves(rest.step < radix)
             steps = (rest.step, ZERO) if is_short else (rest.step % radix, rest.step // radix)
-            name = self._name(rest.atom % radix, f"{counter.variable.name}_{len(digits)}")
+            size = radix.value.partition("[")[0] if radix.op is ops.VAR else ""
+            plain = f"{size}_digit" if size.isidentifier() else f"{counter.variable.name}_low"
+            name = self._name(rest.atom % radix, plain)
             digits.append(
                 _Digit(Variable(name, kind), low, radix, rest.start % radix, steps[0], 2 * most - 1)
             )
@@ -146,7 +148,7 @@ class Splitter:
             )
         if not digits:
             return [], body
-        name = self._name(rest.atom, f"{counter.variable.name}_{len(digits)}")
+        name = self._name(rest.atom, f"{counter.variable.name}_high")
         last = replace(rest, variable=Variable(name, rest.variable.type), radix=stop)
         return [*digits, last], body
 
@@ -157,7 +159,7 @@ class Splitter:
         return self.claim(self._author_name(term) or otherwise)
 
     def _author_name(self, term: Expr) -> str | None:
-        key, leaves = self.terms.ranges.anywhere.key, set(variables_of([term]))
+        key, leaves = self.terms.ranges.key, set(variables_of([term]))
         alike = (other for other in self.terms.names if set(variables_of([other])) == leaves)
         return next((self.terms.names[other] for other in alike if key(other) is key(term)), None)
 

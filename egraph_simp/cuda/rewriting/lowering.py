@@ -197,7 +197,7 @@ class _Lowering:
 
     def _hole(self, hole: Hole, simplified: Expr, scope: Scope, known: _Known) -> Expr:
         """If the simplified term needs more bits than the source did, the source's term is used."""
-        limits, ranges, analysis = self._program.limits, self._ranges, self._ranges.anywhere
+        limits, ranges = self._program.limits, self._ranges
         original = postorder([hole.term])
         certain, used_limit = always_evaluated([hole.term]), False
 
@@ -206,11 +206,11 @@ class _Lowering:
             operands = [n for n in certain if n.args]
             nodes = [arg for n in operands if _is_exact(n) for arg in n.args]
             nodes += [make(ops.TDIV, *n.args) for n in operands if n.op in (ops.TDIV, ops.TMOD)]
-            return {analysis.key(node): limits[node] for node in nodes if node in limits}
+            return {ranges.key(node): limits[node] for node in nodes if node in limits}
 
         def limit_if_evaluated(term: Expr) -> Range:
             nonlocal used_limit
-            found = evaluated().get(analysis.key(term), (None, None))
+            found = evaluated().get(ranges.key(term), (None, None))
             used_limit |= found != (None, None)
             return found
 
@@ -253,9 +253,9 @@ class _Lowering:
         if not used_limit:  # or else it may be wrong where this hole is not evaluated
             known.update(fresh)
         given = self._program.names
-        names = {analysis.key(n): given[n] for n in original if n in given and n.args}
+        names = {ranges.key(n): given[n] for n in original if n in given and n.args}
         for (term, _), selected in fresh.items():
-            if selected.args and (name := given.get(term) or names.get(analysis.key(term))):
+            if selected.args and (name := given.get(term) or names.get(ranges.key(term))):
                 self.target.labels.setdefault(selected, name)
         return value
 

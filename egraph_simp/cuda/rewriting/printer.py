@@ -166,7 +166,10 @@ class Printer:
 
     def _outline(self, meaning: Expr) -> str:
         """For a comment: the term in the names that are there, without its casts."""
-        text = spell(meaning, ChainMap(self._held, self.leaves)).at(PREFIX)
+        types = self._target.machine.types
+        readings = [(a, self._target.readings.get(a)) for a in variables_of([meaning])]
+        unread = {atom: Code(read.variable.name, types[atom]) for atom, read in readings if read}
+        text = spell(meaning, ChainMap(self._held, self.leaves, unread)).at(PREFIX)
         text = re.sub(r"\((?:int|unsigned|(?:unsigned )?long long)\)|(?<=\d)u\b", "", text)
         return text if len(text) < _MAX_COMMENT else "(...)"
 

@@ -171,11 +171,11 @@ class _Pass:
             if node.op in ops.DIVISIONS or not divided.isdisjoint(node.args):
                 divided.add(node)
             if node.args and node.type is types.INT and (node in results or node not in divided):
-                spellings.setdefault(ranges.anywhere.key(node), node)
+                spellings.setdefault(ranges.key(node), node)
         image = {}
         for node in postorder(terms):
             if node.args and node.type is types.INT:
-                old = spellings.get(ranges.anywhere.key(node), node)
+                old = spellings.get(ranges.key(node), node)
                 if old is node or not ranges.leaves(old) <= ranges.leaves(node):
                     continue
                 is_paid = old in results or _cost([old]) <= _cost([node]) + 1
