@@ -218,6 +218,8 @@ class Writer:
             *[f"for ({head}; {i} < {stop}; {i} += {step}) {{\n{body}\n}}"] * 4,
             f"for ({kind} {i} = {stop}; {i} >= {start}; {i} -= {step}) {{\n{body}\n}}",
             f"{{ {head};\nwhile ({i} < {stop}) {{\n{body}\n{i} += {step};\n}}\nemit({i}); }}",
+            f"for ({head}; {i} != {stop}; ++{i}) {{\n{body}\n}}",
+            f"for ({head};; {i} += {step}) {{\nif ({i} >= {stop}) break;\n{body}\n}}",
             f"{{ {head};\ndo {{\n{body}\n{i} += {step};\n}} while ({i} < {stop}); }}",
         )
 

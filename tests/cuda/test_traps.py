@@ -40,6 +40,12 @@ __device__ int& same(int& x) { return x; }
 template <class T> __device__ void reset(T&& x) { x = -3; }
 template <class T> __device__ T halved(T x) { return x / 2; }
 template <> __device__ long long halved(long long x) { return -x; }
+template <int BY, class T> __device__ T scaled(T x) { return x * BY / 2; }
+template <class T> __device__ void cleared(T x) { x = -3; }
+__device__ void split(int x, int d, int* q, int* r) { *q = x / d; *r = x % d; }
+__device__ void skipping(int* p, int* q) { p = q; *p = -9; }
+__device__ int* kept;
+__device__ void keep(int* p) { kept = p; }
 namespace inner { constexpr int SMALL = -11; }
 """
 
@@ -108,6 +114,15 @@ TRAPS = {
     "using declaration": "{ using inner::SMALL; x += SMALL; }",
     "conditional typedef": "{\n#if 1\ntypedef unsigned number;\n#endif\nnumber v = t - 4;"
     " x = v / 2 % 99; }",
+    "outputs by pointer": "split(t - 20, n, &x, &y);",
+    "aliased pointers": "split(t - 20, n, &x, &x);",
+    "pointer that moves": "skipping(&y, &x);",
+    "pointer that is kept": "keep(&x); x = 1; *kept = -9;",
+    "template arguments": "x = scaled<3>(-t); y = scaled<3, unsigned>(-t) % 9;",
+    "reference as a template argument": "cleared<int&>(x); typedef int& ref; cleared<ref>(y);",
+    "endless loop": "int i = t; for (;;) { if (i >= 8) break; i += 5; } x = i % 8 - i / 8 * 50;",
+    "do from beyond": "int i = t * 3; do { y += i % 4 + i / 4 * 9; i += 1; } while (i < 4);",
+    "unequal bound": "for (unsigned char i = t; i != 4; ++i) y += i / 4;",
     "local enumerator": "{ enum { SMALL = -9 }; x += SMALL; }",
     "static local": "static int calls; int before = calls++; x -= calls - before;",
     "shared": "__shared__ int s; s = t; store(&s, -9); x = s;",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from egraph_simp.cuda.semantics.arithmetic import Unknown, convert, exact, folde
 from egraph_simp.cuda.semantics.symbols import (
     Function,
     Scope,
+    Symbol,
     TypeName,
     Value,
     is_built_in_function,
@@ -31,11 +32,17 @@ MAX_DEPTH = 60
 
 
 def inline(
-    caller: Values, name: str, function: Function, operands: Sequence[Value | None]
+    caller: Values,
+    name: str,
+    function: Function,
+    operands: Sequence[Value | None],
+    explicit: Sequence[Token] = (),
+    addresses: Collection[int] = (),
 ) -> tuple[Value | None, dict[int, Value]]:
     """What the call returns, and what it leaves in its reference parameters, by their index.
 
-    An operand is None where it is a variable without a value yet.
+    An operand is None where it is a variable without a value yet. `explicit` are the template's
+    arguments, and `addresses` says which operands are passed as `&x`.
     """
     state, definition = caller.state, function.definition
     if definition is None or caller.calls >= _MAX_CALLS:
@@ -43,14 +50,16 @@ def inline(
     parameters = field(field(definition, "declarator"), "parameters").named_children
     if len(parameters) != len(operands):
         raise Unknown
+    given = _template_arguments(caller, function, explicit)
     saved = state.scope, state.values
     state.scope, state.values = Scope(function.scope), dict(state.values)
+    state.scope.symbols |= given
     try:
         call = Execution(caller)
         may_be_overloaded = (
             is_built_in_function(name) or state.file.preprocessed.has_foreign_headers
         )
-        references = call.bind(function, parameters, operands, may_be_overloaded)
+        references = call.bind(function, parameters, operands, addresses, may_be_overloaded)
         specifiers = state.file.specifiers(definition)
         call.returns = None if "void" in specifiers else call.integer(specifiers)
         result, *outputs = call.run([field(definition, "body")], list(references.values()))
@@ -59,6 +68,18 @@ def inline(
     if any(value and value.term.depth > MAX_DEPTH for value in (result, *outputs)):
         raise Unknown
     return result, {i: value for i, value in zip(references, outputs, strict=True) if value}
+
+
+def _template_arguments(
+    caller: Values, function: Function, explicit: Sequence[Token]
+) -> dict[str, Symbol]:
+    scope, found = caller.state.scope, dict[str, Symbol]()
+    for (name, kind), token in zip(function.template_parameters.items(), explicit, strict=False):
+        value = caller.as_type(caller.parse([token]), kind) if kind else None
+        if kind and not value:
+            raise Unknown
+        found[name] = value or scope.type_of([token.text])
+    return found
 
 
 class Execution:
@@ -80,24 +101,29 @@ class Execution:
         function: Function,
         parameters: Sequence[Tree],
         operands: Sequence[Value | None],
+        addresses: Collection[int],
         must_match: bool,
     ) -> dict[int, Variable]:
         """Declares the parameters, and returns those that the function can write through."""
         symbols, references = self._state.scope.symbols, {}
         for index, (parameter, value) in enumerate(zip(parameters, operands, strict=True)):
             specifiers = self._state.file.specifiers(parameter)
-            for name in function.type_parameters:
+            for name in function.template_parameters:
                 if name in specifiers and value and name not in symbols:
                     symbols[name] = TypeName(value.type, is_scalar=True)
             kind, found = self.integer(specifiers), list(declarators(parameter))
-            if not found or found[0].name is None or found[0].shape not in ("plain", "reference"):
+            shapes = ("pointer",) if index in addresses else ("plain", "reference")
+            if not found or found[0].name is None or found[0].shape not in shapes:
                 raise Unknown
             if must_match and value and value.type != kind:
                 raise Unknown
             variable = self._declare(found[0].name, kind, value)
-            if found[0].shape == "reference" and "const" not in specifiers:
+            if index in addresses:
+                symbols[variable.name] = pointer = Variable(variable.name, None)
+                self._state.pointees[pointer] = variable
+            if found[0].shape != "plain" and "const" not in specifiers:
                 references[index] = variable
-        if any(name not in symbols for name in function.type_parameters):
+        if any(name not in symbols for name in function.template_parameters):
             raise Unknown
         return references
 

@@ -148,11 +148,14 @@ class _Loop:
 
     def _passed(self) -> Expr:
         """What the test says of the present values, at the top of the body."""
-        node = self._reader.parse(self._test) if self._test and self._keyword != "do" else None
+        return TRUE if self._keyword == "do" else self._outcome(self._test, True)
+
+    def _outcome(self, condition: Sequence[Token], outcome: bool) -> Expr:
+        node = self._reader.parse(condition) if condition else None
         if node is None:
             return TRUE
         self._reader.changes_within(c.Group(node.start, node.end, node))
-        fact = Values(self._state).implied(node, True)
+        fact = Values(self._state).implied(node, outcome)
         self._state.changing = set()
         return fact
 
@@ -219,11 +222,35 @@ class _Loop:
         """The variable's range in the body, given that it has not wrapped around so far."""
         state = self._state
         low, high = _ends(state, how.start, variable)
+        serial, leaving = state.serial(), self._opening_exit() if self._is_endless() else []
         with state.nested():
             self._enter(lambda induction: False)
             probe = state.reread(variable, (low, None) if how.grows else (None, high))
-            state.learn(self._passed())
-            return state.bounds(probe)
+            fact = self._outcome(leaving, False) if leaving else self._outcome(self._test, True)
+            state.learn(fact)
+            least, most = state.bounds(probe)
+            if fact.op is ops.NE and fact.args[0] is probe and how.steps == (1, 1):
+                first, last = state.bounds(fact.args[1])  # it cannot step over a fixed bound
+                is_fixed = state.is_older(fact.args[1], serial) and self._keyword != "do"
+                most = min(most, last - 1) if is_fixed and high <= first else most
+        if leaving:  # the top of the body is reached once more, before the test fails
+            least, most = least + min(how.steps[0], 0), most + max(how.steps[1], 0)
+        elif self._keyword != "do":
+            return least, most
+        return min(least, low), max(most, high)
+
+    def _is_endless(self) -> bool:
+        return self._keyword != "do" and [t.text for t in self._test] in ([], ["true"], ["1"])
+
+    def _opening_exit(self) -> list[Token]:
+        """The condition of an `if (...) break;` or `return` that stands first in the body."""
+        body, file = field(self._tree, "body"), self._reader.file
+        first = body.named_children[0] if body.named_children else body
+        if body.type != "compound_statement" or first.type != "if_statement":
+            return []
+        words = [token.text for token in file.within(field(first, "consequence"))]
+        leaves = [word for word in words if word not in "{}"] in (["break", ";"], ["return", ";"])
+        return file.within(field(first, "condition"))[1:-1] if leaves else []
 
     def _admit(self, variable: Variable, how: _Stepped, in_body: Range) -> None:
         kind = variable.type

@@ -62,6 +62,7 @@ class State:
         self.file, self.scope, self.findings = file, scope, findings or Findings()
         self.values: dict[Variable, Value | None] = {}  # None while there is none yet
         self.aliases: dict[Variable, tuple[Variable, Expr]] = {}  # a pointer is `base + offset`
+        self.pointees: dict[Variable, Variable] = {}  # of the pointer parameters of a call
         self.tables: dict[Variable, tuple[Value, ...]] = {}  # arrays that never change
         self.changing: set[Variable] = set()  # by the expression being read, in an unknown order
         self.ranges = self.findings.memory

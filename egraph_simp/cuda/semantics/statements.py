@@ -261,21 +261,22 @@ class Reader:
             state.names.setdefault(term, variable.name)
 
     def _call_with_outputs(self, node: c.Node) -> bool:
-        """Follows a statement such as `divmod(i, n, q, r)`."""
+        """Follows a statement such as `divmod(i, n, q, r)` or `divmod(i, n, &q, &r)`."""
         state, values = self.state, Values(self.state)
         if not isinstance(node, c.Call) or not isinstance(node.callee, c.Name):
             return False
         function = state.scope.lookup(node.callee.text)
-        if not isinstance(function, Function) or function.copies_arguments:
+        arguments = [
+            a.operand if isinstance(a, c.Unary) and a.sign == "&" else a for a in node.arguments
+        ]
+        addresses = [n for n, given in enumerate(node.arguments) if given is not arguments[n]]
+        if not isinstance(function, Function) or (function.copies_arguments and not addresses):
             return False
-        operands, targets = (
-            [*map(values.of, node.arguments)],
-            [*map(values.variable, node.arguments)],
-        )
+        operands, targets = [*map(values.of, arguments)], [*map(values.variable, arguments)]
         if any(v is None and t not in state.values for v, t in zip(operands, targets, strict=True)):
             return False
         try:
-            outputs = inline(values, node.callee.text, function, operands)[1]
+            outputs = inline(values, node.callee.text, function, operands, (), addresses)[1]
         except Unknown:
             return False
         changed = [targets[index] for index in outputs]

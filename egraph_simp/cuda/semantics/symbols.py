@@ -41,7 +41,7 @@ class Function:
     copies_arguments: bool
     definition: Tree | None = None  # unless it is overloaded
     scope: Scope | None = None
-    type_parameters: tuple[str, ...] = ()
+    template_parameters: Mapping[str, Integer | None] = field(default_factory=dict)  # None: a type
 
 
 @dataclass(frozen=True)

@@ -322,6 +322,8 @@ class Scanner:
                 symbol = self.state.scope.lookup(name)
                 copies = symbol is None and is_built_in_function(name)
                 copies |= isinstance(symbol, Function) and symbol.copies_arguments
+            case c.Raw() as callee if self.values.instance(callee):
+                copies = True
             case callee:
                 self.reference(callee, c.PRIMARY)
         for argument in node.arguments:

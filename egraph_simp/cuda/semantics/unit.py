@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from egraph_simp.cuda.integers import Integer
 from egraph_simp.cuda.semantics import declarations
 from egraph_simp.cuda.semantics.kernels import Kernel
 from egraph_simp.cuda.semantics.state import State
@@ -100,7 +101,14 @@ class _Walk:
         )
         copies, types = not tree.has_error, []
         static = field(template, "parameters").named_children if template else []
-        names = tuple(file.spelling(p.named_children[0]) for p in static if p.named_children)
+        names: dict[str, Integer | None] = {}
+        for own in static:
+            if own.type == "type_parameter_declaration" and own.named_children:
+                names[file.spelling(own.named_children[0])] = None
+            elif own.type == "parameter_declaration":
+                integer = scope.type_of(file.specifiers(own)).integer
+                found = [d.name for d in declarators(own) if d.name and d.shape == "plain"]
+                names |= {file.spelling(name): integer for name in found if integer}
         for parameter in parameters:
             specifiers, words = file.specifiers(parameter), [t.text for t in file.within(parameter)]
             signs = [word for word in words if word in ("&", "&&", "*")]
@@ -111,7 +119,7 @@ class _Walk:
                 copies &= bool(kind.is_scalar or kind.fields or set(names) & set(specifiers))
             types += [*specifiers, *signs, ","]
         is_inlinable = tree.type == "function_definition" and not tree.has_error
-        is_inlinable &= all(p.type == "type_parameter_declaration" for p in static)
+        is_inlinable &= len(names) == len(static)
         is_inlinable &= head == tree.child_by_field_name("declarator")
         return Function(tuple(types), copies, tree if is_inlinable else None, scope, names)
 

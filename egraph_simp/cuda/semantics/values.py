@@ -86,7 +86,24 @@ class Values:
             case c.Member(base=base, sign=".", name=name):
                 record = self.variable(base)
                 return record.fields.get(name) if record else None
+            case c.Unary(sign="*", operand=operand) if pointer := self.variable(operand):
+                return self.state.pointees.get(pointer)
         return None
+
+    def instance(self, callee: c.Raw) -> tuple[str, Function, list[Token]] | None:
+        """The parts of `f<A, 4>`, if `f` is the file's own and takes its arguments by value."""
+        tokens = self.state.file.between(callee.start, callee.end)
+        function = self.state.scope.lookup(tokens[0].text) if tokens else None
+        signs = [token.text for token in tokens[1::2]]
+        if not isinstance(function, Function) or not function.copies_arguments:
+            return None
+        if len(tokens) % 2 or signs != ["<", *"," * (len(signs) - 2), ">"]:
+            return None
+        types = [
+            token.text for token in tokens[2::2] if self.state.scope.role(token.text) == "type"
+        ]
+        are_plain = all(self.state.scope.type_of([name]).is_scalar for name in types)
+        return (tokens[0].text, function, tokens[2::2]) if are_plain else None
 
     def _evaluate(self, node: c.Node) -> Value | None:
         state = self.state
@@ -98,7 +115,7 @@ class Values:
                 return number and Value(const(number[0]), number[1], is_static=True)
             case c.Name(text=name) if isinstance(symbol := state.scope.lookup(name), Value):
                 return symbol
-            case c.Name() | c.Member():
+            case c.Name() | c.Member() | c.Unary(sign="*"):
                 variable = self.variable(node)
                 return (
                     None
@@ -132,6 +149,9 @@ class Values:
                 return arithmetic.choice(state, test, a, b)
             case c.Call(callee=c.Name(text=name), arguments=arguments):
                 return self._call(name, arguments)
+            case c.Call(callee=c.Raw() as callee, arguments=arguments):
+                if found := self.instance(callee):
+                    return inline(self, *found[:2], [*map(self.required, arguments)], found[2])[0]
         return None
 
     def _logical(self, sign: str, left: c.Node, right: c.Node) -> Value:
