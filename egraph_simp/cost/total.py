@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from egraph_simp.cost.model import DIVISIONS, CostModel, Operand
 from egraph_simp.cost.table import checked_weight
@@ -26,6 +28,8 @@ _PLAIN_WEIGHTS = {
     for op in ops.OPERATORS.values()
     if op.family not in DIVISIONS
 }
+_OPERATOR, _STEP = operator.attrgetter("op"), operator.attrgetter("op", "args")
+_NONES = itertools.repeat(None)
 _MODIFIERS = ("fneg", "fabs")  # any number of these ride on one instruction
 
 
@@ -156,8 +160,9 @@ def _portable_weights(op: Op, last: Expr | None = None) -> tuple[float, float]:
 
 def _portable_cost(nodes: Sequence[Expr]) -> float:
     """`Scale.total` for the default model, whose weights depend on so little that they are kept."""
-    weights = [weight for node in nodes if (weight := _PLAIN_WEIGHTS.get(node.op))]
-    others = {(node.op, node.args) for node in nodes if node.op not in _PLAIN_WEIGHTS}
+    weights: list[Any] = list(map(_PLAIN_WEIGHTS.get, map(_OPERATOR, nodes)))
+    others = set(map(_STEP, itertools.compress(nodes, map(operator.is_, weights, _NONES))))
+    weights = list(filter(None, weights))
     for op, args in others:
         pair = _portable_weights(op, args[-1] if args[-1].op is ops.CONST else None)
         weights.append(pair[op in _QUOTIENT and (_QUOTIENT[op], args) in others])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from egraph_simp.egraph.graph import Graph
     from egraph_simp.rules.rule import Rule
     from egraph_simp.rules.sets import RuleSet
+
+_OPERATOR = operator.attrgetter("op")
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ class Run:
         return self.stages[-1].terms
 
     def _score(self, terms: Sequence[Expr], nodes: Sequence[Expr]) -> tuple[float, int]:
-        return self.scale.cost(terms, nodes), len([n for n in nodes if n.op is ops.VAR])
+        return self.scale.cost(terms, nodes), operator.countOf(map(_OPERATOR, nodes), ops.VAR)
 
     def _facts(self) -> tuple[Expr, ...]:
         """The assumptions, and that what every root always divides by is not zero.

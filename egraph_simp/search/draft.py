@@ -9,7 +9,7 @@ from egraph_simp.search import recipes
 from egraph_simp.search.menu import Menu
 from egraph_simp.search.plan import Step, given_term, is_given
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, integer, make
+from egraph_simp.terms.expr import Expr, arithmetic, integer, make
 from egraph_simp.terms.order import ordered
 from egraph_simp.terms.types import BOOL
 
@@ -38,7 +38,9 @@ class Drafter:
         if not value.terms or (atom and atom.kind is LEAF):
             term = given_term(value)
         elif atom and atom.kind is DIV:
-            term = make(ops.DIV, self.write(atom.args[0], plain), self.write(atom.args[1], plain))
+            term = arithmetic(
+                ops.DIV, self.write(atom.args[0], plain), self.write(atom.args[1], plain)
+            )
         elif not atom and value.is_affine:
             term = self._add({a.value: k for a, k in value.terms.items()}, value.const)
         elif plain or value in active or len(active) > _MAX_ACTIVE or self._budget < 0:
@@ -159,9 +161,9 @@ class Drafter:
                 continue
             inner, plus = _chain(group) if len(group) > 1 else group[0]
             if has_plus or const:
-                signed.append((make(_MUL, inner, integer(-size)), plus))
+                signed.append((arithmetic(_MUL, inner, integer(-size)), plus))
             else:
-                signed.append((make(_MUL, inner, integer(size)), has_plus := True))
+                signed.append((arithmetic(_MUL, inner, integer(size)), has_plus := True))
         if const:
             term = (integer(abs(const)), const > 0) if has_plus else (integer(const), True)
             signed.insert(0 if frequency else len(signed), term)
@@ -174,7 +176,10 @@ def _chain(signed: list[tuple[Expr, bool]]) -> tuple[Expr, bool]:
     total, sign = signed[0]
     for term, plus in signed[1:]:
         if plus is sign:
-            total = make(_ADD, term, total) if term.key < total.key else make(_ADD, total, term)
+            total = arithmetic(_ADD, total, term)
         else:
-            total, sign = make(_SUB, total, term) if sign else make(_SUB, term, total), True
+            total, sign = (
+                arithmetic(_SUB, total, term) if sign else arithmetic(_SUB, term, total),
+                True,
+            )
     return total, sign

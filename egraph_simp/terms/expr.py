@@ -214,37 +214,54 @@ def make(op: Op, *args: Expr) -> Expr:
     if known is not None:
         return known
     first, last = args[0], args[-1]
-    if len(args) == 2:
-        kind = (
-            op.on_integers if first.type is INT is last.type else op.typing(first.type, last.type)
-        )
-        depth = (first.depth if first.depth > last.depth else last.depth) + 1
-        risky = first.risky or last.risky
-        digest = hash((op.digest, first.key[2], last.key[2]))
-        in_order = first.in_order and last.in_order
-    elif op in _WRITES_A_CONSTANT and first.op is ops.CONST and first.type is INT:
+    if op in _WRITES_A_CONSTANT and first.op is ops.CONST and first.type is INT:
         return leaf(ops.CONST, _WRITES_A_CONSTANT[op], op.apply(first.value))
-    else:
-        kind = op.typing(*[a.type for a in args])
-        depth = max([a.depth for a in args]) + 1
-        risky = any([a.risky for a in args])
-        digest = hash((op.digest, *[a.key[2] for a in args]))
-        in_order = all([a.in_order for a in args])
-    if kind is None:
-        raise Error(_mismatch(op.symbol, args))
-    if op.defined and not risky:
-        known_value = last.value if last.op is ops.CONST else 1 if (last.low or 0) > 0 else None
-        risky = known_value is None or not op.defined(known_value)  # 1 stands for all positives
-    if in_order and op.arity > 1 and args[1].key <= first.key:
-        in_order = swapped(op, args) is None
+    in_order = op.arity < 2 or first.key < args[1].key or swapped(op, args) is None
+    if op.on_integers and first.type is INT is last.type:
+        return _of_integers(identity, in_order)
     node: Any = _Fields()
-    node.op, node.args, node.type = op, args, kind
-    node.depth, node.risky, node.in_order = depth, risky, in_order
+    node.op, node.args, node.type = op, args, op.typing(*[a.type for a in args])
+    if node.type is None:
+        raise Error(_mismatch(op.symbol, args))
     node.value = node.low = node.high = None
-    node.key = (-depth, first.key[1] or last.key[1], digest)
-    node.identity = identity
+    node.depth = max([a.depth for a in args]) + 1
+    node.risky = any([a.risky for a in args]) or _may_fail(op, last)
+    node.in_order = in_order and all([a.in_order for a in args])
+    digest = hash((op.digest, *[a.key[2] for a in args]))
+    node.key, node.identity = (-node.depth, first.key[1] or last.key[1], digest), identity
     node.__class__ = Expr
     return table.enter(node, identity)  # type: ignore[no-any-return]
+
+
+def arithmetic(op: Op, a: Expr, b: Expr) -> Expr:
+    """`order.ordered` for two integers, which is most of what a call builds."""
+    if b.key <= a.key and (other := op if op.commutative else swapped(op, (a, b))):
+        identity = other, (b, a)
+    else:
+        identity = op, (a, b)
+    known: Expr | None = table.find(identity)
+    return _of_integers(identity, True) if known is None else known
+
+
+def _of_integers(identity: tuple[Op, tuple[Expr, ...]], in_order: bool) -> Expr:
+    node: Any = _Fields()
+    node.op, node.args = op, (a, b) = node.identity = identity
+    node.type = op.on_integers
+    node.value = node.low = node.high = None
+    node.depth = depth = (a.depth if a.depth > b.depth else b.depth) + 1
+    node.risky = a.risky or b.risky or (op.defined is not None and _may_fail(op, b))
+    node.in_order = in_order and a.in_order and b.in_order
+    node.key = -depth, a.key[1] or b.key[1], hash((op.digest, a.key[2], b.key[2]))
+    node.__class__ = Expr
+    return table.enter(node, identity)  # type: ignore[no-any-return]
+
+
+def _may_fail(op: Op, last: Expr) -> bool:
+    if op.defined is None:
+        return False
+    if last.op is ops.CONST:
+        return not op.defined(last.value)
+    return (last.low or 0) < 1 or not op.defined(1)  # 1 stands for all that is positive
 
 
 def swapped(op: Op, args: Sequence[Expr]) -> Op | None:

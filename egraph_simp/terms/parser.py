@@ -19,11 +19,11 @@ from egraph_simp.terms.expr import (
     NAME,
     TRUE,
     Expr,
+    arithmetic,
     beside_floats,
     call,
     const,
     make,
-    swapped,
     variable,
 )
 from egraph_simp.terms.order import ordered
@@ -44,6 +44,7 @@ _ON_BOOLEANS = {"and": ops.AND, "or": ops.OR}
 # An infix sign first applies what binds at least this tightly: `**` and `<` wait for their like.
 _REDUCES = {sign: n + (sign == "**" or n == _COMPARISON) for sign, n in _INFIX.items()}
 _MAX_GROUPS, _MAX_GROUP_TOKENS = 12, 300
+_PRODUCT, _EAGER = ops.PRECEDENCE["*"], ("(", "**")
 _BRACKET = 0  # the precedence of an open bracket on the stack
 
 
@@ -126,6 +127,7 @@ class Parser:
     ) -> None:
         self.names, self.functions, self.floating = names, functions, floating
         self.reorder = reorder
+        self.build: Callable[[ops.Op, Expr, Expr], Expr] = arithmetic if reorder else make
         self.unbound: dict[str, Any] = _WORDS.copy()  # what a token means without a binding
         self.built: dict[tuple[str, Expr, Expr], Expr] = {}
         # Compilers print a shared term again and again: the latest groups, by their first token.
@@ -199,10 +201,18 @@ class Parser:
                         last = known
                     else:
                         last = self._infix(key)
-                if token != ")":
+                if token == ")":
+                    last = self._close(at, last)
+                    at += 1
+                elif (
+                    level == _PRODUCT and tokens[at + 1] in leaves and tokens[at + 2] not in _EAGER
+                ):
+                    # Most operators are like `*8`, and need not wait on the stack.
+                    self.blame, key = at, (token, last, leaves[tokens[at + 1]])
+                    last = built[key] if key in built else self._infix(key)
+                    at += 2
+                else:
                     break
-                last = self._close(at, last)
-                at += 1
             if token in _INFIX:
                 if _INFIX[token] == _COMPARISON and pending and pending[-1][0] == _COMPARISON:
                     self._chain(at, last)
@@ -236,9 +246,7 @@ class Parser:
     def _infix(self, key: tuple[str, Expr, Expr]) -> Expr:
         sign, a, b = key
         if a.type is INT is b.type and (op := _ON_INTEGERS.get(sign)):
-            if self.reorder and b.key < a.key and (other := swapped(op, (a, b))):
-                op, a, b = other, b, a
-            term = self.built[key] = make(op, a, b)
+            term = self.built[key] = self.build(op, a, b)
             return term
         if self.reorder and sign in _ON_BOOLEANS and a.type is BOOL is b.type:
             return ordered(_ON_BOOLEANS[sign], a, b)
