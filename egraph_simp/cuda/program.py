@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 from egraph_simp.cuda import integers
 from egraph_simp.cuda.integers import Integer, Range
 from egraph_simp.kernel.ir import Block, Opaque, Region, Statement
-from egraph_simp.kernel.structure import ZERO
 from egraph_simp.terms.expr import Expr, variable
 from egraph_simp.terms.types import BOOL, INT
 
@@ -123,7 +122,6 @@ class Counter:
     stop: Expr | None  # if the loop's whole test is `atom < stop`
     highest: int  # after the last trip too
     variable: Variable
-    carry: Expr = ZERO  # 0 or 1, which the update adds besides
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from egraph_simp.errors import Error
 from egraph_simp.terms.expr import Expr, variables_of
 
 MAX_CHARACTERS = 4_000_000
+_WHOLE = ("function_definition", "class_specifier", "struct_specifier")  # an error stays inside
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +71,8 @@ class Source:
         for declaration in (d for d in self._declarations if d.tree.has_error):
             error, tree = first_error(file, declaration.tree), declaration.tree
             text = file.source[declaration.start : declaration.end]
-            is_host_code = tree.type == "function_definition" and not (
-                {"__global__", "__device__"} & set(file.specifiers(tree))
-            )
+            words = {token.text for token in file.within(tree)}
+            is_host_code = tree.type in _WHOLE and words.isdisjoint(("__global__", "__device__"))
             is_excused = is_host_code or has_excuse(file, tree)
             if not is_excused and not compiles(self._excerpt(declaration).around(text)):
                 raise error

@@ -9,7 +9,7 @@ from egraph_simp import fuel as fuels
 from egraph_simp.cuda.rewriting.terms import Settings
 from egraph_simp.cuda.source import Source
 from egraph_simp.cuda_files.choice import choose, compiles
-from egraph_simp.cuda_files.report import Counts, CudaReport, KernelReport
+from egraph_simp.cuda_files.report import Counts, CudaReport, KernelReport, report_of
 from egraph_simp.errors import Error
 from egraph_simp.lowering import nvrtc, sass
 from egraph_simp.terms.expr import Expr, variable
@@ -56,7 +56,7 @@ def cuda_report(
     settings = Settings(fuels.checked(fuel), rules, without)
     facts = _facts(variables, assume)
     read = Source(source, filename, facts, settings, host_multipliers, compiles)
-    return CudaReport.of(read, choose(read, arch if measure else None))
+    return report_of(read, choose(read, arch if measure else None))
 
 
 def _facts(variables: Variables | None, assume: Sources) -> list[Expr]:

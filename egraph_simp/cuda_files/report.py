@@ -68,11 +68,6 @@ class CudaReport:
     kernels: tuple[KernelReport, ...]
     _read: Source = field(repr=False, compare=False)
 
-    @staticmethod
-    def of(read: Source, choices: Sequence[Choice]) -> CudaReport:
-        text = read.edited((c.subject, c.candidate) for c in choices if c.candidate)
-        return CudaReport(text, tuple(map(_kernel_report, choices)), read)
-
     def verify(
         self, launches: Iterable[Mapping[str, Any]], backend: str | None = None
     ) -> Comparison:
@@ -84,6 +79,11 @@ class CudaReport:
     def __str__(self) -> str:
         lines = [*map(str, self._read.notes), *map(str, self.kernels)]
         return "\n".join(lines if self.kernels else [*lines, "no __global__ function was found"])
+
+
+def report_of(read: Source, choices: Sequence[Choice]) -> CudaReport:
+    text = read.edited((c.subject, c.candidate) for c in choices if c.candidate)
+    return CudaReport(text, tuple(map(_kernel_report, choices)), read)
 
 
 def _kernel_report(choice: Choice) -> KernelReport:

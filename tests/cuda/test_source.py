@@ -57,6 +57,12 @@ def test_a_file_is_written_as_it_was_saved(name, saved):
     assert unmeasured(saved(source)).source == saved(unmeasured(source).source)
 
 
+def test_a_macro_continues_over_a_windows_line_ending():
+    source = sample("max_pool")[0]
+    result = unmeasured(source.replace("\n", "\r\n")).source
+    assert result == unmeasured(source).source.replace("\n", "\r\n")
+
+
 def test_comments_and_names_survive():
     body = "// Two a row.\nint row = i / w;  // from the top\nout[row] = row;  // stays"
     result = unmeasured(kernel(body), FACTS).source

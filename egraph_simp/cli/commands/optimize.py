@@ -43,6 +43,7 @@ def register(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from egraph_simp.cuda_files import cuda_report
+    from egraph_simp.lowering import nvrtc, sass
     from egraph_simp.rules.loading import load_all
 
     args.verify |= args.launches is not None
@@ -60,6 +61,8 @@ def run(args: argparse.Namespace) -> int:
         filename="<stdin>" if args.input == "-" else args.input,
     )
     print(report, file=sys.stderr)
+    if not args.no_measure and not sass.available():
+        print(f"nothing was measured without the cuda extra; {nvrtc.INSTALL}", file=sys.stderr)
     if backend:
         verdict = report.verify(launches, backend)
         if not verdict.ok:

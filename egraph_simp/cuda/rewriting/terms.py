@@ -230,18 +230,23 @@ class _Pass:
         digits, bounds = {}, []
         for n, digit in enumerate(_outermost(node.args[:1])):
             low, high = self._ranges.bounds(facts, digit)
-            digits[digit] = variable(f"inner[{n}]", types.INT, low, high)
+            digits[digit] = variable(f"digit[{n}][0]", types.INT, low, high)
             if (ceiling := self._ranges.ceiling(facts, digit)) is not None:
                 bounds.append(digits[digit] < self._simplified([ceiling], facts, QUICK_FUEL)[0])
         x, d, *known = substitute([*node.args, *self._ranges.facts(facts, [node])], digits)
         is_plain = all(self._ranges.bounds(facts, arg)[0] >= 0 for arg in node.args)
         op = _FLOORED.get(node.op, node.op) if is_plain else node.op
-        known += bounds
-        (new,) = self._simplified([make(ops.QUOTIENT.get(op, op), x, d)], tuple(known), QUICK_FUEL)
-        if divisions([new]):
+        # The quick prover takes few steps, so it first gets only the facts on these variables.
+        leaves, every = set(variables_of([x, d])), (*known, *bounds)
+        own = tuple(fact for fact in every if leaves.issuperset(variables_of([fact])))
+        for near in dict.fromkeys((own, every)):
+            (new,) = self._simplified([make(ops.QUOTIENT.get(op, op), x, d)], near, QUICK_FUEL)
+            if not divisions([new]):
+                break
+        else:
             return make(op, *node.args)
         if op in ops.QUOTIENT:
-            (new,) = self._simplified([x - new * d], tuple(known), QUICK_FUEL)
+            (new,) = self._simplified([x - new * d], near, QUICK_FUEL)
         (new,) = substitute([new], {name: digit for digit, name in digits.items()})
         return new
 

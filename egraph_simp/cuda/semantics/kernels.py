@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import re
-import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +24,8 @@ from egraph_simp.cuda.syntax.tree import File, Tree, declarators, field, signatu
 from egraph_simp.errors import Contradiction
 from egraph_simp.terms import ops, types
 from egraph_simp.terms.expr import Expr, const, substitute, variables_of
+
+_COMMENT_WIDTH = 92
 
 
 @dataclass(frozen=True)
@@ -122,8 +123,11 @@ def _premises(
     file: File, kernel: Kernel, program: Program, facts: Sequence[Expr]
 ) -> tuple[str, ...]:
     """The file's constants are folded into the new code, so a later edit of one must not pass."""
-    text = f"Valid only where: {', '.join(map(str, facts))}" if facts else ""
-    lines = [f"// {line}" for line in textwrap.wrap(text, 90, break_long_words=False)]
+    lines = ["// Valid only where:"] if facts else []
+    for n, fact in enumerate(facts, 1):
+        text = f" {fact}{',' * (n < len(facts))}"
+        lines += ["//"] * (len(lines[-1] + text) > _COMMENT_WIDTH)
+        lines[-1] += text
     values = Values(State(file, kernel.scope))
     tests: dict[str, None] = {}
     own = {parameter.name for parameter in program.parameters}

@@ -82,6 +82,8 @@ class Excerpts:
             if name in names and not self._declaring[name]:
                 yield f"typedef {kind.name} {name};"
                 yield f"namespace std {{ using ::{name}; }}"
+        if "assert" in names:
+            yield "#ifndef __CUDACC_RTC__\n#include <assert.h>\n#endif"
         for name, value in _CONSTANTS.items():
             if name in names and not self._declaring[name]:
                 yield f"#ifndef {name}\n#define {name} {value}\n#endif"
