@@ -27,14 +27,17 @@ def rule_names(path: str | os.PathLike[str], *, using: RuleSet | None = None) ->
 
 
 def assert_proved(
-    path: str | os.PathLike[str], name: str | None = None, *, using: RuleSet | None = None
+    rules: RuleSet | str | os.PathLike[str],
+    name: str | None = None,
+    *,
+    using: RuleSet | None = None,
 ) -> None:
-    """Fails unless the named rule, or every rule of the file, is proved. Trust is no proof."""
+    """Fails unless the named rule, or all of the set or file, is proved. Trust is no proof."""
     __tracebackhide__ = True
-    rules = read_file(path, using).by_name()
-    if name is not None and name not in rules:
-        raise Error(unknown("rule", name, list(rules)))
-    judgements = [judge(variants) for n, variants in rules.items() if name in (None, n)]
+    written = (rules if isinstance(rules, RuleSet) else read_file(rules, using)).by_name()
+    if name is not None and name not in written:
+        raise Error(unknown("rule", name, list(written)))
+    judgements = [judge(variants) for n, variants in written.items() if name in (None, n)]
     if failures := [f"{j.place}: {j}" for j in judgements if j.status != "proved"]:
         raise AssertionError("\n".join(failures))
 
@@ -42,7 +45,7 @@ def assert_proved(
 def assert_fires(rules: RuleSet, name: str, expr: Source, **settings: Any) -> None:
     """Fails unless simplifying `expr` uses the named rule. `settings` go to `Simplifier`."""
     __tracebackhide__ = True
-    if name not in rules.by_name():
+    if name not in rules:
         raise Error(unknown("rule", name, list(rules.by_name())))
     report = Simplifier(rules=rules, **settings).report(expr)
     if name not in report.rules_fired:

@@ -40,13 +40,13 @@ _FUNCTIONS[FLOAT16] = _FUNCTIONS[BFLOAT16] = {
 }
 
 
-def word_type(kind: Type) -> CType:
+def _word_type(kind: Type) -> CType:
     return U64 if kind is FLOAT64 else U32
 
 
 def to_bits(kind: Type, code: Code) -> Code:
-    promoted = I32 if kind in _HALF else word_type(kind)
-    return cast(call(_BIT_CASTS[kind][0], promoted, code), word_type(kind))
+    promoted = I32 if kind in _HALF else _word_type(kind)
+    return cast(call(_BIT_CASTS[kind][0], promoted, code), _word_type(kind))
 
 
 def from_bits(kind: Type, code: Code) -> Code:
@@ -60,7 +60,7 @@ def from_bits(kind: Type, code: Code) -> Code:
 def constant(kind: Type, pattern: int) -> Code:
     number = floats.values(kind, pattern)[0]
     if not math.isfinite(number) or ieee.encode(kind, number) != pattern:
-        return from_bits(kind, literal(pattern, word_type(kind), hexadecimal=True))
+        return from_bits(kind, literal(pattern, _word_type(kind), hexadecimal=True))
     wide = FLOAT64 if kind is FLOAT64 else FLOAT32
     text = ieee.shortest(wide, ieee.encode(wide, abs(number))) + "f" * (wide is FLOAT32)
     code = Code(text, OTHER_TYPES[wide])
@@ -84,7 +84,7 @@ def operation(node: Expr, args: Sequence[Code], observed: bool, allow: Container
         # As float instructions these may change a NaN's payload.
         mask = ieee.sign_mask(kind)
         sign, mask = ("^", mask) if family == "fneg" else ("&", (1 << kind.bits) - 1 ^ mask)
-        word = word_type(kind)
+        word = _word_type(kind)
         return from_bits(kind, infix(to_bits(kind, first), sign, literal(mask, word, True), word))
     ctype, function = OTHER_TYPES[node.type], _FUNCTIONS[kind].get(family)
     if function and "contract" in allow and function.endswith("_rn"):

@@ -23,6 +23,8 @@ def parse_rules(text: str, *, name: str = "user", using: RuleSet | None = None) 
     """
     if not isinstance(text, str):
         raise Error(f"parse_rules takes text, not a {type(text).__name__}; load_rules takes a path")
+    if text.endswith(".rules") and "\n" not in text and "=" not in text:
+        raise Error(f"parse_rules takes the rules' text; read {text} with load_rules")
     if not isinstance(name, str) or not name:
         raise Error(f"a set's name is a word, not {name!r}")
     return _proved(read_unproved(text, name, f"<{name}>", using), using)

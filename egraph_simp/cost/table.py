@@ -17,8 +17,8 @@ from egraph_simp.cost.model import FAMILIES, KINDS, CostModel, Operand, deciding
 from egraph_simp.cost.targets import NAMES, named_model
 from egraph_simp.errors import Error, ParseError
 
-BASE = "$base"
-MAX_WEIGHT = 1e9
+_BASE = "$base"
+_MAX_WEIGHT = 1e9
 """Sums of weights up to this neither overflow nor swallow a weight of 1."""
 
 
@@ -48,13 +48,13 @@ class TableModel(CostModel):
 
 
 def table_model(table: Mapping[object, object], source: str = "cost table") -> CostModel:
-    base = table.get(BASE, "portable")
+    base = table.get(_BASE, "portable")
     if not isinstance(base, str) or base not in NAMES:
-        raise Error(f"{source}: {BASE} is {_shown(base)}; choose from {', '.join(NAMES)}")
+        raise Error(f"{source}: {_BASE} is {_shown(base)}; choose from {', '.join(NAMES)}")
     rows = {
         _operator(key, source): _row(str(key), value, source)
         for key, value in table.items()
-        if key != BASE
+        if key != _BASE
     }
     return TableModel(rows, named_model(base))
 
@@ -89,7 +89,7 @@ def _operator(key: object, source: str) -> str:
         return key
     close = [name for name, op in FAMILIES.items() if op.symbol == key]
     if isinstance(key, str) and not close:
-        close = difflib.get_close_matches(key.lower(), [*FAMILIES, BASE], n=1)
+        close = difflib.get_close_matches(key.lower(), [*FAMILIES, _BASE], n=1)
     hint = f"did you mean {' or '.join(close)}?" if close else f"choose from {', '.join(FAMILIES)}"
     raise Error(f"{source}: unknown operator {_shown(key)}; {hint}")
 
@@ -111,9 +111,9 @@ def _row(op: str, value: object, source: str) -> dict[str, float]:
 
 def checked_weight(value: object, what: str) -> float:
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if is_number and 0 <= value <= MAX_WEIGHT:  # type: ignore[operator]
+    if is_number and 0 <= value <= _MAX_WEIGHT:  # type: ignore[operator]
         return float(value)  # type: ignore[arg-type]
-    raise Error(f"{what} must be a number from 0 to {MAX_WEIGHT:,.0f}, not {_shown(value)}")
+    raise Error(f"{what} must be a number from 0 to {_MAX_WEIGHT:,.0f}, not {_shown(value)}")
 
 
 def _shown(value: object) -> str:

@@ -15,7 +15,7 @@ from egraph_simp.terms.types import INT
 if TYPE_CHECKING:
     from egraph_simp.smt.verdict import Verdict
 
-MAX_TEXT = 2000  # characters of one term, in a display
+_MAX_TEXT = 2000  # characters of one term, in a display
 _WIDTH = 100
 _ASCENDING = (ops.LT, ops.LE)
 
@@ -48,7 +48,7 @@ class Step:
         return verdict
 
     def __str__(self) -> str:
-        before, after = (excerpt(side, MAX_TEXT) for side in (self.before, self.after))
+        before, after = (excerpt(side, _MAX_TEXT) for side in (self.before, self.after))
         lines = [f"{title(self)}: {before}  =>  {after}"]
         if len(lines[0]) > _WIDTH:
             lines = [f"{title(self)}:", f"   {before}", f"=> {after}"]
@@ -72,11 +72,11 @@ class Explanation:
         return self.steps[index]
 
     def __str__(self) -> str:
-        lines = [f"input:  {excerpt(term, MAX_TEXT)}" for term in self.inputs]
+        lines = [f"input:  {excerpt(term, _MAX_TEXT)}" for term in self.inputs]
         if not self.steps:
             return "\n".join([*lines, "no steps: the result is the input"])
         lines += [f"{number:2}. {step}" for number, step in enumerate(self.steps, 1)]
-        lines += [f"result: {excerpt(term, MAX_TEXT)}" for term in self.steps[-1].terms]
+        lines += [f"result: {excerpt(term, _MAX_TEXT)}" for term in self.steps[-1].terms]
         return "\n".join(lines)
 
     __repr__ = __str__
@@ -125,9 +125,9 @@ def _listed(facts: Sequence[Expr]) -> str:
     texts: list[str] = []
     middle = None
     for fact in facts:
-        text = excerpt(fact, MAX_TEXT)
+        text = excerpt(fact, _MAX_TEXT)
         if fact.op in _ASCENDING and fact.args[0] is middle:
-            texts[-1] += f" {fact.op.symbol} {excerpt(fact.args[1], MAX_TEXT)}"
+            texts[-1] += f" {fact.op.symbol} {excerpt(fact.args[1], _MAX_TEXT)}"
         else:
             texts.append(text)
         chains = fact.op in _ASCENDING and fact.args[1].op is not ops.CONST

@@ -10,7 +10,7 @@ from egraph_simp.terms.expr import Expr, postorder
 
 ATOM = 100
 """The precedence of a name, a number or a call."""
-MAX_LENGTH = 2_000_000
+_MAX_LENGTH = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +38,9 @@ def laid_out(root: Expr, spell: Callable[..., Text]) -> str:
     texts: dict[Expr, Text] = {}
     for node in postorder([root]):
         texts[node] = spell(node, *[texts[a] for a in node.args])
-        if texts[node].length > MAX_LENGTH:
+        if texts[node].length > _MAX_LENGTH:
             raise Error(
-                f"one expression would take over {MAX_LENGTH:,} characters, because it repeats"
+                f"one expression would take over {_MAX_LENGTH:,} characters, because it repeats"
                 " its shared terms; to_text and to_cuda name them instead"
             )
     pieces: list[str] = []

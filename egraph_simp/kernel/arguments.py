@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -62,8 +61,7 @@ def bind(kernel: Kernel, given: Mapping[str, Any], grid: int | Sequence[int] | N
         const(n) for n in (grid if isinstance(grid, Sequence) else [grid or 0])
     ]
     block = _shape(kernel.block, threads.BLOCK_DIM, scalars)
-    if math.prod(block) > threads.MAX_THREADS:
-        raise Error(f"a block has {math.prod(block)} threads; at most {threads.MAX_THREADS} fit")
+    threads.check_block(block)
     return Arguments(scalars, arrays, _shape(extents, threads.GRID_DIM, scalars), block)
 
 

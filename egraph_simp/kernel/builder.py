@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import re
 from collections.abc import Iterator, Sequence
@@ -174,9 +173,7 @@ class Builder:
         narrow = Substitution()
         for var, value in threads.narrowed(kernel).items():
             narrow[var] = value
-        count = math.prod(n.value for n in kernel.block if n.op is ops.CONST)
-        if count > threads.MAX_THREADS:
-            raise Error(f"a block has {count} threads, but at most {threads.MAX_THREADS} fit")
+        threads.check_block(n.value for n in kernel.block if n.op is ops.CONST)
         body = transformed(kernel.body, lambda statement: [rewritten(statement, narrow)])
         if not opening_facts(body, threads.launch_facts(kernel)).is_reachable():
             raise Contradiction(f"the ranges, launch shape and assumptions of {kernel.name} clash")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from egraph_simp.errors import Error
@@ -12,8 +13,8 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, make, variable
 from egraph_simp.terms.types import INT
 
-MAX_THREADS = 1024
-_BLOCK, _GRID = (MAX_THREADS, MAX_THREADS, 64), ((1 << 31) - 1, 65535, 65535)
+_MAX_THREADS = 1024
+_BLOCK, _GRID = (_MAX_THREADS, _MAX_THREADS, 64), ((1 << 31) - 1, 65535, 65535)
 
 
 class Axes(NamedTuple):
@@ -35,6 +36,11 @@ BUILT_IN = (*THREAD_IDX, *BLOCK_DIM, *BLOCK_IDX, *GRID_DIM)
 def check_extent(size: Expr, extent: int) -> None:
     if not 1 <= extent <= (size.high or 0):
         raise Error(f"{size.value} is {extent}, but must be from 1 to {size.high}")
+
+
+def check_block(extents: Iterable[int]) -> None:
+    if (count := math.prod(extents)) > _MAX_THREADS:
+        raise Error(f"a block has {count} threads, but at most {_MAX_THREADS} fit")
 
 
 def _dimensions(kernel: Kernel) -> list[tuple[Expr, Expr, Expr | None]]:

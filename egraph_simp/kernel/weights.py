@@ -12,7 +12,7 @@ from egraph_simp.kernel.structure import defines, is_static, regions, statements
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder, variables_of
 
-TRIPS = 16.0
+_TRIPS = 16.0
 """How often a loop is taken to run."""
 _LOAD = 4.0  # from global or shared memory
 
@@ -26,10 +26,10 @@ def by_frequency(model: CostModel, body: Block) -> CostModel:
     """The model, told how often each variable of `body` changes."""
     frequency: dict[str, float] = {}
     for statement, scope in walk(body):
-        runs = TRIPS ** len(scope.loops)
+        runs = _TRIPS ** len(scope.loops)
         frequency.update((var.value, runs) for var in defines(statement))
         for region in regions(statement):
-            frequency.update((var.value, runs * TRIPS**region.repeats) for var in region.defines)
+            frequency.update((var.value, runs * _TRIPS**region.repeats) for var in region.defines)
     weighed = copy.copy(model)
     # A user's model may be a frozen dataclass.
     object.__setattr__(weighed, "frequency", {**frequency, **model.frequency})
@@ -45,7 +45,7 @@ def kernel_cost(body: Block, model: CostModel) -> float:
         if isinstance(statement, Load | Store) and static.has_offset(statement.index):
             nodes.remove(statement.index)
         loads = isinstance(statement, Load) and statement.buffer.space != "local"
-        total += (scale.cost(roots, nodes) + _LOAD * loads) * TRIPS ** len(scope.loops)
+        total += (scale.cost(roots, nodes) + _LOAD * loads) * _TRIPS ** len(scope.loops)
     return total
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import mmap
 import re
 import subprocess
@@ -17,6 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from egraph_simp.errors import Error
+from egraph_simp.kernel import threads
 from egraph_simp.lowering import backends, gpu, host
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -75,8 +75,7 @@ def _shapes(launch: Launch) -> list[int]:
     for what, shape in (("grid", launch.grid), ("block", launch.block)):
         if not 1 <= len(shape) <= 3 or not all(isinstance(n, int) and 0 < n < 2**31 for n in shape):
             raise Error(f"a {what} is one to three positive integers, not {shape}")
-    if math.prod(launch.block) > 1024:
-        raise Error(f"a block has {math.prod(launch.block)} threads; at most 1024 fit")
+    threads.check_block(launch.block)
     return [*(*launch.grid, 1, 1)[:3], *(*launch.block, 1, 1)[:3]]
 
 

@@ -210,3 +210,14 @@ def test_equal_reads_pasted_c(run):
 def test_a_rule_gives_a_cost_model_the_form_that_it_prefers():
     mask = es.parse_rules("mask: x % C => x & (C - 1) if C > 0 and C & (C - 1) == 0")
     assert str(es.simplify("x % 16", cost={"mod": 10}, rules=mask)) == "x & 15"
+
+
+def test_a_loaded_set_can_be_asserted_proved():
+    assert_proved(es.parse_rules(SWAP), "swap")
+    with pytest.raises(AssertionError, match="half: refuted"):
+        assert_proved(sets.read_unproved("half: x // 2 => tdiv(x, 2)", "mine", "mine.rules"))
+
+
+def test_a_path_in_place_of_text_is_pointed_to_load_rules(write):
+    with pytest.raises(es.Error, match="with load_rules"):
+        es.parse_rules(write(SWAP))

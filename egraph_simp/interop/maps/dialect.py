@@ -82,7 +82,7 @@ class Vocabulary(CostModel):
 
     def _allows(self, node: Expr, ranges: Ranges) -> bool:
         if node.op is ops.CONST:
-            return INT64.holds((node.value, -node.value))
+            return bool(abs(node.value) <= INT64.high)
         if _is_nonlinear(node) and not self._semi_affine:
             return False
         plain = node.args[:1] if node.op is ops.MOD and not self._mlir else node.args

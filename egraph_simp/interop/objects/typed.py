@@ -124,7 +124,8 @@ class _Reader:
         if target.low <= low and high <= target.high:
             return True
         least, most = self._leaves.ranges.bounds(term)
-        return target.holds((low if least is None else least, high if most is None else most))
+        ends = low if least is None else least, high if most is None else most
+        return not target.overflows(ends)
 
     def _operation(self, d: Description, args: list[Expr], kinds: list[IntType]) -> Expr | None:
         """None wherever the peer's value may differ from the mathematical one."""
