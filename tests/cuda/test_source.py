@@ -165,3 +165,21 @@ def test_deep_code_is_kept_and_the_rest_still_gains(body):
 def test_a_macro_that_doubles_forty_times_is_not_expanded():
     macros = "#define M0 i + i\n" + "".join(f"#define M{n + 1} M{n} + M{n}\n" for n in range(40))
     assert "M40 may be any macro" in notes(macros + kernel("out[M40] = 0;"))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Point p = point(i, w); out[p.row * w + p.column] = 1;",
+        "int q, r; split(i, w, &q, &r); out[q * w + r] = 1;",
+        "out[i / 8 * 8 + rest<8>(i)] = 1;",
+    ],
+)
+def test_helpers_are_looked_through(body):
+    helpers = """
+    struct Point { int row, column; };
+    __device__ Point point(int i, int w) { return {i / w, i % w}; }
+    __device__ void split(int i, int w, int* q, int* r) { *q = i / w; *r = i % w; }
+    template <int N> __device__ int rest(int i) { return i % N; }
+    """
+    assert "out[i] = 1;" in unmeasured(helpers + kernel(body), FACTS).source

@@ -46,6 +46,11 @@ __device__ void split(int x, int d, int* q, int* r) { *q = x / d; *r = x % d; }
 __device__ void skipping(int* p, int* q) { p = q; *p = -9; }
 __device__ int* kept;
 __device__ void keep(int* p) { kept = p; }
+struct Point { int q; unsigned char r; };
+struct Crossed { int q, r; __device__ Crossed(int a, int b) : q(b), r(a) {} };
+__device__ Point point(int x, int d) { Point p; p.q = x / d; p.r = x % d; return p; }
+__device__ Point listed(int x, int d) { if (x < -3) return {x, 1}; return Point{x / d, 2}; }
+__device__ Crossed crossed(int x) { return {x, -9}; }
 namespace inner { constexpr int SMALL = -11; }
 """
 
@@ -123,6 +128,11 @@ TRAPS = {
     "endless loop": "int i = t; for (;;) { if (i >= 8) break; i += 5; } x = i % 8 - i / 8 * 50;",
     "do from beyond": "int i = t * 3; do { y += i % 4 + i / 4 * 9; i += 1; } while (i < 4);",
     "unequal bound": "for (unsigned char i = t; i != 4; ++i) y += i / 4;",
+    "returned struct": "const Point p = point(t - 20, n); x = p.q; y = p.r;",
+    "listed struct": "Point p = listed(-x, n); x = 3; y = p.q + p.r;",
+    "changed struct": "Point p = point(t, n); p.q -= 9; negate(p.q); x = -p.q;",
+    "copied struct": "Point p = point(t, n), o = p; Point z = point(9, n); z = o; x = -z.q;",
+    "constructed struct": "Crossed p = crossed(t); x = p.q;",
     "local enumerator": "{ enum { SMALL = -9 }; x += SMALL; }",
     "static local": "static int calls; int before = calls++; x -= calls - before;",
     "shared": "__shared__ int s; s = t; store(&s, -9); x = s;",

@@ -62,7 +62,11 @@ def _record(state: State, tree: Tree) -> TypeName:
         for declarator in declarators(member):
             if kind and declarator.name and declarator.shape == "plain":
                 fields[state.file.spelling(declarator.name)] = kind
-    return TypeName(fields=fields)
+    tokens = state.file.within(body)[1:-1]
+    rest = [t.text for t in tokens if t.text not in fields and t.text not in (",", ";")]
+    is_plain = all(state.scope.type_of([word]).integer for word in rest)
+    is_plain &= all(child.type != "base_class_clause" for child in tree.children)
+    return TypeName(fields=fields, is_plain_record=is_plain and bool(fields))
 
 
 def _enumerators(state: State, tree: Tree) -> dict[str, Symbol]:

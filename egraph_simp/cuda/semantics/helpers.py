@@ -38,11 +38,13 @@ def inline(
     operands: Sequence[Value | None],
     explicit: Sequence[Token] = (),
     addresses: Collection[int] = (),
+    record: TypeName | None = None,
 ) -> tuple[Value | None, dict[int, Value]]:
     """What the call returns, and what it leaves in its reference parameters, by their index.
 
     An operand is None where it is a variable without a value yet. `explicit` are the template's
-    arguments, and `addresses` says which operands are passed as `&x`.
+    arguments, and `addresses` says which operands are passed as `&x`. The members of a `record`
+    that is returned count as further outputs, after the last operand.
     """
     state, definition = caller.state, function.definition
     if definition is None or caller.calls >= _MAX_CALLS:
@@ -61,13 +63,17 @@ def inline(
         )
         references = call.bind(function, parameters, operands, addresses, may_be_overloaded)
         specifiers = state.file.specifiers(definition)
-        call.returns = None if "void" in specifiers else call.integer(specifiers)
+        if record and state.scope.type_of(specifiers) is not record:
+            raise Unknown
+        call.record = record
+        call.returns = None if record or "void" in specifiers else call.integer(specifiers)
         result, *outputs = call.run([field(definition, "body")], list(references.values()))
     finally:
         state.scope, state.values = saved
     if any(value and value.term.depth > MAX_DEPTH for value in (result, *outputs)):
         raise Unknown
-    return result, {i: value for i, value in zip(references, outputs, strict=True) if value}
+    indices = [*references, *range(len(operands), len(operands) + len(outputs) - len(references))]
+    return result, {i: value for i, value in zip(indices, outputs, strict=True) if value}
 
 
 def _template_arguments(
@@ -89,6 +95,7 @@ class Execution:
         self._caller, self._state = caller, caller.state
         self._budget = _MAX_STATEMENTS
         self.returns: Integer | None = None
+        self.record: TypeName | None = None  # returned in place of an integer
 
     def integer(self, specifiers: Sequence[str]) -> Integer:
         kind = self._state.scope.type_of(specifiers).integer
@@ -146,10 +153,13 @@ class Execution:
                 result = None
                 if self.returns is not None:
                     result = self._as(self._value(statement.named_children[0]), self.returns)
-                return [result, *[state.values[output] for output in outputs]]
+                members = (
+                    self._members(statement.named_children[0], self.record) if self.record else []
+                )
+                return [result, *[state.values[output] for output in outputs], *members]
             else:
                 self.execute(statement)
-        if self.returns is not None:
+        if self.returns or self.record:
             raise Unknown
         return [None, *[state.values[output] for output in outputs]]
 
@@ -182,6 +192,9 @@ class Execution:
             for declarator in declarators(statement):
                 if declarator.shape != "plain" or not declarator.name or "static" in specifiers:
                     raise Unknown
+                if (record := state.scope.type_of(specifiers)).is_plain_record:
+                    self._declare_record(declarator.name, record, declarator.value)
+                    continue
                 value = declarator.value and self._value(declarator.value)
                 kind = value.type if value and "auto" in specifiers else self.integer(specifiers)
                 self._declare(declarator.name, kind, value)
@@ -208,6 +221,28 @@ class Execution:
         self._state.scope.symbols[variable.name] = variable
         self._state.values[variable] = value and self._as(value, kind)
         return variable
+
+    def _declare_record(self, name: Tree, record: TypeName, given: Tree | None) -> None:
+        state, spelt = self._state, self._state.file.spelling(name)
+        members = self._members(given, record) if given else [None] * len(record.fields)
+        fields = {member: Variable(member, kind) for member, kind in record.fields.items()}
+        state.scope.symbols[spelt] = Variable(spelt, None, fields=fields)
+        state.values |= dict(zip(fields.values(), members, strict=True))
+
+    def _members(self, tree: Tree, record: TypeName) -> list[Value | None]:
+        """Of a variable, `{a, b}` or `Record{a, b}`."""
+        state = self._state
+        if tree.type == "identifier":
+            symbol = state.scope.lookup(state.file.spelling(tree))
+            if isinstance(symbol, Variable) and list(symbol.fields) == list(record.fields):
+                return [state.values.get(member) for member in symbol.fields.values()]
+        if tree.type == "compound_literal_expression":
+            is_same = state.scope.lookup(state.file.spelling(field(tree, "type"))) is record
+            tree = field(tree, "value") if is_same else tree
+        if tree.type != "initializer_list" or len(tree.named_children) != len(record.fields):
+            raise Unknown
+        pairs = zip(tree.named_children, record.fields.values(), strict=True)
+        return [self._as(self._value(element), kind) for element, kind in pairs]
 
     def _value(self, tree: Tree) -> Value:
         values = self._caller.within_call()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from egraph_simp.cuda.integers import ENUMERATOR
@@ -10,7 +11,9 @@ from egraph_simp.cuda.program import (
     Variable,
 )
 from egraph_simp.cuda.semantics import declarations
-from egraph_simp.cuda.semantics.symbols import Other, TypeName
+from egraph_simp.cuda.semantics.arithmetic import Unknown
+from egraph_simp.cuda.semantics.helpers import inline
+from egraph_simp.cuda.semantics.symbols import Function, Other, TypeName, Value
 from egraph_simp.cuda.semantics.tables import table
 from egraph_simp.cuda.semantics.text import Pieces, Scanner, named
 from egraph_simp.cuda.semantics.values import Values
@@ -75,10 +78,20 @@ def _declare(
         state.scope.symbols[variable.name] = variable
         return
     alias = scanner.pointer(node) if node and declarator.shape == "pointer" else None
+    members = _returned(values, node, kind) if declarator.shape == "plain" else None
     elements = None
     if kind.integer and declarator.shape == "array" and "static" not in specifiers:
         elements = table(state, declarator, kind.integer, declarations.is_const(specifiers))
     variable = _initialise(reader, scanner, specifiers, kind, declarator, node)
+    if members and variable.position not in state.findings.escaped and "static" not in specifiers:
+        fields = {
+            name: Variable(f"{variable.name}.{name}", member.type, variable.position, is_const=True)
+            for name, member in members.items()
+        }
+        state.scope.symbols[variable.name] = variable = replace(variable, fields=fields)
+        state.values |= dict(zip(fields.values(), members.values(), strict=True))
+        for name, member in members.items():
+            state.names.setdefault(member.term, f"{variable.name}_{name}")
     if elements:
         state.tables[variable] = elements
     if alias and (
@@ -87,7 +100,9 @@ def _declare(
         or "static" in specifiers
     ):
         alias = None
-    is_removable = is_fixed or alias or elements or (variable.type and not declarator.value)
+    is_removable = (
+        is_fixed or alias or elements or members or (variable.type and not declarator.value)
+    )
     pieces = scanner.pieces(*declarator.tree.byte_range, [variable.position])
     mentions = (*pieces.mentions, *named(state, tokenize(lead)))
     pieces = Pieces((lead, *pieces.parts), pieces.holes, mentions)
@@ -125,3 +140,21 @@ def _initialise(
         scanner.mentions.append(outer)  # the text before this point may mean that one
     state.scope.symbols[variable.name] = variable
     return variable
+
+
+def _returned(values: Values, node: c.Node | None, record: TypeName) -> dict[str, Value] | None:
+    """The members of the struct that a function of the file computes from integers."""
+    if not (
+        record.is_plain_record and isinstance(node, c.Call) and isinstance(node.callee, c.Name)
+    ):
+        return None
+    function = values.state.scope.lookup(node.callee.text)
+    if not isinstance(function, Function) or not function.copies_arguments:
+        return None
+    try:
+        operands = [values.required(argument) for argument in node.arguments]
+        outputs = inline(values, node.callee.text, function, operands, record=record)[1]
+    except Unknown:
+        return None
+    is_whole = len(outputs) == len(record.fields)
+    return dict(zip(record.fields, outputs.values(), strict=True)) if is_whole else None

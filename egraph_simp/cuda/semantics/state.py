@@ -186,5 +186,6 @@ class State:
         self.nesting -= 1
         for symbol in self.scope.symbols.values():
             if isinstance(symbol, Variable):
-                self.values.pop(symbol, None)
+                for variable in (symbol, *symbol.fields.values()):
+                    self.values.pop(variable, None)
         self.scope, self.facts, self.block, self._wraps, self.runs = saved

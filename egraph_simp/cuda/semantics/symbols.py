@@ -33,6 +33,7 @@ class TypeName:
     integer: Integer | None = None
     fields: Mapping[str, Integer] = field(default_factory=dict)
     is_scalar: bool = False  # so initialising one copies, and keeps no reference
+    is_plain_record: bool = False  # it is its `fields`, in that order, and has no code of its own
 
 
 @dataclass(frozen=True)
