@@ -15,6 +15,7 @@ from egraph_simp.kernel.passes.hoist import MAX_LIVE, hoist
 from egraph_simp.kernel.passes.invariant_loads import hoist_loads
 from egraph_simp.kernel.passes.memory import forward_loads, name_loads
 from egraph_simp.kernel.passes.offsets import expose_offsets
+from egraph_simp.kernel.passes.reassociate import group_by_depth
 from egraph_simp.kernel.passes.reciprocal import use_reciprocals
 from egraph_simp.kernel.passes.share import share
 from egraph_simp.kernel.passes.simplify import simplify_body
@@ -61,6 +62,8 @@ def optimize(
             body = _fewer_loads(collapsed, facts, max_live)
         if "reciprocal" in allow:
             body = use_reciprocals(body)
+        if "reassociate" in allow:
+            body = group_by_depth(body)
         body = hoist(remove_dead(body, lets=False), facts, max_live=max_live, cost=model)
         return remove_dead(
             share(body, facts, fresh=Names(body, kernel.parameter_names), cost=model)

@@ -10,7 +10,6 @@ from egraph_simp.kernel.structure import ZERO
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import TRUE, Expr, make, postorder
-from egraph_simp.terms.laziness import always_evaluated as always_evaluated
 from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import INT64
 

@@ -372,3 +372,25 @@ def test_regrouping_does_not_widen_a_comparison():
         out[row * 32 + k.threadIdx.x] = 1
     after = optimized(k, {"limit": 50, "out": ints(128)}, block=32)
     assert "long long" not in kernels.to_cuda(after)
+
+
+@pytest.mark.parametrize(("allow", "expected"), [([], [2, 2, 2]), (["reassociate"], [0, 1, 2])])
+@pytest.mark.parametrize("family", ["fadd", "fmul"])
+def test_floats_group_by_loop_depth_only_with_permission(family, allow, expected):
+    k = kernels.Builder("chain")
+    a, b, x = k.parameter("a", "float32"), k.parameter("b", "float32"), k.buffer("x", "float32")
+    with k.loop("i", 4) as i, k.loop("j", 4) as j:
+        row, cell = kernels.apply("float32", i), x[i * 4 + j]
+        x[i * 4 + j] = a + cell + row + b if family == "fadd" else a * cell * row * b
+    after = optimized(k, {"a": 3.0, "b": 5.0, "x": np.arange(16, dtype="f")}, allow=allow)
+    assert sorted(depths(after, family)) == expected
+
+
+def test_reassociation_keeps_a_partial_sum_that_has_another_user():
+    k = kernels.Builder("partial")
+    a, b, x = k.parameter("a", "float32"), k.parameter("b", "float32"), k.buffer("x", "float32")
+    with k.loop("i", 4) as i:
+        partial = a + x[i]
+        x[i], x[i + 4] = partial + b, partial
+    args = {"a": 3.0, "b": 5.0, "x": np.arange(8, dtype="f")}
+    assert depths(optimized(k, args, allow=["reassociate"]), "fadd") == [1, 1]
