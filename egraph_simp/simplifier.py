@@ -62,7 +62,7 @@ class Simplifier:
         self._reader = Reader(variables, None if rules is None else rules.functions)
         settings = Settings((), cost_model(cost), rules, names, permissions, no_new_overflow)
         self._cache = _Cache(settings)
-        self._may_reorder = not no_new_overflow  # see `engine.laziness`
+        self._may_reorder = not no_new_overflow  # see `engine.pinning`
 
     @overload
     def simplify(  # type: ignore[overload-overlap]

@@ -16,6 +16,7 @@ Choice = dict[int, Node]
 """An operation for each class that is needed and has no leaf, operands first."""
 
 _MAX_PASSES = 6
+_DEAR = 2  # a term that costs no more is found by changing one class at a time
 
 
 class Extractor:
@@ -62,8 +63,10 @@ class Extractor:
         if not choices:
             return list(roots)
         choice = min(choices, key=lambda option: self._scale.total(option, names))
+        if joint:
+            choice = self._improve(names, self._invest(names, choice))
         terms = dict(graph.leaves)
-        for name, (op, args) in (self._improve(names, choice) if joint else choice).items():
+        for name, (op, args) in choice.items():
             terms[name] = ordered(op, *[terms[a] for a in args])
         return [terms[name] for name in names]
 
@@ -92,6 +95,25 @@ class Extractor:
             return self._scale.weight(node) + sum(needed)
 
         return min(self._graph.nodes[name], key=marginal)
+
+    def _invest(self, roots: Sequence[int], choice: Choice) -> Choice:
+        """Changes several classes at once, to share a term that no one of them would pay for.
+
+        With 1/w at hand, x/w and y/w are both products.
+        """
+        graph = self._graph
+        users: dict[int, Choice] = {}
+        for name in choice:
+            for node in graph.nodes[name]:
+                for arg in node[1]:
+                    if arg not in choice and self._tree_cost.get(arg, 0) > _DEAR:
+                        users.setdefault(arg, {}).setdefault(name, node)
+        cost = self._scale.total(choice, roots)
+        for moves in users.values():
+            other = self._complete(roots, choice | moves) if len(moves) > 1 else None
+            if other and (lower := self._scale.total(other, roots)) < cost:
+                choice, cost = other, lower
+        return choice
 
     def _improve(self, roots: Sequence[int], choice: Choice) -> Choice:
         """Changes one class's operation at a time, for as long as the whole gets cheaper."""

@@ -24,6 +24,7 @@ from egraph_simp.search.planner import Planner
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import TRUE, Expr, postorder
+from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.order import canonical
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ class Run:
         if not all([root.risky for root in self.roots]):
             return self.settings.assume
         needs = [
-            [requirement(n) for n in safety.always_evaluated(root) if n.op is not SEALED]
+            [requirement(n) for n in always_evaluated([root], True) if n.op is not SEALED]
             for root in self.roots
         ]
         shared = set(needs[0]).intersection(*needs[1:]) - {TRUE}

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from egraph_simp.cost.total import Ledger
-from egraph_simp.engine import laziness, windows
+from egraph_simp.engine import pinning, windows
 from egraph_simp.engine.run import Run, Settings
 from egraph_simp.errors import Error
 from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
+from egraph_simp.terms.laziness import eager_operands
 from egraph_simp.terms.order import Orderer, canonical
 from egraph_simp.terms.printer import excerpt
 
@@ -39,11 +40,11 @@ class Solver:
             return Outcome(roots, 0, "fuel" if roots else "saturated")
         if not self.settings.no_new_overflow:
             return self._solve(roots, fuel)
-        outcome = self._solve(laziness.pinned(roots), fuel)
-        options = laziness.unpinned(outcome.results), roots
+        outcome = self._solve(pinning.pinned(roots), fuel)
+        options = pinning.unpinned(outcome.results), roots
         return outcome._replace(
             results=min(options, key=self.settings.cost),
-            restore=lambda terms: laziness.unpinned(outcome.restore(terms)),
+            restore=lambda terms: pinning.unpinned(outcome.restore(terms)),
         )
 
     def _solve(self, roots: Sequence[Expr], fuel: float) -> Outcome:
@@ -138,4 +139,4 @@ def _check_divisors(roots: Sequence[Expr], checked: set[Expr]) -> None:
                 cause = "division by zero" if op in ops.DIVISIONS else "a negative shift count"
                 raise Error(f"{cause} in {excerpt(node, 200)}")
             checked.add(node)
-            stack += node.args[:1] if op in ops.LAZY else node.args
+            stack += eager_operands(node)

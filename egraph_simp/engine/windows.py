@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from egraph_simp.engine.laziness import pinned
+from egraph_simp.engine.pinning import pinned
 from egraph_simp.engine.run import Run, Settings
 from egraph_simp.normal.values import SEALED
 from egraph_simp.terms import ops

@@ -16,6 +16,7 @@ from egraph_simp.normal.scope import Scope
 from egraph_simp.normal.values import SEALED, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, leaf, postorder
+from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.types import BOOL, INT
 
 Path = tuple[tuple[Expr, bool], ...]
@@ -34,17 +35,6 @@ def _children(node: Expr, path: Path) -> Iterator[tuple[Expr, Path]]:
             yield arg, path
 
 
-def always_evaluated(root: Expr, only_risky: bool = True) -> list[Expr]:
-    seen, stack = {root: None}, [root]
-    while stack:
-        node = stack.pop()
-        for arg in node.args[:1] if node.op in ops.LAZY else node.args:
-            if arg not in seen and (arg.risky or not only_risky):
-                seen[arg] = None
-                stack.append(arg)
-    return list(seen)
-
-
 class Domain:
     """The points at which one input is defined."""
 
@@ -54,7 +44,8 @@ class Domain:
         self.scope = scope
         self.is_empty = False
         if root is not None and root.risky:
-            needs = [self._need(n) for n in always_evaluated(root) if self._may_fail(n)]
+            nodes = always_evaluated([root], only_risky=True)
+            needs = [self._need(node) for node in nodes if self._may_fail(node)]
             inner = facts.branch(scope, operations.conjoin(scope, needs)) if needs else scope
             self.scope, self.is_empty = inner or scope, inner is None
 
@@ -148,7 +139,7 @@ class Domain:
 
     def _assume_no_overflow(self) -> Scope:
         scope = self.scope.child()
-        nodes = [] if self._root is None else always_evaluated(self._root, only_risky=False)
+        nodes = always_evaluated([] if self._root is None else [self._root])
         for node in sorted((n for n in nodes if n.type is INT), key=lambda n: n.depth):
             for room in _rooms(scope, self._normaliser.value(node)):
                 try:
@@ -158,7 +149,7 @@ class Domain:
         return scope
 
     def stays_narrow(self, result: Expr) -> bool:
-        kept = () if self._root is None else set(always_evaluated(self._root, only_risky=False))
+        kept = always_evaluated([] if self._root is None else [self._root])
         return all(self.fits(self._normaliser.value(node)) for node in postorder([result], kept))
 
 

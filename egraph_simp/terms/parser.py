@@ -164,6 +164,7 @@ class Parser:
     def _expression(self, at: int, end: str) -> tuple[Expr, int]:
         tokens, values, pending, leaves = self.tokens, self.values, self.pending, self.leaves
         built, names, groups = self.built, self.names, self.groups
+        last: Any  # the latest operand: a term, or a literal that has no type yet
         while True:
             token = tokens[at]
             at += 1

@@ -66,3 +66,9 @@ def test_a_partial_term_merges_nothing_that_differs():
     results = es.simplify(terms, fuel=float("inf"))
     assert_proved_equal(terms, results)
     assert [str(result) for result in results[2:]] == ["1", "2"]
+
+
+def test_several_divisions_share_a_reciprocal_that_none_would_pay_for():
+    floats = dict.fromkeys("xyzw", "float32")
+    report = es.Simplifier(floats, allow=["reciprocal"]).report(["x/w", "y/w", "z/w"])
+    assert (report.cost_before, report.cost_after) == (60, 23)
