@@ -290,7 +290,8 @@ def _mismatch(symbol: str, args: Sequence[Expr]) -> str:
     if BOOL in kinds and symbol != "where":
         return f"a boolean is used as a number: {found}; write where(p, 1, 0)"
     if len({*kinds} - {BOOL}) > 1 and (kind := next(k for k in kinds if k.is_float)).lanes == 1:
-        return f"{found}; nothing is converted implicitly, so convert with {kind}(...), or declare the variable"
+        remedy = f"convert with {kind}(...), or declare the variable's type"
+        return f"{found}; nothing is converted implicitly, so {remedy}"
     return found
 
 

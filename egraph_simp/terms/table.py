@@ -11,6 +11,7 @@ import operator
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -42,7 +43,7 @@ def sweep() -> int:
         alive: list[Any] = []
         survivors = filter(is_alive, map(operator.call, references))
         # No Python code runs between emptying and refilling, so Ctrl-C cannot lose a term.
-        steps = (
+        steps: tuple[Callable[[], None], ...] = (
             _TERMS.clear,
             functools.partial(alive.extend, survivors),
             functools.partial(
