@@ -11,13 +11,15 @@ QUICK_FUEL = 1
 """Buys the normal form alone."""
 DEFAULT_FUEL = 1000
 
+_NUMBERS = int, float, numbers.Real
+
 
 class OutOfFuel(Exception):
     """Abandons the step in progress. It never leaves the library."""
 
 
 def checked(fuel: object) -> float:
-    if isinstance(fuel, bool) or not isinstance(fuel, int | float | numbers.Real):
+    if isinstance(fuel, bool) or not isinstance(fuel, _NUMBERS):
         raise Error(f"fuel must be a number, not {fuel!r}")
     if fuel != fuel:
         raise Error("fuel is NaN; give a number from 0 to math.inf")

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -72,7 +71,7 @@ class Run:
         self.scale = settings.scale()
         self.stages = [Stage("input", roots)]
         self.score = self._score(roots, self.nodes)
-        self.fired: Counter[Rule] = Counter()
+        self.fired: Mapping[Rule, int] = {}
         self.graph: Graph | None = None
         self.read(thorough=False, meter=Meter())
 
@@ -168,7 +167,7 @@ class Run:
         frequency = self.value_scale.frequency if self.settings.model.frequency else None
         write = Drafter(self.menu, frequency, 8 + len(self.nodes)).write
         self.offer("normal form", [write(value) for value in self.targets])
-        if any([a is b and a.args for a, b in zip(self.best, self.roots, strict=True)]):
+        if len(self.stages) == 1:
             self._tidy()
 
     def _tidy(self) -> None:

@@ -34,7 +34,7 @@ class Normaliser:
         self.scope = Scope(self.algebra)
         self.values: dict[Expr, Value] = {}
         # The shallow facts first: they are the bounds that the others are read under.
-        for fact in sorted((c for a in assume for c in conjuncts(a)), key=lambda c: c.depth):
+        for fact in sorted([c for a in assume for c in conjuncts(a)], key=lambda c: c.depth):
             try:
                 facts.assume(self.scope, self.value(fact))
             except Contradiction:
@@ -52,7 +52,7 @@ class Normaliser:
         algebra, scope, values = self.algebra, self.scope, self.values
         nodes = postorder(roots, values) if nodes is None else nodes
         algebra.credit += len(nodes) * (_THOROUGH_CREDIT if algebra.thorough else _QUICK_CREDIT)
-        inner = _inner_nodes(nodes, roots) if any(r.depth > _LONG for r in roots) else ()
+        inner = _inner_nodes(nodes, roots) if any([r.depth > _LONG for r in roots]) else ()
         for node in nodes:
             op, args = node.op, node.args
             if op is _ADD or op is _SUB:

@@ -51,14 +51,14 @@ def is_single(sources: Sources) -> bool:
 
 
 def as_list(sources: Any) -> list[Source]:
-    return [sources] if is_single(sources) else list(sources)
+    return [sources] if is_single(sources) else [*sources]
 
 
 class Reader:
     """Reads groups of sources in one namespace, in which a name means one variable."""
 
     def __init__(self, variables: Variables | None = None, functions: Functions | None = None):
-        if variables is not None and not isinstance(variables, dict | Mapping):
+        if variables is not None and not isinstance(variables, (dict, Mapping)):
             raise Error("variables must map each name to (low, high) or a type")
         self.declared = {name: declare(name, d) for name, d in (variables or {}).items()}
         self._functions = functions or {}
