@@ -53,6 +53,8 @@ def study(menu: Menu, atom: Atom) -> None:
                     algebra.scale(algebra.offset(test[1], gap), 1 if test[1].lead > 0 else -1),
                 )
                 menu.recipes[fact] += plain
+        if test[0] is ops.GE and menu.scope.residues:
+            _loosen(menu, fact, test[1])
         if menu.rich and test[0] is ops.GE:
             if merged := division.unnest(menu.scope, test[1]):
                 _compare(menu, fact, ops.GE, merged[0])
@@ -64,6 +66,14 @@ def study(menu: Menu, atom: Atom) -> None:
         _conjunction(menu, fact, atom.args, negated=False)
     elif atom.kind is NOT and (parts := atom.args[0].args_if(AND)):
         _conjunction(menu, fact, parts, negated=True)
+
+
+def _loosen(menu: Menu, fact: Value, value: Value) -> None:
+    """Between multiples of 4, `a + 4 <= b` is `a < b`."""
+    modulus, residue = menu.scope.congruence(value)
+    for const in (0, -1):
+        if 0 <= residue + const - value.const < modulus:
+            _compare(menu, fact, ops.GE, menu.algebra.offset(value, const - value.const))
 
 
 def _compare(menu: Menu, fact: Value, op: ops.Op, value: Value) -> None:
