@@ -183,3 +183,33 @@ def test_helpers_are_looked_through(body):
     template <int N> __device__ int rest(int i) { return i % N; }
     """
     assert "out[i] = 1;" in unmeasured(helpers + kernel(body), FACTS).source
+
+
+def test_a_launch_bound_under_a_condition_is_no_fact():
+    head = "#ifdef SMALL\n__launch_bounds__(32)\n#else\n__launch_bounds__(1024)\n#endif\n"
+    body = "__global__ void k(int* out) { out[threadIdx.x] = threadIdx.x / 32; }"
+    assert "] = 0" in unmeasured("__launch_bounds__(32) " + body).source
+    assert "] = 0" not in unmeasured(head + body).source
+
+
+def test_a_constant_in_a_launch_bound_is_checked():
+    head = "#define THREADS 32\n__global__ void __launch_bounds__(THREADS) k(int* out)"
+    result = unmeasured(head + " { out[threadIdx.x] = threadIdx.x / 32; }").source
+    assert "static_assert(THREADS == 32," in result
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "do { __builtin_assume(n < w); } while (0); out[0] = n % w + 1;",
+        "auto i = n, d = w; out[0] = i / d * d + i % d + 1;",
+        "auto at = [&](int i) { return i / w * w + i % w; }; out[0] = at(n) + 1;",
+        "auto at = [=](int i) -> int { return i / w * w + i % w; }; out[0] = at(n) + 1;",
+        "int d[2]; d[0] = n / w; d[1] = n % w; out[0] = d[0] * w + d[1] + 1;",
+    ],
+    ids=["do once", "autos", "lambda", "lambda with copies", "array of digits"],
+)
+def test_what_is_looked_through(body):
+    result = unmeasured(f"__global__ void k(int* out, int n, int w) {{ {body} }}", FACTS).source
+    assert "out[0] = n + 1;" in result
+    assert not set("/%") & set(re.sub("//.*", "", result))

@@ -191,6 +191,46 @@ TRAPS = {
     "element's address": "const int a[2] = {n, -9}; const int* p = &a[0]; x = p[1];",
     "array loop with a branch": "const int a[3] = {n, 2, 3}; for (int k = 2; k >= 0;"
     " k--) { if (t > k) x = (x - 50) / a[k]; }",
+    "step that is shadowed": "const int S = 1; int i = 0; while (i < 20 && i > -20)"
+    " { enum { S = -3 }; x += i % n; i += S; }",
+    "step of a local type": "int i = 0; while (i < 900 && i > -900)"
+    " { typedef signed char number; x += i % n; i += (number)200; }",
+    "size of a shadowed type": "{ typedef float half; x = sizeof(half) * t; }"
+    " { double half = 0; y = sizeof(half) * t; }",
+    "step above the divisor": "for (unsigned i = t; i < 4000000000u; i += 290000000u)"
+    " { if (i % n == 1) continue; x += i / n % 7; if (x > 40) break; }",
+    "divisor around 2^31": "unsigned d = 2147483644u + n;"
+    " for (unsigned i = 2147483640u + t; i < 2147483660u; ++i) x += i / d + i % d % 5;",
+    "once": "if (t > 2) do { x -= 20; y = x / n; } while (0); else x = -1;",
+    "once with a break": "do { if (t >= n) break; y = 1; } while (0); x = t % n;",
+    "once with a hidden break": "for (int i = 0; i < 2; ++i)"
+    " do { ({ if (t > 3) break; }); x -= 9; } while (0);",
+    "several autos": "auto a = t / n, &b = a, c = (b -= 9); x = a / 2 + c;",
+    "lambda that sees a change": "auto f = [&](int k) { return (x + k) / n; }; y = f(1);"
+    " x -= 20; y += f(2);",
+    "lambda with an old copy": "auto f = [=](int k) { return x + k; }; x = -20; y = f(1);",
+    "lambda with a new name": "auto f = [t = -9](int k) { return t + k; }; x = f(1);",
+    "lambda that writes": "auto f = [&](int k) { x -= 9; return k; }; y = f(1);",
+    "lambda with state": "auto f = [t, y](int k) mutable { y -= t; return y + k; };"
+    " x = f(1); x += f(1);",
+    "lambda with a reference": "typedef int& ref; auto f = [](ref k) { k = -9; return 1; };"
+    " y = f(x);",
+    "lambda's result": "auto f = [](int k) -> signed char { return k * 40; };"
+    " auto g = [](unsigned k) { return k - 4; }; x = f(t); y = g(t) < 0;",
+    "lambda's names": "auto f = [&](int k) { return k / n + SMALL; }; const int SMALL = -9;"
+    " { int n = -2; x = f(t) + n + SMALL; }",
+    "digits": "const int a[2] = {n, 3}; int d[2]; x += 20;"
+    " for (int k = 0; k < 2; ++k) { d[k] = x % a[k]; x /= a[k]; } y = d[0] * 9 - d[1];",
+    "element of an old value": "int d[2]; d[0] = x / n; x = -20; d[1] = x; x = d[0] + d[1];",
+    "element set in a branch": "int d[1]; d[0] = t; if (t > 3) d[0] = -9; x = d[0];",
+    "element set in a loop": "int d[1]; d[0] = t; for (int i = 0; i < n; ++i) d[0] -= 3; x = d[0];",
+    "element chosen late": "int d[2]; d[0] = t; d[1] = 1; d[t & 1] = -9; x = d[0]; y = d[n & 1];",
+    "element by reference": "int d[2]; d[0] = d[1] = t; negate(d[0]); int& r = d[1]; r = -9;"
+    " x = d[0] + d[1];",
+    "element from memory": "int d[1]; d[0] = t; d[0] = out[t] - 9; x = d[0];",
+    "element stepped": "int d[1]; d[0] = t; y = d[0]--; x = d[0];",
+    "elements as outputs": "int d[2]; split(t - 20, n, &d[0], &d[1]); x = d[0]; y = d[1];",
+    "narrow element": "signed char d[1]; d[0] = t * 40; x = d[0];",
     "comment that continues": "x = -9; // note \\\n x = 1;\n",
 }
 STYLES = [Style(), Style("nested", regrouped=True, signed=True), Style("counted", constants=True)]

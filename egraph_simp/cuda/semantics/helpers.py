@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from egraph_simp.cuda.integers import BOOL, Integer
+from egraph_simp.cuda.integers import BOOL, ENUMERATOR, Integer
 from egraph_simp.cuda.program import Variable
 from egraph_simp.cuda.semantics import arithmetic
 from egraph_simp.cuda.semantics.arithmetic import Unknown, convert, exact, folded
@@ -62,11 +62,13 @@ def inline(
             is_built_in_function(name) or state.file.preprocessed.has_foreign_headers
         )
         references = call.bind(function, parameters, operands, addresses, may_be_overloaded)
-        specifiers = state.file.specifiers(definition)
+        specifiers = function.result or state.file.specifiers(definition)
         if record and state.scope.type_of(specifiers) is not record:
             raise Unknown
         call.record = record
-        call.returns = None if record or "void" in specifiers else call.integer(specifiers)
+        call.is_deduced = function.result == ("auto",)
+        if not (record or call.is_deduced or "void" in specifiers):
+            call.returns = call.integer(specifiers)
         result, *outputs = call.run([field(definition, "body")], list(references.values()))
     finally:
         state.scope, state.values = saved
@@ -95,6 +97,7 @@ class Execution:
         self._caller, self._state = caller, caller.state
         self._budget = _MAX_STATEMENTS
         self.returns: Integer | None = None
+        self.is_deduced = False  # from the value returned, whose type is the same on every path
         self.record: TypeName | None = None  # returned in place of an integer
 
     def integer(self, specifiers: Sequence[str]) -> Integer:
@@ -151,8 +154,11 @@ class Execution:
                 return self._branch(statement, pending, outputs)
             elif statement.type == "return_statement":
                 result = None
-                if self.returns is not None:
-                    result = self._as(self._value(statement.named_children[0]), self.returns)
+                if statement.named_children and (self.returns or self.is_deduced):
+                    value = self._value(statement.named_children[0])
+                    if (kind := self.returns or value.type) is ENUMERATOR:
+                        raise Unknown
+                    result = self._as(value, kind)
                 members = (
                     self._members(statement.named_children[0], self.record) if self.record else []
                 )

@@ -8,24 +8,23 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from egraph_simp.cuda.integers import BOOL, INT, Range
+from egraph_simp.cuda.integers import BOOL, Range
 from egraph_simp.cuda.program import Note, Program, Variable
 from egraph_simp.cuda.ranges import Ranges
 from egraph_simp.cuda.semantics import declarations
 from egraph_simp.cuda.semantics.arithmetic import Unknown
+from egraph_simp.cuda.semantics.loops import unwrapped
+from egraph_simp.cuda.semantics.premises import constant_checks, fact_comment
 from egraph_simp.cuda.semantics.state import Findings, State
 from egraph_simp.cuda.semantics.statements import Reader, Unreadable
-from egraph_simp.cuda.semantics.symbols import HARDWARE, Other, Scope, TypeName, Value, file_scope
+from egraph_simp.cuda.semantics.symbols import HARDWARE, Other, Scope, TypeName, Value
 from egraph_simp.cuda.semantics.values import Values
 from egraph_simp.cuda.syntax import expressions as c
-from egraph_simp.cuda.syntax.macros import CONSTANT, directive
-from egraph_simp.cuda.syntax.tokens import closer
+from egraph_simp.cuda.syntax.tokens import Token, closer
 from egraph_simp.cuda.syntax.tree import File, Tree, declarators, field, signature
 from egraph_simp.errors import Contradiction
 from egraph_simp.terms import ops, types
 from egraph_simp.terms.expr import Expr, const, substitute, variables_of
-
-_COMMENT_WIDTH = 92
 
 
 @dataclass(frozen=True)
@@ -97,13 +96,15 @@ def read_kernel(file: File, kernel: Kernel, facts: Sequence[Expr] = ()) -> Read:
     program = Program(
         tuple(state.block), state.limits, state.is_int_arithmetic, state.names, tuple(parameters)
     )
+    tokens = [*_launch_bounds(file, kernel), *file.within(kernel.body)]
+    checks = constant_checks(State(file, kernel.scope), tokens, (p.name for p in parameters))
     return Read(
         program,
         tuple(dict.fromkeys(notes)),
         own,
         state.ranges,
         _has_min_max(file, kernel),
-        _premises(file, kernel, program, own),
+        (*fact_comment(own), *checks),
     )
 
 
@@ -117,33 +118,6 @@ def _has_min_max(file: File, kernel: Kernel) -> bool:
         for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
         if token.text in names
     )
-
-
-def _premises(
-    file: File, kernel: Kernel, program: Program, facts: Sequence[Expr]
-) -> tuple[str, ...]:
-    """The file's constants are folded into the new code, so a later edit of one must not pass."""
-    lines = ["// Valid only where:"] if facts else []
-    for n, fact in enumerate(facts, 1):
-        text = f" {fact}{',' * (n < len(facts))}"
-        lines += ["//"] * (len(lines[-1] + text) > _COMMENT_WIDTH)
-        lines[-1] += text
-    values = Values(State(file, kernel.scope))
-    tests: dict[str, None] = {}
-    own = {parameter.name for parameter in program.parameters}
-    tokens = file.within(kernel.body)
-    inner = [directive(token) for token in tokens if token.kind == "directive"]
-    own |= {name for word, rest in inner if word == "define" for name in re.findall(r"\w+", rest)}
-    for token in tokens:
-        symbol = kernel.scope.lookup(token.text) if token.kind == "name" else None
-        is_constant = isinstance(symbol, Value) and file_scope().lookup(token.text) is None
-        if (token.kind == CONSTANT or is_constant) and token.text not in own:
-            with suppress(Unknown):
-                value = values.required(values.parse([token]))
-                if value.term.op is ops.CONST and INT.holds((value.term.value, value.term.value)):
-                    tests[f"{token.text} == {int(value.term.value)}"] = None
-    message = '"the kernel was rewritten for this value"'
-    return (*lines, *(f"static_assert({test}, {message});" for test in tests))
 
 
 def _declare_parameters(state: State, kernel: Kernel) -> list[Variable]:
@@ -195,17 +169,24 @@ def _enter(state: State, kernel: Kernel, parameters: Sequence[Variable]) -> dict
     return atoms
 
 
-def _launch_bound(state: State, kernel: Kernel) -> int | None:
-    # The attribute is hidden from tree-sitter, so it may stand before the definition's own start.
-    file, end = state.file, kernel.parameters.start_byte
-    tokens = file.between(max(0, kernel.definition.start_byte - 200), end)
+def _launch_bounds(file: File, kernel: Kernel) -> Sequence[Token]:
+    """The attribute, unless #if can take it away."""
+    # It is hidden from tree-sitter, so it may stand before the definition's own start.
+    tokens = file.between(max(0, kernel.definition.start_byte - 200), kernel.parameters.start_byte)
     texts = [token.text for token in tokens]
     first = max((i for i, text in enumerate(texts) if text in (";", "}", "{")), default=0)
     if "__launch_bounds__" not in texts[first:-1]:
-        return None
-    index, values = texts.index("__launch_bounds__", first), Values(state)
+        return []
+    index = texts.index("__launch_bounds__", first)
+    if any(token.kind == "directive" for token in tokens[index:]):
+        return []
+    return tokens[index : (closer(tokens, index + 1) or index) + 1]
+
+
+def _launch_bound(state: State, kernel: Kernel) -> int | None:
+    tokens, values = _launch_bounds(state.file, kernel), Values(state)
     with suppress(Unknown):
-        call = values.parse(tokens[index : (closer(tokens, index + 1) or index) + 1])
+        call = values.parse(tokens) if tokens else None
         if isinstance(call, c.Call) and call.arguments:
             term = values.required(call.arguments[0]).term
             return int(term.value) if term.op is ops.CONST and term.value > 0 else None
@@ -229,6 +210,8 @@ def _read_body(state: State, kernel: Kernel, atoms: dict[str, Expr]) -> None:
 def _is_preamble(file: File, tree: Tree) -> bool:
     """Whether every run gets past the statement, which neither reads memory nor writes it."""
     tokens = file.within(tree)
+    if (inner := unwrapped(file, tree)) is not None:
+        return all(_is_preamble(file, statement) for statement in inner.named_children)
     if tree.type == "expression_statement":
         return tokens[0].text in ("__builtin_assume", "__assume")
     is_inert = all(

@@ -13,8 +13,9 @@ from egraph_simp.cuda.program import (
 from egraph_simp.cuda.semantics import declarations
 from egraph_simp.cuda.semantics.arithmetic import Unknown
 from egraph_simp.cuda.semantics.helpers import inline
+from egraph_simp.cuda.semantics.lambdas import as_function
 from egraph_simp.cuda.semantics.symbols import Function, Other, TypeName, Value
-from egraph_simp.cuda.semantics.tables import table
+from egraph_simp.cuda.semantics.tables import dissolved, table
 from egraph_simp.cuda.semantics.text import Pieces, Scanner, named
 from egraph_simp.cuda.semantics.values import Values
 from egraph_simp.cuda.syntax import expressions as c
@@ -37,7 +38,8 @@ def read_declaration(reader: Reader, tree: Tree) -> None:
         return
     kind = state.scope.type_of(specifiers)
     lead = reader.file.text[tree.start_byte : found[0].tree.start_byte]
-    if kind.integer or len(found) == 1:
+    is_in_head = tree.parent is not None and tree.parent.type == "for_statement"
+    if kind.integer or len(found) == 1 or (declarations.is_auto(specifiers) and not is_in_head):
         for declarator in found:
             _declare(reader, specifiers, lead, kind, declarator)
         return
@@ -79,8 +81,11 @@ def _declare(
         return
     alias = scanner.pointer(node) if node and declarator.shape == "pointer" else None
     members = _returned(values, node, kind) if declarator.shape == "plain" else None
-    elements = None
-    if kind.integer and declarator.shape == "array" and "static" not in specifiers:
+    elements = function = None
+    if declarator.value and declarator.shape == "plain" and declarations.is_auto(specifiers):
+        function = as_function(state, declarator.value)
+    is_own_array = declarator.shape == "array" and "static" not in specifiers
+    if kind.integer and is_own_array:
         elements = table(state, declarator, kind.integer, declarations.is_const(specifiers))
     variable = _initialise(reader, scanner, specifiers, kind, declarator, node)
     if members and variable.position not in state.findings.escaped and "static" not in specifiers:
@@ -92,6 +97,10 @@ def _declare(
         state.values |= dict(zip(fields.values(), members.values(), strict=True))
         for name, member in members.items():
             state.names.setdefault(member.term, f"{variable.name}_{name}")
+    if function:
+        state.lambdas[variable] = function
+    if kind.integer and is_own_array and not declarator.value:
+        variable = dissolved(state, variable, declarator, kind.integer)
     if elements:
         state.tables[variable] = elements
     if alias and (
@@ -100,9 +109,8 @@ def _declare(
         or "static" in specifiers
     ):
         alias = None
-    is_removable = (
-        is_fixed or alias or elements or members or (variable.type and not declarator.value)
-    )
+    is_followed = is_fixed or alias or elements or members or function or variable in state.cells
+    is_removable = is_followed or (variable.type and not declarator.value)
     pieces = scanner.pieces(*declarator.tree.byte_range, [variable.position])
     mentions = (*pieces.mentions, *named(state, tokenize(lead)))
     pieces = Pieces((lead, *pieces.parts), pieces.holes, mentions)

@@ -20,7 +20,7 @@ from egraph_simp.cuda.semantics.text import named
 from egraph_simp.cuda.semantics.values import Values
 from egraph_simp.cuda.syntax import expressions as c
 from egraph_simp.cuda.syntax.tokens import Token
-from egraph_simp.cuda.syntax.tree import Tree, field
+from egraph_simp.cuda.syntax.tree import File, Tree, field
 from egraph_simp.kernel.ir import Statement
 from egraph_simp.kernel.structure import ZERO
 from egraph_simp.terms import ops
@@ -53,6 +53,18 @@ class _Induction:
     stepped: _Stepped
     in_body: tuple[int, int]
     anywhere: tuple[int, int]
+
+
+def unwrapped(file: File, tree: Tree) -> Tree | None:
+    """The block of a macro's `do { ... } while (0)`, if it means the same without the wrapper."""
+    if tree.type != "do_statement":
+        return None
+    body, test = field(tree, "body"), file.within(field(tree, "condition"))[1:-1]
+    if body.type != "compound_statement" or [t.text for t in test] not in (["0"], ["false"]):
+        return None
+    is_straight = all(inner.type == "expression_statement" for inner in body.named_children)
+    may_jump = any(token.text in ("break", "continue") for token in file.within(body))
+    return body if is_straight and not may_jump else None
 
 
 def read_loop(reader: Reader, tree: Tree) -> None:
@@ -92,7 +104,7 @@ class _Loop:
         trips = self._find_inductions()
         body, before = field(self._tree, "body"), dict(state.values)
         runs, state.runs = state.runs, state.runs * min(trips or _USUAL_TRIPS, _USUAL_TRIPS)
-        state.loops.append(OpenLoop(position, body.start_byte, state.nesting + 1))
+        state.loops.append(OpenLoop(position, body.start_byte, state.nesting + 1, state.scope))
         with state.nested() as test:
             self._enter(lambda induction: False)
             if self._test:

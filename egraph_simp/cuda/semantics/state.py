@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from egraph_simp.cuda.integers import Integer, Range
 from egraph_simp.cuda.program import Hole, Note, Reading, Variable, Wrap, atom, reading
 from egraph_simp.cuda.ranges import Facts, Ranges, Span
-from egraph_simp.cuda.semantics.symbols import Scope, Value
+from egraph_simp.cuda.semantics.symbols import Function, Scope, Value
 from egraph_simp.cuda.syntax.expressions import Node
 from egraph_simp.cuda.syntax.tree import File
 from egraph_simp.kernel.ir import Assume, Let, Statement
@@ -54,6 +54,7 @@ class OpenLoop:
     position: int
     first_inner: int  # variables declared from here on are the body's own
     nesting: int  # of the body's own statements
+    scope: Scope  # that of its head
     is_in_update: bool = False
 
 
@@ -64,6 +65,8 @@ class State:
         self.aliases: dict[Variable, tuple[Variable, Expr]] = {}  # a pointer is `base + offset`
         self.pointees: dict[Variable, Variable] = {}  # of the pointer parameters of a call
         self.tables: dict[Variable, tuple[Value, ...]] = {}  # arrays that never change
+        self.cells: dict[Variable, int] = {}  # dissolved arrays and their elements, with nesting
+        self.lambdas: dict[Variable, Function] = {}
         self.changing: set[Variable] = set()  # by the expression being read, in an unknown order
         self.ranges = self.findings.memory
         self.facts: Facts = ()

@@ -22,7 +22,7 @@ from egraph_simp.cuda.semantics.branches import read_branch
 from egraph_simp.cuda.semantics.helpers import inline
 from egraph_simp.cuda.semantics.keeping import is_unwieldy, stays_in_variable
 from egraph_simp.cuda.semantics.local_variables import read_declaration
-from egraph_simp.cuda.semantics.loops import read_loop
+from egraph_simp.cuda.semantics.loops import read_loop, unwrapped
 from egraph_simp.cuda.semantics.state import State, Write
 from egraph_simp.cuda.semantics.symbols import Function, Other, Scope, TypeName, Value
 from egraph_simp.cuda.semantics.tables import unrolled
@@ -99,6 +99,9 @@ class Reader:
         elif kind == "for_statement" and (outputs := unrolled(state, tree)):
             self.pragmas = ()
             self._set_all(outputs)
+        elif (inner := unwrapped(self.file, tree)) and not unknown_macro(state, tokens):
+            self.pragmas = ()
+            self.body(inner, inner.start_byte)
         elif kind in _LOOPS and self.is_expression(tree.child_by_field_name("condition")):
             read_loop(self, tree)
         elif kind in declarations.TYPE_DECLARATIONS:
@@ -237,8 +240,9 @@ class Reader:
         write = Write()
         if state.loops and sign in ("+", "-"):
             loop = state.loops[-1]
-            inputs = named(state, self.file.between(step.start, step.end))
-            if all(other.position < loop.first_inner for other in inputs):
+            # The step is evaluated before the loop, where its names must mean the same.
+            words = [token.text for token in self.file.between(step.start, step.end)]
+            if all(state.scope.lookup(word) is loop.scope.lookup(word) for word in words):
                 write = Write(step, sign == "-", state.nesting == loop.nesting, loop.is_in_update)
         state.record_write(variable, write)
 
@@ -246,6 +250,11 @@ class Reader:
         state, kind = self.state, variable.type
         assert kind is not None
         term = arithmetic.exact(state, arithmetic.convert(state, value, kind)).term
+        if variable in state.cells:
+            state.values[variable] = Value(term, kind)
+            if state.nesting != state.cells[variable] or is_unwieldy(term):
+                state.escape(variable)
+            return
         state.block.append(assignment(variable, term, specifiers, state.line))
         state.values[variable] = Value(term, kind)
         self._shares_line = False

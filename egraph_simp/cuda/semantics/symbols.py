@@ -43,6 +43,7 @@ class Function:
     definition: Tree | None = None  # unless it is overloaded
     scope: Scope | None = None
     template_parameters: Mapping[str, Integer | None] = field(default_factory=dict)  # None: a type
+    result: tuple[str, ...] = ()  # a lambda's type, which does not stand before it
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from egraph_simp.cuda.integers import BOOL, Integer
 from egraph_simp.cuda.program import Variable
-from egraph_simp.cuda.ranges import divisions
 from egraph_simp.cuda.semantics.arithmetic import Unknown
+from egraph_simp.cuda.semantics.declarations import constant
 from egraph_simp.cuda.semantics.helpers import MAX_DEPTH, Execution
 from egraph_simp.cuda.semantics.state import State
 from egraph_simp.cuda.semantics.symbols import Scope, Value
@@ -46,6 +46,29 @@ def table(
     return known if len(known) == len(found) else None
 
 
+def dissolved(state: State, array: Variable, declarator: Declarator, kind: Integer) -> Variable:
+    """Follows the elements of a short array without an initialiser as terms that are never stored.
+
+    That holds up only while its own block sets them and no text names the array. Whatever breaks
+    this makes it escape, and then the kernel is read again.
+    """
+    tree = declarator.tree
+    size, inner = tree.child_by_field_name("size"), tree.child_by_field_name("declarator")
+    if size is None or inner != declarator.name or array.position in state.findings.escaped:
+        return array
+    length = constant(state, size)
+    if length is None or length.term.value > _MAX_LENGTH:
+        return array
+    cells = {
+        str(n): Variable(f"{array.name}[{n}]", kind, array.position)
+        for n in range(length.term.value)
+    }
+    state.scope.symbols[array.name] = array = replace(array, fields=cells)
+    state.cells |= dict.fromkeys((array, *cells.values()), state.nesting)
+    state.values |= dict.fromkeys(cells.values())
+    return array
+
+
 def _is_only_read(name: str, tokens: list[Token]) -> bool:
     """Whether each use is of an element, as an operand of arithmetic."""
     for index, token in enumerate(tokens):
@@ -63,14 +86,14 @@ def _is_only_read(name: str, tokens: list[Token]) -> bool:
 
 
 def unrolled(state: State, tree: Tree) -> dict[Variable, Value] | None:
-    """What a short `for` over a table leaves in variables, if it does nothing else and divides."""
+    """What a short `for` over a table leaves in variables, if it does nothing else."""
     tokens = state.file.within(tree)
     mentioned = list(dict.fromkeys(named(state, tokens)))
     parts = [tree.child_by_field_name(name) for name in ("initializer", "condition", "update")]
     first, condition, update = parts
     if first is None or condition is None or update is None or first.type != "declaration":
         return None
-    if state.tables.keys().isdisjoint(mentioned) or any(
+    if (state.tables.keys() | state.cells.keys()).isdisjoint(mentioned) or any(
         token.text == "return" or (token.kind == "directive" and "pragma" not in token.text)
         for token in tokens
     ):
@@ -88,7 +111,7 @@ def unrolled(state: State, tree: Tree) -> dict[Variable, Value] | None:
     if any(after[v] is None and before[v] for v in before) or any(v.is_const for v in changed):
         return None
     terms = [value.term for value in changed.values()]
-    return changed if divisions(terms) and max(t.depth for t in terms) <= MAX_DEPTH else None
+    return changed if terms and max(t.depth for t in terms) <= MAX_DEPTH else None
 
 
 def _run(state: State, first: Tree, condition: Tree, body: Tree, update: Tree) -> None:

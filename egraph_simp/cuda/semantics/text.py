@@ -119,6 +119,9 @@ class Scanner:
             if span:
                 term, start = span.hole.term, span.end
                 parts.append(Lazy(term, conjunction(span.guards)) if span.guards else term)
+        for variable in mentions:
+            if variable in self.state.cells:  # the text needs the array itself
+                self.state.escape(variable)
         return Pieces(tuple(parts), tuple(s.hole for s in spans), tuple(dict.fromkeys(mentions)))
 
     def write(self, target: Variable) -> None:
@@ -225,7 +228,9 @@ class Scanner:
                 self.reference(inner, 0)
             case c.Member(base=base, sign="."):
                 self.reference(base, c.PRIMARY)
-            case c.Index(base=base) if self.values.variable(base) in self.state.tables:
+            case c.Index(base=base) if (
+                self.values.variable(base) in self.state.tables.keys() | self.state.cells.keys()
+            ):
                 self._subscript(node)
             case c.Conditional() | c.Assign() | c.Binary(sign=","):
                 for inner, _ in c.descendants(node):
@@ -322,6 +327,7 @@ class Scanner:
                 symbol = self.state.scope.lookup(name)
                 copies = symbol is None and is_built_in_function(name)
                 copies |= isinstance(symbol, Function) and symbol.copies_arguments
+                copies |= isinstance(symbol, Variable) and symbol in self.state.lambdas
             case c.Raw() as callee if self.values.instance(callee):
                 copies = True
             case callee:

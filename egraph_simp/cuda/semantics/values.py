@@ -12,7 +12,7 @@ from egraph_simp.cuda.semantics import arithmetic
 from egraph_simp.cuda.semantics.arithmetic import Unknown, convert, exact, folded
 from egraph_simp.cuda.semantics.helpers import inline
 from egraph_simp.cuda.semantics.state import State
-from egraph_simp.cuda.semantics.symbols import Function, Value
+from egraph_simp.cuda.semantics.symbols import Function, Value, file_scope
 from egraph_simp.cuda.syntax import expressions as c
 from egraph_simp.cuda.syntax.macros import MACRO
 from egraph_simp.cuda.syntax.tokens import Token
@@ -88,6 +88,12 @@ class Values:
                 return record.fields.get(name) if record else None
             case c.Unary(sign="*", operand=operand) if pointer := self.variable(operand):
                 return self.state.pointees.get(pointer)
+            case c.Index(base=base, index=index) if (
+                array := self.variable(base)
+            ) and array in self.state.cells:
+                at = self.of(index)
+                is_fixed = at is not None and at.term.op is ops.CONST
+                return array.fields.get(str(at.term.value)) if at and is_fixed else None
         return None
 
     def instance(self, callee: c.Raw) -> tuple[str, Function, list[Token]] | None:
@@ -115,21 +121,22 @@ class Values:
                 return number and Value(const(number[0]), number[1], is_static=True)
             case c.Name(text=name) if isinstance(symbol := state.scope.lookup(name), Value):
                 return symbol
-            case c.Name() | c.Member() | c.Unary(sign="*"):
+            case c.Index(base=base, index=index) if (array := self.variable(base)) in state.tables:
+                assert array is not None
+                at, elements = exact(state, self.required(index)).term, state.tables[array]
+                is_within = at.op is ops.CONST and 0 <= at.value < len(elements)
+                return elements[at.value] if is_within else None
+            case c.Name() | c.Member() | c.Unary(sign="*") | c.Index():
                 variable = self.variable(node)
                 return (
                     None
                     if variable is None or variable in state.changing
                     else state.values.get(variable)
                 )
-            case c.Index(base=base, index=index) if (array := self.variable(base)) in state.tables:
-                assert array is not None
-                at, elements = exact(state, self.required(index)).term, state.tables[array]
-                is_within = at.op is ops.CONST and 0 <= at.value < len(elements)
-                return elements[at.value] if is_within else None
             case c.Unevaluated(keyword="sizeof", words=words):
-                kind = state.scope.type_of(words).integer
-                size = max(kind.bits // 8, 1) if kind else _SIZES.get(" ".join(words))
+                kind, name = state.scope.type_of(words).integer, " ".join(words)
+                is_standard = state.scope.lookup(name) is file_scope().lookup(name)
+                size = max(kind.bits // 8, 1) if kind else is_standard and _SIZES.get(name)
                 return Value(const(size), integers.UNSIGNED_LONG, is_static=True) if size else None
             case c.Cast(words=words, operand=operand):
                 kind = state.scope.type_of(words).integer
@@ -164,6 +171,8 @@ class Values:
     def _call(self, name: str, arguments: Sequence[c.Node]) -> Value | None:
         symbol = self.state.scope.lookup(name)
         operands = [self.required(argument) for argument in arguments]
+        if isinstance(symbol, Variable) and symbol in self.state.lambdas:
+            return inline(self, name, self.state.lambdas[symbol], operands)[0]
         if isinstance(symbol, Function) and symbol.copies_arguments:
             result = inline(self, name, symbol, operands)[0]
             # A constexpr function may be called where the compiler needs a constant.
