@@ -64,7 +64,10 @@ class Source:
         for fact in facts if all(subject.read for subject in self.subjects) else ():
             if fact not in used:
                 names = " and ".join(sorted(v.value for v in variables_of([fact])))
-                raise Error(f"{fact} fits no kernel: none has an integer parameter for {names}")
+                raise Error(
+                    f"{fact} fits no kernel: none has an integer parameter for {names},"
+                    " or its address or a reference to it is taken"
+                )
 
     def _unparsed(self, compiles: Callable[[str], bool]) -> Iterable[Note]:
         file = self.file

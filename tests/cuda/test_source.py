@@ -206,10 +206,15 @@ def test_a_constant_in_a_launch_bound_is_checked():
         "auto at = [&](int i) { return i / w * w + i % w; }; out[0] = at(n) + 1;",
         "auto at = [=](int i) -> int { return i / w * w + i % w; }; out[0] = at(n) + 1;",
         "int d[2]; d[0] = n / w; d[1] = n % w; out[0] = d[0] * w + d[1] + 1;",
+        "below(n, w); out[0] = n % w + 1;",
+        "const Extent e{n, w}; out[0] = e.rows / e.columns * w + n % e.columns + 1;",
     ],
-    ids=["do once", "autos", "lambda", "lambda with copies", "array of digits"],
+    ids=["do once", "autos", "lambda", "lambda with copies", "digits", "assuming helper", "struct"],
 )
 def test_what_is_looked_through(body):
-    result = unmeasured(f"__global__ void k(int* out, int n, int w) {{ {body} }}", FACTS).source
+    source = f"""struct Extent {{ int rows, columns; }};
+__device__ void below(long v, long bound) {{ __builtin_assume(v < bound); }}
+__global__ void k(int* out, int n, int w) {{ {body} }}"""
+    result = unmeasured(source, FACTS).source
     assert "out[0] = n + 1;" in result
     assert not set("/%") & set(re.sub("//.*", "", result))

@@ -51,6 +51,10 @@ struct Crossed { int q, r; __device__ Crossed(int a, int b) : q(b), r(a) {} };
 __device__ Point point(int x, int d) { Point p; p.q = x / d; p.r = x % d; return p; }
 __device__ Point listed(int x, int d) { if (x < -3) return {x, 1}; return Point{x / d, 2}; }
 __device__ Crossed crossed(int x) { return {x, -9}; }
+struct Taker { int v; __device__ Taker(int& x) : v(x) { x = -9; } operator int() { return v; } };
+struct Extent { int rows, columns; };
+__device__ void below(int v, int bound) { __builtin_assume(v < bound); }
+__device__ void below_if(int v, int d, bool on) { if (!on) return; __builtin_assume(v < d); }
 namespace inner { constexpr int SMALL = -11; }
 """
 
@@ -231,6 +235,13 @@ TRAPS = {
     "element stepped": "int d[1]; d[0] = t; y = d[0]--; x = d[0];",
     "elements as outputs": "int d[2]; split(t - 20, n, &d[0], &d[1]); x = d[0]; y = d[1];",
     "narrow element": "signed char d[1]; d[0] = t * 40; x = d[0];",
+    "assumed in a helper": "if (t < n) below(t, n); below_if(t, n, t == 0); x = t % n;",
+    "listed members": "const Extent e{n, x}; Extent f = {x, 1}; x = -9;"
+    " y = e.columns / e.rows + f.rows;",
+    "listed and changed": "Extent e{n, t}; e.columns = -9; Extent f{t}; x = e.columns + f.columns;",
+    "listed from an effect": "Extent e = {x--, x}; y = e.rows * 9 + e.columns;",
+    "braced temporary": "int v = Taker{x}; y = v;",
+    "listed temporary": "int a[] = {1, Taker{x}}; y = a[1];",
     "comment that continues": "x = -9; // note \\\n x = 1;\n",
 }
 STYLES = [Style(), Style("nested", regrouped=True, signed=True), Style("counted", constants=True)]

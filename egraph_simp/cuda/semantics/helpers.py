@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ from egraph_simp.cuda.syntax import expressions as c
 from egraph_simp.cuda.syntax.tokens import Token
 from egraph_simp.cuda.syntax.tree import Tree, declarators, field
 from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr
 
 if TYPE_CHECKING:
     from egraph_simp.cuda.semantics.values import Values
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 _MAX_CALLS = 3  # within each other
 _MAX_STATEMENTS = 40  # along all paths together
 MAX_DEPTH = 60
+ASSUME = ("__builtin_assume", "__assume")
 
 
 def inline(
@@ -39,12 +42,14 @@ def inline(
     explicit: Sequence[Token] = (),
     addresses: Collection[int] = (),
     record: TypeName | None = None,
+    promises: list[Expr] | None = None,
 ) -> tuple[Value | None, dict[int, Value]]:
     """What the call returns, and what it leaves in its reference parameters, by their index.
 
     An operand is None where it is a variable without a value yet. `explicit` are the template's
     arguments, and `addresses` says which operands are passed as `&x`. The members of a `record`
-    that is returned count as further outputs, after the last operand.
+    that is returned count as further outputs, after the last operand. What the function
+    assumes on every path is added to `promises`.
     """
     state, definition = caller.state, function.definition
     if definition is None or caller.calls >= _MAX_CALLS:
@@ -72,10 +77,21 @@ def inline(
         result, *outputs = call.run([field(definition, "body")], list(references.values()))
     finally:
         state.scope, state.values = saved
+    if promises is not None:
+        promises += call.promises
     if any(value and value.term.depth > MAX_DEPTH for value in (result, *outputs)):
         raise Unknown
     indices = [*references, *range(len(operands), len(operands) + len(outputs) - len(references))]
     return result, {i: value for i, value in zip(indices, outputs, strict=True) if value}
+
+
+def promised(caller: Values, name: str, arguments: Sequence[c.Node]) -> list[Expr]:
+    """What a call such as `assume_between(n, 1, 64)` assumes."""
+    function, found = caller.state.scope.lookup(name), list[Expr]()
+    if isinstance(function, Function) and function.copies_arguments:
+        with suppress(Unknown):
+            inline(caller, name, function, [*map(caller.required, arguments)], promises=found)
+    return found
 
 
 def _template_arguments(
@@ -98,6 +114,7 @@ class Execution:
         self._budget = _MAX_STATEMENTS
         self.returns: Integer | None = None
         self.is_deduced = False  # from the value returned, whose type is the same on every path
+        self.promises: list[Expr] = []
         self.record: TypeName | None = None  # returned in place of an integer
 
     def integer(self, specifiers: Sequence[str]) -> Integer:
@@ -160,7 +177,7 @@ class Execution:
                         raise Unknown
                     result = self._as(value, kind)
                 members = (
-                    self._members(statement.named_children[0], self.record) if self.record else []
+                    self.members(statement.named_children[0], self.record) if self.record else []
                 )
                 return [result, *[state.values[output] for output in outputs], *members]
             else:
@@ -219,6 +236,9 @@ class Execution:
                 if sign != "=":
                     value = arithmetic.binary(state, sign[:-1], values.required(target), value)
                 state.values[variable] = self._as(value, variable.type)
+            case c.Call(callee=c.Name(text=name), arguments=[fact]) if name in ASSUME:
+                term = self._as(values.required(fact), BOOL).term
+                self.promises += [] if state.guards else [term]
             case _:
                 raise Unknown
 
@@ -230,12 +250,12 @@ class Execution:
 
     def _declare_record(self, name: Tree, record: TypeName, given: Tree | None) -> None:
         state, spelt = self._state, self._state.file.spelling(name)
-        members = self._members(given, record) if given else [None] * len(record.fields)
+        members = self.members(given, record) if given else [None] * len(record.fields)
         fields = {member: Variable(member, kind) for member, kind in record.fields.items()}
         state.scope.symbols[spelt] = Variable(spelt, None, fields=fields)
         state.values |= dict(zip(fields.values(), members, strict=True))
 
-    def _members(self, tree: Tree, record: TypeName) -> list[Value | None]:
+    def members(self, tree: Tree, record: TypeName) -> list[Value | None]:
         """Of a variable, `{a, b}` or `Record{a, b}`."""
         state = self._state
         if tree.type == "identifier":

@@ -13,11 +13,12 @@ from egraph_simp.cuda.program import Note, Program, Variable
 from egraph_simp.cuda.ranges import Ranges
 from egraph_simp.cuda.semantics import declarations
 from egraph_simp.cuda.semantics.arithmetic import Unknown
+from egraph_simp.cuda.semantics.helpers import ASSUME
 from egraph_simp.cuda.semantics.loops import unwrapped
 from egraph_simp.cuda.semantics.premises import constant_checks, fact_comment
 from egraph_simp.cuda.semantics.state import Findings, State
 from egraph_simp.cuda.semantics.statements import Reader, Unreadable
-from egraph_simp.cuda.semantics.symbols import HARDWARE, Other, Scope, TypeName, Value
+from egraph_simp.cuda.semantics.symbols import HARDWARE, Function, Other, Scope, TypeName, Value
 from egraph_simp.cuda.semantics.values import Values
 from egraph_simp.cuda.syntax import expressions as c
 from egraph_simp.cuda.syntax.tokens import Token, closer
@@ -197,7 +198,10 @@ def _read_body(state: State, kernel: Kernel, atoms: dict[str, Expr]) -> None:
     """What the opening assumptions say of the parameters holds throughout, so it is kept."""
     file, reader, body = state.file, Reader(state), kernel.body
     trees = body.named_children
-    count = next((i for i, tree in enumerate(trees) if not _is_preamble(file, tree)), len(trees))
+    count = next(
+        (i for i, tree in enumerate(trees) if not _is_preamble(file, kernel.scope, tree)),
+        len(trees),
+    )
     middle = trees[count - 1].end_byte if count else body.start_byte + 1
     reader.statements(trees[:count], body.start_byte + 1, middle)
     state.is_on_entry = False
@@ -207,15 +211,23 @@ def _read_body(state: State, kernel: Kernel, atoms: dict[str, Expr]) -> None:
     reader.statements(trees[count:], middle, body.end_byte - 1)
 
 
-def _is_preamble(file: File, tree: Tree) -> bool:
+def _is_preamble(file: File, scope: Scope, tree: Tree) -> bool:
     """Whether every run gets past the statement, which neither reads memory nor writes it."""
     tokens = file.within(tree)
     if (inner := unwrapped(file, tree)) is not None:
-        return all(_is_preamble(file, statement) for statement in inner.named_children)
-    if tree.type == "expression_statement":
-        return tokens[0].text in ("__builtin_assume", "__assume")
-    is_inert = all(
+        return all(_is_preamble(file, scope, statement) for statement in inner.named_children)
+    if tree.type != "expression_statement":
+        is_declaration = tree.type in ("declaration", "type_definition", "alias_declaration")
+        return is_declaration and _is_inert(tokens)
+    function = scope.lookup(tokens[0].text)
+    if isinstance(function, Function) and function.definition and _is_inert(tokens[1:]):
+        body = field(function.definition, "body").named_children
+        return all(file.within(statement)[0].text in ASSUME for statement in body)
+    return tokens[0].text in ASSUME
+
+
+def _is_inert(tokens: Sequence[Token]) -> bool:
+    return all(
         after.text not in ("(", "[") or before.kind == "sign" or before.text in c.TYPE_WORDS
         for before, after in itertools.pairwise(tokens)
     )
-    return tree.type in ("declaration", "type_definition", "alias_declaration") and is_inert

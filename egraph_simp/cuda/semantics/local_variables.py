@@ -12,7 +12,7 @@ from egraph_simp.cuda.program import (
 )
 from egraph_simp.cuda.semantics import declarations
 from egraph_simp.cuda.semantics.arithmetic import Unknown
-from egraph_simp.cuda.semantics.helpers import inline
+from egraph_simp.cuda.semantics.helpers import Execution, inline
 from egraph_simp.cuda.semantics.lambdas import as_function
 from egraph_simp.cuda.semantics.symbols import Function, Other, TypeName, Value
 from egraph_simp.cuda.semantics.tables import dissolved, table
@@ -80,14 +80,18 @@ def _declare(
         state.scope.symbols[variable.name] = variable
         return
     alias = scanner.pointer(node) if node and declarator.shape == "pointer" else None
-    members = _returned(values, node, kind) if declarator.shape == "plain" else None
+    members = None
+    if declarator.shape == "plain":
+        members = _returned(values, node, kind) or _listed(values, declarator.value, kind)
     elements = function = None
     if declarator.value and declarator.shape == "plain" and declarations.is_auto(specifiers):
         function = as_function(state, declarator.value)
     is_own_array = declarator.shape == "array" and "static" not in specifiers
     if kind.integer and is_own_array:
         elements = table(state, declarator, kind.integer, declarations.is_const(specifiers))
-    variable = _initialise(reader, scanner, specifiers, kind, declarator, node)
+    # Where the members are known, the initialiser only reads integers, like that of a scalar.
+    read_as = replace(kind, is_scalar=True) if members else kind
+    variable = _initialise(reader, scanner, specifiers, read_as, declarator, node)
     if members and variable.position not in state.findings.escaped and "static" not in specifiers:
         fields = {
             name: Variable(f"{variable.name}.{name}", member.type, variable.position, is_const=True)
@@ -148,6 +152,17 @@ def _initialise(
         scanner.mentions.append(outer)  # the text before this point may mean that one
     state.scope.symbols[variable.name] = variable
     return variable
+
+
+def _listed(values: Values, given: Tree | None, record: TypeName) -> dict[str, Value] | None:
+    """The members of a struct that is initialised with a list of integers."""
+    if not record.is_plain_record or given is None or given.type == "identifier":
+        return None
+    try:
+        found = Execution(values).members(given, record)
+    except Unknown:
+        return None
+    return {name: value for name, value in zip(record.fields, found, strict=True) if value}
 
 
 def _returned(values: Values, node: c.Node | None, record: TypeName) -> dict[str, Value] | None:

@@ -19,7 +19,7 @@ from egraph_simp.cuda.program import (
 from egraph_simp.cuda.semantics import arithmetic, declarations
 from egraph_simp.cuda.semantics.arithmetic import Unknown
 from egraph_simp.cuda.semantics.branches import read_branch
-from egraph_simp.cuda.semantics.helpers import inline
+from egraph_simp.cuda.semantics.helpers import ASSUME, inline, promised
 from egraph_simp.cuda.semantics.keeping import is_unwieldy, stays_in_variable
 from egraph_simp.cuda.semantics.local_variables import read_declaration
 from egraph_simp.cuda.semantics.loops import read_loop, unwrapped
@@ -33,7 +33,7 @@ from egraph_simp.cuda.syntax.tokens import Token
 from egraph_simp.cuda.syntax.tree import Tree, field
 from egraph_simp.errors import ParseError
 from egraph_simp.kernel.ir import Opaque
-from egraph_simp.terms.expr import variables_of
+from egraph_simp.terms.expr import Expr, variables_of
 
 MAX_NESTING = 40
 _LOOPS = ("for_statement", "while_statement", "do_statement")
@@ -214,15 +214,23 @@ class Reader:
                 with suppress(Unknown):
                     self._assign(values, node, variable)
                     return
-            case c.Call(callee=c.Name(text="__builtin_assume" | "__assume"), arguments=[fact]):
-                # Once it has been used, a promise about a local variable is not worth keeping it.
-                pieces = scanner.pieces(node.start, node.end)
-                if all(v.is_parameter or v.position < 0 for v in pieces.mentions):
-                    self.emit(scanner, pieces)
-                state.promise(values.implied(fact, True))
+            case c.Call(callee=c.Name(text=name), arguments=[fact]) if name in ASSUME:
+                self._promise(scanner, node, [values.implied(fact, True)])
                 return
+            case c.Call(callee=c.Name(text=name), arguments=arguments):
+                if facts := promised(values, name, arguments):
+                    self._promise(scanner, node, facts)
+                    return
         scanner.scan(node)
         self.emit(scanner, scanner.pieces(node.start, node.end))
+
+    def _promise(self, scanner: Scanner, node: c.Node, facts: Sequence[Expr]) -> None:
+        # Once it has been used, a promise about a local variable is not worth keeping it.
+        pieces = scanner.pieces(node.start, node.end)
+        if all(v.is_parameter or v.position < 0 for v in pieces.mentions):
+            self.emit(scanner, pieces)
+        for fact in facts:
+            self.state.promise(fact)
 
     def _assign(self, values: Values, node: c.Assign, variable: Variable) -> None:
         state, value = self.state, values.required(node.value)

@@ -146,6 +146,10 @@ class Scanner:
         pairs = set(itertools.pairwise(texts))
         # A lambda that captures references writes whenever it is called.
         runs_later = is_part or bool(pairs & {("[", "&"), (",", "&")})
+        # A call or a constructor within the code may bind one all the same.
+        copies &= "(" not in texts and not any(
+            b == "{" and (a.isidentifier() or a in (">", ">>")) for a, b in pairs
+        )
         for index, token in enumerate(tokens):
             earlier, before, _, after = texts[index : index + 4]
             if before in (".", "->") or token.kind == "directive":
@@ -171,7 +175,7 @@ class Scanner:
                     or after in _READS
                     or (before, after) == ("[", "]")
                     or (earlier in ("if", "while", "switch") and after == ")")
-                    or (copies and "(" not in texts)
+                    or copies
                 ):
                     self.state.escape(variable)
 
