@@ -14,7 +14,7 @@ from egraph_simp.errors import Error
 from egraph_simp.rules.rule import Rule
 from egraph_simp.terms.ops import Op
 
-_MAX_ROWS = 200_000  # deleted rows leave residue, so a graph is retired after this many
+_MAX_ROWS = 20_000  # deleted rows leave residue, so a graph is retired after this many
 _MAX_RULES = 2000
 
 _local = threading.local()

@@ -26,7 +26,7 @@ _READING = 5  # the work that each term of the input has already taken
 _MAX_NEW_TERMS = 3000
 _MAX_INPUT_TERMS = language.MAX_TERMS // 16  # a larger input gets the search alone
 _UNIT_TERMS = 64  # beyond this many terms of input, a unit of fuel buys work in proportion
-_MAX_WORK, _MAX_WORK_PER_UNIT = 50_000, 2 * DEFAULT_FUEL
+_MAX_WORK, _MAX_WORK_PER_UNIT = 40_000, 2 * DEFAULT_FUEL
 
 
 def spend(run: Run, fuel: float) -> tuple[float, str]:

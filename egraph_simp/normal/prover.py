@@ -101,6 +101,7 @@ class _Proof:
             goal = scope.algebra.offset(goal, modulus - 1 - residue) if modulus else goal
         if (scope, goal) not in self.seen:
             self.seen[scope, goal] = False
+            scope.algebra.meter.charge(len(goal.terms) // 4)
             if scope.may_be_negative(goal):
                 return False
             low, high = scope.bounds(goal)
