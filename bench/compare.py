@@ -15,7 +15,7 @@ import peers
 
 import egraph_simp as es
 
-_CURVE = {str(round(es.DEFAULT_FUEL * k)): es.DEFAULT_FUEL * k for k in (0.1, 0.3, 3, 10)}
+_CURVE = {str(round(es.DEFAULT_FUEL * k)): es.DEFAULT_FUEL * k for k in (0.3, 3, 10)}
 
 
 def plot(
