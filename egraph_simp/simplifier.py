@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from egraph_simp import fuel as fuels
 from egraph_simp.cost.choose import cost_model
-from egraph_simp.cost.model import CostModel
 from egraph_simp.engine import queries
 from egraph_simp.engine.run import Settings
 from egraph_simp.engine.solver import Solver
@@ -28,8 +27,6 @@ if TYPE_CHECKING:
 __all__ = ["DEFAULT_FUEL", "QUICK_FUEL", "Simplifier", "bounds", "prove", "simplify"]
 
 T = TypeVar("T")
-_NO_PERMISSIONS: frozenset[str] = frozenset()
-_PORTABLE = CostModel()
 _MAX_REPORTS = 1024
 _MAX_FACT_SETS = 16
 
@@ -55,7 +52,7 @@ class Simplifier:
         no_new_overflow: bool = False,
     ) -> None:
         names = tuple(map(str, as_list(without))) if without else ()
-        permissions = _NO_PERMISSIONS if allow == () else floats.permissions(allow)
+        permissions = floats.permissions(allow)
         if rules is not None or names:
             from egraph_simp.rules.sets import select
 
@@ -63,8 +60,7 @@ class Simplifier:
         self._fuel = fuels.checked(fuel)
         self._assume = as_list(assume)
         self._reader = Reader(variables, None if rules is None else rules.functions)
-        model = _PORTABLE if cost is None else cost_model(cost)
-        settings = Settings((), model, rules, names, permissions, no_new_overflow)
+        settings = Settings((), cost_model(cost), rules, names, permissions, no_new_overflow)
         self._cache = _Cache(settings)
         self._may_reorder = not no_new_overflow  # see `engine.pinning`
 

@@ -31,8 +31,7 @@ _SIMPLE_CHOICE = 3  # its depth
 _MAX_SHIFT = 64
 _OPPOSITE = {ops.LT: ops.GE, ops.GE: ops.LT, ops.LE: ops.GT, ops.GT: ops.LE}
 _OPPOSITE |= {ops.EQ: ops.NE, ops.NE: ops.EQ}
-MIRRORED = {ops.LT: ops.GT, ops.GT: ops.LT, ops.LE: ops.GE, ops.GE: ops.LE}
-MIRRORED |= {ops.EQ: ops.EQ, ops.NE: ops.NE}
+MIRRORED = ops.MIRROR | {ops.EQ: ops.EQ, ops.NE: ops.NE}
 
 
 def divisions(terms: Iterable[Expr]) -> list[Expr]:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from egraph_simp.rules.rule import Rule, is_constant_wildcard
-from egraph_simp.terms import floats, ops
-from egraph_simp.terms.expr import Expr, postorder
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import MIRROR, Expr, postorder
 from egraph_simp.terms.ops import Op
 
 T = TypeVar("T")
@@ -21,9 +21,7 @@ UNION, CONSTANT, TUPLE, FIRST_OPERATOR = range(4)
 _BITS = 21  # of a term's number
 NIL = (1 << _BITS) - 1  # stands for no operand; tuples are numbered downwards from it
 MAX_TERMS = 1 << _BITS - 1
-_BACKWARDS = {
-    op: other for op, other in (ops.MIRROR | floats.MIRROR).items() if op.symbol in (">", ">=")
-}
+_BACKWARDS = {op: other for op, other in MIRROR.items() if op.symbol in (">", ">=")}
 
 # A batch is a vector of rows. egglog takes 2.5 microseconds to read a number, so `row` packs five
 # into two.

@@ -5,10 +5,10 @@ Canonical order swaps their operands unless one may be undefined. It never swaps
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import FALSE, TRUE, Expr, make, postorder
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, make, substitute
 from egraph_simp.terms.ops import Op
 
 
@@ -18,7 +18,7 @@ def pinned(roots: Sequence[Expr]) -> list[Expr]:
             return make(ops.WHERE, *args, FALSE)
         return make(ops.WHERE, args[0], TRUE, args[1]) if op is ops.OR else make(op, *args)
 
-    return _rebuilt(roots, pin)
+    return substitute(roots, {}, pin)
 
 
 def unpinned(roots: Sequence[Expr]) -> list[Expr]:
@@ -29,11 +29,4 @@ def unpinned(roots: Sequence[Expr]) -> list[Expr]:
             return make(ops.OR, args[0], args[2])
         return make(op, *args)
 
-    return _rebuilt(roots, unpin)
-
-
-def _rebuilt(roots: Sequence[Expr], build: Callable[..., Expr]) -> list[Expr]:
-    image: dict[Expr, Expr] = {}
-    for node in postorder(roots):
-        image[node] = build(node.op, *[image[a] for a in node.args]) if node.args else node
-    return [image[root] for root in roots]
+    return substitute(roots, {}, unpin)

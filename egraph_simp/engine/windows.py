@@ -13,7 +13,7 @@ from egraph_simp.engine.pinning import pinned
 from egraph_simp.engine.run import Run, Settings
 from egraph_simp.normal.values import SEALED
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, leaf, make, postorder
+from egraph_simp.terms.expr import Expr, leaf, make, postorder, substitute
 from egraph_simp.terms.order import ordered
 from egraph_simp.terms.types import INT
 
@@ -127,13 +127,8 @@ class Windows:
                     stand_ins[key] = make(SEALED, name) if key[1] else name
                 inward[term] = stand_ins[key]
                 outward[stand_ins[key]] = done.term
-        run = Run(_rebuilt(roots, inward), self._settings)
+        run = Run(substitute(roots, inward, ordered), self._settings)
         run.normalise()
-        return run, lambda terms: _rebuilt(pinned(terms) if is_guarded else terms, outward)
-
-
-def _rebuilt(roots: Sequence[Expr], replacements: dict[Expr, Expr]) -> list[Expr]:
-    image = dict(replacements)
-    for node in postorder(roots, replacements):
-        image[node] = ordered(node.op, *[image[a] for a in node.args]) if node.args else node
-    return [image[root] for root in roots]
+        return run, lambda terms: substitute(
+            pinned(terms) if is_guarded else terms, outward, ordered
+        )

@@ -435,9 +435,14 @@ def variables_of(roots: Iterable[Expr]) -> list[Expr]:
     return [node for node in postorder(roots) if node.op is ops.VAR]
 
 
-def substitute(roots: Sequence[Expr], replacements: Mapping[Expr, Expr]) -> list[Expr]:
-    """Replaces subterms, outermost first; a replacement is not searched again."""
+def substitute(
+    roots: Sequence[Expr], replacements: Mapping[Expr, Expr], build: Callable[..., Expr] = make
+) -> list[Expr]:
+    """Replaces subterms, outermost first; a replacement is not searched again.
+
+    `build` makes each of the other operations from its operator and its new operands.
+    """
     image = dict(replacements)
     for node in postorder(roots, replacements):
-        image[node] = make(node.op, *[image[a] for a in node.args]) if node.args else node
+        image[node] = build(node.op, *[image[a] for a in node.args]) if node.args else node
     return [image[root] for root in roots]
