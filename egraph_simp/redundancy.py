@@ -61,7 +61,11 @@ def _derivation(
             assert case.guard is not None
             try:
                 simplifier = Simplifier(
-                    assume=[case.guard], rules=rules, without=without, allow=rule.permissions
+                    assume=[case.guard],
+                    rules=rules,
+                    without=without,
+                    allow=rule.permissions,
+                    no_new_overflow=False,
                 )
                 report, goal = simplifier.report(case.lhs), simplifier.report(case.rhs)
                 (result,), key = report.results, Analysis([case.guard]).key

@@ -49,7 +49,7 @@ class Simplifier:
         without: Iterable[str] = (),
         cost: Any = None,
         allow: Iterable[str] = (),
-        no_new_overflow: bool = False,
+        no_new_overflow: bool | None = None,
     ) -> None:
         names = tuple(map(str, as_list(without))) if without else ()
         permissions = floats.permissions(allow)
@@ -57,12 +57,15 @@ class Simplifier:
             from egraph_simp.rules.sets import select
 
             select(rules, names, permissions)  # unknown names fail now, at any fuel
+        if no_new_overflow not in (None, True, False):
+            raise Error(f"no_new_overflow is True, False or None, not {no_new_overflow!r}")
+        overflow = None if no_new_overflow is None else bool(no_new_overflow)
         self._fuel = fuels.checked(fuel)
         self._assume = as_list(assume)
         self._reader = Reader(variables, None if rules is None else rules.functions)
-        settings = Settings((), cost_model(cost), rules, names, permissions, no_new_overflow)
+        settings = Settings((), cost_model(cost), rules, names, permissions, overflow)
         self._cache = _Cache(settings)
-        self._may_reorder = not no_new_overflow  # see `engine.pinning`
+        self._may_reorder = overflow is False
 
     @overload
     def simplify(  # type: ignore[overload-overlap]
@@ -95,7 +98,7 @@ class Simplifier:
         if term.type is not BOOL:
             raise Error(f"prove takes a boolean, and {excerpt(term)} is {term.type}")
         amount = self._amount(fuel)
-        (result,) = self._cache.report((term,), facts, amount).results
+        (result,) = self._cache.report((term,), facts, amount, is_query=True).results
         return queries.holds(term, result, facts, amount)
 
     def bounds(
@@ -106,7 +109,7 @@ class Simplifier:
         if term.type is not INT:
             raise Error(f"bounds takes an integer, and {excerpt(term)} is {term.type}")
         amount = self._amount(fuel)
-        (result,) = self._cache.report((term,), facts, amount).results
+        (result,) = self._cache.report((term,), facts, amount, is_query=True).results
         return queries.bounds(term, result, facts, amount)
 
     def _amount(self, fuel: float | None) -> float:
@@ -132,15 +135,20 @@ class _Cache:
     def __reduce__(self) -> tuple[object, ...]:
         return _Cache, (self._settings,)
 
-    def report(self, roots: tuple[Expr, ...], facts: tuple[Expr, ...], fuel: float) -> Report:
-        key = (fuel, roots, facts)
+    def report(
+        self, roots: tuple[Expr, ...], facts: tuple[Expr, ...], fuel: float, is_query: bool = False
+    ) -> Report:
+        """The results of a query are never run, so they may be plain mathematics."""
+        key = (fuel, roots, facts, is_query)
         report = self._reports.get(key)
         if report is None:
-            solver = self._solvers.get(facts)
+            solver = self._solvers.get((facts, is_query))
             if solver is None:
                 settings = self._settings
+                if is_query:
+                    settings = dataclasses.replace(settings, no_new_overflow=False)
                 solver = Solver(dataclasses.replace(settings, assume=facts) if facts else settings)
-                self._solvers = _with(self._solvers, facts, solver, _MAX_FACT_SETS)
+                self._solvers = _with(self._solvers, (facts, is_query), solver, _MAX_FACT_SETS)
             report = _report(solver, roots, fuel)
             self._reports = _with(self._reports, key, report, _MAX_REPORTS)
         return report

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from egraph_simp.lowering.widths import (
     I32,
     I64,
     OTHER_TYPES,
+    U64,
     CType,
     Facts,
     Range,
@@ -26,6 +28,7 @@ from egraph_simp.terms.expr import Expr, postorder, substitute
 from egraph_simp.terms.floats import KEEPS_BITS
 from egraph_simp.terms.types import BOOL, INT
 
+_ONE_CALL = re.compile(r"[\w:]+\([\w{}, ]*\)")
 _LOGIC = {ops.AND: "&&", ops.OR: "||", ops.EQ: "==", ops.NE: "!="}
 
 
@@ -159,8 +162,14 @@ def _unfolded(roots: Sequence[Expr]) -> list[Expr]:
 
 
 def _spelt(node: Expr, op: UserOp, args: Iterable[Code], widths: Widths) -> Code:
-    """Integer operands come in one type that holds them and the result, signed if one will do."""
+    """Integer operands come in one type that holds all values of the definition, signed if it can.
+
+    A spelling that is only a call, such as `__umul64hi({a}, {b})`, is not given 128 bits for them.
+    """
     ranges = [widths.range[term] for term in (node, *node.args) if term.type is INT]
+    inner = widths.inner[node]
+    if not _ONE_CALL.fullmatch(op.cuda or "") or any(t.holds(*inner) for t in (I64, U64)):
+        ranges += inner
     ctype = next((t for t in (I32, I64) if t.holds(*ranges)), None) or common_type(node, *ranges)
     texts = [
         (cast(integers.exactly(code, term, widths), ctype) if term.type is INT else code).text

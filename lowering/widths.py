@@ -14,7 +14,8 @@ from typing import Protocol, TypeAlias
 
 from egraph_simp.errors import Error
 from egraph_simp.terms import ops, types
-from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.custom import UserOp, expand
+from egraph_simp.terms.expr import Expr, leaf, postorder, substitute
 from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import Bounds, IntType
@@ -94,10 +95,14 @@ class Widths:
         self.range: dict[Expr, Range] = {}
         self.assumed: dict[Expr, Range] = {}
         self.wrapped: dict[Expr, CType] = {}  # computed only modulo the size of this type
+        self.inner: dict[Expr, list[Range]] = {}  # of the values in the definition of each call
         self._unbounded: set[Expr] = set()
         for term in (*given, *nodes):
             if term.type is INT:
                 self._find_range(term, facts, given.get(term))
+        for node in nodes:
+            if isinstance(node.op, UserOp):
+                self._find_inner_ranges(node, facts)
         needed = dict.fromkeys(roots, root_bits or _EXACT)
         for node in reversed(nodes):
             modular, bits = modular_operands(node), self._settle(node, needed[node])
@@ -127,6 +132,17 @@ class Widths:
             limit = max(limit, abs(known))
             low, high = -limit if low is None else low, limit if high is None else high
         self.range[node] = low, high
+
+    def _find_inner_ranges(self, call: Expr, facts: Facts) -> None:
+        assert isinstance(call.op, UserOp)
+        # Stand-ins keep the definition apart from what the operands hold.
+        stand_ins = [leaf(ops.VAR, a.type, f"operand {i}") for i, a in enumerate(call.args)]
+        parts = postorder(expand([call.op.instantiate(stand_ins)]))
+        inner = substitute(parts, dict(zip(stand_ins, call.args, strict=True)))
+        for term in inner:
+            if term.type is INT and term not in self.range:
+                self._find_range(term, facts, None)
+        self.inner[call] = [self.range[term] for term in inner if term.type is INT]
 
     def _settle(self, node: Expr, needed: float) -> float:
         """Decides whether the node wraps. Returns the bits that it needs of modular operands."""

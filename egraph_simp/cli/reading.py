@@ -17,6 +17,7 @@ _SLASH = r"(?<!/)/(?!/)"
 # A lone `/` is not among these marks: in `x / 2` it may as well be a slip for `//`.
 _ONLY_C = re.compile(
     r"&&|\|\||\?|!(?!=)|::|;\s*(?://.*)?$|\b(?:static_cast|ceilDiv|ceil_div|cdiv|divUp|CEIL_DIV)\b"
+    r"|\b(?:floor|trunc)_?(?:[Dd]iv|[Mm]od)\("
     r"|\(\s*(?:(?:unsigned|signed|int|long|short|char|bool|\w+_t)\b\s*)+\)|\b\d+[uUlL]+\b"
 )
 _C_NAME = re.compile(r"\b(?:(?:thread|block)Idx|(?:block|grid)Dim)\.|\[\d+\]")
@@ -26,7 +27,6 @@ class Input(NamedTuple):
     facts: list[Expr]
     exprs: list[Expr]
     syntax: str  # "text" or "c"
-    wide: bool = False  # the C has 64-bit arithmetic, which what is printed must keep
 
 
 def read(
@@ -50,16 +50,14 @@ def read(
                 raise Error(f"{error}\nFor an expression from C, give --syntax c.") from None
             raise
         return Input(facts, exprs, "text")
-    from egraph_simp.interop.text.c_reader import computes_wide, from_c
+    from egraph_simp.interop.text.c_reader import from_c
 
     texts, assume = ([_c_expression(text) for text in group] for group in (texts, assume))
-    facts, exprs = reader.read(
-        *([from_c(text, variables) for text in group] for group in (assume, texts))
-    )
+    facts, exprs = reader.read(from_c(assume, variables), from_c(texts, variables))
     for text, fact in zip(assume, facts, strict=False):
         if "?" not in text and any(map(_orders_a_truth, postorder([fact]))):
             raise Error(f"--assume {text}: in C, a < b < c means (a < b) < c; write a < b && b < c")
-    return Input(facts, exprs, "c", any(computes_wide(text, variables) for text in texts))
+    return Input(facts, exprs, "c")
 
 
 def _c_expression(text: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 from egraph_simp.cost.total import Scale, TermScale
 from egraph_simp.egraph.graph import Graph, Node
@@ -20,8 +20,22 @@ _DEAR = 2  # a term that costs no more is found by changing one class at a time
 
 
 class Extractor:
-    def __init__(self, graph: Graph, terms: TermScale, meter: Meter) -> None:
-        self._graph, self._meter = graph, meter
+    """It leaves out the operations of the `banned` terms, except for those that `roots` have."""
+
+    def __init__(
+        self, graph: Graph, terms: TermScale, meter: Meter, banned: Set[Expr], roots: Sequence[Expr]
+    ) -> None:
+        self._graph, self._meter, self._roots = graph, meter, roots
+        self._nodes = graph.nodes
+        self.classes: dict[Expr, int] = {}  # of the operations that were extracted
+        self._members: dict[Expr, Expr] = {}
+        if banned:
+            unusable = {graph.node(term) for term in banned}
+            unusable -= {graph.node(term) for term in postorder(roots)}
+            self._nodes = {
+                name: {node: term for node, term in nodes.items() if node not in unusable}
+                for name, nodes in graph.nodes.items()
+            }
 
         def member(name: int) -> Expr:
             return graph.leaves.get(name, graph.terms[name])
@@ -32,11 +46,16 @@ class Extractor:
         self._tree_cost: dict[int, float] = dict.fromkeys(graph.leaves, 0)
         self._tree: Choice = {}
         self._find_trees()
+        if banned:  # an operation goes too if one of its operands has no term left
+            self._nodes = {
+                name: {n: t for n, t in nodes.items() if self._tree_cost.keys() >= set(n[1])}
+                for name, nodes in self._nodes.items()
+            }
 
     def _find_trees(self) -> None:
         """The cheapest tree of each class. Only a strict gain counts, so there is no cycle."""
         costs, weight = self._tree_cost, self._scale.weight
-        rows = [(name, node) for name, nodes in self._graph.nodes.items() for node in nodes]
+        rows = [(name, node) for name, nodes in self._nodes.items() for node in nodes]
         changed = True
         while changed:
             changed = False
@@ -48,9 +67,9 @@ class Extractor:
                 if cost < costs.get(name, math.inf):
                     costs[name], self._tree[name], changed = cost, node, True
 
-    def extract(self, roots: Sequence[Expr], joint: bool = True) -> list[Expr]:
+    def extract(self, joint: bool = True) -> list[Expr]:
         """Terms equal to the roots. Unless `joint`, each is simply the cheapest tree."""
-        graph = self._graph
+        graph, roots = self._graph, self._roots
         names = [graph.find(root) for root in roots]
         options = [self._complete(names, self._tree)]
         if joint:
@@ -68,7 +87,18 @@ class Extractor:
         terms = dict(graph.leaves)
         for name, (op, args) in choice.items():
             terms[name] = ordered(op, *[terms[a] for a in args])
+            self.classes[terms[name]] = name
+            self._members[terms[name]] = graph.nodes[name][op, args]
         return [terms[name] for name in names]
+
+    def members(self, extracted: Iterable[Expr]) -> set[Expr]:
+        """The graph's terms that have the operations of these, or have them as constants."""
+        wanted = set(extracted)
+        return {
+            member
+            for term, member in self._members.items()
+            if term in wanted or any(not a.args and a in wanted for a in term.args)
+        }
 
     def _complete(self, roots: Sequence[int], chosen: Mapping[int, Node]) -> Choice | None:
         """What the roots need, taking from `chosen` first. None if that goes round in a circle."""
@@ -94,17 +124,16 @@ class Extractor:
             needed = [self._tree_cost.get(a, math.inf) for a in node[1] if a not in free]
             return self._scale.weight(node) + sum(needed)
 
-        return min(self._graph.nodes[name], key=marginal)
+        return min(self._nodes[name], key=marginal)
 
     def _invest(self, roots: Sequence[int], choice: Choice) -> Choice:
         """Changes several classes at once, to share a term that no one of them would pay for.
 
         With 1/w at hand, x/w and y/w are both products.
         """
-        graph = self._graph
         users: dict[int, Choice] = {}
         for name in choice:
-            for node in graph.nodes[name]:
+            for node in self._nodes[name]:
                 for arg in node[1]:
                     if arg not in choice and self._tree_cost.get(arg, 0) > _DEAR:
                         users.setdefault(arg, {}).setdefault(name, node)
@@ -121,7 +150,7 @@ class Extractor:
         for _ in range(_MAX_PASSES):
             start = cost
             for name in reversed(list(choice)):
-                if name in choice and len(nodes := self._graph.nodes[name]) > 1:
+                if name in choice and len(nodes := self._nodes[name]) > 1:
                     saved = self._exclusive_cost(roots, choice, name)
                     for node in nodes:
                         if node != choice.get(name, node) and self._at_least(node, choice) < saved:
@@ -137,7 +166,7 @@ class Extractor:
             return 0
         weight, graph = self._scale.weight, self._graph
         missing = [a for a in set(node[1]) if a not in choice and a not in graph.leaves]
-        return min(weight(node), 2) + sum(min(map(weight, graph.nodes[a])) for a in missing)
+        return min(weight(node), 2) + sum(min(map(weight, self._nodes[a])) for a in missing)
 
     def _exclusive_cost(self, roots: Sequence[int], choice: Choice, name: int) -> float:
         """Of the class's operation and of all that only it needs."""

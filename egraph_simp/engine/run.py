@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from egraph_simp.cost.model import CostModel
 from egraph_simp.cost.total import TermScale
+from egraph_simp.engine.gate import Gate, MachineGate
 from egraph_simp.errors import Contradiction
 from egraph_simp.fuel import Meter
-from egraph_simp.normal import interval, operations, safety
+from egraph_simp.normal import interval, operations, overflow
 from egraph_simp.normal.analysis import Analysis
+from egraph_simp.normal.hazards import ANY, Hazards
 from egraph_simp.normal.normaliser import Normaliser
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.normal.values import SEALED, Value
 from egraph_simp.search.draft import Drafter
 from egraph_simp.search.menu import Menu
@@ -22,9 +25,9 @@ from egraph_simp.search.plan import Plan, ValueScale, from_terms, is_given, to_t
 from egraph_simp.search.planner import Planner
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import requirement
-from egraph_simp.terms.expr import TRUE, Expr, postorder
-from egraph_simp.terms.laziness import always_evaluated
-from egraph_simp.terms.order import canonical
+from egraph_simp.terms.expr import TRUE, Expr, postorder, substitute
+from egraph_simp.terms.laziness import always_evaluated, common_paths
+from egraph_simp.terms.order import canonical, ordered_but_for_guards
 
 if TYPE_CHECKING:
     from egraph_simp.egraph.graph import Graph
@@ -41,12 +44,18 @@ class Settings:
     rules: RuleSet | None = None
     without: tuple[str, ...] = ()
     allow: frozenset[str] = frozenset()
-    no_new_overflow: bool = False
+    no_new_overflow: bool | None = None
     ablations: frozenset[str] = frozenset()  # for benchmarks: "egraph", "search", "joint"
 
     def scale(self) -> TermScale:
         bounds = Analysis(self.assume).bounds if self.model.uses_ranges else None
         return TermScale(self.model, bounds)
+
+    def survey(self, facts: Sequence[Expr] = ()) -> Hazards | None:
+        """None for plain mathematics. `facts` may narrow the variables' ranges."""
+        if self.no_new_overflow is False:
+            return None
+        return Hazards(bool(self.no_new_overflow), Ranges(facts).interval if facts else None)
 
     def cost(self, terms: Sequence[Expr]) -> float:
         """On a scale of their own, so that it depends on nothing else."""
@@ -63,9 +72,19 @@ class Stage(NamedTuple):
 
 class Run:
     def __init__(
-        self, roots: Sequence[Expr], settings: Settings, nodes: Sequence[Expr] | None = None
+        self,
+        roots: Sequence[Expr],
+        settings: Settings,
+        nodes: Sequence[Expr] | None = None,
+        survey: Hazards | None = None,
+        flags: Sequence[int] = (),
     ) -> None:
-        """`roots` are in canonical order, and `nodes` is their postorder."""
+        """`roots` are in canonical order, and `nodes` is their postorder.
+
+        Where the roots stand for larger terms, `flags` has the hazards of those.
+        """
+        self._survey = settings.survey() if survey is None else survey
+        self._flags = flags or [ANY] * len(roots)
         self.roots, self.settings = roots, settings
         self.nodes = postorder(roots) if nodes is None else nodes
         self.scale = settings.scale()
@@ -104,7 +123,14 @@ class Run:
             normaliser = Normaliser(self.settings.assume, thorough, meter)
         values = normaliser.read(self.roots, self.nodes)
         self.normaliser = normaliser
-        self.domains = [safety.Domain(normaliser, normaliser.scope, root) for root in self.roots]
+        self._context = None
+        if self._survey is None:
+            self.gates = [Gate(normaliser, root) for root in self.roots]
+        else:
+            context = self._context = overflow.Context(normaliser, self._survey)
+            pairs = zip(self.roots, self._flags, strict=True)
+            self.gates = [MachineGate(context, root, flags) for root, flags in pairs]
+        self.domains = [gate.domain for gate in self.gates]
         self.targets = self._within_domains(values)
         self.menu = Menu(normaliser)
         self.__dict__.pop("value_scale", None)
@@ -130,12 +156,29 @@ class Run:
         pairs = zip(self.domains, self.targets, strict=True)
         return [interval.to_optional(domain.scope.bounds(value)) for domain, value in pairs]
 
-    def planner(self, targets: Sequence[Value], meter: Meter) -> Planner:
-        def fits(value: Value) -> bool:
-            return any(domain.fits(value) for domain in self.domains)
+    def offenders(self, terms: Sequence[Expr]) -> list[Expr]:
+        """The nodes of terms equal to the roots that are less safe on a machine than the roots."""
+        pairs = zip(self.gates, terms, strict=True)
+        return list(dict.fromkeys(node for gate, term in pairs for node in gate.mended(term)[1]))
 
-        narrow = functools.cache(fits) if self.settings.no_new_overflow else None
-        return Planner(self.menu, self.value_scale, targets, meter, narrow)
+    def equate(self, classes: Mapping[Expr, int], graph: Graph) -> None:
+        """Tells the gates which parts of the input these terms equal, by their e-classes."""
+        if self._context is None:
+            return
+        value, members = self.normaliser.value, dict[int, list[Value]]()
+        for node in self.nodes:
+            if node in graph.numbers and node in self.normaliser.values:
+                members.setdefault(graph.find(node), []).append(value(node))
+        for term, name in classes.items():
+            if name in members:
+                self._context.equals.setdefault(value(term), {}).update(
+                    dict.fromkeys(members[name])
+                )
+
+    def planner(self, targets: Sequence[Value], meter: Meter) -> Planner:
+        """`targets` equal the roots."""
+        offenders = None if self._survey is None else self.offenders
+        return Planner(self.menu, self.value_scale, targets, meter, offenders)
 
     def offer_plan(self, name: str, plan: Plan, targets: Sequence[Value]) -> list[Expr]:
         return self.offer(name, to_terms(plan, targets))
@@ -145,10 +188,10 @@ class Run:
         score = self._score(terms, postorder(terms))
         if score >= self.score:
             return terms
-        checked = [
-            term if term is known or self._is_safe(term, domain) else known
-            for term, known, domain in zip(terms, self.best, self.domains, strict=True)
-        ]
+        checked = []
+        for term, known, gate in zip(terms, self.best, self.gates, strict=True):
+            admitted = term if term is known else gate.admitted(term)
+            checked.append(known if admitted is None else admitted)
         if any(a is not b for a, b in zip(checked, terms, strict=True)):
             score = self._score(checked, postorder(checked))
         if score < self.score:
@@ -156,19 +199,37 @@ class Run:
             self.stages.append(Stage(name, checked, graph))
         return terms
 
-    def _is_safe(self, term: Expr, domain: safety.Domain) -> bool:
-        if domain.is_empty or not domain.covers(term):
-            return False
-        return not self.settings.no_new_overflow or domain.stays_narrow(term)
-
     def normalise(self) -> None:
         """All that quick fuel buys."""
         self.menu.learn(self.nodes, skip=frozenset((ops.DIV,)))  # a quotient is drafted as it is
         frequency = self.value_scale.frequency if self.settings.model.frequency else None
         write = Drafter(self.menu, frequency, 8 + len(self.nodes)).write
-        self.offer("normal form", [write(value) for value in self.targets])
+        drafts = [
+            self._safe_draft(gate, root, value, write)
+            for gate, root, value in zip(self.gates, self.roots, self.targets, strict=True)
+        ]
+        self.offer("normal form", drafts)
         if len(self.stages) == 1:
             self._tidy()
+
+    def _safe_draft(
+        self, gate: Gate, root: Expr, value: Value, write: Callable[[Value], Expr]
+    ) -> Expr:
+        """The root's draft, or else the root with the safe drafts of its largest parts."""
+        draft, offenders = gate.mended(write(value))
+        if not offenders:
+            return draft
+        values, cost = self.normaliser.values, self.scale.cost
+        drafts: dict[Expr, Expr] = {}
+        reached = set(root.args)
+        for node, path in reversed(common_paths(root, lambda node: bool(node.args))):
+            if node in reached and node in values:
+                draft, offenders = gate.mended(write(values[node]), path)
+                if not offenders and cost([draft]) < cost([node]):
+                    drafts[node] = draft
+            if node in reached and node not in drafts:
+                reached.update(node.args)
+        return substitute([root], drafts, ordered_but_for_guards)[0]
 
     def _tidy(self) -> None:
         """Where the normal form is no gain as a whole, parts may still be constant or equal."""

@@ -24,6 +24,7 @@ from egraph_simp.terms.expr import Expr
 _PATIENCE = 8  # fruitless moves for each operation of the plan, before the search gives up
 _READING = 5  # the work that each term of the input has already taken
 _MAX_NEW_TERMS = 3000
+_MAX_EXTRACTIONS = 4  # in one round
 _MAX_INPUT_TERMS = language.MAX_TERMS // 16  # a larger input gets the search alone
 _UNIT_TERMS = 64  # beyond this many terms of input, a unit of fuel buys work in proportion
 _MAX_WORK, _MAX_WORK_PER_UNIT = 40_000, 2 * DEFAULT_FUEL
@@ -61,6 +62,7 @@ class _Schedule:
         self._proposals: list[Expr] = [*run.roots]
         self._shown: tuple[Planner, float] | None = None
         self._adopted: Sequence[Expr] = ()
+        self._banned: set[Expr] = set()
 
     def run(self) -> bool:
         """Whether it ended for want of anything to do, with no limit on size in the way."""
@@ -75,7 +77,7 @@ class _Schedule:
         run.menu.learn(run.nodes)
         run.menu.rich = True
         planner = run.planner(run.targets, meter)
-        planner.consider(planner.complete({}))
+        planner.start()
         self._propose(planner)
         planner.consider(planner.regrouped(planner.plan, keep_shared=False))
         self._propose(planner)
@@ -129,7 +131,8 @@ class _Schedule:
         return other if other.cost <= planner.cost else planner
 
     def _write(self, value: Value) -> Expr:
-        return plans.to_terms(self._run.planner([value], self._meter).complete({}), [value])[0]
+        planner = Planner(self._run.menu, self._run.value_scale, [value], self._meter)
+        return plans.to_terms(planner.complete({}), [value])[0]
 
     def _saturate(self) -> bool:
         """One round of the rules, then extraction. False once the rules have nothing to add."""
@@ -152,7 +155,19 @@ class _Schedule:
         active = saturation.step()
         if added or graph.pending:
             saturation.rebuild()
-            extractor = Extractor(graph, run.scale, self._meter)
-            terms = extractor.extract(run.best, joint="joint" not in self._ablations)
-            run.offer("e-graph", terms, graph)
+            self._extract(graph)
         return active
+
+    def _extract(self, graph: Graph) -> None:
+        """Offers the cheapest terms, and then those without the operations that were unsafe."""
+        run = self._run
+        for _ in range(_MAX_EXTRACTIONS):
+            extractor = Extractor(graph, run.scale, self._meter, self._banned, run.best)
+            terms = extractor.extract(joint="joint" not in self._ablations)
+            run.equate(extractor.classes, graph)
+            run.offer("e-graph", terms, graph)
+            if run.scale.cost(terms) >= run.score[0]:
+                break
+            if not (fresh := extractor.members(run.offenders(terms)) - self._banned):
+                break
+            self._banned |= fresh

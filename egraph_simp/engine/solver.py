@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from egraph_simp.cost.total import Ledger
-from egraph_simp.engine import pinning, windows
+from egraph_simp.engine import windows
 from egraph_simp.engine.run import Run, Settings
 from egraph_simp.errors import Error
 from egraph_simp.fuel import QUICK_FUEL
@@ -38,24 +38,17 @@ class Solver:
     def solve(self, roots: Sequence[Expr], fuel: float) -> Outcome:
         if not fuel or not roots:
             return Outcome(roots, 0, "fuel" if roots else "saturated")
-        if not self.settings.no_new_overflow:
-            return self._solve(roots, fuel)
-        outcome = self._solve(pinning.pinned(roots), fuel)
-        options = pinning.unpinned(outcome.results), roots
-        return outcome._replace(
-            results=min(options, key=self.settings.cost),
-            restore=lambda terms: pinning.unpinned(outcome.restore(terms)),
-        )
-
-    def _solve(self, roots: Sequence[Expr], fuel: float) -> Outcome:
         if any([root.depth > windows.HEIGHT for root in roots]):
             return self._solve_large(roots, fuel)
         nodes = postorder(ordered := canonical(roots))
         _check_size(len(nodes))
         if len(nodes) > windows.SIZE and _has_large(ordered):
-            return self._solve_large(ordered, fuel)
+            return self._solve_large(roots, fuel)
         _check_divisors(ordered, set())
-        run = Run(ordered, self.settings, nodes)
+        survey = self.settings.survey()
+        if survey is not None and any(map(survey.may_hold_guard, ordered)):
+            nodes = postorder(ordered := Orderer(survey.ordered).canonical(roots))
+        run = Run(ordered, self.settings, nodes, survey)
         run.normalise()
         spent, reason = _spend(run, fuel)
         best = run.best
@@ -71,7 +64,8 @@ class Solver:
             self._memory = None if memory.is_stale else memory
         if fuel <= QUICK_FUEL:
             return Outcome(best, fuel, "fuel")
-        run, restore = windows.Windows(self.settings, windows.height_without_sums(best)).top(best)
+        ladder = windows.Windows(self.settings, windows.height_without_sums(best))
+        run, restore = ladder.top(best, like=roots)
         spent, reason = _spend(run, fuel)
         # A window does not see what it shares with the others, so each result is weighed whole.
         options = [best, *(restore(stage.terms) for stage in run.stages)]
@@ -84,9 +78,10 @@ class _Memory:
 
     def __init__(self, settings: Settings) -> None:
         self._heights = windows.Heights()
-        self._orderer = Orderer()
         self._checked: set[Expr] = set()
         self._windows = windows.Windows(settings, self._heights)
+        survey = self._windows.survey
+        self._orderer = Orderer() if survey is None else Orderer(survey.ordered)
         self._settings = settings
         self._inputs, self._results = Ledger(settings.model), Ledger(settings.model)
 

@@ -7,21 +7,23 @@ bounds every recursion, and lets a term that grows reuse all but its topmost win
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from egraph_simp.engine.pinning import pinned
 from egraph_simp.engine.run import Run, Settings
+from egraph_simp.normal import interval
 from egraph_simp.normal.values import SEALED
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, leaf, make, postorder, substitute
-from egraph_simp.terms.order import ordered
+from egraph_simp.terms.order import ordered, ordered_but_for_guards
 from egraph_simp.terms.types import INT
+from egraph_simp.terms.widths import Machine
 
 HEIGHT = 48
 _SHALLOW = HEIGHT // 2  # lower terms belong to every window that uses them
 SIZE = 400
 
 Height = Callable[[Expr], int]
+Restore = Callable[[Sequence[Expr]], list[Expr]]
 
 
 class Heights:
@@ -67,6 +69,7 @@ class _Finished:
     term: Expr
     low: int | None
     high: int | None
+    machine: Machine | None
 
 
 class _Below:
@@ -91,9 +94,13 @@ class Windows:
         self._settings, self._height = settings, height
         self._result_height = height if isinstance(height, Heights) else Heights()
         self.finished: dict[Expr, _Finished] = {}
+        self.survey = settings.survey(settings.assume)
 
-    def top(self, roots: Sequence[Expr]) -> tuple[Run, Callable[[Sequence[Expr]], list[Expr]]]:
-        """The normalised run of the topmost window, and the way from its terms to whole ones."""
+    def top(self, roots: Sequence[Expr], like: Sequence[Expr] = ()) -> tuple[Run, Restore]:
+        """The normalised run of the topmost window, and the way from its terms to whole ones.
+
+        If the roots are results already, `like` has their inputs, whose limits still hold.
+        """
         stack = self._unfinished(roots)
         while stack:
             if stack[-1] in self.finished:
@@ -102,16 +109,24 @@ class Windows:
                 stack += missing
             else:
                 run, restore = self._solve(stack[-1:])
-                self.finished[stack.pop()] = _Finished(restore(run.best)[0], *run.bounds()[0])
-        return self._solve(roots)
+                self.finished[stack[-1]] = self._finish(stack[-1], run, restore)
+        return self._solve(roots, like)
+
+    def _finish(self, term: Expr, run: Run, restore: Restore) -> _Finished:
+        bounds = interval.from_optional(*run.bounds()[0])
+        if self.survey is not None:
+            bounds = interval.meet(bounds, self.survey.bounds(term))
+        machine = Machine.widest(node.machine for node in run.nodes if not node.args)
+        machine = machine and replace(machine, own=None)
+        return _Finished(restore(run.best)[0], *interval.to_optional(bounds), machine)
 
     def _unfinished(self, roots: Sequence[Expr]) -> list[Expr]:
         postorder(roots, below := _Below(roots, self._height))
         return [term for term in below.found if term not in self.finished]
 
-    def _solve(self, roots: Sequence[Expr]) -> tuple[Run, Callable[[Sequence[Expr]], list[Expr]]]:
+    def _solve(self, roots: Sequence[Expr], like: Sequence[Expr] = ()) -> tuple[Run, Restore]:
         postorder(roots, below := _Below(roots, self._height))
-        is_guarded = self._settings.no_new_overflow  # then any term may rely on its guard
+        survey = self.survey
         inward: dict[Expr, Expr] = {}
         outward: dict[Expr, Expr] = {}
         stand_ins: dict[tuple[_Finished, bool], Expr] = {}
@@ -120,15 +135,18 @@ class Windows:
             inward[term] = done.term
             if self._result_height(done.term) >= _SHALLOW:
                 # The bounds hold only where the term is defined, so a seal keeps it there.
+                is_guarded = survey is not None and survey.needs_guard(term)
                 key = done, term.risky or done.term.risky or is_guarded
                 if key not in stand_ins:
                     bounds = (done.low, done.high) if term.type is INT else (None, None)
-                    name = leaf(ops.VAR, term.type, f"#{len(stand_ins)}", *bounds)
+                    name = leaf(
+                        ops.VAR, term.type, f"#{len(stand_ins)}", *bounds, None, done.machine
+                    )
                     stand_ins[key] = make(SEALED, name) if key[1] else name
                 inward[term] = stand_ins[key]
                 outward[stand_ins[key]] = done.term
-        run = Run(substitute(roots, inward, ordered), self._settings)
+        build = ordered if survey is None else ordered_but_for_guards
+        flags = [] if survey is None else [survey.flags(root) for root in like or roots]
+        run = Run(substitute(roots, inward, build), self._settings, flags=flags)
         run.normalise()
-        return run, lambda terms: substitute(
-            pinned(terms) if is_guarded else terms, outward, ordered
-        )
+        return run, lambda terms: substitute(terms, outward, build)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 
 from egraph_simp.errors import Error
-from egraph_simp.interop.ranges import Ranges
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import expand
 from egraph_simp.terms.expr import Expr, const, make, postorder
 from egraph_simp.terms.inputs import Reader, Sources, Variables
 from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.ops import Op
+from egraph_simp.terms.widths import INT32
 
 ARITHMETIC = frozenset((ops.ADD, ops.SUB, ops.MUL, ops.NEG))
 COMPARISONS = frozenset((ops.LT, ops.LE, ops.GT, ops.GE, ops.EQ, ops.NE))
@@ -82,11 +83,20 @@ def within_shift_limit(roots: Sequence[Expr], ranges: Ranges) -> list[Expr]:
     def build(op: Op, *args: Expr) -> Expr:
         if op is ops.SHR and not ranges.at_most(args[1], 63):
             return make(op, args[0], make(ops.MIN, args[1], const(63)))
-        if op is ops.SHL and not ranges.natural(args[0]):  # undefined in C
-            return args[0] * (_ONE << args[1])
+        if op is ops.SHL:
+            value, count = args
+            # A negative value is undefined in C, and a long shift is undefined even for a zero.
+            shifted = value << count if ranges.natural(value) else value * (_ONE << count)
+            if ranges.bounds(count)[1] is None and _may_be(value, 0, ranges):
+                return make(ops.WHERE, value == 0, _ZERO, shifted)
+            return shifted
         return make(op, *args)
 
     return rewritten(roots, build)
+
+
+def _may_be(term: Expr, value: int, ranges: Ranges) -> bool:
+    return not ranges.at_least(term, value + 1) and not ranges.at_most(term, value - 1)
 
 
 def without_masks(roots: Sequence[Expr]) -> list[Expr]:
@@ -107,17 +117,28 @@ def _as_remainder(a: Expr, b: Expr) -> tuple[Expr, Expr] | None:
 
 
 def restricted(
-    roots: Sequence[Expr], ranges: Ranges, available: Container[Op], language: str
+    roots: Sequence[Expr],
+    ranges: Ranges,
+    available: Container[Op],
+    language: str,
+    *,
+    unbounded: bool = False,
 ) -> list[Expr]:
-    """Equal terms that hold only `available` operators, and no operation on constants alone."""
+    """Equal terms that hold only `available` operators, and no operation on constants alone.
+
+    What is added fits any type that holds the terms' own values, unless integers are `unbounded`.
+    """
     for node in postorder(roots):
         if node.type.is_float:
             raise Error(f"{shortened(node)} is a {node.type}; only integers convert to {language}")
-    return rewritten(roots, _Restriction(ranges, available, language).build)
+    return rewritten(roots, _Restriction(ranges, available, language, unbounded).build)
 
 
 class _Restriction:
-    def __init__(self, ranges: Ranges, available: Container[Op], language: str) -> None:
+    def __init__(
+        self, ranges: Ranges, available: Container[Op], language: str, unbounded: bool
+    ) -> None:
+        self._unbounded = unbounded
         self._ranges, self._available, self._language = ranges, available, language
 
     def build(self, op: Op, *args: Expr) -> Expr:
@@ -131,7 +152,11 @@ class _Restriction:
         restated = self._restated(op, args[0], last)
         if restated is None:
             raise Error(f"{self._language} has no '{op.symbol}': {shortened(make(op, *args))}")
+        self._ranges.equate(restated, make(op, *args))
         return restated
+
+    def _fits(self, term: Expr) -> bool:
+        return self._unbounded or INT32.holds(self._ranges.bounds(term))
 
     def _restated(self, op: Op, a: Expr, b: Expr) -> Expr | None:
         build = self.build
@@ -141,10 +166,8 @@ class _Restriction:
                 return self._by_truncation(op, a, b)
             case ops.TDIV | ops.TMOD:
                 return self._by_flooring(op, a, b)
-            case ops.CEILDIV if self._ranges.at_least(b, 1):
-                return build(ops.DIV, build(ops.ADD, a, build(ops.SUB, b, _ONE)), b)
             case ops.CEILDIV:
-                return build(ops.NEG, build(ops.DIV, build(ops.NEG, a), b))
+                return self._ceiling(a, b)
             case ops.MIN | ops.MAX if ops.WHERE in self._available:
                 return build(ops.WHERE, build(ops.LT if op is ops.MIN else ops.GT, a, b), a, b)
             case ops.ABS if ops.MAX in self._available:
@@ -152,7 +175,7 @@ class _Restriction:
             case ops.ABS:
                 return build(ops.WHERE, build(ops.LT, a, _ZERO), -a, a)
             case ops.INVERT:
-                return -a - 1
+                return -1 - a
             case ops.SHL | ops.SHR if count is not None:
                 return build(ops.MUL if op is ops.SHL else ops.DIV, a, const(1 << count))
             case ops.BITAND if remainder := _as_remainder(a, b):
@@ -170,17 +193,41 @@ class _Restriction:
             return (
                 a >> const(b.value.bit_length() - 1) if b.value < 1 << 32 else self._lowered(a, b)
             )
-        if op is ops.MOD:
-            return build(ops.TMOD, build(ops.TMOD, a, b) + b, b)
-        return self._lowered(a, b)
+        if op is ops.DIV:
+            return self._lowered(a, b)
+        if not self._ranges.at_least(a, INT32.low + 1) and _may_be(b, -1, self._ranges):
+            b = make(ops.WHERE, b == -1, _ONE, b) if b.op is not ops.CONST else _ONE  # INT_MIN % -1
+        remainder = build(ops.TMOD, a, b)
+        if self._fits(b + b):
+            return build(ops.TMOD, remainder + b, b)
+        return remainder + make(ops.WHERE, self._opposes(remainder, b), b, _ZERO)
+
+    def _opposes(self, remainder: Expr, b: Expr) -> Expr:
+        """Whether a truncated remainder is not zero and lacks the sign of `b`."""
+        if self._ranges.natural(b):
+            return remainder < 0
+        return make(ops.AND, remainder != 0, (remainder ^ b) < 0)
 
     def _lowered(self, a: Expr, b: Expr) -> Expr:
-        """The truncated quotient, less one where its remainder and `b` differ in sign."""
-        remainder = self.build(ops.TMOD, a, b)
-        too_high = remainder < 0
-        if not self._ranges.natural(b):
-            too_high = (remainder != 0) & ((remainder ^ b) < 0)
+        too_high = self._opposes(self.build(ops.TMOD, a, b), b)
         return self.build(ops.TDIV, a, b) - make(ops.WHERE, too_high, _ONE, _ZERO)
+
+    def _ceiling(self, a: Expr, b: Expr) -> Expr:
+        build, ranges = self.build, self._ranges
+        if ranges.at_least(b, 1):
+            if self._fits(total := build(ops.ADD, a, build(ops.SUB, b, _ONE))):
+                return build(ops.DIV, total, b)
+            if ranges.at_least(a, 1):
+                return build(ops.DIV, build(ops.SUB, a, _ONE), b) + 1
+        elif self._unbounded:
+            return build(ops.NEG, build(ops.DIV, build(ops.NEG, a), b))
+        if ops.DIV in self._available:
+            return build(ops.DIV, a, b) + make(ops.WHERE, build(ops.MOD, a, b) != 0, _ONE, _ZERO)
+        remainder = build(ops.TMOD, a, b)
+        too_low = remainder > 0
+        if not ranges.natural(b):
+            too_low = make(ops.AND, remainder != 0, (remainder ^ b) >= 0)
+        return build(ops.TDIV, a, b) + make(ops.WHERE, too_low, _ONE, _ZERO)
 
     def _by_flooring(self, op: Op, a: Expr, b: Expr) -> Expr:
         build, floor = self.build, ops.DIV if op is ops.TDIV else ops.MOD
@@ -190,7 +237,11 @@ class _Restriction:
         alike = build(ops.GE, a, _ZERO)
         if not positive:
             alike = build(ops.EQ, alike, build(ops.GE, b, _ZERO))
-        return build(ops.WHERE, alike, build(floor, a, b), -build(floor, -a, b))
+        floored = build(floor, a, b)
+        if self._fits(-a):
+            return build(ops.WHERE, alike, floored, -build(floor, -a, b))
+        is_same = build(ops.OR, alike, build(ops.EQ, build(ops.MOD, a, b), _ZERO))
+        return build(ops.WHERE, is_same, floored, floored + 1 if op is ops.TDIV else floored - b)
 
 
 def _is_power_of_two(value: int) -> bool:

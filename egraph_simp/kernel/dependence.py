@@ -40,7 +40,8 @@ def loops_of(kernel: Kernel, value: Expr) -> tuple[Expr, ...]:
         if var.value not in graph:
             raise Error(f"{var.value} does not belong to the kernel {kernel.name}")
     reached: set[_Node] = set()
-    for var in variables_of([simplify(definitions(kernel.body)(value), fuel=QUICK_FUEL)]):
+    expanded = definitions(kernel.body)(value)
+    for var in variables_of([simplify(expanded, fuel=QUICK_FUEL, no_new_overflow=False)]):
         reached |= nx.ancestors(graph, var.value)
     return tuple(loop.var for loop in loops if loop in reached and isinstance(loop, For))
 

@@ -78,4 +78,7 @@ def _mask(scope: Scope, a: Value, mask: int) -> Value | None:
     if stop & (stop - 1):
         return None
     below = division.remainder(scope, a, algebra.constant(start))
-    return algebra.add(division.remainder(scope, a, algebra.constant(stop)), below, -1)
+    masked = algebra.add(division.remainder(scope, a, algebra.constant(stop)), below, -1)
+    if mask > 0:
+        scope.note_span(masked, (0, mask))
+    return masked

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from egraph_simp.normal.values import LEAF, MAX, PRODUCT, WHERE, Atom, Terms, Value
 from egraph_simp.search import conditions, recipes
-from egraph_simp.search.menu import Menu
+from egraph_simp.search.menu import UNSAFE, Menu
 from egraph_simp.search.plan import Plan, Step, ValueScale, is_given
 from egraph_simp.search.sums import Adder, Parts
 from egraph_simp.terms import ops
@@ -33,6 +33,7 @@ class Builder:
         self._by_head: dict[Atom, list[Value]] = {}  # the plan's sums, under their last atom
         self._steps: set[Step] = set()
         self._indexed = 0
+        self._has_bans = bool(menu.too_wide or menu.negative)
         self._add, self._multiply = scale.unit_weights()
 
     def _index(self) -> None:
@@ -161,6 +162,8 @@ class Builder:
                         gain += price if before else -price
                         shorter += 1 if before else -1
                     gain += multiply * ((before > 1 or before < -1) - (after > 1 or after < -1))
+                if self.menu.too_wide:
+                    gain += UNSAFE * self._wide_products_saved(terms, value, times)
                 if value.const:
                     gain += add * (bool(const) - (const != times * value.const))
                 if value not in plan and gain > -1:
@@ -171,6 +174,15 @@ class Builder:
                     moves.append((gain + shorter / 64, value, times))
         moves.sort(key=lambda move: -move[0])
         return moves
+
+    def _wide_products_saved(self, terms: Terms, value: Value, times: int) -> int:
+        """How many fewer banned products the sum has with this multiple of the value taken out."""
+        is_wide = self.menu.is_too_wide
+        saved = -is_wide(value, times)
+        for atom, k in value.terms.items():
+            before = terms.get(atom, 0)
+            saved += is_wide(atom.value, before) - is_wide(atom.value, before - times * k)
+        return saved
 
     def _recipe_price(self, value: Value, terms: Terms, times: int) -> float:
         """Atoms that stay in the sum are paid for already."""
@@ -188,6 +200,8 @@ class Builder:
 
     def _step_price(self, step: Step, depth: int) -> float:
         op, args = step
+        if self._has_bans and self.menu.is_banned(step):
+            return UNSAFE
         if op in ops.QUOTIENT and (ops.QUOTIENT[op], args) in self._steps:
             return self.scale.remainder_weight(step)
         price, plan = self.scale.weight(step), self.plan
@@ -227,6 +241,8 @@ class Builder:
         shares = {}
         for atom, k in terms.items():
             share = add + self._multiply if k > 1 or k < -1 else add
+            if self.menu.too_wide and self.menu.is_too_wide(atom.value, k):
+                share += UNSAFE
             shares[atom] = (
                 share if atom.kind is LEAF else share + self._price(atom.value, depth + 1)
             )

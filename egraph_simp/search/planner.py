@@ -9,16 +9,17 @@ from typing import TypeVar
 from egraph_simp.fuel import Meter
 from egraph_simp.normal.values import Value
 from egraph_simp.search.builder import Builder
-from egraph_simp.search.menu import Menu
-from egraph_simp.search.plan import Plan, ValueScale, is_linear, pruned
+from egraph_simp.search.menu import UNSAFE, Menu
+from egraph_simp.search.plan import Plan, ValueScale, is_linear, pruned, to_terms
 from egraph_simp.search.regroup import joints, regroup
+from egraph_simp.terms.expr import Expr
 
 T = TypeVar("T")
-_OVERFLOW = 1000  # what a value costs that may overflow, where that is forbidden
+_MAX_STARTS = 3
 
 
 class Planner:
-    """`fits`, if given, says which values may be computed."""
+    """`offenders`, if given, finds the nodes that make terms for the roots unsafe."""
 
     def __init__(
         self,
@@ -26,10 +27,10 @@ class Planner:
         scale: ValueScale,
         roots: Sequence[Value],
         meter: Meter,
-        fits: Callable[[Value], bool] | None = None,
+        offenders: Callable[[Sequence[Expr]], Sequence[Expr]] | None = None,
     ) -> None:
         self.menu, self.scale, self.roots, self.meter = menu, scale, roots, meter
-        self._fits = fits
+        self._offenders = offenders
         self._frequency = scale.frequency if scale.model.frequency else None
         self._random = random.Random(0).random  # the one method that is stable across versions
         self.plan: Plan = {}
@@ -37,11 +38,23 @@ class Planner:
 
     def weigh(self, plan: Plan) -> float:
         cost = self.scale.total(plan, self.roots)
-        return cost + _OVERFLOW * sum(not self._fits(v) for v in plan) if self._fits else cost
+        if self._offenders is None or cost > self.cost:  # a dearer plan loses anyway
+            return cost
+        offenders = self._offenders(to_terms(plan, self.roots))
+        self.menu.ban(offenders)
+        return cost + UNSAFE * len(offenders)
 
     def consider(self, plan: Plan) -> None:
         if (cost := self.weigh(plan)) <= self.cost:
             self.plan, self.cost = plan, cost
+
+    def start(self) -> None:
+        """Plans the roots greedily, and again for as long as that shows more to be unsafe."""
+        for _ in range(_MAX_STARTS):
+            bans = len(self.menu.too_wide), len(self.menu.negative)
+            self.consider(self.complete({}))
+            if bans == (len(self.menu.too_wide), len(self.menu.negative)):
+                break
 
     def complete(self, plan: Plan, noise: Callable[[], float] | None = None) -> Plan:
         """The plan, with whatever the roots still need."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import re
+import sys
 import zlib
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -12,9 +13,10 @@ from numbers import Real
 from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 from egraph_simp.errors import Error
-from egraph_simp.terms import floats, ieee, ops, table
+from egraph_simp.terms import floats, ieee, ops, table, truth
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import BOOL, FLOAT64, FLOATS, INT, Type
+from egraph_simp.terms.widths import Machine
 
 Operand: TypeAlias = "Expr | SupportsIndex | float | Decimal"
 
@@ -35,6 +37,18 @@ def _reflected(symbol: str) -> Callable[[Expr, Operand], Expr]:
     return lambda self, other: call(symbol, other, self)
 
 
+def _comparison(symbol: str) -> Callable[[Any, Any], Any]:
+    def compare(self: Expr, other: Any) -> Any:
+        try:
+            term = call(symbol, self, other)
+        except Error:
+            return NotImplemented
+        truth.note_comparison(term, sys._getframe(1), isinstance(other, Expr))
+        return term
+
+    return compare
+
+
 class _Fields:
     """A term under construction. It becomes an `Expr`, and read-only, by a change of class."""
 
@@ -47,6 +61,7 @@ class _Fields:
         "in_order",
         "key",
         "low",
+        "machine",
         "op",
         "origin",
         "risky",
@@ -61,6 +76,7 @@ class _Fields:
     low: int | None  # a variable's inclusive bounds
     high: int | None
     origin: Hashable  # leaves only: the other compiler's object that a variable stands for
+    machine: Machine | None  # leaves only: the fixed-width arithmetic that a variable came from
     depth: int
     risky: bool  # somewhere in it is an operation that may be undefined
     key: tuple[int, str, int]  # orders operands alike in every process
@@ -71,7 +87,8 @@ class _Fields:
 class Expr(_Fields):
     """An immutable term. Build one with `var`, `parse` and Python's operators.
 
-    `a == b` and `a != b` are terms too, whose truth value says whether a and b are the same term.
+    `a == b` and `a != b` are terms too. Python's `and`, `or` and `not` refuse them, but to a
+    container or an `if` they say whether two terms are the same.
     On booleans, `&`, `|` and `~` stand for `and`, `or` and `not`.
     """
 
@@ -122,26 +139,21 @@ class Expr(_Fields):
     def __abs__(self) -> Expr:
         return call("abs", self)
 
-    def __eq__(self, other: Any) -> Any:
-        try:
-            return call("==", self, other)
-        except Error:
-            return NotImplemented
-
-    def __ne__(self, other: Any) -> Any:
-        try:
-            return call("!=", self, other)
-        except Error:
-            return NotImplemented
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")
 
     def __bool__(self) -> bool:
         if self.op.symbol in ("==", "!="):
-            return (self.args[0] is self.args[1]) == (self.op.symbol == "==")
+            a, b = self.args
+            constants = (a.op is ops.CONST) + (b.op is ops.CONST)
+            is_decided = a is b or constants == 2
+            if is_decided or truth.asks_for_sameness(self, sys._getframe(1), constants > 0):
+                return (a is b) == (self.op.symbol == "==")
         if self.op is ops.CONST and self.type in (INT, BOOL):
             return bool(self.value)
         raise Error(
             "a term has no truth value: write (a < b) & (b < c) for a < b < c, use &, | and ~ for"
-            " and, or and not, and take min, max and where from egraph_simp"
+            " and, or and not, take min, max and where from egraph_simp, and ask whether two"
+            " terms are the same with `is`"
         )
 
     def __int__(self) -> int:
@@ -164,16 +176,21 @@ class Expr(_Fields):
     def __reduce__(self) -> tuple[object, ...]:
         """A flat table, so that neither depth nor sharing troubles pickle."""
         index = {node: i for i, node in enumerate(postorder([self]))}
-        rows = [(n.op, n.type, n.value, n.low, n.high, [index[a] for a in n.args]) for n in index]
+        rows = [
+            (n.op, n.type, n.value, n.low, n.high, [index[a] for a in n.args])
+            + (() if n.args else (n.machine,))
+            for n in index
+        ]
         return _from_rows, (rows,)
 
 
-def _from_rows(rows: list[tuple[Op, Type, Any, int | None, int | None, list[int]]]) -> Expr:
+def _from_rows(rows: list[tuple[Any, ...]]) -> Expr:
     nodes: list[Expr] = []
-    for op, kind, value, low, high, args in rows:
-        nodes.append(
-            make(op, *(nodes[i] for i in args)) if args else leaf(op, kind, value, low, high)
-        )
+    for op, kind, value, low, high, args, *machine in rows:
+        if args:
+            nodes.append(make(op, *(nodes[i] for i in args)))
+        else:
+            nodes.append(leaf(op, kind, value, low, high, None, *machine))
     return nodes[-1]
 
 
@@ -184,9 +201,10 @@ def leaf(
     low: int | None = None,
     high: int | None = None,
     origin: Hashable = None,
+    machine: Machine | None = None,
 ) -> Expr:
     """A constant or variable, unchecked."""
-    identity = (kind, value, low, high, origin)
+    identity = (kind, value, low, high, origin, machine)
     known: Expr | None = table.find(identity)
     if known is not None:
         return known
@@ -197,7 +215,7 @@ def leaf(
         node.key = (0, value, zlib.crc32(value.encode()))
     else:
         node.key = (1, "", zlib.crc32(b"%x" % value))
-    node.identity, node.in_order = identity, True
+    node.identity, node.in_order, node.machine = identity, True, machine
     node.__class__ = Expr
     return table.enter(node, identity)  # type: ignore[no-any-return]
 
@@ -329,13 +347,14 @@ def variable(
     low: int | None = None,
     high: int | None = None,
     origin: Hashable = None,
+    machine: Machine | None = None,
 ) -> Expr:
     is_plain = isinstance(name, str) and name.isascii() and name.isidentifier()
     if not (is_plain or (isinstance(name, str) and NAME.fullmatch(name))) or name in _RESERVED:
         raise Error(f"{name!r} is not a valid variable name")
     if low is not None and high is not None and low > high:
         raise Error(f"the range of {name} is empty: {const(low)}..{const(high)}")
-    return leaf(ops.VAR, kind, name, low, high, origin)
+    return leaf(ops.VAR, kind, name, low, high, origin, machine)
 
 
 _SPELLINGS: dict[str, list[Op]] = {}

@@ -9,10 +9,21 @@ from typing import Any, TypeAlias
 
 from egraph_simp.errors import Error
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import NAME, Expr, const, make, postorder, variable
+from egraph_simp.terms.expr import (
+    NAME,
+    Expr,
+    const,
+    leaf,
+    make,
+    postorder,
+    substitute,
+    variable,
+    variables_of,
+)
 from egraph_simp.terms.parser import Functions, Parser
 from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import BOOL, INT, TYPES
+from egraph_simp.terms.widths import Machine
 
 Source: TypeAlias = Expr | str | float
 Sources: TypeAlias = Source | Iterable[Source]
@@ -78,6 +89,8 @@ class Reader:
         """
         lists = [as_list(group) for group in (assume, *groups)]
         own = self._own([source for sources in lists for source in sources])
+        if own is None:
+            return self.read(*_with_shared_types(lists), reorder=reorder)
         names = self.declared | own if own else self.declared
         parse = Parser(names, self._functions, reorder=reorder).read
         terms = [[parse(s) if isinstance(s, str) else const(s) for s in group] for group in lists]
@@ -88,8 +101,11 @@ class Reader:
             terms[0] += _narrowing(own[name], self.declared[name])
         return terms
 
-    def _own(self, sources: Sequence[Source]) -> dict[str, Expr]:
-        """The variables in the terms whose names may mean something else too."""
+    def _own(self, sources: Sequence[Source]) -> dict[str, Expr] | None:
+        """The variables in the terms whose names may mean something else too.
+
+        None if two of them differ only in the arithmetic that they came from.
+        """
         own: dict[str, Expr] = {}
         if terms := [s for s in sources if isinstance(s, Expr)]:
             named = [name for s in sources if isinstance(s, str) for name in NAME.findall(s)]
@@ -98,7 +114,9 @@ class Reader:
                 found = watch.variables(terms, named)
                 self._watch = None if watch.is_stale else watch
             for var in found:
-                if own.setdefault(var.value, var) is not var:
+                if (other := own.setdefault(var.value, var)) is not var:
+                    if _on_machine(var, other.machine) is other:
+                        return None
                     raise Error(
                         f"two variables are named {var.value}, with different ranges or types"
                     )
@@ -144,8 +162,30 @@ class _Watch:
         return [var for term in terms for var in below[term]]
 
 
+def _on_machine(var: Expr, machine: Machine | None) -> Expr:
+    return leaf(ops.VAR, var.type, var.value, var.low, var.high, var.origin, machine)
+
+
+def _with_shared_types(groups: Sequence[Sequence[Source]]) -> list[list[Source]]:
+    """Makes one variable of the `x` from several conversions, with the widest of their types.
+
+    The first group is the assumptions, which are never computed and so widen nothing.
+    """
+    terms = [[source for source in group if isinstance(source, Expr)] for group in groups]
+    computed = dict.fromkeys(variables_of(term for group in terms[1:] for term in group))
+    everywhere = [*computed, *variables_of(terms[0])]
+    machines: dict[str, list[Machine]] = {var.value: [] for var in everywhere}
+    for var in everywhere:
+        if var.machine and (var in computed or not machines[var.value]):
+            machines[var.value].append(var.machine)
+    image = {var: _on_machine(var, Machine.widest(machines[var.value])) for var in everywhere}
+    return [
+        [substitute([s], image)[0] if isinstance(s, Expr) else s for s in group] for group in groups
+    ]
+
+
 def _narrowing(var: Expr, declared: Expr) -> list[Expr]:
-    if var is declared:
+    if _on_machine(var, None) is declared:
         return []
     if var.type is not declared.type:
         raise Error(f"{var.value} is a {var.type} in a term, but is declared as {declared.type}")

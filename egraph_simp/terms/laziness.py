@@ -1,11 +1,17 @@
-"""What `where`, `and` and `or` cannot skip."""
+"""What `where`, `and` and `or` cannot skip, and the conditions under which they do not."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.expr import Expr, postorder
+
+Path = tuple[tuple[Expr, bool], ...]
+"""The conditions, with their outcomes, under which a subterm is evaluated."""
+
+_MAX_VISITS = 500
 
 
 def eager_operands(node: Expr) -> tuple[Expr, ...]:
@@ -22,3 +28,49 @@ def always_evaluated(roots: Sequence[Expr], only_risky: bool = False) -> dict[Ex
             found[node] = None
             stack += eager_operands(node)
     return found
+
+
+def operand_paths(node: Expr, path: Path) -> Iterator[tuple[Expr, Path]]:
+    for i, arg in enumerate(node.args):
+        if i and node.op in ops.LAZY:
+            guard = node.args[0], i == 1 and node.op is not ops.OR
+            yield arg, path if guard in set(path) else (*path, guard)
+        else:
+            yield arg, path
+
+
+def _exposed(root: Expr, is_wanted: Callable[[Expr], bool]) -> dict[Expr, bool]:
+    """The wanted terms (True) and the others that contain one (False), operands first."""
+    exposed: dict[Expr, bool] = {}
+    for node in postorder([root]):
+        if (wanted := is_wanted(node)) or not exposed.keys().isdisjoint(node.args):
+            exposed[node] = wanted
+    return exposed
+
+
+def common_paths(
+    root: Expr, is_wanted: Callable[[Expr], bool], start: Path = ()
+) -> list[tuple[Expr, Path]]:
+    """Each wanted subterm, operands first, with the conditions that all its paths share."""
+    paths = {root: start}
+    exposed = _exposed(root, is_wanted)
+    for node in reversed(exposed):
+        for arg, path in operand_paths(node, paths[node]):
+            kept = set(paths.get(arg, path))
+            paths[arg] = tuple(guard for guard in path if guard in kept)
+    return [(node, paths[node]) for node, wanted in exposed.items() if wanted]
+
+
+def each_path(
+    root: Expr, is_wanted: Callable[[Expr], bool], start: Path = ()
+) -> tuple[list[tuple[Expr, Path]], bool]:
+    """Each wanted subterm, once for each path; and whether that is all of them."""
+    exposed = _exposed(root, is_wanted)
+    seen: dict[tuple[Expr, Path], None] = {}
+    queue: deque[tuple[Expr, Path]] = deque([(root, start)])
+    while queue and len(seen) < _MAX_VISITS + 2 * len(exposed):
+        visit = queue.popleft()
+        if visit[0] in exposed and visit not in seen:
+            seen[visit] = None
+            queue += operand_paths(*visit)
+    return [visit for visit in seen if exposed[visit[0]]], not queue

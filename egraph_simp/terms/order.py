@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, make, postorder, swapped
 from egraph_simp.terms.ops import Op
 
@@ -15,6 +16,11 @@ def ordered(op: Op, *args: Expr) -> Expr:
     return make(op, *args)
 
 
+def ordered_but_for_guards(op: Op, *args: Expr) -> Expr:
+    """`ordered`, except that `and` and `or` keep their order."""
+    return make(op, *args) if op in ops.LAZY else ordered(op, *args)
+
+
 class _Finished(dict[Expr, Expr]):
     def __contains__(self, term: Expr) -> bool:  # type: ignore[override]
         return term.in_order or super().__contains__(term)
@@ -24,10 +30,11 @@ class _Finished(dict[Expr, Expr]):
 
 
 class Orderer:
-    """Remembers its work, for terms that grow between calls."""
+    """Remembers its work, for terms that grow between calls. `build` may know a better order."""
 
-    def __init__(self) -> None:
-        self._image = _Finished()
+    def __init__(self, build: Callable[..., Expr] = ordered) -> None:
+        self._build = build
+        self._image: dict[Expr, Expr] = _Finished() if build is ordered else {}
 
     def __len__(self) -> int:
         return len(self._image)
@@ -35,7 +42,8 @@ class Orderer:
     def canonical(self, roots: Sequence[Expr]) -> list[Expr]:
         image = self._image
         for node in postorder(roots, image):
-            image[node] = ordered(node.op, *[image[a] for a in node.args])
+            args = [image[a] for a in node.args]
+            image[node] = self._build(node.op, *args) if args else node
         return [image[root] for root in roots]
 
 

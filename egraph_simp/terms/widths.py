@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TypeAlias
@@ -55,3 +56,20 @@ def sized(bits: int, is_signed: bool) -> IntType:
 
 INT32, UINT32 = sized(32, True), sized(32, False)
 INT64, UINT64 = sized(64, True), sized(64, False)
+
+
+@dataclass(frozen=True)
+class Machine:
+    """How the program that a variable came from computes with it."""
+
+    own: IntType | None = None  # the variable's type
+    work: IntType | None = None  # the widest type of the conversion; results are written in it
+    expands: bool = False  # whether it multiplies sums out and orders their terms as it likes
+
+    @staticmethod
+    def widest(machines: Iterable[Machine | None]) -> Machine | None:
+        if not (known := [machine for machine in machines if machine]):
+            return None
+        own = max((machine.own for machine in known if machine.own), default=None)
+        work = max((machine.work for machine in known if machine.work), default=None)
+        return Machine(own, work, any(machine.expands for machine in known))

@@ -47,7 +47,7 @@ def test_no_point_overflows_that_did_not(text):
 @pytest.mark.parametrize("text", ["(x // 3 + 500) // 7", "x*n + y*n"])
 def test_without_the_option_a_cheaper_form_may_overflow(text):
     term = es.parse(text, dict.fromkeys("xyn", INT32))
-    assert new_overflows(term, es.simplify(term))
+    assert new_overflows(term, es.simplify(term, no_new_overflow=False))
 
 
 def test_the_same_form_is_taken_where_ranges_show_that_it_fits():

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import egraph_simp as es
 from egraph_simp.interop import from_c, to_c
-from egraph_simp.interop.text.c_reader import computes_wide
 
 TX = {"threadIdx.x": (0, 127), "blockIdx.x": (0, 1023)}
 
@@ -66,8 +65,9 @@ def test_a_signed_shift_drops_bits():
 
 def test_a_cast_to_64_bits_can_be_kept():
     text = "(long long)a * b / c"
-    assert computes_wide(text) and not computes_wide("a * b / c")
-    assert to_c(from_c(text), wide=True) == text
+    assert to_c(from_c(text)) == to_c(es.simplify(from_c(text))) == text
+    assert to_c(from_c("a * b / c")) == "a * b / c"
+    assert to_c(from_c("a * b / c"), wide=True) == text
 
 
 def test_a_long_sum_is_no_obstacle():

@@ -154,7 +154,7 @@ def test_types_come_back():
 
 
 def test_refuses_by_name():
-    with pytest.raises(es.Error, match=r"CAST.* is not a scalar integer"):
+    with pytest.raises(es.Error, match=r"CAST.* is not an integer"):
         from_tinygrad(x.cast(dtypes.float))
     with pytest.raises(es.Error, match="is a str, not a UOp"):
         from_tinygrad("x")

@@ -247,7 +247,8 @@ def test_depth_is_no_obstacle():
 @pytest.mark.parametrize(
     ("convert", "message"),
     [
-        (lambda: from_tvm(tirx.Broadcast(i, 4)), r"Broadcast\(i, 4\) is not a scalar integer"),
+        (lambda: from_tvm(tirx.Var("f", "float32")), "f is not an integer or a boolean"),
+        (lambda: to_tvm(from_tvm(tirx.Ramp(i, 1, 4)), like=i), "4 lanes stands where 1"),
         (lambda: from_tvm("i + 1"), "is a str, not a TVM expression"),
         (lambda: from_tvm(i, {i: 8}), "the range of i is 8"),
         (lambda: to_tvm("gcd(a, b)"), r"TVM has no 'gcd': gcd\(a, b\)"),

@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     given = reading.read(_texts(args.exprs), args.assume, variables, functions, args.syntax)
     report = Simplifier(variables, given.facts, **settings).report(given.exprs)
     known: dict[str, Any] = {"variables": variables, "assume": given.facts}
-    print(_emit(args.emit or given.syntax, report.results, known, allow, given.wide), flush=True)
+    print(_emit(args.emit or given.syntax, report.results, known, allow), flush=True)
     print(
         f"cost {report.cost_before:g} -> {report.cost_after:g}"
         f" (fuel spent {report.fuel_spent:g}, stopped by: {report.stop_reason})",
@@ -80,7 +80,7 @@ def _texts(arguments: Sequence[str]) -> list[str]:
 
 
 def _emit(
-    language: str, results: Sequence[Expr], known: dict[str, Any], allow: frozenset[str], wide: bool
+    language: str, results: Sequence[Expr], known: dict[str, Any], allow: frozenset[str]
 ) -> str:
     if language == "text":
         return "\n".join(map(str, results))
@@ -93,6 +93,5 @@ def _emit(
     from egraph_simp.interop.text.printers import to_c, to_python, to_triton
 
     if language == "python":
-        return "\n".join(to_python(result, **known) for result in results)
-    printer = to_c if language == "c" else to_triton
-    return "\n".join(printer(result, **known, wide=wide) for result in results)
+        return "\n".join(to_python(results, **known))
+    return "\n".join((to_c if language == "c" else to_triton)(results, **known))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from egraph_simp.cost.model import DIVISIONS, CostModel, Operand
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
-from egraph_simp.interop.ranges import Ranges
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, make, postorder
 from egraph_simp.terms.ops import Op

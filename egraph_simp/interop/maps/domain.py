@@ -11,8 +11,8 @@ from egraph_simp.errors import Contradiction
 from egraph_simp.interop.maps.dialect import Constraint
 from egraph_simp.interop.maps.parts import EMPTY, Parts
 from egraph_simp.interop.maps.printer import term_text
-from egraph_simp.interop.ranges import Ranges
 from egraph_simp.normal.analysis import Analysis
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.smt.check import check_fact
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjunction

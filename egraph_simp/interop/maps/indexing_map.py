@@ -14,7 +14,7 @@ from egraph_simp.interop.maps.dialect import Constraint, Vocabulary
 from egraph_simp.interop.maps.parts import EMPTY, UNDEFINED, Parts
 from egraph_simp.interop.maps.printer import map_text
 from egraph_simp.interop.maps.reader import read_maps
-from egraph_simp.interop.ranges import Ranges
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.simplifier import simplify
 from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import Expr, substitute, variable, variables_of

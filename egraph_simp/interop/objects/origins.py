@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from egraph_simp.errors import Error
-from egraph_simp.interop.ranges import Ranges
 from egraph_simp.interop.rewriting import shortened
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import NAME, Expr, variable, variables_of
 from egraph_simp.terms.inputs import as_list
 from egraph_simp.terms.types import Type
-from egraph_simp.terms.widths import Bounds, IntType
+from egraph_simp.terms.widths import Bounds, IntType, Machine
 
 Span = tuple[Expr | None, Expr | None]
 """Inclusive ends, which may be symbolic."""
@@ -78,7 +78,9 @@ class Leaves:
         self._names = {"and", "or", "not", "True", "False"}
         self._suffixes: dict[str, Iterator[int]] = {}
 
-    def new(self, hint: str, kind: Type, bounds: Bounds, origin: Origin) -> Expr:
+    def new(
+        self, hint: str, kind: Type, bounds: Bounds, origin: Origin, machine: Machine | None = None
+    ) -> Expr:
         name = stem = hint if NAME.fullmatch(hint) else "_" + re.sub(r"\W", "_", hint)
         while name in self._names:
             suffix = next(self._suffixes.setdefault(stem, itertools.count(1)))
@@ -91,7 +93,7 @@ class Leaves:
                 ends[side] = tighter(
                     (e for e in (known, ends[side]) if e is not None), default=None
                 )
-        return variable(name, kind, ends[0], ends[1], origin)
+        return variable(name, kind, ends[0], ends[1], origin, machine)
 
 
 class _HasOperands(Protocol):

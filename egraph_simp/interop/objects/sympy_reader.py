@@ -20,12 +20,12 @@ from egraph_simp.interop.objects.origins import (
     range_facts,
     within_depth_of,
 )
-from egraph_simp.interop.ranges import Ranges
 from egraph_simp.interop.rewriting import shortened
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import TRUE, Expr, const, fold, make
 from egraph_simp.terms.types import BOOL, INT
-from egraph_simp.terms.widths import Bounds
+from egraph_simp.terms.widths import Bounds, Machine
 
 _CHAINS = {
     "Min": ops.MIN,
@@ -61,6 +61,7 @@ _ON_FRACTIONS = {*_RELATIONS, "Add", "Mul", "Pow", "floor", "ceiling"}
 _KNOWN = {*_CHAINS, *_DIRECT, *_LOGICAL, *_ON_FRACTIONS}
 _KNOWN |= {"torch.Mod", "torch.ModularIndexing", "torch.PowByNatural", "torch.Identity"}
 _MAX_POWER = 64
+_EXPANDING = Machine(expands=True)
 
 
 def from_sympy(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
@@ -256,7 +257,7 @@ class _Reader:
             return None
         # Torch calls these non-negative even where its printers make them negative.
         bounds = (None, None) if kind in ("torch.Mod", "torch.ModularIndexing") else _signs(node)
-        return _Fraction(self._leaves.new(name, INT, bounds, origin))
+        return _Fraction(self._leaves.new(name, INT, bounds, origin, _EXPANDING))
 
     def _symbol(self, symbol: Any) -> Expr:
         has_range = symbol in self._ranges or symbol.name in self._ranges
@@ -270,7 +271,7 @@ class _Reader:
             )
         low, high = (None if end is None else self._whole(end) for end in self._ends(symbol))
         origin = Origin("SymPy", symbol, symbol, False, (low, high), 2 if symbol.is_even else 1)
-        return self._leaves.new(symbol.name, INT, _signs(symbol), origin)
+        return self._leaves.new(symbol.name, INT, _signs(symbol), origin, _EXPANDING)
 
     def _whole(self, end: Any) -> Expr:
         value = self._settled(end) if end in self._values else None

@@ -13,7 +13,7 @@ from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
 from egraph_simp.interop.objects import sympy_functions
 from egraph_simp.interop.objects.origins import own_object, within_depth_of
-from egraph_simp.interop.ranges import Ranges
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.inputs import Sources, is_single

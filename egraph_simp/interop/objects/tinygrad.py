@@ -76,7 +76,7 @@ def from_tinygrad(uops: Any) -> Any:
 
     def describe(node: Any) -> Description:
         if node.is_invalid:
-            return Description(node, WEAK)
+            return Description(node, WEAK, is_marker=True)
         is_gate = node.op is Ops.WHERE and node.src[2].is_invalid
         if node in poisoned and not (is_gate and poisoned.isdisjoint(node.src[:2])):
             return Description(node, _type_of(node))

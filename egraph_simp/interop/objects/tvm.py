@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tvm import ir, tirx
 from tvm_ffi import StructuralKey
 
 from egraph_simp.errors import Error
+from egraph_simp.interop.objects import tvm_vectors as vectors
 from egraph_simp.interop.objects import typed
-from egraph_simp.interop.objects.origins import listed
+from egraph_simp.interop.objects.origins import listed, own_object
 from egraph_simp.interop.objects.typed import ONE_BIT, Description
 from egraph_simp.interop.rewriting import shortened
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr
-from egraph_simp.terms.inputs import Sources
+from egraph_simp.terms.expr import Expr, variables_of
+from egraph_simp.terms.inputs import Sources, as_list, is_single
 from egraph_simp.terms.types import BOOL
 from egraph_simp.terms.widths import INT32, IntType, sized
 
@@ -64,7 +66,7 @@ def from_tvm(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
         var if isinstance(var, str) else _key(_expression(var)): span
         for var, span in (ranges or {}).items()
     }
-    describe = functools.partial(_describe, spans)
+    describe = functools.partial(_describe, spans, functools.cache(vectors.lane_numbers))
     terms = typed.read(_PEER, [_expression(root) for root in roots], describe)
     return terms[0] if single else terms
 
@@ -81,7 +83,16 @@ def to_tvm(
     Each result takes the type of its counterpart in `like`. A variable that did not come from
     TVM is looked up by name in `symbols`, or else made anew.
     """
-    return typed.write(_PEER, terms, assume, like, symbols or {})
+    variables = variables_of(term for term in as_list(terms) if isinstance(term, Expr))
+    nodes = [node for var in variables if (node := own_object(var, _PEER.name)) is not None]
+    # No lane of a vector can skip an operand.
+    has_vector = any(vectors.lanes_of(node) > 1 for node in nodes)
+    peer = dataclasses.replace(_PEER, is_eager=has_vector)
+    results = typed.write(peer, as_list(terms), assume, like, symbols or {})
+    if like is not None:
+        widths = [vectors.lanes_of(_expression(node)) for node in listed(like)[0]]
+        results = list(map(vectors.spread, results, widths))
+    return results[0] if is_single(terms) else results
 
 
 def _expression(node: Any) -> Any:
@@ -101,6 +112,8 @@ def _key(node: Any) -> int:
 
 @functools.lru_cache(maxsize=64)
 def _named_type(name: str) -> IntType | None:
+    """Of one lane, where it is a vector's type."""
+    name = re.sub(r"x[0-9]+$", "", name)
     match = re.fullmatch(r"(u?)int(8|16|32|64)", name)
     return sized(int(match[2]), not match[1]) if match else ONE_BIT if name == "bool" else None
 
@@ -114,7 +127,9 @@ def _type_name(kind: IntType) -> str:
     return "bool" if kind == ONE_BIT else kind.name
 
 
-def _describe(spans: Mapping[int | str, Any], node: Any) -> Description:
+def _describe(
+    spans: Mapping[int | str, Any], lane_numbers: Callable[[str, int], Any], node: Any
+) -> Description:
     kind, cls = _type_of(node), type(node)
     if kind is None:
         return Description(node, None)
@@ -129,6 +144,14 @@ def _describe(spans: Mapping[int | str, Any], node: Any) -> Description:
         return Description(node, kind, ops.CONST, value=node.value)
     if cls is tirx.Cast:
         return Description(node, kind, operands=(node.value,), is_cast=True)
+    if cls is tirx.Broadcast:
+        return Description(node, kind, operands=(node.value,), is_cast=True)
+    if cls is tirx.Ramp:
+        lanes = vectors.lanes_of(node)
+        if _key(numbers := lane_numbers(kind.name, lanes)) == _key(node):
+            return Description(node, kind, name="lane", bounds=(0, lanes - 1))
+        steps = tirx.Mul(numbers, tirx.Broadcast(node.stride, lanes))
+        return Description(node, kind, ops.ADD, (node.base, steps))
     if isinstance(node, tirx.Var):
         by_name = spans.get(str(node.name), (None, None))
         return _variable(node, kind, spans.get(_key(node), by_name))
@@ -154,12 +177,19 @@ def _variable(node: Any, kind: IntType, span: Any) -> Description:
 
 
 def _operation(term: Expr, *operands: Any) -> Any:
-    op, first = term.op, operands[0]
+    op, lanes = term.op, max(map(vectors.lanes_of, operands))
+    if lanes > 1:
+        if (ramp := vectors.as_ramp(op, operands, lanes)) is not None:
+            return ramp
+        operands = tuple(vectors.spread(operand, lanes) for operand in operands)
+    first = operands[0]
     if op is ops.NEG:
-        return tirx.Sub(tirx.IntImm(first.ty, 0), first)
+        zero = tirx.const(0, _type_name(_type_of(first) or INT32))
+        return tirx.Sub(vectors.spread(zero, lanes), first)
     if op in (ops.EQ, ops.NE) and term.args[0].type is BOOL:  # LLVM would get a float comparison
-        return _CLASSES[op](*[tirx.Cast("int32", operand) for operand in operands])
-    if op in ops.LAZY and any(a.risky for a in term.args[1:]):  # And, Or and Select are eager
+        return _CLASSES[op](*[vectors.cast(operand, "int32") for operand in operands])
+    # And, Or and Select are eager.
+    if lanes == 1 and op in ops.LAZY and any(a.risky for a in term.args[1:]):
         if op is ops.AND:
             return tirx.if_then_else(*operands, tirx.const(False))
         if op is ops.OR:
@@ -179,5 +209,5 @@ _PEER = typed.Peer(
     constant=lambda value, kind: tirx.const(value, _type_name(kind)),
     variable=lambda var, kind: tirx.Var(var.value, _type_name(kind)),
     operation=_operation,
-    cast=lambda node, kind: tirx.Cast(_type_name(kind), node),
+    cast=lambda node, kind: vectors.cast(node, _type_name(kind)),
 )

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
 from egraph_simp.interop.objects.origins import Leaves, Origin, described, listed, own_object
-from egraph_simp.interop.ranges import Ranges
 from egraph_simp.interop.rewriting import shortened
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import TRUE, Expr, const, make, postorder
 from egraph_simp.terms.inputs import Sources, is_single
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import BOOL, INT
-from egraph_simp.terms.widths import INT32, INT64, UINT64, Bounds, IntType, sized
+from egraph_simp.terms.widths import INT32, INT64, UINT32, UINT64, Bounds, IntType, Machine, sized
 
 ONE_BIT = sized(1, is_signed=False)
 """The type of booleans."""
@@ -30,12 +30,13 @@ class Description:
     """One foreign node. With no `op`, `name` or `is_cast`, it is opaque."""
 
     node: Any
-    type: IntType | None  # None for all but scalar integers and booleans
+    type: IntType | None  # None for all but integers and booleans
     op: Op | None = None
     operands: Sequence[Any] = ()
     value: int = 0  # of a constant
     is_cast: bool = False
     is_lazy: bool = False
+    is_marker: bool = False  # it stands where a number could, but has no value and so no width
     name: str = ""  # of a variable, whose operands are the start and the length of its range
     bounds: Bounds = (None, None)
     multiple: int = 1
@@ -62,15 +63,25 @@ def read(peer: Peer, roots: Sequence[Any], describe: Callable[[Any], Description
     keys = [peer.key(root) for root in roots]
     for key in keys:
         if graph[key].type is None:
-            raise Error(f"{shortened(graph[key].node)} is not a scalar integer or boolean")
-    widest = _widest(list(graph.values())) or peer.default
+            raise Error(f"{shortened(graph[key].node)} is not an integer or a boolean")
+    widest = _widest(graph.values()) or peer.default
     reader = _Reader(peer, graph, (widest, _widest([graph[key] for key in keys]) or widest))
     return [reader.terms[key] for key in keys]
 
 
-def _widest(nodes: Sequence[Description]) -> IntType | None:
-    kinds = [d.type for d in nodes if d.type and d.type != ONE_BIT and d.op is not ops.CONST]
-    return max(kinds, default=None)
+def _types(nodes: Iterable[Description]) -> set[IntType]:
+    computed = [d for d in nodes if d.op is not ops.CONST and not d.is_marker]
+    return {d.type for d in computed if d.type and d.type != ONE_BIT}
+
+
+def _widest(nodes: Iterable[Description]) -> IntType | None:
+    return max(_types(nodes), default=None)
+
+
+def _common_type(nodes: Iterable[Description]) -> IntType | None:
+    """One that holds all values of the nodes, and that `write` will at least compute in."""
+    ranges = [kind.range for kind in _types(nodes)]
+    return next((kind for kind in (INT32, UINT32, INT64, UINT64) if kind.holds(*ranges)), None)
 
 
 class _Reader:
@@ -78,6 +89,7 @@ class _Reader:
         self, peer: Peer, graph: Mapping[Hashable, Description], widths: tuple[IntType, IntType]
     ) -> None:
         self._peer, self._widths, self._leaves = peer, widths, Leaves()
+        self._work = _common_type(graph.values())
         self.terms: dict[Hashable, Expr] = {}
         self._impure: set[Hashable] = set()  # an opaque node is in it, which may be a load
         twins: dict[Hashable, Hashable] = {}
@@ -117,7 +129,8 @@ class _Reader:
         if self._peer.wraps(d.type):
             low = d.type.low if low is None else max(low, d.type.low)
             high = d.type.high if high is None else min(high, d.type.high)
-        return self._leaves.new(d.name or "opaque", INT, (low, high), origin)
+        machine = Machine(INT32 if d.is_marker else None if d.type == WEAK else d.type, self._work)
+        return self._leaves.new(d.name or "opaque", INT, (low, high), origin, machine)
 
     def _fits(self, term: Expr, source: IntType, target: IntType) -> bool:
         low, high = source.low, source.high

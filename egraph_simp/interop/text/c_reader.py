@@ -9,11 +9,13 @@ from typing import NamedTuple, overload
 from egraph_simp.cuda import integers
 from egraph_simp.cuda.syntax import expressions as c
 from egraph_simp.errors import Error, ParseError
-from egraph_simp.interop.ranges import Ranges
+from egraph_simp.interop.text.c_widths import CTypes
 from egraph_simp.kernel.threads import BUILT_IN
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, call, const, make, variable
 from egraph_simp.terms.inputs import Reader, Variables, as_list, is_single
+from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import BOOL, INT
 from egraph_simp.terms.widths import INT32, INT64, UINT32, UINT64, IntType, sized
 
@@ -25,6 +27,12 @@ _TYPEDEFS = integers.TYPEDEFS | dict.fromkeys(
 )
 _MODULAR = ("+", "-", "*", "&", "|", "^")  # their low bits depend on the low bits alone
 _ROUNDING_UP = ("ceilDiv", "ceildiv", "ceil_div", "cdiv", "divUp", "CEIL_DIV")
+_DIVISIONS = {
+    **dict.fromkeys(("floorDiv", "floordiv", "floor_div"), ops.DIV),
+    **dict.fromkeys(("floorMod", "floormod", "floor_mod"), ops.MOD),
+    **dict.fromkeys(("truncDiv", "truncdiv", "trunc_div"), ops.TDIV),
+    **dict.fromkeys(("truncMod", "truncmod", "trunc_mod", "mod"), ops.TMOD),
+}
 
 
 @overload
@@ -41,20 +49,21 @@ def from_c(texts: Sequence[str], variables: Variables | None = None) -> Expr | l
     """A term for a C expression, or a list for a list.
 
     A name is an `int`, or a `long long` if its range needs one. `threadIdx.x` is unsigned.
+    The variables remember their types, so a simplified term overflows nowhere that the C did not.
 
     >>> from_c("i < n && i % 2 ? T0.size[3] / 4 : 0")
     where(i < n and tmod(i, 2) != 0, tdiv(T0.size[3], 4), 0)
     """
     reader = _Reader(variables)
-    terms = [reader.read(text) for text in as_list(texts)]
+    terms = reader.types.typed([reader.read(text) for text in as_list(texts)])
     return terms[0] if is_single(texts) else terms
 
 
-def computes_wide(text: str, variables: Variables | None = None) -> bool:
-    """Whether the text has a 64-bit value, so that a term for it should be printed `wide`."""
+def definedness_in_c(text: str, variables: Variables | None = None) -> tuple[list[Expr], Expr]:
+    """The ranges of the text's variables' types, and the condition that nothing in it overflows."""
     reader = _Reader(variables)
     reader.read(text)
-    return reader.is_wide
+    return reader.types.variable_ranges(), reader.types.no_overflow()
 
 
 class _Value(NamedTuple):
@@ -94,11 +103,22 @@ def _name(node: c.Node) -> str:
     raise Error("only a name, a '.' member or a constant subscript can stand for a variable")
 
 
+def _type_of(var: Expr) -> IntType:
+    bounds = var.low, var.high
+    if var.value in BUILT_INS:
+        return UINT32
+    if not INT64.overflows(bounds):
+        return INT64 if INT32.overflows(bounds) else INT32
+    if UINT64.holds(bounds):
+        return UINT64
+    raise Error(f"the range of {var.value} fits no integer type")
+
+
 class _Reader:
     def __init__(self, variables: Variables | None) -> None:
         self._text, self._declared = "", Reader(variables).declared
         self._ranges = Ranges()
-        self.is_wide = False
+        self.types = CTypes()
 
     def read(self, text: object) -> Expr:
         if not isinstance(text, str):
@@ -118,14 +138,30 @@ class _Reader:
             node = node.left
         try:
             value = self._value(node)
-            self.is_wide |= value.type.bits == 64
+            self.types.is_wide |= value.type.bits == 64
             for node in reversed(chain):
-                value = self._binary(node.sign, value, self.value(node.right))
+                if node.sign in ("&&", "||"):
+                    first = self._truth(value)
+                    right = self._guarded(node.right, first if node.sign == "&&" else ~first)
+                else:
+                    right = self.value(node.right)
+                value = self._binary(node.sign, value, right)
         except ParseError:
             raise
         except Error as error:
             raise ParseError(str(error), self._text, node.start) from None
         return value
+
+    def _guarded(self, node: c.Node, condition: Expr) -> _Value:
+        self.types.guards.append(condition)
+        value = self.value(node)
+        self.types.guards.pop()
+        return value
+
+    def _computed(self, term: Expr, kind: IntType) -> _Value:
+        """The result of an operation that overflows if signed, and wraps if not."""
+        self.types.computes(term, kind)
+        return _Value(term, kind, kind.is_signed)
 
     def exact(self, value: _Value) -> Expr:
         term, kind = value.term, value.type
@@ -173,10 +209,13 @@ class _Reader:
                 (a,) = self._promoted(self.value(node.operand))
                 if node.sign == "+":
                     return a
-                return _Value(call(node.sign, a.term), a.type, a.type.is_signed)
+                return self._computed(call(node.sign, a.term), a.type)
             case c.Conditional():
                 condition = self._truth(self.value(node.condition))
-                a, b = self.value(node.then), self.value(node.otherwise)
+                a, b = (
+                    self._guarded(node.then, condition),
+                    self._guarded(node.otherwise, ~condition),
+                )
                 if not a.term.type is b.term.type is BOOL:
                     a, b = self._promoted(a, b)
                 chosen = make(ops.WHERE, condition, a.term, b.term)
@@ -198,14 +237,10 @@ class _Reader:
             var = variable(name, INT, *BUILT_INS.get(name, ()))
         if var.type.is_float:
             raise Error(f"{name} is a {var.type}; only integer C is read")
-        if name in BUILT_INS:
-            return _Value(var, UINT32)
-        bounds = var.low, var.high
-        if not INT64.overflows(bounds):
-            return _Value(var, INT64 if INT32.overflows(bounds) else INT32)
-        if UINT64.holds(bounds):
-            return _Value(var, UINT64)
-        raise Error(f"the range of {name} fits no integer type")
+        kind = _type_of(var)
+        if var.type is INT:
+            self.types.variables[var] = kind
+        return _Value(var, kind)
 
     def _binary(self, sign: str, a: _Value, b: _Value) -> _Value:
         logical = a.term.type is b.term.type is BOOL
@@ -216,32 +251,51 @@ class _Reader:
             return _Value(make(ops.EQ if sign == "==" else ops.NE, a.term, b.term))
         if sign in ("<<", ">>"):
             (a,), count = self._promoted(a), self.exact(*self._promoted(b))
-            if sign == ">>":
-                return _Value(self.exact(a) >> count, a.type)
+            term = self.exact(a) >> count if sign == ">>" else a.term << count
+            self.types.shifts(term, a.type)
             # C++ lets a signed shift wrap too, as the sign extension `x << 28 >> 28` relies on.
-            return _Value(a.term << count, a.type, reduced=False)
+            return _Value(term, a.type, reduced=sign == ">>")
         a, b = self._promoted(a, b)
         if sign in _MODULAR:
-            closed = sign in "&|^" and a.reduced and b.reduced
-            return _Value(call(sign, a.term, b.term), a.type, closed or a.type.is_signed)
-        term = call({"/": "tdiv", "%": "tmod"}.get(sign, sign), self.exact(a), self.exact(b))
-        return _Value(term, INT32 if term.type is BOOL else a.type)
+            if sign in "&|^" and a.reduced and b.reduced:
+                return _Value(call(sign, a.term, b.term), a.type)
+            return self._computed(call(sign, a.term, b.term), a.type)
+        if sign in ("/", "%"):
+            return self._divided(ops.TDIV if sign == "/" else ops.TMOD, a, b)
+        return _Value(call(sign, self.exact(a), self.exact(b)))
+
+    def _divided(self, op: Op, a: _Value, b: _Value) -> _Value:
+        term = make(op, self.exact(a), self.exact(b))
+        if a.type.is_signed and not self._ranges.natural(term.args[1]):
+            self.types.computes(make(ops.TDIV, *term.args), a.type)  # INT_MIN % -1 overflows too
+        return _Value(term, a.type)
 
     def _call(self, name: str, arguments: list[_Value]) -> _Value:
         name = name.removeprefix("std::").removeprefix("::")
         if name in ("labs", "llabs"):
             name = "abs"
-        if name not in ("min", "max", "abs", "gcd", *_ROUNDING_UP):
-            raise Error(f"unknown function '{name}'; known are min, max, abs, gcd and ceilDiv")
+        if name not in ("min", "max", "abs", "gcd", *_ROUNDING_UP, *_DIVISIONS):
+            known = "min, max, abs, gcd, ceilDiv, floorDiv, floorMod and mod"
+            raise Error(f"unknown function '{name}'; known are {known}")
         if len(arguments) != (count := 1 if name == "abs" else 2):
             raise Error(f"{name} takes {count} operands, not {len(arguments)}")
         values = self._promoted(*arguments)
-        terms, kind = [self.exact(value) for value in values], values[0].type
-        if name not in _ROUNDING_UP:
-            return _Value(call(name, *terms), kind)
-        # Kernels define it as (a + b - 1) / b, which is a ceiling only while nothing is negative.
-        a, b = terms
-        total = self.exact(_Value(a + b - 1, kind, kind.is_signed))
-        if total is a + b - 1 and self._ranges.natural(a, b):
+        kind = values[0].type
+        if name in _DIVISIONS:
+            return self._divided(_DIVISIONS[name], *values)
+        if name in _ROUNDING_UP:
+            return self._rounded_up(self.exact(values[0]), self.exact(values[1]), kind)
+        if name == "gcd":  # it takes the magnitudes before it brings them to one type
+            values = [self._promoted(value)[0] for value in arguments]
+        term = call(name, *map(self.exact, values))
+        if kind.is_signed and name in ("abs", "gcd"):
+            self.types.computes(term, kind)
+        return _Value(term, kind)
+
+    def _rounded_up(self, a: Expr, b: Expr, kind: IntType) -> _Value:
+        """Kernels define it as (a + b - 1) / b, a ceiling only while nothing is negative."""
+        self._computed(a + b, kind)
+        total = self._computed(a + b - 1, kind)
+        if self.exact(total) is total.term and self._ranges.natural(a, b):
             return _Value(make(ops.CEILDIV, a, b), kind)
-        return _Value(make(ops.TDIV, total, b), kind)
+        return self._divided(ops.TDIV, total, _Value(b, kind))

@@ -11,9 +11,9 @@ from typing import Any
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
 from egraph_simp.interop.layout import ATOM, Text, called, laid_out, text
-from egraph_simp.interop.ranges import Ranges
 from egraph_simp.interop.rewriting import restricted, shortened
 from egraph_simp.interop.text.c_reader import BUILT_INS
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.inputs import Sources, Variables, is_single
@@ -42,7 +42,8 @@ def to_c(
 ) -> Any:
     """C or CUDA text, or a list for a list, for names that are signed and at least an `int`.
 
-    A value with no known bound stays in its operands' type, or with `wide` takes 64 bits.
+    A value with no known bound stays in its operands' type. It takes 64 bits with `wide`, or if
+    its variables came from 64-bit arithmetic.
 
     >>> to_c("x // 3 + y % 3", {"x": (0, 99)})
     'x / 3 + (y % 3 + 3) % 3'
@@ -74,7 +75,8 @@ def to_python(exprs: Sources, variables: Variables | None = None, assume: Source
     'x // 3 if x >= 0 else -(-x // 3)'
     """
     roots, ranges = rewriting.read_terms(exprs, variables, assume)
-    texts = [_python(root) for root in restricted(roots, ranges, _PYTHON, "Python")]
+    roots = restricted(roots, ranges, _PYTHON, "Python", unbounded=True)
+    texts = [_python(root) for root in roots]
     return texts[0] if is_single(exprs) else texts
 
 
@@ -163,6 +165,12 @@ def _spelt(node: Expr, sign: str | None, operands: tuple[Text, ...]) -> Text:
     return text(level, operands[0].at(left), f" {sign} ", operands[1].at(right))
 
 
+def _was_wide(node: Expr) -> bool:
+    """Whether it is a variable of arithmetic that needed more than an `int`."""
+    machine = None if node.args else node.machine
+    return bool(machine and machine.work and machine.work != INT32)
+
+
 class _Widening:
     """Spells a node, in 64 bits where its bounds reach beyond 32.
 
@@ -182,13 +190,16 @@ class _Widening:
         for node, ends in bounds.items():
             if INT64.overflows(ends):
                 raise Error(f"{shortened(node)} may need more than 64 bits")
-        wide = wide or any(map(INT32.overflows, bounds.values()))
+        wide = wide or any(map(INT32.overflows, bounds.values())) or any(map(_was_wide, nodes))
         self._needs = {node for node, ends in bounds.items() if wide and not INT32.holds(ends)}
         for node in nodes:
             if node.op is ops.SHR and not ranges.at_most(node.args[1], 31):
                 self._needs.add(node)
             elif node.op is ops.SHL and (bounds[node.args[1]][1] or 0) > 31:
                 self._needs.add(node)  # such a count is undefined even for a zero
+            elif node.op is ops.MUL and (power := node.args[1]).op is ops.SHL:
+                if bounds[power.args[1]][1] is None:
+                    self._needs.add(power)  # -1 * (1 << 31) fits, but its factor does not
             elif node.op is ops.TMOD and bounds[node.args[0]][0] == INT32.low:
                 self._needs.add(node)  # INT_MIN % -1 traps
         self._has: set[Expr] = set()

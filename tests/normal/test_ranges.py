@@ -5,7 +5,7 @@ from term_strategies import random_terms
 
 import egraph_simp as es
 from egraph_simp.interop import to_c
-from egraph_simp.interop.ranges import Ranges
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms.expr import postorder
 from egraph_simp.terms.types import INT
 

@@ -1,4 +1,4 @@
-"""The bounds of terms, quickly: a conversion asks about every node."""
+"""The bounds of terms, quickly: a conversion or an overflow check asks about every node."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from egraph_simp.normal import interval
 from egraph_simp.normal.as_written import of_operation
 from egraph_simp.normal.interval import EVERYTHING, Interval
 from egraph_simp.normal.normaliser import Normaliser
+from egraph_simp.normal.scope import Scope
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.types import INT
@@ -23,24 +24,36 @@ class Ranges:
 
     def __init__(self, assume: Sequence[Expr] = ()) -> None:
         self._normaliser = Normaliser(assume)
+        self._scope = self._normaliser.scope
         self._known: dict[Expr, Interval] = {}
 
+    @classmethod
+    def within(cls, normaliser: Normaliser, scope: Scope) -> Ranges:
+        """Under the facts of one of the normaliser's scopes."""
+        ranges = cls()
+        ranges._normaliser, ranges._scope = normaliser, scope
+        return ranges
+
     def bounds(self, term: Expr) -> Bounds:
-        return interval.to_optional(self._interval(term))
+        return interval.to_optional(self.interval(term))
 
     def at_least(self, term: Expr, bound: int) -> bool:
-        return self._interval(term)[0] >= bound or self._algebraic(term)[0] >= bound
+        return self.interval(term)[0] >= bound or self._algebraic(term)[0] >= bound
 
     def at_most(self, term: Expr, bound: int) -> bool:
-        return self._interval(term)[1] <= bound or self._algebraic(term)[1] <= bound
+        return self.interval(term)[1] <= bound or self._algebraic(term)[1] <= bound
 
     def natural(self, *terms: Expr) -> bool:
-        return all(self._interval(term)[0] >= 0 for term in terms)
+        return all(self.interval(term)[0] >= 0 for term in terms)
+
+    def equate(self, term: Expr, other: Expr) -> None:
+        """Gives a term the bounds of another, which is equal to it wherever that is defined."""
+        self._known[term] = interval.meet(self.interval(term), self.interval(other))
 
     def _algebraic(self, term: Expr) -> Interval:
-        return self._normaliser.scope.bounds(self._normaliser.value(term))
+        return self._scope.bounds(self._normaliser.value(term))
 
-    def _interval(self, term: Expr) -> Interval:
+    def interval(self, term: Expr) -> Interval:
         known = self._known
         for node in () if term in known else postorder([term], known):
             if node.type is not INT:

@@ -1,0 +1,104 @@
+"""The test that every result passes: defined wherever its input is, and as safe on a machine."""
+
+from __future__ import annotations
+
+import functools
+
+from egraph_simp.engine import mending
+from egraph_simp.normal import hazards
+from egraph_simp.normal.normaliser import Normaliser
+from egraph_simp.normal.overflow import Context, Limits
+from egraph_simp.normal.safety import Domain
+from egraph_simp.normal.values import Value
+from egraph_simp.terms import ops
+from egraph_simp.terms.expansion import expanded
+from egraph_simp.terms.expr import Expr, postorder
+from egraph_simp.terms.laziness import Path
+from egraph_simp.terms.types import BOOL
+
+_CONVERTED = hazards.TYPED | hazards.FOREIGN | hazards.EXPANDED
+_DOUBTFUL = hazards.BEYOND_32 | hazards.NEGATIVE | hazards.TYPED | hazards.EXPANDED
+
+
+class Gate:
+    """For one root, in plain mathematics: only definedness counts."""
+
+    def __init__(self, normaliser: Normaliser, root: Expr) -> None:
+        self.domain = Domain(normaliser, normaliser.scope, root)
+
+    def admitted(self, term: Expr) -> Expr | None:
+        """The term or another spelling of it, if that may replace the root."""
+        if self.domain.is_empty:
+            return None
+        term, offenders = self.mended(term)
+        return None if offenders or not self.domain.covers(term) else term
+
+    def mended(self, term: Expr, path: Path = ()) -> tuple[Expr, list[Expr]]:
+        """The term or another spelling of it, and its nodes that are less safe than the root.
+
+        The term equals the root, or else a part of it that is evaluated under `path`.
+        """
+        return term, []
+
+
+class MachineGate(Gate):
+    """Widths and signs count too. The root has no hazard beyond those in `flags`."""
+
+    def __init__(self, context: Context, root: Expr, flags: int) -> None:
+        super().__init__(context.normaliser, root)
+        self._context, self._survey, self._root = context, context.survey, root
+        self._flags = flags & context.survey.flags(root)
+
+    def mended(self, term: Expr, path: Path = ()) -> tuple[Expr, list[Expr]]:
+        if self._flags & _CONVERTED and self._gains_ceiling(term):
+            # A writer cannot tell that the usual spelling fits, and would take a dearer one.
+            usual = mending.without_ceilings(term, lambda b: self._survey.bounds(b)[0] > 0)
+            if not self._offenders(usual, path):
+                return usual, []
+        if not (offenders := self._offenders(term, path)):
+            return term, []
+        other = term
+        # Another compiler goes on analysing divisions, so it gets shifts only if it had them.
+        if self._flags & hazards.NEGATIVE_BITS or not self._flags & hazards.FOREIGN:
+            other = mending.with_shifts(other, set(offenders))
+        if self._survey.flags(other) & hazards.JUNCTION:
+            other = mending.with_ranked_conditions(other, self._rank)
+        if other is term or self._offenders(other, path):
+            return term, offenders
+        return other, []
+
+    def _gains_ceiling(self, term: Expr) -> bool:
+        fresh = postorder([term], self._nodes)
+        return any(node.op is ops.CEILDIV for node in fresh)
+
+    def _offenders(self, term: Expr, path: Path) -> list[Expr]:
+        if term is self._root or not self._survey.flags(term) & _DOUBTFUL:
+            return []
+        found = self._limits.offenders(term, path)
+        if not found and self._flags & hazards.EXPANDED:
+            return self._expanded_limits.offenders(expanded(term), path)
+        return found
+
+    def _rank(self, condition: Expr) -> int:
+        """The normal form forgets the order of conditions: guards first, the rest as they came."""
+        if not self._survey.needs_guard(condition):
+            return -1
+        return self._places.get(self._context.normaliser.value(condition), len(self._nodes))
+
+    @functools.cached_property
+    def _nodes(self) -> dict[Expr, None]:
+        return dict.fromkeys(postorder([self._root]))
+
+    @functools.cached_property
+    def _places(self) -> dict[Value, int]:
+        value = self._context.normaliser.value
+        return {value(node): i for i, node in enumerate(self._nodes) if node.type is BOOL}
+
+    @functools.cached_property
+    def _limits(self) -> Limits:
+        return Limits(self._context, self.domain.scope, self._root, self._flags)
+
+    @functools.cached_property
+    def _expanded_limits(self) -> Limits:
+        root = expanded(self._root)
+        return Limits(self._context, self.domain.scope, root, self._survey.flags(root))

@@ -1,0 +1,85 @@
+"""What C's types say about the terms that were read from it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from egraph_simp.normal import interval
+from egraph_simp.normal.as_written import of_operation
+from egraph_simp.normal.interval import Interval
+from egraph_simp.terms import ops
+from egraph_simp.terms.definedness import conjunction
+from egraph_simp.terms.expr import Expr, fold, postorder, substitute, variable
+from egraph_simp.terms.types import INT
+from egraph_simp.terms.widths import INT32, INT64, IntType, Machine
+
+
+class CTypes:
+    """The reader reports each variable and each operation that could overflow or wrap."""
+
+    def __init__(self) -> None:
+        self.variables: dict[Expr, IntType] = {}
+        self.guards: list[Expr] = []  # the conditions under which the reader's place is evaluated
+        self.is_wide = False  # some value has a type of 64 bits
+        self._needs: list[tuple[tuple[Expr, ...], Expr, int, int]] = []
+        self._signed: dict[Expr, IntType] = {}
+        self._wrapping: set[Expr] = set()
+        self._shifts: dict[Expr, int] = {}
+
+    def computes(self, term: Expr, kind: IntType) -> None:
+        if kind.is_signed:
+            self._signed[term] = max(kind, self._signed.get(term, kind))
+            self._needs.append((tuple(self.guards), term, *kind.range))
+        else:
+            self._wrapping.add(term)
+
+    def shifts(self, term: Expr, kind: IntType) -> None:
+        self._shifts[term] = max(kind.bits, self._shifts.get(term, 0))
+        self._needs.append((tuple(self.guards), term.args[1], 0, kind.bits - 1))
+
+    def variable_ranges(self) -> list[Expr]:
+        return [(v >= kind.low) & (v <= kind.high) for v, kind in self.variables.items()]
+
+    def no_overflow(self) -> Expr:
+        """A boolean that holds where no signed value overflows and no shift is too long."""
+        return conjunction(
+            fold(ops.OR, [*(~guard for guard in guards), (term >= low) & (term <= high)])
+            for guards, term, low, high in self._needs
+        )
+
+    def typed(self, terms: Sequence[Expr]) -> list[Expr]:
+        """The terms, with variables that tell the simplifier and the printers their width.
+
+        A term is exact before it wraps. Where that takes more than 64 bits no width can be
+        promised, so the variables get the bounds of their types instead.
+        """
+        reach = [interval.to_optional(bounds) for bounds in self._bounds(terms)]
+        work = INT64 if self.is_wide or not INT32.holds(*reach) else INT32
+        image = {}
+        for var, kind in self.variables.items():
+            if INT64.holds(*reach):
+                image[var] = variable(var.value, INT, var.low, var.high, None, Machine(kind, work))
+            else:
+                image[var] = variable(var.value, INT, *self._range(var))
+        return substitute(terms, image)
+
+    def _range(self, var: Expr) -> Interval:
+        return interval.meet(interval.from_optional(var.low, var.high), self.variables[var].range)
+
+    def _bounds(self, terms: Sequence[Expr]) -> list[Interval]:
+        """Of all the integers in the terms, wherever the C is defined."""
+        known: dict[Expr, Interval] = {}
+        for node in postorder(terms):
+            if node.type is not INT:
+                found = 0, 1
+            elif not node.args:
+                found = self._range(node) if node.op is ops.VAR else (node.value, node.value)
+            else:
+                operands = [known[a] for a in node.args]
+                if node in self._shifts:
+                    operands[1] = interval.meet(operands[1], (0, self._shifts[node] - 1))
+                found = of_operation(node.op, operands, defined=True)
+                if node in self._signed and node not in self._wrapping:
+                    found = interval.meet(found, self._signed[node].range)
+            known[node] = found
+        return list(known.values())

@@ -1,0 +1,142 @@
+"""What plain intervals cannot rule out in a term: values too wide, and negative operands.
+
+Most real indices have no hazard, and then this one pass is the whole of the overflow check.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from egraph_simp.normal import interval
+from egraph_simp.normal.as_written import of_operation
+from egraph_simp.normal.interval import EVERYTHING, Interval, is_finite
+from egraph_simp.normal.values import SEALED
+from egraph_simp.terms import ops
+from egraph_simp.terms.custom import UserOp
+from egraph_simp.terms.expr import Expr, make, postorder, swapped
+from egraph_simp.terms.ops import Op
+from egraph_simp.terms.order import ordered
+from egraph_simp.terms.types import INT
+from egraph_simp.terms.widths import INT32, INT64
+
+# A term's flags say what is true somewhere in it.
+BEYOND_32 = 1  # a value may leave 32 signed bits
+BEYOND_64 = 2
+GROWS = 4  # such a value is bounded or a product, so it counts even among unbounded sums
+NEGATIVE_DIVIDEND = 8
+NEGATIVE_DIVISOR = 16
+NEGATIVE_BITS = 32  # a value that may be negative is shifted right or masked
+ORDERS = 64  # there is an inequality
+JUNCTION = 128  # there is an `and` or an `or`
+TYPED = 256  # a variable came from fixed-width arithmetic
+FOREIGN = 512  # a variable stands for an object of another compiler
+EXPANDED = 1024  # a variable came from a program that multiplies sums out
+NEGATIVE = NEGATIVE_DIVIDEND | NEGATIVE_DIVISOR
+ANY = -1
+
+_BY_OPERATOR = dict.fromkeys(ops.MIRROR, ORDERS) | {ops.AND: JUNCTION, ops.OR: JUNCTION}
+_SMALL_FACTOR = 64
+_LOW, _HIGH = INT32.range
+_ADD, _MUL, _CONST = ops.ADD, ops.MUL, ops.CONST
+
+
+class Hazards:
+    """`bounds_of` may know more about a variable than its own range says."""
+
+    def __init__(self, strict: bool = False, bounds_of: Callable[[Expr], Interval] | None = None):
+        self.strict, self._bounds_of = strict, bounds_of
+        self._known: dict[Expr, tuple[int, int, int]] = {}
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def flags(self, term: Expr) -> int:
+        return (self._known.get(term) or self._survey(term))[2]
+
+    def bounds(self, term: Expr) -> Interval:
+        """They hold wherever the term is defined."""
+        return (self._known.get(term) or self._survey(term))[:2]
+
+    def _survey(self, term: Expr) -> tuple[int, int, int]:
+        known = self._known
+        for node in postorder([term], known):
+            op, args = node.op, node.args
+            if op is _ADD:
+                a, b = known[args[0]], known[args[1]]
+                low, high, flags = a[0] + b[0], a[1] + b[1], a[2] | b[2]
+            elif op is _CONST and node.type is INT:
+                low, high, flags = node.value, node.value, 0
+            else:
+                low, high, flags = self._operation(node) if args else self._leaf(node)
+            if (low < _LOW or high > _HIGH) and node.type is INT:
+                flags |= BEYOND_32 | (BEYOND_64 if low < INT64.low or high > INT64.high else 0)
+                if is_product(node) or (is_finite(low) and is_finite(high) and op is not ops.VAR):
+                    flags |= GROWS
+            known[node] = low, high, flags
+        return known[term]
+
+    def _leaf(self, node: Expr) -> tuple[int, int, int]:
+        bounds = interval.from_optional(node.low, node.high)
+        if self._bounds_of and node.type is INT:
+            bounds = self._bounds_of(node)
+        flags = 0 if node.origin is None else FOREIGN
+        if (machine := node.machine) is None:
+            return *bounds, flags
+        if machine.own:
+            bounds = interval.meet(bounds, machine.own.range)
+        return *bounds, flags | TYPED * bool(machine.work) | EXPANDED * machine.expands
+
+    def _operation(self, node: Expr) -> tuple[int, int, int]:
+        op, flags = node.op, _BY_OPERATOR.get(node.op, 0)
+        operands = []
+        for arg in node.args:
+            low, high, inner = self._known[arg]
+            operands.append((low, high))
+            flags |= inner
+        if isinstance(op, UserOp):
+            low, high, inner = self._survey(op.instantiate(node.args))
+            return low, high, flags | inner
+        if node.type is not INT:
+            return *EVERYTHING, flags
+        if op in ops.DIVISIONS:
+            flags |= NEGATIVE_DIVIDEND * (operands[0][0] < 0)
+            flags |= NEGATIVE_DIVISOR * (operands[1][0] < 0)
+        elif (op is ops.SHR or op is ops.BITAND) and min(operands)[0] < 0:
+            flags |= NEGATIVE_BITS
+        return *(operands[0] if op is SEALED else of_operation(op, operands, defined=True)), flags
+
+    def may_overflow(self, term: Expr) -> bool:
+        flags = self.flags(term)
+        return bool(flags & (BEYOND_32 if self.strict or flags & TYPED else GROWS))
+
+    def needs_guard(self, term: Expr) -> bool:
+        """Whether evaluating it at more points than the input does could be unsafe."""
+        return self.may_overflow(term) or bool(self.flags(term) & NEGATIVE)
+
+    def may_hold_guard(self, term: Expr) -> bool:
+        """Whether the order of an `and` or an `or` in it may matter."""
+        return bool(self.flags(term) & JUNCTION) and self.needs_guard(term)
+
+    def ordered(self, op: Op, *args: Expr) -> Expr:
+        """As `order.ordered`, except that `x < 1000` stays or comes before `x*x*x > y`."""
+        if op is ops.AND or op is ops.OR:
+            if self._may_guard(*args):
+                return make(op, *args)
+            if self._may_guard(*args[::-1]) and swapped(op, args):
+                return make(op, *args[::-1])
+        return ordered(op, *args)
+
+    def _may_guard(self, first: Expr, second: Expr) -> bool:
+        """Of two equations that both divide, such as `x%2 == 0` and `x%3 == 0`, neither does."""
+        may_give_sign = self.flags(first) & ORDERS or not self.flags(first) & NEGATIVE
+        return self.may_overflow(second) or bool(may_give_sign and self.flags(second) & NEGATIVE)
+
+
+def is_product(node: Expr) -> bool:
+    """Whether it multiplies, other than by a constant so small that it is much like a sum."""
+    last = node.args[-1] if node.args else node
+    if node.op is ops.SHL:
+        return last.op is not _CONST or last.value >= _SMALL_FACTOR.bit_length()
+    if node.op is not _MUL:
+        return False
+    return not any([a.op is _CONST and abs(a.value) <= _SMALL_FACTOR for a in node.args])

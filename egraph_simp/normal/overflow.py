@@ -1,0 +1,268 @@
+"""Whether a result is as safe in fixed-width arithmetic as its input.
+
+The input sets limits: a width for all values, and a sign for the operands of divisions. At every
+point where the input keeps to a limit, the result must keep to it too. A limit is lifted only when
+the input is seen to break it, so a weak analysis costs a simplification and never safety.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from egraph_simp.errors import Contradiction
+from egraph_simp.normal import facts, hazards, prover
+from egraph_simp.normal.hazards import Hazards
+from egraph_simp.normal.interval import TOP, Interval, is_finite
+from egraph_simp.normal.normaliser import Normaliser
+from egraph_simp.normal.ranges import Ranges
+from egraph_simp.normal.safety import conditions, holds
+from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.values import GE, Value
+from egraph_simp.terms import ops
+from egraph_simp.terms.custom import UserOp
+from egraph_simp.terms.expr import Expr, make, postorder, substitute
+from egraph_simp.terms.laziness import Path, common_paths, each_path
+from egraph_simp.terms.ops import Op
+from egraph_simp.terms.types import BOOL, INT
+from egraph_simp.terms.widths import INT32, INT64, IntType
+
+# These give a value that fits wherever their operands do.
+_NEVER_GROW = (ops.MOD, ops.TMOD, ops.MIN, ops.MAX, ops.WHERE, ops.SHR, ops.BITAND, ops.BITOR)
+_QUOTIENTS = (ops.DIV, ops.TDIV, ops.CEILDIV)
+_CREDIT = 200  # for each proof
+
+
+class Limit(NamedTuple):
+    low: int
+    high: int
+    hazard: int  # a term without this flag keeps to the limit
+    operand: int | None = None  # the place in a division that it is about; None for all values
+
+    def applies_to(self, node: Expr) -> bool:
+        return node.type is INT if self.operand is None else node.op in ops.DIVISIONS
+
+    def subject(self, node: Expr) -> Expr:
+        return node if self.operand is None else node.args[self.operand]
+
+    def holds(self, bounds: Interval) -> bool:
+        return bounds[0] >= self.low and bounds[1] <= self.high
+
+
+def _width(kind: IntType) -> Limit:
+    flag = {INT32: hazards.BEYOND_32, INT64: hazards.BEYOND_64}.get(kind, hazards.ANY)
+    return Limit(*kind.range, flag)
+
+
+_32, _64 = _width(INT32), _width(INT64)
+_SIGNS = (Limit(0, TOP, hazards.NEGATIVE_DIVIDEND, 0), Limit(0, TOP, hazards.NEGATIVE_DIVISOR, 1))
+
+
+class Context:
+    """What the checks of all the roots of one run share."""
+
+    def __init__(self, normaliser: Normaliser, survey: Hazards) -> None:
+        self.normaliser, self.survey, self.strict = normaliser, survey, survey.strict
+        self.equals: dict[Value, dict[Value, None]] = {}  # what the rules showed a value to be
+        self._ranges: dict[Scope, Ranges] = {}
+
+    def bounds(self, term: Expr, scope: Scope) -> Interval:
+        if scope not in self._ranges:
+            self._ranges[scope] = Ranges.within(self.normaliser, scope)
+        return self._ranges[scope].interval(term)
+
+    def opened(self, term: Expr) -> Expr:
+        """With definitions in place of the calls in which no printer could see an overflow."""
+
+        def build(op: Op, *args: Expr) -> Expr:
+            if isinstance(op, UserOp):
+                body = self.opened(op.instantiate(args))
+                inner = [n for n in postorder([body], set(args)) if n.type is INT]
+                if not all(all(map(is_finite, self.bounds(n, scope))) for n in inner):
+                    return body
+            return make(op, *args)
+
+        scope = self.normaliser.scope
+        has_call = any(isinstance(node.op, UserOp) for node in postorder([term]))
+        return substitute([term], {}, build)[0] if has_call else term
+
+
+class Limits:
+    """The limits that one input sets. `scope` holds wherever it is defined.
+
+    `flags` are its hazards, less any that are known to be false alarms.
+    """
+
+    def __init__(self, context: Context, scope: Scope, root: Expr, flags: int) -> None:
+        self._context, self._scope, self._flags = context, scope, flags
+        self._root = context.opened(root)
+        self._nodes = postorder([self._root])
+        self._variables = {n: None for n in self._nodes if n.op is ops.VAR and n.type is INT}
+        machines = [var.machine for var in self._variables if var.machine]
+        self._types = sorted({machine.work for machine in machines if machine.work})
+        self._grants: dict[Limit, list[tuple[Expr, Path]]] = {}
+        self._by_value: dict[Limit, dict[Value, list[Path]]] = {}
+        self._scopes: dict[tuple[Limit, Path], Scope | None] = {}
+        self._proofs: dict[tuple[Limit, Expr, Path], bool] = {}
+
+    def offenders(self, result: Expr, path: Path = ()) -> list[Expr]:
+        """The nodes that may break a limit. `result` equals the input, or a part under `path`."""
+        flags, result = self._context.survey.flags(result), self._context.opened(result)
+        limits = [limit for limit in self._limits if flags & limit.hazard]
+        return [node for limit in limits for node in self._breaking(limit, result, path)]
+
+    @functools.cached_property
+    def _limits(self) -> list[Limit]:
+        flags, widths = self._flags, [_width(kind) for kind in self._types]
+        is_small = self._context.strict or not flags & hazards.BEYOND_32
+        if is_small or not (widths or self._is_seen_to_break(_32)):
+            widths.append(_32)
+        if flags & hazards.BEYOND_32 and not self._types:
+            widths.append(_64)
+        signs = [sign for sign in _SIGNS if not self._is_seen_to_break(sign)]
+        return [*signs, *dict.fromkeys(widths)]
+
+    @functools.cached_property
+    def _has_no_width(self) -> bool:
+        """Whether neither types nor ranges say how wide the input is."""
+        if self._context.strict or self._types or not self._flags & hazards.BEYOND_64:
+            return False
+        return any(self._is_doubtful(_64, node) for node in self._nodes)
+
+    def _is_doubtful(self, limit: Limit, node: Expr) -> bool:
+        if not limit.applies_to(node):
+            return False
+        context, subject = self._context, limit.subject(node)
+        if limit.holds(context.survey.bounds(subject)):
+            return False
+        return not limit.holds(context.bounds(subject, context.normaliser.scope))
+
+    def _granted(self, limit: Limit) -> list[tuple[Expr, Path]]:
+        """The input's terms that are taken to keep to the limit, where no bounds show it."""
+        if limit not in self._grants:
+            visits, _ = each_path(self._root, functools.partial(self._is_doubtful, limit))
+            self._grants[limit] = [(limit.subject(n), path) for n, path in visits]
+        return self._grants[limit]
+
+    def _is_seen_to_break(self, limit: Limit) -> bool:
+        for term, path in self._granted(limit) if self._flags & limit.hazard else ():
+            scope = self._branch(self._scope, path)
+            if scope and any(map(scope.may_be_negative, self._rooms(limit, term))):
+                return True
+        return False
+
+    def _rooms(self, limit: Limit, term: Expr) -> list[Value]:
+        """The values that are not negative if the term keeps to the limit."""
+        normaliser = self._context.normaliser
+        value, algebra = normaliser.value(term), normaliser.algebra
+        above = [] if limit.high is TOP else [algebra.scale(value, -1, limit.high)]
+        return [*above, algebra.offset(value, -limit.low)]
+
+    def _branch(self, scope: Scope | None, path: Path) -> Scope | None:
+        for condition in conditions(self._context.normaliser, path):
+            scope = scope and facts.branch(scope, condition)
+        return scope
+
+    def _breaking(self, limit: Limit, result: Expr, start: Path) -> list[Expr]:
+        def is_doubtful(node: Expr) -> bool:
+            if limit.operand is None and node is result:  # the input has this very value
+                return False
+            return self._counts(limit, node) and self._is_doubtful(limit, node)
+
+        shared = common_paths(result, is_doubtful, start)
+        doubts = dict.fromkeys(node for node, path in shared if not self._keeps(limit, node, path))
+        if not doubts:
+            return []
+        visits, complete = each_path(result, doubts.__contains__, start)
+        failed = {node for node, path in visits if not self._keeps(limit, node, path)}
+        return [node for node in doubts if node in failed or not complete]
+
+    def _counts(self, limit: Limit, node: Expr) -> bool:
+        """Whether the node can be the first to break the limit, and is forbidden to."""
+        if limit.operand is not None or node.type is not INT:
+            return limit.applies_to(node)
+        context, op = self._context, node.op
+        if op in _NEVER_GROW or op is ops.XOR or (op is ops.VAR and node in self._variables):
+            return False
+        if op in _QUOTIENTS and context.survey.bounds(node.args[1])[0] >= 0:
+            return False
+        if not self._has_no_width or hazards.is_product(node):
+            return True
+        return all(map(is_finite, context.bounds(node, context.normaliser.scope)))
+
+    def _keeps(self, limit: Limit, node: Expr, path: Path) -> bool:
+        term = limit.subject(node)
+        if self._is_granted(limit, term, path):
+            return True
+        if (key := (limit, term, path)) not in self._proofs:
+            self._proofs[key] = self._proves(*key)
+        return self._proofs[key]
+
+    def _is_granted(self, limit: Limit, term: Expr, path: Path) -> bool:
+        """Whether the input computes the same value there."""
+        normaliser = self._context.normaliser
+        value, known = normaliser.value(term), self._routes(limit)
+        routes = [
+            r for v in (value, *self._context.equals.get(value, ())) for r in known.get(v, ())
+        ]
+        here = set(conditions(normaliser, path)) if routes else set()
+        return any(here.issuperset(conditions(normaliser, route)) for route in routes)
+
+    def _routes(self, limit: Limit) -> dict[Value, list[Path]]:
+        if limit not in self._by_value:
+            found = self._by_value[limit] = {}
+            value = self._context.normaliser.value
+            for term, path in self._granted(limit):
+                found.setdefault(value(term), []).append(path)
+            for node in filter(limit.applies_to, self._nodes):
+                if not node.risky and not self._is_doubtful(limit, node):
+                    found[value(limit.subject(node))] = [()]
+        return self._by_value[limit]
+
+    def _proves(self, limit: Limit, term: Expr, path: Path) -> bool:
+        scope = self._where_input_keeps(limit, path)
+        if scope is None or limit.holds(self._context.bounds(term, scope)):
+            return True
+        scope.algebra.credit += _CREDIT
+        return all(prover.nonnegative(scope, room) for room in self._rooms(limit, term))
+
+    def _where_input_keeps(self, limit: Limit, path: Path) -> Scope | None:
+        """What is known under `path`, given that the input keeps to the limit. None if nowhere."""
+        if (limit, path) not in self._scopes:
+            normaliser = self._context.normaliser
+            if path:
+                outer = self._branch(self._where_input_keeps(limit, ()), path)
+                known = [
+                    (limit, term)
+                    for term, route in self._granted(limit)
+                    if outer and route
+                    if all(holds(outer, c) for c in conditions(normaliser, route))
+                ]
+            else:
+                outer = self._scope
+                known = [
+                    *self._stored(limit),
+                    *((limit, t) for t, p in self._granted(limit) if not p),
+                ]
+            self._scopes[limit, path] = outer and self._assuming(outer, known)
+        return self._scopes[limit, path]
+
+    def _stored(self, limit: Limit) -> Iterator[tuple[Limit, Expr]]:
+        """A variable fits its type, also where the input does not look at it."""
+        for var in self._variables:
+            if var.machine and var.machine.own:
+                yield _width(var.machine.own), var
+            elif limit.operand is None and self._is_doubtful(limit, var):
+                yield limit, var
+
+    def _assuming(self, outer: Scope, known: Sequence[tuple[Limit, Expr]]) -> Scope | None:
+        scope = outer.child() if known else outer
+        try:
+            for limit, term in sorted(known, key=lambda pair: pair[1].depth):
+                for room in self._rooms(limit, term):
+                    if scope.bounds(room)[0] < 0:
+                        facts.assume(scope, scope.algebra.atom(GE, (room,), BOOL))
+        except Contradiction:
+            return None
+        return scope
