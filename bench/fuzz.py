@@ -12,6 +12,7 @@ import multiprocessing
 import random
 import sys
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tqdm import tqdm
@@ -40,6 +41,7 @@ PALETTES = (
 )
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 POINTS = 48
+CHUNK = 250
 
 
 @dataclass
@@ -209,21 +211,27 @@ def check(seed: int) -> str | None:
     )
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def check_all(seeds: range) -> list[str]:
+    return list(filter(None, map(check, seeds)))
+
+
+def main(description: str, work: Callable[[range], list[str]]) -> int:
+    """`work` says what is wrong with some cases."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--cases", type=int, default=10_000)
     parser.add_argument("--start", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
     seeds, faults = range(args.start, args.start + args.cases), 0
+    chunks = [seeds[i : i + CHUNK] for i in range(0, len(seeds), CHUNK)]
     with multiprocessing.get_context("spawn").Pool(args.jobs) as pool:
-        for problem in tqdm(pool.imap(check, seeds, 100), total=args.cases, mininterval=10):
-            if problem:
-                faults += 1
+        for problems in tqdm(pool.imap(work, chunks), total=len(chunks), mininterval=10):
+            faults += len(problems)
+            for problem in problems:
                 print(problem, flush=True)
     print(f"{args.cases} cases, {faults} faults")
     return int(faults > 0)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, check_all))

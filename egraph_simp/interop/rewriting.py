@@ -8,7 +8,7 @@ from egraph_simp.errors import Error
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import expand
-from egraph_simp.terms.expr import Expr, const, make, postorder
+from egraph_simp.terms.expr import Expr, const, make, postorder, variables_of
 from egraph_simp.terms.inputs import Reader, Sources, Variables
 from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.ops import Op
@@ -35,6 +35,9 @@ def read_terms(
     exprs: Sources, variables: Variables | None, assume: Sources
 ) -> tuple[list[Expr], Ranges]:
     facts, roots = Reader(variables).read(assume, exprs)
+    for var in variables_of(roots):
+        if var.machine and (kind := var.machine.own) and not var.machine.work:
+            facts += var >= kind.low, var <= kind.high  # nothing else says how wide values get
     return expand(roots), Ranges(assume=facts)
 
 

@@ -50,17 +50,16 @@ class CTypes:
     def typed(self, terms: Sequence[Expr]) -> list[Expr]:
         """The terms, with variables that tell the simplifier and the printers their width.
 
-        A term is exact before it wraps. Where that takes more than 64 bits no width can be
-        promised, so the variables get the bounds of their types instead.
+        A term is exact before it wraps. Where that takes more than 64 bits, no type is promised
+        to hold its values, and only the variables' own types bound them.
         """
         reach = [interval.to_optional(bounds) for bounds in self._bounds(terms)]
-        work = INT64 if self.is_wide or not INT32.holds(*reach) else INT32
-        image = {}
-        for var, kind in self.variables.items():
-            if INT64.holds(*reach):
-                image[var] = variable(var.value, INT, var.low, var.high, None, Machine(kind, work))
-            else:
-                image[var] = variable(var.value, INT, *self._range(var))
+        types = (INT64,) if self.is_wide else (INT32, INT64)
+        work = next((kind for kind in types if kind.holds(*reach)), None)
+        image = {
+            var: variable(var.value, INT, var.low, var.high, None, Machine(kind, work))
+            for var, kind in self.variables.items()
+        }
         return substitute(terms, image)
 
     def _range(self, var: Expr) -> Interval:
