@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import os
 import pkgutil
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
-from egraph_simp.cli import commands
+from egraph_simp.cli import commands, streams
 from egraph_simp.errors import Error
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals
@@ -52,16 +52,31 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    reports = streams.Reports(sys.stderr)
+    with redirect_stdout(streams.Results(sys.stdout)), redirect_stderr(reports):
+        status = _status(argv)
+        reports.flush()
+    if status == 0 and reports.failure:
+        return _BROKEN_PIPE if isinstance(reports.failure, BrokenPipeError) else 2
+    return status
+
+
+def _status(argv: Sequence[str] | None) -> int:
+    """A traceback would end with status 1, which scripts read as a refutation."""
     try:
-        args = _parser().parse_args(argv)
-        status: int = args.run(args)
-        sys.stdout.flush()
-    except Error as error:
-        print(f"egraph-simp: {error}", file=sys.stderr)
-        return 2
+        try:
+            args = _parser().parse_args(argv)
+            return int(args.run(args))
+        finally:
+            sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
+    except streams.ClosedPipe:
         return _BROKEN_PIPE
-    return status
+    except MemoryError:
+        message = "out of memory"
+    except (Error, OSError, ImportError) as error:
+        message = str(error)
+    # Only here is the traceback gone, and with it the memory that its frames held.
+    print(f"egraph-simp: {message}", file=sys.stderr)
+    return 2

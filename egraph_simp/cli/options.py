@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import math
-import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
+from egraph_simp import files
+from egraph_simp.cli import streams
 from egraph_simp.errors import Error
 from egraph_simp.terms import floats, ops
 from egraph_simp.terms.inputs import Declaration, declare
@@ -154,13 +154,16 @@ def _items(values: Iterable[str]) -> list[str]:
     return [item.strip() for value in values for item in value.split(",") if item.strip()]
 
 
-def read_text(path: str | Path) -> str:
-    """A file's text, or for "-" that of standard input."""
-    try:
-        if path == "-":
-            return sys.stdin.buffer.read().decode("utf-8-sig")
-        return Path(path).read_text("utf-8-sig")
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise Error(f"{path} is not UTF-8 text: byte {error.start} is invalid") from None
+def read_bytes(path: files.Name, limit: int = files.MAX_BYTES) -> bytes:
+    """A file's contents, or for "-" those of standard input."""
+    if path == "-":
+        return files.read_stream(streams.standard_input(), input_name(path), limit)
+    return files.read_bytes(path, limit)
+
+
+def read_text(path: files.Name, limit: int = files.MAX_BYTES) -> str:
+    return files.decoded(read_bytes(path, limit), input_name(path))
+
+
+def input_name(path: files.Name) -> str:
+    return "<stdin>" if path == "-" else str(path)

@@ -13,6 +13,7 @@ import numbers
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from egraph_simp import files
 from egraph_simp.cost.model import FAMILIES, KINDS, CostModel, Operand, deciding_operand, kind_of
 from egraph_simp.cost.targets import NAMES, named_model
 from egraph_simp.errors import Error, ParseError
@@ -68,15 +69,11 @@ def read_table(path: Path) -> CostModel:
             entries[key] = value
         return entries
 
+    text = files.read_text(path, files.MAX_SETTINGS_BYTES, f"the cost table {path}")
     try:
-        text = path.read_text("utf-8-sig")
         table = json.loads(text, object_pairs_hook=without_repeats, parse_int=float)
-    except OSError as cause:
-        raise Error(f"cannot read the cost table {path}: {cause.strerror}") from None
     except json.JSONDecodeError as cause:
         raise ParseError(f"not JSON: {cause.msg}", cause.doc, cause.pos, str(path)) from None
-    except UnicodeDecodeError:
-        raise Error(f"{path}: a cost table is UTF-8 text, and this is not") from None
     except (ValueError, RecursionError) as cause:
         raise Error(f"cannot read the cost table {path}: {cause}") from None
     if not isinstance(table, dict):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import graphviz
 
+from egraph_simp import files
 from egraph_simp.errors import Error
 from egraph_simp.explain.closure import Link, closed
 from egraph_simp.terms import ops
@@ -46,7 +47,6 @@ def save(graph: graphviz.Digraph, path: str | os.PathLike[str]) -> None:
     kind = file_format(path)
     try:
         data = graph.source.encode() if kind in _SOURCE_FORMATS else graph.pipe(kind, quiet=True)
-        Path(path).write_bytes(data)
     except graphviz.ExecutableNotFound:
         raise Error(
             f"cannot draw {path}: Graphviz's program `dot` is not on the PATH. Install Graphviz,"
@@ -55,8 +55,9 @@ def save(graph: graphviz.Digraph, path: str | os.PathLike[str]) -> None:
     except subprocess.CalledProcessError as error:
         cause = error.stderr.decode(errors="replace").strip()
         raise Error(f"cannot draw {path}: `dot` failed: {cause}") from None
-    except (OSError, ValueError) as error:
-        raise Error(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None
+    except OSError as error:
+        raise Error(f"cannot draw {path}: `dot` failed: {error.strerror}") from None
+    files.write_whole(path, data)
 
 
 def diagram(

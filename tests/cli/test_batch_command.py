@@ -149,5 +149,6 @@ def test_ctrl_c_ends_quietly_with_whole_lines_and_no_litter(tmp_path, jobs):
 
 def test_bad_options_and_a_missing_file(batch, capsys):
     assert batch(GOOD, "--jobs", 0)[:2] == batch(GOOD, "--fuel", -1)[:2] == (2, [])
+    assert batch(GOOD, "--jobs", 2**40)[:2] == (2, [])
     assert main(["batch", "missing.jsonl"]) == 2
     assert "cannot read missing.jsonl" in capsys.readouterr().err

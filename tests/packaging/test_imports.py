@@ -7,7 +7,7 @@ from core_checks import ROOT
 
 # A part may import from itself and from the parts before it.
 ORDER = [
-    *("errors", "fuel", "terms", "building", "cost", "smt", "rules"),
+    *("errors", "files", "fuel", "terms", "building", "cost", "smt", "rules"),
     *("normal", "search", "egraph", "engine", "explain", "report", "simplifier"),
     *("redundancy", "testing", "kernel", "cuda", "interop", "lowering"),
     *("kernels", "cuda_files", "__init__", "cli", "__main__"),

@@ -9,13 +9,16 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
-from typing import Any
+from contextlib import closing, nullcontext
+from typing import Any, BinaryIO
 
-from egraph_simp.cli import options
+from egraph_simp import files
+from egraph_simp.cli import options, streams
 from egraph_simp.errors import Error
 
 _SECONDS_A_LOG_LINE = 3
+_MAX_JOBS = 1024
+_MAX_SKIPPED_BYTES = 4 * files.MAX_BYTES  # A device's line may never end.
 
 
 def register(subparsers: Any) -> None:
@@ -38,8 +41,8 @@ def run(args: argparse.Namespace) -> int:
     from egraph_simp.cli.cases import answers
     from egraph_simp.simplifier import Simplifier
 
-    if args.jobs < 1:
-        raise Error(f"--jobs must be at least 1, not {args.jobs}")
+    if not 1 <= args.jobs <= _MAX_JOBS:
+        raise Error(f"--jobs must be from 1 to {_MAX_JOBS}, not {args.jobs}")
     settings, backend = options.settings(args), options.backend(args)
     Simplifier(**settings)  # a bad option is reported once, not on every line
     rereadable = args.file != "-" and os.path.isfile(args.file)
@@ -67,11 +70,25 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _lines(path: str) -> Iterator[tuple[int, bytes]]:
-    """Undecoded, so that a bad byte spoils one line only."""
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            for number, line in enumerate(file, 1):
-                if line.removeprefix(b"\xef\xbb\xbf").strip():
-                    yield number, line
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from None
+    """Undecoded, so that a bad byte spoils one line only. A line is cut just past the limit."""
+    name = options.input_name(path)
+    with (
+        files.failing_as(f"read {name}"),
+        nullcontext(streams.standard_input()) if path == "-" else open(path, "rb") as file,
+    ):
+        for number, line in enumerate(iter(lambda: file.readline(files.MAX_BYTES + 1), b""), 1):
+            is_cut = len(line) > files.MAX_BYTES and not line.endswith(b"\n")
+            if is_cut or line.removeprefix(b"\xef\xbb\xbf").strip():
+                yield number, line
+            if is_cut:
+                _skip_line(file, f"{name}: line {number}")
+
+
+def _skip_line(file: BinaryIO, place: str) -> None:
+    length = files.MAX_BYTES
+    while (piece := file.readline(1 << 20)) and not piece.endswith(b"\n"):
+        if (length := length + len(piece)) > _MAX_SKIPPED_BYTES:
+            raise Error(
+                f"{place} is far over the limit of {files.MAX_BYTES >> 20} MiB,"
+                " so the rest of the file is not read"
+            )

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
+from egraph_simp import files
 from egraph_simp.cli import options
 from egraph_simp.errors import Error
 
@@ -47,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     from egraph_simp.rules.loading import load_all
 
     args.verify |= args.launches is not None
-    source, backend = _read(args.input), options.backend(args)
+    source, backend = options.read_bytes(args.input).decode(*_CODEC), options.backend(args)
     launches = _launches(args) if backend else []
     report = cuda_report(
         source,
@@ -58,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         arch=args.arch,
         measure=False if args.no_measure else None,
         host_multipliers=args.host_multipliers,
-        filename="<stdin>" if args.input == "-" else args.input,
+        filename=options.input_name(args.input),
     )
     print(report, file=sys.stderr)
     if not args.no_measure and not sass.available():
@@ -74,15 +73,11 @@ def run(args: argparse.Namespace) -> int:
         print(
             done if verdict.launches else "no kernel changed, so none was launched", file=sys.stderr
         )
-    _write(args.output, report.source.encode(*_CODEC))
+    if args.output == "-":
+        sys.stdout.write(report.source)
+    else:
+        files.write_whole(args.output, report.source.encode(*_CODEC))
     return 0
-
-
-def _read(path: str) -> str:
-    try:
-        return (sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()).decode(*_CODEC)
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from None
 
 
 def _launches(args: argparse.Namespace) -> Any:
@@ -93,26 +88,3 @@ def _launches(args: argparse.Namespace) -> Any:
         return json.loads(options.read_text(path))
     except (ValueError, RecursionError) as error:
         raise Error(f"{path} is not JSON: {error}") from None
-
-
-def _write(name: str, data: bytes) -> None:
-    """An existing file is replaced whole, or not at all."""
-    if name == "-":
-        sys.stdout.buffer.write(data)
-        return
-    path = Path(name)
-    try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(data)
-            return
-        path = path.resolve()
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            draft.write_bytes(data)
-            if path.exists():
-                shutil.copymode(path, draft)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise Error(f"cannot write {name}: {error.strerror}") from None

@@ -1,0 +1,98 @@
+"""Users' files: each is read within a limit, and written whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import io
+import os
+import stat
+from collections.abc import Iterator
+from typing import BinaryIO, TypeAlias
+
+from egraph_simp.errors import Error
+
+Name: TypeAlias = str | os.PathLike[str]
+
+MAX_BYTES = 64 << 20
+MAX_SETTINGS_BYTES = 1 << 20
+"""For rule files and cost tables, which are slow to check and small in practice."""
+_CHUNK = 1 << 20
+
+
+@contextlib.contextmanager
+def failing_as(action: str) -> Iterator[None]:
+    """Turns the system's refusal into an `Error` that says which `action` failed."""
+    try:
+        yield
+    except OSError as error:
+        raise Error(f"cannot {action}: {error.strerror or error}") from None
+    except ValueError as error:  # No system takes a name with a NUL in it.
+        raise Error(f"cannot {action}: {error}") from None
+
+
+def check_length(length: int, what: Name, limit: int = MAX_BYTES) -> None:
+    if length > limit:
+        raise Error(f"{what} is over the limit of {limit >> 20} MiB")
+
+
+def read_stream(stream: BinaryIO, name: Name, limit: int = MAX_BYTES) -> bytes:
+    """Reads in pieces, as a pipe may have no end and `read(limit)` would reserve all of `limit`."""
+    data = io.BytesIO()
+    with failing_as(f"read {name}"):
+        while chunk := stream.read(_CHUNK):
+            data.write(chunk)
+            check_length(data.tell(), name, limit)
+            if len(chunk) < _CHUNK:  # A terminal would wait for a second Ctrl-D.
+                break
+    return data.getvalue()
+
+
+def read_bytes(path: Name, limit: int = MAX_BYTES, name: str = "") -> bytes:
+    """`name` is what a message calls the file, if that is more than its path."""
+    with failing_as(f"read {name or path}"), open(path, "rb") as file:
+        return read_stream(file, name or path, limit)
+
+
+def decoded(data: bytes, name: Name) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Error(f"{name} is not UTF-8 text: line {line} has an invalid byte") from None
+
+
+def read_text(path: Name, limit: int = MAX_BYTES, name: str = "") -> str:
+    return decoded(read_bytes(path, limit, name), name or path)
+
+
+def write_whole(path: Name, data: bytes) -> None:
+    """After any failure, the file is as it was. A link is followed, and a mode is kept."""
+    with failing_as(f"write {path}"):
+        try:
+            mode = os.stat(path).st_mode
+        except FileNotFoundError:
+            mode = None
+        if mode is not None and not stat.S_ISREG(mode):  # A device or a pipe cannot be replaced.
+            with open(path, "wb") as device:
+                device.write(data)
+        elif mode is not None and not os.access(path, os.W_OK):  # A rename would not ask.
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        else:
+            _replace(os.path.realpath(path), data, mode)
+
+
+def _replace(path: str, data: bytes, mode: int | None) -> None:
+    draft = os.path.join(os.path.dirname(path), f".egraph-simp-{os.urandom(8).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            if mode is not None:
+                os.chmod(draft, stat.S_IMODE(mode))
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())  # Some file systems report a full disk only now.
+        os.replace(draft, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise
