@@ -27,6 +27,7 @@ from egraph_simp.terms.expr import (
     variable,
 )
 from egraph_simp.terms.order import ordered
+from egraph_simp.terms.size import check_texts
 from egraph_simp.terms.types import BOOL, FLOAT64, INT, Type
 
 Functions = Mapping[str, Callable[..., Expr]]
@@ -67,6 +68,7 @@ def parse(
 
     `floating` is the type of a float literal that has no float beside it.
     """
+    check_texts([text])
     return Parser(names or {}, functions or {}, floating).read(text)
 
 
