@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from egraph_simp.errors import Contradiction
+from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.interop.maps.dialect import Constraint
 from egraph_simp.interop.maps.parts import EMPTY, Parts
 from egraph_simp.interop.maps.printer import term_text
+from egraph_simp.interop.maps.survey import Kinship, Survey
 from egraph_simp.normal.analysis import Analysis
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.smt.check import check_fact
@@ -20,12 +23,19 @@ from egraph_simp.terms.expr import Expr, const, fold, postorder, substitute, var
 from egraph_simp.terms.types import INT
 
 _MAX_ROUNDS = 8  # two constraints can narrow each other by one point a round, for ever
+_MAX_PREMISES = 8  # One proof about the domain reads this many constraints at most.
+_MAX_FACTS = 16  # The results are simplified under this many.
+_WASTE = 2 * _MAX_PREMISES**2  # A proof that fails costs the square of its premises.
 
 
 def is_empty(parts: Parts) -> bool:
     if parts.state == EMPTY or not parts.constraints:
         return parts.state == EMPTY
-    facts = [constraint.fact for constraint in parts.constraints]
+    return not Survey(parts.constraints).points(parts.constraints) and _clash(parts.constraints)
+
+
+def _clash(constraints: Sequence[Constraint]) -> bool:
+    facts = [constraint.fact for constraint in constraints]
     try:
         Analysis(assume=facts)
     except Contradiction:
@@ -35,24 +45,38 @@ def is_empty(parts: Parts) -> bool:
 
 def has_point(constraints: Sequence[Constraint]) -> bool:
     """Whether a point was found. With no proof either way, this and `is_empty` are both false."""
+    if Survey(constraints).points(constraints):
+        return True
     facts = [constraint.fact for constraint in constraints]
-    return not facts or check_fact(~conjunction(facts)).status == "refuted"
+    return len(facts) <= _MAX_PREMISES and check_fact(~conjunction(facts)).status == "refuted"
 
 
-def simplified(parts: Parts, simplify: Callable[[Expr], Expr]) -> Parts:
+def facts_for_results(parts: Parts) -> list[Expr]:
+    nearest = Kinship(parts.constraints).nearest(parts.results, parts.constraints, _MAX_FACTS)
+    return [constraint.fact for constraint in nearest]
+
+
+def simplified(parts: Parts, simplify: Callable[[Expr, float], Expr], fuel: float) -> Parts:
     """`simplify` knows the bounds alone: a constraint must not be used to prove itself."""
+    if len(parts.constraints) > _MAX_PREMISES:  # So many share the fuel of a few.
+        fuel = max(min(fuel, QUICK_FUEL), fuel * _MAX_PREMISES / len(parts.constraints))
+    cheapest = functools.cache(lambda expr: simplify(expr, fuel))
     try:
         for _ in range(_MAX_ROUNDS):
             before = parts
-            peeled = [_standard(constraint, simplify) for constraint in parts.constraints]
+            peeled = [_standard(constraint, cheapest) for constraint in parts.constraints]
             parts = _tightened(replace(parts, constraints=_merged(peeled)))
             if parts == before:
                 break
         constraints = sorted(parts.constraints, key=lambda c: term_text(c.expr, parts.dialect))
-        parts = replace(parts, constraints=_independent(constraints))
+        survey = Survey(constraints)
+        kept = _independent(constraints, survey)
     except Contradiction:
         return parts.emptied()
-    return parts.emptied() if is_empty(parts) else parts
+    tightest = survey.loosest_first(kept)[-_MAX_PREMISES:]
+    if not survey.points(tightest) and _clash(tightest):
+        return parts.emptied()
+    return replace(parts, constraints=kept)
 
 
 def _standard(constraint: Constraint, simplify: Callable[[Expr], Expr]) -> Constraint:
@@ -115,23 +139,38 @@ def _merged(constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:
     return tuple(c for c in merged.values() if analysis.bounds(c.expr) != c[1:])
 
 
-def _independent(constraints: list[Constraint]) -> tuple[Constraint, ...]:
-    kept = constraints
-    for constraint in reversed(constraints):
+def _independent(constraints: list[Constraint], survey: Survey) -> tuple[Constraint, ...]:
+    """Drops those that follow from their nearest kin, until too many proofs have failed."""
+    kept, kinship, wasted = constraints, Kinship(constraints), 0
+    for constraint in survey.loosest_first(reversed(constraints)):
         others = [c for c in kept if c is not constraint]
-        if Analysis(assume=[c.fact for c in others]).proves(constraint.fact):
+        premises = kinship.nearest([constraint.expr], others, _MAX_PREMISES)
+        if not survey.points(premises) <= survey.points([constraint]):
+            continue
+        if Analysis(assume=[c.fact for c in premises]).proves(constraint.fact):
             kept = others
+        elif (wasted := wasted + len(premises) ** 2) >= _WASTE:
+            break
     return tuple(kept)
 
 
 def _tightened(parts: Parts) -> Parts:
-    for var in variables_of([constraint.expr for constraint in parts.constraints]):
+    constraints = list(parts.constraints)
+    users: dict[Expr, list[int]] = {}
+    for i, constraint in enumerate(constraints):
+        for var in variables_of([constraint.expr]):
+            users.setdefault(var, []).append(i)
+    image = {}
+    for var, indices in users.items():
         assert var.low is not None and var.high is not None
-        constraints = [c for c in parts.constraints if var in set(variables_of([c.expr]))]
-        low = _first_possible(var, var.low, var.high, constraints)
-        high = _first_possible(var, var.high, low, constraints)
-        parts = parts.substituted({var: variable(var.value, INT, low, high)})
-    return parts
+        own = [constraints[i] for i in indices]
+        low = _first_possible(var, var.low, var.high, own)
+        high = _first_possible(var, var.high, low, own)
+        image[var] = variable(var.value, INT, low, high)
+        exprs = substitute([c.expr for c in own], {var: image[var]})
+        for i, expr in zip(indices, exprs, strict=True):
+            constraints[i] = constraints[i]._replace(expr=expr)
+    return parts.substituted(image)
 
 
 def _first_possible(var: Expr, start: int, end: int, constraints: list[Constraint]) -> int:

@@ -88,9 +88,9 @@ class IndexingMap:
         parts = self._parts
         if checked(fuel) == 0 or parts.state:
             return self
-        parts = domain.simplified(parts, lambda e: _cheapest(self._parts, [e], [], fuel)[0])
+        parts = domain.simplified(parts, lambda e, f: _cheapest(self._parts, [e], [], f)[0], fuel)
         if not parts.state:
-            facts = [constraint.fact for constraint in parts.constraints]
+            facts = domain.facts_for_results(parts)
             try:
                 parts = replace(parts, results=_cheapest(parts, parts.results, facts, fuel))
             except Contradiction:
