@@ -339,7 +339,7 @@ def test_the_command(tmp_path, capsys):
     path.write_text("UNDEFINED\n(d0) -> (")
     assert main(["map", str(path)]) == 2
     out, err = capsys.readouterr()
-    assert not out and "maps.txt:2:10: expected an operand" in err
+    assert out == "UNDEFINED\n" and "maps.txt:2:10: expected an operand" in err
 
 
 def test_the_constructor_points_to_parse():

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import argparse
 import functools
+import sys
 from typing import Any
 
 from egraph_simp.cli import options
+from egraph_simp.errors import Error, ParseError
+from egraph_simp.fuel import checked
 
 
 def register(subparsers: Any) -> None:
@@ -25,12 +28,31 @@ def register(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from egraph_simp.interop.maps.indexing_map import IndexingMap
+    from egraph_simp.interop.maps.reader import read_maps
 
-    fuel = options.fuel(args.fuel)
-    maps = IndexingMap.parse_all(options.read_text(args.file), args.file)
-    if args.compose:
-        maps = [functools.reduce(lambda a, b: a.simplify(fuel).compose(b), maps)]
-    maps = [each.simplify(fuel) for each in maps]
-    texts = [str(each.remove_unused() if args.remove_unused else each) for each in maps]
-    print(("\n\n" if any("\n" in text for text in texts) else "\n").join(texts))
-    return 0
+    fuel = checked(options.fuel(args.fuel))
+    text, name = options.read_text(args.file), options.input_name(args.file)
+
+    def answer(given: IndexingMap) -> str:
+        simple = given.simplify(fuel)
+        return str(simple.remove_unused() if args.remove_unused else simple)
+
+    if args.compose:  # Without one of the maps, the composition would be another map.
+        maps = IndexingMap.parse_all(text, name)
+        print(answer(functools.reduce(lambda a, b: a.simplify(fuel).compose(b), maps)))
+        return 0
+    answers, failures = [], 0
+    for start, found in read_maps(text, name):
+        if not isinstance(found, ParseError):
+            try:
+                answers.append(answer(IndexingMap(found)))
+                continue
+            except Error as error:
+                found = ParseError(str(error), text, start, name)
+        print(f"egraph-simp: {found}", file=sys.stderr)
+        failures += 1
+    if answers:
+        print(("\n\n" if any("\n" in each for each in answers) else "\n").join(answers))
+    if answers and failures:
+        print(f"{len(answers)} of {len(answers) + failures} maps simplified", file=sys.stderr)
+    return 2 if failures else 0

@@ -47,7 +47,12 @@ class IndexingMap:
         """Every map of a file's text. `source` names the file in messages."""
         if not isinstance(text, str):
             raise Error(f"a map is read from text, not from a {type(text).__name__}")
-        return [cls(parts) for parts in read_maps(text, source)]
+        maps = []
+        for _, found in read_maps(text, source):
+            if isinstance(found, Error):
+                raise found
+            maps.append(cls(found))
+        return maps
 
     def __str__(self) -> str:
         return map_text(self._parts)

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from egraph_simp.errors import Error, ParseError
+from egraph_simp.interop.maps import finder
 from egraph_simp.interop.maps.dialect import Constraint, Dialect, non_affine
 from egraph_simp.interop.maps.parts import EMPTY, UNDEFINED, Parts
 from egraph_simp.interop.rewriting import rewritten, shortened
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, const, make, variable
 from egraph_simp.terms.ops import Op
+from egraph_simp.terms.size import check_texts
 from egraph_simp.terms.types import INT
 
-_TOKEN = re.compile(r"//[^\n]*|#[\w.$]+|\w+|->|[^\s\ufeff]")
+_TOKEN = re.compile(rf"{finder.ALIAS}|\w+|->|\S")
+_STRING = re.compile(r'"([^"]*)"')
+_STRINGS = re.compile(rf"{_STRING.pattern}(?:\s*{_STRING.pattern})*")
+_ESCAPED_BLANK = re.compile(r"\\(?:[nt]|0[9AaDd])")
 _NUMBER = re.compile(r"[0-9]{1,1000}|0x[0-9a-fA-F]{1,1000}")
-_ATTRIBUTE = re.compile(r"affine_map|#\w+\.indexing_map")
-_MODULE = re.compile(r"^[\ufeff \t]*(module|func\.func)\b.*\{", re.MULTILINE)
+_ATTRIBUTE = re.compile(finder.ATTRIBUTE)
 _SUMS = {"+": ops.ADD, "-": ops.SUB}
 _PRODUCTS = {
     "*": ops.MUL,
@@ -30,20 +35,45 @@ _CALLS = {"min": ops.MIN, "max": ops.MAX}
 _BRACKET, _SUM, _PRODUCT, _PREFIX = range(4)
 
 
-def read_maps(text: str, source: str = "") -> list[Parts]:
-    reader = _Reader(text, source)
-    if _MODULE.search(text):
-        return reader.attributes()
-    maps = [reader.map()]
-    while reader.peek():
-        maps.append(reader.map())
-    return maps
+def read_maps(text: str, source: str = "") -> Iterator[tuple[int, Parts | ParseError]]:
+    """Each map's offset in the text, and the map or the reason why it cannot be read."""
+    code = finder.without_comments(text)
+    spans, is_mlir = finder.spans(code)
+    if is_mlir and not spans:
+        raise ParseError("the module holds no affine_map or indexing_map", text, 0, source)
+    for start, end in spans or [(0, 0)]:
+        piece = code[start:end]
+        try:
+            check_texts([piece.replace('"', "")])
+            found: Parts | ParseError = _Reader(text, source, piece, start).map()
+        except ParseError as error:
+            found = error.with_traceback(None)
+        except Error as error:
+            found = ParseError(str(error), text, start, source)
+        yield start, found
+
+
+def _tokens(piece: str) -> list[tuple[str, int]]:
+    """The tokens and their offsets. XLA joins adjacent strings, even in the middle of a word."""
+    if not (run := _STRINGS.search(piece)):
+        return _words(piece, 0, len(piece))
+    piece = _ESCAPED_BLANK.sub(lambda match: " " * len(match[0]), piece)
+    offsets = [i for part in _STRING.finditer(piece, *run.span()) for i in range(*part.span(1))]
+    joined = "".join([piece[i] for i in offsets])
+    inside = [(token, offsets[i]) for token, i in _words(joined, 0, len(joined))]
+    return [*_words(piece, 0, run.start() + 1), *inside, *_words(piece, run.end() - 1, len(piece))]
+
+
+def _words(text: str, start: int, end: int) -> list[tuple[str, int]]:
+    return [(match[0], match.start()) for match in _TOKEN.finditer(text, start, end)]
 
 
 class _Reader:
-    def __init__(self, text: str, source: str) -> None:
-        self._text, self._source = text, source
-        self._tokens = [m for m in _TOKEN.finditer(text) if not m[0].startswith("//")]
+    """Reads the one map of `piece`, which stands at `start` in `text`."""
+
+    def __init__(self, text: str, source: str, piece: str, start: int) -> None:
+        self._text, self._source, self._start = text, source, start
+        self._tokens = [*_tokens(piece), ("", len(piece.rstrip()))]
         self._next = 0
         self._names: dict[str, Expr] = {}
         self._dialect = Dialect()
@@ -53,9 +83,8 @@ class _Reader:
         return self._tokens[at][0] if at < len(self._tokens) else ""
 
     def _error(self, cause: str, at: int | None = None) -> ParseError:
-        at = self._next if at is None else at
-        offset = self._tokens[at].start() if at < len(self._tokens) else len(self._text.rstrip())
-        return ParseError(cause, self._text, offset, self._source)
+        _, offset = self._tokens[self._next if at is None else at]
+        return ParseError(cause, self._text, self._start + offset, self._source)
 
     def _expected(self, wanted: str) -> ParseError:
         found = f"'{shortened(self.peek())}'" if self.peek() else "the end"
@@ -75,25 +104,9 @@ class _Reader:
             if not self._skip(token):
                 raise self._expected(f"'{token}'")
 
-    def attributes(self) -> list[Parts]:
-        """The maps of a whole MLIR module, wherever they stand in it."""
-        maps = []
-        while self.peek():
-            ahead = 2 * self._at_alias()
-            if _ATTRIBUTE.fullmatch(self.peek(ahead)) and self.peek(ahead + 1) == "<":
-                maps.append(self.map())
-            else:
-                self._take()
-        if not maps:
-            raise self._error("the module holds no affine_map or indexing_map", 0)
-        return maps
-
-    def _at_alias(self) -> bool:
-        return self.peek().startswith("#") and self.peek(1) == "="
-
     def map(self) -> Parts:
         alias = opening = closing = ""
-        if self._at_alias():
+        if self.peek().startswith("#") and self.peek(1) == "=":
             alias = self._take()
             self._take()
         if _ATTRIBUTE.fullmatch(self.peek()):
@@ -108,10 +121,12 @@ class _Reader:
         else:
             parts = Parts(state=UNDEFINED) if self._skip("UNDEFINED") else self._body()
         self._expect(*closing)
+        if self.peek():
+            raise self._expected("the end of the map")
         return replace(parts, dialect=self._dialect)
 
     def _body(self) -> Parts:
-        start, self._names = self._next, {}
+        start = self._next
         if self.peek() != "(":
             raise self._expected("a map, such as '(d0) -> (d0 mod 8), domain: d0 in [0, 99]'")
         dims, symbols, runtime = self._declared("()"), self._declared("[]"), self._declared("{}")
@@ -167,7 +182,7 @@ class _Reader:
         self._expect("domain", ":")
         bounds: dict[Expr, Constraint] = {}
         constraints: list[Constraint] = []
-        while not self._at_end_of_domain():
+        while self.peek() not in ("", '"', ">"):
             if self.peek() == "is_simplified" and self.peek(1) == ":":
                 self._next += 2
                 if self.peek() not in ("true", "false"):
@@ -192,17 +207,6 @@ class _Reader:
             return parts.emptied()
         image = {var: variable(var.value, INT, low, high) for var, low, high in bounds.values()}
         return replace(parts, constraints=tuple(constraints)).substituted(image)
-
-    def _at_end_of_domain(self) -> bool:
-        token = self.peek()
-        if token == "(":  # the next map's dimensions, or a constraint?
-            ahead = 1
-            while self.peek(ahead).isidentifier() or self.peek(ahead) == ",":
-                ahead += 1
-            return self.peek(ahead) == ")" and self.peek(ahead + 1) in ("->", "[", "{")
-        if token in self._names:
-            return False
-        return token in ("", '"', ">", "KNOWN", "UNDEFINED", "affine_map") or token[0] == "#"
 
     def _interval(self) -> tuple[int, int]:
         if not self._skip("in"):
