@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from egraph_simp.egraph import language
+from egraph_simp.egraph import forks, language
 from egraph_simp.errors import Error
 from egraph_simp.rules.rule import Rule
 from egraph_simp.terms.ops import Op
@@ -18,7 +18,6 @@ _MAX_ROWS = 20_000  # deleted rows leave residue, so a graph is retired after th
 _MAX_RULES = 2000
 
 _local = threading.local()
-_first_process: list[int] = []
 
 
 class Backend:
@@ -107,11 +106,9 @@ class Backend:
 
 def _check_process(bindings: Any) -> None:
     """The thread pool of egglog 13 does not survive a fork, and a child would wait for ever."""
-    if not _first_process:
-        _first_process.append(os.getpid())
-    if _first_process[0] != os.getpid() and not hasattr(bindings.EGraph, "num_threads"):
+    if forks.is_egglog_inherited() and not hasattr(bindings.EGraph, "num_threads"):
         raise Error(
-            "egglog 13 cannot run in a process that was forked after its first use; start workers"
+            "egglog 13 cannot run in a process that was forked after its import; start workers"
             " with multiprocessing.get_context('spawn'), or use Python 3.12 and egglog 14"
         )
 

@@ -96,6 +96,41 @@ def test_a_later_fork_works_or_names_the_remedy(before):
     assert printed == "True\n" or (is_old and "spawn" in printed)
 
 
+def after_a_fork(parent, child):
+    """What a child that runs these lines gets. egglog 13 would hang on its four threads."""
+    script = f"""
+        import os, signal, warnings
+        warnings.filterwarnings("ignore", ".*multi-threaded")
+        {parent}
+        if not (pid := os.fork()):
+            signal.alarm(30)
+            {child}
+            import egraph_simp as es
+            try:
+                print(es.simplify("min(a // 5, b // 5)"), flush=True)
+            except es.Error as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.waitpid(pid, 0)
+    """
+    return run_python(script, RAYON_NUM_THREADS="4")
+
+
+def assert_works_or_names_the_remedy(printed):
+    is_old = importlib.metadata.version("egglog").startswith("13.")
+    assert ("spawn" if is_old else "min(a, b)//5") in printed
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a fork before our import")
+def test_a_child_that_is_the_first_to_import_us_sees_its_parents_egglog():
+    assert_works_or_names_the_remedy(after_a_fork("import egglog", "pass"))
+
+
+@needs_fork
+def test_a_child_may_import_egglog_itself():
+    assert after_a_fork("pass", "import egglog") == "min(a, b)//5\n"
+
+
 @pytest.mark.skipif(os.name != "posix", reason="it sends SIGINT")
 def test_ctrl_c_ends_a_call_and_leaves_the_library_usable():
     script = f"""
