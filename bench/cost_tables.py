@@ -25,6 +25,7 @@ from sass_probe import count, probe
 from egraph_simp.cost.model import DIVISIONS, Operand
 from egraph_simp.cost.targets import TARGETS, form_of
 from egraph_simp.errors import Error
+from egraph_simp.files import write_whole
 from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, const, make, variable, variables_of
@@ -190,7 +191,7 @@ def main() -> int:
         path = FOLDER / f"{arch}.json"
         same = path.exists() and path.read_text("utf-8") == text
         if not (same or args.check):
-            path.write_text(text, "utf-8")
+            write_whole(path, text.encode())
         stale |= args.check and not same
         print(f"{path.name}: {'unchanged' if same else 'differs' if args.check else 'written'}")
     return int(stale)

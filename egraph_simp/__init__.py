@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from egraph_simp.building import ceildiv, fma, gcd, max, min, parse, tdiv, tmod, var, where
 from egraph_simp.cost.model import CostModel, Operand
+from egraph_simp.egraph import forks as _forks  # noqa: F401  (It has to see the host's forks.)
 from egraph_simp.errors import Error
 from egraph_simp.fuel import DEFAULT_FUEL, QUICK_FUEL
 from egraph_simp.report import Report

@@ -65,7 +65,6 @@ class Simplifier:
         self._reader = Reader(variables, None if rules is None else rules.functions)
         settings = Settings((), cost_model(cost), rules, names, permissions, overflow)
         self._cache = _Cache(settings)
-        self._may_reorder = overflow is False
 
     @overload
     def simplify(  # type: ignore[overload-overlap]
@@ -82,7 +81,7 @@ class Simplifier:
     ) -> Expr | list[Expr]:
         """One term for one; a list is simplified jointly. `assume` holds for this call only."""
         amount = self._amount(fuel)
-        facts, roots = self._read(exprs, assume, reorder=amount > 0 and self._may_reorder)
+        facts, roots = self._read(exprs, assume, reorder=amount > 0)
         results = self._cache.report(roots, facts, amount).results
         return results[0] if is_single(exprs) else list(results)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from egraph_simp import files
 from egraph_simp.errors import Error
 from egraph_simp.rules.proving import judge
 from egraph_simp.rules.sets import RuleSet, read_unproved
@@ -47,10 +48,7 @@ def read_file(path: str | os.PathLike[str], using: RuleSet | None = None) -> Rul
     """The file's rules, unproved."""
     if not isinstance(path, str | os.PathLike):
         raise Error(f"a rule file is given by its path, not by a {type(path).__name__}")
-    try:
-        text = Path(path).read_text("utf-8-sig")
-    except (OSError, ValueError) as error:
-        raise Error(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+    text = files.read_text(path, files.MAX_SETTINGS_BYTES)
     return read_unproved(text, Path(path).stem, str(path), using)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from egraph_simp import files
 from egraph_simp.cli.workers import in_order
 from egraph_simp.errors import Error
 from egraph_simp.simplifier import Simplifier
@@ -62,6 +63,8 @@ def _answer(
                 )
         except Error as error:
             answer |= {"error": str(error), "line": number}
+        except MemoryError:
+            answer |= {"error": "out of memory", "line": number}
         except Exception as error:  # a fault of ours must not cost the user the other lines
             answer |= {"error": f"internal error, {type(error).__name__}: {error}", "line": number}
     if backend and checks:
@@ -86,6 +89,7 @@ def _verify(checks: Mapping[int, Check], found: dict[int, Answer], backend: str)
 
 
 def _case(line: bytes) -> dict[str, Any]:
+    files.check_length(len(line), "the line")
     try:
         case = json.loads(line.decode("utf-8-sig").rstrip())
     except UnicodeDecodeError as error:

@@ -12,6 +12,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.inputs import Reader, Variables
 from egraph_simp.terms.parser import Functions
+from egraph_simp.terms.size import check_texts
 
 _SLASH = r"(?<!/)/(?!/)"
 # A lone `/` is not among these marks: in `x / 2` it may as well be a slip for `//`.
@@ -52,6 +53,7 @@ def read(
         return Input(facts, exprs, "text")
     from egraph_simp.interop.text.c_reader import from_c
 
+    check_texts([*texts, *assume])
     texts, assume = ([_c_expression(text) for text in group] for group in (texts, assume))
     facts, exprs = reader.read(from_c(assume, variables), from_c(texts, variables))
     for text, fact in zip(assume, facts, strict=False):

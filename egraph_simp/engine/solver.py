@@ -16,8 +16,8 @@ from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.laziness import eager_operands
 from egraph_simp.terms.order import Orderer, canonical
 from egraph_simp.terms.printer import excerpt
+from egraph_simp.terms.size import check_count
 
-MAX_TERMS = 1_000_000
 _LEAST_REMEMBERED = 20_000  # nodes of large terms
 
 
@@ -41,7 +41,7 @@ class Solver:
         if any([root.depth > windows.HEIGHT for root in roots]):
             return self._solve_large(roots, fuel)
         nodes = postorder(ordered := canonical(roots))
-        _check_size(len(nodes))
+        check_count(len(nodes))
         if len(nodes) > windows.SIZE and _has_large(ordered):
             return self._solve_large(roots, fuel)
         _check_divisors(ordered, set())
@@ -94,7 +94,7 @@ class _Memory:
         _check_divisors(roots, self._checked)
         ordered = self._orderer.canonical(roots)
         before = self._inputs.cost(ordered)
-        _check_size(len(self._inputs))
+        check_count(len(self._inputs))
         run, restore = self._windows.top(ordered)
         results = restore(run.best)
         scale = self._settings.scale()
@@ -117,11 +117,6 @@ def _spend(run: Run, fuel: float) -> tuple[float, str]:
 
     spent, reason = spend(run, fuel - QUICK_FUEL)
     return QUICK_FUEL + spent, reason
-
-
-def _check_size(count: int) -> None:
-    if count > MAX_TERMS:
-        raise Error(f"the input has more than {MAX_TERMS:,} distinct subterms, which is the limit")
 
 
 def _check_divisors(roots: Sequence[Expr], checked: set[Expr]) -> None:

@@ -22,6 +22,7 @@ from egraph_simp.terms.expr import (
 )
 from egraph_simp.terms.parser import Functions, Parser
 from egraph_simp.terms.printer import excerpt
+from egraph_simp.terms.size import check_texts
 from egraph_simp.terms.types import BOOL, INT, TYPES
 from egraph_simp.terms.widths import Machine
 
@@ -88,8 +89,9 @@ class Reader:
         A variable in a term keeps its own bounds; what `variables` adds becomes an assumption.
         """
         lists = [as_list(group) for group in (assume, *groups)]
-        own = self._own([source for sources in lists for source in sources])
-        if own is None:
+        sources = [source for group in lists for source in group]
+        check_texts([source for source in sources if isinstance(source, str)])
+        if (own := self._own(sources)) is None:
             return self.read(*_with_shared_types(lists), reorder=reorder)
         names = self.declared | own if own else self.declared
         parse = Parser(names, self._functions, reorder=reorder).read

@@ -26,9 +26,8 @@ from egraph_simp.terms.expr import (
     make,
     variable,
 )
-from egraph_simp.terms.order import ordered
 from egraph_simp.terms.size import check_texts
-from egraph_simp.terms.types import BOOL, FLOAT64, INT, Type
+from egraph_simp.terms.types import FLOAT64, INT, Type
 
 Functions = Mapping[str, Callable[..., Expr]]
 
@@ -41,7 +40,6 @@ _INFIX = {**ops.PRECEDENCE, "**": ops.PREFIX + 1}
 del _INFIX["not"]
 _PREFIX = {"-": ops.PREFIX, "+": ops.PREFIX, "~": ops.PREFIX, "not": ops.PRECEDENCE["not"]}
 _ON_INTEGERS = {op.symbol: op for op in ops.OPERATORS.values() if op.on_integers}
-_ON_BOOLEANS = {"and": ops.AND, "or": ops.OR}
 # An infix sign first applies what binds at least this tightly: `**` and `<` wait for their like.
 _REDUCES = {sign: n + (sign == "**" or n == _COMPARISON) for sign, n in _INFIX.items()}
 _MAX_GROUPS, _MAX_GROUP_TOKENS = 12, 300
@@ -117,7 +115,7 @@ def _power(base: Expr, exponent: Expr) -> Expr:
 class Parser:
     """Reads texts one after another, as `parse` does.
 
-    With `reorder`, most operands come in canonical order, which saves building a term twice.
+    With `reorder`, integer operands come in canonical order, which saves building a term twice.
     """
 
     def __init__(
@@ -251,8 +249,6 @@ class Parser:
         if a.type is INT is b.type and (op := _ON_INTEGERS.get(sign)):
             term = self.built[key] = self.build(op, a, b)
             return term
-        if self.reorder and sign in _ON_BOOLEANS and a.type is BOOL is b.type:
-            return ordered(_ON_BOOLEANS[sign], a, b)
         return _power(a, b) if sign == "**" else call(sign, a, b, floating=self.floating)
 
     def _prefixed(self, sign: str, operand: Expr | _Literal) -> Expr | _Literal:

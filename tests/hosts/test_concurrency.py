@@ -127,6 +127,12 @@ def test_a_child_that_is_the_first_to_import_us_sees_its_parents_egglog():
 
 
 @needs_fork
+def test_a_childs_own_native_thread_does_not_hide_the_fork():
+    watchdog = "import faulthandler; faulthandler.dump_traceback_later(99)"
+    assert_works_or_names_the_remedy(after_a_fork("import egraph_simp, egglog", watchdog))
+
+
+@needs_fork
 def test_a_child_may_import_egglog_itself():
     assert after_a_fork("pass", "import egglog") == "min(a, b)//5\n"
 

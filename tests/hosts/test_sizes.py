@@ -122,7 +122,7 @@ def test_repeated_squaring_is_never_carried_out():
 
 
 def test_input_beyond_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("egraph_simp.engine.solver.MAX_TERMS", 500)
+    monkeypatch.setattr("egraph_simp.terms.size.MAX_TERMS", 500)
     for terms in (SHAPES["many"](300), SHAPES["deep"](600)):
         with pytest.raises(es.Error, match="more than 500 distinct subterms"):
             es.simplify(terms)

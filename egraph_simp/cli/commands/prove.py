@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from egraph_simp import files
 from egraph_simp.cli import options
 
 
@@ -29,7 +30,8 @@ def run(args: argparse.Namespace) -> int:
     written = None
     for path in args.files:
         if path == "-":
-            more = read_unproved(options.read_text(path), "stdin", "<stdin>", written)
+            text = options.read_text(path, files.MAX_SETTINGS_BYTES)
+            more = read_unproved(text, "stdin", "<stdin>", written)
         else:
             more = read_file(path, written)
         written = written + more if written else more

@@ -16,6 +16,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, call, const, make, variable
 from egraph_simp.terms.inputs import Reader, Variables, as_list, is_single
 from egraph_simp.terms.ops import Op
+from egraph_simp.terms.size import check_texts
 from egraph_simp.terms.types import BOOL, INT
 from egraph_simp.terms.widths import INT32, INT64, UINT32, UINT64, IntType, sized
 
@@ -55,7 +56,9 @@ def from_c(texts: Sequence[str], variables: Variables | None = None) -> Expr | l
     where(i < n and tmod(i, 2) != 0, tdiv(T0.size[3], 4), 0)
     """
     reader = _Reader(variables)
-    terms = reader.types.typed([reader.read(text) for text in as_list(texts)])
+    sources = as_list(texts)
+    check_texts([text for text in sources if isinstance(text, str)])
+    terms = reader.types.typed([reader.read(text) for text in sources])
     return terms[0] if is_single(texts) else terms
 
 
