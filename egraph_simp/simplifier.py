@@ -51,13 +51,13 @@ class Simplifier:
         allow: Iterable[str] = (),
         no_new_overflow: bool | None = None,
     ) -> None:
-        names = tuple(map(str, as_list(without))) if without else ()
+        names = tuple(map(str, as_list(without))) if without is not None else ()
         permissions = floats.permissions(allow)
         if rules is not None or names:
             from egraph_simp.rules.sets import select
 
             select(rules, names, permissions)  # unknown names fail now, at any fuel
-        if no_new_overflow not in (None, True, False):
+        if not isinstance(no_new_overflow, int | None):
             raise Error(f"no_new_overflow is True, False or None, not {no_new_overflow!r}")
         overflow = None if no_new_overflow is None else bool(no_new_overflow)
         self._fuel = fuels.checked(fuel)

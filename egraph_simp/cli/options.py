@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -50,11 +51,17 @@ def add_search(parser: argparse.ArgumentParser) -> None:
         metavar="PERMISSION",
         help=f"for floats, any of: {', '.join(floats.PERMISSIONS)}",
     )
-    add(
-        "--no-new-overflow",
-        action="store_true",
-        help="bring in no value that needs more bits than those of the input",
+    add_overflow(parser)
+
+
+def add_overflow(parser: argparse.ArgumentParser) -> None:
+    add = functools.partial(
+        parser.add_mutually_exclusive_group().add_argument,
+        action="store_const",
+        dest="no_new_overflow",
     )
+    add("--no-new-overflow", const=True, help="hold even an input without ranges to 32 bits")
+    add("--allow-overflow", const=False, help="plain mathematics: ignore widths and signs")
 
 
 def add_verify(parser: argparse.ArgumentParser) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+from egraph_simp.cost.model import CostModel, Operand
 from egraph_simp.engine import mending
 from egraph_simp.normal import hazards
 from egraph_simp.normal.normaliser import Normaliser
@@ -44,9 +45,10 @@ class Gate:
 class MachineGate(Gate):
     """Widths and signs count too. The root has no hazard beyond those in `flags`."""
 
-    def __init__(self, context: Context, root: Expr, flags: int) -> None:
+    def __init__(self, context: Context, model: CostModel, root: Expr, flags: int) -> None:
         super().__init__(context.normaliser, root)
         self._context, self._survey, self._root = context, context.survey, root
+        self._model = model
         self._flags = flags & context.survey.flags(root)
 
     def mended(self, term: Expr, path: Path = ()) -> tuple[Expr, list[Expr]]:
@@ -58,8 +60,7 @@ class MachineGate(Gate):
         if not (offenders := self._offenders(term, path)):
             return term, []
         other = term
-        # Another compiler goes on analysing divisions, so it gets shifts only if it had them.
-        if self._flags & hazards.NEGATIVE_BITS or not self._flags & hazards.FOREIGN:
+        if self._takes_shifts:
             other = mending.with_shifts(other, set(offenders))
         if self._survey.flags(other) & hazards.JUNCTION:
             other = mending.with_ranked_conditions(other, self._rank)
@@ -84,6 +85,14 @@ class MachineGate(Gate):
         if not self._survey.needs_guard(condition):
             return -1
         return self._places.get(self._context.normaliser.value(condition), len(self._nodes))
+
+    @functools.cached_property
+    def _takes_shifts(self) -> bool:
+        """Another compiler goes on analysing divisions, so it gets shifts only if it had them."""
+        if self._flags & hazards.FOREIGN and not self._flags & hazards.NEGATIVE_BITS:
+            return False
+        operands = Operand("int"), Operand("int", 2, 2, 2)
+        return self._model.weight("shr", operands) <= self._model.weight("div", operands)
 
     @functools.cached_property
     def _nodes(self) -> dict[Expr, None]:

@@ -129,7 +129,9 @@ class Run:
         else:
             context = self._context = overflow.Context(normaliser, self._survey)
             pairs = zip(self.roots, self._flags, strict=True)
-            self.gates = [MachineGate(context, root, flags) for root, flags in pairs]
+            self.gates = [
+                MachineGate(context, self.settings.model, root, flags) for root, flags in pairs
+            ]
         self.domains = [gate.domain for gate in self.gates]
         self.targets = self._within_domains(values)
         self.menu = Menu(normaliser)

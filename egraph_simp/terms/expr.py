@@ -87,8 +87,8 @@ class _Fields:
 class Expr(_Fields):
     """An immutable term. Build one with `var`, `parse` and Python's operators.
 
-    `a == b` and `a != b` are terms too. Python's `and`, `or` and `not` refuse them, but to a
-    container or an `if` they say whether two terms are the same.
+    `a == b` and `a != b` are terms too. Python's `if`, `and`, `or` and `not` refuse them, but a
+    list or a dictionary still finds a term.
     On booleans, `&`, `|` and `~` stand for `and`, `or` and `not`.
     """
 
@@ -144,9 +144,8 @@ class Expr(_Fields):
     def __bool__(self) -> bool:
         if self.op.symbol in ("==", "!="):
             a, b = self.args
-            constants = (a.op is ops.CONST) + (b.op is ops.CONST)
-            is_decided = a is b or constants == 2
-            if is_decided or truth.asks_for_sameness(self, sys._getframe(1), constants > 0):
+            is_decided = a is b or a.op is ops.CONST is b.op
+            if is_decided or truth.is_asked_by_container(self, sys._getframe(1)):
                 return (a is b) == (self.op.symbol == "==")
         if self.op is ops.CONST and self.type in (INT, BOOL):
             return bool(self.value)

@@ -126,7 +126,6 @@ class Parser:
         reorder: bool = False,
     ) -> None:
         self.names, self.functions, self.floating = names, functions, floating
-        self.reorder = reorder
         self.build: Callable[[ops.Op, Expr, Expr], Expr] = arithmetic if reorder else make
         self.unbound: dict[str, Any] = _WORDS.copy()  # what a token means without a binding
         self.built: dict[tuple[str, Expr, Expr], Expr] = {}

@@ -23,6 +23,7 @@ def register(subparsers: Any) -> None:
     add("--fuel", default="default", metavar="F", help="quick, default, inf or a number")
     add("--compose", action="store_true", help="print one map: the first, then each of the others")
     add("--remove-unused", action="store_true", help="drop unused symbols and runtime variables")
+    options.add_overflow(parser)
     parser.set_defaults(run=run)
 
 
@@ -33,13 +34,16 @@ def run(args: argparse.Namespace) -> int:
     fuel = checked(options.fuel(args.fuel))
     text, name = options.read_text(args.file), options.input_name(args.file)
 
+    def simplified(given: IndexingMap) -> IndexingMap:
+        return given.simplify(fuel, no_new_overflow=args.no_new_overflow)
+
     def answer(given: IndexingMap) -> str:
-        simple = given.simplify(fuel)
+        simple = simplified(given)
         return str(simple.remove_unused() if args.remove_unused else simple)
 
     if args.compose:  # Without one of the maps, the composition would be another map.
         maps = IndexingMap.parse_all(text, name)
-        print(answer(functools.reduce(lambda a, b: a.simplify(fuel).compose(b), maps)))
+        print(answer(functools.reduce(lambda a, b: simplified(a).compose(b), maps)))
         return 0
     answers, failures = [], 0
     for start, found in read_maps(text, name):

@@ -15,6 +15,7 @@ from egraph_simp.interop.maps.parts import EMPTY, Parts
 from egraph_simp.interop.maps.printer import term_text
 from egraph_simp.interop.maps.survey import Kinship, Survey
 from egraph_simp.normal.analysis import Analysis
+from egraph_simp.normal.hazards import BEYOND_32, BEYOND_64, Hazards
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.smt.check import check_fact
 from egraph_simp.terms import ops
@@ -100,7 +101,12 @@ def _standard(constraint: Constraint, simplify: Callable[[Expr], Expr]) -> Const
             break
         start = 0 if expr.op is ops.DIV else 1 - divisor
         expr, low, high = expr.args[0], low * divisor + start, (high + 1) * divisor + start - 1
-    return Constraint(expr if expr is cheapest else simplify(expr), low, high)
+    moved = Constraint(expr if expr is cheapest else simplify(expr), low, high)
+    # Multiplying `(d0 - 3000000) * 1536` out would take a small constraint beyond 32 bits.
+    flags = Hazards().flags
+    if flags(moved.expr) & ~flags(constraint.expr) & (BEYOND_32 | BEYOND_64):
+        return constraint._replace(expr=cheapest)
+    return moved
 
 
 def _linear(root: Expr) -> tuple[dict[Expr, int], int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Sequence
@@ -88,16 +89,19 @@ class IndexingMap:
         """Whether the domain is proved to hold no point."""
         return domain.is_empty(self._parts)
 
-    def simplify(self, fuel: float = DEFAULT_FUEL) -> IndexingMap:
+    def simplify(
+        self, fuel: float = DEFAULT_FUEL, *, no_new_overflow: bool | None = None
+    ) -> IndexingMap:
         """The same points and values, with cheaper results and the simplest domain found."""
         parts = self._parts
         if checked(fuel) == 0 or parts.state:
             return self
-        parts = domain.simplified(parts, lambda e, f: _cheapest(self._parts, [e], [], f)[0], fuel)
+        cheapest = functools.partial(_cheapest, no_new_overflow=no_new_overflow)
+        parts = domain.simplified(parts, lambda e, f: cheapest(self._parts, [e], [], f)[0], fuel)
         if not parts.state:
             facts = domain.facts_for_results(parts)
             try:
-                parts = replace(parts, results=_cheapest(parts, parts.results, facts, fuel))
+                parts = replace(parts, results=cheapest(parts, parts.results, facts, fuel))
             except Contradiction:
                 parts = parts.emptied()
         if parts.dialect.is_simplified is not None:
@@ -189,7 +193,11 @@ class IndexingMap:
 
 
 def _cheapest(
-    parts: Parts, terms: Sequence[Expr], facts: list[Expr], fuel: float
+    parts: Parts,
+    terms: Sequence[Expr],
+    facts: list[Expr],
+    fuel: float,
+    no_new_overflow: bool | None,
 ) -> tuple[Expr, ...]:
     """The simplifier's results, falling back on less fuel where the dialect cannot hold one."""
     vocabulary = Vocabulary(parts.dialect, parts.dims, parts.terms)
@@ -197,7 +205,9 @@ def _cheapest(
     found: dict[Expr, Expr] = {}
     for amount in dict.fromkeys((fuel, min(fuel, QUICK_FUEL))):
         if missing := [term for term in terms if term not in found]:
-            results = simplify(missing, assume=facts, fuel=amount, cost=vocabulary)
+            results = simplify(
+                missing, assume=facts, fuel=amount, cost=vocabulary, no_new_overflow=no_new_overflow
+            )
             for term, result in zip(missing, results, strict=True):
                 if (written := vocabulary.restated(result, ranges)) is not None:
                     found[term] = written
