@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -50,7 +51,8 @@ def compile_cubin(
     if "\0" in source:
         raise CompileError(f"{name} holds a NUL character, where NVRTC would stop reading")
     # A hit in the driver's cache would skip ptxas, and its report with it.
-    flags = [f"-arch={arch}", "--ptxas-options=-v", "--no-cache", *options, *_include_flags()]
+    flags = [f"-arch={arch}", "--ptxas-options=-v", "--no-cache", *options]
+    flags += [f"--include-path={folder}" for folder in _header_folders()]
     (program,) = _checked(nvrtc.nvrtcCreateProgram(_bytes(source), _bytes(name), 0, [], []))
     try:
         for kernel in kernels:
@@ -76,9 +78,15 @@ def major_version() -> int:
     return int(_checked(_library().nvrtcVersion())[0])
 
 
+def has_header(name: str) -> bool:
+    """Whether it is one of CUDA's own, such as `cuda/atomic`."""
+    is_inside = not os.path.isabs(name) and ".." not in name
+    return is_inside and any(os.path.isfile(f"{folder}/{name}") for folder in _header_folders())
+
+
 def check_arch(arch: str) -> None:
     (numbers,) = _checked(_library().nvrtcGetSupportedArchs())
-    match = re.fullmatch(r"sm_([0-9]{2,3})[af]?", arch)
+    match = isinstance(arch, str) and re.fullmatch(r"sm_([0-9]{2,3})[af]?", arch)
     if not match or int(match[1]) not in numbers:
         known = ", ".join(f"sm_{number}" for number in numbers)
         raise Error(f"unknown architecture {arch!r}: NVRTC compiles for {known}")
@@ -94,12 +102,11 @@ def _library() -> Any:
     return nvrtc
 
 
-def _include_flags() -> list[str]:
-    """Where cuda_fp16.h and cuda_bf16.h are."""
+def _header_folders() -> list[str]:
+    """The runtime's folder has cuda_fp16.h and mma.h; CCCL's has `cuda/std` and `cub`."""
     from cuda.pathfinder import find_nvidia_header_directory
 
-    folder = find_nvidia_header_directory("cudart")
-    return [f"--include-path={folder}"] if folder else []
+    return [folder for name in ("cudart", "cccl") if (folder := find_nvidia_header_directory(name))]
 
 
 def _bytes(text: str) -> bytes:

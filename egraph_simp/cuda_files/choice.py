@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeAlias
 
 from egraph_simp.cuda.program import Note
@@ -12,6 +13,7 @@ from egraph_simp.cuda.rewriting.candidates import Candidate
 from egraph_simp.cuda.rewriting.counters import Splitting
 from egraph_simp.cuda.rewriting.lowering import Style
 from egraph_simp.cuda.source import Source, Subject
+from egraph_simp.cuda_files.headers import library_includes, without_includes
 from egraph_simp.lowering import nvrtc, sass
 from egraph_simp.lowering.sass import KernelSass
 
@@ -36,13 +38,6 @@ class Choice:
 
 
 _Compiled: TypeAlias = tuple[Choice, Candidate | None, nvrtc.Cubin]
-
-
-def compiles(text: str) -> bool:
-    try:
-        return nvrtc.available() and bool(nvrtc.compile_cubin(text))
-    except nvrtc.CompileError:
-        return False
 
 
 def choose(source: Source, arch: str | None) -> list[Choice]:
@@ -75,6 +70,7 @@ class _Search:
 
     def __init__(self, source: Source, arch: str) -> None:
         self._source, self._arch = source, arch
+        self._contexts: dict[Subject, Callable[[Subject, Candidate | None], str]] = {}
 
     def run(self, choices: Sequence[Choice]) -> None:
         originals = [(choice, self._compile(choice, None)) for choice in choices]
@@ -98,17 +94,36 @@ class _Search:
         return found
 
     def _compile(self, choice: Choice, candidate: Candidate | None) -> nvrtc.Cubin | None:
-        text, entry = (
-            self._source.alone(choice.subject, candidate),
-            self._source.entry(choice.subject),
-        )
-        try:
-            return nvrtc.compile_cubin(text, self._arch, kernels=[entry])
-        except nvrtc.CompileError as error:
-            cause = str(error).partition("error: ")[2].partition("\n")[0]
-            what = "a rewriting was dropped" if candidate else "not measured"
-            choice.note(f"{what}, as NVRTC cannot compile it: {cause}")
-            return None
+        """The original finds a context in which it compiles, and its rewritings keep to that."""
+        subject, causes = choice.subject, []
+        contexts = (self._alone, self._with_libraries, self._whole_file)
+        for context in [self._contexts[subject]] if candidate else contexts:
+            text, entry = context(subject, candidate), self._source.entry(subject)
+            try:
+                cubin = nvrtc.compile_cubin(text, self._arch, kernels=[entry])
+            except nvrtc.CompileError as error:
+                causes.append(str(error).partition("error: ")[2].partition("\n")[0])
+            else:
+                self._contexts[subject] = context
+                return cubin
+        # The whole file's first error is mostly about host code, which says nothing of the kernel.
+        what = "a rewriting was dropped" if candidate else "not measured"
+        choice.note(f"{what}, as NVRTC cannot compile it: {causes[:2][-1]}")
+        return None
+
+    @cached_property
+    def _includes(self) -> str:
+        return library_includes(self._source.file.source)
+
+    def _alone(self, subject: Subject, candidate: Candidate | None) -> str:
+        return self._source.alone(subject, candidate)
+
+    def _with_libraries(self, subject: Subject, candidate: Candidate | None) -> str:
+        return self._includes + self._alone(subject, candidate)
+
+    def _whole_file(self, subject: Subject, candidate: Candidate | None) -> str:
+        text = self._source.edited([(subject, candidate)] if candidate else [])
+        return self._includes + without_includes(text)
 
     def _judge(self, measured: Sequence[_Compiled]) -> None:
         listings = sass.disassemble([cubin for _, _, cubin in measured])

@@ -4,6 +4,7 @@ import pytest
 from cuda_checks import KERNELS, needs_nvrtc, sample, unmeasured
 
 from egraph_simp.cuda_files import cuda_report
+from egraph_simp.cuda_files.headers import library_includes
 from egraph_simp.lowering import gpu
 
 NAMES = sorted(path.stem for path in KERNELS.glob("*.cu"))
@@ -54,3 +55,28 @@ def test_the_chosen_rewriting_verifies_on_a_gpu(name):
     source, launches = sample(name)
     verdict = cuda_report(source).verify(launches, "cuda")
     assert verdict.ok, verdict.mismatch
+
+
+SPLIT = "__global__ void k(int* out, int n) {{ int t = threadIdx.x; out[t/5*5 + t%5] = {}; }}"
+HOST_CODE = '#include <cstdio>\nint main() { printf("host"); }\n'
+
+
+@needs_nvrtc
+@pytest.mark.parametrize(
+    ("head", "value"),
+    [
+        (f"#include <mma.h>\n{HOST_CODE}", "nvcuda::wmma::mem_col_major"),
+        (f"#include <cuda/std/cstdint>\n{HOST_CODE}", "cuda::std::int8_t(n)"),
+        (f"#include <cuda.h>\n#include <math_constants.h>\n{HOST_CODE}", "CUDART_PI_F * n"),
+        ("#include <cstdio>\ntypedef int (*step)(int);\n", "sizeof(step)"),
+    ],
+)
+def test_a_kernel_that_needs_more_than_its_excerpt_is_measured(head, value):
+    (kernel,) = cuda_report(head + SPLIT.format(value), fuel=0).kernels
+    assert kernel.before, str(kernel)
+
+
+@needs_nvrtc
+def test_cubs_main_header_gives_way_to_those_of_the_collectives():
+    file = "#include <cub/cub.cuh>\n#include <vector>\ncub::WarpScan<int> s; BlockOfOurs b;"
+    assert library_includes(file) == "#include <cub/warp/warp_scan.cuh>\n"
