@@ -17,6 +17,7 @@ fill(int* out)
 <BLANKLINE>
 """
 
+from egraph_simp.errors import Error
 from egraph_simp.kernel.builder import Builder
 from egraph_simp.kernel.dependence import loops_of
 from egraph_simp.kernel.ir import Kernel
@@ -30,4 +31,6 @@ __all__ = ["Builder", "Kernel", "apply", "loops_of", "optimize", "run", "to_cuda
 
 def apply(function: str, *operands: Operand) -> Expr:
     """A function of the text notation, such as the conversion "float32" or the bit cast "bits"."""
+    if not isinstance(function, str):
+        raise Error(f"a function is given by its name, not as {function!r}")
     return call(function, *operands)

@@ -8,7 +8,7 @@ from egraph_simp.lowering import gpu, host
 
 def choose(backend: str | None = None) -> str:
     """The backend that was asked for, or for None the GPU if there is one."""
-    if backend not in (None, "cuda", "host"):
+    if backend is not None and str(backend) not in ("cuda", "host"):
         raise Error(f"unknown backend {backend!r}; known: cuda, host")
     if backend != "host":
         if (reason := gpu.missing()) is None:

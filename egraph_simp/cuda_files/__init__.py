@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from egraph_simp.cuda_files.report import Counts, CudaReport, KernelReport, repo
 from egraph_simp.errors import Error
 from egraph_simp.lowering import nvrtc, sass
 from egraph_simp.terms.expr import Expr, variable
-from egraph_simp.terms.inputs import Reader, Sources, Variables
+from egraph_simp.terms.inputs import Reader, Sources, Variables, as_list
 from egraph_simp.terms.types import INT
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def cuda_report(
     arch: str = nvrtc.DEFAULT_ARCH,
     measure: bool | None = None,
     host_multipliers: bool = False,
-    filename: str = "",
+    filename: str | os.PathLike[str] = "",
 ) -> CudaReport:
     """As `optimize_cuda`, with each kernel's instruction counts and what was skipped.
 
@@ -51,12 +52,20 @@ def cuda_report(
     """
     if not isinstance(source, str):
         raise Error(f"the source must be text, not {type(source).__name__}")
+    if not isinstance(filename, str | os.PathLike):
+        raise Error(f"filename must be text or a path, not {type(filename).__name__}")
+    if not isinstance(arch, str):
+        raise Error(f"arch must be a name such as {nvrtc.DEFAULT_ARCH!r}, not {arch!r}")
     measure = sass.available() if measure is None else measure
+    for name, switch in (("measure", measure), ("host_multipliers", host_multipliers)):
+        if not isinstance(switch, int):
+            raise Error(f"{name} must be True or False, not {switch!r}")
     if measure:
         nvrtc.check_arch(arch)
-    settings = Settings(fuels.checked(fuel), rules, without)
+    excluded = [] if without is None else [str(name) for name in as_list(without)]
+    settings = Settings(fuels.checked(fuel), rules, excluded)
     facts = _facts(variables, assume)
-    read = Source(source, filename, facts, settings, host_multipliers, compiles)
+    read = Source(source, str(filename), facts, settings, host_multipliers, compiles)
     return report_of(read, choose(read, arch if measure else None))
 
 

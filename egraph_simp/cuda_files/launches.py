@@ -13,6 +13,7 @@ from egraph_simp.cuda.program import Variable
 from egraph_simp.cuda.rewriting.candidates import Candidate
 from egraph_simp.cuda.semantics.kernels import Read
 from egraph_simp.errors import Error
+from egraph_simp.kernel.arguments import checked_scalar
 from egraph_simp.lowering.kernels.launch import Array, Launch
 from egraph_simp.terms.evaluate import evaluate
 from egraph_simp.terms.expr import variables_of
@@ -54,8 +55,14 @@ def launch_of(given: Mapping[str, Any], read: Read, candidate: Candidate | None)
 
 
 def multipliers(candidate: Candidate | None, arguments: Mapping[str, int]) -> list[Any]:
-    values = candidate.multipliers.values(arguments) if candidate and candidate.multipliers else []
-    return [_dtype(kind).type(value) for kind, value in values]
+    if not isinstance(arguments, Mapping):
+        raise Error("the arguments must map the names of integer parameters to their values")
+    if not candidate or not candidate.multipliers:
+        return []
+    for atom, name in candidate.multipliers.inputs.items():
+        if name in arguments:
+            checked_scalar(atom, arguments[name], name)
+    return [_dtype(kind).type(value) for kind, value in candidate.multipliers.values(arguments)]
 
 
 def _dtype(kind: Integer) -> np.dtype[Any]:

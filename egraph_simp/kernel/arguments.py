@@ -13,7 +13,7 @@ from egraph_simp.kernel import threads
 from egraph_simp.kernel.ir import Assume, Buffer, Kernel, Parameter, Scalar, check_kernel
 from egraph_simp.kernel.structure import definitions, may_jump
 from egraph_simp.terms.evaluate import Evaluator, accept
-from egraph_simp.terms.expr import Expr, const, variables_of
+from egraph_simp.terms.expr import Expr, const, variable, variables_of
 from egraph_simp.terms.types import INT
 
 _AS_BITS = {"bfloat16": "uint16", "bfloat16x2": "uint32"}  # NumPy has no such types
@@ -37,7 +37,7 @@ class Arguments:
     block: tuple[int, ...]
 
 
-def bind(kernel: Kernel, given: Mapping[str, Any], grid: int | Sequence[int] | None) -> Arguments:
+def bind(kernel: Kernel, given: Mapping[str, Any], grid: Any) -> Arguments:
     check_kernel(kernel)
     if not isinstance(given, Mapping):
         raise Error("the arguments must map each parameter's name to its value")
@@ -51,24 +51,23 @@ def bind(kernel: Kernel, given: Mapping[str, Any], grid: int | Sequence[int] | N
     arrays: dict[str, np.ndarray[Any, Any]] = {}
     for name, parameter in zip(names, kernel.parameters, strict=True):
         if isinstance(parameter, Parameter):
-            scalars[name] = _scalar(parameter.var, given[name])
+            scalars[name] = checked_scalar(parameter.var, given[name], name)
         else:
             arrays[name] = _array(parameter, given[name], arrays)
     _check_assumptions(kernel, scalars)
     if (grid is None) == (kernel.grid is None):
         raise Error(f"{kernel.name} {'fixes its own' if kernel.grid else 'needs a'} grid")
-    extents = kernel.grid or [
-        const(n) for n in (grid if isinstance(grid, Sequence) else [grid or 0])
-    ]
+    extents = kernel.grid or [const(n) for n in (grid if isinstance(grid, Sequence) else [grid])]
     block = _shape(kernel.block, threads.BLOCK_DIM, scalars)
     threads.check_block(block)
     return Arguments(scalars, arrays, _shape(extents, threads.GRID_DIM, scalars), block)
 
 
-def _scalar(var: Expr, given: Any) -> int:
-    value = accept(var, given)
+def checked_scalar(var: Expr, given: Any, name: str) -> int:
+    """The value for `var`, which the user knows as `name`. A float becomes its bit pattern."""
+    value = accept(variable(name, var.type), given)
     if var.low is not None and var.high is not None and not var.low <= value <= var.high:
-        raise Error(f"{var.value} is given {value}, outside its range {var.low}..{var.high}")
+        raise Error(f"{name} is given {value}, outside its range {var.low}..{var.high}")
     return value
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager as Entered
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
 
 from egraph_simp.errors import Contradiction, Error
@@ -261,7 +262,7 @@ class Builder:
 
 
 def _size(name: str, size: Any) -> int:
-    if isinstance(size, bool) or not hasattr(size, "__index__") or operator.index(size) < 1:
+    if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
         raise Error(f"the size of {name} must be a positive Python integer, not {size!r}")
     return operator.index(size)
 
@@ -271,6 +272,6 @@ def _bound(name: str, scalar: ir.Scalar, given: Any, default: int | None) -> int
         return default
     if scalar.integer is None:
         raise Error(f"{name} is a {scalar.name}; only an integer has bounds")
-    if not hasattr(given, "__index__") or scalar.integer.wrap(operator.index(given)) != given:
+    if not isinstance(given, Integral) or scalar.integer.wrap(operator.index(given)) != given:
         raise Error(f"the bound {given!r} of {name} is not an {scalar.name}")
     return operator.index(given)

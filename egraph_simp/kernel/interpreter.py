@@ -156,7 +156,8 @@ class _Thread:
 
     def _address(self, buffer: ir.Buffer, index: Expr) -> int:
         at: int = self._value(index)
-        if not 0 <= at < (size := len(self.memory[buffer.name])):
+        size = len(self.memory[buffer.name])
+        if not 0 <= at < size:
             raise Undefined(f"{buffer.name}[{at}] is outside its {size} elements")
         return at
 

@@ -28,7 +28,7 @@ def run(
     `backend` is "cuda", "host" or "interpreter". By default it is the GPU if there is one.
     """
     arguments = bind(kernel, args, grid)
-    if backend == "interpreter":
+    if str(backend) == "interpreter":
         return interpret(kernel, arguments)
     with compiled(to_cuda(kernel), entry_name(kernel), backend) as launch:
         return dict(zip(arguments.arrays, launch(_launch(kernel, arguments)), strict=True))

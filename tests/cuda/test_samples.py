@@ -3,8 +3,7 @@
 import pytest
 from cuda_checks import KERNELS, needs_nvrtc, sample, unmeasured
 
-from egraph_simp.cuda_files import cuda_report
-from egraph_simp.cuda_files.headers import library_includes
+from egraph_simp.cuda_files import cuda_report, headers
 from egraph_simp.lowering import gpu
 
 NAMES = sorted(path.stem for path in KERNELS.glob("*.cu"))
@@ -77,6 +76,8 @@ def test_a_kernel_that_needs_more_than_its_excerpt_is_measured(head, value):
 
 
 @needs_nvrtc
-def test_cubs_main_header_gives_way_to_those_of_the_collectives():
+def test_cubs_main_header_gives_way_to_those_of_the_collectives(monkeypatch):
+    # The real compiles take seconds.
+    monkeypatch.setattr(headers, "compiles", lambda line: "cub.cuh" not in line)
     file = "#include <cub/cub.cuh>\n#include <vector>\ncub::WarpScan<int> s; BlockOfOurs b;"
-    assert library_includes(file) == "#include <cub/warp/warp_scan.cuh>\n"
+    assert headers.library_includes(file) == "#include <cub/warp/warp_scan.cuh>\n"

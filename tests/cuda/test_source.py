@@ -218,3 +218,31 @@ __global__ void k(int* out, int n, int w) {{ {body} }}"""
     result = unmeasured(source, FACTS).source
     assert "out[0] = n + 1;" in result
     assert not set("/%") & set(re.sub("//.*", "", result))
+
+
+DIVIDES = "__global__ void k(int* o, int d) { __builtin_assume(d > 0); *o = int(threadIdx.x) / d; }"
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ({"arch": 8.6}, "arch must be a name such as 'sm_90', not 8.6"),
+        ({"measure": "no"}, "measure must be True or False"),
+        ({"host_multipliers": [1]}, "host_multipliers must be True or False"),
+        ({"filename": 3}, "filename must be text or a path"),
+        ({"without": 7}, "7"),
+    ],
+)
+def test_a_setting_of_the_wrong_type_is_named(setting, message):
+    with pytest.raises(Error, match=message):
+        unmeasured(DIVIDES, **setting)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(12, "must map"), ({"d": 2.5}, "d is of type int"), ({"d": 2**40}, "outside its range")],
+)
+def test_multipliers_refuse_what_the_kernel_could_not_be_given(arguments, message):
+    (kernel,) = unmeasured(DIVIDES, host_multipliers=True).kernels
+    with pytest.raises(Error, match=message):
+        kernel.multipliers(arguments)

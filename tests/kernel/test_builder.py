@@ -64,6 +64,8 @@ def test_what_a_block_binds_ends_with_it(k):
         (lambda k, n, x: kernels.optimize(k), "a Builder is not a kernel"),
         (lambda k, n, x: kernels.to_cuda(k), "a Builder is not a kernel"),
         (lambda k, n, x: kernels.verify(k, k, {}), "a Builder is not a kernel"),
+        (lambda k, n, x: kernels.apply(["float32"], n), "given by its name"),
+        (lambda k, n, x: k.local("a", "int32", np.ones(2, int)), "positive Python integer"),
         (lambda k, n, x: k.call("f(); g"), "not a C identifier"),
         (lambda k, n, x: k.build(block=(64, 32)), "2048 threads"),
         (lambda k, n, x: k.build(block=1, grid=0), "gridDim.x is 0"),
@@ -119,3 +121,16 @@ def test_the_interpreter_reports_what_is_undefined(k, n, message):
     x[0] = k.shared("tile", "int32", 4)[x[8 // k.parameter("n")]]
     with pytest.raises(Undefined, match=message):
         kernels.run(k.build(block=1), {"x": ints(4), "n": n}, grid=1, backend="interpreter")
+
+
+@pytest.mark.parametrize("is_store", [False, True])
+@pytest.mark.parametrize("space", ["buffer", "shared", "local"])
+def test_the_interpreter_names_an_index_below_zero(k, space, is_store):
+    n, out = k.parameter("n"), k.buffer("out", "int32")
+    a = out if space == "buffer" else getattr(k, space)("a", "int32", 4)
+    if is_store:
+        a[n] = 1
+    else:
+        out[0] = a[n]
+    with pytest.raises(Undefined, match=r"\[-3\] is outside its 4 elements"):
+        kernels.run(k.build(grid=1, block=1), {"n": -3, "out": ints(4)}, backend="interpreter")
