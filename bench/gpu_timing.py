@@ -17,8 +17,11 @@ from typing import Any
 import numpy as np
 
 from egraph_simp.cuda_files import cuda_report
+from egraph_simp.cuda_files.headers import library_includes
 from egraph_simp.cuda_files.verification import by_kernel, made
-from egraph_simp.lowering import gpu, nvrtc
+from egraph_simp.lowering import gpu
+from egraph_simp.lowering.kernels.launch import load_on_gpu
+from egraph_simp.lowering.kernels.signature import members_of
 
 KERNELS = Path(__file__).parent / "data" / "kernels"
 WARM_UP = 5
@@ -44,15 +47,19 @@ def timings(cupy: Any, path: Path, repeats: int) -> Iterator[tuple[str, float, f
     report = cuda_report(path.read_text("utf-8"), arch=arch, filename=str(path))
     source, choices = report._read, [kernel._choice for kernel in report.kernels]
     launches = json.loads(path.with_suffix(".json").read_text("utf-8"))
+    includes = library_includes(source.file.source)
     for choice, name, given in by_kernel(source, choices, launches):
+        if choice.subject.read is None:
+            continue  # Its parameters are unknown, and it was left alone.
         (launch,) = made(choice, given[-1:])
-        args = tuple(cupy.asarray(a) if isinstance(a, np.ndarray) else a for a in launch.args)
         times = []
         for candidate in (None, choice.candidate):
-            text = source.alone(choice.subject, candidate)
-            module = gpu.Module(nvrtc.compile_cubin(text, arch, kernels=[name]))
-            shape = tuple(launch.grid), tuple(launch.block)
-            run = partial(module.get_function(name), *shape, args, shared_mem=launch.shared_bytes)
+            text = includes + source.alone(choice.subject, candidate)
+            # NVRTC's default options are those with which a user would compile it.
+            module, interface = load_on_gpu(text, name, members_of(launch.args), options=())
+            fit = interface.fitted(launch)
+            kernel, args = module.kernel(name, fit.shared_bytes), gpu.on_device(fit.args)
+            run = partial(kernel, fit.grid, fit.block, args, shared_mem=fit.shared_bytes)
             times.append(median_ms(cupy, run, repeats))
         # A copy reads and writes each byte, so half the buffers' size makes the same traffic.
         size = sum(a.nbytes for a in launch.args if isinstance(a, np.ndarray)) // 2

@@ -172,10 +172,7 @@ def _on_host(program: Path, number: int, job: Job) -> list[list[int]] | Fault:
 
     def attempt(threads: int) -> subprocess.CompletedProcess[bytes]:
         sizes = (number, threads, job.count, _words(job.inputs), _words(job.outputs))
-        try:
-            return subprocess.run([program, *map(str, sizes)], input=data, capture_output=True)
-        except OSError as error:
-            raise Error(f"cannot run {program}: {error.strerror}; set TMPDIR") from None
+        return host.run(program, [*map(str, sizes)], data)
 
     done = attempt(job.count)
     if not done.returncode:
@@ -184,4 +181,6 @@ def _on_host(program: Path, number: int, job: Job) -> list[list[int]] | Fault:
     threads = bisect.bisect_left(range(job.count), True, key=lambda k: attempt(k).returncode != 0)
     if not threads:
         raise Error(f"the host program does not start: {report}")
+    if threads == job.count and not attempt(threads).returncode:
+        raise Error(f"the host backend failed once, and not again at the same points: {report}")
     return Fault(threads - 1, re.sub(r"^.*runtime error: ", "", report.splitlines()[0]))

@@ -3,15 +3,21 @@
 #define ES_HOST_HALF
 
 namespace es_host {
-template <int Fraction> struct Half {
+// `Self` is the type that CUDA's header names, which must be a struct in the global namespace.
+template <class Self, int Fraction> struct Half {
     static constexpr int infinity = 0x7fff >> Fraction << Fraction;
     static constexpr int least = 2 - (1 << (14 - Fraction)) - Fraction;  // log2 of the least value
     unsigned short bits;
 
-    static Half raw(unsigned bits) { return {static_cast<unsigned short>(bits)}; }
+    Half() = default;
+    template <class Number, class = decltype(static_cast<long double>(Number()))>
+    Half(Number x) : bits(nearest(x).bits) {}
+    operator float() const { return static_cast<float>(value()); }
+
+    static Self raw(unsigned bits) { return bit_cast<Self>(static_cast<unsigned short>(bits)); }
 
     // A long double holds any 64-bit integer.
-    static Half nearest(long double x) {
+    static Self nearest(long double x) {
         if (x != x) return raw(0x7fff);
         const unsigned sign = __builtin_signbit(x) ? 0x8000 : 0;
         x = __builtin_fabsl(x);
@@ -42,9 +48,14 @@ inline double fused(double a, double b, double c) {
 }
 }  // namespace es_host
 
-using __half = es_host::Half<10>;
-using __nv_bfloat16 = es_host::Half<7>;
+struct __half : es_host::Half<__half, 10> { using Half::Half; };
+struct __nv_bfloat16 : es_host::Half<__nv_bfloat16, 7> { using Half::Half; };
+struct alignas(4) __half2 { __half x, y; };
 struct alignas(4) __nv_bfloat162 { __nv_bfloat16 x, y; };
+
+#define ES_OPERATOR(T, sign, function)                                  \
+    inline T operator sign(T a, T b) { return function(a, b); }         \
+    inline T& operator sign##=(T& a, T b) { return a = function(a, b); }
 
 // As on a GPU, __hneg and __habs do not keep a NaN's payload.
 #define ES_HALF(T, word)                                                                     \
@@ -74,30 +85,52 @@ struct alignas(4) __nv_bfloat162 { __nv_bfloat16 x, y; };
     inline T __ll2##word##_rn(long long n) { return T::nearest(n); }                         \
     inline T __ull2##word##_rn(unsigned long long n) { return T::nearest(n); }               \
     inline unsigned short __##word##_as_ushort(T a) { return a.bits; }                       \
-    inline T __ushort_as_##word(unsigned short bits) { return T::raw(bits); }
+    inline T __ushort_as_##word(unsigned short bits) { return T::raw(bits); }                \
+    inline T __hdiv(T a, T b) { return T::nearest(a.value() / b.value()); }                  \
+    inline T operator-(T a) { return __hneg(a); }                                            \
+    ES_OPERATOR(T, +, __hadd) ES_OPERATOR(T, -, __hsub)                                      \
+    ES_OPERATOR(T, *, __hmul) ES_OPERATOR(T, /, __hdiv)
 ES_HALF(__half, half)
 ES_HALF(__nv_bfloat16, bfloat16)
 #undef ES_HALF
 
-inline __nv_bfloat162 __halves2bfloat162(__nv_bfloat16 x, __nv_bfloat16 y) { return {x, y}; }
-inline __nv_bfloat162 __float2bfloat162_rn(float x) {
-    return {__float2bfloat16_rn(x), __float2bfloat16_rn(x)};
-}
-inline __nv_bfloat16 __low2bfloat16(__nv_bfloat162 a) { return a.x; }
-inline __nv_bfloat16 __high2bfloat16(__nv_bfloat162 a) { return a.y; }
-inline __nv_bfloat162 __hneg2(__nv_bfloat162 a) { return {__hneg(a.x), __hneg(a.y)}; }
-inline __nv_bfloat162 __habs2(__nv_bfloat162 a) { return {__habs(a.x), __habs(a.y)}; }
-inline __nv_bfloat162 __hfma2(__nv_bfloat162 a, __nv_bfloat162 b, __nv_bfloat162 c) {
-    return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)};
-}
-#define ES_PAIR(name)                                                         \
-    inline __nv_bfloat162 name##2(__nv_bfloat162 a, __nv_bfloat162 b) {       \
-        return {name(a.x, b.x), name(a.y, b.y)};                              \
-    }                                                                         \
-    inline __nv_bfloat162 name##2_rn(__nv_bfloat162 a, __nv_bfloat162 b) { return name##2(a, b); }
-ES_PAIR(__hadd)
-ES_PAIR(__hsub)
-ES_PAIR(__hmul)
+#define ES_LANEWISE(P, name)                                                         \
+    inline P name##2(P a, P b) { return {name(a.x, b.x), name(a.y, b.y)}; }          \
+    inline P name##2_rn(P a, P b) { return name##2(a, b); }
+#define ES_PAIR(P, T, word)                                                          \
+    inline P __halves2##word##2(T x, T y) { return {x, y}; }                         \
+    inline P make_##word##2(T x, T y) { return {x, y}; }                             \
+    inline P __##word##2##word##2(T x) { return {x, x}; }                            \
+    inline P __floats2##word##2_rn(float x, float y) { return {T(x), T(y)}; }        \
+    inline P __float2##word##2_rn(float x) { return {T(x), T(x)}; }                  \
+    inline T __low2##word(P a) { return a.x; }                                       \
+    inline T __high2##word(P a) { return a.y; }                                      \
+    inline float __low2float(P a) { return a.x; }                                    \
+    inline float __high2float(P a) { return a.y; }                                   \
+    inline P __hneg2(P a) { return {__hneg(a.x), __hneg(a.y)}; }                     \
+    inline P __habs2(P a) { return {__habs(a.x), __habs(a.y)}; }                     \
+    inline P __hfma2(P a, P b, P c) {                                                \
+        return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)};                       \
+    }                                                                                \
+    ES_LANEWISE(P, __hadd) ES_LANEWISE(P, __hsub) ES_LANEWISE(P, __hmul)             \
+    ES_OPERATOR(P, +, __hadd2) ES_OPERATOR(P, -, __hsub2) ES_OPERATOR(P, *, __hmul2) \
+    inline P operator-(P a) { return __hneg2(a); }
+ES_PAIR(__half2, __half, half)
+ES_PAIR(__nv_bfloat162, __nv_bfloat16, bfloat16)
 #undef ES_PAIR
+#undef ES_LANEWISE
+#undef ES_OPERATOR
+
+#ifdef ES_VECTORS  // A kernel has float2, and a lone device function does not.
+inline float2 __half22float2(__half2 a) { return {a.x, a.y}; }
+inline float2 __bfloat1622float2(__nv_bfloat162 a) { return {a.x, a.y}; }
+inline __half2 __float22half2_rn(float2 a) { return {a.x, a.y}; }
+inline __nv_bfloat162 __float22bfloat162_rn(float2 a) { return {a.x, a.y}; }
+#endif
+
+using half = __half;
+using half2 = __half2;
+using nv_bfloat16 = __nv_bfloat16;
+using nv_bfloat162 = __nv_bfloat162;
 
 #endif

@@ -24,6 +24,13 @@ class Cubin:
     arch: str
     log: str  # NVRTC's warnings, and what ptxas says of each kernel's resources
     symbols: Mapping[str, str]  # the linker's name for each kernel that was asked for
+    ptx: str
+
+    def shared_bytes(self, symbol: str) -> int:
+        """The static shared memory of one kernel."""
+        report = self.log.partition(f"Compiling entry function '{symbol}'")[2]
+        found = re.search(r"(\d+) bytes smem", report.partition("Compiling entry function")[0])
+        return int(found[1]) if found else 0
 
 
 def available() -> bool:
@@ -63,6 +70,7 @@ def compile_cubin(
         if failed:
             raise CompileError(f"NVRTC cannot compile {name} for {arch}:\n{text or failed.name}")
         image = _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, program)
+        ptx = _fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, program).decode(errors="replace")
         symbols = {
             kernel: _checked(nvrtc.nvrtcGetLoweredName(program, _bytes(kernel)))[0].decode()
             for kernel in kernels
@@ -71,7 +79,7 @@ def compile_cubin(
         nvrtc.nvrtcDestroyProgram(program)
     if not image:
         raise CompileError(f"NVRTC gives no cubin for {name} with {' '.join(options)}")
-    return Cubin(image, arch, text, symbols)
+    return Cubin(image, arch, text, symbols, ptx)
 
 
 def major_version() -> int:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from egraph_simp.cuda.program import Variable
 from egraph_simp.cuda.rewriting.candidates import Candidate
 from egraph_simp.cuda.semantics.kernels import Read
 from egraph_simp.errors import Error
+from egraph_simp.kernel import threads
 from egraph_simp.kernel.arguments import checked_scalar
 from egraph_simp.lowering.kernels.launch import Array, Launch
 from egraph_simp.terms.evaluate import evaluate
@@ -21,6 +23,7 @@ from egraph_simp.terms.expr import variables_of
 _KEYS = ("kernel", "grid", "block", "args", "shared_bytes", "end_blocks_only")
 _FLOATS = {"half": "f2", "__half": "f2", "float": "f4", "double": "f8"}
 _MAX_BYTES = 1 << 33
+_MAX_PATH = 500
 _USUAL_RANGE = (0, 99)
 
 
@@ -31,16 +34,17 @@ def launch_of(given: Mapping[str, Any], read: Read, candidate: Candidate | None)
     for key in ("grid", "block", "args"):
         if not isinstance(given.get(key), list | tuple):
             raise Error(f"{key!r} must be a list")
+    grid, block = threads.launch_shape(given["grid"], given["block"])
     if not isinstance(shared := given.get("shared_bytes", 0), int) or shared < 0:
         raise Error("'shared_bytes' must be a number of bytes")
+    if not isinstance(ends_only := given.get("end_blocks_only") or False, int):
+        raise Error("'end_blocks_only' must be true or false")
     parameters = [p for p in read.program.parameters if not p.is_static]
     if len(parameters) != len(given["args"]):
         raise Error(f"the kernel takes {len(parameters)} arguments, not {len(given['args'])}")
     random, args = np.random.default_rng(0), []
-    named: dict[str, int] = {}
-    for name, shape in (("gridDim", given["grid"]), ("blockDim", given["block"])):
-        sizes = zip("xyz", (*shape, 1, 1), strict=False)
-        named |= {f"{name}.{axis}": size for axis, size in sizes if isinstance(size, int)}
+    sizes = zip((*threads.GRID_DIM, *threads.BLOCK_DIM), (*grid, *block), strict=True)
+    named: dict[str, int] = {size.value: extent for size, extent in sizes}
     for parameter, value in zip(parameters, given["args"], strict=True):
         try:
             args.append(_argument(parameter, value, random, named))
@@ -50,8 +54,7 @@ def launch_of(given: Mapping[str, Any], read: Read, candidate: Candidate | None)
         if all(v.value in named for v in variables_of([fact])) and not evaluate(fact, named):
             raise Error(f"it breaks the assumption {fact}")
     args += multipliers(candidate, named)
-    ends_only = bool(given.get("end_blocks_only"))
-    return Launch(given["grid"], given["block"], args, ends_only, shared)
+    return Launch(grid, block, args, bool(ends_only), shared)
 
 
 def multipliers(candidate: Candidate | None, arguments: Mapping[str, int]) -> list[Any]:
@@ -83,34 +86,43 @@ def _argument(
         raise Error(f'give a number or a buffer such as {{"float": 100}}, not {value!r}')
     if parameter.element is not None:
         raise Error(f'a pointer takes a buffer such as {{"float": 100}}, not {value!r}')
-    if parameter.spelt_type in _FLOATS:
-        return np.dtype(_FLOATS[parameter.spelt_type]).type(value)
-    kind = parameter.type or integers.named(parameter.spelt_type)
-    return value if kind is None else _integer(parameter.name, kind, value, named)
+    return _number(parameter.name, parameter.type, value, named)
 
 
-def _integer(name: str, kind: Integer, value: Any, named: dict[str, int]) -> Any:
-    if not isinstance(value, int) or not kind.holds((value, value)):
+def _number(name: str, kind: Integer | None, value: Any, named: dict[str, int]) -> Any:
+    """Facts and multipliers need the integers now. The launcher gives the rest their types."""
+    if kind is None:
+        return value
+    number = int(value) if isinstance(value, float) and value.is_integer() else value
+    if not isinstance(number, Integral) or not kind.holds((int(number), int(number))):
         raise Error(f"{value!r} is no {kind.name}")
-    named[name] = value
-    return _dtype(kind).type(value)
+    named[name] = int(number)
+    return _dtype(kind).type(number)
 
 
-def _struct(parameter: Variable, members: Any, named: dict[str, int]) -> np.void:
-    """A member whose type is not known from the source is taken for a `float` or an `int`."""
+def _struct(parameter: Variable, members: Any, named: dict[str, int]) -> dict[str, Any]:
     if not isinstance(members, Mapping) or not members:
-        raise Error('a struct is given as {"struct": {"member": 1, ...}}, in the order declared')
-    values = []
-    for name, value in members.items():
-        kind = parameter.fields[name].type if name in parameter.fields else None
-        if kind is None and isinstance(value, float):
-            values.append(np.float32(value))
-        else:
-            values.append(_integer(f"{parameter.name}.{name}", kind or integers.INT, value, named))
-    layout = np.dtype([(f"m{n}", value.dtype) for n, value in enumerate(values)], align=True)
-    record = np.zeros(1, layout)
-    record[0] = tuple(values)
-    return np.void(record.tobytes())
+        raise Error('a struct is given as {"struct": {"member": 1, ...}}')
+    kinds = {path: member.type for path, member in parameter.fields.items()}
+    return {
+        path: _number(f"{parameter.name}.{path}", kinds.get(path), value, named)
+        for name, member in members.items()
+        for path, value in _leaves(str(name), member)
+    }
+
+
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Each number within a member, with its path as C spells it."""
+    if len(path) > _MAX_PATH:
+        raise Error(f"the members of {path[:20]}... are nested too deeply")
+    if isinstance(value, list | tuple):
+        for n, element in enumerate(value):
+            yield from _leaves(f"{path}[{n}]", element)
+    elif isinstance(value, Mapping):
+        for name, member in value.items():
+            yield from _leaves(path if name == "struct" else f"{path}.{name}", member)
+    else:
+        yield path, value
 
 
 def _buffer(given: Mapping[str, Any], random: np.random.Generator) -> Array:
@@ -123,7 +135,10 @@ def _buffer(given: Mapping[str, Any], random: np.random.Generator) -> Array:
     dtype, size = _dtype(kind) if kind else np.dtype(_FLOATS[names[0]]), given[names[0]]
     try:
         if isinstance(size, list):
-            return np.array(size, dtype)
+            elements = np.array(size, dtype)
+            if kind and elements.tolist() != size:
+                raise ValueError(f"not every element is of type {kind.name}")
+            return elements
         if not isinstance(size, int) or not 0 < size * dtype.itemsize <= _MAX_BYTES:
             raise ValueError(f"its size must be from 1 to {_MAX_BYTES // dtype.itemsize:,}")
         low, high = given.get(
@@ -135,5 +150,5 @@ def _buffer(given: Mapping[str, Any], random: np.random.Generator) -> Array:
         values *= high - low
         values += low
         return values.astype(dtype, copy=False)
-    except (ValueError, TypeError, OverflowError) as cause:
+    except (ValueError, TypeError, OverflowError, MemoryError) as cause:
         raise Error(f"cannot make the buffer {dict(given)}: {cause}") from None

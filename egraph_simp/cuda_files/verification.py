@@ -9,6 +9,7 @@ from typing import Any
 
 from egraph_simp.cuda.source import Source
 from egraph_simp.cuda_files.choice import Choice
+from egraph_simp.cuda_files.headers import compiles, library_includes
 from egraph_simp.cuda_files.launches import launch_of
 from egraph_simp.errors import Error
 from egraph_simp.lowering import backends
@@ -37,8 +38,11 @@ def verify(
         runs = itertools.chain([next(pending)], pending)  # a bad one fails before any compile
         before = source.alone(choice.subject, choice.candidate, signature_only=True)
         after = source.alone(choice.subject, choice.candidate)
+        if backend == "cuda" and not compiles(before):
+            includes = library_includes(source.file.source)
+            before, after = includes + before, includes + after
         assert choice.subject.read
-        labels = [p.name for p in choice.subject.read.program.parameters if p.element is not None]
+        labels = [p.name for p in choice.subject.read.program.parameters if not p.is_static]
         result = compare(before, after, name, runs, backend, labels=labels)
         count += result.launches
         if not result.ok:

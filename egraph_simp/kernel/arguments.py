@@ -58,9 +58,8 @@ def bind(kernel: Kernel, given: Mapping[str, Any], grid: Any) -> Arguments:
     if (grid is None) == (kernel.grid is None):
         raise Error(f"{kernel.name} {'fixes its own' if kernel.grid else 'needs a'} grid")
     extents = kernel.grid or [const(n) for n in (grid if isinstance(grid, Sequence) else [grid])]
-    block = _shape(kernel.block, threads.BLOCK_DIM, scalars)
-    threads.check_block(block)
-    return Arguments(scalars, arrays, _shape(extents, threads.GRID_DIM, scalars), block)
+    shape = _shape(extents, "grid", scalars), _shape(kernel.block, "block", scalars)
+    return Arguments(scalars, arrays, *threads.launch_shape(*shape))
 
 
 def checked_scalar(var: Expr, given: Any, name: str) -> int:
@@ -94,12 +93,9 @@ def _check_assumptions(kernel: Kernel, scalars: Mapping[str, int]) -> None:
                 raise Error(f"the arguments break the assumption {statement.fact}")
 
 
-def _shape(extents: Sequence[Expr], sizes: threads.Axes, scalars: Any) -> tuple[int, ...]:
-    if not 1 <= len(extents) <= 3 or any(extent.type is not INT for extent in extents):
-        raise Error("a grid is one, two or three integers")
-    shape = (*Evaluator(extents)(scalars), 1, 1)[:3]
-    for size, extent in zip(sizes, shape, strict=True):
-        if extent is None:
-            raise Error(f"{size.value} divides by zero")
-        threads.check_extent(size, extent)
+def _shape(extents: Sequence[Expr], what: str, scalars: Any) -> list[int]:
+    if any(extent.type is not INT for extent in extents):
+        raise Error(f"a {what} is one to three positive integers, not {list(extents)}")
+    if None in (shape := Evaluator(extents)(scalars)):
+        raise Error(f"an extent of the {what} divides by zero")
     return shape

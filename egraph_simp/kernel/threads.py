@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from typing import NamedTuple
 
 from egraph_simp.errors import Error
@@ -41,6 +42,24 @@ def check_extent(size: Expr, extent: int) -> None:
 def check_block(extents: Iterable[int]) -> None:
     if (count := math.prod(extents)) > _MAX_THREADS:
         raise Error(f"a block has {count} threads, but at most {_MAX_THREADS} fit")
+
+
+def launch_shape(
+    grid: Sequence[object], block: Sequence[object]
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The grid and the block with three extents each, within the limits of the hardware."""
+    shapes = _extents("grid", grid, GRID_DIM), _extents("block", block, BLOCK_DIM)
+    check_block(shapes[1])
+    return shapes
+
+
+def _extents(what: str, shape: Sequence[object], sizes: Axes) -> tuple[int, ...]:
+    numbers = [int(n) for n in shape if isinstance(n, Integral) and not isinstance(n, bool)]
+    if not 1 <= len(numbers) == len(shape) <= 3:
+        raise Error(f"a {what} is one to three positive integers, not {shape}")
+    for size, extent in zip(sizes, numbers, strict=False):
+        check_extent(size, extent)
+    return (*numbers, 1, 1)[:3]
 
 
 def _dimensions(kernel: Kernel) -> list[tuple[Expr, Expr, Expr | None]]:

@@ -9,7 +9,9 @@ import numpy as np
 
 from egraph_simp.errors import Error
 from egraph_simp.lowering import backends
-from egraph_simp.lowering.kernels.launch import Array, Fault, Launch, compiled
+from egraph_simp.lowering.faults import Fault
+from egraph_simp.lowering.kernels.launch import Array, Launch, compiled
+from egraph_simp.lowering.kernels.signature import label
 
 
 @dataclass(frozen=True)
@@ -42,27 +44,29 @@ def compare(
 ) -> Comparison:
     """A fault of `after` is a mismatch. A fault of `before` is an `Error`: it proves nothing.
 
-    `labels` names the arrays, and `bfloat16` says which of them, counted from 0, hold such bits.
+    `labels` names the arguments, and `bfloat16` says which of them, from 0, hold such bits.
     """
     backend, halves, count = backends.choose(backend), set(bfloat16), 0
     with (
-        compiled(before, name, backend) as old,
-        compiled(after, after_name or name, backend) as new,
+        compiled(before, name, backend, labels) as old,
+        compiled(after, after_name or name, backend, labels) as new,
     ):
         for count, launch in enumerate(launches, 1):
             try:
                 expected = old(launch)
             except Fault as fault:
                 raise Error(f"the original kernel fails in launch {count}: {fault}") from None
+            except Error as error:
+                raise Error(f"{name}, launch {count}: {error}") from None
             try:
                 found = new(launch)
             except Fault as fault:
                 return Comparison(backend, count, f"launch {count}: {fault}")
-            for n, pair in enumerate(zip(expected, found, strict=True)):
+            arrays = [n for n, arg in enumerate(launch.args) if isinstance(arg, np.ndarray)]
+            for n, *pair in zip(arrays, expected, found, strict=True):
                 a, b = map(_widened, pair) if n in halves else pair
                 if place := difference(a, b, tolerance):
-                    label = labels[n] if labels else f"array {n}"
-                    return Comparison(backend, count, f"launch {count}: {label}{place}")
+                    return Comparison(backend, count, f"launch {count}: {label(labels, n)}{place}")
     if not count:
         raise Error("no launch is given, so nothing can be compared")
     return Comparison(backend, count)
@@ -74,9 +78,10 @@ def difference(expected: Array, found: Array, tolerance: float = 0) -> str | Non
     With a `tolerance`, floats may differ by that fraction of the largest finite one expected.
     """
     expected, found = expected.reshape(-1), found.reshape(-1)
-    bits = f"u{expected.itemsize}" if expected.dtype.kind == "f" else expected.dtype
+    is_float = expected.dtype.kind == "f"
+    bits = f"{'u' if expected.itemsize in (1, 2, 4, 8) else 'V'}{expected.itemsize}"
     wrong = np.flatnonzero(expected.view(bits) != found.view(bits))
-    if expected.dtype.kind == "f" and len(wrong):
+    if is_float and len(wrong):
         with np.errstate(all="ignore"):
             a, b = expected[wrong].astype(float), found[wrong].astype(float)
             agree = np.isnan(a) & np.isnan(b)

@@ -1,26 +1,48 @@
 // What a kernel finds on a GPU, for the host. Threads take turns, so an atomic is a plain update.
 
-#define __shared__ static
+// All fibers run on one thread, so they share such a variable. `static` could not be said twice.
+#define __shared__ thread_local
 #define __constant__
+#define __managed__
+#define __grid_constant__
+#define __noinline__
+#define __maxnreg__(count)
+#define __cluster_dims__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_align__(bytes) __align__(bytes)
 #define __builtin_assume(fact) ((fact) ? void() : es_host::fail("this does not hold: " #fact))
 
-#define ES_VECTORS(name, T)                                                \
-    struct name##2 { T x, y; };                                            \
-    struct name##3 { T x, y, z; };                                         \
-    struct name##4 { T x, y, z, w; };                                      \
-    inline name##2 make_##name##2(T x, T y) { return {x, y}; }             \
-    inline name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }     \
-    inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+// As in CUDA, a vector of two or four is aligned to its size, up to 16 bytes.
+#define ES_VECTOR4(name, T, alignment)                                    \
+    struct alignas(alignment) name { T x, y, z, w; };                     \
+    inline name make_##name(T x, T y, T z, T w) { return {x, y, z, w}; }
+#define ES_VECTORS(name, T)                                               \
+    struct name##1 { T x; };                                              \
+    struct alignas(2 * sizeof(T)) name##2 { T x, y; };                    \
+    struct name##3 { T x, y, z; };                                        \
+    inline name##1 make_##name##1(T x) { return {x}; }                    \
+    inline name##2 make_##name##2(T x, T y) { return {x, y}; }            \
+    inline name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }    \
+    ES_VECTOR4(name##4, T, sizeof(T) < 4 ? 4 * sizeof(T) : 16)
+#define ES_WIDE_VECTORS(name, T) \
+    ES_VECTORS(name, T) ES_VECTOR4(name##4_16a, T, 16) ES_VECTOR4(name##4_32a, T, 32)
 ES_VECTORS(char, signed char) ES_VECTORS(uchar, unsigned char)
 ES_VECTORS(short, short) ES_VECTORS(ushort, unsigned short)
-ES_VECTORS(int, int) ES_VECTORS(uint, unsigned)
-ES_VECTORS(longlong, long long) ES_VECTORS(ulonglong, unsigned long long)
-ES_VECTORS(float, float) ES_VECTORS(double, double)
+ES_VECTORS(int, int) ES_VECTORS(uint, unsigned) ES_VECTORS(float, float)
+ES_WIDE_VECTORS(long, long) ES_WIDE_VECTORS(ulong, unsigned long)
+ES_WIDE_VECTORS(longlong, long long) ES_WIDE_VECTORS(ulonglong, unsigned long long)
+ES_WIDE_VECTORS(double, double)
 
-using dim3 = uint3;
+struct dim3 {
+    unsigned x, y, z;
+    constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+    constexpr dim3(uint3 v) : x(v.x), y(v.y), z(v.z) {}
+    constexpr operator uint3() const { return {x, y, z}; }
+};
+
 using size_t = decltype(sizeof 0);
-inline uint3 threadIdx, blockIdx, blockDim, gridDim;
+inline uint3 threadIdx, blockIdx;
+inline dim3 blockDim, gridDim;
 constexpr int warpSize = 32;
 
 namespace es_host {
@@ -30,7 +52,7 @@ inline void wait_for_warp(unsigned lanes);
 inline unsigned thread_number;
 inline unsigned long long posted[1024];  // what each thread shows to the others
 inline bool finished[1024];
-alignas(16) inline char dynamic_shared[256 << 10];
+alignas(128) inline char dynamic_shared[256 << 10];  // more than any launch may ask for
 
 template <class T> T from_lane(unsigned lanes, T own, int lane) {
     __builtin_memcpy(posted + thread_number, &own, sizeof own);
@@ -39,6 +61,8 @@ template <class T> T from_lane(unsigned lanes, T own, int lane) {
     wait_for_warp(lanes);
     return own;
 }
+template <class T> T modular(T x) { return x; }
+inline unsigned modular(int x) { return x; }
 inline int lane() { return thread_number & 31; }
 }  // namespace es_host
 
@@ -86,10 +110,14 @@ template <class T> T __ldg(const T* address) { return *address; }
         *cell = result;                                   \
         return old;                                       \
     }
-ES_ATOMIC(atomicAdd, old + x) ES_ATOMIC(atomicSub, old - x) ES_ATOMIC(atomicExch, x)
+// An atomic sum of integers wraps around.
+#define ES_WRAPPING(a, sign, b) (es_host::modular(a) sign es_host::modular(b))
+ES_ATOMIC(atomicAdd, ES_WRAPPING(old, +, x)) ES_ATOMIC(atomicSub, ES_WRAPPING(old, -, x))
+ES_ATOMIC(atomicExch, x)
 ES_ATOMIC(atomicMin, min(old, x)) ES_ATOMIC(atomicMax, max(old, x))
 ES_ATOMIC(atomicAnd, old & x) ES_ATOMIC(atomicOr, old | x) ES_ATOMIC(atomicXor, old ^ x)
 ES_ATOMIC(atomicInc, old >= x ? 0 : old + 1)
+ES_ATOMIC(atomicDec, old == 0 || old > x ? x : old - 1)
 template <class T, class A, class B> T atomicCAS(T* cell, A expected, B wanted) {
     const T old = *cell;
     if (old == T(expected)) *cell = wanted;

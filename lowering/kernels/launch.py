@@ -1,42 +1,40 @@
-"""Launches any CUDA source on NumPy arrays: through CuPy, or on the host, a thread at a time."""
+"""Launches any CUDA source on NumPy arrays, with the same checks for the GPU and for the host."""
 
 from __future__ import annotations
 
-import mmap
 import re
-import subprocess
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from importlib import resources
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from egraph_simp.errors import Error
 from egraph_simp.kernel import threads
-from egraph_simp.lowering import backends, gpu, host
+from egraph_simp.lowering import backends, gpu
+from egraph_simp.lowering.kernels import emulation
+from egraph_simp.lowering.kernels.limits import Limits, limits_in, limits_of
+from egraph_simp.lowering.kernels.signature import (
+    Members,
+    Signature,
+    members_of,
+    table_in_ptx,
+    with_table,
+)
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
-_SECONDS = 600
-_CANARY = b"\xa5"  # fills the page in front of an array
-_WAITS = re.compile(r"__sync|_sync\b|#\s*include\s*\"")
-_DYNAMIC_SHARED = re.compile(
-    r"\bextern\s+(?:__align__\([^)]*\)\s*)?__shared__\s+(?:__align__\([^)]*\)\s*)?"
-    r"([^;\[]*?)\b(\w+)\s*\[\s*\]\s*;"
-)
-
-
-class Fault(Error):
-    """The kernel did something undefined, or did not finish."""
+_KERNEL_NAME = re.compile(r"(\w+::)*[A-Za-z_]\w*(<[\w\s,:<>*-]*>)?")
 
 
 @dataclass(frozen=True)
 class Launch:
-    """An array that is given twice is one buffer. A GPU needs scalars as NumPy's, of exact size."""
+    """An argument is an array, a number, or for a struct a mapping from members to numbers.
+
+    An array that is given twice is one buffer.
+    """
 
     grid: Sequence[int]
     block: Sequence[int]
@@ -45,99 +43,61 @@ class Launch:
     shared_bytes: int = 0
 
 
+@dataclass(frozen=True)
+class Interface:
+    """What a compiled kernel asks of its launches."""
+
+    signature: Signature
+    limits: Limits
+
+    def fitted(self, launch: Launch, labels: Sequence[str] = ()) -> Launch:
+        """With three extents in each shape, and each scalar in the type of its parameter."""
+        grid, block = threads.launch_shape(launch.grid, launch.block)
+        self.limits.check(grid, block, launch.shared_bytes)
+        args = self.signature.arguments(launch.args, labels)
+        return replace(launch, grid=grid, block=block, args=args)
+
+
+def load_on_gpu(
+    source: str, name: str, members: Members, options: Sequence[str] = gpu.OPTIONS
+) -> tuple[gpu.Module, Interface]:
+    module = gpu.load(with_table(source, name, members), name, options=options)
+    signature = Signature(table_in_ptx(module.cubin.ptx), members)
+    return module, Interface(signature, limits_in(module.cubin, name))
+
+
 @contextmanager
 def compiled(
-    source: str, name: str, backend: str | None = None
+    source: str, name: str, backend: str | None = None, labels: Sequence[str] = ()
 ) -> Iterator[Callable[[Launch], list[Array]]]:
-    """A function from a launch to its arrays afterwards. The caller's own stay as they are."""
-    if not (entry := re.fullmatch(r"((?:\w+::)*)([A-Za-z_]\w*)(<[\w\s,:<>*-]*>)?", name)):
+    """A function from a launch to its arrays afterwards. The caller's own stay as they are.
+
+    It compiles at its first call, which tells it the members of the structs. `labels` names the
+    arguments in errors.
+    """
+    if not _KERNEL_NAME.fullmatch(name):
         raise Error(f"{name!r} is not the name of a kernel")
-    if backends.choose(backend) == "cuda":
-        yield partial(_on_gpu, gpu.load(source, name), name)
-        return
-    package = resources.files("egraph_simp.lowering.kernels")
-    headers = [package.joinpath(file).read_text("utf-8") for file in ("device.h", "launcher.h")]
-    source = _DYNAMIC_SHARED.sub(r"static \1* const \2 = (\1*)es_host::dynamic_shared;", source)
-    # Under another name, a kernel called `read` or `main` does not clash with the C library.
-    # One that is called `x` must not rename `threadIdx.x`.
-    rename = "(...) es_kernel(__VA_ARGS__)" if entry[2] in tuple("xyzw") else " es_kernel"
-    lines = [*headers, f"#define {entry[2]}{rename}", '#line 1 "kernel.cu"', source]
-    lines += ["#undef main", "int main(int es_count, char** es_words) {"]
-    lines += [
-        f"return es_host::launch({entry[1]}es_kernel{entry[3] or ''}, es_count, es_words); }}"
-    ]
-    # An array ends exactly at a forbidden page, so it may start anywhere.
-    with host.program("\n".join(lines), ["-fno-sanitize=alignment"]) as program:
-        yield partial(_on_host, program, bool(_WAITS.search(source)))
+    programs = ExitStack()
 
+    @cache
+    def for_gpu(members: Members) -> tuple[gpu.Module, Interface]:
+        return load_on_gpu(source, name, members)
 
-def _shapes(launch: Launch) -> list[int]:
-    for what, shape in (("grid", launch.grid), ("block", launch.block)):
-        if not 1 <= len(shape) <= 3 or not all(isinstance(n, int) and 0 < n < 2**31 for n in shape):
-            raise Error(f"a {what} is one to three positive integers, not {shape}")
-    threads.check_block(launch.block)
-    return [*(*launch.grid, 1, 1)[:3], *(*launch.block, 1, 1)[:3]]
+    @cache
+    def for_host(members: Members) -> tuple[emulation.Program, Interface]:
+        limits = limits_of(source, name)
+        program = programs.enter_context(emulation.program(source, name, members))
+        return program, Interface(Signature(program.table(), members), limits)
 
+    def on_gpu(launch: Launch) -> list[Array]:
+        module, interface = for_gpu(members_of(launch.args))
+        fit = interface.fitted(launch, labels)
+        return gpu.launch(module, name, fit.grid, fit.block, fit.args, fit.shared_bytes)
 
-def _on_gpu(module: Any, name: str, launch: Launch) -> list[Array]:
-    shapes = _shapes(launch)
-    for arg in launch.args:
-        if not isinstance(arg, np.ndarray | np.generic):
-            raise Error(f"on a GPU the argument {arg!r} must be a NumPy scalar of the exact type")
-    try:
-        return gpu.launch(module, name, shapes[:3], shapes[3:], launch.args, launch.shared_bytes)
-    except Error as cause:
-        raise Fault(str(cause)) from cause
+    def on_host(launch: Launch) -> list[Array]:
+        program, interface = for_host(members_of(launch.args))
+        fit = interface.fitted(launch, labels)
+        return program.launch(fit.grid, fit.block, fit.args, fit.shared_bytes, fit.end_blocks_only)
 
-
-def _on_host(program: Path, waits: bool, launch: Launch) -> list[Array]:
-    words = [str(int(n)) for n in (waits, launch.end_blocks_only, *_shapes(launch))]
-    arrays = [arg for arg in launch.args if isinstance(arg, np.ndarray)]
-    files: dict[int, tuple[Path, int]] = {}
-    for array in arrays:
-        if id(array) not in files:
-            path, padding = program.with_name(f"array{len(files)}"), _padding(array)
-            with path.open("wb") as file:
-                file.write(_CANARY * padding)
-                array.tofile(file)
-            files[id(array)] = path, padding
-    for arg in launch.args:
-        is_array = isinstance(arg, np.ndarray)
-        words.append("array:{1}:{0}".format(*files[id(arg)]) if is_array else _scalar(arg))
-    _execute([str(program), *words])
-    return [_read(*files[id(array)], array) for array in arrays]
-
-
-def _padding(array: Array) -> int:
-    return mmap.PAGESIZE - array.nbytes % mmap.PAGESIZE
-
-
-def _scalar(value: Any) -> str:
-    if isinstance(value, np.generic):
-        return f"int:0:{value.tobytes().hex()}"
-    if isinstance(value, int):
-        return f"int:{value:d}"
-    if isinstance(value, float):
-        return f"float:{value.hex()}"
-    raise Error(f"an argument is a NumPy array or a number, not {type(value).__name__}")
-
-
-def _execute(command: list[str]) -> None:
-    try:
-        done = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", timeout=_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise Fault(f"the kernel did not finish within {_SECONDS} s") from None
-    if done.returncode == 2:
-        raise Error(f"the launch does not fit the kernel: {done.stderr.strip()}")
-    if done.returncode:
-        lines = sorted(done.stderr.strip().splitlines()[:2], key=lambda s: s.startswith("in block"))
-        raise Fault(", ".join(lines) or f"the kernel died with status {done.returncode}")
-
-
-def _read(path: Path, padding: int, like: Array) -> Array:
-    with path.open("rb") as file:
-        if file.read(padding) != _CANARY * padding:
-            raise Fault("a write in front of an array")
-    return np.fromfile(path, like.dtype, offset=padding).reshape(like.shape)
+    with programs:
+        yield on_gpu if backends.choose(backend) == "cuda" else on_host

@@ -1,8 +1,10 @@
 // Runs one launch on the host. Each thread of a block is a fiber, which runs until it must wait.
 //
-// The command line: fibers or not, only the end blocks or not, the grid, the block, then for each
-// argument "array:PADDING:PATH", "int:N" or "float:HEX". A NumPy scalar adds ":" and its bytes.
+// The command line: fibers or not, only the end blocks or not, the bytes of dynamic shared memory,
+// the grid, the block, and then "OFFSET:PATH" for each array and the bytes of each scalar in hex.
+// The caller has checked all of them.
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -28,8 +30,9 @@ inline void say_where() {
     _exit(1);
 }
 
-[[noreturn]] inline void refuse(const char* cause) {
-    fprintf(stderr, "%s\n", cause);
+// This is for our own failures. It names no thread, which is how the caller tells them apart.
+[[noreturn]] inline void give_up(const char* cause, int error = 0) {
+    fprintf(stderr, error ? "%s: %s\n" : "%s\n", cause, strerror(error));
     _exit(2);
 }
 
@@ -51,7 +54,7 @@ inline bool has_fibers;
 inline void (*run_thread)();
 
 inline void wait(Waiting what, unsigned lanes) {
-    if (!has_fibers) refuse("a barrier is hidden from the launcher by a macro or a header");
+    if (!has_fibers) give_up("a barrier is hidden from the launcher by a macro or a header");
     Fiber& own = fibers[thread_number];
     own.waiting = what, own.lanes = lanes;
     swapcontext(&own.context, &scheduler);
@@ -79,7 +82,7 @@ inline bool release(unsigned count) {
 
 inline void run_fibers(unsigned count) {
     static char* stacks = static_cast<char*>(malloc(count * stack_size));
-    if (!stacks) refuse("there is no memory for the threads' stacks");
+    if (!stacks) give_up("there is no memory for the threads' stacks");
     for (unsigned t = 0; t < 1024; ++t) finished[t] = t >= count;
     for (unsigned t = 0; t < count; ++t) {
         ucontext_t& context = fibers[t].context;
@@ -100,43 +103,36 @@ inline void run_fibers(unsigned count) {
     }
 }
 
-// The file is whole pages that end with the array, and is mapped between two forbidden stretches.
+// The file is whole pages that hold the array, and is mapped between two forbidden stretches.
 inline void* mapped(const char* spec) {
-    static struct { const char* spec; void* address; } known[1024];
+    static struct { const char* spec; void* address; } known[4096];
     auto* entry = known;
     for (; entry->spec; ++entry)
         if (!strcmp(entry->spec, spec)) return entry->address;
     char* path;
     const size_t padding = strtoull(spec, &path, 10);
     const int file = open(path + 1, O_RDWR);
+    if (file < 0) give_up("an array's file cannot be opened", errno);
     const size_t size = lseek(file, 0, SEEK_END);
     void* fenced = mmap(nullptr, size + 2 * fence_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (fenced == MAP_FAILED)
+        give_up("an array cannot be mapped into memory between its fences of 1 GiB", errno);
     char* start = static_cast<char*>(fenced) + fence_size;
-    if (fenced == MAP_FAILED ||
-        mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == MAP_FAILED)
-        refuse("an array cannot be mapped into memory");
+    if (mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == MAP_FAILED)
+        give_up("an array's file cannot be mapped into memory", errno);
+    close(file);
     *entry = {spec, start + padding};
     return entry->address;
 }
 
 template <class T> T argument(const char* spec) {
-    const char *value = strchr(spec, ':') + 1, *raw = strchr(value, ':');
-    if ((spec[0] == 'a') != std::is_pointer_v<T>)
-        refuse(spec[0] == 'a' ? "an array is given for a scalar" : "a scalar is given for a pointer");
     if constexpr (std::is_pointer_v<T>) {
-        return static_cast<T>(mapped(value));
-    } else if (raw && strlen(raw + 1) == 2 * sizeof(T)) {
-        unsigned char bytes[sizeof(T)];
-        for (size_t i = 0; i < sizeof(T); ++i) sscanf(raw + 1 + 2 * i, "%2hhx", bytes + i);
-        return __builtin_bit_cast(T, bytes);
-    } else if constexpr (std::is_arithmetic_v<T>) {
-        if (raw) refuse("a NumPy scalar does not have the size of its parameter");
-        const long double number = strtold(value, nullptr);
-        if (std::is_integral_v<T> && (spec[0] != 'i' || T(__int128(number)) != number))
-            refuse("a number does not fit the type of its parameter");
-        return T(number);
+        return reinterpret_cast<T>(mapped(spec));
+    } else {
+        alignas(T) unsigned char bytes[sizeof(T)];
+        for (size_t i = 0; i < sizeof(T); ++i) sscanf(spec + 2 * i, "%2hhx", bytes + i);
+        return *reinterpret_cast<T*>(bytes);
     }
-    refuse("a parameter that is no plain number needs a NumPy scalar of its size");
 }
 
 template <class... T, size_t... I>
@@ -146,15 +142,34 @@ void prepare(void (*kernel)(T...), char** specs, std::index_sequence<I...>) {
     run_thread = [] { call(); };
 }
 
-template <class... T> int launch(void (*kernel)(T...), int count, char** words) {
+inline void on_signal(int number, siginfo_t* info, void*) {
+    if (info->si_code <= 0 && info->si_pid != getpid()) give_up("another process sent a signal");
+    if (number == SIGBUS && info->si_code == BUS_ADRERR)
+        give_up("a page of an array's file cannot be had; the disk may be full");
+    fail(number == SIGSEGV || number == SIGBUS ? "an access outside the arrays or the stack"
+                                               : strsignal(number));
+}
+
+inline void catch_signals() {
+    // The handler needs a stack of its own for when the kernel has used up the thread's.
+    static char spare[1 << 16];
+    const stack_t stack = {spare, 0, sizeof spare};
+    struct sigaction action = {};
+    action.sa_sigaction = on_signal, action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+    sigaltstack(&stack, nullptr);
+    for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT})
+        sigaction(number, &action, nullptr);
+}
+
+template <class... T> int launch(void (*kernel)(T...), char** words) {
     const auto number = [&](int i) { return unsigned(atoll(words[i])); };
-    if (count - 9 != sizeof...(T)) refuse("the kernel takes another number of arguments");
     has_fibers = number(1);
-    gridDim = {number(3), number(4), number(5)}, blockDim = {number(6), number(7), number(8)};
-    prepare(kernel, words + 9, std::index_sequence_for<T...>());
-    for (int fault : {SIGSEGV, SIGBUS})
-        signal(fault, [](int) { fail("an access outside the arrays"); });
-    signal(SIGABRT, [](int) { fail("aborted"); });
+    gridDim = {number(4), number(5), number(6)}, blockDim = {number(7), number(8), number(9)};
+    prepare(kernel, words + 10, std::index_sequence_for<T...>());
+    char* const unasked = dynamic_shared + number(3);
+    const size_t spare = sizeof dynamic_shared - number(3);
+    memset(unasked, 0xa5, spare);
+    catch_signals();
     const unsigned threads = blockDim.x * blockDim.y * blockDim.z;
     const auto blocks = 1ull * gridDim.x * gridDim.y * gridDim.z;
     for (auto block = 0ull; block < blocks; ++block) {
@@ -164,9 +179,21 @@ template <class... T> int launch(void (*kernel)(T...), int count, char** words) 
         for (thread_number = 0; thread_number < threads && !has_fibers; ++thread_number)
             threadIdx = position(thread_number, blockDim), run_thread();
     }
+    if (unasked[0] != '\xa5' || memcmp(unasked, unasked + 1, spare - 1)) {
+        fputs("a write to dynamic shared memory beyond shared_bytes\nin some block\n", stderr);
+        return 1;
+    }
     return 0;
 }
 }  // namespace es_host
 
-// UBSan calls this before it reports.
-extern "C" void __ubsan_on_report() { es_host::say_where(); }
+// `main` follows the kernel's file, whose macros would reach names that are not of this form.
+template <class Kernel> int es_launch(Kernel kernel, char** words) {
+    return es_host::launch(kernel, words);
+}
+template <class T> int es_print(const T& value) { return !fwrite(&value, sizeof value, 1, stdout); }
+
+// UBSan calls this before it reports. Until the kernel is set up, the fault is the launcher's.
+extern "C" void __ubsan_on_report() {
+    if (es_host::run_thread) es_host::say_where();
+}

@@ -52,7 +52,7 @@ def verify(
     if not isinstance(tolerance, Real) or not 0 <= tolerance < 1:
         raise Error(f"the tolerance must be a number from 0 to below 1, not {tolerance!r}")
     sets = list(args) if isinstance(args, Iterable) and not isinstance(args, Mapping) else [args]
-    buffers = [p for p in before.parameters if isinstance(p, Buffer)]
+    buffers = {n: p for n, p in enumerate(before.parameters) if isinstance(p, Buffer)}
     return compare(
         to_cuda(before),
         to_cuda(after),
@@ -60,8 +60,8 @@ def verify(
         [_launch(before, bind(before, given, grid)) for given in sets],
         backend,
         tolerance=tolerance,
-        labels=[buffer.name for buffer in buffers],
-        bfloat16=[n for n, buffer in enumerate(buffers) if buffer.type.name.startswith("bfloat16")],
+        labels=before.parameter_names,
+        bfloat16=[n for n, buffer in buffers.items() if buffer.type.name.startswith("bfloat16")],
         after_name=entry_name(after),
     )
 

@@ -1,10 +1,9 @@
 """The timing benchmark against a stand-in for CuPy, whose clock moves at each launch."""
 
 import runpy
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
+import cupy_stand_in
 import numpy as np
 from cuda_checks import KERNELS, needs_nvrtc
 
@@ -13,7 +12,7 @@ SCRIPT = Path(__file__).parents[2] / "bench" / "gpu_timing.py"
 
 @needs_nvrtc
 def test_both_versions_and_the_copy_are_timed(monkeypatch):
-    clock, images, calls = [0], [], []
+    clock, cupy = [0], cupy_stand_in.install(monkeypatch)
 
     class Event:
         def record(self):
@@ -22,29 +21,16 @@ def test_both_versions_and_the_copy_are_timed(monkeypatch):
         def synchronize(self):
             pass
 
-    def module(path):
-        images.append(Path(path).read_bytes())
-        cost = 10 // len(images)
-
-        def launch(grid, block, args, shared_mem):
-            calls.append((grid, block, [arg.dtype.name for arg in args]))
-            clock[0] += cost
-
-        return SimpleNamespace(get_function={"channel_sum": launch}.__getitem__)
+    def launch(launch):
+        clock[0] += 10 if launch.kernel.image == cupy.launches[0].kernel.image else 5
 
     def copy(target, source):
         clock[0] += source.nbytes
 
-    cuda = SimpleNamespace(
-        Event=Event,
-        Device=lambda: SimpleNamespace(compute_capability="90"),
-        get_elapsed_time=lambda start, end: end.time - start.time,
-    )
-    arrays = {"asarray": np.asarray, "empty": np.empty, "zeros": np.zeros}
-    cupy = SimpleNamespace(cuda=cuda, RawModule=module, copyto=copy, **arrays)
-    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    cupy.cuda.Event, cupy.cuda.get_elapsed_time = Event, lambda start, end: end.time - start.time
+    cupy.on_launch, cupy.copyto, cupy.empty, cupy.zeros = launch, copy, np.empty, np.zeros
 
     timings = runpy.run_path(str(SCRIPT))["timings"]
     assert list(timings(cupy, KERNELS / "channel_sum.cu", 3)) == [("channel_sum", 10, 5, 804)]
-    assert images[0] != images[1]
-    assert calls == [((2, 1), (64, 1), ["float32"] * 2 + ["int32"] * 3)] * 16
+    calls = [(c.grid, c.block, [n.dtype.name for n in c.args[2:]]) for c in cupy.launches]
+    assert calls == [((2, 1, 1), (64, 1, 1), ["int32"] * 3)] * 16

@@ -1,70 +1,92 @@
 """What CuPy is asked to do. A stand-in takes its place, so no kernel runs here; NVRTC is real."""
 
-import sys
-from pathlib import Path
-from types import SimpleNamespace
-
+import cupy_stand_in
 import numpy as np
 import pytest
 from kernel_checks import ints
 
 from egraph_simp import kernels
-from egraph_simp.lowering import gpu, nvrtc
-from egraph_simp.lowering.kernels.launch import Fault, Launch, compiled
+from egraph_simp.errors import Error
+from egraph_simp.lowering.faults import Fault
+from egraph_simp.lowering.kernels.compare import compare
+from egraph_simp.lowering.kernels.launch import Launch, compiled
 
-pytestmark = pytest.mark.skipif(not nvrtc.available(), reason="NVRTC is missing")
-
-
-class OnDevice:
-    def __init__(self, array, order="K"):
-        self.cells = np.array(array, order=order)
+EMPTY = "__global__ void k(int* a) {}"
+TILED = """
+__global__ void other(int* a) { __shared__ int t[99]; t[*a] = 1; *a = t[a[1]]; }
+__global__ void k(int* a) {
+    __shared__ int tile[10240];
+    extern __shared__ int rest[];
+    tile[*a] = rest[*a];
+    *a = tile[a[1]];
+}"""
 
 
 @pytest.fixture
-def launches(monkeypatch):
-    seen = []
-
-    def module(path):
-        def get_function(symbol):
-            assert f".text.{symbol}\0".encode() in Path(path).read_bytes()
-            return lambda grid, block, args, shared_mem: launch(symbol, grid, block, args)
-
-        return SimpleNamespace(get_function=get_function)
-
-    def launch(symbol, grid, block, args):
-        if "faulty" in symbol:
-            raise RuntimeError("CUDA_ERROR_ILLEGAL_ADDRESS")
-        seen.append(SimpleNamespace(symbol=symbol, grid=grid, block=block, args=args))
-        args[0].cells.ravel("K")[1] = 77  # the second element in memory
-
-    device = SimpleNamespace(compute_capability="90", synchronize=lambda: None)
-    cupy = SimpleNamespace(RawModule=module, ndarray=OnDevice, asarray=OnDevice)
-    cupy.cuda, cupy.asnumpy = SimpleNamespace(Device=lambda: device), lambda array: array.cells
-    monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.setattr(gpu, "missing", lambda: None)
-    return seen
+def cupy(monkeypatch):
+    return cupy_stand_in.install(monkeypatch)
 
 
-def test_a_built_kernel_gets_its_shape_its_buffers_and_scalars_of_exact_size(launches):
+def test_a_built_kernel_gets_its_shape_its_buffers_and_scalars_of_exact_size(cupy):
     k = kernels.Builder("exp")
     k.buffer("a", "int32")[0] = k.buffer("b", "int32")[0]
     n = k.parameter("n", "int16")
     k.parameter("h", "bfloat16"), k.parameter("f", "float64"), k.parameter("p", "bool")
     both = ints(6).reshape(2, 3).T
     args = {"a": both, "b": both, "n": 5, "h": 1.0, "f": 2, "p": True}
+    cupy.on_launch = lambda launch: launch.args[0].cells.view(np.int32).put(1, 77)
     found = kernels.run(k.build(grid=(2, n), block=32), args)
-    (launch,) = launches
-    assert (launch.symbol, launch.grid, launch.block) == ("exp_kernel", (2, 5, 1), (32, 1, 1))
+    (launch,) = cupy.launches
+    assert launch.kernel.symbol == "exp_kernel"
+    assert (launch.grid, launch.block) == ((2, 5, 1), (32, 1, 1))
     assert launch.args[0] is launch.args[1]
     scalars = [(scalar.itemsize, scalar.item()) for scalar in launch.args[2:]]
     assert scalars == [(2, 5), (2, 0x3F80), (8, 2.0), (1, True)]
     assert (found["b"][0, 1], both[0, 1]) == (77, 3)
 
 
-def test_a_template_is_found_by_its_mangled_name_and_a_cuda_error_is_a_fault(launches):
+def test_a_template_is_found_by_its_mangled_name_and_the_callers_array_stays(cupy):
     source = "namespace n { template <int N> __global__ void fill(int* a) { a[1] = N; } }"
+    cupy.on_launch, given = lambda launch: launch.args[0].cells.fill(0), ints(2)
     with compiled(source, "n::fill<77>") as run:
-        run(Launch([1], [1], [ints()]))
-    assert launches[0].symbol.startswith("_ZN1n4fill")
-    with compiled("__global__ void faulty() {}", "faulty") as run, pytest.raises(Fault):
-        run(Launch([1], [1], []))
+        (found,) = run(Launch([1], [1], [given]))
+    assert cupy.launches[0].kernel.symbol.startswith("_ZN1n4fill")
+    assert (found.tolist(), given.tolist()) == ([0, 0], [0, 1])
+
+
+def test_the_opt_in_counts_static_shared_memory(cupy):
+    with compiled(TILED, "k") as run:
+        for size in (8192, 8193):
+            run(Launch([1], [1], [ints()], shared_bytes=size))
+        with pytest.raises(Error, match="this GPU cannot give k 150000 bytes") as caught:
+            run(Launch([1], [1], [ints()], shared_bytes=150_000))
+    assert [launch.kernel.dynamic_bytes for launch in cupy.launches] == [None, 8193]
+    assert not isinstance(caught.value, Fault)
+
+
+def compared(cupy, in_second_launch):
+    cupy.on_launch = lambda launch: len(cupy.launches) == 2 and in_second_launch()
+    return compare(EMPTY, EMPTY, "k", [Launch([1], [1], [ints()])])
+
+
+@pytest.mark.parametrize("error", ["cudaErrorIllegalAddress", "CUDA_ERROR_MISALIGNED_ADDRESS"])
+def test_a_crash_is_a_mismatch_and_is_not_blamed_on_the_next_kernel(cupy, error):
+    assert error in compared(cupy, lambda: setattr(cupy, "error", error)).mismatch
+    with pytest.raises(Error, match="an earlier failure has left the GPU unusable"):
+        compared(cupy, lambda: None)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        MemoryError(),
+        RuntimeError("CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"),
+        RuntimeError("cudaErrorECCUncorrectable"),
+    ],
+)
+def test_a_failure_of_the_machine_is_no_verdict(cupy, error):
+    def fail():
+        raise error
+
+    with pytest.raises(Error, match="cannot launch k on the GPU"):
+        compared(cupy, fail)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from egraph_simp.errors import Error
+from egraph_simp.lowering.faults import Fault
 from egraph_simp.lowering.kernels.compare import compare, difference
-from egraph_simp.lowering.kernels.launch import Fault, Launch, compiled
+from egraph_simp.lowering.kernels.launch import Launch, compiled
 
 COOPERATE = """
 extern "C" __global__ void read(const int* in, int* reversed, int* sums, int* total, float scale) {
@@ -75,24 +75,6 @@ def test_only_the_end_blocks_run_if_asked(poke):
 def test_undefined_behaviour_is_a_fault(poke, at, d, cause):
     with pytest.raises(Fault, match=cause):
         poke(Launch([1], [1], [ints(3), ints(1), at, d]))
-
-
-@pytest.mark.parametrize(
-    ("launch", "cause"),
-    [
-        (Launch([1], [1], [ints(1), ints(1), 0]), "another number of arguments"),
-        (Launch([1], [1], [ints(1), 0, 0, 1]), "scalar is given for a pointer"),
-        (Launch([1], [1], [ints(1), ints(1), 2**31, 1]), "does not fit the type"),
-        (Launch([1], [1], [ints(1), ints(1), np.int64(0), 1]), "size of its parameter"),
-        (Launch([1], [1], [ints(1), ints(1), "0", 1]), "not str"),
-        (Launch([0], [1], []), "positive integers"),
-        (Launch([1], [64, 32], []), "at most 1024"),
-    ],
-)
-def test_a_launch_that_does_not_fit_is_refused(poke, launch, cause):
-    with pytest.raises(Error, match=cause) as caught:
-        poke(launch)
-    assert not isinstance(caught.value, Fault)
 
 
 def test_a_mismatch_names_the_launch_and_the_element():

@@ -1,12 +1,11 @@
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
+import cupy_stand_in
 import numpy as np
 import pytest
 
-from egraph_simp.errors import Error
-from egraph_simp.lowering import backends, gpu, nvrtc
+from egraph_simp.lowering import backends, gpu
 from egraph_simp.lowering.verification import verify
 
 needs_gpu = pytest.mark.skipif(gpu.missing() is not None, reason=gpu.missing() or "")
@@ -22,62 +21,25 @@ def test_cupy_without_a_driver_means_the_host(monkeypatch):
     assert backends.choose() == "host"
 
 
-class DeviceArray:
-    def __init__(self, array, order):
-        self.values = np.array(array, order=order)
+def test_a_broken_cupy_means_the_host(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace())
+    assert "CuPy does not load" in gpu.missing()
+    assert backends.choose() == "host"
 
 
 @pytest.fixture
 def cupy(monkeypatch):
-    """Stands in for CuPy. Its kernels, which must be in the real cubin, only note their launch."""
-    if not nvrtc.available():
-        pytest.skip("needs NVRTC")
-
-    def load(path):
-        def get_function(symbol):
-            if f".text.{symbol}\0".encode() not in Path(path).read_bytes():
-                raise RuntimeError("CUDA_ERROR_NOT_FOUND")
-
-            def kernel(grid, block, args, *, shared_mem):
-                assert shared_mem <= vars(kernel).get("max_dynamic_shared_size_bytes", 48 << 10)
-                fake.launches.append((grid, block, args))
-
-            return kernel
-
-        return SimpleNamespace(get_function=get_function)
-
-    device = SimpleNamespace(compute_capability="90", synchronize=lambda: None)
-    runtime = SimpleNamespace(getDeviceCount=lambda: 1, driverGetVersion=lambda: 13000)
-    fake = SimpleNamespace(
-        cuda=SimpleNamespace(runtime=runtime, Device=lambda: device),
-        RawModule=load,
-        ndarray=DeviceArray,
-        asarray=DeviceArray,
-        asnumpy=lambda array: array.values,
-        launches=[],
-    )
-    monkeypatch.setitem(sys.modules, "cupy", fake)
-    return fake
+    return cupy_stand_in.install(monkeypatch)
 
 
 def test_a_launch_that_writes_nothing_is_a_mismatch(cupy):
     verdict = verify("x + 1", "1 + x", {"x": (0, 299)})
     assert (verdict.backend, verdict.counterexample.actual) == ("cuda", 0)
-    ((grid, block, (points, out, count)),) = cupy.launches
-    assert grid[0] * block[0] >= count == 300
+    (launch,) = cupy.launches
+    points, out, count = launch.args
+    assert launch.grid[0] * launch.block[0] >= count == 300
     assert count.dtype == np.int64
-    assert (points.values.tolist(), out.values.shape) == (list(range(300)), (600,))
-
-
-def test_templates_aliases_and_large_shared_memory(cupy):
-    source = "namespace ns { template <class T> __global__ void copy(T* a, T* b) { *a = *b; } }"
-    module, array = gpu.load(source, "ns::copy<float>"), np.zeros((2, 3), np.float32).T
-    gpu.launch(module, "ns::copy<float>", [1], [1], [array, array], shared_bytes=64 << 10)
-    a, b = cupy.launches[0][2]
-    assert a is b
-    assert a.values.flags.c_contiguous
-    with pytest.raises(Error, match="copy failed on the GPU: CUDA_ERROR_NOT_FOUND"):
-        gpu.launch(module, "copy", [1], [1], [array, array])
+    assert (points.cells.view(np.uint64).tolist(), out.cells.nbytes) == (list(range(300)), 4800)
 
 
 def test_an_old_gpu_or_driver_means_the_host(cupy):
