@@ -15,12 +15,13 @@ from egraph_simp.errors import Contradiction, Error
 from egraph_simp.kernel import ir, threads
 from egraph_simp.kernel.demand import guard_loads
 from egraph_simp.kernel.draft import Array, Draft, Mutable, checked_name
-from egraph_simp.kernel.scope import Scope, opening_facts
+from egraph_simp.kernel.scope import Scope, opening_facts, walk
 from egraph_simp.kernel.structure import (
     ONE,
     ZERO,
     Substitution,
     rewritten,
+    statements,
     transformed,
     zero_of,
 )
@@ -178,7 +179,7 @@ class Builder:
         body = transformed(kernel.body, lambda statement: [rewritten(statement, narrow)])
         if not opening_facts(body, threads.launch_facts(kernel)).is_reachable():
             raise Contradiction(f"the ranges, launch shape and assumptions of {kernel.name} clash")
-        return replace(kernel, body=body)
+        return replace(kernel, body=_with_argument_bounds(body, threads.launch_facts(kernel)))
 
     def _expected(self, method: str, block: Entered[T]) -> Entered[T]:
         """Without its `with`, a guard would silently guard nothing."""
@@ -259,6 +260,21 @@ class Builder:
         if checked_name(name) in self._draft.names:
             raise Error(f"the name {name} is already taken")
         return self._draft.claim(name)
+
+
+def _with_argument_bounds(body: ir.Block, facts: Sequence[Expr]) -> ir.Block:
+    """Optimising tightens bounds, and must not turn `f(long long)` into `f(int)`."""
+    if not any(isinstance(statement, ir.Call) for statement in statements(body)):
+        return body
+    bounded: dict[ir.Statement, ir.Call] = {}
+    for call, scope in walk(body, facts):
+        if isinstance(call, ir.Call):
+            ranges = [
+                scope.bounds(arg) if isinstance(arg, Expr) and arg.type is INT else (None, None)
+                for arg in call.args
+            ]
+            bounded[call] = replace(call, bounds=tuple(ranges))
+    return transformed(body, lambda statement: [bounded.get(statement, statement)])
 
 
 def _size(name: str, size: Any) -> int:

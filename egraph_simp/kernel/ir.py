@@ -116,6 +116,8 @@ class Call(_Statement):
     args: tuple[Expr | Buffer, ...]
     var: Expr | None = None
     type: Scalar | None = None  # of the result
+    # The bounds of each argument as it was built. They choose its C type, and so the overload.
+    bounds: tuple[Bounds, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,7 @@ from egraph_simp.lowering.widths import I32, I64, I128, OTHER_TYPES, U32, U64, C
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import TRUE, Expr, make
 from egraph_simp.terms.types import INT
+from egraph_simp.terms.widths import Bounds
 
 _INTEGERS = {
     "int8": CType("signed char", 8, True),
@@ -194,16 +195,16 @@ class _Printer:
         return [f"{head} = {zero};", f"if ({guard.text}) {{", *_indented(behind), "}"]
 
     def _call(self, call: ir.Call, scope: Scope) -> str:
-        args = [self._argument(arg, scope) for arg in call.args]
+        args = [self._argument(*pair, scope) for pair in zip(call.args, call.bounds, strict=True)]
         text = f"{call.function}({', '.join(args)});"
         if call.var is None or call.type is None:
             return text
         return f"const {self._declared(call.var, _ctype(call.type))} = {text}"
 
-    def _argument(self, arg: Expr | ir.Buffer, scope: Scope) -> str:
+    def _argument(self, arg: Expr | ir.Buffer, bounds: Bounds, scope: Scope) -> str:
         if isinstance(arg, ir.Buffer):
             return self._names.of(arg.name)
-        return self._code(arg, scope, _signed_type([arg], scope) if arg.type is INT else None).text
+        return self._code(arg, scope, _signed_type([bounds]) if arg.type is INT else None).text
 
     def _for(self, loop: ir.For, scope: Scope) -> list[str]:
         ctype, end = _index_type(loop, loop.stop, scope), loop.stop
@@ -259,12 +260,11 @@ class _Printer:
 def _index_type(loop: ir.For, stop: Expr, scope: Scope) -> CType:
     """The index takes one step past its last value, and that must not overflow."""
     beyond = stop + loop.step + (1 if descends(loop) else -1)
-    return _signed_type([loop.start, stop, loop.step, beyond], scope, U32)
+    return _signed_type([scope.bounds(term) for term in (loop.start, stop, loop.step, beyond)], U32)
 
 
-def _signed_type(terms: list[Expr], scope: Scope, *also: CType) -> CType:
+def _signed_type(ranges: list[Bounds], *also: CType) -> CType:
     """The narrowest that holds them all. A term without bounds is taken to fit 64 bits."""
-    ranges = [scope.bounds(term) for term in terms]
     if any(None in ends for ends in ranges):
         return I64
     return next((ctype for ctype in (I32, *also, I64, U64) if ctype.holds(*ranges)), I128)

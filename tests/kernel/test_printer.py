@@ -11,6 +11,7 @@ from egraph_simp import kernels
 from egraph_simp.kernel.arguments import dtype_of
 from egraph_simp.kernel.ir import SCALARS
 from egraph_simp.lowering import gpu, sass
+from egraph_simp.lowering.kernels.launch import Launch, compiled
 
 needs_sass = pytest.mark.skipif(not sass.available(), reason="NVRTC or nvdisasm is missing")
 on_gpu = [pytest.mark.gpu, pytest.mark.skipif(bool(gpu.missing()), reason=gpu.missing() or "")]
@@ -177,3 +178,22 @@ def test_a_sort_key_passes_through_no_float_instruction(arch):
 
     assert not float_instructions()
     assert float_instructions("ignore_nan_payload")
+
+
+def test_optimising_keeps_the_type_in_which_an_argument_is_passed():
+    k = kernels.Builder("cube", preamble="template <class T> __device__ T f(T x) { return x*x*x; }")
+    n, out = k.parameter("n", "int32", 0, 5000), k.buffer("out", "int64")
+    out[0] = k.call("f", k.mutable("wide", "int64", n).value, returns="int64")
+    after = kernels.optimize(k.build(grid=1, block=1))
+    assert kernels.run(after, {"n": 5000, "out": np.zeros(1, np.int64)})["out"] == 5000**3
+
+
+def test_a_grid_of_more_than_2_to_the_32_threads_counts_them_exactly():
+    k = kernels.Builder("far")
+    n, out = k.parameter("n", "int64", 0, 2**40), k.buffer("out", "int64")
+    first = k.let("first", k.blockIdx.x * k.blockDim.x + k.threadIdx.x)
+    with k.loop("i", first, n, k.gridDim.x * k.blockDim.x) as i:
+        out[0] = i // 768 * 768 + i % 768
+    with compiled(kernels.to_cuda(kernels.optimize(k.build(block=4))), "far", "host") as run:
+        launch = Launch([2**31 - 1], [4], [2**34, np.zeros(1, np.int64)], end_blocks_only=True)
+        assert run(launch)[0] == 2**34 - 9
