@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from egraph_simp.lowering import nvrtc, sass
 from egraph_simp.lowering.function import lower
-from egraph_simp.lowering.knowledge import Knowledge
 from egraph_simp.lowering.preamble import preamble
+from egraph_simp.normal.knowledge import Knowledge
 from egraph_simp.terms.expr import Expr, variable, variables_of
 
 _NAME = "PROBE"

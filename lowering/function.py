@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from egraph_simp.errors import Error
 from egraph_simp.lowering.code import Code
 from egraph_simp.lowering.emit import Emitter
-from egraph_simp.lowering.knowledge import Knowledge
 from egraph_simp.lowering.names import Names, identifier
 from egraph_simp.lowering.preamble import preamble
 from egraph_simp.lowering.widths import I64, CType, Range
+from egraph_simp.normal.knowledge import Knowledge
 from egraph_simp.terms import floats, ops
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import FALSE, Expr, variables_of

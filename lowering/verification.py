@@ -10,9 +10,9 @@ from typing import Any
 from egraph_simp.errors import Error
 from egraph_simp.lowering import backends, harness, nvrtc, tolerance
 from egraph_simp.lowering.function import lower
-from egraph_simp.lowering.knowledge import Knowledge
 from egraph_simp.lowering.sampling import Row, sample
 from egraph_simp.lowering.tolerance import Slack
+from egraph_simp.normal.knowledge import Knowledge
 from egraph_simp.terms import floats, ops
 from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import Expr, leaf, variables_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,8 +14,8 @@ from egraph_simp.engine.gate import Gate, MachineGate
 from egraph_simp.errors import Contradiction
 from egraph_simp.fuel import Meter
 from egraph_simp.normal import interval, operations, overflow
-from egraph_simp.normal.analysis import Analysis
 from egraph_simp.normal.hazards import ANY, Hazards
+from egraph_simp.normal.knowledge import Knowledge
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.normal.values import SEALED, Value
@@ -48,7 +48,7 @@ class Settings:
     ablations: frozenset[str] = frozenset()  # for benchmarks: "egraph", "search", "joint"
 
     def scale(self) -> TermScale:
-        bounds = Analysis(self.assume).bounds if self.model.uses_ranges else None
+        bounds = Knowledge(self.assume).bounds if self.model.uses_ranges else None
         return TermScale(self.model, bounds)
 
     def survey(self, facts: Sequence[Expr] = ()) -> Hazards | None:
@@ -60,6 +60,11 @@ class Settings:
     def cost(self, terms: Sequence[Expr]) -> float:
         """On a scale of their own, so that it depends on nothing else."""
         return self.scale().cost(canonical(terms))
+
+    def cheapest(self, options: Iterable[Sequence[Expr]]) -> Sequence[Expr]:
+        """The first of the cheapest. Weighing is slow under a target, so equal options count once."""
+        first, *others = dict.fromkeys(map(tuple, options))
+        return min(first, *others, key=self.cost) if others else first
 
 
 class Stage(NamedTuple):
@@ -225,9 +230,9 @@ class Run:
         drafts: dict[Expr, Expr] = {}
         reached = set(root.args)
         for node, path in reversed(common_paths(root, lambda node: bool(node.args))):
-            if node in reached and node in values:
+            if node in reached and node in values and cost([write(values[node])]) < cost([node]):
                 draft, offenders = gate.mended(write(values[node]), path)
-                if not offenders and cost([draft]) < cost([node]):
+                if not offenders:
                     drafts[node] = draft
             if node in reached and node not in drafts:
                 reached.update(node.args)

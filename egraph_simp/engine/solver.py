@@ -53,7 +53,7 @@ class Solver:
         spent, reason = _spend(run, fuel)
         best = run.best
         if self.settings.model.uses_ranges:  # the run's bounds depend on what it has seen
-            best = min([stage.terms for stage in reversed(run.stages)], key=self.settings.cost)
+            best = self.settings.cheapest(stage.terms for stage in reversed(run.stages))
         return Outcome(best, spent, reason, run)
 
     def _solve_large(self, roots: Sequence[Expr], fuel: float) -> Outcome:
@@ -69,7 +69,7 @@ class Solver:
         spent, reason = _spend(run, fuel)
         # A window does not see what it shares with the others, so each result is weighed whole.
         options = [best, *(restore(stage.terms) for stage in run.stages)]
-        best = min(options, key=self.settings.cost)
+        best = self.settings.cheapest(options)
         return Outcome(best, spent, reason, run, restore)
 
 
@@ -99,7 +99,7 @@ class _Memory:
         results = restore(run.best)
         scale = self._settings.scale()
         if scale.fuses or scale.model.uses_ranges or scale.model.frequency:  # beyond a ledger
-            return min(results, ordered, key=self._settings.cost)
+            return self._settings.cheapest([results, ordered])
         return results if self._results.cost(results) <= before else ordered
 
 

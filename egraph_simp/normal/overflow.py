@@ -170,6 +170,11 @@ class Limits:
                 return False
             return self._counts(limit, node) and self._is_doubtful(limit, node)
 
+        if limit.operand is None and not self._flags & limit.hazard:
+            # The commonest fault shows without normalising a term that may have grown enormous.
+            constants = [n for n in postorder([result]) if n.op is ops.CONST and n.type is INT]
+            if too_large := [n for n in constants if not limit.holds((n.value, n.value))]:
+                return too_large
         shared = common_paths(result, is_doubtful, start)
         doubts = dict.fromkeys(node for node, path in shared if not self._keeps(limit, node, path))
         if not doubts:

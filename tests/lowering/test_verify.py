@@ -6,8 +6,8 @@ import pytest
 
 from egraph_simp.errors import Error
 from egraph_simp.lowering import gpu, harness, nvrtc
-from egraph_simp.lowering.knowledge import Knowledge
 from egraph_simp.lowering.verification import Check, launch, verify
+from egraph_simp.normal.knowledge import Knowledge
 from egraph_simp.terms.inputs import Reader
 
 WIDE = {"x": (-(2**30), 2**30), "u": (0, 2**31 - 1), "d": (-5, 5)}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from egraph_simp.lowering.widths import I32
 from egraph_simp.normal import interval
 from egraph_simp.normal.as_written import of_operation
 from egraph_simp.normal.interval import EVERYTHING, Interval
@@ -13,6 +12,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import Expr, leaf, make, postorder
 from egraph_simp.terms.types import INT
+from egraph_simp.terms.widths import INT32
 
 _HEIGHT = 32  # a deeper term stands in its users as a bounded variable, which keeps the work linear
 
@@ -46,7 +46,7 @@ class Knowledge:
             if node.depth > _HEIGHT and node not in self._in_facts:
                 shallow = make(node.op, *[self._shallow[a] for a in node.args])
             found = self._measure(shallow)
-            if node.type is INT and node.args and not I32.holds(interval.to_optional(found)):
+            if node.type is INT and node.args and not INT32.holds(interval.to_optional(found)):
                 # Expanding a nest of choices and quotients can lose what plain intervals keep.
                 operands = [self._bounds[a] for a in node.args]
                 found = interval.meet(found, of_operation(node.op, operands))
