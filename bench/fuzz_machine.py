@@ -87,7 +87,7 @@ class Generator(fuzz.Generator):
 
     def draw(self, variable: es.Expr) -> int:
         rng = self.random
-        reach = rng.choice((8, 70_000, self.size, INT_MAX, INT_MAX))
+        reach = rng.choice((8, 70_000, self.size - 1, INT_MAX, INT_MAX))
         low = -reach - 1 if variable.low is None else variable.low
         high = max(low, reach) if variable.high is None else variable.high
         near = rng.choice((low, high, high, rng.randint(low, high), rng.randint(low, high)))

@@ -181,7 +181,8 @@ def as_pasted(
             raise OverflowError
         return value
 
-    names = {"held": held, "tdiv": truncated, "tmod": truncated_remainder, "gcd": math.gcd}
+    names = {"held": held, "tdiv": truncated, "gcd": math.gcd}
+    names["tmod"] = lambda a, b: a - b * held(truncated(a, b))  # INT_MIN % -1 traps too
     names["ceildiv"] = lambda a, b: -(-a // b)
     tree = _Pasted(truncates).visit(ast.parse(text, mode="eval"))
     return _evaluated(ast.fix_missing_locations(tree), names, points)

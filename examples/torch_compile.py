@@ -28,7 +28,9 @@ def simplified_indices(fuel=es.DEFAULT_FUEL):
         try:
             term = from_sympy(index, {**sizevars.shape_env.var_to_range, **loops})
             facts = range_facts(term)
-            result = to_sympy(es.simplify(term, assume=facts, fuel=fuel), facts, inductor=True)
+            # With dynamic shapes no range shows that a kernel's indices have 32 bits.
+            simple = es.simplify(term, assume=facts, fuel=fuel, no_new_overflow=True)
+            result = to_sympy(simple, facts, inductor=True)
         except es.Error:  # a float, or a loop of no iterations
             return inductors_own(sizevars, index, loops)
         log.append((index, sympy.expand(result)))  # Inductor reads strides off a flat sum

@@ -62,7 +62,7 @@ class Settings:
         return self.scale().cost(canonical(terms))
 
     def cheapest(self, options: Iterable[Sequence[Expr]]) -> Sequence[Expr]:
-        """The first of the cheapest. Weighing is slow under a target, so equal options count once."""
+        """The first of the cheapest. Weighing can be slow, so equal options count once."""
         first, *others = dict.fromkeys(map(tuple, options))
         return min(first, *others, key=self.cost) if others else first
 

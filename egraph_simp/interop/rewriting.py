@@ -98,6 +98,23 @@ def within_shift_limit(roots: Sequence[Expr], ranges: Ranges) -> list[Expr]:
     return rewritten(roots, build)
 
 
+def with_short_shifts(roots: Sequence[Expr], ranges: Ranges, most: int) -> list[Expr]:
+    """With no variable count beyond `most`, for values of up to three times as many bits."""
+
+    def build(op: Op, *args: Expr) -> Expr:
+        a, count = args[0], args[-1]
+        if op not in (ops.SHL, ops.SHR) or count.op is ops.CONST or ranges.at_most(count, most):
+            return make(op, *args)
+        rests = [count, *(make(ops.MAX, count - done, _ZERO) for done in (most, 2 * most))]
+        first, second, third = (make(ops.MIN, rest, const(most)) for rest in rests)
+        if op is ops.SHR:
+            return a >> first >> second >> third
+        far = make(ops.WHERE, count > 2 * most, a * 4**most << third, a * 2**most << second)
+        return make(ops.WHERE, count > most, far, a << first)
+
+    return rewritten(roots, build)
+
+
 def _may_be(term: Expr, value: int, ranges: Ranges) -> bool:
     return not ranges.at_least(term, value + 1) and not ranges.at_most(term, value - 1)
 

@@ -8,6 +8,7 @@ from bridge_cases import model_cases, random_cases
 import egraph_simp as es
 from egraph_simp import interop
 from egraph_simp.terms import ops
+from egraph_simp.terms.expr import postorder
 from egraph_simp.terms.types import BOOL
 
 tvm = pytest.importorskip("tvm", reason="apache-tvm is not installed")
@@ -269,3 +270,41 @@ def test_an_opaque_node_goes_to_no_other_compiler():
 
 def test_a_range_may_be_given_by_name():
     assert simplified(i % 8, {"i": (0, 7)}).same_as(i)
+
+
+def lane(vector, number, point):
+    """The value of one lane, where `i` and `j` have the values of `point`."""
+    term = from_tvm(vector)
+    numbers = {v.value: number for v in postorder([term]) if str(v.value).startswith("lane")}
+    return es.evaluate(term, point | numbers)
+
+
+@pytest.mark.parametrize(
+    ("vector", "expected"),
+    [
+        (tirx.Ramp(i // 8 * 8 + i % 8, 2, 4), "T.Ramp(i, 2, 4)"),
+        (tirx.Ramp(i * 4, 1, 4) // tirx.Broadcast(4, 4), "T.Broadcast(i, 4)"),
+        (tirx.Ramp(i * 8, 1, 8) % tirx.Broadcast(8, 8), "T.Ramp(0, 1, 8)"),
+        (tirx.Ramp(i, 3, 4) - tirx.Ramp(j, 1, 4) + tirx.Broadcast(j, 4), "T.Ramp(i, 2, 4)"),
+        (tirx.Broadcast(i + j - j, 2), "T.Broadcast(i, 2)"),
+        (tirx.Ramp(i, 1, 4).astype("int64x4"), 'T.Ramp(T.Cast("int64", i), T.int64(1), 4)'),
+        (tirx.Ramp(i * 4, 1, 4) < tirx.Broadcast(j * 4, 4), "T.Broadcast(i < j, 4)"),
+    ],
+    ids=str,
+)
+def test_a_vector_comes_back_in_the_form_that_tvm_vectorises(vector, expected):
+    assert str(simplified(vector)) == expected
+
+
+def test_a_vector_that_is_no_ramp_is_computed_lane_by_lane():
+    result = simplified(tirx.Ramp(i + j - j, 1, 4) // tirx.Broadcast(3, 4))
+    assert str(result.ty.dtype) == "int32x4"
+    assert [lane(result, number, {"i": 7}) for number in range(4)] == [2, 2, 3, 3]
+
+
+def test_int32_arithmetic_without_ranges_gains_no_overflow():
+    midpoint, chain = i + (j - i) // 2, i // j // n
+    assert "i + j" not in str(simplified(midpoint))
+    ranges = {j: (1, None), n: (1, None)}
+    assert "*" not in str(simplified(chain, ranges))
+    assert "*" in str(simplified(chain, {j: (1, 1000), n: (1, 1000)}))

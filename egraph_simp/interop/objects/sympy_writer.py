@@ -95,6 +95,8 @@ def to_sympy(terms: Sources, assume: Sources = (), *, inductor: bool = False) ->
     language = "Inductor" if inductor else "SymPy"
     # SymPy lifts a Piecewise out of a condition's divisor, and then divides by zero in one piece.
     roots = rewriting.without_masks(rewriting.eager(roots, ranges, by_choice=inductor))
+    if inductor:  # its C++ computes a power of two in an int
+        roots = rewriting.with_short_shifts(roots, ranges, 30)
     roots = rewriting.restricted(roots, ranges, {*table, *_SUMS}, language)
     with within_depth_of("SymPy"):
         exprs = _built(roots, table, ranges, inductor)

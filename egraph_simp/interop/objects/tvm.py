@@ -178,6 +178,12 @@ def _variable(node: Any, kind: IntType, span: Any) -> Description:
 
 def _operation(term: Expr, *operands: Any) -> Any:
     op, lanes = term.op, max(map(vectors.lanes_of, operands))
+    if op in ops.LAZY and any(a.risky for a in term.args[1:]):  # And, Or and Select are eager
+        condition, *choices = operands
+        if op is not ops.WHERE:
+            choices.insert(op is ops.AND, tirx.const(op is ops.OR))
+        if vectors.lanes_of(condition) == 1:
+            return tirx.if_then_else(condition, *[vectors.spread(c, lanes) for c in choices])
     if lanes > 1:
         if (ramp := vectors.as_ramp(op, operands, lanes)) is not None:
             return ramp
@@ -188,13 +194,6 @@ def _operation(term: Expr, *operands: Any) -> Any:
         return tirx.Sub(vectors.spread(zero, lanes), first)
     if op in (ops.EQ, ops.NE) and term.args[0].type is BOOL:  # LLVM would get a float comparison
         return _CLASSES[op](*[vectors.cast(operand, "int32") for operand in operands])
-    # And, Or and Select are eager.
-    if lanes == 1 and op in ops.LAZY and any(a.risky for a in term.args[1:]):
-        if op is ops.AND:
-            return tirx.if_then_else(*operands, tirx.const(False))
-        if op is ops.OR:
-            return tirx.if_then_else(first, tirx.const(True), operands[1])
-        return tirx.if_then_else(*operands)
     return _CLASSES[op](*operands)
 
 
