@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 from egraph_simp.errors import Error
 from egraph_simp.lowering.code import Code, call, cast, infix, literal, prefix
 from egraph_simp.lowering.widths import I32, I64, OTHER_TYPES, U32, U64, CType
-from egraph_simp.terms import floats, ieee
+from egraph_simp.terms import floats, ieee, ops
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import BFLOAT16, BFLOAT16X2, FLOAT16, FLOAT32, FLOAT64, INT, Type
@@ -23,20 +23,33 @@ _BIT_CASTS = {
     FLOAT64: ("es_double_bits", "es_double_from_bits"),
 }
 _CONSTANT_FROM_BITS = {FLOAT32: "__uint_as_float", FLOAT64: "__longlong_as_double"}  # these fold
-# nvcc fuses a plain product into a sum, but never one with an explicit rounding mode.
 _FUNCTIONS = {
-    FLOAT32: {"fmul": "__fmul_rn", "fma": "fmaf", "fabs": "fabsf"},
-    FLOAT64: {"fmul": "__dmul_rn", "fma": "fma", "fabs": "fabs"},
+    FLOAT32: {"fma": "fmaf", "fabs": "fabsf"},
+    FLOAT64: {"fma": "fma", "fabs": "fabs"},
     BFLOAT16X2: {
-        **{f"f{name}": f"__h{name}2_rn" for name in ("add", "sub", "mul")},
-        **{"fma": "__hfma2", "fneg": "__hneg2", "fabs": "__habs2", "fdiv": "es_pair_divide"},
+        **{f"f{name}": f"__h{name}2" for name in ("add", "sub", "mul")},
+        **{"fma": "es_pair_fma", "fneg": "__hneg2", "fabs": "__habs2", "fdiv": "es_pair_divide"},
         **{"low_half": "__low2bfloat16", "high_half": "__high2bfloat16"},
     },
 }
-_FUNCTIONS[FLOAT16] = _FUNCTIONS[BFLOAT16] = {
-    **{f"f{name}": f"__h{name}_rn" for name in ("add", "sub", "mul")},
-    **{f"f{name}": f"__h{name}" for name in ("neg", "abs", "lt", "le", "gt", "ge", "eq")},
-    **{"fma": "__hfma", "fne": "__hneu", "pack": "__halves2bfloat162"},
+_FUNCTIONS[FLOAT16] = {
+    **{f"f{name}": f"__h{name}" for name in ("add", "sub", "mul", "neg", "abs")},
+    **{f"f{name}": f"__h{name}" for name in ("lt", "le", "gt", "ge", "eq")},
+    **{"fma": "__hfma", "fne": "__hneu"},
+}
+_FUNCTIONS[BFLOAT16] = _FUNCTIONS[FLOAT16] | {
+    "fma": "es_bfloat16_fma",
+    "pack": "__halves2bfloat162",
+}
+# nvcc fuses a plain product into a sum, and it makes plain products of `x / 4.0` and of
+# `fma(x, y, -0.0)`. Without `contract`, these spellings keep each rounding.
+_UNFUSED = {
+    FLOAT32: {"fmul": "__fmul_rn", "fdiv": "es_float_divide", "fma": "es_float_fma"},
+    FLOAT64: {"fmul": "__dmul_rn", "fdiv": "es_double_divide", "fma": "es_double_fma"},
+    **{
+        kind: {family: f"{_FUNCTIONS[kind][family]}_rn" for family in ("fadd", "fsub", "fmul")}
+        for kind in (FLOAT16, BFLOAT16, BFLOAT16X2)
+    },
 }
 
 
@@ -86,10 +99,10 @@ def operation(node: Expr, args: Sequence[Code], observed: bool, allow: Container
         sign, mask = ("^", mask) if family == "fneg" else ("&", (1 << kind.bits) - 1 ^ mask)
         word = _word_type(kind)
         return from_bits(kind, infix(to_bits(kind, first), sign, literal(mask, word, True), word))
-    ctype, function = OTHER_TYPES[node.type], _FUNCTIONS[kind].get(family)
-    if function and "contract" in allow and function.endswith("_rn"):
-        function = None if kind in (FLOAT32, FLOAT64) else function.removesuffix("_rn")
-    if function:
+    ctype, unfused = OTHER_TYPES[node.type], {} if "contract" in allow else _UNFUSED[kind]
+    if family == "fdiv" and family in unfused and (inverse := _exact_inverse(node.args[1])):
+        return call(unfused["fmul"], ctype, first, inverse)
+    if function := unfused.get(family) or _FUNCTIONS[kind].get(family):
         return call(function, ctype, *args)
     if family == "fneg":
         return prefix("-", first)
@@ -97,6 +110,17 @@ def operation(node: Expr, args: Sequence[Code], observed: bool, allow: Container
         a, b = (_convert(kind, FLOAT32, arg) for arg in args)
         return _convert(FLOAT32, kind, infix(a, "/", b, a.ctype))
     return infix(first, node.op.symbol, args[1], ctype)
+
+
+def _exact_inverse(divisor: Expr) -> Code | None:
+    """A product by the inverse of a power of two gives the quotient's bits, in one instruction."""
+    if divisor.op is not ops.CONST:
+        return None
+    kind, number = divisor.type, ieee.decode(divisor.type, divisor.value)
+    if abs(math.frexp(number)[0]) != 0.5:
+        return None
+    inverse = ieee.encode(kind, 1 / number)
+    return constant(kind, inverse) if math.isfinite(ieee.decode(kind, inverse)) else None
 
 
 def _conversion(node: Expr, code: Code) -> Code:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+_HELPER_NAME = re.compile(r"\bes_\w+")
 _INCLUDES = {
     "cuda_fp16.h": re.compile(r"\b__(?:half|\w+2half|ushort_as_half)"),
     "cuda_bf16.h": re.compile(r"\b__\w*bfloat16"),
@@ -33,7 +34,35 @@ def _bit_casts(
     }
 
 
-# Template parameters, signature and body. None of them calls another.
+def _rounded_alone(
+    floating: str, suffix: str, register: str, fma: str
+) -> dict[str, tuple[str, str, str]]:
+    """A quotient and an fma as PTX, which the compiler cannot turn into a product and then fuse.
+
+    The intrinsics do not suffice: NVRTC 13.0 fuses `__ddiv_rn(x, 4.0) + y`, and for sm_100 and
+    later also `__fmaf_rn(x, y, -0.0f) + z`.
+    """
+
+    def helper(instruction: str, names: str, on_host: str) -> tuple[str, str, str]:
+        places = ", ".join(f"%{number}" for number in range(len(names) + 1))
+        operands = ", ".join(f'"{register}"({name})' for name in names)
+        return (
+            "",
+            f"{floating} {{}}({', '.join(f'{floating} {name}' for name in names)})",
+            f"{floating} r;\n#ifdef __CUDA_ARCH__\n"
+            f'    asm("{instruction}.rn.{suffix} {places};" : "={register}"(r) : {operands});\n'
+            f"#else\n    r = {on_host};\n#endif\n    return r;",
+        )
+
+    return {
+        f"es_{floating}_divide": helper("div", "ab", "a / b"),
+        f"es_{floating}_fma": helper("fma", "abc", f"{fma}(a, b, c)"),
+    }
+
+
+_WITHOUT_BFLOAT16_FMA = "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800"
+
+# Template parameters, signature and body. Each may call those before it.
 _HELPERS = {
     "es_floordiv": ("T", "T {}(T a, T b)", "return a / b - (a % b != 0 && (a < 0) != (b < 0));"),
     "es_floormod": (
@@ -77,6 +106,28 @@ _HELPERS = {
         "__double_as_longlong",
         "__longlong_as_double",
     ),
+    **_rounded_alone("float", "f32", "f", "fmaf"),
+    **_rounded_alone("double", "f64", "d", "fma"),
+    "es_bfloat16_fma": (
+        "",
+        "__nv_bfloat16 {}(__nv_bfloat16 a, __nv_bfloat16 b, __nv_bfloat16 c)",
+        f"{_WITHOUT_BFLOAT16_FMA}\n"
+        "    // An inexact sum is rounded to odd, which a second rounding cannot spoil.\n"
+        "    const float x = __bfloat162float(a), y = __bfloat162float(b);\n"
+        "    const float z = __bfloat162float(c);\n"
+        "    const bool inexact = __fmaf_rd(x, y, z) != __fmaf_ru(x, y, z);\n"
+        "    const unsigned odd = __float_as_uint(__fmaf_rz(x, y, z)) | inexact;\n"
+        "    return __float2bfloat16_rn(__uint_as_float(odd));\n"
+        "#else\n    return __hfma(a, b, c);\n#endif",
+    ),
+    "es_pair_fma": (
+        "",
+        "__nv_bfloat162 {}(__nv_bfloat162 a, __nv_bfloat162 b, __nv_bfloat162 c)",
+        f"{_WITHOUT_BFLOAT16_FMA}\n"
+        "    return __halves2bfloat162(\n"
+        "        es_bfloat16_fma(a.x, b.x, c.x), es_bfloat16_fma(a.y, b.y, c.y));\n"
+        "#else\n    return __hfma2(a, b, c);\n#endif",
+    ),
     "es_pair_bits": (
         "",
         "unsigned {}(__nv_bfloat162 a)",
@@ -99,7 +150,9 @@ _HELPERS = {
 
 def preamble(source: str) -> str:
     """What must precede `source`. Guards let several preambles stand in one file."""
-    used = set(re.findall(r"\bes_\w+", source))
+    used = set(_HELPER_NAME.findall(source))
+    for name in reversed(_HELPERS):
+        used.update(_HELPER_NAME.findall(_HELPERS[name][2]) if name in used else ())
     definitions = "".join(_definition(name) for name in _HELPERS if name in used)
     text = definitions + source
     includes = "".join(
@@ -112,8 +165,9 @@ def _definition(name: str) -> str:
     parameters, signature, body = _HELPERS[name]
     classes = ", ".join(f"class {letter}" for letter in parameters.split())
     template = f"template <{classes}> " if classes else ""
+    indent = "" if body.startswith("#") else "    "
     return (
         f"#ifndef {name.upper()}\n#define {name.upper()}\n"
-        f"{template}__device__ __forceinline__ {signature.format(name)} {{\n    {body}\n}}\n"
+        f"{template}__device__ __forceinline__ {signature.format(name)} {{\n{indent}{body}\n}}\n"
         "#endif\n\n"
     )

@@ -1,17 +1,21 @@
 import itertools
 import re
+import subprocess
 
 import pytest
 from term_strategies import FLOAT_OPS
 
 import egraph_simp as es
-from egraph_simp.lowering import gpu, nvrtc, sampling, sass
-from egraph_simp.lowering.function import to_cuda
+from egraph_simp.lowering import gpu, harness, host, nvrtc, sampling, sass
+from egraph_simp.lowering.function import lower, to_cuda
+from egraph_simp.lowering.knowledge import Knowledge
 from egraph_simp.lowering.verification import Check, launch, verify
 from egraph_simp.lowering.widths import OTHER_TYPES
+from egraph_simp.terms import ieee
 from egraph_simp.terms.expr import make, variable
+from egraph_simp.terms.floats import FMA
 from egraph_simp.terms.inputs import Reader, declare
-from egraph_simp.terms.types import FLOATS, INT
+from egraph_simp.terms.types import BFLOAT16X2, FLOATS, INT
 
 VARIABLES = {"x": "float32", "y": "float32", "z": "float32", "h": "float16", "v": "bfloat16x2"}
 # A radix sort's key: unsigned order is then the order of the floats, NaNs at the ends.
@@ -48,6 +52,7 @@ def test_every_operator_gives_the_evaluators_bits(backend):
     groups += Reader({"n": (0, 9)}).read([], "0.0 - float32(n)")[1:]  # at n = 0 it is +0.0
     for kind in FLOATS:
         texts = ["-a*abs(b) + 0.1", "a*-0.0", "a + math.inf", f"as_{kind}(0xffc1ffc1)", "a/1e-40"]
+        texts += ["a/-8.0", f"a/{2.0**-149}", f"a/{2.0**127}"]
         groups += Reader(dict.fromkeys("ab", kind.name)).read([], texts)[1:]
     checks = [Check(roots, roots, [], name=f"case{i}") for i, roots in enumerate(groups)]
     for roots, verdict in zip(groups, launch(checks, backend), strict=True):
@@ -65,6 +70,10 @@ def test_every_operator_gives_the_evaluators_bits(backend):
         ("x*y + z", [], "__fmul_rn(x, y) + z"),
         ("x*y + z", ["contract"], "x * y + z"),
         ("x + -0.0", [], "x + -0.0f"),
+        ("x / -8.0", [], "__fmul_rn(x, -0.125f)"),
+        ("x / 3.0", [], "es_float_divide(x, 3.0f)"),
+        ("x / as_float32(1)", [], "es_float_divide("),
+        ("x / 8.0", ["contract"], "x / 8.0f"),
     ],
 )
 def test_emitted_code(text, allow, code):
@@ -148,6 +157,62 @@ def test_no_architecture_turns_an_observed_sign_change_into_float_arithmetic():
             # A float instruction that reads no register only loads a constant.
             code = [text for text in kernel.code if len(re.findall(r"\bR\d", text)) > 1]
             assert not ARITHMETIC.intersection(map(sass.opcode, code)), kernel
+
+
+@pytest.mark.skipif(not sass.available(), reason="needs NVRTC and nvdisasm")
+def test_no_architecture_fuses_a_hidden_product_into_a_sum():
+    # The caller passes 0.5 for `w`, which the compiler sees once it has inlined the function.
+    texts = ["z - x/32.0", "-(x/w) + z", "x/where(x < y, w, w + w) + z", "fma(x, y, -0.0) + z"]
+    source, sums = "", {}
+    for kind, addition in (("float32", "FADD"), ("float64", "DADD")):
+        ctype = "float" if kind == "float32" else "double"
+        for number, text in enumerate(texts):
+            name = f"{kind}_{number}"
+            source += to_cuda(text, dict.fromkeys("xyzw", kind), name=f"f_{name}")
+            source += f'extern "C" __global__ void {name}({ctype}* p) {{'
+            source += f" p[0] = f_{name}(p[1], p[2], p[3], 0.5); }}\n"
+            sums[name] = addition
+    cubins = [nvrtc.compile_cubin(source, arch) for arch in ("sm_80", "sm_120")]
+    for kernels in sass.disassemble(cubins):
+        for name, addition in sums.items():
+            code = list(map(sass.opcode, kernels[name].code))
+            # What follows the first exit is the slow path of a division.
+            arithmetic = [op for op in code[: code.index("EXIT")] if op in ARITHMETIC]
+            assert arithmetic[-1] == addition, name
+
+
+@pytest.mark.skipif(not nvrtc.available(), reason="needs NVRTC")
+def test_every_operator_compiles_for_the_oldest_architecture():
+    roots = [root for group in every_operator() for root in group]
+    jobs = [
+        harness.Job(f"case{i}{len(allow)}", [function], [], 0)
+        for i, root in enumerate(roots)
+        for allow in ((), ("contract", "ignore_nan_payload"))
+        for function in [lower(f"f{i}_{len(allow)}", [root], root.args, Knowledge([]), allow)]
+    ]
+    assert nvrtc.compile_cubin(harness.source(jobs), "sm_75").image
+
+
+def test_the_bfloat16_fma_of_old_architectures_rounds_once():
+    # The host stands in for the three directed roundings, and takes the branch of sm_75.
+    source = "#include <cfenv>\n#include <cstdio>\n#define __CUDA_ARCH__ 750\n"
+    for suffix, mode in (("rd", "FE_DOWNWARD"), ("ru", "FE_UPWARD"), ("rz", "FE_TOWARDZERO")):
+        source += f"float __fmaf_{suffix}(float x, float y, float z) {{ fesetround({mode});"
+        source += " volatile float r = fmaf(x, y, z); fesetround(FE_TONEAREST); return r; }\n"
+    text = "bits(fma(as_bfloat16x2(a), as_bfloat16x2(b), as_bfloat16x2(c)))"
+    source += to_cuda(text, dict.fromkeys("abc", (0, 2**32 - 1)))
+    source += """int main() {
+        for (unsigned a, b, c; scanf("%u %u %u", &a, &b, &c) == 3;)
+            printf("%u ", simplified(a, b, c));
+    }"""
+    # 1.5 times a number with an odd last digit is a tie, which only the tiny addend breaks.
+    numbers = [1.5, -1.5, 1 + 2**-7, 1 + 3 * 2**-7, 2.0**-100, -(2.0**-133), 3e38, 0.0, -0.0]
+    pairs = [ieee.encode(BFLOAT16X2, number) ^ 0x8000 for number in numbers]
+    rows = list(itertools.product(pairs, repeat=3))
+    with host.program(source) as program:
+        given = " ".join(str(pair) for row in rows for pair in row)
+        found = subprocess.run([program], input=given, capture_output=True, text=True).stdout
+    assert list(map(int, found.split())) == [FMA[BFLOAT16X2].apply(*row) for row in rows]
 
 
 @pytest.mark.parametrize(
