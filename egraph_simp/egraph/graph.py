@@ -11,6 +11,7 @@ from egraph_simp.rules.rule import Rule
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.ops import Op
+from egraph_simp.terms.payloads import passes_bits_on
 
 Node = tuple[Op, tuple[int, ...]]
 
@@ -37,7 +38,8 @@ class Graph:
         self.numbers: dict[Expr, int] = {}
         self.unions: list[Union] = []
         self.class_of: list[int] = []  # as of the last rebuild
-        self.nodes: dict[int, dict[Node, Expr]] = {}  # the operations of each class
+        self.operations: dict[int, dict[Node, Expr]] = {}  # of each class
+        self.nodes: dict[int, dict[Node, Expr]] = {}  # those of them that a result may use
         self.leaves: dict[int, Expr] = {}  # a class's constant, or else its first variable
         self._rows: list[str] = []
         self._tuples = language.NIL
@@ -89,12 +91,42 @@ class Graph:
             first = min(members)
             for number in members:
                 class_of[number] = first
-        self.nodes, self.leaves = {}, {}
+        self.operations, self.leaves = {}, {}
         for term, name in zip(self.terms, class_of, strict=True):
             if term.args:
-                self.nodes.setdefault(name, {}).setdefault(self.node(term), term)
+                self.operations.setdefault(name, {}).setdefault(self._operation(term), term)
             elif term.op is ops.CONST or name not in self.leaves:
                 self.leaves[name] = term
+        self.nodes = self.operations | self._keeping_payloads()
+
+    def _keeping_payloads(self) -> dict[int, dict[Node, Expr]]:
+        """For each float class that can keep a NaN's bits, the operations that do.
+
+        `x * -1.0` shares a class with `-x`. But it may give any NaN, so it cannot stand for `-x`.
+        """
+        copies = [
+            (name, node, term)
+            for name, nodes in self.operations.items()
+            if self.terms[name].type.is_float
+            for node, term in nodes.items()
+            if passes_bits_on(term.op)
+        ]
+        kept: dict[int, dict[Node, Expr]] = {}
+        while copies:
+            waiting = []
+            for name, node, term in copies:
+                sources = [a for a in node[1] if self.terms[a].type.is_float]
+                if not sources or any(a in self.leaves or a in kept for a in sources):
+                    kept.setdefault(name, {})[node] = term
+                else:
+                    waiting.append((name, node, term))
+            copies = waiting if len(waiting) < len(copies) else []
+        return kept
+
+    def _operation(self, term: Expr) -> Node:
+        return term.op, tuple([self.class_of[self.numbers[a]] for a in term.args])
 
     def node(self, term: Expr) -> Node:
-        return term.op, tuple([self.class_of[self.numbers[a]] for a in term.args])
+        """The term's operation if a result may use it, or else one of its class that it may."""
+        node, usable = self._operation(term), self.nodes[self.find(term)]
+        return node if node in usable else next(iter(usable))

@@ -78,7 +78,7 @@ class Saturation:
         """The matches that were not tried before, in an order that egglog has no part in."""
         graph, due = self.graph, []
         census = Census(
-            [(name, *node) for name, nodes in graph.nodes.items() for node in nodes],
+            [(name, *node) for name, nodes in graph.operations.items() for node in nodes],
             [name for name, term in graph.leaves.items() if term.op is ops.CONST],
         )
         self._meter.charge(10 + len(graph.terms) // 2)

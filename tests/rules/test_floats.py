@@ -5,6 +5,7 @@ import pytest
 import egraph_simp as es
 from egraph_simp.rules.instances import instances
 from egraph_simp.rules.sets import builtin
+from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.floats import PERMISSIONS
 
 (FLOAT_RULES,) = (group.by_name() for group in builtin() if group.name == "floats")
@@ -63,3 +64,30 @@ def test_bit_exact_results(before, after):
 )
 def test_a_target_takes_signs_as_free_operands(text, cost):
     assert es.Simplifier(XYZ, cost="sm_90").report(text).cost_after == cost
+
+
+@pytest.mark.parametrize("cost", [None, "sm_90", {"fneg": 9, "fabs": 9}])
+@pytest.mark.parametrize(
+    ("kind", "computed", "copied"),
+    [
+        ("float64", "-0.0 - x", "-x"),
+        ("float16", "abs(x)/1.0", "abs(x)"),
+        ("bfloat16x2", "abs(x)*-1.0", "-abs(x)"),
+        ("bfloat16", "bfloat16(float32(-x))", "where(p, -x, y*y)"),
+        ("float32", "where(p, x, y)*-1.0", "where(p, -x, -y)"),
+        ("float32", "as_float32(n) + -0.0", "as_float32(n)"),
+    ],
+)
+def test_arithmetic_never_stands_for_a_copy_of_a_nan(kind, computed, copied, cost):
+    variables = {"x": kind, "y": kind, "p": bool}
+    roots = [es.parse(text, variables) for text in (computed, copied)]
+    nan = (1 << roots[0].type.bits) - 3
+    point = {"x": nan, "y": nan, "n": nan, "p": True}
+    found, wanted = Evaluator([es.simplify(roots, cost=cost)[1], roots[1]])(point)
+    assert found == wanted
+
+
+def test_a_copy_may_stand_for_arithmetic_and_a_users_operator_for_a_copy():
+    assert list(map(str, es.simplify(["y/-1.0", "-y"], XYZ))) == ["-y", "-y"]
+    rules = es.parse_rules("operator below(a: float32) = -abs(a) cost 1")
+    assert str(es.simplify("abs(x)*-1.0", XYZ, rules=rules)) == "below(x)"
