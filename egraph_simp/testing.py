@@ -35,6 +35,8 @@ def assert_proved(
     """Fails unless the named rule, or all of the set or file, is proved. Trust is no proof."""
     __tracebackhide__ = True
     written = (rules if isinstance(rules, RuleSet) else read_file(rules, using)).by_name()
+    if not written:
+        raise Error(f"{rules} holds no rule, so nothing is proved")
     if name is not None and name not in written:
         raise Error(unknown("rule", name, list(written)))
     judgements = [judge(variants) for n, variants in written.items() if name in (None, n)]

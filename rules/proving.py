@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from egraph_simp.rules.rule import Rule
-from egraph_simp.smt.check import check_equal, check_fact
-from egraph_simp.smt.floats import promises
+from egraph_simp.smt.check import check_equal, check_possible
 from egraph_simp.smt.verdict import Verdict, describe
 from egraph_simp.terms.custom import expand
 from egraph_simp.terms.definedness import conjunction, requirement, total_value
@@ -60,11 +59,11 @@ def _judge(rule: Rule) -> tuple[Status, str]:
     verdict = check_equal(lhs, rhs, [guard], total=True, allow=rule.permissions)
     if verdict.status == "refuted":
         return "refuted", _refutation(rule, lhs, rhs, guard, verdict)
-    never = check_fact(~conjunction([guard, *promises(lhs, rule.permissions)]))
-    if never.proved:
+    possible = check_possible(lhs, [guard], total=True, allow=rule.permissions)
+    if possible is False:
         cause = "its permissions exclude" if guard is TRUE else f"its guard `{guard}` excludes"
         return "vacuous", f"{cause} all values: it is unsatisfiable, and the rule never fires"
-    if verdict.proved and never.status == "refuted":
+    if verdict.proved and possible:
         return "proved", verdict.method
     doubt = "no values were found that satisfy its guard" if verdict.proved else verdict.method
     if not verdict.proved and lhs.type.is_float:
@@ -116,10 +115,9 @@ def _missing_permission(rule: Rule, lhs: Expr, rhs: Expr, guard: Expr) -> str:
         return ""
     for name in PERMISSIONS:
         allow = rule.permissions | {name}
-        possible = check_fact(~conjunction([guard, *promises(lhs, allow)])).status == "refuted"
         if (
-            possible
-            and name not in rule.permissions
+            name not in rule.permissions
+            and check_possible(lhs, [guard], total=True, allow=allow)
             and check_equal(lhs, rhs, [guard], total=True, allow=allow)
         ):
             return f"; it holds `under {name}`"

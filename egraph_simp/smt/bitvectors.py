@@ -66,7 +66,8 @@ class BitVectorEncoding(Encoding):
         )
         return z3.Then(*steps, ctx=self.context).solver()
 
-    def value(self, var: Expr, numeral: Formula) -> Any:
+    def value(self, var: Expr, model: Any) -> Any:
+        numeral = self.numeral(var, model)
         return numeral.as_signed_long() if var.type is INT else numeral.as_long()
 
     def translate(self, node: Expr, args: list[Formula]) -> Formula:

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Iterable, Sequence
 
 from egraph_simp.errors import Error
 from egraph_simp.smt import sampling
 from egraph_simp.smt.facts import check_fact
-from egraph_simp.smt.floats import agreement, promises, unfused
+from egraph_simp.smt.floats import agreement, promised, promises, unfused
+from egraph_simp.smt.interrupts import interruptible
 from egraph_simp.smt.verdict import Verdict
-from egraph_simp.terms import floats, ops
 from egraph_simp.terms.custom import expand
-from egraph_simp.terms.definedness import conjunction, conjuncts, definedness, total_value
-from egraph_simp.terms.expr import TRUE, Expr, postorder, variables_of
+from egraph_simp.terms.definedness import conjunction, conjuncts, definedness
+from egraph_simp.terms.expr import TRUE, Expr, variables_of
 from egraph_simp.terms.order import canonical
+from egraph_simp.terms.payloads import copies_bits
 
-__all__ = ["Verdict", "check_equal", "check_fact"]
+__all__ = ["Verdict", "check_equal", "check_fact", "check_possible", "premises_of", "replaces"]
 
 _REAL_EFFORT = 2_000_000
-_MAX_VARIABLES = 4  # the special values of more would take minutes
 _IDENTIFIED = {"contract": "fma(a, b, c) as a*b + c", "reciprocal": "a/b as a*(1/b)"}
 
 
@@ -39,20 +37,18 @@ def check_equal(
     """
     if a.type is not b.type:
         raise Error(f"the first expression is {a.type}, but the second is {b.type}")
-    a, b, *assume = expand([a, b, *assume])
-    if not total:
-        assume += [definedness(term) for term in (*assume, a) if term.risky]
-    premises = [*assume, *promises(a, allow)]
-    if "reassociate" in allow and a.type.is_float:
-        verdict = _over_the_reals(a, b, assume, premises, allow)
+    a, b = expand([a, b])
+    premises = premises_of(a, assume, total=total, allow=allow)
+    # The reals know nothing of payloads, which a term with no arithmetic must keep.
+    keeps_nans = copies_bits(a) and allow.isdisjoint(("ignore_nan_payload", "no_nans"))
+    if "reassociate" in allow and a.type.is_float and not keeps_nans:
+        verdict = _over_the_reals(a, b, premises, allow)
         if verdict.status != "unknown":
             return verdict
-    x, y = canonical(unfused([a, b], allow))
-    defined = definedness(b) if b.risky and not total else TRUE
-    verdict = check_fact(conjunction([defined, agreement(x, y, allow)]), premises)
+    verdict = check_fact(replaces(a, b, total=total, allow=allow), premises)
     if verdict.status == "refuted" and allow:
         # Rounding refutes no reassociation, and the unfused sides may differ where these do not.
-        as_written = defined & agreement(a, b, allow)
+        as_written = replaces(a, b, total=total, allow=allow - _IDENTIFIED.keys())
         if "reassociate" in allow or sampling.satisfies([as_written], verdict.point):
             return Verdict("unknown", "the permissions do not show the sides equal")
     readings = [words for name, words in _IDENTIFIED.items() if name in allow]
@@ -61,50 +57,65 @@ def check_equal(
     return verdict
 
 
-def _over_the_reals(
-    a: Expr, b: Expr, assume: Sequence[Expr], premises: Sequence[Expr], allow: frozenset[str]
-) -> Verdict:
+def check_possible(
+    a: Expr,
+    assume: Iterable[Expr] = (),
+    *,
+    total: bool = False,
+    allow: frozenset[str] = frozenset(),
+) -> bool | None:
+    """Whether `check_equal` has any point to speak of, whatever `b` is. None if that is unknown."""
+    never = check_fact(~conjunction(premises_of(a, assume, total=total, allow=allow)))
+    return None if never.status == "unknown" else not never.proved
+
+
+def premises_of(
+    a: Expr, assume: Iterable[Expr], *, total: bool = False, allow: frozenset[str] = frozenset()
+) -> list[Expr]:
+    """What holds at the points where a replacement for `a` must equal it."""
+    a, *facts = expand([a, *assume])
+    if not total:
+        facts += [definedness(term) for term in (*facts, a) if term.risky]
+    return [*facts, *promises(a, allow)]
+
+
+def replaces(a: Expr, b: Expr, *, total: bool = False, allow: frozenset[str] = frozenset()) -> Expr:
+    """That `b` is defined and agrees with `a`, reading both as `contract` and `reciprocal` do."""
+    a, b = expand([a, b])
+    x, y = canonical(unfused([a, b], allow))
+    return conjunction([definedness(b) if b.risky and not total else TRUE, agreement(x, y, allow)])
+
+
+@interruptible
+def _over_the_reals(a: Expr, b: Expr, premises: Sequence[Expr], allow: frozenset[str]) -> Verdict:
     """Reassociation may change rounding and overflow, but no NaN, infinity or zero's sign."""
-    from egraph_simp.smt.encoding import Unsupported
+    from egraph_simp.smt.encoding import Outcome, Unsupported
     from egraph_simp.smt.reals import RealEncoding
 
-    variables = variables_of([a, b, *assume])
-    if len(variables) > _MAX_VARIABLES or not all(var.type.is_float for var in variables):
-        return Verdict("unknown")
-    # Over the reals, an assumption such as `a + 1.0 == a` would imply anything.
-    signs = [part for fact in assume for part in conjuncts(fact) if _tests_a_sign(part)]
-    differ = ~agreement(a, b, allow)
-    encoding = RealEncoding()
+    # Without rounding, an assumption such as `a + 1.0 == a` would imply anything.
+    exact = [part for fact in premises for part in conjuncts(fact) if _compares_leaves(part)]
+
+    def solve(differing: bool) -> Outcome:
+        encoding = RealEncoding()
+        encoding.promise(promised(a), allow)
+        if differing:
+            encoding.differ(a, b, allow)
+        return encoding.solve(exact, _REAL_EFFORT)
+
     try:
-        encoding.axioms.append(encoding(a) != encoding(b))
-        outcome = encoding.solve(signs, _REAL_EFFORT)
+        outcome = solve(differing=True)
+        # The permissions may leave no point but those that a rounding makes.
+        if outcome is True and isinstance(solve(differing=False), dict):
+            return Verdict("proved", "over the reals with signed zeros, infinities and NaN")
     except Unsupported:
         return Verdict("unknown")
-    if isinstance(outcome, dict) and sampling.satisfies([*premises, differ], outcome):
-        return Verdict("refuted", point=outcome)
-    if outcome is not True:
-        return Verdict("unknown")
-    names = [var.value for var in variables]
-    mismatch = [differ, *signs, *promises(a, allow)]
-    for row in itertools.product(*[sampling.plain_floats(var.type) for var in variables]):
-        point = dict(zip(names, row, strict=True))
-        if sampling.satisfies(mismatch, point) and not _may_be_rounding(a, b, point):
-            is_allowed = sampling.satisfies(premises, point)
-            return Verdict("refuted", point=point) if is_allowed else Verdict("unknown")
-    return Verdict("proved", "over the reals, and evaluated at zeros, infinities and NaN")
+    if isinstance(outcome, dict):
+        point = {v.value: outcome.get(v.value, 0) for v in variables_of([a, b, *premises])}
+        if sampling.satisfies([*premises, ~agreement(a, b, allow)], point):
+            return Verdict("refuted", point=point)
+    return Verdict("unknown")
 
 
-def _may_be_rounding(a: Expr, b: Expr, point: sampling.Point) -> bool:
-    """Whether every value on the way is finite, and the results are not two zeros."""
-    numbers = {
-        node: floats.values(node.type, total_value(node, point))[0] for node in postorder([a, b])
-    }
-    return all(map(math.isfinite, numbers.values())) and bool(numbers[a] or numbers[b])
-
-
-def _tests_a_sign(fact: Expr) -> bool:
-    """Only such a fact means the same for reals, and holds at a special value if at any."""
-    operands = {arg.op: arg for arg in fact.args if arg.type.is_float}
-    if operands.keys() != {ops.VAR, ops.CONST}:
-        return False
-    return not any(floats.values(operands[ops.CONST].type, operands[ops.CONST].value))
+def _compares_leaves(fact: Expr) -> bool:
+    """Only such a fact means the same with rounding and without."""
+    return bool(fact.args) and all(arg.type.is_float and not arg.args for arg in fact.args)

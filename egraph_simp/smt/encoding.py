@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import z3
 
+from egraph_simp.smt.interrupts import checkpoint
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.ops import Op
@@ -37,6 +38,7 @@ class Encoding:
 
     def __call__(self, root: Expr) -> Formula:
         for node in postorder([root], self.images):
+            checkpoint(self.context)
             args = [self.images[a] for a in node.args]
             if node.op is ops.CONST and node.value.bit_length() > 2 * ops.MAX_BITS:
                 raise Unsupported  # Z3 takes numbers as decimals, which Python refuses to write
@@ -59,9 +61,12 @@ class Encoding:
     def solver(self) -> Any:
         raise NotImplementedError
 
-    def value(self, var: Expr, numeral: Formula) -> Any:
-        """The Python value of a numeral."""
+    def value(self, var: Expr, model: Any) -> Any:
+        """The Python value of a variable that is no boolean."""
         raise NotImplementedError
+
+    def numeral(self, var: Expr, model: Any) -> Formula:
+        return model.eval(self.images[var], model_completion=True)
 
     def solve(self, facts: Iterable[Expr], effort: int) -> Outcome:
         """Looks for a point that satisfies the facts. `effort` counts Z3's steps, never time."""
@@ -70,14 +75,16 @@ class Encoding:
         solver.set("rlimit", effort)
         solver.set("ctrl_c", False)  # Z3 would install a signal handler for the whole process
         solver.add(*formulas, *self.axioms)
+        checkpoint(self.context)
         outcome = solver.check()
+        checkpoint(self.context)  # an interrupted search must not pass for one that gave up
         if outcome != z3.sat:
             return bool(outcome == z3.unsat)
         model = solver.model()
-        point = {}
-        for node, image in self.images.items():
-            if node.op is ops.VAR:
-                numeral = model.eval(image, model_completion=True)
-                is_bool = node.type is BOOL
-                point[node.value] = z3.is_true(numeral) if is_bool else self.value(node, numeral)
-        return point
+        return {
+            node.value: z3.is_true(self.numeral(node, model))
+            if node.type is BOOL
+            else self.value(node, model)
+            for node in self.images
+            if node.op is ops.VAR
+        }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from egraph_simp.smt import sampling
+from egraph_simp.smt.interrupts import interruptible
 from egraph_simp.smt.verdict import Verdict
 from egraph_simp.terms.custom import expand
 from egraph_simp.terms.expr import Expr, postorder, variables_of
@@ -27,6 +28,7 @@ def check_fact(fact: Expr, assume: Iterable[Expr] = ()) -> Verdict:
     return _solve(premises, denial)
 
 
+@interruptible
 def _solve(premises: Sequence[Expr], denial: Expr) -> Verdict:
     from egraph_simp.smt.encoding import Unsupported
     from egraph_simp.smt.methods import attempts

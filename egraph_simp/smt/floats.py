@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from egraph_simp.terms import floats, ops
 from egraph_simp.terms.definedness import conjunction
-from egraph_simp.terms.expr import Expr, call, float_const, make, postorder
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, call, float_const, make, postorder
 from egraph_simp.terms.laziness import always_evaluated
-from egraph_simp.terms.payloads import copies_bits
+from egraph_simp.terms.payloads import computes_afresh
 
 
 def lanes(term: Expr) -> list[Expr]:
@@ -19,30 +19,49 @@ def lanes(term: Expr) -> list[Expr]:
 
 
 def agreement(a: Expr, b: Expr, allow: frozenset[str] = frozenset()) -> Expr:
-    """The same bits; but any two NaNs agree where arithmetic leaves a payload unspecified."""
+    """`b` has the bits of `a`, or is any NaN where arithmetic leaves the payload of `a` open."""
     if not a.type.is_float:
         return call("==", a, b)
-    any_nan = "ignore_nan_payload" in allow or not (copies_bits(a) and copies_bits(b))
     facts = []
-    for x, y in zip(lanes(a), lanes(b), strict=True):
-        same = x == y if "no_signed_zeros" in allow else call("bits", x) == call("bits", y)
-        if any_nan:
-            same |= (x != x) & (y != y)
-        elif "no_signed_zeros" in allow:
-            same |= call("bits", x) == call("bits", y)
-        facts.append(same)
+    for x, y, is_open in zip(lanes(a), lanes(b), _computed(a), strict=True):
+        same = call("bits", x) == call("bits", y)
+        if "no_signed_zeros" in allow:
+            same |= x == y
+        if "ignore_nan_payload" in allow:
+            is_open = TRUE
+        facts.append(same if is_open is FALSE else same | conjunction([is_open, x != x, y != y]))
     return conjunction(facts)
 
 
+def _computed(term: Expr) -> list[Expr]:
+    """For each lane, the condition under which its bits come from arithmetic or a conversion."""
+    found: dict[Expr, list[Expr]] = {}
+    for node in (node for node in postorder([term]) if node.type.is_float):
+        given = [lane for arg in node.args for lane in found.get(arg, ())]
+        count = node.type.lanes
+        if computes_afresh(node) or not given:
+            found[node] = [TRUE if computes_afresh(node) else FALSE] * count
+        elif node.op is ops.WHERE:
+            pairs = zip(given[:count], given[count:], strict=True)
+            found[node] = [p if p is q else make(ops.WHERE, node.args[0], p, q) for p, q in pairs]
+        else:
+            found[node] = given[-count:] if node.op is floats.HIGH_HALF else given[:count]
+    return found[term]
+
+
+def promised(term: Expr) -> list[Expr]:
+    """The floats of which `no_nans` and `no_infs` speak: those that are always evaluated."""
+    return [n for n in always_evaluated([term]) if n.type.is_float and n.op is not ops.CONST]
+
+
 def promises(term: Expr, allow: frozenset[str]) -> list[Expr]:
-    """What `no_nans` and `no_infs` say of every float that the term always evaluates."""
+    """What `no_nans` and `no_infs` say of the term."""
     facts = []
-    for node in always_evaluated([term]):
-        for x in lanes(node) if node.type.is_float and node.op is not ops.CONST else ():
-            if "no_nans" in allow:
-                facts.append(x == x)
-            if "no_infs" in allow:
-                facts.append(abs(x) != math.inf)
+    for x in (lane for node in promised(term) for lane in lanes(node)):
+        if "no_nans" in allow:
+            facts.append(x == x)
+        if "no_infs" in allow:
+            facts.append(abs(x) != math.inf)
     return facts
 
 

@@ -33,8 +33,8 @@ class IntegerEncoding(Encoding):
         solver.set("random_seed", self.seed)
         return solver
 
-    def value(self, var: Expr, numeral: Formula) -> Any:
-        return numeral.as_long()
+    def value(self, var: Expr, model: Any) -> Any:
+        return self.numeral(var, model).as_long()
 
     def function(self, name: str, *args: Formula) -> Formula:
         return z3.Function(name, *[self.sort] * (len(args) + 1))(*args)

@@ -149,6 +149,9 @@ def test_a_file_may_call_the_operators_of_an_earlier_one(tmp_path):
         ("as_float16(bits(a) & 0x7FFF) => abs(a)", "add `under ignore_nan_payload`"),
         ("as_float16(bits(a) ^ 0x4000) => -a under ignore_nan_payload", "the left side is"),
         ("float16(bfloat16(a)) => a", "the left side is"),
+        ("abs(a) => abs(a) * 1.0", "it holds `under no_nans`"),
+        ("where(a < 0.0, a * a, -a) => where(a < 0.0, a * a, -0.0 - a)", "math.nan"),
+        ("a * a => a * a * (a - 3.0) / (a - 3.0) under reassociate, no_nans, no_infs", "(3.0)"),
     ],
 )
 def test_false_float_rules_are_refuted(text, words):
@@ -166,11 +169,27 @@ def test_false_float_rules_are_refuted(text, words):
         "a * b - a * b => 0.0 if b == 5.0",
         "a + b => a if a + b > a and a * 1e4 * 1e4 == a * 1e4 * 2e4 and a > 2.0",
         "a + 1.0 / (1.0 / (b - b)) => a * 7.0",
+        "a + 1.0 / (1.0 / (b - b)) => a * a * a",
+        "a + a / (1.0 / b) => a * b + a * a * a if b == 0.0",
+        "a * b => a * b + (a * a * a - a) / (1.0 / (b - b))",
     ],
 )
 @pytest.mark.parametrize("more", ["", ", no_signed_zeros"])
 def test_what_is_impossible_over_the_reals_proves_nothing(text, more):
     assert not verdict(f"r(a: float16, b: float16): {text} under reassociate{more}").accepted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a - a / (2.0 / b) => a * abs(a) - a * b / 2.0 if b == 0.0 under no_nans",
+        "a + 1.0 / (1.0 / (b - b)) => a * a * a under no_nans",
+        # Only rounding keeps this divisor from zero.
+        "a / (b + 1024.0 - 1024.0 - b) => a under no_nans, no_infs",
+    ],
+)
+def test_a_divisor_that_is_always_zero_proves_nothing(text):
+    assert not verdict(f"r(a: float16, b: float16): {text}, reassociate, no_signed_zeros").accepted
 
 
 def test_no_rule_may_rely_on_the_payload_that_arithmetic_gives():
@@ -182,6 +201,7 @@ def test_no_rule_may_rely_on_the_payload_that_arithmetic_gives():
     [
         ("a + a => a * 2.0", "in Z3's float theory (float16)"),
         ("a * a * a => a * (a * a) under reassociate", "over the reals"),
+        ("a / a * a => a if a > 2.0 and a < 9.0 under reassociate", "over the reals"),
         ("a * a + a => fma(a, a, a) under contract", "reading fma(a, b, c) as a*b + c"),
         ("2.0 / a => 2.0 * (1.0 / a) under reciprocal", "reading a/b as a*(1/b)"),
     ],

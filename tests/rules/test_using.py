@@ -149,12 +149,37 @@ def test_the_listing_can_be_narrowed(run):
         (["x + 0.0", "x", "--var", "x=float32"], 1, "x = float32(-0.0)"),
         (["x - x", "0.0", "--var", "x=float16", "--allow", "no_nans,no_infs"], 0, "float theory"),
         (["x", "x + 1", "--assume", "x < x"], 2, "at no point"),
+        (["abs(x)", "abs(x)*1.0", "--var", "x=float64"], 1, "different"),
+        (
+            ["x/0.0", "x", "--var", "x=float16", "--allow", "no_nans,no_infs"],
+            2,
+            "under no_infs and",
+        ),
+        (
+            ["x", "-x", "--var", "x=float16", "--assume", "x > 65504.0", "--allow=no_infs"],
+            2,
+            "no point",
+        ),
         (["x", "x < 1"], 2, "the second is bool"),
     ],
 )
 def test_equal(run, args, status, words):
     result = run("equal", *args)
     assert result[0] == status and words in result[1 + (status == 2)]
+
+
+def test_equal_needs_a_point_that_meets_the_assumptions(run, monkeypatch):
+    monkeypatch.setattr(methods, "_EFFORTS", (2000, 2000))
+    fermat = ["--var", "x,y,z=1..", "--assume", "x*x*x + y*y*y == z*z*z"]
+    status, out, _ = run("equal", "x*x*x + y*y*y", "z*z*z", *fermat)
+    assert status == 1 and out.startswith("unknown: no point was found")
+
+
+def test_a_file_with_no_rule_proves_nothing(write, run):
+    path = write("# r: x + 1 => x\n")
+    assert run("prove", path)[0] == 2
+    with pytest.raises(es.Error, match="holds no rule"):
+        assert_proved(path)
 
 
 def test_equal_knows_users_operators(write, run):

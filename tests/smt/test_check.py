@@ -1,9 +1,12 @@
 """Equality of two expressions."""
 
 import re
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import z3
 
 from egraph_simp.errors import Error
 from egraph_simp.smt import methods
@@ -66,3 +69,29 @@ def test_threads_get_the_same_answers():
     ] * 3
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda case: check(*case), cases)) == [check(*c) for c in cases]
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="it sends SIGINT")
+def test_ctrl_c_stops_the_solver_and_leaves_it_usable(monkeypatch):
+    efforts, search = [], z3.Solver.check
+
+    def interrupted_search(solver):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        outcome = search(solver)
+        efforts.append(solver.statistics().get_key_value("rlimit count"))
+        return outcome
+
+    earlier, threads = (
+        signal.signal(signal.SIGINT, signal.default_int_handler),
+        threading.enumerate(),
+    )
+    try:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(z3.Solver, "check", interrupted_search)
+            patch.setattr(methods, "_EFFORTS", (10**7,))
+            check("x*x*x + y*y*y == z*z*z", "False", "x > 0", "y > 0")
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert len(efforts) == 1 and efforts[0] < 10**7
+    assert threading.enumerate() == threads
+    assert check("x % 8 % 4", "x % 4").proved

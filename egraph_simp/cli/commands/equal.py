@@ -25,10 +25,9 @@ def register(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     from egraph_simp.cli import reading
     from egraph_simp.rules.loading import load_all
-    from egraph_simp.smt.check import check_equal, check_fact
+    from egraph_simp.smt.check import check_equal, check_possible
     from egraph_simp.smt.verdict import describe
     from egraph_simp.terms.custom import expand
-    from egraph_simp.terms.definedness import conjunction, definedness
     from egraph_simp.terms.evaluate import Evaluator
     from egraph_simp.terms.inputs import Reader
     from egraph_simp.terms.parser import parse
@@ -44,12 +43,17 @@ def run(args: argparse.Namespace) -> int:
     if verdict.status == "refuted":
         values = Evaluator(expand([first, second]))(verdict.point)
         print(f"different: {describe([first, second], values, verdict.point, assume)}")
-    elif not verdict.proved:
-        print(f"unknown: {verdict.method}")
-    else:
-        if check_fact(~conjunction([*assume, *map(definedness, (*assume, first))])).proved:
-            raise Contradiction(
-                "at no point do the ranges and assumptions hold with the first expression defined"
-            )
+        return 1
+    possible = check_possible(first, assume, allow=allow)
+    if possible is False:
+        promises = " and ".join(sorted(allow & {"no_nans", "no_infs"}))
+        raise Contradiction(
+            "at no point do the ranges and assumptions hold with the first expression defined"
+            + f" under {promises}" * bool(promises)
+        )
+    if verdict.proved and possible:
         print(f"equal: proved {verdict.method}")
-    return 0 if verdict.proved else 1
+        return 0
+    doubt = "no point was found at which the first expression has a value to compare"
+    print(f"unknown: {doubt if verdict.proved else verdict.method}")
+    return 1

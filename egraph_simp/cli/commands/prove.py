@@ -10,6 +10,7 @@ from typing import Any
 
 from egraph_simp import files
 from egraph_simp.cli import options
+from egraph_simp.errors import Error
 
 
 def register(subparsers: Any) -> None:
@@ -35,6 +36,8 @@ def run(args: argparse.Namespace) -> int:
         else:
             more = read_file(path, written)
         written = written + more if written else more
+    if written is not None and not written.rules:
+        raise Error(f"there is no rule in {', '.join(args.files)}, so nothing is proved")
     counts: Counter[str] = Counter()
     refused = set()
     order: dict[str, int] = {}
@@ -53,6 +56,5 @@ def run(args: argparse.Namespace) -> int:
     if written or not refused:  # a false rule would derive anything
         for rule, warning in sorted(derived_rules(written), key=lambda pair: order[pair[0].place]):
             print(f"{rule.place}: warning: {rule.name}: {warning}", file=sys.stderr)
-    tally = ", ".join(f"{count} {status}" for status, count in counts.items())
-    print(tally or "no rules", file=sys.stderr)
+    print(", ".join(f"{count} {status}" for status, count in counts.items()), file=sys.stderr)
     return 1 if refused else 0
