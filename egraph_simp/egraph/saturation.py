@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -13,7 +14,7 @@ from egraph_simp.egraph.graph import Graph, Union
 from egraph_simp.errors import Error
 from egraph_simp.fuel import Meter
 from egraph_simp.rules.rule import Rule
-from egraph_simp.terms import floats, ops
+from egraph_simp.terms import floats, ieee, ops
 from egraph_simp.terms.expr import FALSE, TRUE, Expr, leaf, postorder
 from egraph_simp.terms.order import ordered
 from egraph_simp.terms.types import BOOL
@@ -115,12 +116,38 @@ class Saturation:
         if result is None or result.depth > max(_MAX_DEPTH, matched.depth):
             self.capped = True
             return False
+        if rule.permissions & floats.ROUNDING and _leaves_the_range(rule.rhs, bindings):
+            return False
         if result in graph.numbers and graph.find(result) == names[0]:
             return False
         self._meter.charge(4 + 3 * self.analysis.add_simplified(result))
         self.analysis.merge(Union(matched, result, rule, bindings))
         self.fired[rule] += 1
         return True
+
+
+def _leaves_the_range(pattern: Expr, bindings: Mapping[Expr, Expr]) -> bool:
+    """Whether folding constants overflows or underflows, which is more than another rounding.
+
+    In float16, `x / 0.00001` would become `x * math.inf`.
+    """
+    for node in postorder([pattern], bindings):
+        if node.op.family in ("fadd", "fsub", "fmul", "fdiv"):
+            terms = [instantiate(term, bindings) for term in (node, *node.args)]
+            constants = [t for t in terms if t is not None and t.op is ops.CONST]
+            if len(constants) < len(terms):
+                continue
+            lane = floats.lane_type(node.type)
+            least = ieee.decode(lane, 1 << lane.fraction) * (node.op.family in ("fmul", "fdiv"))
+            for result, *given in zip(
+                *(floats.values(t.type, t.value) for t in constants), strict=True
+            ):
+                if (
+                    all(0 < abs(x) < math.inf for x in given)
+                    and not least <= abs(result) < math.inf
+                ):
+                    return True
+    return False
 
 
 def instantiate(pattern: Expr, bindings: Mapping[Expr, Expr]) -> Expr | None:

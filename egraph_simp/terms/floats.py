@@ -30,6 +30,9 @@ PERMISSIONS = (
     "ignore_nan_payload",
 )
 
+ROUNDING = frozenset(("reassociate", "reciprocal", "contract"))
+"""The permissions under which a result may be rounded otherwise."""
+
 KEEPS_BITS = frozenset(("fneg", "fabs", "where", "pack", "low_half", "high_half", "from_bits"))
 """The families whose float result is made of their operands' bits, NaN payloads included."""
 

@@ -91,3 +91,19 @@ def test_a_copy_may_stand_for_arithmetic_and_a_users_operator_for_a_copy():
     assert list(map(str, es.simplify(["y/-1.0", "-y"], XYZ))) == ["-y", "-y"]
     rules = es.parse_rules("operator below(a: float32) = -abs(a) cost 1")
     assert str(es.simplify("abs(x)*-1.0", XYZ, rules=rules)) == "below(x)"
+
+
+@pytest.mark.parametrize(
+    ("text", "folded", "beyond"),
+    [
+        ("h/{}", "0.003", "0.00001"),
+        ("h*{0}*{0}", "200.0", "300.0"),
+        ("h*{0}*{0}", "0.01", "0.0001"),
+        ("h + {0} + {0}", "30000.0", "40000.0"),
+    ],
+)
+def test_constants_are_not_folded_beyond_the_normal_numbers(text, folded, beyond):
+    simplifier = es.Simplifier({"h": "float16"}, allow=["reassociate", "reciprocal"])
+    near, far = (simplifier.report(text.format(number)) for number in (folded, beyond))
+    assert near.cost_after == 1 < near.cost_before
+    assert far.cost_after == far.cost_before
