@@ -10,7 +10,7 @@ import functools
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
@@ -19,6 +19,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _POLL_SECONDS = 0.05
+_MAX_INTERRUPTS = 8
 
 
 @dataclass
@@ -37,30 +38,39 @@ def interruptible(function: Callable[P, R]) -> Callable[P, R]:
     def wrapper(*args: P.args, **keywords: P.kwargs) -> R:
         if threading.current_thread() is not threading.main_thread():  # it gets no signals
             return function(*args, **keywords)
-        task = _Task()
+        task, outcome = _Task(), Future[R]()
 
-        def work() -> R:
+        def work() -> None:
             _TASK.set(task)
             try:
-                return function(*args, **keywords)
+                outcome.set_result(function(*args, **keywords))
+            except BaseException as error:
+                outcome.set_exception(error)
             finally:
                 task.context = None
 
-        with ThreadPoolExecutor(1, "egraph-simp-z3") as pool:
-            try:
-                future = pool.submit(work)
-                while wait([future], _POLL_SECONDS).not_done:  # Windows interrupts no endless wait
-                    pass
-            except BaseException:
-                task.cancelled = True
-                # Z3 forgets an interrupt that comes just before its search starts.
-                while (context := task.context) is not None:
-                    context.interrupt()
-                    time.sleep(_POLL_SECONDS)
-                raise
-        return future.result()
+        worker = threading.Thread(target=work, name="egraph-simp-z3", daemon=True)
+        try:
+            worker.start()
+            while worker.is_alive():
+                worker.join(_POLL_SECONDS)  # Windows interrupts no endless wait
+        except BaseException:
+            _cancel(task)
+            raise
+        return outcome.result()
 
     return wrapper
+
+
+def _cancel(task: _Task) -> None:
+    """Some of Z3's phases heed no interrupt for seconds. The thread then ends in its own time."""
+    task.cancelled = True
+    # Z3 forgets an interrupt that comes just before its search starts.
+    for _ in range(_MAX_INTERRUPTS):
+        if (context := task.context) is None:
+            break
+        context.interrupt()
+        time.sleep(_POLL_SECONDS)
 
 
 def checkpoint(context: Any) -> None:

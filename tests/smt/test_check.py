@@ -73,18 +73,16 @@ def test_threads_get_the_same_answers():
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="it sends SIGINT")
 def test_ctrl_c_stops_the_solver_and_leaves_it_usable(monkeypatch):
-    efforts, search = [], z3.Solver.check
+    efforts, stopped, search = [], threading.Event(), z3.Solver.check
 
     def interrupted_search(solver):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         outcome = search(solver)
         efforts.append(solver.statistics().get_key_value("rlimit count"))
+        stopped.set()
         return outcome
 
-    earlier, threads = (
-        signal.signal(signal.SIGINT, signal.default_int_handler),
-        threading.enumerate(),
-    )
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(z3.Solver, "check", interrupted_search)
@@ -92,6 +90,6 @@ def test_ctrl_c_stops_the_solver_and_leaves_it_usable(monkeypatch):
             check("x*x*x + y*y*y == z*z*z", "False", "x > 0", "y > 0")
     finally:
         signal.signal(signal.SIGINT, earlier)
+    assert stopped.wait(60)
     assert len(efforts) == 1 and efforts[0] < 10**7
-    assert threading.enumerate() == threads
     assert check("x % 8 % 4", "x % 4").proved
