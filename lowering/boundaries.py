@@ -17,6 +17,8 @@ from egraph_simp.terms.types import Type
 Point: TypeAlias = dict[str, int]
 _Probe: TypeAlias = tuple[int, int]  # a variable's rank, and the gap there
 
+_WALKS = 6
+
 
 def _rank(kind: Type, value: int) -> int:
     """Numbers floats in order of size, and is its own inverse but for the sign bit."""
@@ -57,6 +59,15 @@ class Boundary:
                 if low <= r <= high
             ]
             if distance == 0:
+                break
+        return found
+
+    def reach(self, start: Point, rng: random.Random) -> list[Point]:
+        """A point on the boundary and its neighbours, or the nearest that a few walks come to."""
+        found: list[Point] = []
+        for _ in range(_WALKS):
+            found = self.approach(start, rng)[-3:]
+            if not found or len(set(self._evaluate(found[-1]))) == 1:
                 break
         return found
 

@@ -6,7 +6,7 @@ import itertools
 import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from egraph_simp.errors import Error
 from egraph_simp.lowering.boundaries import Boundary, Point
@@ -41,8 +41,6 @@ def sample(
         rows = sampler.valid(itertools.product(*axes))
     else:
         rows = sampler.scatter(min(RANDOM_POINTS, affordable))
-    if not rows:
-        raise Error("found no point that satisfies the assumptions, so nothing can be verified")
     return rows, whole
 
 
@@ -86,9 +84,12 @@ class _Sampler:
         rows = list(rows)
         if not self.facts or not rows:
             return rows
-        columns = dict(zip(self._names, map(list, zip(*rows, strict=True)), strict=True))
-        holds = Evaluator([self._condition]).columns(columns, len(rows))[self._condition]
+        holds = self._values([self._condition], rows)[self._condition]
         return list(itertools.compress(rows, holds))
+
+    def _values(self, roots: Sequence[Expr], rows: Sequence[Row]) -> dict[Expr, list[Any]]:
+        columns = dict(zip(self._names, map(list, zip(*rows, strict=True)), strict=True))
+        return Evaluator(roots).columns(columns, len(rows))
 
     def scatter(self, count: int) -> list[Row]:
         """Corners, then boundaries, then about `count` random points."""
@@ -103,6 +104,8 @@ class _Sampler:
             rows += self._repaired(drawn, count // 16)
         corners = self.valid(self._corners(count // 4))
         edges = self.valid(self._boundaries(rows)) if rows else []
+        if starts := [*corners, *edges, *rows[:256]]:
+            edges += self.valid(self._outermost_multiples(starts))
         return list(dict.fromkeys([*corners, *edges, *rows[:count]]))
 
     def _corners(self, limit: int) -> Iterable[Row]:
@@ -223,6 +226,38 @@ class _Sampler:
                     boundary = Boundary(left, right, self.ranges)
                     work += boundary.size
                     yield from (tuple(p.values()) for p in boundary.approach(start, self._rng))
+
+    def _outermost_multiples(self, starts: Sequence[Row]) -> Iterator[Row]:
+        """Either side of the first and the last multiple of each divisor.
+
+        The error of a multiplier that stands for a division grows with the dividend, and shows
+        first beside a multiple. So if it is wrong anywhere, it is wrong at one of these.
+        """
+        pairs = list(dict.fromkeys(node.args for node in self.nodes if _has_multiplier(node)))
+        self._rng.shuffle(pairs)
+        table = self._values([term for pair in pairs for term in pair], starts)
+        work = 0
+        for a, b in pairs:
+            found = [row for row in zip(table[a], table[b], starts, strict=True) if all(row[:2])]
+            if not found or work > _BOUNDARY_WORK:
+                continue
+            (least, step, first), (most, stride, last) = min(found), max(found)
+            multiple = most - most % abs(stride)
+            targets = [(last, multiple), (last, multiple - 1)]
+            if least < 0:
+                multiple = least + -least % abs(step)
+                targets += [(first, multiple + offset) for offset in (-1, 0, 1)]
+            for start, target in targets:
+                boundary = Boundary(a, const(target), self.ranges)
+                work += boundary.size
+                for point in boundary.reach(self._point(start), self._rng):
+                    yield tuple(point.values())
+
+
+def _has_multiplier(node: Expr) -> bool:
+    if node.op not in ops.DIVISIONS:
+        return False
+    return node.args[1].op is not ops.CONST or abs(node.args[1].value).bit_count() > 1
 
 
 def _has_boundary(node: Expr) -> bool:

@@ -10,11 +10,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from egraph_simp.terms import floats, ieee, ops
+from egraph_simp.terms.custom import UserOp
 from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.floats import ROUNDING
 from egraph_simp.terms.types import Type
 
-ROUNDING = frozenset(("reassociate", "reciprocal", "contract"))
-"""The permissions under which a result may be rounded otherwise."""
+_PRODUCTS = frozenset(("fmul", "fma", "fdiv"))
 
 
 class Slack(NamedTuple):
@@ -62,18 +63,39 @@ def _of_float(
     copies = not node.args or family in floats.KEEPS_BITS
     any_nan = nan and ("ignore_nan_payload" in allow or not copies or any(s.any_nan for s in given))
     error = max([s.error for s in given], default=0.0)
-    if allow & ROUNDING and (node.op is ops.CONST or not copies):
-        size, lane = max(map(abs, result)), floats.lane_type(node.type)
-        error = _inherited(node, values, [s.error for s in given], size)
-        error += math.ldexp(size, -lane.fraction) + ieee.decode(lane, 1)
-        if nan or not math.isfinite(error):
-            return None
+    # A sum of exact operands is rounded otherwise only if it may be regrouped.
+    is_loose = error or "reassociate" in allow or family in _PRODUCTS
+    if allow & ROUNDING and is_loose and not copies:
+        bound = _rounding_error(node, values, [s.error for s in given], "reassociate" in allow)
+        return None if bound is None else Slack(bound, any_nan)
     return Slack(error, any_nan)
+
+
+def _rounding_error(
+    node: Expr, values: Mapping[Expr, Any], errors: list[float], folds_constants: bool
+) -> float | None:
+    """None where a rounding decides whether the result is finite."""
+    family, lane = node.op.family, floats.lane_type(node.type)
+    operands = [_numbers(arg, values) for arg in node.args if arg.type.is_float]
+    by_zero = family == "fdiv" and 0 in operands[1]
+    if by_zero or not all(math.isfinite(x) for lanes in operands for x in lanes):
+        # The result is a zero, an infinity or a NaN, and only the operands' signs decide which.
+        pairs = zip(operands, errors, strict=False)
+        is_sure = family not in _PRODUCTS or not any(e and abs(x[0]) <= 2 * e for x, e in pairs)
+        is_plain = node.type.lanes == 1 and not isinstance(node.op, UserOp)
+        return 0.0 if is_sure and is_plain else None
+    size = max(map(abs, _numbers(node, values)))
+    error = _inherited(node, values, errors, size)
+    error += math.ldexp(size, -lane.fraction) + ieee.decode(lane, 1)
+    for term in node.args if folds_constants and family not in ("fmul", "fdiv") else ():
+        if term.op is ops.CONST and term.type.is_float:
+            error += math.ldexp(max(map(abs, _numbers(term, values))), -lane.fraction)
+    return error if size + 2 * error < ieee.decode(lane, ieee.infinity(lane) - 1) else None
 
 
 def _inherited(node: Expr, values: Mapping[Expr, Any], errors: list[float], size: float) -> float:
     """The error in a result of this size that comes from the errors of its operands."""
-    if node.op.family not in ("fmul", "fma", "fdiv"):
+    if node.op.family not in _PRODUCTS:
         return sum(errors)
     a, b = ([abs(x) for x in _numbers(arg, values)] for arg in node.args[:2])
     if node.op.family == "fdiv":
@@ -93,8 +115,17 @@ def _of_other(
     ):
         return None
     if error and node.op.symbol in ops.PRECEDENCE:  # a comparison, which is safe if it is not close
-        return EXACT if abs(first[0] - _numbers(node.args[1], values)[0]) > 2 * error else None
+        return None if abs(first[0] - _numbers(node.args[1], values)[0]) <= 2 * error else EXACT
     return None if error else EXACT
+
+
+def is_tight(kind: Type, expected: int, slack: Slack) -> bool:
+    """Whether the value is a number, of which the slack leaves at least the sign."""
+    if not kind.is_float:
+        return True
+    numbers = floats.values(kind, expected)
+    is_wide = slack.error and 2 * slack.error >= max(map(abs, numbers))
+    return not is_wide and all(map(math.isfinite, numbers))
 
 
 def agree(kind: Type, expected: int, found: int, slack: Slack, allow: frozenset[str]) -> bool:

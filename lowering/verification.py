@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from egraph_simp.errors import Error
 from egraph_simp.lowering import backends, harness, nvrtc, tolerance
 from egraph_simp.lowering.function import lower
+from egraph_simp.lowering.regrouping import Regrouping
 from egraph_simp.lowering.sampling import Row, sample
 from egraph_simp.lowering.tolerance import Slack
 from egraph_simp.normal.knowledge import Knowledge
+from egraph_simp.smt.check import check_fact, premises_of
+from egraph_simp.smt.counterexamples import search
 from egraph_simp.terms import floats, ops
+from egraph_simp.terms.custom import expand
+from egraph_simp.terms.definedness import conjunction, definedness
 from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import Expr, leaf, variables_of
 from egraph_simp.terms.inputs import Reader, Sources, Variables
-from egraph_simp.terms.types import BOOL, Type
+from egraph_simp.terms.types import BOOL, INT, Type
 
 _CELLS = 1_000_000  # values of subterms that are held at one time
 
@@ -49,6 +54,7 @@ class Verification:
     nvrtc: bool  # whether NVRTC compiled the source
     counterexample: Counterexample | None
     source: str = field(repr=False)
+    proved: bool = False  # whether the forms are shown to agree at the other points too
 
     @property
     def ok(self) -> bool:
@@ -64,7 +70,8 @@ class Verification:
         extent = ", the whole domain" * self.exhaustive
         compiled = "; NVRTC compiles it" * (self.nvrtc and self.backend == "host")
         points = f"{self.points:,} point{'s' * (self.points != 1)}"
-        return f"verified on {place} at {points}{extent}{compiled}"
+        proof = "; the forms are proved equal" * self.proved
+        return f"verified on {place} at {points}{extent}{compiled}{proof}"
 
 
 def verify(
@@ -102,9 +109,18 @@ def launch(checks: Sequence[Check], backend: str) -> list[Verification]:
             nvrtc.available(),
             check.disagreement or check.judge(outcome),
             harness.source([check.job]),
+            check.proved,
         )
         for check, outcome in zip(checks, outcomes, strict=True)
     ]
+
+
+@dataclass
+class _Result:
+    """What the CUDA for one form of one expression must give, at each point that is launched."""
+
+    values: list[Any] = field(default_factory=list)
+    slacks: list[Slack | None] = field(default_factory=list)
 
 
 class Check:
@@ -120,8 +136,9 @@ class Check:
         name: str = "check",
     ) -> None:
         _check_shapes(before, after)
-        self._before, self._after, self._allow = before, after, allow
+        self._before, self._after, self._facts, self._allow = before, after, facts, allow
         self._variables = sorted(variables_of([*before, *after, *facts]), key=lambda v: v.value)
+        self._names = [var.value for var in self._variables]
         known = Knowledge(facts)
         functions = [
             lower(f"{name}_{form}", roots, self._variables, known, allow)
@@ -130,95 +147,160 @@ class Check:
         self._assumed = functions[0].assumed | functions[1].assumed
         self._evaluator = Evaluator([*before, *after, *self._assumed])
         self.disagreement: Counterexample | None = None  # found without a launch
+        self.proved = False
+        self._tried: dict[Row, None] = {}
+        self._defined: set[Expr] = set()  # the originals that have had a value
         self._rows: list[Row] = []
-        self._expected: list[list[Any]] = [[] for _ in before]
-        self._slack: list[list[Slack | None]] = [[] for _ in before]
+        self._results = [_Result() for _ in (*before, *after)]
+        self._regroupings: dict[int, Regrouping] = {}
         rows, self.exhaustive = sample(self._variables, facts, [*before, *after], seed)
-        step = max(64, _CELLS // len(self._evaluator.nodes))
-        for start in range(0, len(rows), step):
-            self._evaluate(rows[start : start + step])
-        if not self._rows and not self.disagreement:
-            raise Error(
-                "nothing can be verified: at each point an expression is undefined, has an"
-                " unbounded value beyond 64 bits, or is left open by a permission"
-            )
+        self._try(rows)
+        if not self.exhaustive and not self.disagreement:
+            self._ask_the_solver()
+        if not self.disagreement:
+            self._refuse_if_vacuous()
         columns = [[row[i] for row in self._rows] for i in range(len(self._variables))]
         self.job = harness.Job(name, functions, columns, len(self._rows))
 
+    def _ask_the_solver(self) -> None:
+        """For counterexamples, and for a point of each expression that sampling has left out."""
+        found = search(self._before, self._after, self._facts, self._allow)
+        self.proved = found.proved
+        self._try(map(self._completed, found.points))
+        for index, root in enumerate(self._before):
+            if not self.disagreement and not self._compared(index):
+                needs = premises_of(root, self._facts, allow=self._allow)
+                needs += map(definedness, expand(self._before))  # or the point is not launched
+                if (verdict := check_fact(~conjunction(needs))).status != "refuted":
+                    return
+                self._try([self._completed(verdict.point)])
+
+    def _completed(self, point: Mapping[str, Any]) -> Row:
+        """The variables that the solver did not see are in no fact, so any value in range does."""
+        ends = ((v.low, v.high) if v.type is INT else (None, None) for v in self._variables)
+        plain = (next((end for end in pair if end is not None), 1) for pair in ends)
+        others = self._rows[-1] if self._rows else plain
+        return tuple(int(point.get(n, x)) for n, x in zip(self._names, others, strict=True))
+
+    def _compared(self, index: int) -> list[tuple[Any, Any, Slack]]:
+        """Both forms' values and the slack, at each point where the launch checks both."""
+        old, new = self._results[index :: len(self._before)]
+        rows = zip(old.values, new.values, old.slacks, new.slacks, strict=True)
+        return [(a, b, slack) for a, b, slack, other in rows if slack and other]
+
+    def _refuse_if_vacuous(self) -> None:
+        if not self._tried:
+            raise Error("found no point that satisfies the assumptions, so nothing can be verified")
+        for index, root in enumerate(self._before):
+            if root not in self._defined:
+                raise Error(f"nothing can be verified: expression {index + 1} never has a value")
+        for index, root in enumerate(self._before):
+            subject = f"expression {index + 1}" if self._rows else "an expression"
+            if not (compared := self._compared(index)):
+                raise Error(
+                    f"nothing can be verified: at each point {subject} is undefined, has an"
+                    " unbounded value beyond 64 bits, or is left open by a permission"
+                )
+            if any(slack.error and a != b for a, b, slack in compared) and not any(
+                tolerance.is_tight(root.type, a, slack) for a, _, slack in compared
+            ):
+                raise Error(
+                    "nothing can be verified: at each point the rounding that is allowed in"
+                    f" {subject} exceeds its value"
+                )
+
+    def _try(self, rows: Iterable[Row]) -> None:
+        fresh = [row for row in dict.fromkeys(rows) if row not in self._tried]
+        self._tried.update(dict.fromkeys(fresh))
+        step = max(64, _CELLS // len(self._evaluator.nodes))
+        for start in range(0, len(fresh), step):
+            self._evaluate(fresh[start : start + step])
+
     def _evaluate(self, rows: Sequence[Row]) -> None:
         """Compares the exact values of the two forms, and keeps the points fit for a launch."""
-        names = [var.value for var in self._variables]
-        columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+        columns = dict(zip(self._names, map(list, zip(*rows, strict=True)), strict=True))
         table = self._evaluator.columns(columns, len(rows))
-        slack = self._slacks(table, len(rows))
+        slacks = self._slacks(table, len(rows))
+        rounds = not self._allow.isdisjoint(floats.ROUNDING)
         for index, (a, b) in enumerate(zip(self._before, self._after, strict=True)):
-            self.disagreement = self.disagreement or self._compare(
-                rows, index, table[a], table[b], slack[index], "the other form is"
-            )
+            for place, slack in self._differences(index, table[a], table[b], slacks[a]):
+                if self.disagreement:
+                    break
+                if not (rounds and self._is_regrouped(index, rows[place], slack)):
+                    values = table[a][place], table[b][place]
+                    self.disagreement = self._mismatch(
+                        rows[place], index, *values, "the other form is"
+                    )
+        self._defined.update(root for root in self._before if table[root].count(None) < len(rows))
         unfit: set[int] = set()
         for root in (*self._before, *self._after):
             if None in table[root]:
                 unfit.update(i for i, value in enumerate(table[root]) if value is None)
         for term, (low, high) in self._assumed.items():
             unfit.update(i for i, v in enumerate(table[term]) if v and not low <= v <= high)
-        if None in slack[0]:
-            unfit.update(i for i, row in enumerate(zip(*slack, strict=True)) if not any(row))
+        if None in slacks[self._before[0]]:
+            of_all = zip(*(slacks[root] for root in self._before), strict=True)
+            unfit.update(i for i, row in enumerate(of_all) if not any(row))
         keep = [i not in unfit for i in range(len(rows))]
         self._rows += itertools.compress(rows, keep)
-        for index, root in enumerate(self._before):
-            self._expected[index] += itertools.compress(table[root], keep)
-            self._slack[index] += itertools.compress(slack[index], keep)
+        # A form that is rounded otherwise answers for its own values, which were compared above.
+        models = [*self._before, *(self._after if rounds else self._before)]
+        for result, root in zip(self._results, models, strict=True):
+            result.values += itertools.compress(table[root], keep)
+            result.slacks += itertools.compress(slacks[root], keep)
 
-    def _slacks(self, table: Mapping[Expr, list[Any]], count: int) -> list[list[Slack | None]]:
-        """For each expression, at each point."""
-        nodes = self._evaluator.nodes
+    def _slacks(
+        self, table: Mapping[Expr, list[Any]], count: int
+    ) -> dict[Expr, list[Slack | None]]:
+        """For each form of each expression, at each point."""
+        nodes, roots = self._evaluator.nodes, (*self._before, *self._after)
         if not any(node.type.is_float for node in nodes):
-            return [[tolerance.EXACT] * count] * len(self._before)
-        columns: list[list[Slack | None]] = [[] for _ in self._before]
+            return dict.fromkeys(roots, [tolerance.EXACT] * count)
+        columns: dict[Expr, list[Slack | None]] = {root: [] for root in roots}
         for row in zip(*table.values(), strict=True):
             found = tolerance.slacks(nodes, dict(zip(table, row, strict=True)), self._allow)
-            for column, a, b in zip(columns, self._before, self._after, strict=True):
-                slack, other = found[a], found[b]
-                if slack and self._allow & tolerance.ROUNDING:  # both forms round
-                    slack = other and slack._replace(error=slack.error + other.error)
-                column.append(slack)
+            for root, column in columns.items():
+                column.append(found[root])
         return columns
 
-    def _compare(
-        self,
-        rows: Sequence[Row],
-        index: int,
-        expected: list[Any],
-        actual: list[Any],
-        slacks: Sequence[Slack | None],
-        cause: str,
-    ) -> Counterexample | None:
+    def _is_regrouped(self, index: int, row: Row, slack: Slack) -> bool:
+        before, after = self._before[index], self._after[index]
+        if index not in self._regroupings:
+            self._regroupings[index] = Regrouping(before, after, self._allow)
+        a, b = self._regroupings[index].values(dict(zip(self._names, row, strict=True)))
+        return None not in (a, b) and tolerance.agree(before.type, a, b, slack, self._allow)
+
+    def _differences(
+        self, index: int, expected: list[Any], actual: list[Any], slacks: Sequence[Slack | None]
+    ) -> Iterator[tuple[int, Slack]]:
+        """The places at which the values differ by more than the slack there."""
         if expected == actual:
-            return None
+            return
         kind = self._before[index].type
-        for row, a, b, slack in zip(rows, expected, actual, slacks, strict=True):
+        for place, (a, b, slack) in enumerate(zip(expected, actual, slacks, strict=True)):
             if a is None or slack is None:
                 continue
             if b is None or not tolerance.agree(kind, a, b, slack, self._allow):
-                cause = f"{cause} undefined" if b is None else cause
-                shown = _shown(kind, a), _shown(kind, b)
-                return Counterexample(self._point(row), index, *shown, cause)
-        return None
+                yield place, slack
+
+    def _mismatch(self, row: Row, index: int, a: Any, b: Any, cause: str) -> Counterexample:
+        kind, cause = self._before[index].type, f"{cause} undefined" if b is None else cause
+        return Counterexample(self._point(row), index, _shown(kind, a), _shown(kind, b), cause)
 
     def judge(self, outcome: list[list[int]] | harness.Fault) -> Counterexample | None:
         """The first difference between the kernel's results and the exact values."""
         if isinstance(outcome, harness.Fault):
-            pairs = zip(self._before, self._expected, strict=True)
-            values = [_shown(root.type, column[outcome.point]) for root, column in pairs]
+            pairs = zip(self._before, self._results, strict=False)
+            values = [_shown(root.type, result.values[outcome.point]) for root, result in pairs]
             point, cause = self._point(self._rows[outcome.point]), outcome.message
             expected = values if len(values) > 1 else values[0]
             return Counterexample(point, None, expected, None, f"the kernel traps: {cause}")
-        for number, actual in enumerate(outcome):
+        for number, (result, actual) in enumerate(zip(self._results, outcome, strict=True)):
             form, index = divmod(number, len(self._before))
             cause = f"the CUDA for {('it', 'the other form')[form]} gives"
-            expected, slacks = self._expected[index], self._slack[index]
-            if found := self._compare(self._rows, index, expected, actual, slacks, cause):
-                return found
+            for place, _ in self._differences(index, result.values, actual, result.slacks):
+                original = self._results[index].values[place]
+                return self._mismatch(self._rows[place], index, original, actual[place], cause)
         return None
 
     def _point(self, row: Row) -> dict[str, Any]:

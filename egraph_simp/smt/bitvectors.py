@@ -19,6 +19,7 @@ from egraph_simp.terms.types import BOOL, INT, Type
 MAX_SHIFT = 64
 """Only points at which no shift count is greater are searched."""
 _MAX_WIDTH = 2200
+_MAX_CELLS = 16_000
 _ARITHMETIC = {"fadd": z3.fpAdd, "fmul": z3.fpMul, "fdiv": z3.fpDiv, "fma": z3.fpFMA}
 _FLOAT_COMPARISONS = {
     "flt": z3.fpLT,
@@ -165,6 +166,22 @@ class BitVectorEncoding(Encoding):
         whole = z3.fpToSBV(z3.RTZ(context), x, z3.BitVecSort(bits, context), context)
         whole = z3.If(z3.fpLEQ(x, z3.fpNeg(end, context), context), -limit, whole)
         return z3.If(z3.fpIsNaN(x, context), 0, z3.If(z3.fpGEQ(x, end, context), limit - 1, whole))
+
+
+class SmallEncoding(BitVectorEncoding):
+    """Refuses large multipliers and dividers, which Z3 takes seconds to build at any effort."""
+
+    cells = 0
+
+    def translate(self, node: Expr, args: list[Formula]) -> Formula:
+        is_shift = any(a.op is ops.CONST and a.value.bit_count() == 1 for a in node.args[1:])
+        if node.op in (ops.MUL, ops.DIV, ops.MOD) and not is_shift:
+            self.cells += args[0].size() * (args[1] if node.op is ops.MUL else args[0]).size()
+        elif node.type.is_float and node.op.family not in floats.KEEPS_BITS and args:
+            self.cells += node.type.bits**2 * (4 if node.op.family in ("fdiv", "fma") else 1)
+        if self.cells > _MAX_CELLS:
+            raise Unsupported
+        return super().translate(node, args)
 
 
 class SignEncoding(BitVectorEncoding):

@@ -13,8 +13,11 @@ from egraph_simp.terms.expr import Expr, postorder, variables_of
 _MAX_NODES = 5000
 
 
-def check_fact(fact: Expr, assume: Iterable[Expr] = ()) -> Verdict:
-    """Whether `fact` holds wherever the bounds and `assume` do, with division total."""
+def check_fact(fact: Expr, assume: Iterable[Expr] = (), *, quick: bool = False) -> Verdict:
+    """Whether `fact` holds wherever the bounds and `assume` do, with division total.
+
+    `quick` is for a caller that has sampled already, and gives up early.
+    """
     *premises, denial = facts = expand([*assume, ~fact])
     if len(postorder(facts)) > _MAX_NODES:
         return Verdict("unknown", f"the solver is not tried on over {_MAX_NODES} operations")
@@ -22,20 +25,20 @@ def check_fact(fact: Expr, assume: Iterable[Expr] = ()) -> Verdict:
         premises += [] if var.low is None else [var >= var.low]
         premises += [] if var.high is None else [var <= var.high]
     facts = [*premises, denial]
-    for point in sampling.points(facts):
+    for point in () if quick else sampling.points(facts):
         if sampling.satisfies(facts, point):
             return Verdict("refuted", point=sampling.shrunk(facts, point))
-    return _solve(premises, denial)
+    return _solve(premises, denial, quick)
 
 
 @interruptible
-def _solve(premises: Sequence[Expr], denial: Expr) -> Verdict:
+def _solve(premises: Sequence[Expr], denial: Expr, quick: bool) -> Verdict:
     from egraph_simp.smt.encoding import Unsupported
-    from egraph_simp.smt.methods import attempts
+    from egraph_simp.smt.methods import attempts, quick_attempts
 
     facts = [*premises, denial]
     progress = "Z3 reached its limit"
-    for attempt in attempts(premises, denial):
+    for attempt in (quick_attempts if quick else attempts)(premises, denial):
         try:
             outcome = attempt.run()
         except Unsupported:

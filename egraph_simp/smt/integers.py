@@ -17,6 +17,8 @@ from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.types import INT
 
 _AS_IN_PYTHON = (ops.ADD, ops.SUB, ops.MUL, ops.NEG)
+# Z3 writes a power out factor by factor, even through remainders, and charges no effort for that.
+_MAX_DEGREE = 256
 
 
 class IntegerEncoding(Encoding):
@@ -24,6 +26,7 @@ class IntegerEncoding(Encoding):
         super().__init__()
         self.seed = seed
         self.divisions: dict[tuple[Expr, Expr], tuple[Formula, Formula]] = {}
+        self.degrees: dict[Expr, int] = {}
         self.sort = z3.IntSort(self.context)
 
     def solver(self) -> Any:
@@ -40,7 +43,10 @@ class IntegerEncoding(Encoding):
         return z3.Function(name, *[self.sort] * (len(args) + 1))(*args)
 
     def translate(self, node: Expr, args: list[Formula]) -> Formula:
-        op = node.op
+        op, degrees = node.op, [self.degrees.get(a, 0) for a in node.args]
+        self.degrees[node] = sum(degrees) if op is ops.MUL else max(degrees, default=op is ops.VAR)
+        if self.degrees[node] > _MAX_DEGREE:
+            raise Unsupported
         if op is ops.WHERE:
             return z3.If(*args)
         if op in COMPARISONS:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from egraph_simp.smt import sampling
-from egraph_simp.smt.bitvectors import MAX_SHIFT, BitVectorEncoding, SignEncoding
+from egraph_simp.smt.bitvectors import MAX_SHIFT, BitVectorEncoding, SignEncoding, SmallEncoding
 from egraph_simp.smt.cases import cases
 from egraph_simp.smt.core import to_core
 from egraph_simp.smt.digits import divided_out
@@ -27,6 +27,7 @@ from egraph_simp.terms.types import BOOL, INT
 
 # In Z3's resource units. Bit-blasting spends them far faster than integer arithmetic does.
 _EFFORTS = (40_000, 150_000, 600_000)
+_QUICK_EFFORT = 20_000
 _BIT_EFFORT = 30
 _SIDE_EFFORT = 10_000
 _MAX_SIDE_QUERIES = 60
@@ -44,8 +45,7 @@ class Attempt(NamedTuple):
 
 def attempts(premises: Sequence[Expr], denial: Expr) -> Iterator[Attempt]:
     """Searches for a point at which the premises and the denial hold."""
-    *premises, denial = to_core([*premises, denial])
-    problem = _Problem([fact for premise in premises for fact in conjuncts(premise)], denial)
+    problem = _in_core(premises, denial)
     for seed, effort in enumerate(_EFFORTS):
         if not problem.floating:
             yield from problem.over_the_integers(effort, seed)
@@ -64,6 +64,34 @@ def attempts(premises: Sequence[Expr], denial: Expr) -> Iterator[Attempt]:
         widths = dict.fromkeys(problem.integers, width)
         run = functools.partial(problem.in_bits, BitVectorEncoding, widths, _EFFORTS[1])
         yield Attempt(f"no counterexample has {width - 1}-bit values", run, conclusive=False)
+
+
+def quick_attempts(premises: Sequence[Expr], denial: Expr) -> Iterator[Attempt]:
+    """The few that are most likely to find a point."""
+    problem = _in_core(premises, denial)
+    if not problem.floating:
+        yield Attempt(problem.scope, functools.partial(problem.directly, False, _QUICK_EFFORT, 0))
+    # Bit-blasting is slow on products and quotients, so it is kept for what the integers abstract.
+    if problem.floating or any(map(_is_abstracted, problem.nodes)):
+        ends = {var: (var.low, var.high) for var in problem.integers}
+        widths = {
+            var: 1 + max(_WIDTHS[-2] - 1 if end is None else end.bit_length() for end in pair)
+            for var, pair in ends.items()
+        }
+        is_whole = not any(None in pair for pair in ends.values())
+        is_whole &= not any(node.op is ops.SHL for node in problem.nodes)  # see `MAX_SHIFT`
+        run = functools.partial(problem.in_bits, SmallEncoding, widths, _QUICK_EFFORT)
+        yield Attempt("in bit-vectors", run, conclusive=is_whole)
+
+
+def _is_abstracted(node: Expr) -> bool:
+    is_mask = any(arg.op is ops.CONST for arg in node.args)
+    return node.op is ops.SHL or (node.op in BITWISE - {ops.INVERT} and not is_mask)
+
+
+def _in_core(premises: Sequence[Expr], denial: Expr) -> _Problem:
+    *premises, denial = to_core([*premises, denial])
+    return _Problem([fact for premise in premises for fact in conjuncts(premise)], denial)
 
 
 def _has_floats(fact: Expr) -> bool:

@@ -8,9 +8,9 @@ from term_strategies import FLOAT_OPS
 import egraph_simp as es
 from egraph_simp.lowering import gpu, harness, host, nvrtc, sampling, sass
 from egraph_simp.lowering.function import lower, to_cuda
-from egraph_simp.lowering.knowledge import Knowledge
 from egraph_simp.lowering.verification import Check, launch, verify
 from egraph_simp.lowering.widths import OTHER_TYPES
+from egraph_simp.normal.knowledge import Knowledge
 from egraph_simp.terms import ieee
 from egraph_simp.terms.expr import make, variable
 from egraph_simp.terms.floats import FMA
@@ -103,6 +103,58 @@ def test_a_rewrite_passes_only_with_its_permissions(before, after, needs):
 def test_a_permission_does_not_excuse_a_wrong_formula():
     assert check("(x + y)*z", "x*z + y", ["reassociate"]).disagreement
     assert check("x/3.0", "x*0.3333", ["reciprocal"]).disagreement
+
+
+@pytest.mark.parametrize("permission", ["reassociate", "reciprocal", "contract"])
+@pytest.mark.parametrize(
+    "after",
+    [
+        "where(abs(y - 4.0) < 2.0, math.inf, x/y + z)",
+        "where(abs(y - 4.0) < 2.0, 0.0/(z - z), x/y + z)",
+        "where(abs(y - 4.0) < 2.0, (x + 1e30) - 1e30, x/y + z)",
+        "where(abs(y - 4.0) < 2.0 and z*y == z*y, x, x/y + z)",
+        "where(z != z, y, x/y + z)",
+    ],
+    ids=["infinity", "NaN", "wide error", "close comparison", "lost NaN"],
+)
+def test_the_new_form_cannot_excuse_itself(after, permission):
+    assert check("x/y + z", after, [permission]).disagreement
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "allow"),
+    [
+        ("x*y*z", "x*(y*z)", ["reassociate"]),
+        ("v*v*0.125", "v*(v*0.125)", ["reassociate"]),
+        ("h + 1000.0 + 0.3 < 7.0", "h + 1000.3 < 7.0", ["reassociate"]),
+        ("x/y", "x*(1.0/y)", ["reciprocal"]),
+        ("fma(x, y, z)", "x*y + z", ["contract"]),
+    ],
+)
+def test_a_right_regrouping_may_overflow_and_lose_digits(before, after, allow):
+    assert not check(before, after, allow).disagreement
+
+
+def test_a_permission_leaves_other_operations_exact():
+    assert check("(x + y) + z", "x + (y + z)", ["contract", "reciprocal"]).disagreement
+    assert check("where(x == 5.0, y, z)", "z", ["reassociate"]).disagreement
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "allow", "message"),
+    [
+        ("y/0.0", "y", ["no_nans", "no_infs"], "expression 2 .* left open by a permission"),
+        (
+            "(float32(h) + 1e30) - 1e30",
+            "float32(h)*2.0",
+            ["reassociate"],
+            "in expression 2 exceeds",
+        ),
+    ],
+)
+def test_each_expression_needs_a_point_that_could_tell(before, after, allow, message):
+    with pytest.raises(es.Error, match=message):
+        check(["x", before], ["x", after], allow)
 
 
 def test_permissions_reach_the_launch():

@@ -8,6 +8,7 @@ from egraph_simp.errors import Error
 from egraph_simp.lowering import gpu, harness, nvrtc
 from egraph_simp.lowering.verification import Check, launch, verify
 from egraph_simp.normal.knowledge import Knowledge
+from egraph_simp.smt import methods
 from egraph_simp.terms.inputs import Reader
 
 WIDE = {"x": (-(2**30), 2**30), "u": (0, 2**31 - 1), "d": (-5, 5)}
@@ -114,6 +115,7 @@ def test_a_form_that_is_never_defined_is_a_mismatch():
         (([], []), {}, "no expression"),
         (("x", "x < 1"), {}, "of type int, but its other form bool"),
         (("x // 0", "x // 0"), {}, "nothing can be verified"),
+        ((["x", "1 // (x - x)"], ["x", "5"]), {}, "expression 2 never has a value"),
         (("x", "x"), {"assume": ["x*x == 2"]}, "no point|contradict"),
         (("x", "x"), {"backend": "tpu"}, "unknown backend"),
         (("x", "x"), {"seed": None}, "seed must be an integer"),
@@ -149,3 +151,67 @@ def test_the_known_wrong_answers_of_bug_reports_are_all_refuted():
     for case in cases:
         found = check(case["exprs"], case["trap"], case["vars"], case.get("assume", ()))
         assert found.disagreement, case["id"]
+
+
+def multiplier(divisor, shift):
+    """The factor that is rounded up, and the least dividend for which it is wrong."""
+    factor = -(-(1 << shift) // divisor)
+    least = -(-(1 << shift) // (factor * divisor - (1 << shift)))
+    return factor, least + (-1 - least) % divisor
+
+
+@pytest.mark.parametrize(("divisor", "shift"), [(197, 36), (12544, 70)])
+@pytest.mark.parametrize(
+    ("exact", "fast", "assume"),
+    [
+        ("u % {d}", "u - (u*{m} >> {s})*{d}", []),
+        ("tdiv(-u, {d})", "-(u*{m} >> {s})", []),
+        ("i // {d}", "i*{m} >> {s}", ["0 <= i < n", "n <= {end}"]),
+        ("i % {end} // {d}", "i % {end}*{m} // 2**{s}", []),
+        ("where(0 <= i < {end}, i//{d} ^ n, 0)", "where(0 <= i < {end}, n ^ i*{m} >> {s}, 0)", []),
+    ],
+    ids=["remainder", "negative", "assumed", "nested", "masked"],
+)
+def test_a_multiplier_is_caught_at_its_one_wrong_point(divisor, shift, exact, fast, assume):
+    factor, wrong = multiplier(divisor, shift)
+
+    def up_to(end):
+        texts = [t.format(d=divisor, m=factor, s=shift, end=end) for t in (exact, fast, *assume)]
+        variables = {"u": (0, end - 1), "w": (5, 9)}
+        return check(["w", texts[0]], ["w", texts[1]], variables, texts[2:])
+
+    assert up_to(wrong + divisor // 2).disagreement.index == 1
+    assert not up_to(wrong).disagreement
+
+
+def test_the_last_multiple_is_tried_where_the_solver_gives_up(monkeypatch):
+    monkeypatch.setattr(methods, "_QUICK_EFFORT", 1)
+    factor, wrong = multiplier(3136, 39)
+    variables = {"b": (0, wrong // 128 + 3), "t": (0, 127)}
+    found = check("(b*128 + t) // 3136", f"(b*128 + t)*{factor} >> 39", variables).disagreement
+    assert found.point == dict(zip("bt", divmod(wrong, 128), strict=True))
+
+
+@pytest.mark.parametrize(
+    "needle", ["u*40503 % 2**31 == 777", "(u ^ u >> 5 ^ u << 9) % 2**31 == 1742673093"]
+)
+def test_the_solver_finds_a_point_that_no_sample_meets(needle, monkeypatch):
+    verdict = verify("u", f"where({needle}, 0, u)", WIDE, backend="host")
+    assert verdict.counterexample.actual == 0 and not verdict.proved
+    found = check("u", f"where({needle}, 0, u)")
+    assert found.disagreement.point["u"] in found.job.columns[0]
+    monkeypatch.setattr(methods, "_QUICK_EFFORT", 1)
+    undecided = check("u", f"where({needle}, 0, u)")
+    assert not undecided.disagreement and not undecided.proved
+
+
+def test_the_solver_supplies_a_point_for_rare_assumptions_and_says_what_it_proved():
+    rare = ["u % 1201 == 4", "u % 1213 == 9", "u % 1217 == 1"]
+    verdict = verify("u % 1201", "4", WIDE, rare, backend="host")
+    assert verdict.points and str(verdict).endswith("the forms are proved equal")
+
+
+def test_a_tower_of_powers_is_kept_from_the_solver():
+    squares = "t0 = d % 2; " + "".join(f"t{i + 1} = t{i}*t{i}; " for i in range(60))
+    found = check(f"{squares} u + t60", "u + d % 2")
+    assert not found.disagreement and not found.proved
