@@ -62,6 +62,14 @@ def read(
     return Input(facts, exprs, "c")
 
 
+def definedness_in_c(text: str, variables: Variables, terms: Sequence[Expr]) -> list[Expr]:
+    """That the text does not overflow, then the ranges of its types. `terms` were read from it."""
+    from egraph_simp.interop.text import c_reader
+
+    ranges, condition = c_reader.definedness_in_c(_c_expression(text), variables)
+    return Reader(variables).read([condition, *ranges], terms)[0]
+
+
 def _c_expression(text: str) -> str:
     """Without the end of its statement."""
     text = re.sub(r";\s*//.*", "", text)

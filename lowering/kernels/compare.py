@@ -46,7 +46,8 @@ def compare(
 
     `labels` names the arguments, and `bfloat16` says which of them, from 0, hold such bits.
     """
-    backend, halves, count = backends.choose(backend), set(bfloat16), 0
+    backend, halves = backends.choose(backend), set(bfloat16)
+    count = elements = 0
     with (
         compiled(before, name, backend, labels) as old,
         compiled(after, after_name or name, backend, labels) as new,
@@ -63,12 +64,15 @@ def compare(
             except Fault as fault:
                 return Comparison(backend, count, f"launch {count}: {fault}")
             arrays = [n for n, arg in enumerate(launch.args) if isinstance(arg, np.ndarray)]
+            elements += sum(array.size for array in expected)
             for n, *pair in zip(arrays, expected, found, strict=True):
                 a, b = map(_widened, pair) if n in halves else pair
                 if place := difference(a, b, tolerance):
                     return Comparison(backend, count, f"launch {count}: {label(labels, n)}{place}")
     if not count:
         raise Error("no launch is given, so nothing can be compared")
+    if not elements:
+        raise Error(f"no launch gives {name} a buffer with an element, so nothing can be compared")
     return Comparison(backend, count)
 
 

@@ -25,10 +25,12 @@ def register(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     from egraph_simp.cli import reading
     from egraph_simp.rules.loading import load_all
-    from egraph_simp.smt.check import check_equal, check_possible
+    from egraph_simp.smt.check import check_equal, check_fact, check_possible
     from egraph_simp.smt.verdict import describe
     from egraph_simp.terms.custom import expand
+    from egraph_simp.terms.definedness import definedness
     from egraph_simp.terms.evaluate import Evaluator
+    from egraph_simp.terms.expr import TRUE, variables_of
     from egraph_simp.terms.inputs import Reader
     from egraph_simp.terms.parser import parse
 
@@ -39,11 +41,28 @@ def run(args: argparse.Namespace) -> int:
     assume, (first, second) = given.facts, given.exprs
     if first.type.is_float:  # so that a bare literal takes the same type
         second = parse(args.second, Reader(variables).declared, functions, first.type)
+    second_runs = TRUE
+    if given.syntax == "c":  # a signed overflow is as undefined as a division by zero
+        (first_runs, *some), (second_runs, *others) = (
+            reading.definedness_in_c(text, variables, [*given.exprs, *assume])
+            for text in (args.first, args.second)
+        )
+        assume = [*dict.fromkeys([*some, *others]), *assume, first_runs]
     verdict = check_equal(first, second, assume, allow=allow)
     if verdict.status == "refuted":
         values = Evaluator(expand([first, second]))(verdict.point)
         print(f"different: {describe([first, second], values, verdict.point, assume)}")
         return 1
+    if second_runs is not TRUE:
+        runs = check_fact(second_runs, [*assume, definedness(first)])
+        if runs.status == "refuted":
+            names = variables_of([first, second, *given.facts])
+            point = ", ".join(f"{var.value} = {runs.point[var.value]}" for var in names)
+            print(f"different: {f'at {point}, ' * bool(point)}only the right side overflows")
+            return 1
+        if verdict.proved and not runs.proved:
+            print("unknown: the values are equal, but the right side may overflow")
+            return 1
     possible = check_possible(first, assume, allow=allow)
     if possible is False:
         promises = " and ".join(sorted(allow & {"no_nans", "no_infs"}))
