@@ -15,8 +15,6 @@ from egraph_simp.errors import Error
 Name: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 64 << 20
-MAX_SETTINGS_BYTES = 1 << 20
-"""For rule files and cost tables, which are slow to check and small in practice."""
 _CHUNK = 1 << 20
 
 

@@ -48,7 +48,7 @@ def read_file(path: str | os.PathLike[str], using: RuleSet | None = None) -> Rul
     """The file's rules, unproved."""
     if not isinstance(path, str | os.PathLike):
         raise Error(f"a rule file is given by its path, not by a {type(path).__name__}")
-    text = files.read_text(path, files.MAX_SETTINGS_BYTES)
+    text = files.read_text(path)
     return read_unproved(text, Path(path).stem, str(path), using)
 
 

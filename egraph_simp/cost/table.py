@@ -69,7 +69,7 @@ def read_table(path: Path) -> CostModel:
             entries[key] = value
         return entries
 
-    text = files.read_text(path, files.MAX_SETTINGS_BYTES, f"the cost table {path}")
+    text = files.read_text(path, name=f"the cost table {path}")
     try:
         table = json.loads(text, object_pairs_hook=without_repeats, parse_int=float)
     except json.JSONDecodeError as cause:

@@ -31,7 +31,7 @@ class Extractor:
         self._members: dict[Expr, Expr] = {}
         if banned:
             unusable = {graph.node(term) for term in banned}
-            unusable -= {graph.node(term) for term in postorder(roots)}
+            unusable -= {graph.node(term) for term in postorder(roots) if term.args}
             self._nodes = {
                 name: {node: term for node, term in nodes.items() if node not in unusable}
                 for name, nodes in graph.nodes.items()

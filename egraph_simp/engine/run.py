@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from egraph_simp.cost.model import CostModel
 from egraph_simp.cost.total import TermScale
 from egraph_simp.engine.gate import Gate, MachineGate
+from egraph_simp.engine.salvage import Salvager
 from egraph_simp.errors import Contradiction
 from egraph_simp.fuel import Meter
 from egraph_simp.normal import interval, operations, overflow
@@ -25,9 +26,9 @@ from egraph_simp.search.plan import Plan, ValueScale, from_terms, is_given, to_t
 from egraph_simp.search.planner import Planner
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import requirement
-from egraph_simp.terms.expr import TRUE, Expr, postorder, substitute
-from egraph_simp.terms.laziness import always_evaluated, common_paths
-from egraph_simp.terms.order import canonical, ordered_but_for_guards
+from egraph_simp.terms.expr import TRUE, Expr, postorder
+from egraph_simp.terms.laziness import always_evaluated
+from egraph_simp.terms.order import canonical
 
 if TYPE_CHECKING:
     from egraph_simp.egraph.graph import Graph
@@ -211,32 +212,10 @@ class Run:
         self.menu.learn(self.nodes, skip=frozenset((ops.DIV,)))  # a quotient is drafted as it is
         frequency = self.value_scale.frequency if self.settings.model.frequency else None
         write = Drafter(self.menu, frequency, 8 + len(self.nodes)).write
-        drafts = [
-            self._safe_draft(gate, root, value, write)
-            for gate, root, value in zip(self.gates, self.roots, self.targets, strict=True)
-        ]
-        self.offer("normal form", drafts)
+        draft = Salvager(self.normaliser, write, self.scale.cost).draft
+        self.offer("normal form", list(map(draft, self.gates, self.roots, self.targets)))
         if len(self.stages) == 1:
             self._tidy()
-
-    def _safe_draft(
-        self, gate: Gate, root: Expr, value: Value, write: Callable[[Value], Expr]
-    ) -> Expr:
-        """The root's draft, or else the root with the safe drafts of its largest parts."""
-        draft, offenders = gate.mended(write(value))
-        if not offenders:
-            return draft
-        values, cost = self.normaliser.values, self.scale.cost
-        drafts: dict[Expr, Expr] = {}
-        reached = set(root.args)
-        for node, path in reversed(common_paths(root, lambda node: bool(node.args))):
-            if node in reached and node in values and cost([write(values[node])]) < cost([node]):
-                draft, offenders = gate.mended(write(values[node]), path)
-                if not offenders:
-                    drafts[node] = draft
-            if node in reached and node not in drafts:
-                reached.update(node.args)
-        return substitute([root], drafts, ordered_but_for_guards)[0]
 
     def _tidy(self) -> None:
         """Where the normal form is no gain as a whole, parts may still be constant or equal."""

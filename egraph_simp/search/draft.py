@@ -159,7 +159,7 @@ class Drafter:
             if size == -1:
                 signed += group
                 continue
-            inner, plus = _chain(group) if len(group) > 1 else group[0]
+            inner, plus = signed_sum(group) if len(group) > 1 else group[0]
             if has_plus or const:
                 signed.append((arithmetic(_MUL, inner, integer(-size)), plus))
             else:
@@ -167,11 +167,11 @@ class Drafter:
         if const:
             term = (integer(abs(const)), const > 0) if has_plus else (integer(const), True)
             signed.insert(0 if frequency else len(signed), term)
-        total, plus = _chain(signed)
+        total, plus = signed_sum(signed)
         return total if plus else make(ops.NEG, total)
 
 
-def _chain(signed: list[tuple[Expr, bool]]) -> tuple[Expr, bool]:
+def signed_sum(signed: list[tuple[Expr, bool]]) -> tuple[Expr, bool]:
     """The sum, or its negation and False."""
     total, sign = signed[0]
     for term, plus in signed[1:]:

@@ -46,12 +46,12 @@ def test_each_command_counts_first(command, given, monkeypatch, capsys):
 
 @pytest.mark.parametrize("command", ["prove -", "prove big.rules", "rules --rules big.rules"])
 def test_a_rule_file_has_a_limit(command, tmp_path, monkeypatch, capsys):
-    data = b"#" * (files.MAX_SETTINGS_BYTES + 1)
+    data = b"#" * (files.MAX_BYTES + 1)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "big.rules").write_bytes(data)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
     assert main(command.split()) == 2
-    assert "is over the limit of 1 MiB" in capsys.readouterr().err
+    assert "is over the limit of 64 MiB" in capsys.readouterr().err
 
 
 def test_too_long_a_line_of_a_batch_spares_the_next(tmp_path, capsys):

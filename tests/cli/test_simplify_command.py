@@ -153,3 +153,11 @@ def test_version(capsys):
 def test_python_dash_m():
     command = [sys.executable, "-m", "egraph_simp", "simplify", *TILE, "--fuel", "quick"]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "bx\ntx\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [((), "x//a//b"), (("--no-new-overflow",), "x//a//b"), (("--allow-overflow",), "x//(a*b)")],
+)
+def test_only_plain_mathematics_multiplies_unbounded_divisors(simplify, flags, expected):
+    assert simplify("x//a//b", "--var", "a,b=1..", *flags)[1] == f"{expected}\n"

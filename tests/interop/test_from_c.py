@@ -137,3 +137,28 @@ def test_values_are_those_of_a_c_compiler(tmp_path):
         point = dict(zip(("a", "b", "w", "threadIdx.x"), values, strict=True))
         for text, term in zip(texts, terms, strict=True):
             assert es.evaluate(term, point) == int(next(printed)), (text, point)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("floor_div(a, 4)", -3),
+        ("floorMod(a, 4)", 3),
+        ("truncdiv(a, 4)", -2),
+        ("mod(a, 4)", -1),
+        ("std::gcd(12ull, a)", 3),
+        ("floordiv(a, 4u)", (2**32 - 9) // 4),
+    ],
+)
+def test_helper_functions_on_a_negative_operand(text, expected):
+    assert es.evaluate(from_c(text), {"a": -9}) == expected
+
+
+def test_a_ceiling_keeps_the_spelling_that_is_known_to_fit():
+    term = from_c("(a + n - 1) / n + 0", {"a": (0, None), "n": (1, None)})
+    assert to_c(es.simplify(term)) == "(a + n - 1) / n"
+
+
+def test_what_wraps_beyond_64_bits_is_not_printed_as_signed_arithmetic():
+    with pytest.raises(es.Error, match="more than 64 bits"):
+        to_c(from_c("(unsigned)a * b * c"))

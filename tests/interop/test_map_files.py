@@ -106,7 +106,7 @@ def test_a_bad_map_is_named_and_the_others_are_printed(command, bad, message):
 
 
 def test_a_map_that_is_read_but_not_simplified_is_placed(command, monkeypatch):
-    def simplify(self, fuel):
+    def simplify(self, fuel, no_new_overflow):
         if self.dims[0].value == "t":
             raise es.Error("it is too hard")
         return self

@@ -345,3 +345,17 @@ def test_the_command(tmp_path, capsys):
 def test_the_constructor_points_to_parse():
     with pytest.raises(es.Error, match=r"IndexingMap\.parse"):
         IndexingMap("(d0) -> (d0), domain: d0 in [0, 3]")
+
+
+def test_a_map_gains_no_negative_dividend_unless_overflow_is_allowed():
+    given = IndexingMap.parse(
+        "(d0, d1) -> ((d0 * 7 + d1) mod 8), domain: d0 in [0, 9], d1 in [0, 9]"
+    )
+    assert "d0 * 7 + d1" in str(given.simplify())
+    assert "d1 - d0" in str(given.simplify(no_new_overflow=False))
+
+
+def test_a_constraint_is_not_multiplied_out_beyond_32_bits():
+    domain = "d0 in [4000000, 4000100], d1 in [0, 999], (d0 - 4000000) * 1000 + d1 in [5, 70500]"
+    simple = IndexingMap.parse(f"(d0, d1) -> (d0, d1), domain: {domain}").simplify()
+    assert [(low, high) for _, low, high in simple.constraints] == [(5, 70500)]

@@ -244,3 +244,21 @@ def test_a_range_may_be_given_by_name():
 )
 def test_what_has_many_operands_comes_back_flat(expr):
     assert to_sympy(from_sympy(expr)) == expr
+
+
+def test_a_result_is_safe_even_after_sympy_multiplies_it_out():
+    a, b = sympy.symbols("a b", integer=True)
+    ranges = {a: (2**21, 2**21 + 50), b: (2**21, 2**21 + 50)}
+    apart = sympy.Abs(a - b) * 4096 + sympy.Max(a - b, 0) * 4096
+    result = sympy.expand(simplified(sympy.Max(a - b, -60) * 4096 + apart, ranges))
+    parts = [part for part in sympy.preorder_traversal(result) if isinstance(part, sympy.Expr)]
+    assert all(abs(part.subs({a: 2**21 + 50, b: 2**21})) < 2**31 for part in parts), result
+
+
+@pytest.mark.parametrize("count", [0, 30, 31, 45, 61])
+def test_inductor_gets_no_power_of_two_beyond_an_int(fn, count):
+    results = to_sympy(["3 << s", "(2**62 + 5) >> s"], "0 <= s <= 61", inductor=True)
+    (symbol,) = results[0].free_symbols
+    assert [r.subs(symbol, count) for r in results] == [3 << count, (2**62 + 5) >> count]
+    powers = {power for result in results for power in result.atoms(fn.PowByNatural)}
+    assert powers and all(power.subs(symbol, count) < 2**31 for power in powers)

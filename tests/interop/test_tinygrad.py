@@ -158,3 +158,10 @@ def test_refuses_by_name():
         from_tinygrad(x.cast(dtypes.float))
     with pytest.raises(es.Error, match="is a str, not a UOp"):
         from_tinygrad("x")
+
+
+def test_a_gate_does_not_change_the_type_of_the_arithmetic():
+    k = UOp.variable("k", 0, 63, dtypes.int32)
+    results = simplified([(k * 6 + k).valid(k < 40), k * 8 // 4])
+    assert results[0].get_idx().dtype == results[1].dtype == dtypes.int32
+    assert all(node.op is not Ops.CAST for node in UOp.sink(*results).toposort())

@@ -204,3 +204,11 @@ def test_deep_and_heavily_shared_terms_verify(few_points):
 def test_an_assumption_spares_a_shared_division_its_guard():
     source = to_cuda("t = tdiv(s, d); where(p, t*t, 0)", VARIABLES, "d != 0")
     assert body(source)[0] == "const int t0 = s / d;"
+
+
+def test_a_spelling_computes_in_a_type_that_holds_its_definition(few_points):
+    a, b = variable("a"), variable("b")
+    scaled = declare_operator("scaled", (a, b), a * b // 1000, 1, "{a} * {b} / 1000")
+    x, y = variable("x", low=0, high=2**20), variable("y", low=0, high=2**20)
+    assert "long long" in to_cuda(scaled(x, y))
+    assert verify(x * y // 1000, scaled(x, y), backend="host").ok

@@ -87,3 +87,8 @@ def test_bounds_hold_at_every_point(op, fuel):
             except es.Error:
                 continue
             assert low <= value <= high, (x, y, a, b)
+
+
+def test_a_mask_bounds_a_swizzle():
+    assert es.bounds("t ^ ((t >> 4) & 112)", {"t": (0, 8191)}) == (0, 8191)
+    assert es.prove("t ^ ((t >> 4) & 112) < 8192", {"t": (0, 8191)})

@@ -246,3 +246,20 @@ def test_a_loaded_set_can_be_asserted_proved():
 def test_a_path_in_place_of_text_is_pointed_to_load_rules(write):
     with pytest.raises(es.Error, match="with load_rules"):
         es.parse_rules(write(SWAP))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "status", "words"),
+    [
+        ("a*b - a*c", "a*(b - c)", 1, "only the right side overflows"),
+        ("a / 3 < b", "a < b*3", 1, "only the right side overflows"),
+        ("a < 900 && a*a*a > b", "a*a*a > b && a < 900", 1, "only the right side overflows"),
+        ("a*a*a > b && a < 900", "a < 900 && a*a*a > b", 0, "equal"),
+        ("a * 0", "(0 << b) + a * 0", 1, "only the right side overflows"),
+        ("(a + b) / 2", "((long long)a + b) / 2", 0, "equal"),
+        ("(unsigned)c == 0", "c == 0", 0, "equal"),
+    ],
+)
+def test_equal_respects_the_types_of_c(run, first, second, status, words):
+    done = run("equal", first, second, "--var", "a,b=0..", "--syntax", "c")
+    assert done[0] == status and words in done[1]

@@ -8,7 +8,6 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from egraph_simp import files
 from egraph_simp.cli import options
 from egraph_simp.errors import Error
 
@@ -31,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     written = None
     for path in args.files:
         if path == "-":
-            text = options.read_text(path, files.MAX_SETTINGS_BYTES)
+            text = options.read_text(path)
             more = read_unproved(text, "stdin", "<stdin>", written)
         else:
             more = read_file(path, written)
