@@ -29,27 +29,27 @@ def failing_as(action: str) -> Iterator[None]:
         raise Error(f"cannot {action}: {error}") from None
 
 
-def check_length(length: int, what: Name, limit: int = MAX_BYTES) -> None:
-    if length > limit:
-        raise Error(f"{what} is over the limit of {limit >> 20} MiB")
+def check_length(length: int, what: Name) -> None:
+    if length > MAX_BYTES:
+        raise Error(f"{what} is over the limit of {MAX_BYTES >> 20} MiB")
 
 
-def read_stream(stream: BinaryIO, name: Name, limit: int = MAX_BYTES) -> bytes:
-    """Reads in pieces, as a pipe may have no end and `read(limit)` would reserve all of `limit`."""
+def read_stream(stream: BinaryIO, name: Name) -> bytes:
+    """Reads in pieces, as a pipe may have no end and one large read would reserve all its room."""
     data = io.BytesIO()
     with failing_as(f"read {name}"):
         while chunk := stream.read(_CHUNK):
             data.write(chunk)
-            check_length(data.tell(), name, limit)
+            check_length(data.tell(), name)
             if len(chunk) < _CHUNK:  # A terminal would wait for a second Ctrl-D.
                 break
     return data.getvalue()
 
 
-def read_bytes(path: Name, limit: int = MAX_BYTES, name: str = "") -> bytes:
+def read_bytes(path: Name, name: str = "") -> bytes:
     """`name` is what a message calls the file, if that is more than its path."""
     with failing_as(f"read {name or path}"), open(path, "rb") as file:
-        return read_stream(file, name or path, limit)
+        return read_stream(file, name or path)
 
 
 def decoded(data: bytes, name: Name) -> str:
@@ -60,8 +60,8 @@ def decoded(data: bytes, name: Name) -> str:
         raise Error(f"{name} is not UTF-8 text: line {line} has an invalid byte") from None
 
 
-def read_text(path: Name, limit: int = MAX_BYTES, name: str = "") -> str:
-    return decoded(read_bytes(path, limit, name), name or path)
+def read_text(path: Name, name: str = "") -> str:
+    return decoded(read_bytes(path, name), name or path)
 
 
 def write_whole(path: Name, data: bytes) -> None:

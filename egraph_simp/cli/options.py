@@ -161,15 +161,15 @@ def _items(values: Iterable[str]) -> list[str]:
     return [item.strip() for value in values for item in value.split(",") if item.strip()]
 
 
-def read_bytes(path: files.Name, limit: int = files.MAX_BYTES) -> bytes:
+def read_bytes(path: files.Name) -> bytes:
     """A file's contents, or for "-" those of standard input."""
     if path == "-":
-        return files.read_stream(streams.standard_input(), input_name(path), limit)
-    return files.read_bytes(path, limit)
+        return files.read_stream(streams.standard_input(), input_name(path))
+    return files.read_bytes(path)
 
 
-def read_text(path: files.Name, limit: int = files.MAX_BYTES) -> str:
-    return files.decoded(read_bytes(path, limit), input_name(path))
+def read_text(path: files.Name) -> str:
+    return files.decoded(read_bytes(path), input_name(path))
 
 
 def input_name(path: files.Name) -> str:

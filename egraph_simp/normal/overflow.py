@@ -8,6 +8,7 @@ the input is seen to break it, so a weak analysis costs a simplification and nev
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -109,8 +110,15 @@ class Limits:
     def offenders(self, result: Expr, path: Path = ()) -> list[Expr]:
         """The nodes that may break a limit. `result` equals the input, or a part under `path`."""
         flags, result = self._context.survey.flags(result), self._context.opened(result)
-        limits = [limit for limit in self._limits if flags & limit.hazard]
-        return [node for limit in limits for node in self._breaking(limit, result, path)]
+        found: list[Expr] = []
+        for limit in self._limits:
+            if flags & limit.hazard:
+                for node in self._breaking(limit, result, path):
+                    found.append(node)
+                    # A proof that fails takes long, and only a search has a use for more of them.
+                    if limit.operand is None and not self._scope.algebra.thorough:
+                        return found
+        return found
 
     @functools.cached_property
     def _limits(self) -> list[Limit]:
@@ -164,7 +172,7 @@ class Limits:
             scope = scope and facts.branch(scope, condition)
         return scope
 
-    def _breaking(self, limit: Limit, result: Expr, start: Path) -> list[Expr]:
+    def _breaking(self, limit: Limit, result: Expr, start: Path) -> Iterator[Expr]:
         def is_doubtful(node: Expr) -> bool:
             if limit.operand is None and node is result:  # the input has this very value
                 return False
@@ -174,14 +182,13 @@ class Limits:
             # The commonest fault shows without normalising a term that may have grown enormous.
             constants = [n for n in postorder([result]) if n.op is ops.CONST and n.type is INT]
             if too_large := [n for n in constants if not limit.holds((n.value, n.value))]:
-                return too_large
-        shared = common_paths(result, is_doubtful, start)
-        doubts = dict.fromkeys(node for node, path in shared if not self._keeps(limit, node, path))
-        if not doubts:
-            return []
-        visits, complete = each_path(result, doubts.__contains__, start)
-        failed = {node for node, path in visits if not self._keeps(limit, node, path)}
-        return [node for node in doubts if node in failed or not complete]
+                yield from too_large
+                return
+        for node, shared in common_paths(result, is_doubtful, start):
+            if not self._keeps(limit, node, shared):
+                visits, complete = each_path(result, functools.partial(operator.is_, node), start)
+                if not complete or not all(self._keeps(limit, *visit) for visit in visits):
+                    yield node
 
     def _counts(self, limit: Limit, node: Expr) -> bool:
         """Whether the node can be the first to break the limit, and is forbidden to."""

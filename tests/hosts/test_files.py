@@ -62,11 +62,11 @@ def test_a_name_that_is_no_file_is_an_error(name):
         files.read_bytes(name)
 
 
-def test_the_limit_is_exact():
-    limit = 2 << 20
-    assert len(files.read_stream(io.BytesIO(bytes(limit)), "data", limit)) == limit
+def test_the_limit_is_exact(monkeypatch):
+    monkeypatch.setattr(files, "MAX_BYTES", limit := 2 << 20)
+    assert len(files.read_stream(io.BytesIO(bytes(limit)), "data")) == limit
     with pytest.raises(es.Error, match="data is over the limit of 2 MiB"):
-        files.read_stream(io.BytesIO(bytes(limit + 1)), "data", limit)
+        files.read_stream(io.BytesIO(bytes(limit + 1)), "data")
 
 
 @pytest.mark.parametrize(

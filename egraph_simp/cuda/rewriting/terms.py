@@ -45,7 +45,14 @@ class Settings:
         self.portable = self.simplifier(CostModel())
 
     def simplifier(self, model: CostModel) -> Simplifier:
-        return Simplifier(fuel=self.fuel, rules=self._rules, without=self._without, cost=model)
+        """It may use plain mathematics, as the rewriting gives each value a type that holds it."""
+        return Simplifier(
+            fuel=self.fuel,
+            rules=self._rules,
+            without=self._without,
+            cost=model,
+            no_new_overflow=False,
+        )
 
 
 @dataclass(frozen=True)
