@@ -89,6 +89,8 @@ class MachineGate(Gate):
     @functools.cached_property
     def _takes_shifts(self) -> bool:
         """Another compiler goes on analysing divisions, so it gets shifts only if it had them."""
+        if self._flags & hazards.EXPANDED:  # SymPy would make divisions of them again
+            return False
         if self._flags & hazards.FOREIGN and not self._flags & hazards.NEGATIVE_BITS:
             return False
         operands = Operand("int"), Operand("int", 2, 2, 2)

@@ -84,13 +84,15 @@ class Run:
         nodes: Sequence[Expr] | None = None,
         survey: Hazards | None = None,
         flags: Sequence[int] = (),
+        are_parts: bool = False,
     ) -> None:
         """`roots` are in canonical order, and `nodes` is their postorder.
 
-        Where the roots stand for larger terms, `flags` has the hazards of those.
+        Where the roots stand for larger terms, `flags` has the hazards of those. With `are_parts`,
+        they lie within larger terms.
         """
         self._survey = settings.survey() if survey is None else survey
-        self._flags = flags or [ANY] * len(roots)
+        self._flags, self._are_parts = flags or [ANY] * len(roots), are_parts
         self.roots, self.settings = roots, settings
         self.nodes = postorder(roots) if nodes is None else nodes
         self.scale = settings.scale()
@@ -133,7 +135,7 @@ class Run:
         if self._survey is None:
             self.gates = [Gate(normaliser, root) for root in self.roots]
         else:
-            context = self._context = overflow.Context(normaliser, self._survey)
+            context = self._context = overflow.Context(normaliser, self._survey, self._are_parts)
             pairs = zip(self.roots, self._flags, strict=True)
             self.gates = [
                 MachineGate(context, self.settings.model, root, flags) for root, flags in pairs

@@ -45,8 +45,9 @@ class Solver:
         if len(nodes) > windows.SIZE and _has_large(ordered):
             return self._solve_large(roots, fuel)
         _check_divisors(ordered, set())
-        survey = self.settings.survey()
-        if survey is not None and any(map(survey.may_hold_guard, ordered)):
+        has_junction = any([node.op is ops.AND or node.op is ops.OR for node in nodes])
+        survey = self.settings.survey(self.settings.assume if has_junction else ())
+        if survey is not None and has_junction and any(map(survey.needs_guard, ordered)):
             nodes = postorder(ordered := Orderer(survey.ordered).canonical(roots))
         run = Run(ordered, self.settings, nodes, survey)
         run.normalise()

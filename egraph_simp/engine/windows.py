@@ -108,7 +108,7 @@ class Windows:
             elif missing := self._unfinished(stack[-1:]):
                 stack += missing
             else:
-                run, restore = self._solve(stack[-1:])
+                run, restore = self._solve(stack[-1:], are_parts=True)
                 self.finished[stack[-1]] = self._finish(stack[-1], run, restore)
         return self._solve(roots, like)
 
@@ -124,7 +124,9 @@ class Windows:
         postorder(roots, below := _Below(roots, self._height))
         return [term for term in below.found if term not in self.finished]
 
-    def _solve(self, roots: Sequence[Expr], like: Sequence[Expr] = ()) -> tuple[Run, Restore]:
+    def _solve(
+        self, roots: Sequence[Expr], like: Sequence[Expr] = (), are_parts: bool = False
+    ) -> tuple[Run, Restore]:
         postorder(roots, below := _Below(roots, self._height))
         survey = self.survey
         inward: dict[Expr, Expr] = {}
@@ -147,6 +149,8 @@ class Windows:
                 outward[stand_ins[key]] = done.term
         build = ordered if survey is None else ordered_but_for_guards
         flags = [] if survey is None else [survey.flags(root) for root in like or roots]
-        run = Run(substitute(roots, inward, build), self._settings, flags=flags)
+        run = Run(
+            substitute(roots, inward, build), self._settings, flags=flags, are_parts=are_parts
+        )
         run.normalise()
         return run, lambda terms: substitute(terms, outward, build)

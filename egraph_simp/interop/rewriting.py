@@ -12,7 +12,7 @@ from egraph_simp.terms.expr import Expr, const, make, postorder, variables_of
 from egraph_simp.terms.inputs import Reader, Sources, Variables
 from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.ops import Op
-from egraph_simp.terms.widths import INT32
+from egraph_simp.terms.widths import INT32, INT128
 
 ARITHMETIC = frozenset((ops.ADD, ops.SUB, ops.MUL, ops.NEG))
 COMPARISONS = frozenset((ops.LT, ops.LE, ops.GT, ops.GE, ops.EQ, ops.NE))
@@ -35,9 +35,12 @@ def read_terms(
     exprs: Sources, variables: Variables | None, assume: Sources
 ) -> tuple[list[Expr], Ranges]:
     facts, roots = Reader(variables).read(assume, exprs)
-    for var in variables_of(roots):
-        if var.machine and (kind := var.machine.own) and not var.machine.work:
-            facts += var >= kind.low, var <= kind.high  # nothing else says how wide values get
+    given = variables_of(roots)
+    # Where no type holds the values, only the variables' own types say how wide they get.
+    is_vast = any(var.machine and var.machine.work == INT128 for var in given)
+    for var in given:
+        if is_vast and var.machine and (kind := var.machine.own):
+            facts += var >= kind.low, var <= kind.high
     return expand(roots), Ranges(assume=facts)
 
 
@@ -125,6 +128,26 @@ def without_masks(roots: Sequence[Expr]) -> list[Expr]:
     def build(op: Op, *args: Expr) -> Expr:
         remainder = op is ops.BITAND and _as_remainder(*args)
         return make(ops.MOD, *remainder) if remainder else make(op, *args)
+
+    return rewritten(roots, build)
+
+
+def with_natural_shifts(roots: Sequence[Expr], ranges: Ranges) -> list[Expr]:
+    """Lifts a negative value above zero before a shift or a mask that will become a division."""
+
+    def build(op: Op, *args: Expr) -> Expr:
+        a, b = args[0], args[-1]
+        divisor: int
+        if op is ops.SHR and b.op is ops.CONST and 0 <= b.value < 31:
+            divisor = 1 << b.value
+        elif op is ops.BITAND and (remainder := _as_remainder(a, b)):
+            a, divisor = remainder[0], remainder[1].value
+        else:
+            return make(op, *args)
+        periods = -((ranges.bounds(a)[0] or 0) // divisor)
+        if periods <= 0 or not INT32.holds(ranges.bounds(lifted := a + periods * divisor)):
+            return make(op, *args)
+        return (lifted >> b) - periods if op is ops.SHR else make(op, lifted, const(divisor - 1))
 
     return rewritten(roots, build)
 

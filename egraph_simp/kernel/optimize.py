@@ -77,7 +77,7 @@ def optimize(
         body = forward_loads(simplified, facts)
         if _count_loads(body) == _count_loads(simplified):
             break
-    best = placed(expose_offsets(body))
+    best = placed(expose_offsets(body, facts))
     if kernel_cost(best, model) > kernel_cost(kernel.body, model):
         # Each stretch was simplified by itself, and that can lose what the author had shared.
         best = min(

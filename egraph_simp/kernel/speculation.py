@@ -11,7 +11,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import TRUE, Expr, make, postorder
 from egraph_simp.terms.types import INT
-from egraph_simp.terms.widths import INT64
+from egraph_simp.terms.widths import INT32, INT64
 
 Policy: TypeAlias = Callable[[Expr, Scope], bool]
 """Whether one operation can be carried out in a scope, given that it is defined there."""
@@ -27,6 +27,23 @@ def fits_a_register(node: Expr, scope: Scope) -> bool:
         return True
     exact = [term for term in (*node.args, node) if term.type is INT and term.args]
     return all(scope.fits(term, *INT64.range) for term in exact)
+
+
+def is_less_safe(new: Expr, here: Scope, old: Expr, there: Scope) -> bool:
+    """Whether `new` may leave 32 bits or divide a negative number, where `old` does not."""
+    return any(
+        not all(test(node, here) for node in postorder([new]))
+        and all(test(node, there) for node in postorder([old]))
+        for test in (_fits_an_int, _divides_naturals)
+    )
+
+
+def _fits_an_int(node: Expr, scope: Scope) -> bool:
+    return node.type is not INT or scope.fits(node, *INT32.range)
+
+
+def _divides_naturals(node: Expr, scope: Scope) -> bool:
+    return node.op not in ops.DIVISIONS or all(scope.fits(a, 0, INT64.high) for a in node.args)
 
 
 def can_run(term: Expr, scope: Scope, policy: Policy) -> bool:

@@ -26,7 +26,7 @@ GROWS = 4  # such a value is bounded or a product, so it counts even among unbou
 NEGATIVE_DIVIDEND = 8
 NEGATIVE_DIVISOR = 16
 NEGATIVE_BITS = 32  # a value that may be negative is shifted right or masked
-ORDERS = 64  # there is an inequality
+RANGELESS = 64  # an integer variable has no bound at either end
 JUNCTION = 128  # there is an `and` or an `or`
 TYPED = 256  # a variable came from fixed-width arithmetic
 FOREIGN = 512  # a variable stands for an object of another compiler
@@ -34,8 +34,8 @@ EXPANDED = 1024  # a variable came from a program that multiplies sums out
 NEGATIVE = NEGATIVE_DIVIDEND | NEGATIVE_DIVISOR
 ANY = -1
 
-_BY_OPERATOR = dict.fromkeys(ops.MIRROR, ORDERS) | {ops.AND: JUNCTION, ops.OR: JUNCTION}
-_SMALL_FACTOR = 64
+_SMALL_SHIFT = 6
+_SMALL_FACTOR = 1 << _SMALL_SHIFT
 _LOW, _HIGH = INT32.range
 _ADD, _MUL, _CONST = ops.ADD, ops.MUL, ops.CONST
 
@@ -70,7 +70,9 @@ class Hazards:
                 low, high, flags = self._operation(node) if args else self._leaf(node)
             if (low < _LOW or high > _HIGH) and node.type is INT:
                 flags |= BEYOND_32 | (BEYOND_64 if low < INT64.low or high > INT64.high else 0)
-                if is_product(node) or (is_finite(low) and is_finite(high) and op is not ops.VAR):
+                if self.is_product(node) or (
+                    is_finite(low) and is_finite(high) and op is not ops.VAR
+                ):
                     flags |= GROWS
             known[node] = low, high, flags
         return known[term]
@@ -80,6 +82,8 @@ class Hazards:
         if self._bounds_of and node.type is INT:
             bounds = self._bounds_of(node)
         flags = 0 if node.origin is None else FOREIGN
+        if node.type is INT and bounds == EVERYTHING:
+            flags |= RANGELESS
         if (machine := node.machine) is None:
             return *bounds, flags
         if machine.own:
@@ -87,7 +91,7 @@ class Hazards:
         return *bounds, flags | TYPED * bool(machine.work) | EXPANDED * machine.expands
 
     def _operation(self, node: Expr) -> tuple[int, int, int]:
-        op, flags = node.op, _BY_OPERATOR.get(node.op, 0)
+        op, flags = node.op, JUNCTION if node.op is ops.AND or node.op is ops.OR else 0
         operands = []
         for arg in node.args:
             low, high, inner = self._known[arg]
@@ -113,30 +117,22 @@ class Hazards:
         """Whether evaluating it at more points than the input does could be unsafe."""
         return self.may_overflow(term) or bool(self.flags(term) & NEGATIVE)
 
-    def may_hold_guard(self, term: Expr) -> bool:
-        """Whether the order of an `and` or an `or` in it may matter."""
-        return bool(self.flags(term) & JUNCTION) and self.needs_guard(term)
-
     def ordered(self, op: Op, *args: Expr) -> Expr:
         """As `order.ordered`, except that `x < 1000` stays or comes before `x*x*x > y`."""
         if op is ops.AND or op is ops.OR:
-            if self._may_guard(*args):
+            if self.needs_guard(args[1]):
                 return make(op, *args)
-            if self._may_guard(*args[::-1]) and swapped(op, args):
+            if self.needs_guard(args[0]) and swapped(op, args):
                 return make(op, *args[::-1])
         return ordered(op, *args)
 
-    def _may_guard(self, first: Expr, second: Expr) -> bool:
-        """Of two equations that both divide, such as `x%2 == 0` and `x%3 == 0`, neither does."""
-        may_give_sign = self.flags(first) & ORDERS or not self.flags(first) & NEGATIVE
-        return self.may_overflow(second) or bool(may_give_sign and self.flags(second) & NEGATIVE)
-
-
-def is_product(node: Expr) -> bool:
-    """Whether it multiplies, other than by a constant so small that it is much like a sum."""
-    last = node.args[-1] if node.args else node
-    if node.op is ops.SHL:
-        return last.op is not _CONST or last.value >= _SMALL_FACTOR.bit_length()
-    if node.op is not _MUL:
-        return False
-    return not any([a.op is _CONST and abs(a.value) <= _SMALL_FACTOR for a in node.args])
+    def is_product(self, node: Expr) -> bool:
+        """Whether it multiplies. Among variables without any range, a small multiple is a sum."""
+        if node.op is not _MUL and node.op is not ops.SHL:
+            return False
+        a, b = node.args
+        if node.op is _MUL and a.op is _CONST:
+            a, b = b, a
+        if b.op is not _CONST or not self.flags(a) & RANGELESS:
+            return True
+        return bool(abs(b.value) > _SMALL_FACTOR if node.op is _MUL else b.value > _SMALL_SHIFT)

@@ -61,32 +61,50 @@ _SIGNS = (Limit(0, TOP, hazards.NEGATIVE_DIVIDEND, 0), Limit(0, TOP, hazards.NEG
 
 
 class Context:
-    """What the checks of all the roots of one run share."""
+    """What the checks of all the roots of one run share.
 
-    def __init__(self, normaliser: Normaliser, survey: Hazards) -> None:
+    With `are_parts`, the roots may stand under guards that the run does not see.
+    """
+
+    def __init__(self, normaliser: Normaliser, survey: Hazards, are_parts: bool) -> None:
+        self.are_parts = are_parts
         self.normaliser, self.survey, self.strict = normaliser, survey, survey.strict
         self.equals: dict[Value, dict[Value, None]] = {}  # what the rules showed a value to be
         self._ranges: dict[Scope, Ranges] = {}
 
     def bounds(self, term: Expr, scope: Scope) -> Interval:
         if scope not in self._ranges:
-            self._ranges[scope] = Ranges.within(self.normaliser, scope)
+            self._ranges[scope] = Ranges(within=(self.normaliser, scope))
         return self._ranges[scope].interval(term)
 
     def opened(self, term: Expr) -> Expr:
-        """With definitions in place of the calls in which no printer could see an overflow."""
+        """With the inner values spelt out that no printer would make safe by itself."""
+        is_typed = self.survey.flags(term) & hazards.TYPED
 
         def build(op: Op, *args: Expr) -> Expr:
             if isinstance(op, UserOp):
                 body = self.opened(op.instantiate(args))
-                inner = [n for n in postorder([body], set(args)) if n.type is INT]
-                if not all(all(map(is_finite, self.bounds(n, scope))) for n in inner):
+                if any(map(self._is_unruly, postorder([body], set(args)))):
                     return body
+            elif op is ops.TMOD and is_typed and not any(map(self._is_natural, args)):
+                return args[0] - make(ops.TDIV, *args) * args[1]  # INT_MIN % -1 overflows
             return make(op, *args)
 
-        scope = self.normaliser.scope
-        has_call = any(isinstance(node.op, UserOp) for node in postorder([term]))
-        return substitute([term], {}, build)[0] if has_call else term
+        nodes = postorder([term])
+        if any(isinstance(n.op, UserOp) or (is_typed and n.op is ops.TMOD) for n in nodes):
+            return substitute([term], {}, build)[0]
+        return term
+
+    def _is_natural(self, term: Expr) -> bool:
+        return self.bounds(term, self.normaliser.scope)[0] >= 0
+
+    def _is_unruly(self, node: Expr) -> bool:
+        """A printer widens a definition only by known bounds, and a spelling may truncate."""
+        if node.op in ops.DIVISIONS and not all(map(self._is_natural, node.args)):
+            return True
+        return node.type is INT and not all(
+            map(is_finite, self.bounds(node, self.normaliser.scope))
+        )
 
 
 class Limits:
@@ -109,7 +127,7 @@ class Limits:
 
     def offenders(self, result: Expr, path: Path = ()) -> list[Expr]:
         """The nodes that may break a limit. `result` equals the input, or a part under `path`."""
-        flags, result = self._context.survey.flags(result), self._context.opened(result)
+        flags = self._context.survey.flags(result := self._context.opened(result))
         found: list[Expr] = []
         for limit in self._limits:
             if flags & limit.hazard:
@@ -124,7 +142,7 @@ class Limits:
     def _limits(self) -> list[Limit]:
         flags, widths = self._flags, [_width(kind) for kind in self._types]
         is_small = self._context.strict or not flags & hazards.BEYOND_32
-        if is_small or not (widths or self._is_seen_to_break(_32)):
+        if is_small or (not widths and (self._has_no_width or not self._is_seen_to_break(_32))):
             widths.append(_32)
         if flags & hazards.BEYOND_32 and not self._types:
             widths.append(_64)
@@ -154,7 +172,9 @@ class Limits:
         return self._grants[limit]
 
     def _is_seen_to_break(self, limit: Limit) -> bool:
-        for term, path in self._granted(limit) if self._flags & limit.hazard else ():
+        if self._context.are_parts or not self._flags & limit.hazard:
+            return False
+        for term, path in self._granted(limit):
             scope = self._branch(self._scope, path)
             if scope and any(map(scope.may_be_negative, self._rooms(limit, term))):
                 return True
@@ -199,7 +219,7 @@ class Limits:
             return False
         if op in _QUOTIENTS and context.survey.bounds(node.args[1])[0] >= 0:
             return False
-        if not self._has_no_width or hazards.is_product(node):
+        if not self._has_no_width or context.survey.is_product(node):
             return True
         return all(map(is_finite, context.bounds(node, context.normaliser.scope)))
 

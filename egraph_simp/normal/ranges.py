@@ -22,17 +22,13 @@ class Ranges:
     but spells `x%294*16 + x//294` as `x*16 - x//294*4703`, which may seem negative.
     """
 
-    def __init__(self, assume: Sequence[Expr] = ()) -> None:
-        self._normaliser = Normaliser(assume)
-        self._scope = self._normaliser.scope
+    def __init__(
+        self, assume: Sequence[Expr] = (), within: tuple[Normaliser, Scope] | None = None
+    ) -> None:
+        """The facts are `assume`, or those of a scope that a normaliser has already."""
+        self._normaliser = within[0] if within else Normaliser(assume)
+        self._scope = within[1] if within else self._normaliser.scope
         self._known: dict[Expr, Interval] = {}
-
-    @classmethod
-    def within(cls, normaliser: Normaliser, scope: Scope) -> Ranges:
-        """Under the facts of one of the normaliser's scopes."""
-        ranges = cls()
-        ranges._normaliser, ranges._scope = normaliser, scope
-        return ranges
 
     def bounds(self, term: Expr) -> Bounds:
         return interval.to_optional(self.interval(term))

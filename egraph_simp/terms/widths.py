@@ -56,6 +56,7 @@ def sized(bits: int, is_signed: bool) -> IntType:
 
 INT32, UINT32 = sized(32, True), sized(32, False)
 INT64, UINT64 = sized(64, True), sized(64, False)
+INT128 = sized(128, True)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -151,6 +152,9 @@ inline void on_signal(int number, siginfo_t* info, void*) {
 }
 
 inline void catch_signals() {
+    // The parent may have no limit on its stack, and endless recursion would then fill the memory.
+    if (rlimit limit; !getrlimit(RLIMIT_STACK, &limit) && limit.rlim_cur > 64 << 20)
+        limit.rlim_cur = 64 << 20, setrlimit(RLIMIT_STACK, &limit);
     // The handler needs a stack of its own for when the kernel has used up the thread's.
     static char spare[1 << 16];
     const stack_t stack = {spare, 0, sizeof spare};

@@ -241,3 +241,43 @@ def test_real_kernels_still_get_cheaper():
         for case in corpus("models")[::25]
     ]
     assert sum(r.cost_after for r in reports) < 0.9 * sum(r.cost_before for r in reports)
+
+
+@each_fuel
+@pytest.mark.parametrize("text", ["x%720*4004 + x//720 + b*2882880", "b%7*8 + b//7 + x"])
+def test_a_size_without_a_bound_leaves_the_rest_of_an_index_in_32_bits(text, fuel):
+    term = es.parse(text, {"x": (0, 2_882_879), "b": (0, None)})
+    assert not new_faults(term, es.simplify(term, fuel=fuel))
+
+
+@pytest.mark.parametrize(
+    ("text", "facts", "point"),
+    [
+        ("x < 900 and x + y > 5000", ["0 <= x < 2**31", "0 <= y < 9000"], {"x": INT_MAX, "y": 9}),
+        ("x%2 == 1 and (x - 1)//3 == y", ["0 <= x < 900"], {"x": 0, "y": 0}),
+        ("(x - y)%4 != 0 and (x - y - 1)//3 == 7", ["0 <= y <= x < 900"], {"x": 5, "y": 5}),
+    ],
+)
+def test_a_guard_stays_in_front_where_the_ranges_are_assumptions(text, facts, point):
+    result = es.simplify(text, assume=facts)
+    assert fits(result, point) and not divides_a_negative(result, point), result
+
+
+def test_a_deep_term_keeps_the_width_that_its_guard_gives_it():
+    block, thread = es.var("b", 0, INT_MAX), es.var("t", 0, 255)
+    index = block * 256 + thread
+    index = index % 2_007_040 * 96 + index // 2_007_040
+    for step in range(30):
+        index ^= index >> step % 3 + 1
+    term = es.where(block < 752_640, index, 0)
+    point = {"b": 752_639, "t": 255}
+    assert fits(term, point) and fits(es.simplify(term, fuel=es.QUICK_FUEL), point)
+
+
+def test_an_operator_does_not_hide_a_negative_dividend():
+    rules = es.parse_rules(
+        "operator back(a, b) = (a - b)%7\n  cost 1\nturn: (a + b*6)%7 => back(a, b)"
+    )
+    simplifier = es.Simplifier(dict.fromkeys("ab", (0, 99)), rules=rules)
+    assert "back" not in str(simplifier.simplify("(a + b*6)%7"))
+    assert "back" in str(simplifier.simplify("(a + b*6)%7", assume="b <= a"))

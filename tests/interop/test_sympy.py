@@ -262,3 +262,13 @@ def test_inductor_gets_no_power_of_two_beyond_an_int(fn, count):
     assert [r.subs(symbol, count) for r in results] == [3 << count, (2**62 + 5) >> count]
     powers = {power for result in results for power in result.atoms(fn.PowByNatural)}
     assert powers and all(power.subs(symbol, count) < 2**31 for power in powers)
+
+
+@pytest.mark.parametrize("text", ["(i - 32*y) >> 7", "(i - y) & 7"])
+def test_a_shift_reaches_inductor_without_a_negative_dividend(fn, text):
+    term = es.parse(text, {"i": (0, 95), "y": (0, 63)})
+    result = to_sympy(term, inductor=True)
+    point = {symbol: {"i": 3, "y": 63}[symbol.name] for symbol in result.free_symbols}
+    assert result.subs(point) == es.evaluate(term, {"i": 3, "y": 63})
+    (division,) = result.atoms(fn.FloorDiv, fn.ModularIndexing, fn.PythonMod)
+    assert division.args[0].subs(point) >= 0

@@ -96,7 +96,7 @@ def test_a_mutable_scalar_with_a_known_value_decides_a_guard(k):
 
 
 def test_one_value_in_two_spellings_is_bound_in_the_innermost_common_scope(k):
-    a, b, out = k.parameter("a"), k.parameter("b"), k.buffer("out", "int64")
+    a, b, out = k.parameter("a"), k.parameter("b", "int32", 0), k.buffer("out", "int64")
     with k.if_(a > 0):
         with k.if_(b > 0):
             out[0] = (a * 4 + b) // 3

@@ -111,7 +111,7 @@ def test_every_refused_rule_is_reported_with_its_place(tmp_path):
 def test_files_that_cannot_be_read(tmp_path):
     (tmp_path / "binary").write_bytes(b"\xff\xfe")
     for name in ("missing", "binary", "."):
-        with pytest.raises(Error, match="cannot read"):
+        with pytest.raises(Error, match="not UTF-8" if name == "binary" else "cannot read"):
             load_rules(tmp_path / name)
 
 

@@ -256,6 +256,8 @@ def test_a_path_in_place_of_text_is_pointed_to_load_rules(write):
         ("a < 900 && a*a*a > b", "a*a*a > b && a < 900", 1, "only the right side overflows"),
         ("a*a*a > b && a < 900", "a < 900 && a*a*a > b", 0, "equal"),
         ("a * 0", "(0 << b) + a * 0", 1, "only the right side overflows"),
+        ("b != 0 && a / b > 1", "(b != 0) & (a / b > 1)", 1, "or is undefined"),
+        ("llabs(c) * a", "abs(c) * a", 1, "only the right side overflows"),
         ("(a + b) / 2", "((long long)a + b) / 2", 0, "equal"),
         ("(unsigned)c == 0", "c == 0", 0, "equal"),
     ],

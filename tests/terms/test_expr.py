@@ -57,10 +57,10 @@ def test_a_variable_is_its_name_type_bounds_and_origin():
     assert len(set(different)) == 4
 
 
-def test_equality_is_a_term_whose_truth_is_identity():
+def test_equality_is_a_term_that_lists_take_for_identity():
     assert str(x == y) == "x == y"
     assert x + 1 == x + 1
-    assert x + 1 != 1 + x
+    assert [x + 1] != [1 + x]
     assert x != "x"
     with pytest.raises(Error, match="no truth value"):
         _ = 0 < x < y

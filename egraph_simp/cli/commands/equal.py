@@ -58,10 +58,11 @@ def run(args: argparse.Namespace) -> int:
         if runs.status == "refuted":
             names = variables_of([first, second, *given.facts])
             point = ", ".join(f"{var.value} = {runs.point[var.value]}" for var in names)
-            print(f"different: {f'at {point}, ' * bool(point)}only the right side overflows")
+            place = f"at {point}, " if point else ""
+            print(f"different: {place}only the right side overflows or is undefined")
             return 1
         if verdict.proved and not runs.proved:
-            print("unknown: the values are equal, but the right side may overflow")
+            print("unknown: the values are equal, but the right side may overflow or be undefined")
             return 1
     possible = check_possible(first, assume, allow=allow)
     if possible is False:

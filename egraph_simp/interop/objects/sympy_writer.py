@@ -93,6 +93,8 @@ def to_sympy(terms: Sources, assume: Sources = (), *, inductor: bool = False) ->
     roots, ranges = rewriting.read_terms(terms, None, assume)
     table = _inductor_table() if inductor else _PLAIN
     language = "Inductor" if inductor else "SymPy"
+    if inductor:
+        roots = rewriting.with_natural_shifts(roots, ranges)
     # SymPy lifts a Piecewise out of a condition's divisor, and then divides by zero in one piece.
     roots = rewriting.without_masks(rewriting.eager(roots, ranges, by_choice=inductor))
     if inductor:  # its C++ computes a power of two in an int

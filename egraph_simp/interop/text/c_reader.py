@@ -66,7 +66,10 @@ def definedness_in_c(text: str, variables: Variables | None = None) -> tuple[lis
     """The ranges of the text's variables' types, and the condition that nothing in it overflows."""
     reader = _Reader(variables)
     reader.read(text)
-    return reader.types.variable_ranges(), reader.types.no_overflow()
+    *ranges, condition = reader.types.typed(
+        [*reader.types.variable_ranges(), reader.types.no_overflow()]
+    )
+    return ranges, condition
 
 
 class _Value(NamedTuple):
@@ -241,9 +244,7 @@ class _Reader:
         if var.type.is_float:
             raise Error(f"{name} is a {var.type}; only integer C is read")
         kind = _type_of(var)
-        if var.type is INT:
-            self.types.variables[var] = kind
-        return _Value(var, kind)
+        return _Value(self.types.held(var, kind) if var.type is INT else var, kind)
 
     def _binary(self, sign: str, a: _Value, b: _Value) -> _Value:
         logical = a.term.type is b.term.type is BOOL
@@ -269,6 +270,8 @@ class _Reader:
 
     def _divided(self, op: Op, a: _Value, b: _Value) -> _Value:
         term = make(op, self.exact(a), self.exact(b))
+        if not self._ranges.at_least(term.args[1], 1):  # `&` is not lazy in C, as its term is
+            self.types.needs(term.args[1] != 0)
         if a.type.is_signed and not self._ranges.natural(term.args[1]):
             self.types.computes(make(ops.TDIV, *term.args), a.type)  # INT_MIN % -1 overflows too
         return _Value(term, a.type)
@@ -276,7 +279,7 @@ class _Reader:
     def _call(self, name: str, arguments: list[_Value]) -> _Value:
         name = name.removeprefix("std::").removeprefix("::")
         if name in ("labs", "llabs"):
-            name = "abs"
+            name, arguments = "abs", [self._as_long(value) for value in arguments]
         if name not in ("min", "max", "abs", "gcd", *_ROUNDING_UP, *_DIVISIONS):
             known = "min, max, abs, gcd, ceilDiv, floorDiv, floorMod and mod"
             raise Error(f"unknown function '{name}'; known are {known}")
@@ -294,6 +297,9 @@ class _Reader:
         if kind.is_signed and name in ("abs", "gcd"):
             self.types.computes(term, kind)
         return _Value(term, kind)
+
+    def _as_long(self, value: _Value) -> _Value:
+        return _Value(self.exact(self._converted(value, INT64)), INT64)
 
     def _rounded_up(self, a: Expr, b: Expr, kind: IntType) -> _Value:
         """Kernels define it as (a + b - 1) / b, a ceiling only while nothing is negative."""

@@ -11,59 +11,61 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import Expr, fold, postorder, substitute, variable
 from egraph_simp.terms.types import INT
-from egraph_simp.terms.widths import INT32, INT64, IntType, Machine
+from egraph_simp.terms.widths import INT32, INT64, INT128, IntType, Machine
 
 
 class CTypes:
     """The reader reports each variable and each operation that could overflow or wrap."""
 
     def __init__(self) -> None:
-        self.variables: dict[Expr, IntType] = {}
+        self._variables: dict[Expr, tuple[Expr, IntType]] = {}
         self.guards: list[Expr] = []  # the conditions under which the reader's place is evaluated
         self.is_wide = False  # some value has a type of 64 bits
-        self._needs: list[tuple[tuple[Expr, ...], Expr, int, int]] = []
+        self._needs: list[Expr] = []
         self._signed: dict[Expr, IntType] = {}
         self._wrapping: set[Expr] = set()
         self._shifts: dict[Expr, int] = {}
 
+    def held(self, var: Expr, kind: IntType) -> Expr:
+        """A stand-in for the variable, with the bounds of its type, until `typed` replaces it."""
+        bounds = interval.meet(interval.from_optional(var.low, var.high), kind.range)
+        self._variables[bounded := variable(var.value, INT, *bounds)] = var, kind
+        return bounded
+
+    def needs(self, condition: Expr) -> None:
+        self._needs.append(fold(ops.OR, [*(~guard for guard in self.guards), condition]))
+
     def computes(self, term: Expr, kind: IntType) -> None:
         if kind.is_signed:
             self._signed[term] = max(kind, self._signed.get(term, kind))
-            self._needs.append((tuple(self.guards), term, *kind.range))
+            self.needs((term >= kind.low) & (term <= kind.high))
         else:
             self._wrapping.add(term)
 
     def shifts(self, term: Expr, kind: IntType) -> None:
         self._shifts[term] = max(kind.bits, self._shifts.get(term, 0))
-        self._needs.append((tuple(self.guards), term.args[1], 0, kind.bits - 1))
+        self.needs((term.args[1] >= 0) & (term.args[1] < kind.bits))
 
     def variable_ranges(self) -> list[Expr]:
-        return [(v >= kind.low) & (v <= kind.high) for v, kind in self.variables.items()]
+        return [(v >= kind.low) & (v <= kind.high) for v, (_, kind) in self._variables.items()]
 
     def no_overflow(self) -> Expr:
-        """A boolean that holds where no signed value overflows and no shift is too long."""
-        return conjunction(
-            fold(ops.OR, [*(~guard for guard in guards), (term >= low) & (term <= high)])
-            for guards, term, low, high in self._needs
-        )
+        """A boolean that holds where the C is defined."""
+        return conjunction(self._needs)
 
     def typed(self, terms: Sequence[Expr]) -> list[Expr]:
         """The terms, with variables that tell the simplifier and the printers their width.
 
-        A term is exact before it wraps. Where that takes more than 64 bits, no type is promised
-        to hold its values, and only the variables' own types bound them.
+        A term is exact before it wraps, so it may need a wider type than any that the C had.
         """
         reach = [interval.to_optional(bounds) for bounds in self._bounds(terms)]
         types = (INT64,) if self.is_wide else (INT32, INT64)
-        work = next((kind for kind in types if kind.holds(*reach)), None)
+        work = next((kind for kind in types if kind.holds(*reach)), INT128)
         image = {
-            var: variable(var.value, INT, var.low, var.high, None, Machine(kind, work))
-            for var, kind in self.variables.items()
+            bounded: variable(var.value, INT, var.low, var.high, None, Machine(kind, work))
+            for bounded, (var, kind) in self._variables.items()
         }
         return substitute(terms, image)
-
-    def _range(self, var: Expr) -> Interval:
-        return interval.meet(interval.from_optional(var.low, var.high), self.variables[var].range)
 
     def _bounds(self, terms: Sequence[Expr]) -> list[Interval]:
         """Of all the integers in the terms, wherever the C is defined."""
@@ -72,7 +74,9 @@ class CTypes:
             if node.type is not INT:
                 found = 0, 1
             elif not node.args:
-                found = self._range(node) if node.op is ops.VAR else (node.value, node.value)
+                found = interval.from_optional(node.low, node.high)
+                if node.op is ops.CONST:
+                    found = node.value, node.value
             else:
                 operands = [known[a] for a in node.args]
                 if node in self._shifts:

@@ -165,12 +165,6 @@ def _spelt(node: Expr, sign: str | None, operands: tuple[Text, ...]) -> Text:
     return text(level, operands[0].at(left), f" {sign} ", operands[1].at(right))
 
 
-def _was_wide(node: Expr) -> bool:
-    """Whether it is a variable of arithmetic that needed more than an `int`."""
-    machine = None if node.args else node.machine
-    return bool(machine and machine.work and machine.work != INT32)
-
-
 class _Widening:
     """Spells a node, in 64 bits where its bounds reach beyond 32.
 
@@ -187,10 +181,11 @@ class _Widening:
     ) -> None:
         self._spell, self._widen = spell, widen
         bounds = {node: ranges.bounds(node) for node in nodes if node.type is INT}
-        for node, ends in bounds.items():
-            if INT64.overflows(ends):
+        types = {node.machine.work for node in nodes if not node.args and node.machine} - {None}
+        for node, ends in bounds.items() if not types or not types <= {INT32, INT64} else ():
+            if INT64.overflows(ends):  # and no type of the input promises that it does not
                 raise Error(f"{shortened(node)} may need more than 64 bits")
-        wide = wide or any(map(INT32.overflows, bounds.values())) or any(map(_was_wide, nodes))
+        wide = wide or any(map(INT32.overflows, bounds.values())) or not types <= {INT32}
         self._needs = {node for node, ends in bounds.items() if wide and not INT32.holds(ends)}
         for node in nodes:
             if node.op is ops.SHR and not ranges.at_most(node.args[1], 31):

@@ -5,24 +5,29 @@ The copies of the body then share one address register, and each access has an i
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from egraph_simp.kernel.ir import Block, Load, Statement, Store
+from egraph_simp.kernel.scope import walk
+from egraph_simp.kernel.speculation import is_less_safe
 from egraph_simp.kernel.structure import ZERO, transformed
 from egraph_simp.kernel.weights import Static
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, const, make, postorder, variables_of
 
 
-def expose_offsets(body: Block) -> Block:
+def expose_offsets(body: Block, assume: Iterable[Expr] = ()) -> Block:
     """Lets are not looked through, so this follows `simplify_body`."""
-    static = Static(body)
+    static, scopes = Static(body), dict(walk(body, assume))
 
     def split(access: Statement) -> list[Statement]:
         if isinstance(access, Load | Store):
             base, offset = _split(access.index, static)
             if base is not ZERO and variables_of([offset]):
-                return [replace(access, index=base + offset)]
+                scope = scopes[access]
+                if not is_less_safe(base + offset, scope, access.index, scope):
+                    return [replace(access, index=base + offset)]
         return [access]
 
     return transformed(body, split)

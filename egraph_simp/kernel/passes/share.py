@@ -14,7 +14,7 @@ from egraph_simp.kernel.flow import Flow, Site, common_site, places, sees
 from egraph_simp.kernel.ir import Block, Let, Load, Statement, Store
 from egraph_simp.kernel.numbering import representatives
 from egraph_simp.kernel.scope import Scope, opening_facts
-from egraph_simp.kernel.speculation import Policy, can_run, fits_a_register
+from egraph_simp.kernel.speculation import Policy, can_run, fits_a_register, is_less_safe
 from egraph_simp.kernel.structure import (
     Names,
     definitions,
@@ -138,11 +138,12 @@ class _Plan:
 
     def _may_run(self, node: Expr, site: Site, group: list[_Use]) -> bool:
         certain = [use.site for use in group if use.certain]
-        return (
-            site in certain
-            or (bool(certain) and self._flow.leads_to(site, certain))
-            or can_run(node, self.places[site].scope, self._policy)
-        )
+        if site in certain or (certain and self._flow.leads_to(site, certain)):
+            return True
+        here, guarded = self.places[site].scope, [self.places[use.site].scope for use in group]
+        if not can_run(node, here, self._policy):
+            return False
+        return not all(is_less_safe(node, here, node, there) for there in guarded)
 
     def _span(self, site: Site, last: Site) -> slice:
         return slice(site[-1], last[len(site) - 1] + 1)
