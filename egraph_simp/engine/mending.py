@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 
 from egraph_simp.terms import ops
+from egraph_simp.terms.definedness import chained
 from egraph_simp.terms.expr import Expr, const, fold, make, postorder, substitute
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.order import ordered, ordered_but_for_guards
@@ -16,23 +17,12 @@ def with_ranked_conditions(term: Expr, rank: Callable[[Expr], int]) -> Expr:
     def build(op: Op, *args: Expr) -> Expr:
         node = ordered_but_for_guards(op, *args)
         if op is ops.AND or op is ops.OR:
-            parts = _chained(node)
+            parts = chained(node, op)
             if (ranks := list(map(rank, parts))) != sorted(ranks):
                 return fold(op, sorted(parts, key=rank))
         return node
 
     return substitute([term], {}, build)[0]
-
-
-def _chained(node: Expr) -> list[Expr]:
-    """The operands of a chain of one operator, from left to right."""
-    found: dict[Expr, None] = {}
-    stack = [node]
-    while stack:
-        if (part := stack.pop()) not in found:
-            found[part] = None
-            stack += part.args[::-1] if part.op is node.op else ()
-    return [part for part in found if part.op is not node.op]
 
 
 def with_shifts(term: Expr, divisions: Collection[Expr]) -> Expr:

@@ -47,9 +47,6 @@ class Hazards:
         self.strict, self._bounds_of = strict, bounds_of
         self._known: dict[Expr, tuple[int, int, int]] = {}
 
-    def __len__(self) -> int:
-        return len(self._known)
-
     def flags(self, term: Expr) -> int:
         return (self._known.get(term) or self._survey(term))[2]
 

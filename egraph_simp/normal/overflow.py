@@ -30,7 +30,7 @@ from egraph_simp.terms.types import BOOL, INT
 from egraph_simp.terms.widths import INT32, INT64, IntType
 
 # These give a value that fits wherever their operands do.
-_NEVER_GROW = (ops.MOD, ops.TMOD, ops.MIN, ops.MAX, ops.WHERE, ops.SHR, ops.BITAND, ops.BITOR)
+_NEVER_GROW = {*ops.QUOTIENT, ops.MIN, ops.MAX, ops.WHERE, ops.SHR, ops.BITAND, ops.BITOR, ops.XOR}
 _QUOTIENTS = (ops.DIV, ops.TDIV, ops.CEILDIV)
 _CREDIT = 200  # for each proof
 
@@ -215,7 +215,7 @@ class Limits:
         if limit.operand is not None or node.type is not INT:
             return limit.applies_to(node)
         context, op = self._context, node.op
-        if op in _NEVER_GROW or op is ops.XOR or (op is ops.VAR and node in self._variables):
+        if op in _NEVER_GROW or (op is ops.VAR and node in self._variables):
             return False
         if op in _QUOTIENTS and context.survey.bounds(node.args[1])[0] >= 0:
             return False

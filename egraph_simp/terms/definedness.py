@@ -18,16 +18,21 @@ def conjunction(facts: Iterable[Expr]) -> Expr:
     return fold(ops.AND, dict.fromkeys(fact for fact in facts if fact is not TRUE) or [TRUE])
 
 
-def conjuncts(fact: Expr) -> list[Expr]:
-    """The operands of a chain of `and`s, from left to right."""
+def chained(root: Expr, op: ops.Op) -> list[Expr]:
+    """The distinct operands of a chain of one operator, from left to right."""
     found: dict[Expr, None] = {}
-    stack = [fact]
+    stack = [root]
     while stack:
         if (node := stack.pop()) not in found:
             found[node] = None
-            if node.op is ops.AND:
+            if node.op is op:
                 stack += node.args[::-1]
-    return [node for node in found if node.op is not ops.AND and node is not TRUE]
+    return [node for node in found if node.op is not op]
+
+
+def conjuncts(fact: Expr) -> list[Expr]:
+    """The operands of a chain of `and`s, without `True`."""
+    return [node for node in chained(fact, ops.AND) if node is not TRUE]
 
 
 def requirement(node: Expr) -> Expr:

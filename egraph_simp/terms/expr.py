@@ -14,6 +14,7 @@ from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 from egraph_simp.errors import Error
 from egraph_simp.terms import floats, ieee, ops, table, truth
+from egraph_simp.terms.mismatch import mismatch
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import BOOL, FLOAT64, FLOATS, INT, Type
 from egraph_simp.terms.widths import Machine
@@ -239,7 +240,7 @@ def make(op: Op, *args: Expr) -> Expr:
     node: Any = _Fields()
     node.op, node.args, node.type = op, args, op.typing(*[a.type for a in args])
     if node.type is None:
-        raise Error(_mismatch(op.symbol, args))
+        raise Error(mismatch(op.symbol, [a.type for a in args]))
     node.value = node.low = node.high = None
     node.depth = max([a.depth for a in args]) + 1
     node.risky = any([a.risky for a in args]) or _may_fail(op, last)
@@ -293,23 +294,6 @@ def swapped(op: Op, args: Sequence[Expr]) -> Op | None:
     if op is ops.AND or op is ops.OR:
         return None if args[0].risky or args[1].risky else op
     return MIRROR.get(op)
-
-
-def _mismatch(symbol: str, args: Sequence[Expr]) -> str:
-    kinds = [a.type for a in args]
-    if symbol == "/" and kinds == [INT, INT]:
-        return "'/' between integers is ambiguous: write a // b to round down, tdiv(a, b) as in C"
-    found = f"'{symbol}' does not take ({', '.join(k.name for k in kinds)})"
-    if symbol in ("and", "or", "not") or (symbol == "where" and kinds[0] is INT):
-        return f"a number is used as a boolean: {found}; compare it, as in x != 0"
-    if kinds == [BOOL, BOOL] and symbol in ("&", "|"):
-        return f"{found}; in text, write {'and' if symbol == '&' else 'or'}"
-    if BOOL in kinds and symbol != "where":
-        return f"a boolean is used as a number: {found}; write where(p, 1, 0)"
-    if len({*kinds} - {BOOL}) > 1 and (kind := next(k for k in kinds if k.is_float)).lanes == 1:
-        remedy = f"convert with {kind}(...), or declare the variable's type"
-        return f"{found}; nothing is converted implicitly, so {remedy}"
-    return found
 
 
 def const(value: Operand, floating: Type = FLOAT64) -> Expr:
@@ -403,7 +387,7 @@ def _resolve(symbol: str, args: list[Expr]) -> Expr:
         if op.typing(*kinds):
             _RESOLVED[symbol, *kinds] = op
             return make(op, *args)
-    raise Error(_mismatch(symbol, args))
+    raise Error(mismatch(symbol, kinds))
 
 
 def fold(op: Op, args: Iterable[Expr]) -> Expr:
