@@ -211,8 +211,9 @@ def check_terms(trial: Trial, seed: int, roots, facts, variables, points, fuel, 
 def check_c(trial: Trial, text: str, facts, variables, points, fuel) -> None:
     ranges = {v.value: bool if v.type is BOOL else (v.low, v.high) for v in variables}
     term = interop.from_c(text, ranges)
-    judge = Evaluator([term, definedness_in_c(text, ranges)[1]])
-    rows = [(point, *judge(point)) for point in points]
+    columns = {name: [point[name] for point in points] for name in ranges}
+    judged = fuzz.values([term, definedness_in_c(text, ranges)[1]], columns)
+    rows = zip(points, *judged, strict=True)
     rows = [(p, value) for p, value, ok in rows if ok and value is not None and fits(value, 64)]
     inside, expected = [point for point, _ in rows], [value for _, value in rows]
     trial.calls.append(("the input", Call(text, c_types(variables), inside), expected))

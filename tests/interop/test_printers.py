@@ -28,6 +28,8 @@ RANGES = {"i": (0, 99), "n": (1, 99), "big": (0, 2**30), "threadIdx.x": (0, 127)
         (to_c, "threadIdx.x - 1 < i", "(int)threadIdx.x - 1 < i"),
         (to_c, "ceildiv(i, 4)", "(i + 3) / 4"),
         (to_c, "ceildiv(x, 4)", "x / 4 + (x % 4 > 0 ? 1 : 0)"),
+        (to_c, "min(x*4, 4)*12", "((x * 4 < 4) * 2 ? x * 4 : 4) * 12"),  # g++ 12 would misfold it
+        (to_c, "min(i*4, 4)*12", "(i * 4 < 4 ? i * 4 : 4) * 12"),
         (to_c, "x % 3", "(x % 3 + 3) % 3"),
         (to_c, "x % (big + 1)", "x % (big + 1) + (x % (big + 1) < 0 ? big + 1 : 0)"),
         (to_triton, "x // 3", "x // 3 - tl.where(x % 3 < 0, 1, 0)"),

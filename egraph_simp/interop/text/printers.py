@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+import math
 import re
 import unicodedata
 from collections.abc import Callable
@@ -84,6 +85,7 @@ def _c(root: Expr, ranges: Ranges, wide: bool) -> str:
     nodes = postorder([root])
     signed = any(node.value in BUILT_INS for node in nodes if node.op is ops.VAR)
     signed = signed and not ranges.natural(*[node for node in nodes if node.type is INT])
+    disguised = _misfolded_extrema(nodes, ranges)
 
     def spell(node: Expr, *operands: Text) -> Text:
         if node.op is ops.VAR and node.value in BUILT_INS and signed:
@@ -92,6 +94,8 @@ def _c(root: Expr, ranges: Ranges, wide: bool) -> str:
             return text(ATOM, str(node.value).lower())
         if node.op is ops.WHERE:
             condition, then, otherwise = (operand.at(_OR) for operand in operands)
+            if node in disguised:
+                condition = text(_PRODUCT, condition.at(ATOM), " * 2")
             return text(_CHOICE, condition, " ? ", then, " : ", otherwise)
         return _spelt(node, _C_SIGNS.get(node.op), operands)
 
@@ -103,6 +107,29 @@ def _c(root: Expr, ranges: Ranges, wide: bool) -> str:
         return text(_PREFIX, "(long long)", operand.at(_PREFIX) if node.args else node.value)
 
     return laid_out(root, _Widening(nodes, ranges, spell, widen, wide))
+
+
+def _misfolded_extrema(nodes: list[Expr], ranges: Ranges) -> set[Expr]:
+    """The choices that g++ must not recognise as a minimum or a maximum.
+
+    Version 12 folds `min(y*4, 4) * 12` to `min(y*48, 48)`, and is then wrong where that overflows.
+    """
+    factors: dict[Expr, int] = {}
+    for node in reversed(nodes):
+        for arg in node.args if node.op is ops.NEG or _is_multiple(node) else ():
+            scale = math.prod(abs(a.value) for a in node.args if a.op is ops.CONST)
+            factors[arg] = max(factors.get(arg, 1), factors.get(node, 1) * scale)
+    return {
+        node
+        for node, factor in factors.items()
+        if node.op is ops.WHERE and set(node.args[0].args) == set(arms := node.args[1:])
+        if all(arm.op is ops.CONST or _is_multiple(arm) for arm in arms)
+        if factor > 1 and not INT32.holds(*(ranges.bounds(arm * factor) for arm in arms))
+    }
+
+
+def _is_multiple(node: Expr) -> bool:
+    return node.op is ops.MUL and any(a.op is ops.CONST for a in node.args)
 
 
 def _triton(root: Expr, ranges: Ranges, wide: bool) -> str:
