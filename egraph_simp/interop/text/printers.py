@@ -123,7 +123,7 @@ def _misfolded_extrema(nodes: list[Expr], ranges: Ranges) -> set[Expr]:
         node
         for node, factor in factors.items()
         if node.op is ops.WHERE and set(node.args[0].args) == set(arms := node.args[1:])
-        if all(arm.op is ops.CONST or _is_multiple(arm) for arm in arms)
+        if all(arm.op is not ops.VAR for arm in arms)  # it finds a multiple in `z + z` too
         if factor > 1 and not INT32.holds(*(ranges.bounds(arm * factor) for arm in arms))
     }
 
