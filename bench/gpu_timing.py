@@ -19,9 +19,9 @@ import numpy as np
 from egraph_simp.cuda_files import cuda_report
 from egraph_simp.cuda_files.headers import library_includes
 from egraph_simp.cuda_files.verification import by_kernel, made
-from egraph_simp.lowering import gpu
-from egraph_simp.lowering.kernels.launch import load_on_gpu
-from egraph_simp.lowering.kernels.signature import members_of
+from egraph_simp.lowering.launch import gpu
+from egraph_simp.lowering.launch.launch import load_on_gpu
+from egraph_simp.lowering.launch.signature import members_of
 
 KERNELS = Path(__file__).parent / "data" / "kernels"
 WARM_UP = 5

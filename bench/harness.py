@@ -18,7 +18,7 @@ from typing import Any
 from tqdm import tqdm
 
 import egraph_simp as es
-from egraph_simp.lowering.sampling import sample
+from egraph_simp.lowering.launch.sampling import sample
 from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import variables_of
 

@@ -16,7 +16,7 @@ import time
 
 import egraph_simp as es
 from egraph_simp import kernels
-from egraph_simp.kernel.structure import statements
+from egraph_simp.ir.structure import statements
 
 SMALL, LARGE = 200, 2000
 SECONDS, GROWTH = 2, 15

@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from types import SimpleNamespace
 
-from egraph_simp.lowering import host
+from egraph_simp.lowering.launch import host
 
 TRAP = "trap"
 

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 
 from tqdm import tqdm
 
-from egraph_simp.lowering import nvrtc, sass
-from egraph_simp.lowering.function import lower
-from egraph_simp.lowering.preamble import preamble
+from egraph_simp.lowering.launch import nvrtc, sass
+from egraph_simp.lowering.text.function import lower
+from egraph_simp.lowering.text.preamble import preamble
 from egraph_simp.normal.knowledge import Knowledge
 from egraph_simp.terms.expr import Expr, variable, variables_of
 

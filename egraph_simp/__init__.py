@@ -18,8 +18,8 @@ from egraph_simp.terms.printer import to_text
 
 if TYPE_CHECKING:
     from egraph_simp.cuda_files import CudaReport, cuda_report, optimize_cuda
-    from egraph_simp.lowering.function import to_cuda
-    from egraph_simp.lowering.verification import verify
+    from egraph_simp.lowering.launch.verification import verify
+    from egraph_simp.lowering.text.function import to_cuda
     from egraph_simp.rules.loading import load_rules, parse_rules
     from egraph_simp.rules.sets import RuleSet
 

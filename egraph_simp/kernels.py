@@ -18,12 +18,12 @@ fill(int* out)
 """
 
 from egraph_simp.errors import Error
-from egraph_simp.kernel.builder import Builder
-from egraph_simp.kernel.dependence import loops_of
-from egraph_simp.kernel.ir import Kernel
-from egraph_simp.kernel.optimize import optimize
-from egraph_simp.lowering.kernels.printer import to_cuda
-from egraph_simp.lowering.kernels.verify import run, verify
+from egraph_simp.ir.builder import Builder
+from egraph_simp.ir.dependence import loops_of
+from egraph_simp.ir.optimize import optimize
+from egraph_simp.ir.statements import Kernel
+from egraph_simp.lowering.launch.verify import run, verify
+from egraph_simp.lowering.text.printer import to_cuda
 from egraph_simp.terms.expr import Expr, Operand, call
 
 __all__ = ["Builder", "Kernel", "apply", "loops_of", "optimize", "run", "to_cuda", "verify"]

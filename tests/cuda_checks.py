@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from egraph_simp.cuda_files import cuda_report
-from egraph_simp.lowering import sass
+from egraph_simp.lowering.launch import sass
 
 KERNELS = Path(__file__).parent / "cuda" / "kernels"
 needs_nvrtc = pytest.mark.skipif(not sass.available(), reason="needs the cuda extra")

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from egraph_simp.lowering import nvrtc
+from egraph_simp.lowering.launch import nvrtc
 
 OPT_IN_BYTES = 99 << 10
 

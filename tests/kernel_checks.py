@@ -3,9 +3,9 @@
 import numpy as np
 
 from egraph_simp import kernels
-from egraph_simp.kernel.scope import walk
-from egraph_simp.kernel.structure import statements, values
-from egraph_simp.lowering.kernels.compare import difference
+from egraph_simp.ir.scope import walk
+from egraph_simp.ir.structure import statements, values
+from egraph_simp.lowering.launch.compare import difference
 from egraph_simp.terms.expr import postorder
 
 

@@ -7,11 +7,11 @@ import random
 import subprocess
 import sys
 
-from egraph_simp.cuda import integers
-from egraph_simp.cuda.rewriting.lowering import Style
-from egraph_simp.cuda.rewriting.terms import Settings
-from egraph_simp.cuda.source import Source
-from egraph_simp.lowering import host
+from egraph_simp.cuda_files.rewriting.lowering import Style
+from egraph_simp.cuda_files.rewriting.terms import Settings
+from egraph_simp.cuda_files.source import Source
+from egraph_simp.lowering.launch import host
+from egraph_simp.terms import c_types
 
 TYPES = [
     *["int"] * 5,
@@ -84,7 +84,7 @@ class Writer:
         if self.random.random() < 0.8:
             lines.append(f"__builtin_assume(blockDim.x == {threads} && gridDim.x <= {blocks});")
         for variable, spelt in self.variables.items():
-            kind = integers.named(spelt)
+            kind = c_types.named(spelt)
             low, high = kind.low, kind.high
             if self.random.random() < (0.9 if self.is_tame else 0.6) and spelt != "bool":
                 low = max(low, self.pick(1, 1, 1, 1, 2, 0) if self.is_tame else self.pick(1, 0, -9))

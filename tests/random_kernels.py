@@ -3,9 +3,9 @@
 import numpy as np
 
 from egraph_simp.errors import Undefined
-from egraph_simp.kernel.arguments import bind
-from egraph_simp.kernel.builder import Builder
-from egraph_simp.kernel.interpreter import interpret
+from egraph_simp.ir.arguments import bind
+from egraph_simp.ir.builder import Builder
+from egraph_simp.ir.interpreter import interpret
 from egraph_simp.terms.expr import call, const
 
 SIZE = 16

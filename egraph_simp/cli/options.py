@@ -151,7 +151,7 @@ def backend(args: argparse.Namespace) -> str | None:
     """Where to verify, or None for nowhere. Naming a backend implies --verify."""
     if not (args.verify or args.backend):
         return None
-    from egraph_simp.lowering import backends
+    from egraph_simp.lowering.launch import backends
 
     return backends.choose(args.backend)
 

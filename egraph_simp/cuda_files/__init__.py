@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from egraph_simp import fuel as fuels
-from egraph_simp.cuda.rewriting.terms import Settings
-from egraph_simp.cuda.source import Source
 from egraph_simp.cuda_files.choice import choose
 from egraph_simp.cuda_files.headers import compiles
 from egraph_simp.cuda_files.report import Counts, CudaReport, KernelReport, report_of
+from egraph_simp.cuda_files.rewriting.terms import Settings
+from egraph_simp.cuda_files.source import Source
 from egraph_simp.errors import Error
-from egraph_simp.lowering import nvrtc, sass
+from egraph_simp.lowering.launch import nvrtc, sass
 from egraph_simp.terms.expr import Expr, variable
 from egraph_simp.terms.inputs import Reader, Sources, Variables, as_list
 from egraph_simp.terms.types import INT

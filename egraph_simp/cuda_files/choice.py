@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
-from egraph_simp.cuda.program import Note
-from egraph_simp.cuda.rewriting.candidates import Candidate
-from egraph_simp.cuda.rewriting.counters import Splitting
-from egraph_simp.cuda.rewriting.lowering import Style
-from egraph_simp.cuda.source import Source, Subject
 from egraph_simp.cuda_files.headers import library_includes, without_includes
-from egraph_simp.lowering import nvrtc, sass
-from egraph_simp.lowering.sass import KernelSass
+from egraph_simp.cuda_files.rewriting.candidates import Candidate
+from egraph_simp.cuda_files.rewriting.counters import Splitting
+from egraph_simp.cuda_files.rewriting.lowering import Style
+from egraph_simp.cuda_files.source import Source, Subject
+from egraph_simp.frontend.program import Note
+from egraph_simp.lowering.launch import nvrtc, sass
+from egraph_simp.lowering.launch.sass import KernelSass
 
 _FREE_REGISTERS = 32  # with no more than these, registers do not limit how many threads run
 _TOLL = 1.025  # on the score, for each step away from the code as it was written

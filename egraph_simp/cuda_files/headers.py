@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from egraph_simp.lowering import nvrtc
+from egraph_simp.lowering.launch import nvrtc
 
 _INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]*[<\"]([^>\"\n]+)[>\"]", re.MULTILINE)
 _COLLECTIVE = re.compile(r"\b(Block|Warp)((?:[A-Z][a-z]+)+)\b")

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from egraph_simp.cuda import integers
-from egraph_simp.cuda.integers import BOOL, Integer
-from egraph_simp.cuda.program import Variable
-from egraph_simp.cuda.rewriting.candidates import Candidate
-from egraph_simp.cuda.semantics.kernels import Read
+from egraph_simp.cuda_files.rewriting.candidates import Candidate
 from egraph_simp.errors import Error
-from egraph_simp.kernel import threads
-from egraph_simp.kernel.arguments import checked_scalar
-from egraph_simp.lowering.kernels.launch import Array, Launch
+from egraph_simp.frontend.program import Variable
+from egraph_simp.frontend.semantics.kernels import Read
+from egraph_simp.ir import threads
+from egraph_simp.ir.arguments import checked_scalar
+from egraph_simp.lowering.launch.launch import Array, Launch
+from egraph_simp.terms import c_types
+from egraph_simp.terms.c_types import BOOL, Integer
 from egraph_simp.terms.evaluate import evaluate
 from egraph_simp.terms.expr import variables_of
 
@@ -129,7 +129,7 @@ def _buffer(given: Mapping[str, Any], random: np.random.Generator) -> Array:
     names = [key for key in given if key != "range"]
     if len(names) != 1:
         raise Error(f'a buffer has one type, as in {{"float": 100}}, not {dict(given)}')
-    kind = integers.named("signed char" if names[0] == "char" else str(names[0]))
+    kind = c_types.named("signed char" if names[0] == "char" else str(names[0]))
     if kind is None and names[0] not in _FLOATS:
         raise Error(f"unknown element type {names[0]!r}; known: half, float, double, C's integers")
     dtype, size = _dtype(kind) if kind else np.dtype(_FLOATS[names[0]]), given[names[0]]

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from egraph_simp.cuda.program import Note
-from egraph_simp.cuda.source import Source
 from egraph_simp.cuda_files.choice import Choice
-from egraph_simp.lowering.sass import KernelSass
+from egraph_simp.cuda_files.source import Source
+from egraph_simp.frontend.program import Note
+from egraph_simp.lowering.launch.sass import KernelSass
 
 if TYPE_CHECKING:
-    from egraph_simp.lowering.kernels.compare import Comparison
+    from egraph_simp.lowering.launch.compare import Comparison
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from egraph_simp.cuda.source import Source
 from egraph_simp.cuda_files.choice import Choice
 from egraph_simp.cuda_files.headers import compiles, library_includes
 from egraph_simp.cuda_files.launches import launch_of
+from egraph_simp.cuda_files.source import Source
 from egraph_simp.errors import Error
-from egraph_simp.lowering import backends
-from egraph_simp.lowering.kernels.compare import Comparison, compare
-from egraph_simp.lowering.kernels.launch import Launch
+from egraph_simp.lowering.launch import backends
+from egraph_simp.lowering.launch.compare import Comparison, compare
+from egraph_simp.lowering.launch.launch import Launch
 
 _Given = Sequence[tuple[int, Mapping[str, Any]]]
 

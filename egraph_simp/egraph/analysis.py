@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from egraph_simp.egraph.graph import Graph, Union
+from egraph_simp.forms.plan import is_given, to_terms
 from egraph_simp.normal import interval
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.values import Value
-from egraph_simp.search.plan import is_given, to_terms
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.types import INT
 

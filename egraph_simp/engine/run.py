@@ -13,6 +13,10 @@ from egraph_simp.cost.total import TermScale
 from egraph_simp.engine.gate import Gate, MachineGate
 from egraph_simp.engine.salvage import Salvager
 from egraph_simp.errors import Contradiction
+from egraph_simp.forms.draft import Drafter
+from egraph_simp.forms.menu import Menu
+from egraph_simp.forms.plan import Plan, ValueScale, from_terms, is_given, to_terms
+from egraph_simp.forms.planner import Planner
 from egraph_simp.fuel import Meter
 from egraph_simp.normal import interval, operations, overflow
 from egraph_simp.normal.hazards import ANY, Hazards
@@ -20,10 +24,6 @@ from egraph_simp.normal.knowledge import Knowledge
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.normal.values import SEALED, Value
-from egraph_simp.search.draft import Drafter
-from egraph_simp.search.menu import Menu
-from egraph_simp.search.plan import Plan, ValueScale, from_terms, is_given, to_terms
-from egraph_simp.search.planner import Planner
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import TRUE, Expr, postorder

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from egraph_simp.engine.gate import Gate
+from egraph_simp.forms.draft import signed_sum
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.values import LEAF, Atom, Value
-from egraph_simp.search.draft import signed_sum
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, substitute
 from egraph_simp.terms.laziness import common_paths

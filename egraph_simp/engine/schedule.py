@@ -13,12 +13,12 @@ from egraph_simp.egraph.extraction import Extractor
 from egraph_simp.egraph.graph import Graph
 from egraph_simp.egraph.saturation import Saturation
 from egraph_simp.engine.run import Run
+from egraph_simp.forms import plan as plans
+from egraph_simp.forms.planner import Planner
 from egraph_simp.fuel import DEFAULT_FUEL, Meter, OutOfFuel
 from egraph_simp.normal.values import Value
 from egraph_simp.rules.rule import Rule
 from egraph_simp.rules.sets import applicable, select
-from egraph_simp.search import plan as plans
-from egraph_simp.search.planner import Planner
 from egraph_simp.terms.expr import Expr
 
 _PATIENCE = 8  # fruitless moves for each operation of the plan, before the search gives up

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from egraph_simp.cli import main
-from egraph_simp.lowering import gpu, host
+from egraph_simp.lowering.launch import gpu, host
 
 TILE = ["(bx*128 + tx) // 128", "(bx*128 + tx) % 128", "--var", "tx=0..127", "--var", "bx=0.."]
 

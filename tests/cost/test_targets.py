@@ -11,7 +11,7 @@ from egraph_simp.cost.choose import cost_model
 from egraph_simp.cost.model import FAMILIES, Operand
 from egraph_simp.cost.targets import TARGETS, form_of
 from egraph_simp.cost.total import total_cost
-from egraph_simp.lowering import sass
+from egraph_simp.lowering.launch import sass
 from egraph_simp.normal.analysis import Analysis
 
 VARIABLES = {

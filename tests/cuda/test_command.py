@@ -3,7 +3,7 @@ import json
 import pytest
 
 from egraph_simp.cli import main
-from egraph_simp.cuda.rewriting import multipliers
+from egraph_simp.cuda_files.rewriting import multipliers
 
 SOURCE = b"""// caf\xe9\r
 extern "C" __global__ void k(const float* in, float* out, int n, int w) {\r

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from cuda_checks import unmeasured
 
-from egraph_simp.cuda.integers import UNSIGNED, UNSIGNED_LONG_LONG
-from egraph_simp.cuda.rewriting import divisors, multipliers
-from egraph_simp.cuda.rewriting.machine import Machine
-from egraph_simp.lowering import host
-from egraph_simp.lowering.kernels.launch import Launch, compiled
+from egraph_simp.cuda_files.rewriting import divisors, multipliers
+from egraph_simp.cuda_files.rewriting.machine import Machine
+from egraph_simp.lowering.launch import host
+from egraph_simp.lowering.launch.launch import Launch, compiled
+from egraph_simp.terms.c_types import UNSIGNED, UNSIGNED_LONG_LONG
 from egraph_simp.terms.evaluate import evaluate
 from egraph_simp.terms.expr import variable
 from egraph_simp.terms.types import INT

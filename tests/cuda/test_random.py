@@ -4,9 +4,9 @@ import pytest
 from cuda_checks import KERNELS, unmeasured
 from random_cuda import outcomes
 
-from egraph_simp.cuda.rewriting import multipliers
-from egraph_simp.cuda.syntax.tokens import tokenize
+from egraph_simp.cuda_files.rewriting import multipliers
 from egraph_simp.errors import Error
+from egraph_simp.frontend.syntax.tokens import tokenize
 
 
 def test_random_kernels_agree_with_the_compiler():

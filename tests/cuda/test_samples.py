@@ -4,7 +4,7 @@ import pytest
 from cuda_checks import KERNELS, needs_nvrtc, sample, unmeasured
 
 from egraph_simp.cuda_files import cuda_report, headers
-from egraph_simp.lowering import gpu
+from egraph_simp.lowering.launch import gpu
 
 NAMES = sorted(path.stem for path in KERNELS.glob("*.cu"))
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from random_cuda import rewritings
 
-from egraph_simp.cuda.rewriting.lowering import Style
-from egraph_simp.lowering.kernels.launch import Launch, compiled
+from egraph_simp.cuda_files.rewriting.lowering import Style
+from egraph_simp.lowering.launch.launch import Launch, compiled
 
 PRELUDE = """
 #define SET(v, to) v = to

@@ -6,10 +6,10 @@ import pytest
 from term_strategies import FLOAT_OPS
 
 import egraph_simp as es
-from egraph_simp.lowering import gpu, harness, host, nvrtc, sampling, sass
-from egraph_simp.lowering.function import lower, to_cuda
-from egraph_simp.lowering.verification import Check, launch, verify
-from egraph_simp.lowering.widths import OTHER_TYPES
+from egraph_simp.lowering.launch import gpu, harness, host, nvrtc, sampling, sass
+from egraph_simp.lowering.launch.verification import Check, launch, verify
+from egraph_simp.lowering.machine.widths import OTHER_TYPES
+from egraph_simp.lowering.text.function import lower, to_cuda
 from egraph_simp.normal.knowledge import Knowledge
 from egraph_simp.terms import ieee
 from egraph_simp.terms.expr import make, variable

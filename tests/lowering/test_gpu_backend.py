@@ -5,8 +5,8 @@ import cupy_stand_in
 import numpy as np
 import pytest
 
-from egraph_simp.lowering import backends, gpu
-from egraph_simp.lowering.verification import verify
+from egraph_simp.lowering.launch import backends, gpu
+from egraph_simp.lowering.launch.verification import verify
 
 needs_gpu = pytest.mark.skipif(gpu.missing() is not None, reason=gpu.missing() or "")
 

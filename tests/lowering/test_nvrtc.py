@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from egraph_simp.errors import Error
-from egraph_simp.lowering import nvrtc
+from egraph_simp.lowering.launch import nvrtc
 
 needs_nvrtc = pytest.mark.skipif(not nvrtc.available(), reason="needs the cuda extra")
 EMPTY = 'extern "C" __global__ void k() {}'

@@ -1,6 +1,6 @@
 import pytest
 
-from egraph_simp.lowering.sampling import sample
+from egraph_simp.lowering.launch.sampling import sample
 from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import variables_of
 from egraph_simp.terms.inputs import Reader

@@ -1,7 +1,7 @@
 import pytest
 
 from egraph_simp.errors import Error
-from egraph_simp.lowering import nvrtc, sass
+from egraph_simp.lowering.launch import nvrtc, sass
 
 pytestmark = pytest.mark.skipif(not sass.available(), reason="needs the cuda extra")
 

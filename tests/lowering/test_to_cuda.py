@@ -6,9 +6,9 @@ from term_strategies import INTEGER_OPS, random_terms
 
 from egraph_simp.building import where
 from egraph_simp.errors import Error
-from egraph_simp.lowering import host, sampling
-from egraph_simp.lowering.function import to_cuda
-from egraph_simp.lowering.verification import Check, launch, verify
+from egraph_simp.lowering.launch import host, sampling
+from egraph_simp.lowering.launch.verification import Check, launch, verify
+from egraph_simp.lowering.text.function import to_cuda
 from egraph_simp.terms.custom import declare_operator
 from egraph_simp.terms.expr import postorder, variable
 from egraph_simp.terms.inputs import Reader, declare

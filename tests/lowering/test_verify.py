@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from egraph_simp.errors import Error
-from egraph_simp.lowering import gpu, harness, nvrtc
-from egraph_simp.lowering.verification import Check, launch, verify
+from egraph_simp.lowering.launch import gpu, harness, nvrtc
+from egraph_simp.lowering.launch.verification import Check, launch, verify
 from egraph_simp.normal.knowledge import Knowledge
 from egraph_simp.smt import methods
 from egraph_simp.terms.inputs import Reader

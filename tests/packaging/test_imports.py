@@ -8,8 +8,8 @@ from core_checks import ROOT
 # A part may import from itself and from the parts before it.
 ORDER = [
     *("errors", "files", "fuel", "terms", "building", "cost", "smt", "rules"),
-    *("normal", "search", "egraph", "engine", "explain", "report", "simplifier"),
-    *("redundancy", "testing", "kernel", "cuda", "interop", "lowering"),
+    *("normal", "forms", "egraph", "engine", "explain", "report", "simplifier"),
+    *("redundancy", "testing", "ir", "frontend", "lowering", "interop"),
     *("kernels", "cuda_files", "__init__", "cli", "__main__"),
 ]
 SOURCES = {
@@ -48,7 +48,7 @@ def test_no_module_imports_a_later_part():
 @pytest.mark.parametrize(
     ("source", "later"),
     [
-        ("def f():\n    from egraph_simp.lowering.emit import x", "lowering"),
+        ("def f():\n    from egraph_simp.lowering.text.emit import x", "lowering"),
         ("from egraph_simp import engine", "engine"),
         ("import egraph_simp as es", "__init__"),
     ],

@@ -42,7 +42,7 @@ def register(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from egraph_simp.cuda_files import cuda_report
-    from egraph_simp.lowering import nvrtc, sass
+    from egraph_simp.lowering.launch import nvrtc, sass
     from egraph_simp.rules.loading import load_all
 
     args.verify |= args.launches is not None

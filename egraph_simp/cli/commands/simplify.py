@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
         report.draw(args.draw)
     if backend is None:
         return 0
-    from egraph_simp.lowering.verification import verify
+    from egraph_simp.lowering.launch.verification import verify
 
     verdict = verify(given.exprs, report.results, **known, allow=allow, backend=backend)
     print(verdict, file=sys.stderr)
@@ -85,7 +85,7 @@ def _emit(
     if language == "text":
         return "\n".join(map(str, results))
     if language == "cuda":
-        from egraph_simp.lowering.function import to_cuda
+        from egraph_simp.lowering.text.function import to_cuda
         from egraph_simp.terms.printer import excerpt
 
         comment = "".join(f"// {excerpt(result, _COMMENT_WIDTH)}\n" for result in results)

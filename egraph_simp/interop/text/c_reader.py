@@ -6,13 +6,12 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple, overload
 
-from egraph_simp.cuda import integers
-from egraph_simp.cuda.syntax import expressions as c
 from egraph_simp.errors import Error, ParseError
+from egraph_simp.frontend.syntax import expressions as c
 from egraph_simp.interop.text.c_widths import CTypes
-from egraph_simp.kernel.threads import BUILT_IN
+from egraph_simp.ir.threads import BUILT_IN
 from egraph_simp.normal.ranges import Ranges
-from egraph_simp.terms import ops
+from egraph_simp.terms import c_types, ops
 from egraph_simp.terms.expr import Expr, call, const, make, variable
 from egraph_simp.terms.inputs import Reader, Variables, as_list, is_single
 from egraph_simp.terms.ops import Op
@@ -23,9 +22,7 @@ from egraph_simp.terms.widths import INT32, INT64, UINT32, UINT64, IntType, size
 BUILT_INS = {var.value: (var.low, var.high) for var in BUILT_IN}
 """CUDA's unsigned variables, with the ranges that a launch allows."""
 
-_TYPEDEFS = integers.TYPEDEFS | dict.fromkeys(
-    ("nvfuser_index_t", "index_t", "idx_t"), integers.LONG
-)
+_TYPEDEFS = c_types.TYPEDEFS | dict.fromkeys(("nvfuser_index_t", "index_t", "idx_t"), c_types.LONG)
 _MODULAR = ("+", "-", "*", "&", "|", "^")  # their low bits depend on the low bits alone
 _ROUNDING_UP = ("ceilDiv", "ceildiv", "ceil_div", "cdiv", "divUp", "CEIL_DIV")
 _DIVISIONS = {
@@ -78,21 +75,21 @@ class _Value(NamedTuple):
     reduced: bool = True  # otherwise `term` is right only modulo 2**bits
 
 
-def _typedef(name: str) -> integers.Integer | None:
+def _typedef(name: str) -> c_types.Integer | None:
     return _TYPEDEFS.get(name.removeprefix("std::"))
 
 
 def _type(words: list[str]) -> IntType:
     if words == ["char"]:
         raise Error("the sign of a char depends on the platform; write signed or unsigned char")
-    if (kind := _typedef(" ".join(words)) or integers.spelt(words)) is None:
+    if (kind := _typedef(" ".join(words)) or c_types.spelt(words)) is None:
         raise Error(f"'{' '.join(words)}' is not an integer type")
     return sized(kind.bits, kind.is_signed)
 
 
 @functools.lru_cache(maxsize=256)
 def _literal(spelling: str) -> _Value:
-    if (found := integers.literal(spelling)) is None:
+    if (found := c_types.literal(spelling)) is None:
         raise Error(f"'{spelling}' is not an integer of up to 64 bits")
     value, kind = found
     return _Value(const(value), sized(kind.bits, kind.is_signed))

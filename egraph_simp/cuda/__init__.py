@@ -1,1 +1,0 @@
-"""Optimises the kernels of a CUDA source file: syntax, semantics, rewriting, then choice."""

@@ -1,0 +1,170 @@
+"""Several rewritings of one kernel, as text."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+
+from egraph_simp.cuda_files.rewriting.counters import Splitter, Splitting
+from egraph_simp.cuda_files.rewriting.divisors import DIVISOR, SIGNED_DIVISOR, WORDS
+from egraph_simp.cuda_files.rewriting.hints import hints
+from egraph_simp.cuda_files.rewriting.host import HostMultipliers, host_multipliers
+from egraph_simp.cuda_files.rewriting.liveness import pruned
+from egraph_simp.cuda_files.rewriting.lowering import Lowered, Options, Style, lower
+from egraph_simp.cuda_files.rewriting.printer import Layout, Printer
+from egraph_simp.cuda_files.rewriting.selection import Unfit
+from egraph_simp.cuda_files.rewriting.terms import Settings, Terms
+from egraph_simp.frontend.program import Assignment, Note, Reading, Repeat
+from egraph_simp.frontend.ranges import divisions
+from egraph_simp.frontend.semantics.kernels import Kernel, Read
+from egraph_simp.frontend.syntax.macros import directive
+from egraph_simp.frontend.syntax.tokens import tokenize
+from egraph_simp.frontend.syntax.tree import File
+from egraph_simp.ir.scope import Scope
+from egraph_simp.ir.statements import Block, Opaque
+from egraph_simp.ir.structure import Names, statements, values
+
+_INTRODUCED = ("min", "max", DIVISOR.name, SIGNED_DIVISOR.name)  # by our own code
+
+
+@dataclass(frozen=True)
+class Candidate:
+    style: Style
+    body: str  # between the braces
+    multipliers: HostMultipliers | None
+    hints: tuple[Note, ...]
+    is_promising: bool  # it makes divisions cheaper, which the compiler is unlikely to do
+
+
+@dataclass
+class Rewriter:
+    """Makes candidates on demand."""
+
+    file: File
+    kernel: Kernel
+    read: Read
+    settings: Settings
+    on_host: bool = False
+    _bodies: dict[tuple[Splitting | None, bool], Block | None] = field(default_factory=dict)
+    _candidates: dict[Style, Candidate | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        own = {token.text for token in self.file.within(self.kernel.definition)}
+        clashes = own & {DIVISOR.name, SIGNED_DIVISOR.name} or self.file.macros & WORDS
+        self._options = Options(self.on_host, has_structs=self.read.has_min_max and not clashes)
+        self._terms = Terms(self.settings, self.read.ranges, dict(self.read.program.names))
+
+    def candidate(self, style: Style) -> Candidate | None:
+        if style not in self._candidates:
+            try:
+                self._candidates[style] = self._candidate(style) if self.settings.fuel else None
+            except Unfit:
+                self._candidates[style] = None
+        return self._candidates[style]
+
+    def likeliest(self) -> Candidate | None:
+        """The one to take where none can be compiled."""
+        best = self.candidate(Style(loops="nested")) or self.candidate(Style())
+        return best if best and best.is_promising else None
+
+    def hints(self, chosen: Candidate | None) -> tuple[Note, ...]:
+        if not self.settings.fuel:
+            return ()
+        if (candidate := chosen or self.candidate(Style())) is None:
+            line = self.file.line(self.kernel.definition.start_byte)
+            return (Note(line, "left alone: its integer code is too deep or too wide to rewrite"),)
+        return candidate.hints
+
+    def _candidate(self, style: Style) -> Candidate | None:
+        body = self._body(style.loops, style.regrouped)
+        if body is None:
+            return None
+        lowered = lower(self.read.program, self._terms, body, style, self._options)
+        printer = Printer(lowered, self._layout(lowered, style))
+        text = printer.body(self.read.premises)
+        original = self.file.text[self.kernel.body.start_byte + 1 : self.kernel.body.end_byte - 1]
+        if _directives(text) != _directives(original):  # one stood in code that cannot be reached
+            return None
+        multipliers = host_multipliers(self.kernel.name, lowered, printer.leaves)
+        source = statements(self.read.program.body)
+        divides = bool(divisions(value for statement in source for value in values(statement)))
+        is_promising = divides and (lowered.target.has_multipliers or not lowered.costly)
+        return Candidate(style, text, multipliers, hints(lowered), is_promising)
+
+    def _body(self, loops: Splitting | None, regrouped: bool) -> Block | None:
+        if (loops, regrouped) not in self._bodies:
+            body: Block | None
+            if regrouped:
+                body = self._body(loops, False)
+                body = body and self._terms.regrouped(body)
+            elif loops is None:
+                body = self._terms.sparingly(pruned(self.read.program.body), Scope())
+            else:
+                body = self._split(loops)
+            self._bodies[loops, regrouped] = body
+        return self._bodies[loops, regrouped]
+
+    def _split(self, how: Splitting) -> Block | None:
+        plain = self._body(None, False)
+        assert plain is not None
+        splitter = Splitter(how, self._terms, self._claims(plain), Names(plain))
+        body = splitter.block(plain, Scope())
+        return self._terms.sparingly(body, Scope()) if splitter.changed else None
+
+    def _claims(self, body: Block) -> _Claims:
+        """The name of a variable that has dissolved is free again."""
+        own = {token.text for token in self.file.within(self.kernel.definition)}
+        own = own - set(self.read.program.names.values()) | _spelt(body)
+        own |= {parameter.name for parameter in self.read.program.parameters}
+        return _Claims(own | set(_INTRODUCED), self.file.reserved)
+
+    def _layout(self, lowered: Lowered, style: Style) -> Layout:
+        file, body = self.file, self.kernel.body
+        margin = _indentation(file.text, body.end_byte - 1) or ""
+        first = body.named_children[0].start_byte if body.named_children else body.end_byte - 1
+        step = (_indentation(file.text, first) or "").removeprefix(margin) or "    "
+        return Layout(
+            margin, step, self._claims(lowered.body), style.unrolled, self.read.has_min_max
+        )
+
+
+class _Claims:
+    def __init__(self, taken: set[str], reserved: Container[str]) -> None:
+        self._taken, self._reserved = taken, reserved
+        self._numbers: dict[str, Iterator[int]] = {}
+
+    def __call__(self, wanted: str) -> str:
+        numbers, name = self._numbers.setdefault(wanted, itertools.count(1)), wanted
+        while name in self._taken or name in self._reserved:
+            name = f"{wanted}{'_' * wanted[-1].isdigit()}{next(numbers)}"
+        self._taken.add(name)
+        return name
+
+
+def _spelt(body: Block) -> set[str]:
+    """Every name in the text that remains."""
+    texts: list[str] = []
+    for statement in statements(body):
+        match statement.origin:
+            case Reading(variable=variable):
+                texts.append(variable.name)
+            case Assignment(specifiers=specifiers) as origin:
+                texts += [specifiers or "", origin.target.name]
+            case Repeat(pragmas=pragmas):
+                texts += pragmas
+        if isinstance(statement, Opaque):
+            texts += [part for part in statement.parts if isinstance(part, str)]
+            texts += [hole.base or "" for hole in getattr(statement.origin, "holes", ())]
+    return set(re.findall(r"(?<![.\w])\w+", " ".join(texts)))
+
+
+def _indentation(text: str, offset: int) -> str | None:
+    before = text[text.rfind("\n", 0, offset) + 1 : offset]
+    return None if before.strip() else before
+
+
+def _directives(text: str) -> list[list[str]]:
+    lines = [token for token in tokenize(text) if token.kind == "directive"]
+    return [token.text.split() for token in lines if directive(token)[0] != "pragma"]

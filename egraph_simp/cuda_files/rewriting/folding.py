@@ -1,0 +1,35 @@
+"""Breaks long lines of code."""
+
+from __future__ import annotations
+
+from egraph_simp.frontend.syntax.expressions import PRECEDENCE
+from egraph_simp.frontend.syntax.tokens import CLOSERS, tokenize
+
+WIDTH = 100
+_LEVELS = {**PRECEDENCE, ";": -1, "?": 1, ":": 1, "+=": 1, "-=": 1}
+_NOT_FOLDED = ('"', "'", "\\", "#", "//", "/*")
+_SHORTEST = 24  # of what stands before a break
+
+
+def folded(text: str, margin: str, step: str) -> str:
+    """Code that will stand after `margin`. Its old line breaks were made for other lengths."""
+    if any(sign in text for sign in _NOT_FOLDED):
+        return text
+    rest = " ".join(line.strip() for line in text.split("\n"))
+    lines: list[str] = []
+    while len(rest) > (room := WIDTH - len((margin + step * bool(lines)).expandtabs(4))):
+        breaks, depth = [], 0
+        for token in tokenize(rest[: room + 1]):
+            depth += (token.text in CLOSERS) - (token.text in CLOSERS.values())
+            is_spaced = rest[token.end : token.end + 1] == " "
+            if token.text in _LEVELS and is_spaced and _SHORTEST <= token.end <= room:
+                is_idle = token.text == "=" and len(rest) - token.end > room - len(
+                    step.expandtabs(4)
+                )
+                breaks.append((is_idle, depth, _LEVELS[token.text], -token.end))
+        if not breaks:
+            break
+        end = -min(breaks)[-1]
+        lines.append(rest[:end])
+        rest = rest[end + 1 :]
+    return f"\n{margin}{step}".join([*lines, rest])

@@ -1,0 +1,261 @@
+"""Adds values to a plan greedily, reusing what the plan already computes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from egraph_simp.forms import conditions, recipes
+from egraph_simp.forms.menu import UNSAFE, Menu
+from egraph_simp.forms.plan import Plan, Step, ValueScale, is_given
+from egraph_simp.forms.sums import Adder, Parts
+from egraph_simp.normal.values import LEAF, MAX, PRODUCT, WHERE, Atom, Terms, Value
+from egraph_simp.terms import ops
+from egraph_simp.terms.types import BOOL, INT
+
+_UNKNOWN = 1e6  # the price of a value while it is being priced
+_HORIZON = 8  # how many operations deep a price looks
+_OPEN = (MAX, WHERE)  # atoms that can take the other terms of a sum inside
+_MAX_ACTIVE = 40
+_MAX_CANDIDATES = 24  # values of the plan tried for each atom
+
+
+class Builder:
+    """`noise` is added to each estimate, so that repeated builds explore other choices."""
+
+    def __init__(
+        self, menu: Menu, scale: ValueScale, plan: Plan, noise: Callable[[], float] | None = None
+    ) -> None:
+        self.menu, self.scale, self.plan, self._noise = menu, scale, plan, noise
+        self.work = 0
+        self._adder = Adder(menu.algebra, plan, scale.frequency if scale.model.frequency else None)
+        self._active: set[Value] = set()
+        self._prices: dict[Value, float] = {}
+        self._by_head: dict[Atom, list[Value]] = {}  # the plan's sums, under their last atom
+        self._steps: set[Step] = set()
+        self._indexed = 0
+        self._has_bans = bool(menu.too_wide or menu.negative)
+        self._add, self._multiply = scale.unit_weights()
+
+    def _index(self) -> None:
+        plan = self.plan
+        if (fresh := len(plan) - self._indexed) > 0:
+            self._indexed = len(plan)
+            for value in reversed(plan):
+                self._steps.add(plan[value])
+                if not value.atom:
+                    self._by_head.setdefault(max(value.terms), []).append(value)
+                fresh -= 1
+                if not fresh:
+                    break
+
+    def build(self, target: Value, plain: bool = False) -> None:
+        """`plain` follows the atoms' definitions only, which cannot go round in circles."""
+        if target in self.plan or is_given(target):
+            return
+        if plain or target in self._active or len(self._active) > _MAX_ACTIVE:
+            self._build_plainly(target)
+            return
+        self._active.add(target)
+        self.work += 2 + len(target.terms)
+        self._index()
+        if target.type is BOOL and self.menu.rich and (test := conditions.tested(target)):
+            if (
+                self.scale.model.frequency
+            ):  # what changes most on one side, the invariant rest across
+                busiest, often = self.scale.frequency(test[1]), self.scale.frequency
+                hot = {a: k for a, k in test[1].terms.items() if often(a.value) == busiest}
+                conditions.offer_apart(self.menu, target, hot)
+            for atom in test[1].terms:
+                at_hand = self._by_head.get(atom, []) + self.menu.carriers.get(atom, [])
+                conditions.offer_with(self.menu, target, at_hand[:_MAX_CANDIDATES])
+        recipes.study_sum(self.menu, target)
+        if target.type is INT:
+            self._build_sum(target)
+        else:
+            self.follow_recipe(target)
+        self._active.remove(target)
+
+    def _build_plainly(self, target: Value) -> None:
+        if target.atom:
+            recipes.study_atom(self.menu, target.atom)
+            step = self.menu.definitions[target.atom]
+            for arg in step[1]:
+                self.build(arg, plain=True)
+            self.plan.setdefault(target, step)
+        else:
+            for atom in target.terms:
+                self.build(atom.value, plain=True)
+            self._adder.add({atom.value: k for atom, k in target.terms.items()}, target.const)
+
+    def follow_recipe(self, value: Value) -> None:
+        if value in self.plan or is_given(value):
+            return
+        if value.atom:
+            recipes.study_atom(self.menu, value.atom)
+        options, noise = self.menu.recipes[value], self._noise
+        best, lowest = options[0], _UNKNOWN * 100
+        for step in options if len(options) > 1 else ():
+            price = self._step_price(step, 0) + (noise() if noise else 0)
+            if price < lowest:
+                best, lowest = step, price
+        for arg in best[1]:
+            self.build(arg)
+        self.plan.setdefault(value, best)
+        self._prices = {}
+
+    def _build_sum(self, target: Value) -> None:
+        terms, const = target.terms.copy(), target.const
+        parts: Parts = {}
+        for _ in range(len(terms) + 1):
+            moves, touched = self._moves(terms, const), set[Atom]()
+            for _, value, times in moves:
+                if touched.isdisjoint(value.terms):
+                    touched.update(value.terms)
+                    self.follow_recipe(value)
+                    parts[value] = parts.get(value, 0) + times
+                    const -= times * value.const
+                    for atom, k in value.terms.items():
+                        if left := terms.get(atom, 0) - times * k:
+                            terms[atom] = left
+                        else:
+                            del terms[atom]
+                    if self.menu.rich and len(terms) < 12:
+                        break
+            if not moves or not terms:
+                break
+            self._index()
+            if len(terms) > 1 and any(
+                a.kind is PRODUCT or a.kind in _OPEN or self.menu.rich for a in terms
+            ):
+                recipes.study_sum(self.menu, self.menu.algebra.sum(terms.copy(), const))
+        for atom, k in terms.items():
+            if atom.kind is not LEAF:
+                self.follow_recipe(atom.value)
+            parts[atom.value] = parts.get(atom.value, 0) + k
+        self._adder.add(parts, const)
+
+    def _moves(self, terms: Terms, const: int) -> list[tuple[float, Value, int]]:
+        """The multiples of known values whose removal leaves a cheaper sum, best first."""
+        plan, carriers, by_head, noise = self.plan, self.menu.carriers, self._by_head, self._noise
+        add, multiply = self._add, self._multiply
+        candidates: dict[Value, None] = {}
+        for atom in terms:
+            if atom in carriers:
+                candidates.update(dict.fromkeys(carriers[atom]))
+            if atom in by_head:
+                candidates.update(dict.fromkeys(by_head[atom][-_MAX_CANDIDATES:]))
+        self.work += len(candidates)
+        moves = []
+        for value in candidates:
+            own = value.terms
+            shared = [a for a in own if a in terms]
+            if len(own) > 2 * len(shared) + bool(noise):
+                continue
+            for times in {terms[a] // own[a] for a in shared if not terms[a] % own[a]}:
+                gain = -add if times == 1 or times == -1 else -add - multiply
+                shorter = 0
+                for atom, k in own.items():
+                    before = terms.get(atom, 0)
+                    after = before - times * k
+                    if not before or not after:
+                        price = add if atom.kind is LEAF else add + self._price(atom.value, 0)
+                        gain += price if before else -price
+                        shorter += 1 if before else -1
+                    gain += multiply * ((before > 1 or before < -1) - (after > 1 or after < -1))
+                if self.menu.too_wide:
+                    gain += UNSAFE * self._wide_products_saved(terms, value, times)
+                if value.const:
+                    gain += add * (bool(const) - (const != times * value.const))
+                if value not in plan and gain > -1:
+                    gain -= self._recipe_price(value, terms, times)
+                if noise:
+                    gain += noise()
+                if gain > 0 or (gain == 0 and shorter > 0 and (value not in plan or shorter > 1)):
+                    moves.append((gain + shorter / 64, value, times))
+        moves.sort(key=lambda move: -move[0])
+        return moves
+
+    def _wide_products_saved(self, terms: Terms, value: Value, times: int) -> int:
+        """How many fewer banned products the sum has with this multiple of the value taken out."""
+        is_wide = self.menu.is_too_wide
+        saved = -is_wide(value, times)
+        for atom, k in value.terms.items():
+            before = terms.get(atom, 0)
+            saved += is_wide(atom.value, before) - is_wide(atom.value, before - times * k)
+        return saved
+
+    def _recipe_price(self, value: Value, terms: Terms, times: int) -> float:
+        """Atoms that stay in the sum are paid for already."""
+        staying = [a for a in value.terms if terms.get(a, 0) not in (0, times * value.terms[a])]
+        lowest = _UNKNOWN
+        for step in self.menu.recipes.get(value, ()):
+            price = self._step_price(step, 0)
+            for atom in staying:
+                if atom.value in step[1]:
+                    price -= self._price(atom.value, 0)
+                elif step[0] in ops.QUOTIENT and atom.args == step[1]:
+                    price = min(price, self.scale.remainder_weight(step))
+            lowest = min(lowest, price)
+        return lowest
+
+    def _step_price(self, step: Step, depth: int) -> float:
+        op, args = step
+        if self._has_bans and self.menu.is_banned(step):
+            return UNSAFE
+        if op in ops.QUOTIENT and (ops.QUOTIENT[op], args) in self._steps:
+            return self.scale.remainder_weight(step)
+        price, plan = self.scale.weight(step), self.plan
+        if op is ops.DIV and (rest := (ops.MOD, args)) in self._steps:
+            return price + self.scale.remainder_weight(rest) - self.scale.weight(rest)
+        for arg in args:
+            if arg.terms and arg not in plan:
+                price += _UNKNOWN if arg in self._active else self._price(arg, depth + 1)
+        return price
+
+    def _price(self, value: Value, depth: int) -> float:
+        """An estimate of what adding the value to the plan would cost."""
+        price = self._prices.get(value)
+        if price is not None:
+            return price
+        atom = value.atom
+        if value in self.plan or (atom and atom.kind is LEAF):
+            return 0
+        if depth > _HORIZON:
+            return 4 * self._add
+        self._prices[value] = price = _UNKNOWN
+        self.work += 1
+        if atom:
+            recipes.study_atom(self.menu, atom)
+        else:
+            if depth < 2 and self.menu.rich and any(a.kind in _OPEN for a in value.terms):
+                recipes.study_sum(self.menu, value)
+            price = self._sum_price(value, depth)
+        for step in self.menu.recipes.get(value, ()):
+            price = min(price, self._step_price(step, depth))
+        self._prices[value] = price
+        return price
+
+    def _sum_price(self, value: Value, depth: int) -> float:
+        """Term by term, or from a known value that holds the last atom."""
+        add, terms, head = self._add, value.terms, max(value.terms)
+        shares = {}
+        for atom, k in terms.items():
+            share = add + self._multiply if k > 1 or k < -1 else add
+            if self.menu.too_wide and self.menu.is_too_wide(atom.value, k):
+                share += UNSAFE
+            shares[atom] = (
+                share if atom.kind is LEAF else share + self._price(atom.value, depth + 1)
+            )
+        price = plain = sum(shares.values()) - (0 if value.const else add)
+        if not value.const and all([k == -1 for k in terms.values()]):
+            price += add
+        if price > add:
+            for other in self._by_head.get(head, ()):
+                if other.linear == value.linear:
+                    return add
+            for other in self.menu.carriers.get(head, ()):
+                if other is not value and other.terms.items() <= terms.items():
+                    rest = plain - sum([shares[atom] for atom in other.terms]) + add
+                    rest += add if other.const and not value.const else 0
+                    price = min(price, rest + self._price(other, depth + 1))
+        return price

@@ -1,0 +1,90 @@
+"""The known ways to compute values by one operation that is not a sum."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from egraph_simp.forms.plan import Step, is_given
+from egraph_simp.normal.normaliser import Normaliser
+from egraph_simp.normal.values import LEAF, Atom, Value
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.ops import Op
+
+_NO_RECIPE = frozenset((ops.CONST, ops.VAR, ops.ADD, ops.SUB, ops.NEG, ops.INVERT))
+_MAX_CARRIERS = 48
+UNSAFE = 1000
+"""The price of an operation that would make a result unsafe."""
+
+
+class Menu:
+    """Every recipe is exact in the outermost scope, so a plan may use it anywhere."""
+
+    def __init__(self, normaliser: Normaliser) -> None:
+        self.scope, self.algebra = normaliser.scope, normaliser.algebra
+        self._values, self._value = normaliser.values, normaliser.value
+        self.recipes: dict[Value, list[Step]] = {}
+        self.carriers: dict[Atom, list[Value]] = {}  # the sums with recipes in which an atom occurs
+        self.factors: dict[Value, None] = {}  # of the products and divisors seen
+        self.definitions: dict[Atom, Step] = {}
+        self.studied: set[object] = set()
+        self.too_wide: set[Value] = set()
+        self.negative: set[Value] = set()  # so no operands for a division
+        self.rich = False  # whether to look for more than the plainest recipes
+
+    def offer(self, value: Value, op: Op, *args: Value) -> None:
+        if value in args:
+            return
+        recipes = self.recipes.get(value)
+        if recipes is None:
+            if is_given(value):
+                return
+            self.recipes[value] = [(op, args)]
+            if not value.atom:
+                for atom in [a for a in value.terms if a.kind is not LEAF] or [max(value.terms)]:
+                    carriers = self.carriers.setdefault(atom, [])
+                    if len(carriers) < _MAX_CARRIERS:
+                        carriers.append(value)
+        elif (op, args) not in recipes:
+            recipes.append((op, args))
+
+    def ban(self, offenders: Iterable[Expr]) -> None:
+        """Notes what made a result unsafe, so that later plans go round it."""
+        for node in offenders:
+            if node.op in ops.DIVISIONS:
+                operands = map(self._value, node.args)
+                self.negative.update(a for a in operands if self.scope.bounds(a)[0] < 0)
+            else:
+                self.too_wide.add(self._value(node))
+
+    def is_banned(self, step: Step) -> bool:
+        op, args = step
+        if op in ops.DIVISIONS and not self.negative.isdisjoint(args):
+            return True
+        return not self.too_wide.isdisjoint(args)
+
+    def is_too_wide(self, value: Value, times: int) -> bool:
+        """Whether this multiple was banned, with either sign."""
+        scale = self.algebra.scale
+        return scale(value, times) in self.too_wide or scale(value, -times) in self.too_wide
+
+    def learn(self, nodes: Iterable[Expr], skip: frozenset[Op] = frozenset()) -> None:
+        """Takes the operations of terms that the normaliser has read."""
+        values, skip = self._values, skip | _NO_RECIPE
+        for node in nodes:
+            if (op := node.op) not in skip and node in values:
+                if op is ops.MUL and node.args[1].op is ops.CONST:
+                    continue
+                args = [values[a] for a in node.args]
+                if op is ops.MUL or op is ops.SHL:
+                    if not args[1].terms or (op is ops.MUL and not args[0].terms):
+                        continue
+                    self.factors.update(dict.fromkeys(args))
+                elif op in ops.DIVISIONS and args[1].terms:
+                    self.factors[args[1]] = None
+                self.offer(values[node], op, *args)
+                if op is ops.TDIV or op is ops.TMOD:
+                    (low, _), (least, _) = map(self.scope.bounds, args)
+                    if low >= 0 and least >= 0:  # listed first, so that it wins the tie
+                        floor = ops.DIV if op is ops.TDIV else ops.MOD
+                        self.recipes.get(values[node], []).insert(0, (floor, tuple(args)))

@@ -1,0 +1,1 @@
+"""Reads the kernels of a CUDA source file into the kernel IR."""

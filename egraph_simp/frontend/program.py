@@ -1,0 +1,192 @@
+"""How a C kernel is held in the kernel IR.
+
+Integer variables dissolve into terms. All else stays text, in `Opaque` statements whose holes are
+terms, and each statement's `origin` is one of the classes here. Where a variable's value is not
+known as a term (a parameter, a loaded value, a loop's counter), a `Reading` gives that value a
+variable of the IR, called an atom.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from egraph_simp.ir.statements import Block, Opaque, Region, Statement
+from egraph_simp.terms import c_types
+from egraph_simp.terms.c_types import Integer, Range
+from egraph_simp.terms.expr import Expr, variable
+from egraph_simp.terms.types import BOOL, INT
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A variable of the C program. Only those with a `type` have their values followed."""
+
+    name: str
+    type: Integer | None
+    position: int = -1  # of its declaration, which tells it from others of that name
+    is_const: bool = False
+    is_parameter: bool = False
+    is_static: bool = False  # a template's parameter: the compiler will know it
+    element: tuple[str, ...] | None = None  # what a pointer or array holds
+    fields: Mapping[str, Variable] = field(default_factory=dict)
+    spelt_type: str = ""  # without qualifiers
+
+
+@dataclass(frozen=True)
+class Hole:
+    """An integer expression of the source."""
+
+    term: Expr  # as it was written, before any rewriting
+    type: Integer
+    line: int = 0
+    keeps_type: bool = True  # else any type that holds the value will do
+    precedence: int = 0  # what binds less tightly needs brackets here
+    base: str | None = None  # the hole is the whole of `base[term]`
+
+
+@dataclass(frozen=True)
+class Text:
+    """A statement, or an expression in the head of one."""
+
+    holes: tuple[Hole, ...] = ()
+    mentions: tuple[Variable, ...] = ()  # by name, outside the holes
+    writes: tuple[str, ...] = ()  # the names that mean something else afterwards
+    hides: tuple[str, ...] = ()  # those that may do so while it runs, too
+    only_for: tuple[Variable, ...] | None = None  # it has no effect but to set these
+    shares_line: bool = False
+
+
+@dataclass(frozen=True)
+class Verbatim(Text):
+    """A statement that is not looked into. Unlike other text, it has its own semicolon."""
+
+
+@dataclass(frozen=True)
+class Assignment(Text):
+    """Sets the one variable of `only_for` to its hole; declares it, if there are `specifiers`."""
+
+    specifiers: str | None = None
+
+    @property
+    def target(self) -> Variable:
+        assert self.only_for
+        return self.only_for[0]
+
+
+@dataclass(frozen=True)
+class Branch(Text):
+    """The parts are those of the condition, then two regions."""
+
+    keyword: str = "if"
+    is_braced: bool = True
+
+
+@dataclass(frozen=True)
+class Wrap(Text):
+    """Of a `Let`, whose variable is its value wrapped around to the type of the one hole."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Defines an atom as the present value of a variable."""
+
+    variable: Variable
+    runs: float = 1  # about how often a thread gets here
+    is_first: bool = False  # no assignment has happened yet
+    definition: Expr | None = None  # what was just assigned to it, if it is kept on purpose
+
+
+@dataclass(frozen=True)
+class Remark:
+    """The comments, blank lines and directives between two statements."""
+
+    text: str
+    about: Variable | None = None  # it opens with a comment on the line that sets this variable
+
+
+@dataclass(frozen=True)
+class Braces:
+    """A block. Around a `for`, it holds the initialisation and then the loop."""
+
+    is_for: bool = False
+
+
+@dataclass(frozen=True)
+class Counter:
+    """A variable that grows by `step` once on every trip of a loop."""
+
+    atom: Expr  # its value at the top of the body
+    start: Expr
+    step: Expr
+    stop: Expr | None  # if the loop's whole test is `atom < stop`
+    highest: int  # after the last trip too
+    variable: Variable
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """A loop. Its parts are three regions: the test, the body and the update."""
+
+    keyword: str
+    pragmas: tuple[str, ...] = ()
+    mentions: tuple[Variable, ...] = ()
+    counters: tuple[Counter, ...] = ()
+    may_break: bool = False
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the author may want to know."""
+
+    line: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Program:
+    """A kernel's body, and what is needed to print another in its place."""
+
+    body: Block
+    limits: Mapping[Expr, Range]  # hold wherever the source uses the exact value of the term
+    is_int_arithmetic: Mapping[Expr, bool]  # wherever the source computes the term
+    names: Mapping[Expr, str]  # of the variables that held these terms
+    parameters: tuple[Variable, ...]
+
+
+def atom(name: str, serial: int, kind: Integer, bounds: Range = (None, None)) -> Expr:
+    """An IR variable. The serial number keeps apart the values that one C variable takes."""
+    name = f"{name}[{serial}]"
+    if kind is c_types.BOOL:
+        return variable(name, BOOL)
+    low, high = c_types.intersection(bounds, (kind.low, kind.high))
+    assert low is not None and high is not None
+    return variable(name, INT, low, max(low, high))  # an empty range is never reached
+
+
+def reading(value: Expr, origin: Reading) -> Opaque:
+    return Opaque((), (value,), jumps=False, origin=origin)
+
+
+def assignment(
+    target: Variable, term: Expr, specifiers: str | None = None, line: int = 0
+) -> Opaque:
+    assert target.type is not None
+    hole = Hole(term, target.type, line)
+    names = (target.name,)
+    origin = Assignment(
+        (hole,), (), names, names if specifiers else (), (target,), False, specifiers
+    )
+    return Opaque((term,), jumps=False, origin=origin)
+
+
+def loop(origin: Repeat, *blocks: Iterable[Statement]) -> Opaque:
+    """A loop of the blocks for its test, its body and its update."""
+    return Opaque(tuple(Region(tuple(block), repeats=True) for block in blocks), origin=origin)
+
+
+def braces(body: Block, is_for: bool = False) -> Opaque:
+    return Opaque((Region(body),), origin=Braces(is_for))

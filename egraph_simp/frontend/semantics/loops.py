@@ -1,0 +1,283 @@
+"""Loops, and the ranges of the variables that they step.
+
+A variable that only ever grows in a loop is at least its first value, and the loop's test or trip
+count bounds it from above. Both hold by induction once the last step is shown not to wrap around.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from egraph_simp.frontend.program import Counter, Repeat, Variable, braces, loop
+from egraph_simp.frontend.semantics.state import OpenLoop, State, Write
+from egraph_simp.frontend.semantics.symbols import Value
+from egraph_simp.frontend.semantics.text import named
+from egraph_simp.frontend.semantics.values import Values
+from egraph_simp.frontend.syntax import expressions as c
+from egraph_simp.frontend.syntax.tokens import Token
+from egraph_simp.frontend.syntax.tree import File, Tree, field
+from egraph_simp.ir.statements import Statement
+from egraph_simp.ir.structure import ZERO
+from egraph_simp.terms import c_types, ops
+from egraph_simp.terms.c_types import BOOL, Range
+from egraph_simp.terms.expr import TRUE, Expr, make
+
+if TYPE_CHECKING:
+    from egraph_simp.frontend.semantics.statements import Reader
+
+_USUAL_TRIPS = 32
+
+
+@dataclass(frozen=True)
+class _Stepped:
+    """A variable whose only change in the loop is to add `step`, at most once a trip."""
+
+    start: Expr
+    step: Expr
+    steps: tuple[int, int]  # the bounds of `step`, which have one sign
+    cannot_overflow: bool  # because that would be undefined
+    is_certain: bool
+    is_in_update: bool
+
+    @property
+    def grows(self) -> bool:
+        return self.steps[0] >= 0
+
+
+@dataclass(frozen=True)
+class _Induction:
+    stepped: _Stepped
+    in_body: tuple[int, int]
+    anywhere: tuple[int, int]
+
+
+def unwrapped(file: File, tree: Tree) -> Tree | None:
+    """The block of a macro's `do { ... } while (0)`, if it means the same without the wrapper."""
+    if tree.type != "do_statement":
+        return None
+    body, test = field(tree, "body"), file.within(field(tree, "condition"))[1:-1]
+    if body.type != "compound_statement" or [t.text for t in test] not in (["0"], ["false"]):
+        return None
+    is_straight = all(inner.type == "expression_statement" for inner in body.named_children)
+    may_jump = any(token.text in ("break", "continue") for token in file.within(body))
+    return body if is_straight and not may_jump else None
+
+
+def read_loop(reader: Reader, tree: Tree) -> None:
+    state, file = reader.state, reader.file
+    pragmas, reader.pragmas = reader.pragmas, ()
+    serial = state.serial()
+    with state.nested() as outer:
+        if (first := tree.child_by_field_name("initializer")) is not None:
+            if first.type == "declaration":
+                reader.statement(first)
+            else:
+                reader.expression(file.within(first))
+        carried = [
+            v for v in state.values if (tree.start_byte, v.position) in state.findings.writes
+        ]
+        inductions = _Loop(reader, tree, carried).read(pragmas)
+    state.block.append(braces(tuple(outer), is_for=True))
+    state.values |= {variable: None for variable in carried if variable in state.values}
+    reader.forget_since(serial)
+    for variable in carried:
+        if variable in state.values:
+            known = inductions.get(variable)
+            state.reread(variable, known.anywhere if known else (None, None))
+
+
+class _Loop:
+    def __init__(self, reader: Reader, tree: Tree, carried: Sequence[Variable]) -> None:
+        self._reader, self._state, self._tree, self._carried = reader, reader.state, tree, carried
+        self._keyword = tree.type.removesuffix("_statement")
+        condition = tree.child_by_field_name("condition")
+        tokens = reader.file.within(condition) if condition else []
+        self._test = tokens if self._keyword == "for" else tokens[1:-1]
+        self._inductions: dict[Variable, _Induction] = {}
+
+    def read(self, pragmas: tuple[str, ...]) -> Mapping[Variable, _Induction]:
+        state, position = self._state, self._tree.start_byte
+        trips = self._find_inductions()
+        body, before = field(self._tree, "body"), dict(state.values)
+        runs, state.runs = state.runs, state.runs * min(trips or _USUAL_TRIPS, _USUAL_TRIPS)
+        state.loops.append(OpenLoop(position, body.start_byte, state.nesting + 1, state.scope))
+        with state.nested() as test:
+            self._enter(lambda induction: False)
+            if self._test:
+                scanner, _, pieces = self._reader.condition(self._test)
+                self._reader.emit(scanner, pieces)
+        with state.nested() as inner:
+            counters = self._enter_body()
+            head_end = body.prev_sibling.end_byte if body.prev_sibling else body.start_byte
+            self._reader.body(body, head_end)
+        update = self._update()
+        state.loops.pop()
+        state.values, state.runs = before, runs
+        mentions = named(state, [Token("directive", " ".join(pragmas), 0, 0)])
+        may_break = (position, "break") in state.findings.jumps
+        origin = Repeat(self._keyword, pragmas, tuple(mentions), counters, may_break)
+        state.block.append(loop(origin, test, inner, update))
+        return self._inductions
+
+    def _enter(self, is_in_body: Callable[[_Induction], bool]) -> dict[Variable, Expr]:
+        atoms = {}
+        for variable in self._carried:
+            bounds: Range = (None, None)
+            if known := self._inductions.get(variable):
+                bounds = known.in_body if is_in_body(known) else known.anywhere
+            atoms[variable] = self._state.reread(variable, bounds)
+        return atoms
+
+    def _enter_body(self) -> tuple[Counter, ...]:
+        state, serial = self._state, self._state.serial()
+        atoms = self._enter(lambda induction: True)
+        passed, counters = self._passed(), []
+        state.assume(passed)
+        for variable, induction in self._inductions.items():
+            stepped, atom = induction.stepped, atoms[variable]
+            state.assume(atom >= stepped.start if stepped.grows else atom <= stepped.start)
+            modulus = math.gcd(
+                *state.ranges.analysis(state.facts, stepped.step).congruence(stepped.step)
+            )
+            if modulus > 1:
+                state.assume(make(ops.EQ, (atom - stepped.start) % modulus, ZERO))
+            if stepped.grows and stepped.is_certain:
+                stop = passed.args[1] if passed.op is ops.LT and passed.args[0] is atom else None
+                if stop is not None and not self._is_whole_test(stop, serial):
+                    stop = None
+                highest = induction.anywhere[1]
+                counters.append(Counter(atom, stepped.start, stepped.step, stop, highest, variable))
+        return tuple(counters)
+
+    def _is_whole_test(self, stop: Expr, serial: int) -> bool:
+        node = self._reader.parse(self._test)
+        is_known = node is not None and Values(self._state).of(node) is not None
+        return is_known and self._state.is_older(stop, serial)
+
+    def _passed(self) -> Expr:
+        """What the test says of the present values, at the top of the body."""
+        return TRUE if self._keyword == "do" else self._outcome(self._test, True)
+
+    def _outcome(self, condition: Sequence[Token], outcome: bool) -> Expr:
+        node = self._reader.parse(condition) if condition else None
+        if node is None:
+            return TRUE
+        self._reader.changes_within(c.Group(node.start, node.end, node))
+        fact = Values(self._state).implied(node, outcome)
+        self._state.changing = set()
+        return fact
+
+    def _update(self) -> list[Statement]:
+        state, update = self._state, self._tree.child_by_field_name("update")
+        state.loops[-1].is_in_update = True
+        with state.nested() as block:
+            self._enter(lambda induction: induction.stepped.is_in_update)
+            self._reader.expression(self._reader.file.within(update) if update else [])
+        return block
+
+    def _find_inductions(self) -> int | None:
+        """Fills in `_inductions`, and returns the most trips there can be."""
+        state = self._state
+        starts = dict(state.values)
+        for variable in self._carried:
+            state.values[variable] = None
+        with state.guarded(TRUE):
+            found = {v: self._stepped(v, starts[v]) for v in self._carried}
+        stepped = {variable: how for variable, how in found.items() if how}
+        trips = []
+        for variable, how in stepped.items():
+            tested = self._tested(variable, how)
+            self._admit(variable, how, tested)
+            least = min(map(abs, how.steps))
+            if how.is_certain and least and variable in self._inductions:
+                low, high = self._inductions[variable].in_body
+                trips.append((high - low) // least + 1)
+        for variable, how in stepped.items() if trips else ():
+            low, high = _ends(state, how.start, variable)
+            reach = [(min(trips) - 1) * step for step in how.steps]
+            counted = low + min(0, reach[0]), high + max(0, reach[1])
+            known = self._inductions.get(variable)
+            self._admit(
+                variable, how, c_types.intersection(counted, known.in_body if known else counted)
+            )
+        state.values = starts
+        return min(trips, default=None)
+
+    def _stepped(self, variable: Variable, start: Value | None) -> _Stepped | None:
+        state, position, kind = self._state, self._tree.start_byte, variable.type
+        writes: list[Write] = list(state.findings.writes[position, variable.position].values())
+        if len(writes) > 1 or not writes[0].step or not start or kind is None or kind is BOOL:
+            return None
+        write = writes[0]
+        step = Values(state).as_type(writes[0].step)
+        if step is None or step.type is BOOL:
+            return None
+        low, high = c_types.intersection(state.bounds(step.term), (step.type.low, step.type.high))
+        if low is None or high is None or low < 0 < high:
+            return None
+        total = c_types.common(kind, step.type)
+        may_be_skipped = not write.is_in_update and (position, "continue") in state.findings.jumps
+        return _Stepped(
+            start.term,
+            -step.term if write.is_subtracted else step.term,
+            (-high, -low) if write.is_subtracted else (low, high),
+            cannot_overflow=kind.is_signed and total.is_signed and total.bits == kind.bits,
+            is_certain=write.is_certain and not may_be_skipped,
+            is_in_update=write.is_in_update,
+        )
+
+    def _tested(self, variable: Variable, how: _Stepped) -> Range:
+        """The variable's range in the body, given that it has not wrapped around so far."""
+        state = self._state
+        low, high = _ends(state, how.start, variable)
+        serial, leaving = state.serial(), self._opening_exit() if self._is_endless() else []
+        with state.nested():
+            self._enter(lambda induction: False)
+            probe = state.reread(variable, (low, None) if how.grows else (None, high))
+            fact = self._outcome(leaving, False) if leaving else self._outcome(self._test, True)
+            state.learn(fact)
+            least, most = state.bounds(probe)
+            if fact.op is ops.NE and fact.args[0] is probe and how.steps == (1, 1):
+                first, last = state.bounds(fact.args[1])  # it cannot step over a fixed bound
+                is_fixed = state.is_older(fact.args[1], serial) and self._keyword != "do"
+                most = min(most, last - 1) if is_fixed and high <= first else most
+        if leaving:  # the top of the body is reached once more, before the test fails
+            least, most = least + min(how.steps[0], 0), most + max(how.steps[1], 0)
+        elif self._keyword != "do":
+            return least, most
+        return min(least, low), max(most, high)
+
+    def _is_endless(self) -> bool:
+        return self._keyword != "do" and [t.text for t in self._test] in ([], ["true"], ["1"])
+
+    def _opening_exit(self) -> list[Token]:
+        """The condition of an `if (...) break;` or `return` that stands first in the body."""
+        body, file = field(self._tree, "body"), self._reader.file
+        first = body.named_children[0] if body.named_children else body
+        if body.type != "compound_statement" or first.type != "if_statement":
+            return []
+        words = [token.text for token in file.within(field(first, "consequence"))]
+        leaves = [word for word in words if word not in "{}"] in (["break", ";"], ["return", ";"])
+        return file.within(field(first, "condition"))[1:-1] if leaves else []
+
+    def _admit(self, variable: Variable, how: _Stepped, in_body: Range) -> None:
+        kind = variable.type
+        assert kind is not None
+        low, high = c_types.intersection(in_body, (kind.low, kind.high))
+        assert low is not None and high is not None
+        first = _ends(self._state, how.start, variable)
+        ends = min(first[0], low + how.steps[0]), max(first[1], high + how.steps[1])
+        ends = (first[0], ends[1]) if how.grows else (ends[0], first[1])
+        if low <= high and (how.cannot_overflow or kind.holds(ends)):
+            anywhere = max(ends[0], kind.low), min(ends[1], kind.high)
+            self._inductions[variable] = _Induction(how, (low, high), anywhere)
+
+
+def _ends(state: State, start: Expr, variable: Variable) -> tuple[int, int]:
+    assert variable.type is not None
+    low, high = c_types.intersection(state.bounds(start), (variable.type.low, variable.type.high))
+    assert low is not None and high is not None
+    return low, high

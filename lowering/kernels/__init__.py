@@ -1,1 +1,0 @@
-"""Whole kernels as CUDA text, and their launches."""

@@ -1,0 +1,1 @@
+"""Chooses the machine instructions and the integer types that compute a term."""

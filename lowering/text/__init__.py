@@ -1,0 +1,1 @@
+"""Prints terms, functions and kernels as source text."""

@@ -1,0 +1,271 @@
+"""A kernel as CUDA source. Each value's C type comes from the facts where it stands."""
+
+from __future__ import annotations
+
+import math
+
+from egraph_simp.errors import Error
+from egraph_simp.ir import statements as ir
+from egraph_simp.ir import threads
+from egraph_simp.ir.scope import Scope
+from egraph_simp.ir.structure import (
+    ONE,
+    ZERO,
+    Substitution,
+    bound_in,
+    descends,
+    regions,
+    statements,
+    touched,
+    zero_of,
+)
+from egraph_simp.ir.weights import Static
+from egraph_simp.lowering.machine.widths import I32, I64, I128, OTHER_TYPES, U32, U64, CType
+from egraph_simp.lowering.text.code import Code, infix
+from egraph_simp.lowering.text.emit import Emitter
+from egraph_simp.lowering.text.entry import entry_name
+from egraph_simp.lowering.text.inlining import inlined_loads, wide_lets
+from egraph_simp.lowering.text.names import Names
+from egraph_simp.lowering.text.preamble import preamble
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import TRUE, Expr, make
+from egraph_simp.terms.types import INT
+from egraph_simp.terms.widths import Bounds
+
+_INTEGERS = {
+    "int8": CType("signed char", 8, True),
+    "uint8": CType("unsigned char", 8),
+    "int16": CType("short", 16, True),
+    "uint16": CType("unsigned short", 16),
+    "int32": I32,
+    "uint32": U32,
+    "int64": I64,
+    "uint64": U64,
+}
+
+
+def to_cuda(kernel: ir.Kernel) -> str:
+    """Source that NVRTC and nvcc compile as it is. The kernel is `extern "C"`."""
+    ir.check_kernel(kernel)
+    printer = _Printer(kernel)
+    signature = f"{entry_name(kernel)}({', '.join(printer.parameters)})"
+    if all(extent.op is ops.CONST for extent in kernel.block):
+        signature = f"__launch_bounds__({math.prod(n.value for n in kernel.block)})\n{signature}"
+    body = printer.block(kernel.body, Scope.of(threads.launch_facts(kernel)))
+    lines = [*_contract(kernel), f'extern "C" __global__ void {signature}', "{", *body, "}", ""]
+    text = "\n".join([kernel.preamble.strip(), "", *lines] if kernel.preamble else lines)
+    return preamble(text) + text
+
+
+def _contract(kernel: ir.Kernel) -> list[str]:
+    """Comments on what the code relies on, but cannot say itself."""
+    shapes = (("grid", kernel.grid), ("block", kernel.block))
+    shape = " and ".join(f"{what} {extents}" for what, extents in shapes if extents)
+    ranges = [
+        f"{p.var.low} <= {p.var} <= {p.var.high}"
+        for p in kernel.parameters
+        if isinstance(p, ir.Parameter) and (p.var.low, p.var.high) != p.type.bounds
+    ]
+    return [f"// Launch with {shape}.", *[f"// It needs {', '.join(ranges)}."] * bool(ranges)]
+
+
+def _ctype(scalar: ir.Scalar) -> CType:
+    return _INTEGERS.get(scalar.name) or OTHER_TYPES[scalar.kind]
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+class _Printer:
+    def __init__(self, kernel: ir.Kernel) -> None:
+        every = list(statements(kernel.body))
+        functions = [s.function for s in every if isinstance(s, ir.Call)]
+        self._names = Names([entry_name(kernel), *functions])
+        buffers = [s.buffer.name for s in every if isinstance(s, ir.Allocate)]
+        for name in (*kernel.parameter_names, *buffers, *(v.value for v in bound_in(kernel.body))):
+            self._names.of(name)  # before any temporary can take it
+        self._emitter = Emitter(self._names, kernel.allow)
+        self._wide = wide_lets(kernel.body, threads.launch_facts(kernel))
+        self._inlined = inlined_loads(kernel.body, self._wide)
+        self._static, self._expand = Static(kernel.body), Substitution()
+        self._lines: list[str] = []
+        for var in (*threads.BUILT_IN, *threads.narrowed(kernel).values()):
+            if var.op is ops.VAR:
+                self._emitter.bind(var, var.value, U32)
+        written = {s.buffer for s in every if isinstance(s, ir.Store)}
+        written.update(buffer for statement in every for buffer in touched(statement))
+        self.parameters = [
+            self._declared(p.var, _ctype(p.type))
+            if isinstance(p, ir.Parameter)
+            else f"{'const ' * (p not in written)}{_ctype(p.type).name}* {self._names.of(p.name)}"
+            for p in kernel.parameters
+        ]
+
+    def block(self, body: ir.Block, scope: Scope) -> list[str]:
+        outer, self._lines = self._lines, []
+        for statement in body:
+            own = self._statement(statement, scope)  # which may declare temporaries first
+            self._lines += own
+            scope = scope.after(statement)
+        lines, self._lines = self._lines, outer
+        return _indented(lines)
+
+    def _statement(self, statement: ir.Statement, scope: Scope) -> list[str]:
+        match statement:
+            case ir.Let():
+                return self._let(statement, scope)
+            case ir.Allocate():
+                return self._allocate(statement, scope)
+            case ir.Load():
+                return self._load(statement, scope)
+            case ir.Store(buffer=buffer, index=index, value=value):
+                element = self._element(buffer, index, scope)
+                return [f"{element} = {self._assigned(value, scope, _ctype(buffer.type))};"]
+            case ir.Call():
+                return [self._call(statement, scope)]
+            case ir.Barrier():
+                return ["__syncthreads();"]
+            case ir.Assume(fact=fact):
+                return [] if fact.risky else [f"__builtin_assume({self._code(fact, scope).text});"]
+            case ir.Jump(kind=kind):
+                return [f"{kind};"]
+            case ir.If(condition=condition, otherwise=otherwise):
+                head = f"if ({self._code(condition, scope).text}) {{"
+                yes, no = self._bodies(statement, scope)
+                return [head, *yes, *(["} else {", *no] if otherwise else []), "}"]
+            case ir.For():
+                return self._for(statement, scope)
+            case ir.Loop():
+                return ["for (;;) {", *self._bodies(statement, scope)[0], "}"]
+        raise Error("opaque text is printed by the front end that it came from")
+
+    def _bodies(self, statement: ir.Statement, scope: Scope) -> list[list[str]]:
+        return [self.block(r.body, scope.inside(statement, r)) for r in regions(statement)]
+
+    def _let(self, let: ir.Let, scope: Scope) -> list[str]:
+        if let in self._wide:
+            self._expand[let.var] = self._expand(let.value)
+            return []
+        if let.opaque:
+            return self._opaque(let, scope)
+        ctype = self._emitter.ctype(self._expand(let.value), scope)
+        value = self._assigned(let.value, scope, ctype)
+        return [f"const {self._declared(let.var, ctype)} = {value};"]
+
+    def _opaque(self, let: ir.Let, scope: Scope) -> list[str]:
+        """ptxas sees through an empty `asm`, but does not know that `gridDim.z` has 16 bits."""
+        value, name = self._code(let.value, scope, I32), self._names.of(let.var.value)
+        hidden = infix(Code(f"({name} >> 16)", I32), "^", value, I32)
+        return [
+            f"{self._declared(let.var, I32)} = gridDim.z;",
+            f'asm volatile("" : "+r"({name}));',
+            f"{name} = {f'{name} >> 16' if let.value is ZERO else hidden.text};",
+        ]
+
+    def _allocate(self, allocate: ir.Allocate, scope: Scope) -> list[str]:
+        buffer, fill = allocate.buffer, allocate.fill
+        ctype, name = _ctype(buffer.type), self._names.of(buffer.name)
+        head = f"{'__shared__ ' * (buffer.space == 'shared')}{ctype.name} {name}"
+        head += f"[{buffer.size}]" * (buffer.size is not None)
+        if fill is None:
+            return [f"{head};"]
+        if buffer.size is None:
+            return [f"{head} = {self._assigned(fill, scope, ctype)};"]
+        if fill is zero_of(fill.type):
+            return [f"{head} = {{}};"]
+        value, i = self._assigned(fill, scope, ctype), self._names.fresh("i")
+        return [f"{head};", f"for (int {i} = 0; {i} < {buffer.size}; ++{i}) {name}[{i}] = {value};"]
+
+    def _load(self, load: ir.Load, scope: Scope) -> list[str]:
+        ctype = _ctype(load.buffer.type)
+        if load.guard is TRUE:
+            element = self._element(load.buffer, load.index, scope)
+            if load in self._inlined:
+                self._emitter.bind(load.var, element, ctype)
+                return []
+            return [f"const {self._declared(load.var, ctype)} = {element};"]
+        guard, zero = self._code(load.guard, scope), self._code(zero_of(load.var.type), scope).text
+        outer, self._lines = self._lines, []
+        element = self._element(load.buffer, load.index, scope.assuming(load.guard))
+        behind, self._lines = self._lines, outer
+        head = self._declared(load.var, ctype)
+        if not behind:
+            return [f"const {head} = {guard.within(1)} ? {element} : {zero};"]
+        behind.append(f"{self._names.of(load.var.value)} = {element};")
+        return [f"{head} = {zero};", f"if ({guard.text}) {{", *_indented(behind), "}"]
+
+    def _call(self, call: ir.Call, scope: Scope) -> str:
+        args = [self._argument(*pair, scope) for pair in zip(call.args, call.bounds, strict=True)]
+        text = f"{call.function}({', '.join(args)});"
+        if call.var is None or call.type is None:
+            return text
+        return f"const {self._declared(call.var, _ctype(call.type))} = {text}"
+
+    def _argument(self, arg: Expr | ir.Buffer, bounds: Bounds, scope: Scope) -> str:
+        if isinstance(arg, ir.Buffer):
+            return self._names.of(arg.name)
+        return self._code(arg, scope, _signed_type([bounds]) if arg.type is INT else None).text
+
+    def _for(self, loop: ir.For, scope: Scope) -> list[str]:
+        ctype, end = _index_type(loop, loop.stop, scope), loop.stop
+        if not descends(loop) and scope.proves(loop.start >= 0):
+            # Any stop below zero means no trip. Without those, an unsigned type may do.
+            clamped = make(ops.MAX, loop.stop, ZERO)
+            if (narrower := _index_type(loop, clamped, scope)).bits < ctype.bits:
+                ctype, end = narrower, clamped
+        start, step = (self._assigned(term, scope, ctype) for term in (loop.start, loop.step))
+        stop = self._code(end, scope, ctype)
+        head, name = self._declared(loop.var, ctype), self._names.of(loop.var.value)
+        test = infix(Code(name, ctype), ">" if descends(loop) else "<", stop, ctype).text
+        advance = f"++{name}" if loop.step is ONE else f"{name} += {step}"
+        if descends(loop):
+            advance = f"--{name}" if loop.step.value == -1 else f"{name} -= {-loop.step.value}"
+        lines = [f"for ({head} = {start}; {test}; {advance}) {{"]
+        return [*["#pragma unroll"] * loop.unroll, *lines, *self._bodies(loop, scope)[0], "}"]
+
+    def _element(self, buffer: ir.Buffer, index: Expr, scope: Scope) -> str:
+        name = self._names.of(buffer.name)
+        if buffer.is_scalar:
+            return name
+        if buffer.space == "global" and self._has_offset(index, scope):
+            # Were the sum 32 bits wide, it might wrap, and the offset could not be immediate.
+            base, offset = index.args
+            wide = infix(self._code(base, scope, I64), "+", self._code(offset, scope, I32), I64)
+            return f"{name}[{wide.text}]"
+        # An index is inside its buffer, so it is right if its low bits are.
+        enough = I32 if buffer.size else I64
+        if any(scope.fits(index, *ctype.range) for ctype in (U32, enough)):
+            return f"{name}[{self._assigned(index, scope, None)}]"
+        return f"{name}[{self._code(index, scope, enough).text}]"
+
+    def _has_offset(self, index: Expr, scope: Scope) -> bool:
+        return self._static.has_offset(index) and scope.fits(index.args[1], *I32.range)
+
+    def _assigned(self, term: Expr, scope: Scope, into: CType | None) -> str:
+        return self._code(term, scope, into, implicit=True).text
+
+    def _code(
+        self, term: Expr, scope: Scope, into: CType | None = None, implicit: bool = False
+    ) -> Code:
+        terms = [self._expand(term)]
+        lines, codes = self._emitter.emit(terms, scope.near(terms), into=into, implicit=implicit)
+        self._lines += lines
+        return codes[0]
+
+    def _declared(self, var: Expr, ctype: CType) -> str:
+        self._emitter.bind(var, name := self._names.of(var.value), ctype)
+        return f"{ctype.name} {name}"
+
+
+def _index_type(loop: ir.For, stop: Expr, scope: Scope) -> CType:
+    """The index takes one step past its last value, and that must not overflow."""
+    beyond = stop + loop.step + (1 if descends(loop) else -1)
+    return _signed_type([scope.bounds(term) for term in (loop.start, stop, loop.step, beyond)], U32)
+
+
+def _signed_type(ranges: list[Bounds], *also: CType) -> CType:
+    """The narrowest that holds them all. A term without bounds is taken to fit 64 bits."""
+    if any(None in ends for ends in ranges):
+        return I64
+    return next((ctype for ctype in (I32, *also, I64, U64) if ctype.holds(*ranges)), I128)
