@@ -30,8 +30,8 @@ _LAZY = {
     "RuleSet": "rules.sets",
     "load_rules": "rules.loading",
     "parse_rules": "rules.loading",
-    "to_cuda": "lowering.function",
-    "verify": "lowering.verification",
+    "to_cuda": "lowering.text.function",
+    "verify": "lowering.launch.verification",
 }
 
 __all__ = [
