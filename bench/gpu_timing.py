@@ -20,7 +20,6 @@ from egraph_simp.cuda_files import cuda_report
 from egraph_simp.cuda_files.headers import library_includes
 from egraph_simp.cuda_files.verification import by_kernel, made
 from egraph_simp.lowering.launch import gpu
-from egraph_simp.lowering.launch.launch import load_on_gpu
 from egraph_simp.lowering.launch.signature import members_of
 
 KERNELS = Path(__file__).parent / "data" / "kernels"
@@ -56,13 +55,13 @@ def timings(cupy: Any, path: Path, repeats: int) -> Iterator[tuple[str, float, f
         for candidate in (None, choice.candidate):
             text = includes + source.alone(choice.subject, candidate)
             # NVRTC's default options are those with which a user would compile it.
-            module, interface = load_on_gpu(text, name, members_of(launch.args), options=())
-            fit = interface.fitted(launch)
-            kernel, args = module.kernel(name, fit.shared_bytes), gpu.on_device(fit.args)
+            module = gpu.GpuModule(text, {name: members_of(launch.args)}, options=())
+            fit = module.interface(name).checked(launch)
+            kernel, args = module.kernel(name, fit.shared_bytes), gpu.on_device(fit)
             run = partial(kernel, fit.grid, fit.block, args, shared_mem=fit.shared_bytes)
             times.append(median_ms(cupy, run, repeats))
         # A copy reads and writes each byte, so half the buffers' size makes the same traffic.
-        size = sum(a.nbytes for a in launch.args if isinstance(a, np.ndarray)) // 2
+        size = sum(a.nbytes for a in launch.arrays) // 2
         copy = partial(cupy.copyto, cupy.empty(size, np.uint8), cupy.zeros(size, np.uint8))
         yield name, times[0], times[1], median_ms(cupy, copy, repeats)
 

@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from types import SimpleNamespace
 
-from egraph_simp.lowering.launch import host
+from egraph_simp.lowering.launch import host_compiler
 
 TRAP = "trap"
 
@@ -63,7 +63,7 @@ def in_c(calls: list[Call]) -> list[list[int | str]]:
     table = ", ".join(f"call{i}" for i in range(len(calls)))
     lines += [f"long long (*calls[])(long long*) = {{{table}}};", _MAIN]
     flags = ["-std=c++20", "-fsanitize-undefined-trap-on-error"]
-    with host.program("\n".join(lines), flags) as program:
+    with host_compiler.program("\n".join(lines), flags) as program:
         done = subprocess.run(
             [program], input="\n".join(rows), capture_output=True, text=True, check=True
         )

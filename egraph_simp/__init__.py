@@ -18,7 +18,7 @@ from egraph_simp.terms.printer import to_text
 
 if TYPE_CHECKING:
     from egraph_simp.cuda_files import CudaReport, cuda_report, optimize_cuda
-    from egraph_simp.lowering.launch.verification import verify
+    from egraph_simp.lowering.launch.verify_expressions import verify
     from egraph_simp.lowering.text.function import to_cuda
     from egraph_simp.rules.loading import load_rules, parse_rules
     from egraph_simp.rules.sets import RuleSet
@@ -31,7 +31,7 @@ _LAZY = {
     "load_rules": "rules.loading",
     "parse_rules": "rules.loading",
     "to_cuda": "lowering.text.function",
-    "verify": "lowering.launch.verification",
+    "verify": "lowering.launch.verify_expressions",
 }
 
 __all__ = [

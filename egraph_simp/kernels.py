@@ -22,7 +22,7 @@ from egraph_simp.ir.builder import Builder
 from egraph_simp.ir.dependence import loops_of
 from egraph_simp.ir.optimize import optimize
 from egraph_simp.ir.statements import Kernel
-from egraph_simp.lowering.launch.verify import run, verify
+from egraph_simp.lowering.launch.verify_kernels import run, verify
 from egraph_simp.lowering.text.printer import to_cuda
 from egraph_simp.terms.expr import Expr, Operand, call
 

@@ -10,7 +10,7 @@ import sys
 from egraph_simp.cuda_files.rewriting.lowering import Style
 from egraph_simp.cuda_files.rewriting.terms import Settings
 from egraph_simp.cuda_files.source import Source
-from egraph_simp.lowering.launch import host
+from egraph_simp.lowering.launch import host_compiler
 from egraph_simp.terms import c_types
 
 TYPES = [
@@ -257,7 +257,7 @@ def outcomes(seeds):
     traps = "for (int s : {SIGILL, SIGFPE, SIGTRAP}) signal(s, [](int) { siglongjmp(escape, 1); });"
     main = ["#include <initializer_list>\nint main() {", traps, *calls, "}"]
     flags = ["-fsanitize-undefined-trap-on-error", "-fno-sanitize=pointer-overflow,null"]
-    with host.program("\n".join([HARNESS, HELPERS, *functions, *main]), flags) as program:
+    with host_compiler.program("\n".join([HARNESS, HELPERS, *functions, *main]), flags) as program:
         lines = subprocess.run([program], capture_output=True, text=True, check=True).stdout
     rows, failures = [line.split() for line in lines.splitlines()], {}
     for verdict, label, point in (row for row in rows if row[0] != "same"):

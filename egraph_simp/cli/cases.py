@@ -16,7 +16,7 @@ from egraph_simp.simplifier import Simplifier
 from egraph_simp.terms.inputs import Reader
 
 if TYPE_CHECKING:
-    from egraph_simp.lowering.launch.verification import Check
+    from egraph_simp.lowering.launch.check import Check
 
 Line: TypeAlias = tuple[int, bytes]
 Answer: TypeAlias = dict[str, Any]
@@ -55,7 +55,7 @@ def _answer(
             results = Simplifier(variables, facts, **settings).simplify(exprs)
             answer["simplified"] = [str(result) for result in results]
             if backend:
-                from egraph_simp.lowering.launch.verification import Check
+                from egraph_simp.lowering.launch.check import Check
 
                 answer |= {"verified": False, "backend": backend}
                 checks[number] = Check(
@@ -73,10 +73,10 @@ def _answer(
 
 
 def _verify(checks: Mapping[int, Check], found: dict[int, Answer], backend: str) -> None:
-    from egraph_simp.lowering.launch.verification import launch
+    from egraph_simp.lowering.launch.verify_expressions import run_checks
 
     try:
-        for number, verdict in zip(checks, launch(list(checks.values()), backend), strict=True):
+        for number, verdict in zip(checks, run_checks(list(checks.values()), backend), strict=True):
             found[number] |= {"verified": verdict.ok, "points": verdict.points}
             if verdict.counterexample:
                 found[number]["counterexample"] = str(verdict.counterexample)

@@ -151,9 +151,9 @@ def backend(args: argparse.Namespace) -> str | None:
     """Where to verify, or None for nowhere. Naming a backend implies --verify."""
     if not (args.verify or args.backend):
         return None
-    from egraph_simp.lowering.launch import backends
+    from egraph_simp.lowering.launch.launcher import choose_backend
 
-    return backends.choose(args.backend)
+    return choose_backend(args.backend)
 
 
 def _items(values: Iterable[str]) -> list[str]:

@@ -14,7 +14,7 @@ from egraph_simp.frontend.program import Variable
 from egraph_simp.frontend.semantics.kernels import Read
 from egraph_simp.ir import threads
 from egraph_simp.ir.arguments import checked_scalar
-from egraph_simp.lowering.launch.launch import Array, Launch
+from egraph_simp.lowering.launch.interface import Array, Launch
 from egraph_simp.terms import c_types
 from egraph_simp.terms.c_types import BOOL, Integer
 from egraph_simp.terms.evaluate import evaluate

@@ -12,9 +12,9 @@ from egraph_simp.cuda_files.headers import compiles, library_includes
 from egraph_simp.cuda_files.launches import launch_of
 from egraph_simp.cuda_files.source import Source
 from egraph_simp.errors import Error
-from egraph_simp.lowering.launch import backends
 from egraph_simp.lowering.launch.compare import Comparison, compare
-from egraph_simp.lowering.launch.launch import Launch
+from egraph_simp.lowering.launch.interface import Launch
+from egraph_simp.lowering.launch.launcher import choose_backend
 
 _Given = Sequence[tuple[int, Mapping[str, Any]]]
 
@@ -26,7 +26,7 @@ def verify(
     backend: str | None,
 ) -> Comparison:
     """Every rewritten kernel needs a launch. Those of a kernel that is left alone are not run."""
-    backend, count = backends.choose(backend), 0
+    backend, count = choose_backend(backend), 0
     groups = by_kernel(source, choices, launches)
     for choice in choices:
         if choice.candidate and all(other is not choice for other, _, _ in groups):

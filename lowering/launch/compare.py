@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from egraph_simp.errors import Error
-from egraph_simp.lowering.launch import backends
 from egraph_simp.lowering.launch.faults import Fault
-from egraph_simp.lowering.launch.launch import Array, Launch, compiled
+from egraph_simp.lowering.launch.interface import Array, Launch
+from egraph_simp.lowering.launch.launcher import choose_backend, compiled
 from egraph_simp.lowering.launch.signature import label
 
 
@@ -46,7 +46,7 @@ def compare(
 
     `labels` names the arguments, and `bfloat16` says which of them, from 0, hold such bits.
     """
-    backend, halves = backends.choose(backend), set(bfloat16)
+    backend, halves = choose_backend(backend), set(bfloat16)
     count = elements = 0
     with (
         compiled(before, name, backend, labels) as old,

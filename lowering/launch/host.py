@@ -1,85 +1,182 @@
-"""Compiles CUDA source as a program for this machine, with undefined behaviour trapped."""
+"""The "host" backend, which runs a kernel on this machine a thread at a time, under UBSan."""
 
 from __future__ import annotations
 
-import os
+import mmap
 import re
-import shutil
-import signal
 import subprocess
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from importlib import resources
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from egraph_simp.errors import Error
-from egraph_simp.lowering.launch.faults import attempting
+from egraph_simp.lowering.launch import host_compiler, nvrtc, signature
+from egraph_simp.lowering.launch.faults import Fault, ThreadFault, attempting
+from egraph_simp.lowering.launch.interface import Array, Interface, Launch, LaunchLimits
+from egraph_simp.lowering.launch.signature import Kernels, Signature
 
-_FLAGS = (
-    "-std=c++17",
-    "-w",
-    "-pipe",
-    "-ffp-contract=off",
-    "-frounding-math",  # without it, g++ 12 folds `0.0f - (float)n` to -0.0 where n is 0
-    "-fno-strict-aliasing",
-    "-fsanitize=undefined,float-cast-overflow",
-    "-fno-sanitize-recover=all",
+_SECONDS = 600
+_CANARY = b"\xa5"  # This byte fills the rest of an array's pages.
+# host_runtime.h prints such a line exactly when the kernel is at fault.
+_PLACE = re.compile(r"in block \((.*)\), thread \((.*)\)|in some block")
+_HAS_BARRIER = re.compile(r"__sync|_sync\b|#\s*include\s*\"")
+_DYNAMIC_SHARED = re.compile(
+    r"\bextern\s+(?:__align__\([^)]*\)\s*)?__shared__\s+(?:__align__\([^)]*\)\s*)?"
+    r"([^;\[]*?)\b(\w+)\s*\[\s*\]\s*;"
 )
-_HEADERS = {"host.h": "host.h", "cuda_fp16.h": "host_half.h", "cuda_bf16.h": "host_half.h"}
-# A program brings these upon itself. Windows lacks some of them.
-_OWN_SIGNALS = [
-    getattr(signal, f"SIG{name}", None) for name in ("SEGV", "BUS", "FPE", "ILL", "TRAP", "ABRT")
-]
-_EXHAUSTED = re.compile(r"out of memory|memory exhausted|No space left|signal terminated program")
-
-
-def compiler() -> str:
-    """The program that $CXX names, or else g++."""
-    name = os.environ.get("CXX") or "g++"
-    if path := shutil.which(name):
-        return path
-    raise Error(f"the host backend needs a C++ compiler, and {name} is missing: install g++")
+_TOO_LARGE = re.compile(r"uses too much .*|Formal parameter space overflowed .*")
 
 
 @contextmanager
-def program(source: str, flags: Sequence[str] = ()) -> Iterator[Path]:
-    """The executable, in a folder that lasts as long as the context. `host.h` precedes `source`."""
-    with ExitStack() as cleanup:
-        with attempting("compile in a temporary folder (see TMPDIR)"):
-            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="egraph-simp-")))
-            package = resources.files("egraph_simp.lowering.launch")
-            for header, ours in _HEADERS.items():
-                (folder / header).write_bytes(package.joinpath(ours).read_bytes())
-            if errors := _compile(folder, source, flags):
-                # Only a compiler that works on the empty program has judged the kernel.
-                if _EXHAUSTED.search(errors) or _compile(folder, "int main() {}", flags):
-                    raise Error(f"{compiler()} does not work on this machine:\n{errors}")
-                raise Error(f"{compiler()} cannot compile the kernel:\n{errors}")
-        yield folder / "main"
+def load(source: str, kernels: Kernels, must_suit_nvrtc: bool) -> Iterator[HostModule]:
+    limits = _declared_limits(source, list(kernels), must_suit_nvrtc)
+    runtime = _runtime_object(host_compiler.executable())
+    with host_compiler.program(_program_text(source, kernels), objects=[runtime]) as path:
+        yield HostModule(path, kernels, limits, bool(_HAS_BARRIER.search(source)))
 
 
-def _compile(folder: Path, source: str, flags: Sequence[str]) -> str | None:
-    """The compiler's errors, if it fails."""
-    (folder / "main.cpp").write_text(source, "utf-8", "surrogateescape")
-    command = [compiler(), *_FLAGS, *flags, "-I.", "-include", "host.h", "main.cpp", "-o", "main"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    return (done.stderr[:3000].strip() or f"status {done.returncode}") if done.returncode else None
+def _declared_limits(
+    source: str, names: Sequence[str], must_compile: bool
+) -> dict[str, LaunchLimits]:
+    """Asks NVRTC for the kernels' own limits, of which the host's compiler knows nothing."""
+    if nvrtc.available():
+        try:
+            cubin = nvrtc.compile_cubin(source, options=nvrtc.EXACT_OPTIONS, kernels=names)
+            return {name: LaunchLimits.read(cubin, name) for name in names}
+        except nvrtc.CompileError as error:
+            if must_compile:
+                raise
+            if found := _TOO_LARGE.search(str(error)):
+                raise Error(f"no GPU can run {', '.join(names)}: {found[0]}") from None
+    # The host's compiler has the standard headers, so it may accept what NVRTC does not.
+    return dict.fromkeys(names, LaunchLimits())
 
 
-def run(
-    executable: Path, words: Sequence[str], data: bytes = b"", seconds: float | None = None
-) -> subprocess.CompletedProcess[bytes]:
-    """A program that cannot start, or that is stopped from outside, is an `Error`."""
-    # The user's options could send UBSan's report elsewhere, or make its exit status zero.
-    environment = os.environ | {"UBSAN_OPTIONS": ""}
-    with attempting(f"run {executable} (see TMPDIR)"):
-        done = subprocess.run(
-            [executable, *words], input=data, capture_output=True, timeout=seconds, env=environment
+@cache
+def _runtime_object(compiler: str) -> bytes:
+    """Compiles the runtime once for each compiler, apart from any kernel's names and macros."""
+    with (
+        host_compiler.program('#include "host_runtime.h"', ["-c"]) as path,
+        attempting(f"read what {compiler} wrote"),
+    ):
+        return path.read_bytes()
+
+
+def _program_text(source: str, kernels: Kernels) -> str:
+    """Wraps the source in a program whose first argument selects a kernel."""
+    source = _DYNAMIC_SHARED.sub(r"static \1* const \2 = (\1*)es_host::dynamic_shared;", source)
+    macros, renamed, cases = [], {}, []
+    for number, (name, members) in enumerate(kernels.items()):
+        path, bracket, arguments = name.partition("<")
+        scope, colons, stem = path.rpartition("::")
+        # Under another name, a kernel called `read` or `main` does not clash with the C library.
+        # A kernel called `x` is renamed only before a parenthesis, which spares `threadIdx.x`.
+        own = f"es_kernel_{stem}"
+        is_axis = stem in ("x", "y", "z", "w")
+        macros.append(f"#define {stem}" + (f"(...) {own}(__VA_ARGS__)" if is_axis else f" {own}"))
+        kernel = f"{scope}{colons}{own}{bracket}{arguments}"
+        renamed[kernel] = members
+        cases.append(
+            f"case {number}: return es_main({kernel}, {signature.TABLE}{number}, es_words);"
         )
-    if done.returncode < 0 and -done.returncode not in _OWN_SIGNALS:
-        raise Error(
-            f"the host backend was stopped from outside ({signal.strsignal(-done.returncode)}),"
-            " perhaps for want of memory or by a limit on its time"
-        )
-    return done
+    text = signature.with_tables("\n".join([*macros, '#line 1 "kernel.cu"', source]), renamed)
+    main = "int main(int, char** es_words) { switch (es_kernel_number(es_words)) {"
+    return "\n".join(['#include "host_kernel.h"', text, "#undef main", main, *cases, "} }"])
+
+
+class HostModule:
+    """A program that runs one launch each time that it is started."""
+
+    def __init__(
+        self, path: Path, kernels: Kernels, limits: Mapping[str, LaunchLimits], has_barrier: bool
+    ) -> None:
+        self._path, self._kernels, self._limits = path, kernels, limits
+        self._has_barrier = has_barrier
+        self._interfaces: dict[str, Interface] = {}
+
+    def interface(self, name: str) -> Interface:
+        if name not in self._interfaces:
+            parameters = Signature(self._start(name, []), self._kernels[name])
+            self._interfaces[name] = Interface(parameters, self._limits[name])
+        return self._interfaces[name]
+
+    def execute(self, name: str, launch: Launch) -> list[Array]:
+        """Runs the launch with each array between forbidden pages.
+
+        An array cannot touch such a page at both ends, so a first run guards the ends. The
+        second guards the starts, which are then aligned as on a GPU, and gives the result.
+        """
+        with attempting(f"pass the arrays to the kernel through {self._path.parent}"):
+            if launch.guards_arrays and any(map(_padding, launch.arrays)):
+                try:
+                    self._run(name, launch, at_end=True)
+                except ThreadFault as fault:
+                    if "misaligned address" not in fault.cause:  # We misaligned them ourselves.
+                        raise
+            files = self._run(name, launch, at_end=False)
+            return [files[id(array)].read() for array in launch.arrays]
+
+    def _run(self, name: str, launch: Launch, at_end: bool) -> dict[int, _ArrayFile]:
+        arrays = {id(array): array for array in launch.arrays}
+        files = {
+            key: _ArrayFile(self._path.with_name(f"array{n}"), array, at_end)
+            for n, (key, array) in enumerate(arrays.items())
+        }
+        switches = (self._has_barrier, launch.end_blocks_only, launch.guards_arrays)
+        numbers = (*switches, launch.shared_bytes, *launch.grid, *launch.block)
+        args = [files[id(a)].word if id(a) in files else a.tobytes().hex() for a in launch.args]
+        self._start(name, [*(str(int(number)) for number in numbers), *args])
+        for file in files.values():
+            file.check()
+        return files
+
+    def _start(self, name: str, words: Sequence[str]) -> bytes:
+        """Runs the program with a command line as host_runtime.h describes it."""
+        number = list(self._kernels).index(name)
+        try:
+            done = host_compiler.run(self._path, [str(number), *words], seconds=_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise Fault(f"the kernel did not finish within {_SECONDS} s") from None
+        lines = done.stderr.decode(errors="replace").strip().splitlines()
+        if place := next(filter(None, map(_PLACE.fullmatch, lines)), None):
+            cause = next((line for line in lines if not _PLACE.match(line)), "undefined behaviour")
+            if not place[1]:
+                raise Fault(f"{cause}, {place[0]}")
+            block, thread = (tuple(map(int, axes.split(","))) for axes in place.groups())
+            raise ThreadFault(cause, block, thread)
+        if done.returncode:
+            cause = " ".join(lines[:2]) or f"its program ended with status {done.returncode}"
+            raise Error(f"the host backend failed: {cause}")
+        return done.stdout
+
+
+def _padding(array: Array) -> int:
+    """Returns how many bytes fill the array up to whole pages, of which there is at least one."""
+    return -array.nbytes % mmap.PAGESIZE if array.nbytes else mmap.PAGESIZE
+
+
+class _ArrayFile:
+    """A file of whole pages, with an array at its start or at its end."""
+
+    def __init__(self, path: Path, array: Array, is_at_end: bool) -> None:
+        self._path, self._array, self._is_at_end = path, array, is_at_end
+        self._canary = _CANARY * _padding(array)
+        self._offset = len(self._canary) * is_at_end
+        self.word = f"{self._offset}:{path}"
+        with path.open("wb") as file:
+            file.write(self._canary[: self._offset])
+            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+            file.write(self._canary[self._offset :])
+
+    def check(self) -> None:
+        with self._path.open("rb") as file:
+            file.seek(0 if self._is_at_end else self._array.nbytes)
+            if file.read(len(self._canary)) != self._canary:
+                raise Fault(f"a write {'in front of' if self._is_at_end else 'behind'} an array")
+
+    def read(self) -> Array:
+        cells = np.fromfile(self._path, self._array.dtype, self._array.size, offset=self._offset)
+        return cells.reshape(self._array.shape)

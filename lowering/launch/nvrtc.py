@@ -12,6 +12,8 @@ from egraph_simp.errors import Error
 
 INSTALL = "install it with: pip install 'egraph-simp[cuda]'"
 DEFAULT_ARCH = "sm_90"
+EXACT_OPTIONS = ("--fmad=false", "--device-int128")
+"""The options for source whose results are compared bit for bit."""
 
 
 class CompileError(Error):

@@ -1,4 +1,4 @@
-"""A kernel's parameters as its compiler lays them out, and arguments in exactly those types.
+"""Asks the compiler how a kernel's parameters are laid out, and converts arguments to match.
 
 Neither CuPy nor the driver checks an argument: each parameter takes whatever bytes it finds.
 """
@@ -10,18 +10,21 @@ import math
 import re
 import struct
 from collections.abc import Mapping, Sequence
-from importlib import resources
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from egraph_simp.errors import Error
+from egraph_simp.lowering.launch.host_compiler import INCLUDE
 from egraph_simp.terms import ieee
 from egraph_simp.terms.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from egraph_simp.terms.widths import sized
 
 Members: TypeAlias = tuple[tuple[int, str], ...]
 """Members of struct parameters: the parameter's place, and a path such as `shape.size[2]`."""
+
+Kernels: TypeAlias = Mapping[str, Members]
+"""The C++ name of each kernel to be launched, with the members that its launches will give."""
 
 TABLE = "es_slots"
 _PATH = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[[0-9]{1,9}\])*", re.ASCII)
@@ -30,7 +33,9 @@ _FLOAT_OF_SIZE = {2: FLOAT16, 4: FLOAT32, 8: FLOAT64}
 
 
 class _Slot(NamedTuple):
-    kind: str  # as in signature.h
+    """The layout of one parameter or member, as `EsSlot` in signature.h describes it."""
+
+    kind: str
     size: int
     alignment: int
     offset: int
@@ -45,21 +50,26 @@ def members_of(args: Sequence[Any]) -> Members:
     return tuple((n, path) for n, arg in structs for path in arg if _PATH.fullmatch(path))
 
 
-def with_table(source: str, kernel: str, members: Members) -> str:
-    """The source, and after it a constant called `TABLE` whose bytes `Signature` reads."""
-    header = resources.files("egraph_simp.lowering.launch").joinpath("signature.h")
-    pointer, lines, slots = f"decltype(&{kernel})", [], []
-    for n, (place, path) in enumerate(members):
-        lines.append(f"ES_MEMBER(es_member{n}, {path})")
-        slots.append(f", es_member{n}<EsParameter<{place}, {pointer}>::EsType>(0)")
-    lines.append(
-        f'extern "C" __device__ const auto {TABLE} = es_table({pointer}(){"".join(slots)});'
-    )
-    return "\n".join([header.read_text("utf-8"), '#line 1 "kernel.cu"', source, "", *lines, ""])
+def with_tables(source: str, kernels: Kernels) -> str:
+    """Appends a constant for each kernel, whose bytes `Signature` reads.
+
+    Its name is `TABLE` followed by the kernel's position.
+    """
+    lines = [(INCLUDE / "signature.h").read_text("utf-8"), '#line 1 "kernel.cu"', source, ""]
+    for number, (kernel, members) in enumerate(kernels.items()):
+        pointer = f"decltype(&{kernel})"
+        slots = [f"{pointer}()"]
+        for place, path in members:
+            function = f"es_member{len(lines)}"
+            lines.append(f"ES_MEMBER({function}, {path})")
+            slots.append(f"{function}<EsParameter<{place}, {pointer}>::EsType>(0)")
+        table = f"es_table({', '.join(slots)})"
+        lines.append(f'extern "C" __device__ const auto {TABLE}{number} = {table};')
+    return "\n".join([*lines, ""])
 
 
-def table_in_ptx(ptx: str) -> bytes:
-    found = re.search(rf"\.b8 {TABLE}\[(\d+)\] = \{{([\d, ]*)\}}", ptx)
+def table_in_ptx(ptx: str, number: int) -> bytes:
+    found = re.search(rf"\.b8 {TABLE}{number}\[(\d+)\] = \{{([\d, ]*)\}}", ptx)
     if not found:
         raise Error("NVRTC's PTX does not describe the kernel's parameters")
     return bytes(map(int, found[2].split(","))).ljust(int(found[1]), b"\0")
@@ -74,7 +84,7 @@ class Signature:
         self._members = {member: slot for member, slot in pairs if slot.size}
 
     def arguments(self, args: Sequence[Any], labels: Sequence[str] = ()) -> list[Any]:
-        """An array for each pointer, and a NumPy scalar of its size for every other parameter."""
+        """Returns an array for each pointer, and a NumPy scalar for every other parameter."""
         if len(args) != len(self._parameters):
             raise Error(f"the kernel takes {len(self._parameters)} arguments, not {len(args)}")
         fitted = []
@@ -105,7 +115,7 @@ class Signature:
         whole, end = self._parameters[place], 0
         pieces: list[tuple[int, bytes, str]] = []
         for path, value in members.items():
-            slot = self._members.get((place, path)) or _unseen(value, end)
+            slot = self._members.get((place, path)) or _guessed_slot(value, end)
             if isinstance(value, np.integer | np.floating):
                 value = value.item()
             if slot.kind == "P" and isinstance(value, int) and value == 0:
@@ -130,8 +140,8 @@ def label(labels: Sequence[str], place: int) -> str:
     return labels[place] if place < len(labels) else f"argument {place + 1}"
 
 
-def _unseen(value: Any, end: int) -> _Slot:
-    """For a member that is private: the type that its value suggests, after the one before it."""
+def _guessed_slot(value: Any, end: int) -> _Slot:
+    """Places a private member after the previous one, in the type that its value suggests."""
     plain = np.float32 if isinstance(value, float) else np.int32
     dtype = value.dtype if isinstance(value, np.generic) else np.dtype(plain)
     return _Slot(dtype.kind, dtype.itemsize, dtype.alignment, end + -end % dtype.alignment)

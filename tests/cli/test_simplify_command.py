@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from egraph_simp.cli import main
-from egraph_simp.lowering.launch import gpu, host
+from egraph_simp.lowering.launch import gpu, host_compiler
 
 TILE = ["(bx*128 + tx) // 128", "(bx*128 + tx) % 128", "--var", "tx=0..127", "--var", "bx=0.."]
 
@@ -69,7 +69,7 @@ def test_cuda_output_compiles_and_verifies(simplify):
     assert status == 0
     assert "out0 = bx;" in out
     assert "verified on the host" in err
-    with host.program(out + "int main() {}") as path:
+    with host_compiler.program(out + "int main() {}") as path:
         assert path.exists()
 
 

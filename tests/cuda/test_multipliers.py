@@ -9,8 +9,9 @@ from cuda_checks import unmeasured
 
 from egraph_simp.cuda_files.rewriting import divisors, multipliers
 from egraph_simp.cuda_files.rewriting.machine import Machine
-from egraph_simp.lowering.launch import host
-from egraph_simp.lowering.launch.launch import Launch, compiled
+from egraph_simp.lowering.launch import host_compiler
+from egraph_simp.lowering.launch.interface import Launch
+from egraph_simp.lowering.launch.launcher import compiled
 from egraph_simp.terms.c_types import UNSIGNED, UNSIGNED_LONG_LONG
 from egraph_simp.terms.evaluate import evaluate
 from egraph_simp.terms.expr import variable
@@ -101,7 +102,7 @@ def test_host_multipliers_verify_and_match_their_helper():
     helper = report.source[report.source.index("#ifndef") :]
     main = """#include <stdio.h>
     int main() { auto m = make_rows_multipliers(7, 25, 2); fwrite(&m, sizeof m, 1, stdout); }"""
-    with host.program(helper + main) as program:
+    with host_compiler.program(helper + main) as program:
         written = subprocess.run([program], capture_output=True, check=True).stdout
     values = report.kernels[0].multipliers({"height": 7, "width": 25, "stride": 2})
     assert (

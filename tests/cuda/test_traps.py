@@ -5,7 +5,8 @@ import pytest
 from random_cuda import rewritings
 
 from egraph_simp.cuda_files.rewriting.lowering import Style
-from egraph_simp.lowering.launch.launch import Launch, compiled
+from egraph_simp.lowering.launch.interface import Launch
+from egraph_simp.lowering.launch.launcher import compiled
 
 PRELUDE = """
 #define SET(v, to) v = to

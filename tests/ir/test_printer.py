@@ -11,7 +11,8 @@ from egraph_simp import kernels
 from egraph_simp.ir.arguments import dtype_of
 from egraph_simp.ir.statements import SCALARS
 from egraph_simp.lowering.launch import gpu, sass
-from egraph_simp.lowering.launch.launch import Launch, compiled
+from egraph_simp.lowering.launch.interface import Launch
+from egraph_simp.lowering.launch.launcher import compiled
 
 needs_sass = pytest.mark.skipif(not sass.available(), reason="NVRTC or nvdisasm is missing")
 on_gpu = [pytest.mark.gpu, pytest.mark.skipif(bool(gpu.missing()), reason=gpu.missing() or "")]

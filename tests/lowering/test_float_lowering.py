@@ -6,8 +6,9 @@ import pytest
 from term_strategies import FLOAT_OPS
 
 import egraph_simp as es
-from egraph_simp.lowering.launch import gpu, harness, host, nvrtc, sampling, sass
-from egraph_simp.lowering.launch.verification import Check, launch, verify
+from egraph_simp.lowering.launch import gpu, host_compiler, nvrtc, pointwise, sampling, sass
+from egraph_simp.lowering.launch.check import Check
+from egraph_simp.lowering.launch.verify_expressions import run_checks, verify
 from egraph_simp.lowering.machine.widths import OTHER_TYPES
 from egraph_simp.lowering.text.function import lower, to_cuda
 from egraph_simp.normal.knowledge import Knowledge
@@ -55,7 +56,7 @@ def test_every_operator_gives_the_evaluators_bits(backend):
         texts += ["a/-8.0", f"a/{2.0**-149}", f"a/{2.0**127}"]
         groups += Reader(dict.fromkeys("ab", kind.name)).read([], texts)[1:]
     checks = [Check(roots, roots, [], name=f"case{i}") for i, roots in enumerate(groups)]
-    for roots, verdict in zip(groups, launch(checks, backend), strict=True):
+    for roots, verdict in zip(groups, run_checks(checks, backend), strict=True):
         assert verdict.ok, f"{roots}: {verdict}"
 
 
@@ -171,7 +172,7 @@ def test_only_the_payload_of_a_computed_nan_is_free():
 def test_a_sort_key_keeps_nans_of_several_payloads():
     key = check(KEY, "bits(x) ^ where(bits(x) >> 31 == 1, 0xffffffff, 0x80000000)")
     assert {0x7F800001, 0x7FC00000, 0x7FC00015, 0xFFC00015} <= set(key.job.columns[0])
-    assert launch([key], "host")[0].ok
+    assert run_checks([key], "host")[0].ok
 
 
 @pytest.mark.skipif(not sass.available(), reason="needs NVRTC and nvdisasm")
@@ -237,12 +238,12 @@ def test_no_architecture_fuses_a_hidden_product_into_a_sum():
 def test_every_operator_compiles_for_the_oldest_architecture():
     roots = [root for group in every_operator() for root in group]
     jobs = [
-        harness.Job(f"case{i}{len(allow)}", [function], [], 0)
+        pointwise.Job(f"case{i}{len(allow)}", [function], [], 0)
         for i, root in enumerate(roots)
         for allow in ((), ("contract", "ignore_nan_payload"))
         for function in [lower(f"f{i}_{len(allow)}", [root], root.args, Knowledge([]), allow)]
     ]
-    assert nvrtc.compile_cubin(harness.source(jobs), "sm_75").image
+    assert nvrtc.compile_cubin(pointwise.source(jobs), "sm_75").image
 
 
 def test_the_bfloat16_fma_of_old_architectures_rounds_once():
@@ -261,7 +262,7 @@ def test_the_bfloat16_fma_of_old_architectures_rounds_once():
     numbers = [1.5, -1.5, 1 + 2**-7, 1 + 3 * 2**-7, 2.0**-100, -(2.0**-133), 3e38, 0.0, -0.0]
     pairs = [ieee.encode(BFLOAT16X2, number) ^ 0x8000 for number in numbers]
     rows = list(itertools.product(pairs, repeat=3))
-    with host.program(source) as program:
+    with host_compiler.program(source) as program:
         given = " ".join(str(pair) for row in rows for pair in row)
         found = subprocess.run([program], input=given, capture_output=True, text=True).stdout
     assert list(map(int, found.split())) == [FMA[BFLOAT16X2].apply(*row) for row in rows]

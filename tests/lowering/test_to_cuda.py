@@ -6,8 +6,9 @@ from term_strategies import INTEGER_OPS, random_terms
 
 from egraph_simp.building import where
 from egraph_simp.errors import Error
-from egraph_simp.lowering.launch import host, sampling
-from egraph_simp.lowering.launch.verification import Check, launch, verify
+from egraph_simp.lowering.launch import host_compiler, sampling
+from egraph_simp.lowering.launch.check import Check
+from egraph_simp.lowering.launch.verify_expressions import run_checks, verify
 from egraph_simp.lowering.text.function import to_cuda
 from egraph_simp.terms.custom import declare_operator
 from egraph_simp.terms.expr import postorder, variable
@@ -56,7 +57,7 @@ def body(source):
 
 def assert_all_verify(groups):
     checks = [Check(roots, roots, [], name=f"case{i}") for i, roots in enumerate(groups)]
-    for roots, verdict in zip(groups, launch(checks, "host"), strict=True):
+    for roots, verdict in zip(groups, run_checks(checks, "host"), strict=True):
         assert verdict.ok, f"{roots}: {verdict}\n{verdict.source}"
 
 
@@ -132,7 +133,9 @@ def test_any_name_works(few_points):
     assert verify(exprs, exprs, variables=variables, backend="host").ok
     source = to_cuda(exprs, variables=variables)
     assert "int threadIdx_x," in source
-    with host.program(f"#include <climits>\n#include <cstdio>\n{source}int main() {{}}") as path:
+    with host_compiler.program(
+        f"#include <climits>\n#include <cstdio>\n{source}int main() {{}}"
+    ) as path:
         assert path.exists()
 
 
@@ -173,7 +176,7 @@ def test_random_terms_of_every_operator(few_points):
             seen.update(node.op for node in postorder(roots))
     assert len(checks) > 80
     assert seen >= {op for op, _ in INTEGER_OPS}
-    assert [(str(v), v.source) for v in launch(checks, "host") if not v.ok] == []
+    assert [(str(v), v.source) for v in run_checks(checks, "host") if not v.ok] == []
 
 
 def test_large_terms_give_short_lines_and_linear_text():

@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
         report.draw(args.draw)
     if backend is None:
         return 0
-    from egraph_simp.lowering.launch.verification import verify
+    from egraph_simp.lowering.launch.verify_expressions import verify
 
     verdict = verify(given.exprs, report.results, **known, allow=allow, backend=backend)
     print(verdict, file=sys.stderr)

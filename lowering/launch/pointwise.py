@@ -1,20 +1,16 @@
-"""Kernels that call device functions at many points, a thread a point, and their launch."""
+"""Builds and runs kernels that call device functions at many points, one thread for each."""
 
 from __future__ import annotations
 
-import bisect
 import itertools
-import re
-import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from egraph_simp.errors import Error
-from egraph_simp.lowering.launch import gpu, host, nvrtc
+from egraph_simp.lowering.launch import launcher
+from egraph_simp.lowering.launch.faults import ThreadFault
+from egraph_simp.lowering.launch.interface import Array, Launch
 from egraph_simp.lowering.machine.widths import OTHER_TYPES, U64, CType
 from egraph_simp.lowering.text import floats
 from egraph_simp.lowering.text.code import Code
@@ -23,37 +19,6 @@ from egraph_simp.lowering.text.preamble import preamble
 
 _BLOCK = 128
 _FLOAT_TYPES = {ctype: kind for kind, ctype in OTHER_TYPES.items() if kind.is_float}
-_HOST_BUILT_INS = """
-static struct { unsigned x; } threadIdx, blockIdx, blockDim;
-// The CUDA spelling of a user's operator may call these.
-template <class A, class B> auto min(A a, B b) { return b < a || a != a ? b : a; }
-template <class A, class B> auto max(A a, B b) { return b > a || a != a ? b : a; }
-template <class T> T abs(T a) { return a <= 0 ? 0 - a : a; }
-"""
-_HOST_MAIN = """
-extern "C" {
-long read(int, void*, unsigned long);
-long write(int, const void*, unsigned long);
-int atoi(const char*);
-}
-
-// Arguments: the kernel's number, the threads to run, the points, and the words in and out.
-int main(int, char** argv) {
-    void (*const kernels[])(const unsigned long long*, unsigned long long*, long long) = {%s};
-    const long threads = atoi(argv[2]), n = atoi(argv[3]);
-    const long in_words = n * atoi(argv[4]), out_words = n * atoi(argv[5]);
-    auto *in = new unsigned long long[in_words], *out = new unsigned long long[out_words]();
-    for (long at = 0, got; at < 8 * in_words; at += got)
-        if ((got = read(0, (char*)in + at, 8 * in_words - at)) <= 0) return 3;
-    blockDim.x = %d;
-    for (long i = 0; i < threads; ++i) {
-        blockIdx.x = i / blockDim.x, threadIdx.x = i %% blockDim.x;
-        kernels[atoi(argv[1])](in, out, n);
-    }
-    for (long at = 0, put; at < 8 * out_words; at += put)
-        if ((put = write(1, (char*)out + at, 8 * out_words - at)) <= 0) return 3;
-}
-"""
 
 
 @dataclass(frozen=True)
@@ -75,8 +40,8 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Fault:
-    """Undefined behaviour or a crash, at this point."""
+class Trap:
+    """Undefined behaviour or a crash, at the point with this index."""
 
     point: int
     message: str
@@ -94,6 +59,7 @@ def _words(ctypes: Sequence[CType]) -> int:
 
 
 def _slots(buffer: str) -> Iterator[str]:
+    """Yields one thread's 64-bit words in a buffer, which holds a column for each of them."""
     return (f"{buffer}[{number} * n + i]" for number in itertools.count())
 
 
@@ -129,7 +95,7 @@ def _kernel(job: Job) -> str:
     )
 
 
-def _pack(job: Job) -> Any:
+def _pack(job: Job) -> Array:
     rows = []
     for column, ctype in zip(job.columns, job.inputs, strict=True):
         # A value outside its type means a wrong bound. It wraps, and the comparison shows that.
@@ -138,7 +104,7 @@ def _pack(job: Job) -> Any:
     return np.array(rows, np.uint64).reshape(-1)
 
 
-def _unpack(job: Job, words: Any) -> list[list[int]]:
+def _unpack(job: Job, words: Array) -> list[list[int]]:
     rows = iter(words.reshape(_words(job.outputs), job.count))
     columns = []
     for ctype in job.outputs:
@@ -148,40 +114,20 @@ def _unpack(job: Job, words: Any) -> list[list[int]]:
     return columns
 
 
-def run(jobs: Sequence[Job], backend: str) -> list[list[list[int]] | Fault]:
-    """For each job, a column for each result of each function. All share one compile."""
-    text = source(jobs)
-    if backend == "cuda":
-        module = gpu.load(text)
-        return [_on_gpu(module, job) for job in jobs]
-    if nvrtc.available():
-        nvrtc.compile_cubin(text, options=gpu.OPTIONS)
-    main = _HOST_MAIN % (", ".join(job.name for job in jobs), _BLOCK)
-    with host.program(_HOST_BUILT_INS + text + main) as program:
-        return [_on_host(program, number, job) for number, job in enumerate(jobs)]
+def run(jobs: Sequence[Job], backend: str) -> list[list[list[int]] | Trap]:
+    """Returns, for each job, a column for each result of each function. All share one compile."""
+    kernels = dict.fromkeys([job.name for job in jobs], ())
+    with launcher.load(source(jobs), kernels, backend, must_suit_nvrtc=True) as module:
+        return [_run_job(module, job) for job in jobs]
 
 
-def _on_gpu(module: gpu.Module, job: Job) -> list[list[int]]:
-    out = np.zeros(_words(job.outputs) * job.count, np.uint64)
-    grid = (job.count // _BLOCK + 1,)
-    _, out = gpu.launch(module, job.name, grid, (_BLOCK,), [_pack(job), out, np.int64(job.count)])
+def _run_job(module: launcher.LoadedModule, job: Job) -> list[list[int]] | Trap:
+    args = [_pack(job), np.zeros(_words(job.outputs) * job.count, np.uint64), job.count]
+    # The functions under test never see a pointer, so the arrays need no guard.
+    launch = Launch([job.count // _BLOCK + 1], [_BLOCK], args, guards_arrays=False)
+    try:
+        _, out = launcher.run(module, job.name, launch)
+    except ThreadFault as fault:
+        point = fault.block[0] * _BLOCK + fault.thread[0]
+        return Trap(point, fault.cause.rpartition("runtime error: ")[2])
     return _unpack(job, out)
-
-
-def _on_host(program: Path, number: int, job: Job) -> list[list[int]] | Fault:
-    data = _pack(job).tobytes()
-
-    def attempt(threads: int) -> subprocess.CompletedProcess[bytes]:
-        sizes = (number, threads, job.count, _words(job.inputs), _words(job.outputs))
-        return host.run(program, [*map(str, sizes)], data)
-
-    done = attempt(job.count)
-    if not done.returncode:
-        return _unpack(job, np.frombuffer(done.stdout, np.uint64))
-    report = done.stderr.decode(errors="replace").strip() or f"exit status {done.returncode}"
-    threads = bisect.bisect_left(range(job.count), True, key=lambda k: attempt(k).returncode != 0)
-    if not threads:
-        raise Error(f"the host program does not start: {report}")
-    if threads == job.count and not attempt(threads).returncode:
-        raise Error(f"the host backend failed once, and not again at the same points: {report}")
-    return Fault(threads - 1, re.sub(r"^.*runtime error: ", "", report.splitlines()[0]))

@@ -1,4 +1,7 @@
-"""What CuPy is asked to do. A stand-in takes its place, so no kernel runs here; NVRTC is real."""
+"""What CuPy is asked to do. Except in the tests marked `gpu`, a stand-in takes its place."""
+
+import sys
+from types import SimpleNamespace
 
 import cupy_stand_in
 import numpy as np
@@ -7,9 +10,14 @@ from kernel_checks import ints
 
 from egraph_simp import kernels
 from egraph_simp.errors import Error
+from egraph_simp.lowering.launch import gpu
 from egraph_simp.lowering.launch.compare import compare
 from egraph_simp.lowering.launch.faults import Fault
-from egraph_simp.lowering.launch.launch import Launch, compiled
+from egraph_simp.lowering.launch.interface import Launch
+from egraph_simp.lowering.launch.launcher import choose_backend, compiled
+from egraph_simp.lowering.launch.verify_expressions import verify
+
+needs_gpu = pytest.mark.skipif(gpu.missing() is not None, reason=gpu.missing() or "")
 
 EMPTY = "__global__ void k(int* a) {}"
 TILED = """
@@ -90,3 +98,53 @@ def test_a_failure_of_the_machine_is_no_verdict(cupy, error):
 
     with pytest.raises(Error, match="cannot launch k on the GPU"):
         compared(cupy, fail)
+
+
+def test_cupy_without_a_driver_means_the_host(monkeypatch):
+    def count():
+        raise RuntimeError("cudaErrorInsufficientDriver")
+
+    cupy = SimpleNamespace(cuda=SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=count)))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    assert "cudaErrorInsufficientDriver" in gpu.missing()
+    assert choose_backend() == "host"
+
+
+def test_a_broken_cupy_means_the_host(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace())
+    assert "CuPy does not load" in gpu.missing()
+    assert choose_backend() == "host"
+
+
+def test_a_launch_that_writes_nothing_is_a_mismatch(cupy):
+    verdict = verify("x + 1", "1 + x", {"x": (0, 299)})
+    assert (verdict.backend, verdict.counterexample.actual) == ("cuda", 0)
+    (launch,) = cupy.launches
+    points, out, count = launch.args
+    assert launch.grid[0] * launch.block[0] >= count == 300
+    assert count.dtype == np.int64
+    assert (points.cells.view(np.uint64).tolist(), out.cells.nbytes) == (list(range(300)), 4800)
+
+
+def test_an_old_gpu_or_driver_means_the_host(cupy):
+    cupy.cuda.runtime.driverGetVersion = lambda: 12040
+    assert "the driver is for CUDA 12" in gpu.missing()
+    cupy.cuda.Device().compute_capability = "35"
+    assert "sm_35" in gpu.missing()
+    assert choose_backend() == "host"
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_the_gpu_is_the_default_and_keeps_floor_semantics():
+    variables = {"x": (-(2**40), 2**40), "d": (-9, 9)}
+    before = ["where(d != 0, x // d * d + x % d, x)", "x*x*x // 7"]
+    verdict = verify(before, ["x", before[1]], variables=variables)
+    assert (verdict.ok, verdict.backend) == (True, "cuda")
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_the_gpu_keeps_subnormals_and_nan_payloads():
+    after = ["x*0.5", "bits(x) ^ 0x80000000"]
+    assert verify(["x/2.0", "bits(-x)"], after, variables={"x": "float32"}, backend="cuda").ok

@@ -12,8 +12,10 @@ from cuda_checks import needs_nvrtc, unmeasured
 from kernel_checks import ints
 
 from egraph_simp.errors import Error
+from egraph_simp.lowering.launch import launcher
 from egraph_simp.lowering.launch.faults import Fault
-from egraph_simp.lowering.launch.launch import Launch, compiled
+from egraph_simp.lowering.launch.interface import Launch
+from egraph_simp.lowering.launch.launcher import compiled
 
 ECHO = """
 #include <cuda_bf16.h>
@@ -136,6 +138,18 @@ def test_a_launch_beyond_the_kernels_own_limits_is_refused(backend):
             run(Launch([2], [1], [ints()], shared_bytes=204 << 10))
     with pytest.raises(Error, match="too much shared"), compiled(BOUNDED, "k<49>", backend) as run:
         run(Launch([2], [1], [ints()]))
+
+
+def test_the_kernels_of_one_module_each_have_their_own_parameters(backend):
+    source = """struct S { short m; };
+        template <class T> __global__ void put(char* out, T x) { memcpy(out, &x, sizeof x); }"""
+    kernels = {"put<char>": (), "put<S>": ((1, "m"),), "put<float>": ()}
+    with launcher.load(source, kernels, backend) as module:
+        found = [
+            launcher.run(module, name, Launch([1], [1], [np.zeros(4, np.uint8), arg]))[0].tobytes()
+            for name, arg in zip(kernels, [1, {"m": 258}, 1], strict=True)
+        ]
+    assert found == [b"\1\0\0\0", b"\2\1\0\0", struct.pack("f", 1)]
 
 
 def test_a_launch_file_gives_nested_members_and_arrays():

@@ -5,7 +5,8 @@ import pytest
 
 from egraph_simp.lowering.launch.compare import compare, difference
 from egraph_simp.lowering.launch.faults import Fault
-from egraph_simp.lowering.launch.launch import Launch, compiled
+from egraph_simp.lowering.launch.interface import Launch
+from egraph_simp.lowering.launch.launcher import compiled
 
 COOPERATE = """
 extern "C" __global__ void read(const int* in, int* reversed, int* sums, int* total, float scale) {

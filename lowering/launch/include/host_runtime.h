@@ -1,70 +1,80 @@
 // Runs one launch on the host. Each thread of a block is a fiber, which runs until it must wait.
 //
-// The command line: fibers or not, only the end blocks or not, the bytes of dynamic shared memory,
-// the grid, the block, and then "OFFSET:PATH" for each array and the bytes of each scalar in hex.
-// The caller has checked all of them.
+// The command line starts with the kernel's number. Given nothing else, the program prints the
+// table of that kernel's parameters. Otherwise the numbers that `configure` reads follow, and then
+// "OFFSET:PATH" for each array and the bytes of each scalar in hex. The caller has checked them all.
+
+#include "host_kernel.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <ucontext.h>
 #include <unistd.h>
 
-#include <initializer_list>
-#include <type_traits>
-#include <utility>
-
 namespace es_host {
-inline void say_where() {
+bool has_fibers, end_blocks_only;
+size_t fence_size, shared_bytes;
+
+// Returns the words that remain, which are the kernel's arguments.
+char** configure(char** words) {
+    words += 2;
+    const auto next = [&] { return unsigned(atoll(*words++)); };
+    has_fibers = next();
+    end_blocks_only = next();
+    fence_size = next() ? 1 << 30 : 0;
+    shared_bytes = next();
+    gridDim = {next(), next(), next()};
+    blockDim = {next(), next(), next()};
+    return words;
+}
+
+void say_where() {
     fprintf(stderr, "in block (%u, %u, %u), thread (%u, %u, %u)\n", blockIdx.x, blockIdx.y,
             blockIdx.z, threadIdx.x, threadIdx.y, threadIdx.z);
 }
 
-[[noreturn]] inline void fail(const char* cause) {
+[[noreturn]] void fail(const char* cause) {
     fprintf(stderr, "%s\n", cause);
     say_where();
     _exit(1);
 }
 
 // This is for our own failures. It names no thread, which is how the caller tells them apart.
-[[noreturn]] inline void give_up(const char* cause, int error = 0) {
+[[noreturn]] void give_up(const char* cause, int error = 0) {
     fprintf(stderr, error ? "%s: %s\n" : "%s\n", cause, strerror(error));
     _exit(2);
 }
 
-inline uint3 position(unsigned long long number, dim3 shape) {
+uint3 position(unsigned long long number, dim3 shape) {
     return {unsigned(number % shape.x), unsigned(number / shape.x % shape.y),
             unsigned(number / shape.x / shape.y)};
 }
 
 // A thread may have 512 KiB of local arrays. Only the pages that it touches take memory.
-constexpr size_t stack_size = 640 << 10, fence_size = 1 << 30;
+constexpr size_t stack_size = 640 << 10;
 enum Waiting { for_nothing, for_warp, for_block };
-inline struct Fiber {
+struct Fiber {
     ucontext_t context;
     Waiting waiting;
     unsigned lanes;
 } fibers[1024];
-inline ucontext_t scheduler;
-inline bool has_fibers;
-inline void (*run_thread)();
+ucontext_t scheduler;
+void (*run_thread)();
 
-inline void wait(Waiting what, unsigned lanes) {
+void wait(Waiting what, unsigned lanes) {
     if (!has_fibers) give_up("a barrier is hidden from the launcher by a macro or a header");
     Fiber& own = fibers[thread_number];
     own.waiting = what, own.lanes = lanes;
     swapcontext(&own.context, &scheduler);
 }
-inline void wait_for_block() { wait(for_block, 0); }
-inline void wait_for_warp(unsigned lanes) { wait(for_warp, lanes); }
+void wait_for_block() { wait(for_block, 0); }
+void wait_for_warp(unsigned lanes) { wait(for_warp, lanes); }
 
 // Lets go of the threads whose barrier is complete. A thread that has returned counts as arrived.
-inline bool release(unsigned count) {
+bool release(unsigned count) {
     bool released = false, all_at_block = true;
     for (unsigned t = 0; t < count; ++t) {
         if (finished[t] || fibers[t].waiting == for_block) continue;
@@ -81,7 +91,7 @@ inline bool release(unsigned count) {
     return released || all_at_block;
 }
 
-inline void run_fibers(unsigned count) {
+void run_fibers(unsigned count) {
     static char* stacks = static_cast<char*>(malloc(count * stack_size));
     if (!stacks) give_up("there is no memory for the threads' stacks");
     for (unsigned t = 0; t < 1024; ++t) finished[t] = t >= count;
@@ -105,13 +115,13 @@ inline void run_fibers(unsigned count) {
 }
 
 // The file is whole pages that hold the array, and is mapped between two forbidden stretches.
-inline void* mapped(const char* spec) {
-    static struct { const char* spec; void* address; } known[4096];
+void* mapped(const char* word) {
+    static struct { const char* word; void* address; } known[4096];
     auto* entry = known;
-    for (; entry->spec; ++entry)
-        if (!strcmp(entry->spec, spec)) return entry->address;
+    for (; entry->word; ++entry)
+        if (!strcmp(entry->word, word)) return entry->address;
     char* path;
-    const size_t padding = strtoull(spec, &path, 10);
+    const size_t padding = strtoull(word, &path, 10);
     const int file = open(path + 1, O_RDWR);
     if (file < 0) give_up("an array's file cannot be opened", errno);
     const size_t size = lseek(file, 0, SEEK_END);
@@ -122,28 +132,11 @@ inline void* mapped(const char* spec) {
     if (mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == MAP_FAILED)
         give_up("an array's file cannot be mapped into memory", errno);
     close(file);
-    *entry = {spec, start + padding};
+    *entry = {word, start + padding};
     return entry->address;
 }
 
-template <class T> T argument(const char* spec) {
-    if constexpr (std::is_pointer_v<T>) {
-        return reinterpret_cast<T>(mapped(spec));
-    } else {
-        alignas(T) unsigned char bytes[sizeof(T)];
-        for (size_t i = 0; i < sizeof(T); ++i) sscanf(spec + 2 * i, "%2hhx", bytes + i);
-        return *reinterpret_cast<T*>(bytes);
-    }
-}
-
-template <class... T, size_t... I>
-void prepare(void (*kernel)(T...), char** specs, std::index_sequence<I...>) {
-    static auto call = [kernel](T... values) { return [=] { kernel(values...); }; }(
-        argument<T>(specs[I])...);
-    run_thread = [] { call(); };
-}
-
-inline void on_signal(int number, siginfo_t* info, void*) {
+void on_signal(int number, siginfo_t* info, void*) {
     if (info->si_code <= 0 && info->si_pid != getpid()) give_up("another process sent a signal");
     if (number == SIGBUS && info->si_code == BUS_ADRERR)
         give_up("a page of an array's file cannot be had; the disk may be full");
@@ -151,7 +144,7 @@ inline void on_signal(int number, siginfo_t* info, void*) {
                                                : strsignal(number));
 }
 
-inline void catch_signals() {
+void catch_signals() {
     // The parent may have no limit on its stack, and endless recursion would then fill the memory.
     if (rlimit limit; !getrlimit(RLIMIT_STACK, &limit) && limit.rlim_cur > 64 << 20)
         limit.rlim_cur = 64 << 20, setrlimit(RLIMIT_STACK, &limit);
@@ -165,19 +158,16 @@ inline void catch_signals() {
         sigaction(number, &action, nullptr);
 }
 
-template <class... T> int launch(void (*kernel)(T...), char** words) {
-    const auto number = [&](int i) { return unsigned(atoll(words[i])); };
-    has_fibers = number(1);
-    gridDim = {number(4), number(5), number(6)}, blockDim = {number(7), number(8), number(9)};
-    prepare(kernel, words + 10, std::index_sequence_for<T...>());
-    char* const unasked = dynamic_shared + number(3);
-    const size_t spare = sizeof dynamic_shared - number(3);
+int run_grid(void (*thread)()) {
+    run_thread = thread;
+    char* const unasked = dynamic_shared + shared_bytes;
+    const size_t spare = sizeof dynamic_shared - shared_bytes;
     memset(unasked, 0xa5, spare);
     catch_signals();
     const unsigned threads = blockDim.x * blockDim.y * blockDim.z;
     const auto blocks = 1ull * gridDim.x * gridDim.y * gridDim.z;
     for (auto block = 0ull; block < blocks; ++block) {
-        if (number(2) && block == 2 && blocks > 4) block = blocks - 2;
+        if (end_blocks_only && block == 2 && blocks > 4) block = blocks - 2;
         blockIdx = position(block, gridDim);
         if (has_fibers) run_fibers(threads);
         for (thread_number = 0; thread_number < threads && !has_fibers; ++thread_number)
@@ -190,12 +180,6 @@ template <class... T> int launch(void (*kernel)(T...), char** words) {
     return 0;
 }
 }  // namespace es_host
-
-// `main` follows the kernel's file, whose macros would reach names that are not of this form.
-template <class Kernel> int es_launch(Kernel kernel, char** words) {
-    return es_host::launch(kernel, words);
-}
-template <class T> int es_print(const T& value) { return !fwrite(&value, sizeof value, 1, stdout); }
 
 // UBSan calls this before it reports. Until the kernel is set up, the fault is the launcher's.
 extern "C" void __ubsan_on_report() {

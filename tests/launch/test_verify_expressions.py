@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from egraph_simp.errors import Error
-from egraph_simp.lowering.launch import gpu, harness, nvrtc
-from egraph_simp.lowering.launch.verification import Check, launch, verify
+from egraph_simp.lowering.launch import gpu, nvrtc, pointwise
+from egraph_simp.lowering.launch.check import Check
+from egraph_simp.lowering.launch.verify_expressions import run_checks, verify
 from egraph_simp.normal.knowledge import Knowledge
 from egraph_simp.smt import methods
 from egraph_simp.terms.inputs import Reader
@@ -64,7 +65,7 @@ def test_a_fault_planted_in_the_source_is_caught(text, right, planted):
     assert right in after.text
     after = dataclasses.replace(after, text=after.text.replace(right, planted))
     faulty.job = dataclasses.replace(faulty.job, functions=[before, after])
-    passed, failed = launch([sound, faulty], "host")
+    passed, failed = run_checks([sound, faulty], "host")
     assert passed.ok
     found = failed.counterexample
     if planted == "x * 4":
@@ -139,7 +140,7 @@ def test_a_missing_backend_is_an_error(monkeypatch, tmp_path):
 
 @pytest.mark.skipif(not nvrtc.available(), reason="needs NVRTC")
 def test_source_that_only_the_host_accepts_is_refused(monkeypatch):
-    monkeypatch.setattr(harness, "preamble", lambda text: "#include <cstdio>\n")
+    monkeypatch.setattr(pointwise, "preamble", lambda text: "#include <cstdio>\n")
     with pytest.raises(nvrtc.CompileError):
         verify("x", "x", backend="host")
 

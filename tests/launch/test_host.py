@@ -7,10 +7,12 @@ import pytest
 from cuda_checks import needs_nvrtc
 from kernel_checks import ints
 
+from egraph_simp import verify
 from egraph_simp.errors import Error
-from egraph_simp.lowering.launch import host, nvrtc
+from egraph_simp.lowering.launch import host_compiler, nvrtc
 from egraph_simp.lowering.launch.faults import Fault
-from egraph_simp.lowering.launch.launch import Launch, compiled
+from egraph_simp.lowering.launch.interface import Launch
+from egraph_simp.lowering.launch.launcher import compiled
 
 SCALARS = ["char", "uchar", "short", "ushort", "int", "uint", "float"]
 WIDE = ["long", "ulong", "longlong", "ulonglong", "double"]
@@ -114,12 +116,21 @@ def test_a_program_that_is_killed_is_no_fault(access):
     assert_is_our_failure("stopped from outside", access, 6, int(signal.SIGKILL))
 
 
-def test_a_mapping_that_fails_is_no_fault(access, monkeypatch):
-    def run_in_little_memory(executable, words, run=host.run, **_):
+@pytest.fixture
+def little_address_space(monkeypatch):
+    def run_in_a_shell(executable, words, run=host_compiler.run, **_):
         return run("/bin/sh", ["-c", 'ulimit -v 500000; exec "$@"', "", executable, *words])
 
-    monkeypatch.setattr(host, "run", run_in_little_memory)
+    monkeypatch.setattr(host_compiler, "run", run_in_a_shell)
+
+
+def test_a_mapping_that_fails_is_no_fault(access, little_address_space):
     assert_is_our_failure("host backend failed: an array cannot be mapped", access, 0, 0)
+
+
+def test_expressions_need_no_fences_and_meet_none_of_the_runtimes_macros(little_address_space):
+    total = "sa_handler + si_pid"
+    assert verify(total, total, {"sa_handler": (0, 3), "si_pid": (0, 3)}, backend="host").ok
 
 
 def test_a_full_disk_is_no_fault(access, monkeypatch):
@@ -129,4 +140,6 @@ def test_a_full_disk_is_no_fault(access, monkeypatch):
 
 def test_a_compiler_that_compiles_nothing_is_named(monkeypatch):
     monkeypatch.setenv("CXX", "false")
-    assert_is_our_failure("does not work on this machine", host.program("int main() {}").__enter__)
+    assert_is_our_failure(
+        "does not work on this machine", host_compiler.program("int main() {}").__enter__
+    )

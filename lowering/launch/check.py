@@ -1,4 +1,4 @@
-"""Launches two forms of some expressions, and compares both with the exact evaluator."""
+"""Chooses the points at which two forms are launched, and computes the values they must give."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from egraph_simp.errors import Error
-from egraph_simp.lowering.launch import backends, harness, nvrtc, tolerance
+from egraph_simp.lowering.launch import pointwise, tolerance
 from egraph_simp.lowering.launch.regrouping import Regrouping
 from egraph_simp.lowering.launch.sampling import Row, sample
 from egraph_simp.lowering.launch.tolerance import Slack
@@ -21,7 +21,6 @@ from egraph_simp.terms.custom import expand
 from egraph_simp.terms.definedness import conjunction, definedness
 from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import Expr, leaf, variables_of
-from egraph_simp.terms.inputs import Reader, Sources, Variables
 from egraph_simp.terms.types import BOOL, INT, Type
 
 _CELLS = 1_000_000  # values of subterms that are held at one time
@@ -42,77 +41,6 @@ class Counterexample:
         found = self.cause if self.actual is None else f"{self.cause} {self.actual}"
         subject = "the original" if self.index is None else f"expression {self.index + 1}"
         return f"{f'at {place}: ' if place else ''}{subject} is {self.expected}, but {found}"
-
-
-@dataclass(frozen=True)
-class Verification:
-    """It is true if the two forms agreed."""
-
-    backend: str  # where the kernel ran: "cuda" or "host"
-    points: int  # at which it ran
-    exhaustive: bool  # whether the whole domain was compared
-    nvrtc: bool  # whether NVRTC compiled the source
-    counterexample: Counterexample | None
-    source: str = field(repr=False)
-    proved: bool = False  # whether the forms are shown to agree at the other points too
-
-    @property
-    def ok(self) -> bool:
-        return self.counterexample is None
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def __str__(self) -> str:
-        place = "the GPU" if self.backend == "cuda" else "the host"
-        if self.counterexample:
-            return f"mismatch (backend {self.backend}) {self.counterexample}"
-        extent = ", the whole domain" * self.exhaustive
-        compiled = "; NVRTC compiles it" * (self.nvrtc and self.backend == "host")
-        points = f"{self.points:,} point{'s' * (self.points != 1)}"
-        proof = "; the forms are proved equal" * self.proved
-        return f"verified on {place} at {points}{extent}{compiled}{proof}"
-
-
-def verify(
-    before: Sources,
-    after: Sources,
-    variables: Variables | None = None,
-    assume: Sources = (),
-    *,
-    allow: Iterable[str] = (),
-    backend: str | None = None,
-    seed: int = 0,
-) -> Verification:
-    """Checks, by running both as CUDA source, that `after` equals `before` where that is defined.
-
-    `backend` is "cuda" or "host"; by default it is the GPU if there is one.
-
-    >>> print(verify("x // 4", "tdiv(x, 4)", variables={"x": (-3, 3)}, backend="host"))
-    mismatch (backend host) at x = -3: expression 1 is -1, but the other form is 0
-    """
-    if not isinstance(seed, int):
-        raise Error(f"seed must be an integer, not {seed!r}")
-    backend = backends.choose(backend)
-    facts, originals, results = Reader(variables).read(assume, before, after)
-    return launch([Check(originals, results, facts, floats.permissions(allow), seed)], backend)[0]
-
-
-def launch(checks: Sequence[Check], backend: str) -> list[Verification]:
-    """Compiles the checks together, which is much faster. They need distinct names."""
-    outcomes = harness.run([check.job for check in checks], backend)
-    return [
-        Verification(
-            backend,
-            check.job.count,
-            check.exhaustive,
-            nvrtc.available(),
-            check.disagreement or check.judge(outcome),
-            harness.source([check.job]),
-            check.proved,
-        )
-        for check, outcome in zip(checks, outcomes, strict=True)
-    ]
 
 
 @dataclass
@@ -160,7 +88,7 @@ class Check:
         if not self.disagreement:
             self._refuse_if_vacuous()
         columns = [[row[i] for row in self._rows] for i in range(len(self._variables))]
-        self.job = harness.Job(name, functions, columns, len(self._rows))
+        self.job = pointwise.Job(name, functions, columns, len(self._rows))
 
     def _ask_the_solver(self) -> None:
         """For counterexamples, and for a point of each expression that sampling has left out."""
@@ -287,9 +215,9 @@ class Check:
         kind, cause = self._before[index].type, f"{cause} undefined" if b is None else cause
         return Counterexample(self._point(row), index, _shown(kind, a), _shown(kind, b), cause)
 
-    def judge(self, outcome: list[list[int]] | harness.Fault) -> Counterexample | None:
+    def judge(self, outcome: list[list[int]] | pointwise.Trap) -> Counterexample | None:
         """The first difference between the kernel's results and the exact values."""
-        if isinstance(outcome, harness.Fault):
+        if isinstance(outcome, pointwise.Trap):
             pairs = zip(self._before, self._results, strict=False)
             values = [_shown(root.type, result.values[outcome.point]) for root, result in pairs]
             point, cause = self._point(self._rows[outcome.point]), outcome.message

@@ -13,7 +13,8 @@ from egraph_simp.ir.arguments import Arguments, as_patterns, bind, dtype_of
 from egraph_simp.ir.interpreter import interpret
 from egraph_simp.ir.statements import Buffer, Kernel, check_kernel
 from egraph_simp.lowering.launch.compare import Comparison, compare
-from egraph_simp.lowering.launch.launch import Array, Launch, compiled
+from egraph_simp.lowering.launch.interface import Array, Launch
+from egraph_simp.lowering.launch.launcher import compiled
 from egraph_simp.lowering.text.entry import entry_name
 from egraph_simp.lowering.text.printer import to_cuda
 

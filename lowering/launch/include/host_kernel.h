@@ -1,4 +1,14 @@
-// What a kernel finds on a GPU, for the host. Threads take turns, so an atomic is a plain update.
+// Gives a kernel on the host what it would find on a GPU, and connects it to host_runtime.h.
+// Threads take turns, so an atomic operation is a plain update.
+
+// CUDA declares printf, malloc and memcpy without being asked.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <initializer_list>
+#include <type_traits>
+#include <utility>
 
 // All fibers run on one thread, so they share such a variable. `static` could not be said twice.
 #define __shared__ thread_local
@@ -40,19 +50,23 @@ struct dim3 {
     constexpr operator uint3() const { return {x, y, z}; }
 };
 
-using size_t = decltype(sizeof 0);
 inline uint3 threadIdx, blockIdx;
 inline dim3 blockDim, gridDim;
 constexpr int warpSize = 32;
 
 namespace es_host {
-[[noreturn]] inline void fail(const char* cause);
-inline void wait_for_block();
-inline void wait_for_warp(unsigned lanes);
+// host_runtime.h defines these.
+[[noreturn]] void fail(const char* cause);
+void wait_for_block();
+void wait_for_warp(unsigned lanes);
+char** configure(char** words);
+void* mapped(const char* word);
+int run_grid(void (*run_thread)());
+
 inline unsigned thread_number;
-inline unsigned long long posted[1024];  // what each thread shows to the others
+inline unsigned long long posted[1024];  // Each thread shows a value to the others here.
 inline bool finished[1024];
-alignas(128) inline char dynamic_shared[256 << 10];  // more than any launch may ask for
+alignas(128) inline char dynamic_shared[256 << 10];  // No launch may ask for this much.
 
 template <class T> T from_lane(unsigned lanes, T own, int lane) {
     __builtin_memcpy(posted + thread_number, &own, sizeof own);
@@ -131,8 +145,6 @@ ES_UNARY(sqrt) ES_UNARY(exp) ES_UNARY(exp2) ES_UNARY(expm1) ES_UNARY(log) ES_UNA
 ES_UNARY(log1p) ES_UNARY(sin) ES_UNARY(cos) ES_UNARY(tan) ES_UNARY(tanh) ES_UNARY(erf)
 ES_UNARY(floor) ES_UNARY(ceil) ES_UNARY(trunc) ES_UNARY(round) ES_UNARY(rint)
 ES_BINARY(fmin) ES_BINARY(fmax) ES_BINARY(pow) ES_BINARY(fmod) ES_BINARY(copysign) ES_BINARY(atan2)
-int abs(int) noexcept;
-long long llabs(long long) noexcept;
 }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline float __fdividef(float a, float b) { return a / b; }
@@ -140,3 +152,30 @@ inline float __fadd_rn(float a, float b) { return a + b; }
 inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
 #define __expf expf
 #define __logf logf
+
+namespace es_host {
+template <class T> T argument(const char* word) {
+    if constexpr (std::is_pointer_v<T>) {
+        return reinterpret_cast<T>(mapped(word));
+    } else {
+        alignas(T) unsigned char bytes[sizeof(T)];
+        for (size_t i = 0; i < sizeof(T); ++i) sscanf(word + 2 * i, "%2hhx", bytes + i);
+        return *reinterpret_cast<T*>(bytes);
+    }
+}
+
+template <class... T, size_t... I>
+int launch(void (*kernel)(T...), char** words, std::index_sequence<I...>) {
+    static auto call = [kernel](T... values) { return [=] { kernel(values...); }; }(
+        argument<T>(words[I])...);
+    return run_grid([] { call(); });
+}
+}  // namespace es_host
+
+// `main` follows the kernel's source, so it uses only names that the source's macros leave alone.
+inline int es_kernel_number(char** words) { return atoi(words[1]); }
+template <class... T, class Table>
+int es_main(void (*kernel)(T...), const Table& table, char** words) {
+    if (!words[2]) return !fwrite(&table, sizeof table, 1, stdout);
+    return es_host::launch(kernel, es_host::configure(words), std::index_sequence_for<T...>());
+}
