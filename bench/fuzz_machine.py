@@ -23,7 +23,7 @@ import egraph_simp as es
 from egraph_simp import interop
 from egraph_simp.interop.text.c_reader import definedness_in_c
 from egraph_simp.normal import interval
-from egraph_simp.normal.as_written import of_operation
+from egraph_simp.normal.interval import of_operation
 from egraph_simp.terms import ops
 from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import postorder, variables_of

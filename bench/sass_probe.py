@@ -13,7 +13,7 @@ from tqdm import tqdm
 from egraph_simp.lowering.launch import nvrtc, sass
 from egraph_simp.lowering.text.function import lower
 from egraph_simp.lowering.text.preamble import preamble
-from egraph_simp.normal.knowledge import Knowledge
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms.expr import Expr, variable, variables_of
 
 _NAME = "PROBE"
@@ -49,7 +49,7 @@ __device__ __forceinline__ void store(char* p, bool value) {
 def probe(roots: Sequence[Expr], assume: Sequence[Expr] = ()) -> str:
     """The source of a probe, for `count`."""
     parameters = variables_of(roots)
-    function = lower(f"f_{_NAME}", roots, parameters, Knowledge(assume))
+    function = lower(f"f_{_NAME}", roots, parameters, Ranges(assume))
     inputs = [f"a{i}" for i in range(len(parameters))]
     outputs = [f"r{i}" for i in range(len(roots))]
     lines = ["m += threadIdx.x * 4096;"]

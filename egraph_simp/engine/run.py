@@ -20,7 +20,6 @@ from egraph_simp.forms.planner import Planner
 from egraph_simp.fuel import Meter
 from egraph_simp.normal import interval, operations, overflow
 from egraph_simp.normal.hazards import ANY, Hazards
-from egraph_simp.normal.knowledge import Knowledge
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.normal.values import SEALED, Value
@@ -49,7 +48,7 @@ class Settings:
     ablations: frozenset[str] = frozenset()  # for benchmarks: "egraph", "search", "joint"
 
     def scale(self) -> TermScale:
-        bounds = Knowledge(self.assume).bounds if self.model.uses_ranges else None
+        bounds = Ranges(self.assume).bounds if self.model.uses_ranges else None
         return TermScale(self.model, bounds)
 
     def survey(self, facts: Sequence[Expr] = ()) -> Hazards | None:

@@ -178,7 +178,7 @@ class Builder:
             narrow[var] = value
         threads.check_block(n.value for n in kernel.block if n.op is ops.CONST)
         body = transformed(kernel.body, lambda statement: [rewritten(statement, narrow)])
-        if not opening_facts(body, threads.launch_facts(kernel)).is_reachable():
+        if not opening_facts(body, threads.launch_facts(kernel)).ranges.is_reachable():
             raise Contradiction(f"the ranges, launch shape and assumptions of {kernel.name} clash")
         return replace(kernel, body=_with_argument_bounds(body, threads.launch_facts(kernel)))
 

@@ -33,8 +33,7 @@ class Groups:
         roots = [root for root in dict.fromkeys(inputs) if _may_change(root)]
         if not roots:
             return inputs
-        scope = scope.near(roots)
-        facts = scope.facts
+        facts = scope.ranges.facts_about(roots)
         known = set(variables_of(facts))
         asked = [*roots, *self._companions(roots, known.union(variables_of(roots)))]
 

@@ -39,7 +39,7 @@ def _from_start(term: Expr, loop: For, scope: Scope) -> Expr:
         if any(n.op in ops.LAZY and n.risky for n in postorder([node])):
             continue
         first, later = (substitute([node], {loop.var: i})[0] for i in (start, start + step * _TRIP))
-        analysis = scope.analysis(node)
+        analysis = scope.ranges.analysis(node, start, step)
         if analysis.key(first) == analysis.key(later):
             steady[node] = first
     return substitute([term], steady)[0] if steady else term

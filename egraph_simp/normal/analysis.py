@@ -1,4 +1,4 @@
-"""Questions about terms, answered by the normal form."""
+"""The normal form under one fixed set of facts. `Ranges` chooses the facts and adds intervals."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 
 from egraph_simp.errors import Contradiction
 from egraph_simp.normal import facts, interval, operations, prover, safety
+from egraph_simp.normal.interval import Interval
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.scope import Scope
 from egraph_simp.normal.values import Value
@@ -20,9 +21,15 @@ _REACH = 1 << 64  # a missing bound is looked for this far
 class Analysis:
     """The answers hold wherever the assumptions do, with division total. Not for two threads."""
 
-    def __init__(self, assume: Sequence[Expr] = ()) -> None:
-        self._normaliser = Normaliser(assume, thorough=True)
-        self._scopes: tuple[Scope, ...] = (self._normaliser.scope,)
+    def __init__(
+        self,
+        assume: Sequence[Expr] = (),
+        thorough: bool = True,
+        within: tuple[Normaliser, Scope] | None = None,
+    ) -> None:
+        """The facts are `assume`, or those of a scope that a normaliser has already."""
+        self._normaliser = within[0] if within else Normaliser(assume, thorough=thorough)
+        self._scopes: tuple[Scope, ...] = (within[1] if within else self._normaliser.scope,)
 
     def assuming(self, *conditions: Expr) -> Analysis:
         """An analysis that knows the conditions too."""
@@ -57,13 +64,17 @@ class Analysis:
         scope, algebra = self._scopes[-1], self._normaliser.algebra
         return value is algebra.true or facts.branch(scope, algebra.negate(value)) is None
 
+    def interval(self, term: Expr) -> Interval:
+        """The bounds of an integer's normal form, with no further reasoning."""
+        return self._scopes[-1].bounds(self._normaliser.value(term))
+
     def bounds(self, term: Expr) -> tuple[int | None, int | None]:
         """Inclusive; None where there is none."""
         if term.type is not INT:
             return None, None
         value, scope = self._value(term), self._scopes[-1]
         # The outer scopes bound the term as it was written, which may show more.
-        found = interval.meet(scope.bounds(value), scope.bounds(self._normaliser.value(term)))
+        found = interval.meet(scope.bounds(value), self.interval(term))
         return interval.to_optional(found)
 
     def tight_bounds(self, term: Expr) -> tuple[int | None, int | None]:

@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from egraph_simp.normal import interval
-from egraph_simp.normal.as_written import of_operation
-from egraph_simp.normal.interval import EVERYTHING, Interval, is_finite
+from egraph_simp.normal.interval import EVERYTHING, Interval, is_finite, of_operation
 from egraph_simp.normal.values import SEALED
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import UserOp

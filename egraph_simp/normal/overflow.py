@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from egraph_simp.errors import Contradiction
 from egraph_simp.normal import facts, hazards, prover
+from egraph_simp.normal.analysis import Analysis
 from egraph_simp.normal.hazards import Hazards
 from egraph_simp.normal.interval import TOP, Interval, is_finite
 from egraph_simp.normal.normaliser import Normaliser
@@ -74,7 +75,7 @@ class Context:
 
     def bounds(self, term: Expr, scope: Scope) -> Interval:
         if scope not in self._ranges:
-            self._ranges[scope] = Ranges(within=(self.normaliser, scope))
+            self._ranges[scope] = Ranges(analysis=Analysis(within=(self.normaliser, scope)))
         return self._ranges[scope].interval(term)
 
     def opened(self, term: Expr) -> Expr:

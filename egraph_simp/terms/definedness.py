@@ -35,6 +35,11 @@ def conjuncts(fact: Expr) -> list[Expr]:
     return [node for node in chained(fact, ops.AND) if node is not TRUE]
 
 
+def divisions(terms: Iterable[Expr]) -> list[Expr]:
+    """Every quotient and remainder in the terms, with inner ones first."""
+    return [node for node in postorder(list(terms)) if node.op in ops.DIVISIONS]
+
+
 def requirement(node: Expr) -> Expr:
     """What the node's own operation needs: a divisor that is not zero, or a count that is >= 0."""
     if node.op.defined is None:

@@ -13,7 +13,7 @@ from egraph_simp.lowering.launch.regrouping import Regrouping
 from egraph_simp.lowering.launch.sampling import Row, sample
 from egraph_simp.lowering.launch.tolerance import Slack
 from egraph_simp.lowering.text.function import lower
-from egraph_simp.normal.knowledge import Knowledge
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.smt.check import check_fact, premises_of
 from egraph_simp.smt.counterexamples import search
 from egraph_simp.terms import floats, ops
@@ -67,7 +67,7 @@ class Check:
         self._before, self._after, self._facts, self._allow = before, after, facts, allow
         self._variables = sorted(variables_of([*before, *after, *facts]), key=lambda v: v.value)
         self._names = [var.value for var in self._variables]
-        known = Knowledge(facts)
+        known = Ranges(facts)
         functions = [
             lower(f"{name}_{form}", roots, self._variables, known, allow)
             for form, roots in (("before", before), ("after", after))

@@ -12,7 +12,7 @@ from egraph_simp.lowering.text.code import Code
 from egraph_simp.lowering.text.emit import Emitter
 from egraph_simp.lowering.text.names import Names, identifier
 from egraph_simp.lowering.text.preamble import preamble
-from egraph_simp.normal.knowledge import Knowledge
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import floats, ops
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import FALSE, Expr, variables_of
@@ -66,7 +66,7 @@ def to_cuda(
     known = reader.declared | {var.value: var for var in variables_of([*roots, *facts])}
     others = sorted({var.value for var in variables_of(roots)} - reader.declared.keys())
     parameters = [known[n] for n in (*reader.declared, *others)]
-    function = lower(name, roots, parameters, Knowledge(facts), floats.permissions(allow))
+    function = lower(name, roots, parameters, Ranges(facts), floats.permissions(allow))
     return preamble(function.text) + function.text
 
 
@@ -74,7 +74,7 @@ def lower(
     name: str,
     roots: Sequence[Expr],
     parameters: Sequence[Expr],
-    known: Knowledge,
+    known: Ranges,
     allow: Collection[str] = (),
 ) -> Function:
     emitter = Emitter(Names([name]), allow)
@@ -95,7 +95,7 @@ def lower(
     head = f"__device__ __forceinline__ {returns} {name}("
     text = "\n".join(
         [
-            *_contract(parameters, inputs, known.assume, emitter.assumed),
+            *_contract(parameters, inputs, known.facts, emitter.assumed),
             f"{head}{_listed(signature, len(head))}) {{",
             *(f"    {line}" for line in lines),
             "}\n",

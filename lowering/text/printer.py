@@ -249,7 +249,7 @@ class _Printer:
         self, term: Expr, scope: Scope, into: CType | None = None, implicit: bool = False
     ) -> Code:
         terms = [self._expand(term)]
-        lines, codes = self._emitter.emit(terms, scope.near(terms), into=into, implicit=implicit)
+        lines, codes = self._emitter.emit(terms, scope, into=into, implicit=implicit)
         self._lines += lines
         return codes[0]
 

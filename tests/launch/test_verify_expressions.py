@@ -8,7 +8,7 @@ from egraph_simp.errors import Error
 from egraph_simp.lowering.launch import gpu, nvrtc, pointwise
 from egraph_simp.lowering.launch.check import Check
 from egraph_simp.lowering.launch.verify_expressions import run_checks, verify
-from egraph_simp.normal.knowledge import Knowledge
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.smt import methods
 from egraph_simp.terms.inputs import Reader
 
@@ -80,7 +80,7 @@ def test_a_fault_planted_in_the_source_is_caught(text, right, planted):
 
 
 def test_a_wrong_bound_from_the_analysis_is_caught(monkeypatch):
-    monkeypatch.setattr(Knowledge, "bounds", lambda self, term: (0, 1000))
+    monkeypatch.setattr(Ranges, "bounds", lambda self, term: (0, 1000))
     verdict = verify("u*u", "u*u", variables=WIDE, backend="host")
     assert verdict.counterexample.expected == verdict.counterexample.point["u"] ** 2 >= 2**32
 

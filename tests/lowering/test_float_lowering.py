@@ -11,7 +11,7 @@ from egraph_simp.lowering.launch.check import Check
 from egraph_simp.lowering.launch.verify_expressions import run_checks, verify
 from egraph_simp.lowering.machine.widths import OTHER_TYPES
 from egraph_simp.lowering.text.function import lower, to_cuda
-from egraph_simp.normal.knowledge import Knowledge
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ieee
 from egraph_simp.terms.expr import make, variable
 from egraph_simp.terms.floats import FMA
@@ -241,7 +241,7 @@ def test_every_operator_compiles_for_the_oldest_architecture():
         pointwise.Job(f"case{i}{len(allow)}", [function], [], 0)
         for i, root in enumerate(roots)
         for allow in ((), ("contract", "ignore_nan_payload"))
-        for function in [lower(f"f{i}_{len(allow)}", [root], root.args, Knowledge([]), allow)]
+        for function in [lower(f"f{i}_{len(allow)}", [root], root.args, Ranges([]), allow)]
     ]
     assert nvrtc.compile_cubin(pointwise.source(jobs), "sm_75").image
 

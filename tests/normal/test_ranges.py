@@ -26,3 +26,20 @@ def test_reordered_digits_and_a_spelt_out_remainder_are_both_known_not_to_be_neg
     x = es.var("x", 0, 4703)
     assert to_c((x % 294 * 16 + x // 294 % 16) // 21) == "(x % 294 * 16 + x / 294 % 16) / 21"
     assert to_c((x - x // 8 * 8) // 3) == "(x - x / 8 * 8) / 3"
+
+
+def test_a_fact_that_is_added_later_stays_out_of_the_outer_ranges():
+    i, n, w = es.var("i", 0, 2**40), es.var("n", 1, 100), es.var("w", 1, 50)
+    outer = Ranges()
+    inner = outer.assuming(i < n * w)
+    assert inner.bounds(i // w) == (0, 99) and inner.proves(i // w < n)
+    assert outer.bounds(i // w) == (0, 2**40) and not outer.proves(i // w < n)
+    assert inner.is_reachable() and not inner.assuming(i > 5000).is_reachable()
+
+
+def test_a_remainder_by_zero_counts_unless_only_defined_values_are_asked_for():
+    x, n = es.var("x", 0, 1000), es.var("n", 0, 8)
+    assert Ranges().bounds(x % n) == (0, 1000)
+    assert Ranges(defined=True).bounds(x % n) == (0, 7)
+    assert not Ranges().is_safe(x % n) and Ranges().assuming(n > 0).is_safe(x % n)
+    assert Ranges().is_safe(es.where(n > 0, x % n, 0))

@@ -17,7 +17,6 @@ from egraph_simp.cuda_files.rewriting.printer import Layout, Printer
 from egraph_simp.cuda_files.rewriting.selection import Unfit
 from egraph_simp.cuda_files.rewriting.terms import Settings, Terms
 from egraph_simp.frontend.program import Assignment, Note, Reading, Repeat
-from egraph_simp.frontend.ranges import divisions
 from egraph_simp.frontend.semantics.kernels import Kernel, Read
 from egraph_simp.frontend.syntax.macros import directive
 from egraph_simp.frontend.syntax.tokens import tokenize
@@ -25,6 +24,7 @@ from egraph_simp.frontend.syntax.tree import File
 from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Block, Opaque
 from egraph_simp.ir.structure import Names, statements, values
+from egraph_simp.terms.definedness import divisions
 
 _INTRODUCED = ("min", "max", DIVISOR.name, SIGNED_DIVISOR.name)  # by our own code
 

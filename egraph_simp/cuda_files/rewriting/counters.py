@@ -23,7 +23,6 @@ from egraph_simp.frontend.program import (
     loop,
     reading,
 )
-from egraph_simp.frontend.ranges import divisions
 from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Assume, Block, Opaque, Region, Statement
 from egraph_simp.ir.structure import (
@@ -41,6 +40,7 @@ from egraph_simp.ir.structure import (
 )
 from egraph_simp.terms import ops
 from egraph_simp.terms.c_types import BOOL, Integer
+from egraph_simp.terms.definedness import divisions
 from egraph_simp.terms.expr import Expr, make, postorder, substitute, variables_of
 
 Splitting: TypeAlias = Literal["nested", "counted"]

@@ -15,7 +15,6 @@ from egraph_simp.cuda_files.rewriting.selection import Selector, Unfit
 from egraph_simp.cuda_files.rewriting.target import Target
 from egraph_simp.cuda_files.rewriting.terms import Terms
 from egraph_simp.frontend.program import Assignment, Hole, Program, Reading, Repeat, Text, Variable
-from egraph_simp.frontend.ranges import Ranges
 from egraph_simp.ir.passes.hoist import hoist
 from egraph_simp.ir.passes.share import share
 from egraph_simp.ir.scope import Scope
@@ -30,6 +29,7 @@ from egraph_simp.ir.structure import (
     with_facts,
     with_values,
 )
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import c_types, ops
 from egraph_simp.terms.c_types import BOOL, INT, UNSIGNED, Integer, Range
 from egraph_simp.terms.expr import TRUE, Expr, fold, make, postorder, variable

@@ -14,8 +14,8 @@ from egraph_simp.cuda_files.rewriting import multipliers
 from egraph_simp.cuda_files.rewriting.divisors import SIGNED_DIVISOR
 from egraph_simp.cuda_files.rewriting.machine import COMPARISONS, TYPES, Machine, Span, of_width
 from egraph_simp.cuda_files.rewriting.target import Target
-from egraph_simp.frontend.ranges import Ranges
 from egraph_simp.ir.structure import ONE, ZERO
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import c_types, ops, types
 from egraph_simp.terms.c_types import INT, UNSIGNED, Integer, Range
 from egraph_simp.terms.expr import (
@@ -53,9 +53,9 @@ class Selector:
 
     def bounds(self, term: Expr, is_precise: bool = False) -> Range:
         """Unless it `is_precise`, it is content with any bounds that fit an `int`."""
-        found: Range = self.ranges.bounds((), term)
+        found: Range = self.ranges.bounds(term)
         if is_precise or not INT.holds(found):
-            found = c_types.intersection(found, self.ranges.bounds(self.facts, term))
+            found = c_types.intersection(found, self.ranges.assuming(*self.facts).bounds(term))
         return found
 
     def range(self, operand: Expr, is_precise: bool = True) -> Span:
@@ -266,7 +266,7 @@ class Selector:
         high, least = self.range(x)[1], self.range(d)[0]
         if d.op is ops.CONST or high < 2 * least:
             return high < 2 * least
-        return self.ranges.proves(self.facts, x < d * 2)
+        return self.ranges.assuming(*self.facts).proves(x < d * 2)
 
     def _movable(self, kind: Integer, divisor: Expr, x: Expr, d: Expr) -> Expr:
         """A division can leave its loop only if it cannot trap."""

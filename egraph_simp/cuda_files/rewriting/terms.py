@@ -11,20 +11,21 @@ from egraph_simp.cost.model import CostModel
 from egraph_simp.cost.total import total_cost
 from egraph_simp.cuda_files.rewriting.machine import COMPARISONS
 from egraph_simp.errors import Error
-from egraph_simp.frontend.ranges import Facts, Ranges, divisions
 from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Block, Statement
 from egraph_simp.ir.structure import regions, stated, uses, with_bodies, with_facts, with_values
 from egraph_simp.ir.weights import by_frequency
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.simplifier import Simplifier
 from egraph_simp.terms import ops, types
-from egraph_simp.terms.definedness import conjunction, conjuncts
+from egraph_simp.terms.definedness import conjunction, conjuncts, divisions
 from egraph_simp.terms.expr import Expr, const, make, postorder, substitute, variable, variables_of
 
 if TYPE_CHECKING:
     from egraph_simp.rules.sets import RuleSet
 
+Facts = tuple[Expr, ...]
 _MAX_RUN = 16  # statements whose terms are weighed together
 _MAX_TRIES = 200  # of subterms, in one run
 _MAX_COMPANIONS = 8
@@ -114,7 +115,9 @@ class _Pass:
             roots = [terms[n] for n in own]
             if self._regroups or not (parts := _outermost(roots)):
                 continue
-            if self._ranges.facts((*facts, when), parts) != self._ranges.facts(facts, parts):
+            if self._ranges.assuming(*facts, when).facts_about(parts) != self._ranges.assuming(
+                *facts
+            ).facts_about(parts):
                 for n, term in zip(own, self._terms(roots, (*facts, when), paid), strict=True):
                     terms[n] = term
         rest = iter(terms)
@@ -132,7 +135,7 @@ class _Pass:
 
     def _simplified(self, terms: list[Expr], facts: Facts, fuel: float) -> list[Expr]:
         try:
-            near = self._ranges.facts(facts, terms)
+            near = self._ranges.assuming(*facts).facts_about(terms)
             found = self._simplifier.simplify(terms, assume=near, fuel=fuel)
         except Error:  # the facts contradict each other, or it divides by zero: no run gets here
             return terms
@@ -183,10 +186,10 @@ class _Pass:
         for node in postorder(terms):
             if node.args and node.type is types.INT:
                 old = spellings.get(ranges.key(node), node)
-                if old is node or not ranges.leaves(old) <= ranges.leaves(node):
+                if old is node or not ranges.shapes.variables(old) <= ranges.shapes.variables(node):
                     continue
                 is_paid = old in results or _cost([old]) <= _cost([node]) + 1
-                if is_paid and (not old.risky or ranges.anywhere.is_safe(old)):
+                if is_paid and (not old.risky or ranges.is_safe(old)):
                     image[node] = old
         return list(substitute(terms, image))
 
@@ -211,11 +214,11 @@ class _Pass:
 
     def _shrunk(self, node: Expr, facts: Facts, seen: set[Expr]) -> Expr:
         seen.add(node)
-        is_slow = self._ranges.is_hard(node) or divisions([node])
+        is_slow = self._ranges.shapes.is_hard(node) or divisions([node])
         if node.op.symbol in COMPARISONS and node.args[0].type is types.INT and is_slow:
             if not any(side.op in ops.DIVISIONS for side in node.args):
                 # Where no division can go, bounds decide as much as is worth the time.
-                low, high = self._ranges.bounds(facts, node.args[0] - node.args[1])
+                low, high = self._ranges.assuming(*facts).interval(node.args[0] - node.args[1])
                 if low <= 0 <= high and node.op in _EQUALITIES:
                     return node
                 ends = {node.op.apply(low, 0), node.op.apply(high, 0)}
@@ -236,12 +239,14 @@ class _Pass:
         """
         digits, bounds = {}, []
         for n, digit in enumerate(_outermost(node.args[:1])):
-            low, high = self._ranges.bounds(facts, digit)
+            low, high = self._ranges.assuming(*facts).bounds(digit)
             digits[digit] = variable(f"digit[{n}][0]", types.INT, low, high)
-            if (ceiling := self._ranges.ceiling(facts, digit)) is not None:
+            if (ceiling := self._ranges.assuming(*facts).ceiling(digit)) is not None:
                 bounds.append(digits[digit] < self._simplified([ceiling], facts, QUICK_FUEL)[0])
-        x, d, *known = substitute([*node.args, *self._ranges.facts(facts, [node])], digits)
-        is_plain = all(self._ranges.bounds(facts, arg)[0] >= 0 for arg in node.args)
+        x, d, *known = substitute(
+            [*node.args, *self._ranges.assuming(*facts).facts_about([node])], digits
+        )
+        is_plain = self._ranges.assuming(*facts).natural(*node.args)
         op = _FLOORED.get(node.op, node.op) if is_plain else node.op
         # The quick prover takes few steps, so it first gets only the facts on these variables.
         leaves, every = set(variables_of([x, d])), (*known, *bounds)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from egraph_simp.errors import Contradiction
 from egraph_simp.frontend.program import Note, Program, Variable
-from egraph_simp.frontend.ranges import Ranges
 from egraph_simp.frontend.semantics import declarations
 from egraph_simp.frontend.semantics.arithmetic import Unknown
 from egraph_simp.frontend.semantics.helpers import ASSUME
@@ -23,6 +22,7 @@ from egraph_simp.frontend.semantics.values import Values
 from egraph_simp.frontend.syntax import expressions as c
 from egraph_simp.frontend.syntax.tokens import Token, closer
 from egraph_simp.frontend.syntax.tree import File, Tree, declarators, field, signature
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops, types
 from egraph_simp.terms.c_types import BOOL, Range
 from egraph_simp.terms.expr import Expr, const, substitute, variables_of

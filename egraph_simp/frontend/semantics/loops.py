@@ -139,9 +139,7 @@ class _Loop:
         for variable, induction in self._inductions.items():
             stepped, atom = induction.stepped, atoms[variable]
             state.assume(atom >= stepped.start if stepped.grows else atom <= stepped.start)
-            modulus = math.gcd(
-                *state.ranges.analysis(state.facts, stepped.step).congruence(stepped.step)
-            )
+            modulus = math.gcd(*state.ranges.assuming(*state.facts).congruence(stepped.step))
             if modulus > 1:
                 state.assume(make(ops.EQ, (atom - stepped.start) % modulus, ZERO))
             if stepped.grows and stepped.is_certain:

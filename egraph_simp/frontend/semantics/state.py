@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from egraph_simp.frontend.program import Hole, Note, Reading, Variable, Wrap, atom, reading
-from egraph_simp.frontend.ranges import Facts, Ranges, Span
 from egraph_simp.frontend.semantics.symbols import Function, Scope, Value
 from egraph_simp.frontend.syntax.expressions import Node
 from egraph_simp.frontend.syntax.tree import File
 from egraph_simp.ir.statements import Assume, Let, Statement
+from egraph_simp.normal import interval
 from egraph_simp.normal.analysis import Analysis
+from egraph_simp.normal.interval import Interval
+from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.c_types import Integer, Range
 from egraph_simp.terms.definedness import conjuncts
@@ -42,7 +44,7 @@ class Findings:
     writes: dict[tuple[int, int], dict[int, Write]] = field(default_factory=dict)  # loop, variable
     jumps: set[tuple[int, str]] = field(default_factory=set)  # loop, keyword
     ranges: dict[str, Range] = field(default_factory=dict)  # of parameters, from the first lines
-    memory: Ranges = field(default_factory=Ranges)
+    memory: Ranges = field(default_factory=lambda: Ranges(defined=True))
 
     def size(self) -> int:
         own = len(self.escaped) + len(self.reassigned) + len(self.jumps) + len(self.ranges)
@@ -69,7 +71,7 @@ class State:
         self.lambdas: dict[Variable, Function] = {}
         self.changing: set[Variable] = set()  # by the expression being read, in an unknown order
         self.ranges = self.findings.memory
-        self.facts: Facts = ()
+        self.facts: tuple[Expr, ...] = ()
         self.guards: tuple[Expr, ...] = ()  # if there are any, the code may not be evaluated
         self.block: list[Statement] = []
         self.loops: list[OpenLoop] = []
@@ -101,8 +103,8 @@ class State:
         """Whether all its atoms were defined before `serial` was handed out."""
         return all(self._defined[leaf] < serial for leaf in variables_of([term]))
 
-    def bounds(self, term: Expr) -> Span:
-        return self.ranges.bounds(self.facts, term)
+    def bounds(self, term: Expr) -> Interval:
+        return interval.from_optional(*self.ranges.assuming(*self.facts).bounds(term))
 
     def limit(self, term: Expr, low: int, high: int) -> None:
         """Records that C leaves the program undefined unless `term` is in this range here."""
@@ -116,12 +118,12 @@ class State:
     def promise(self, fact: Expr) -> None:
         """The author's own assumption. Among those that hold on entry, a false one is an error."""
         if self.is_on_entry:
-            Analysis(self.ranges.facts((*self.facts, fact), [fact]))
+            Analysis(self.ranges.assuming(*self.facts, fact).facts_about([fact]))
         for part in conjuncts(fact):
             self.assume(part)
 
     def assume(self, fact: Expr) -> None:
-        if self.ranges.is_hard(fact) or not self.ranges.anywhere.proves(fact):
+        if self.ranges.shapes.is_hard(fact) or not self.ranges.proves(fact):
             self.block.append(Assume(fact))
             self.learn(fact)
 

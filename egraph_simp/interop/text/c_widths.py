@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from egraph_simp.normal import interval
-from egraph_simp.normal.as_written import of_operation
-from egraph_simp.normal.interval import Interval
+from egraph_simp.normal.interval import Interval, of_operation
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import Expr, fold, postorder, substitute, variable

@@ -51,7 +51,7 @@ def name_loads(body: Block) -> Block:
 def forward_loads(body: Block, assume: Iterable[Expr] = ()) -> Block:
     """Turns a load of a known value into a let, and drops a local store that nothing can read."""
     assume = tuple(assume)
-    return _forward(body, Scope.of(assume), {}, opening_facts(body, assume).analysis())
+    return _forward(body, Scope.of(assume), {}, opening_facts(body, assume).ranges.analysis())
 
 
 def _forward(body: Block, scope: Scope, known: _Known, analysis: Analysis) -> Block:

@@ -60,7 +60,9 @@ def share(
     # An index comes first, so that no other spelling hides its constant offset.
     terms = [expand(s.index) for s in every if isinstance(s, Load | Store)]
     terms += [expand(value) for statement in every for value in values(statement)]
-    same = representatives(terms, opening_facts(body, assume).analysis() if semantic else None)
+    same = representatives(
+        terms, opening_facts(body, assume).ranges.analysis() if semantic else None
+    )
 
     def value_of(term: Expr) -> Expr:
         return same.get(expand(term), expand(term))

@@ -3,8 +3,7 @@ import random
 
 import pytest
 
-from egraph_simp.normal.as_written import of_operation
-from egraph_simp.normal.interval import from_optional, to_optional
+from egraph_simp.normal.interval import from_optional, of_operation, to_optional
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import INT
 
