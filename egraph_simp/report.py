@@ -1,4 +1,4 @@
-"""What one simplification did."""
+"""The report of one simplification."""
 
 from __future__ import annotations
 
@@ -9,15 +9,18 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from egraph_simp.engine.run import Settings
+from egraph_simp.terms import markup
 from egraph_simp.terms.expr import Expr
 
 if TYPE_CHECKING:
-    from egraph_simp.explain.steps import Explanation
+    from egraph_simp.explain.explanation import Explanation
 
 
 @dataclass(frozen=True)
 class Report:
-    """It keeps no e-graph: `explanation` and `draw` run the simplification again.
+    """The results of a call, with their cost and the work that went into them.
+
+    A report keeps no e-graph, so `explanation` and `draw` run the simplification again.
 
     >>> from egraph_simp import Simplifier
     >>> print(Simplifier({"tx": (0, 127)}).report("(bx*128 + tx) // 128").explanation[0])
@@ -28,9 +31,9 @@ class Report:
     inputs: tuple[Expr, ...]
     results: tuple[Expr, ...]
     fuel_spent: float
-    stop_reason: str  # "fuel", "saturated" or "size limit"
-    rules_fired: Mapping[str, int]  # how often each rule added an equality to the e-graph
-    trusted_rules: tuple[str, ...]  # those of them that were never proved
+    stop_reason: str  # It is "fuel", "saturated" or "size limit".
+    rules_fired: Mapping[str, int]  # This counts the equalities that each rule added.
+    trusted_rules: tuple[str, ...]  # These rules fired, but were never proved.
     _settings: Settings = field(repr=False, compare=False)
     _fuel: float = field(repr=False, compare=False)
 
@@ -80,6 +83,8 @@ class Report:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        from egraph_simp.explain.notebook import results_html
-
-        return results_html(self.inputs, self.results, str(self))
+        pairs = zip(self.inputs, self.results, strict=True)
+        rows = [[markup.term_code(term) for term in pair] for pair in pairs]
+        table = markup.table(("Input", "Result"), rows)
+        notes = "".join(map(markup.note, str(self).splitlines()))
+        return f"<div>{table}{markup.ranges_note(*self.inputs)}{notes}</div>"

@@ -11,7 +11,8 @@ from egraph_simp.explain.derivation import Terms, connect
 from egraph_simp.explain.history import History, replay
 from egraph_simp.explain.knowledge import Knowledge
 from egraph_simp.explain.rewrites import Pair, Rewrite, rewrites
-from egraph_simp.explain.steps import Explanation, Step
+from egraph_simp.explain.explanation import Explanation
+from egraph_simp.explain.steps import Step
 from egraph_simp.terms.definedness import conjuncts, definedness
 from egraph_simp.terms.expr import Expr, postorder, substitute
 from egraph_simp.terms.order import canonical
@@ -30,7 +31,9 @@ def explain(inputs: Terms, results: Terms, settings: Settings, fuel: float) -> E
             for i, term in zip(places, step.terms, strict=True):
                 terms[i] = term
             steps.append(replace(step, terms=tuple(terms)))
-    return Explanation(inputs, _without_detours(inputs, steps))
+    chain = _without_detours(inputs, steps)
+    costs = map(settings.cost, [inputs, *(step.terms for step in chain)])
+    return Explanation(inputs, chain, tuple(costs))
 
 
 def _without_detours(terms: Terms, steps: Sequence[Step]) -> tuple[Step, ...]:

@@ -1,8 +1,8 @@
-"""An explanation and its steps, as users see them."""
+"""One step of an explanation, which can be printed and checked."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from egraph_simp.terms.types import INT
 if TYPE_CHECKING:
     from egraph_simp.smt.verdict import Verdict
 
-_MAX_TEXT = 2000  # characters of one term, in a display
+MAX_TEXT = 2000  # A display cuts a term after this many characters.
 _WIDTH = 100
 _ASCENDING = (ops.LT, ops.LE)
 
@@ -24,12 +24,12 @@ _ASCENDING = (ops.LT, ops.LE)
 class Step:
     """`before` equals `after` wherever the `conditions` hold, with division total as in rules."""
 
-    name: str  # of a rule, or of a step of the normal form
+    name: str  # This names a rule, or a law of the normal form.
     before: Expr
     after: Expr
     conditions: tuple[Expr, ...] = ()
-    branch: tuple[Expr, ...] = ()  # the step is taken only in the branch that these select
-    terms: tuple[Expr, ...] = field(default=(), repr=False)  # the whole expressions afterwards
+    branch: tuple[Expr, ...] = ()  # The step is taken only in the branch that these select.
+    terms: tuple[Expr, ...] = field(default=(), repr=False)  # These are the roots after the step.
     is_rule: bool = False
     backwards: bool = False
     permissions: frozenset[str] = frozenset()
@@ -48,43 +48,16 @@ class Step:
         return verdict
 
     def __str__(self) -> str:
-        before, after = (excerpt(side, _MAX_TEXT) for side in (self.before, self.after))
-        lines = [f"{title(self)}: {before}  =>  {after}"]
-        if len(lines[0]) > _WIDTH:
-            lines = [f"{title(self)}:", f"   {before}", f"=> {after}"]
-        return "\n    ".join([*lines, *remarks(self)])
+        return step_text(self, title(self), MAX_TEXT)
 
 
-@dataclass(frozen=True, repr=False)
-class Explanation:
-    """The steps from the inputs to the results. Iterate over it, or print it."""
-
-    inputs: tuple[Expr, ...]
-    steps: tuple[Step, ...]
-
-    def __iter__(self) -> Iterator[Step]:
-        return iter(self.steps)
-
-    def __len__(self) -> int:
-        return len(self.steps)
-
-    def __getitem__(self, index: int) -> Step:
-        return self.steps[index]
-
-    def __str__(self) -> str:
-        lines = [f"input:  {excerpt(term, _MAX_TEXT)}" for term in self.inputs]
-        if not self.steps:
-            return "\n".join([*lines, "no steps: the result is the input"])
-        lines += [f"{number:2}. {step}" for number, step in enumerate(self.steps, 1)]
-        lines += [f"result: {excerpt(term, _MAX_TEXT)}" for term in self.steps[-1].terms]
-        return "\n".join(lines)
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        from egraph_simp.explain.notebook import explanation_html
-
-        return explanation_html(self)
+def step_text(step: Step, heading: str, limit: int) -> str:
+    """Describes a step, with each term cut after `limit` characters."""
+    before, after = (excerpt(side, limit) for side in (step.before, step.after))
+    lines = [f"{heading}: {before}  =>  {after}"]
+    if len(lines[0]) > _WIDTH:
+        lines = [f"{heading}:", f"   {before}", f"=> {after}"]
+    return "\n    ".join([*lines, *remarks(step, limit)])
 
 
 def without_ranges(terms: Sequence[Expr]) -> list[Expr]:
@@ -93,7 +66,7 @@ def without_ranges(terms: Sequence[Expr]) -> list[Expr]:
 
 
 def _generalised(claim: Sequence[Expr]) -> tuple[Expr, ...]:
-    """With a variable for each dividend and hard part that the two sides share."""
+    """Replaces each dividend and non-polynomial part that both sides share by a variable."""
     hard: set[Expr] = set()
     for node in postorder(claim[:1]):
         if node.args and (node.op not in RING or not hard.isdisjoint(node.args)):
@@ -109,25 +82,25 @@ def title(step: Step) -> str:
     return f"{'rule ' * step.is_rule}{step.name}{', backwards' * step.backwards}"
 
 
-def remarks(step: Step) -> list[str]:
-    """All that the step rests on, in words."""
+def remarks(step: Step, limit: int) -> list[str]:
+    """Returns a line for each kind of premise that the step rests on."""
     lines = {
-        "inside the branch where": _listed(step.branch),
-        "since": _listed(step.conditions),
+        "inside the branch where": _listed(step.branch, limit),
+        "since": _listed(step.conditions, limit),
         "under": ", ".join(sorted(step.permissions)),
         "trusted": "without proof" * step.trusted,
     }
     return [f"{opening} {text}" for opening, text in lines.items() if text]
 
 
-def _listed(facts: Sequence[Expr]) -> str:
-    """`0 <= x` and then `x < n` read as `0 <= x < n`."""
+def _listed(facts: Sequence[Expr], limit: int) -> str:
+    """Joins the facts with commas, and writes `0 <= x` followed by `x < n` as `0 <= x < n`."""
     texts: list[str] = []
     middle = None
     for fact in facts:
-        text = excerpt(fact, _MAX_TEXT)
+        text = excerpt(fact, limit)
         if fact.op in _ASCENDING and fact.args[0] is middle:
-            texts[-1] += f" {fact.op.symbol} {excerpt(fact.args[1], _MAX_TEXT)}"
+            texts[-1] += f" {fact.op.symbol} {excerpt(fact.args[1], limit)}"
         else:
             texts.append(text)
         chains = fact.op in _ASCENDING and fact.args[1].op is not ops.CONST

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+from collections.abc import Iterable, Sequence
 
 from egraph_simp.terms.expr import Expr, const, variables_of
 from egraph_simp.terms.printer import excerpt
@@ -10,12 +11,23 @@ from egraph_simp.terms.types import INT
 
 _MAX_TEXT = 5000
 _MAX_VARIABLES = 40
+_MAX_ROWS = 200
 
 
-def code(text: str) -> str:
-    return (
-        f'<code style="white-space: pre-wrap; overflow-wrap: anywhere">{html.escape(text)}</code>'
-    )
+def text_lines(lines: Iterable[str]) -> str:
+    return "<br>".join(map(html.escape, lines))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Lays out cells that are HTML already."""
+
+    def row(tag: str, cells: Sequence[str]) -> str:
+        style = 'style="text-align: left; vertical-align: top"'
+        return f"<tr>{''.join(f'<{tag} {style}>{cell}</{tag}>' for cell in cells)}</tr>"
+
+    body = [row("td", cells) for cells in rows]
+    rest = note(f"and {len(body) - _MAX_ROWS} more") if len(body) > _MAX_ROWS else ""
+    return f"<table>{row('th', headings)}{''.join(body[:_MAX_ROWS])}</table>{rest}"
 
 
 def note(text: str) -> str:
@@ -23,11 +35,12 @@ def note(text: str) -> str:
 
 
 def term_code(term: Expr) -> str:
-    return code(excerpt(term, _MAX_TEXT))
+    text = html.escape(excerpt(term, _MAX_TEXT))
+    return f'<code style="white-space: pre-wrap; overflow-wrap: anywhere">{text}</code>'
 
 
 def ranges_note(*terms: Expr) -> str:
-    """What the variables are, unless they are all unbounded integers."""
+    """Lists the variables' ranges and types, unless all of them are unbounded integers."""
     texts = [text for var in variables_of(terms) if (text := _declaration(var))]
     more = ", ..." * (len(texts) > _MAX_VARIABLES)
     return note(", ".join(texts[:_MAX_VARIABLES]) + more) if texts else ""

@@ -111,6 +111,44 @@ def test_the_command_line(tmp_path, capsys):
     assert out == "x%4\n" and "drop inner remainder" in err and path.exists()
 
 
+LONG_CHAIN = [f"(a{i}*8 + t) // 8 + 3*b{i}" for i in range(6)] + [
+    "(x*n + t) // n",
+    "(p & q) + (p | q)",
+]
+
+
+@pytest.fixture(scope="module")
+def long_explanation():
+    rules = es.parse_rules("swap: (x & y) + (x | y) => x + y")
+    return es.Simplifier({"t": (0, 7), "n": (8, 99)}, rules=rules).report(LONG_CHAIN).explanation
+
+
+@pytest.mark.parametrize("display", [str, repr, lambda e: text_of(e._repr_html_())])
+def test_a_long_chain_shows_its_rules_and_its_largest_savings(long_explanation, display):
+    explanation, costs = long_explanation, long_explanation.costs
+    shown = re.findall(r"(\d+)\. ([a-z ]+) \(cost (-\d+)\)", text := display(explanation))
+    assert len(shown) == 5 and f"5 of {len(explanation)} steps shown" in text
+    assert {("rule swap", "-2"), ("divide out", "-22")} <= {row[1:] for row in shown}
+    for number, name, change in shown:
+        assert name.endswith(explanation[int(number) - 1].name)
+        assert int(change) == costs[int(number)] - costs[int(number) - 1]
+    whole = display(explanation.full)
+    assert re.findall(r"(\d+)\. ", whole) == [str(n + 1) for n in range(len(explanation))]
+    assert "steps shown" not in whole and list(explanation.full) == list(explanation)
+
+
+def test_many_inputs_are_listed_only_in_full(long_explanation):
+    assert "input:  and 4 more" in str(long_explanation)
+    assert str(long_explanation.full).count("input: ") == len(LONG_CHAIN)
+
+
+def test_the_command_line_prints_every_step_on_request(capsys):
+    for flag, is_short in (("--explain", True), ("--explain-all", False)):
+        assert main(["simplify", *LONG_CHAIN[:6], "--var", "t=0..7", flag]) == 0
+        text = capsys.readouterr().err
+        assert ("steps shown" in text, text.count("divide out")) == (is_short, 6 - is_short)
+
+
 def test_notebook_displays(report):
     assert text_of(report.inputs[1]._repr_html_()) == "(bx*128 + tx)//128 < c 0 <= tx <= 127"
     summary = text_of(report._repr_html_())

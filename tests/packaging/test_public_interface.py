@@ -133,6 +133,7 @@ COMMAND_LINES = [
     ),
     *(f"simplify x --fuel {fuel}" for fuel in ("default", "inf", "0", "250")),
     "simplify --explain x",
+    "simplify x --explain-all",
     f"batch cases.jsonl {SETTINGS} --verify --jobs 2",
     f"optimize in.cu -o out.cu {FACTS} --fuel 10 --rules a --arch sm_80 --no-measure",
     "optimize in.cu --output out.cu --host-multipliers --verify --launches in.json",
@@ -220,7 +221,7 @@ def test_the_members_of_terms_reports_and_explanations():
     assert_has(report.results[0].op, "name")
     assert_has(report, "inputs results cost_before cost_after fuel_spent stop_reason")
     assert_has(report, "rules_fired trusted_rules explanation _repr_html_")
-    assert_has(report.explanation, "__iter__ __len__ __getitem__ _repr_html_")
+    assert_has(report.explanation, "__iter__ __len__ __getitem__ _repr_html_ full costs")
     step = report.explanation[0]
     assert_has(step, "name is_rule before after conditions branch terms")
     assert_has(step, "backwards permissions trusted")

@@ -34,7 +34,8 @@ def register(subparsers: Any) -> None:
         " by default the syntax of the input",
     )
     options.add_verify(parser)
-    add("--explain", action="store_true", help="print the steps from input to result on stderr")
+    add("--explain", action="store_true", help="print the steps that changed the cost on stderr")
+    add("--explain-all", action="store_true", help="print every step from input to result")
     add("--draw", metavar="FILE", help="draw the e-graph in a .svg, .png, .pdf or .dot file")
     parser.set_defaults(run=run)
 
@@ -57,8 +58,8 @@ def run(args: argparse.Namespace) -> int:
     )
     if report.trusted_rules:
         print(f"rests on unproved rules: {', '.join(report.trusted_rules)}", file=sys.stderr)
-    if args.explain:
-        print(report.explanation, file=sys.stderr)
+    if args.explain or args.explain_all:
+        print(report.explanation.full if args.explain_all else report.explanation, file=sys.stderr)
     if args.draw is not None:
         report.draw(args.draw)
     if backend is None:
