@@ -8,10 +8,10 @@ from dataclasses import replace
 from egraph_simp.engine.run import Settings
 from egraph_simp.explain.closure import closed
 from egraph_simp.explain.derivation import Terms, connect
+from egraph_simp.explain.explanation import Explanation
 from egraph_simp.explain.history import History, replay
 from egraph_simp.explain.knowledge import Knowledge
 from egraph_simp.explain.rewrites import Pair, Rewrite, rewrites
-from egraph_simp.explain.explanation import Explanation
 from egraph_simp.explain.steps import Step
 from egraph_simp.terms.definedness import conjuncts, definedness
 from egraph_simp.terms.expr import Expr, postorder, substitute

@@ -49,8 +49,8 @@ class Explanation:
         lines = self._root_lines("input: ", self.inputs)
         if not self.steps:
             return "\n".join([*lines, _NO_STEPS])
-        for index, heading in (shown := self._headings()).items():
-            lines.append(f"{index + 1:2}. {step_text(self[index], heading, self._text_limit)}")
+        for index, change in (shown := self._shown()).items():
+            lines.append(f"{index + 1:2}. {step_text(self[index], self._text_limit)}{change}")
         lines += self._root_lines("result:", self.steps[-1].terms)
         return "\n".join([*lines, *self._footer(len(shown))])
 
@@ -59,15 +59,15 @@ class Explanation:
     def _repr_html_(self) -> str:
         if not self.steps:
             return note(_NO_STEPS)
-        shown = self._headings()
+        shown = self._shown()
         rows = [
             [
-                text_lines([f"{index + 1}. {heading}"]),
+                text_lines([f"{index + 1}. {title(self[index])}{change}"]),
                 term_code(self[index].before),
                 term_code(self[index].after),
                 text_lines(remarks(self[index], self._text_limit)),
             ]
-            for index, heading in shown.items()
+            for index, change in shown.items()
         ]
         footer = "".join(map(note, self._footer(len(shown))))
         return table(("Step", "Before", "After", "Conditions"), rows) + footer
@@ -76,17 +76,16 @@ class Explanation:
     def _text_limit(self) -> int:
         return MAX_TEXT if self.is_full else _MAX_SHORT_TEXT
 
-    def _headings(self) -> dict[int, str]:
-        """Returns the heading of each step that is displayed, by the step's index."""
+    def _shown(self) -> dict[int, str]:
+        """Returns the index of each step that is displayed, with a note on its effect on cost."""
         if self.is_full or len(self) <= _MAX_WHOLE_CHAIN:
-            return dict(enumerate(map(title, self)))
+            return dict.fromkeys(range(len(self)), "")
         changes = [after - before for before, after in itertools.pairwise(self.costs)]
         # A rule often only prepares a saving, and its author wants to see it all the same.
         key = [i for i, step in enumerate(self) if changes[i] or step.is_rule]
         key.sort(key=lambda i: (not self[i].trusted, not self[i].is_rule, changes[i]))
         return {
-            i: title(self[i]) + f" (cost {changes[i]:+g})" * bool(changes[i])
-            for i in sorted(key[:_MAX_KEY_STEPS])
+            i: f"  [cost {changes[i]:+g}]" * bool(changes[i]) for i in sorted(key[:_MAX_KEY_STEPS])
         }
 
     def _root_lines(self, label: str, roots: Sequence[Expr]) -> list[str]:

@@ -48,15 +48,15 @@ class Step:
         return verdict
 
     def __str__(self) -> str:
-        return step_text(self, title(self), MAX_TEXT)
+        return step_text(self, MAX_TEXT)
 
 
-def step_text(step: Step, heading: str, limit: int) -> str:
+def step_text(step: Step, limit: int) -> str:
     """Describes a step, with each term cut after `limit` characters."""
     before, after = (excerpt(side, limit) for side in (step.before, step.after))
-    lines = [f"{heading}: {before}  =>  {after}"]
+    lines = [f"{title(step)}: {before}  =>  {after}"]
     if len(lines[0]) > _WIDTH:
-        lines = [f"{heading}:", f"   {before}", f"=> {after}"]
+        lines = [f"{title(step)}:", f"   {before}", f"=> {after}"]
     return "\n    ".join([*lines, *remarks(step, limit)])
 
 

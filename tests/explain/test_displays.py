@@ -126,7 +126,7 @@ def long_explanation():
 @pytest.mark.parametrize("display", [str, repr, lambda e: text_of(e._repr_html_())])
 def test_a_long_chain_shows_its_rules_and_its_largest_savings(long_explanation, display):
     explanation, costs = long_explanation, long_explanation.costs
-    shown = re.findall(r"(\d+)\. ([a-z ]+) \(cost (-\d+)\)", text := display(explanation))
+    shown = re.findall(r"(\d+)\. ([a-z ]*[a-z])[^[]*\[cost (-\d+)]", text := display(explanation))
     assert len(shown) == 5 and f"5 of {len(explanation)} steps shown" in text
     assert {("rule swap", "-2"), ("divide out", "-22")} <= {row[1:] for row in shown}
     for number, name, change in shown:
