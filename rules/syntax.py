@@ -37,7 +37,7 @@ _ANY_FLOAT = "float"
 _MAX_TERMS = 200  # of a side, a guard, or a definition with its own operators written out
 
 
-class _Span(NamedTuple):
+class _Slice(NamedTuple):
     start: int
     end: int
 
@@ -46,7 +46,7 @@ def read_statements(
     text: str, source: str, group: str, known: Iterable[UserOp] = ()
 ) -> tuple[list[Rule], list[UserOp]]:
     """The rules and the operators of `text`, which may also call the `known` operators."""
-    reader = _Reader(text, source, group, known)
+    reader = _RuleReader(text, source, group, known)
     reader.read()
     return reader.rules, reader.declared
 
@@ -58,7 +58,7 @@ def unknown(kind: str, name: str, choices: Sequence[str]) -> str:
     return f"unknown {kind} '{name}'; {hint}"
 
 
-class _Reader:
+class _RuleReader:
     def __init__(self, text: str, source: str, group: str, known: Iterable[UserOp]) -> None:
         self.original = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         # Comments become blanks, so that every offset still holds in the original.
@@ -74,7 +74,7 @@ class _Reader:
         first = self._trim(0, len(self.text))
         if first.end > first.start and first.start not in heads:
             heads.insert(0, first.start)
-        for span in map(_Span, heads, [*heads[1:], len(self.text)]):
+        for span in map(_Slice, heads, [*heads[1:], len(self.text)]):
             if head := _OPERATOR.match(self.text, *span):
                 self._operator(head, span.end)
             elif head := _RULE.match(self.text, *span):
@@ -99,7 +99,7 @@ class _Reader:
         except Error as error:
             raise self._error(f"{context}{error}", offset) from None
 
-    def _claim(self, name: str, offset: int, statement: _Span) -> Rule:
+    def _claim(self, name: str, offset: int, statement: _Slice) -> Rule:
         """Reserves a name, and gives a rule that has no sides yet."""
         here = self._error("", offset)
         if name in self.names:
@@ -110,13 +110,13 @@ class _Reader:
         text = "\n    ".join(line for line in lines if line)
         return Rule(name, TRUE, TRUE, group=self.group, place=place, text=text)
 
-    def _trim(self, start: int, end: int) -> _Span:
+    def _trim(self, start: int, end: int) -> _Slice:
         piece = self.text[start:end]
         if not piece.strip():
-            return _Span(start, start)
-        return _Span(end - len(piece.lstrip()), start + len(piece.rstrip()))
+            return _Slice(start, start)
+        return _Slice(end - len(piece.lstrip()), start + len(piece.rstrip()))
 
-    def _clauses(self, start: int, end: int, keywords: str) -> dict[str, _Span]:
+    def _clauses(self, start: int, end: int, keywords: str) -> dict[str, _Slice]:
         """What follows each keyword; the part before the first is under ""."""
         clauses, keyword = {}, ""
         for match in re.compile(rf"(?<![\w.:])(?:{keywords})\b").finditer(self.text, start, end):
@@ -127,14 +127,14 @@ class _Reader:
                 raise self._error(f"a second '{keyword}' in one statement{hint}", match.start())
         return clauses | {keyword: self._trim(start, end)}
 
-    def _items(self, span: _Span) -> Iterator[tuple[str, int]]:
+    def _items(self, span: _Slice) -> Iterator[tuple[str, int]]:
         """The comma-separated items, each with its offset."""
         start = span.start
         for item in self.text[span.start : span.end].split(","):
             yield item.strip(), self._trim(start, start + len(item)).start
             start += len(item) + 1
 
-    def _declarations(self, span: _Span, kinds: Sequence[str]) -> dict[str, tuple[str, int]]:
+    def _declarations(self, span: _Slice, kinds: Sequence[str]) -> dict[str, tuple[str, int]]:
         """Each variable's type and offset."""
         found: dict[str, tuple[str, int]] = {}
         for item, offset in self._items(span):
@@ -150,7 +150,7 @@ class _Reader:
             found[name] = kind, offset
         return found
 
-    def _term(self, span: _Span, names: Mapping[str, Expr], floating: Type = FLOAT64) -> Expr:
+    def _term(self, span: _Slice, names: Mapping[str, Expr], floating: Type = FLOAT64) -> Expr:
         try:
             term = parse(self.text[span.start : span.end], names, self.functions, floating)
         except ParseError as error:
@@ -165,13 +165,13 @@ class _Reader:
         self._check_size(term, span)
         return term
 
-    def _check_size(self, term: Expr, span: _Span) -> None:
+    def _check_size(self, term: Expr, span: _Slice) -> None:
         if len(postorder([term])) > _MAX_TERMS:
             raise self._error(
                 f"this has over {_MAX_TERMS} subterms, which is the limit", span.start
             )
 
-    def _check_bound(self, term: Expr, span: _Span, bound: Iterable[Expr], why: str) -> None:
+    def _check_bound(self, term: Expr, span: _Slice, bound: Iterable[Expr], why: str) -> None:
         known = set(bound)
         for var in variables_of([term]):
             if var not in known:
@@ -179,10 +179,10 @@ class _Reader:
                 raise self._error(f"{var.value} is unbound: {why}", next(uses, span.start))
 
     def _rule(self, head: re.Match[str], end: int) -> None:
-        blank = self._claim(head[1], head.start(), _Span(head.start(), end))
+        blank = self._claim(head[1], head.start(), _Slice(head.start(), end))
         declared = {}
         if head[2] is not None:
-            declared = self._declarations(_Span(*head.span(2)), [*TYPES, _ANY_FLOAT])
+            declared = self._declarations(_Slice(*head.span(2)), [*TYPES, _ANY_FLOAT])
         clauses = self._clauses(head.end(), end, "if|under|trusted")
         if (rest := clauses.get("trusted")) and rest.end > rest.start:
             raise self._error("'trusted' takes nothing after it", rest.start)
@@ -212,7 +212,7 @@ class _Reader:
         self.rules += rules
 
     def _directions(
-        self, blank: Rule, clauses: Mapping[str, _Span], names: Mapping[str, Expr]
+        self, blank: Rule, clauses: Mapping[str, _Slice], names: Mapping[str, Expr]
     ) -> Iterable[Rule]:
         body = clauses[""]
         arrows = list(_ARROW.finditer(self.text, *body))
@@ -250,7 +250,7 @@ class _Reader:
         name = head[1]
         if name in self.functions:
             raise self._error(f"the operator {name} is already declared", head.start(1))
-        declared = self._declarations(_Span(*head.span(2)), list(TYPES))
+        declared = self._declarations(_Slice(*head.span(2)), list(TYPES))
         names = {n: variable(n, TYPES[kind]) for n, (kind, _) in declared.items()}
         clauses = self._clauses(head.end(), end, "cost|cuda")
         definition = self._term(clauses[""], names)
@@ -274,7 +274,7 @@ class _Reader:
             variable(name)
             op = declare_operator(name, tuple(names.values()), definition, float(cost[0]), cuda)
         call, safe = make(op, *op.parameters), definedness(definition)
-        at = head.start(1), _Span(head.start(), end)
+        at = head.start(1), _Slice(head.start(), end)
         unfold = replace(self._claim(f"unfold_{name}", *at), lhs=call, rhs=definition)
         fold = replace(self._claim(f"fold_{name}", *at), lhs=definition, rhs=call)
         with self._blaming(clauses[""].start, "the definition is matched as a pattern, but "):

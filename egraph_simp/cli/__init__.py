@@ -16,7 +16,7 @@ from egraph_simp.errors import Error
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals
 
 
-class _Parser(argparse.ArgumentParser):
+class _CommandParser(argparse.ArgumentParser):
     def __init__(self, **keywords: Any) -> None:
         # A script that wrote `--f` would break on the day that a second option starts so.
         super().__init__(**{**keywords, "allow_abbrev": False})
@@ -39,7 +39,7 @@ class _Version(argparse.Action):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = _CommandParser(
         prog="egraph-simp",
         description="Simplifies the index and loop arithmetic of GPU kernels.",
         epilog="Exit status: 0 done, 1 refuted or mismatched, 2 bad input.",

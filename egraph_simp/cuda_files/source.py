@@ -10,7 +10,7 @@ from egraph_simp.cuda_files.rewriting.candidates import Candidate, Rewriter
 from egraph_simp.cuda_files.rewriting.terms import Settings
 from egraph_simp.errors import Error
 from egraph_simp.frontend.program import Note
-from egraph_simp.frontend.semantics.kernels import Kernel, Read, read_kernel
+from egraph_simp.frontend.semantics.kernels import KernelDefinition, Read, read_kernel
 from egraph_simp.frontend.semantics.statements import Unreadable
 from egraph_simp.frontend.semantics.unit import kernels
 from egraph_simp.frontend.syntax.checks import check_brackets, first_error, has_excuse
@@ -28,7 +28,7 @@ _WHOLE = ("function_definition", "class_specifier", "struct_specifier")  # an er
 class Subject:
     """A kernel where it stands in the source. Without a `rewriter` it stays as it is."""
 
-    kernel: Kernel
+    kernel: KernelDefinition
     line: int
     notes: tuple[Note, ...]
     declaration: Declaration | None = None
@@ -85,7 +85,7 @@ class Source:
                 )
 
     def _subject(
-        self, kernel: Kernel, facts: Sequence[Expr], settings: Settings, on_host: bool
+        self, kernel: KernelDefinition, facts: Sequence[Expr], settings: Settings, on_host: bool
     ) -> Subject:
         file, tree = self.file, kernel.definition
         line, index = file.line(tree.start_byte), bisect_right(self._starts, tree.start_byte)

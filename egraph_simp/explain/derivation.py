@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from egraph_simp.explain import laws
-from egraph_simp.explain.knowledge import Knowledge, Shapes
+from egraph_simp.explain.knowledge import Knowledge, RingForms
 from egraph_simp.explain.steps import Step
 from egraph_simp.explain.sums import RING, is_linear
 from egraph_simp.terms import ops
@@ -66,7 +66,7 @@ class _Derivation:
     def __init__(self, start: Terms, goal: Terms, known: Knowledge, budget: int) -> None:
         self._ahead, self._back = _End(start), _End(goal)
         self._known, self._budget = known, budget
-        self._shape, self._loose_shape = Shapes(), Shapes(remainders=True)
+        self._shape, self._loose_shape = RingForms(), RingForms(remainders=True)
 
     def steps(self) -> list[Step]:
         ahead, back = self._ahead, self._back
@@ -87,7 +87,7 @@ class _Derivation:
         self._finish()
         return _condensed([*ahead.steps, *back.turned_round()], ahead.origin)
 
-    def _apart(self, shape: Shapes) -> list[int]:
+    def _apart(self, shape: RingForms) -> list[int]:
         pairs = enumerate(zip(self._ahead.terms, self._back.terms, strict=True))
         return [i for i, (a, b) in pairs if shape(a) != shape(b)]
 
@@ -95,7 +95,7 @@ class _Derivation:
         """Takes steps from the leaves up, but leaves alone what the other end has too."""
         wanted = [other.terms[i] for i in self._apart(self._shape)]
         kept = {self._shape(node) for node in postorder(wanted) if node.op not in RING}
-        search = _Search(find, self._known, lambda node: self._shape(node) in kept)
+        search = _StepFinder(find, self._known, lambda node: self._shape(node) in kept)
         while self._budget > 0 and (apart := self._apart(self._shape)):
             if (found := search.step([end.terms[i] for i in apart])) is None:
                 return
@@ -195,13 +195,13 @@ def _expand(term: Expr, known: Knowledge) -> Step | None:
     return _simplify(term, known) or laws.first_step(laws.remainder_by_quotient, term, known)
 
 
-class _Search:
+class _StepFinder:
     """Finds the innermost step, and does not look twice where there was none."""
 
     def __init__(self, find: Finder, known: Knowledge, is_kept: Callable[[Expr], bool]) -> None:
         self._find, self._known, self._is_kept = find, known, is_kept
         self._done: set[Expr] = set()
-        self._branches: dict[Expr, _Search | None] = {}
+        self._branches: dict[Expr, _StepFinder | None] = {}
 
     def __contains__(self, term: object) -> bool:
         assert isinstance(term, Expr)
@@ -229,7 +229,7 @@ class _Search:
             if condition not in self._branches:
                 known = self._known.inside(condition)
                 self._branches[condition] = (
-                    None if known is None else _Search(self._find, known, self._is_kept)
+                    None if known is None else _StepFinder(self._find, known, self._is_kept)
                 )
             if (search := self._branches[condition]) is not None and (found := search.step([arg])):
                 return found[0], make(node.op, *node.args[:i], *found[1], *node.args[i + 1 :])

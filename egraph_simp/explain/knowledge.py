@@ -103,7 +103,7 @@ def _equal(a: Expr, b: Expr, analysis: Analysis) -> bool:
     return not a.type.is_float and analysis.proves(a == b)
 
 
-class Shapes:
+class RingForms:
     """Terms have one shape if they differ only by the laws of `+`, `-`, `*` and of commuting."""
 
     def __init__(self, remainders: bool = False) -> None:

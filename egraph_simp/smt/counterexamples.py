@@ -30,7 +30,7 @@ _MAX_WORK = 6000  # nodes, summed over the queries of either kind
 _LEAST_MULTIPLIER = 256  # a smaller one errs within the first few hundred dividends
 
 
-class Search(NamedTuple):
+class SearchResult(NamedTuple):
     points: list[Point]  # each meets the facts, and may lack a variable that is not in them
     proved: bool  # there is no counterexample
 
@@ -38,7 +38,7 @@ class Search(NamedTuple):
 @interruptible
 def search(
     before: Sequence[Expr], after: Sequence[Expr], facts: Sequence[Expr], allow: frozenset[str]
-) -> Search:
+) -> SearchResult:
     """The effort is a fixed count of Z3's steps, so the outcome does not depend on the machine."""
     forms = (canonical(expand(form)) for form in (before, after))
     pairs = list(dict.fromkeys((a, b) for a, b in zip(*forms, strict=True) if a is not b))
@@ -63,7 +63,7 @@ def search(
     )
     local = (_implies([path], u == v) for path, u, v in suspects if (u, v) not in doubted)
     points = [dict(v.point) for v in (*verdicts, *_ask(local, known)) if v.status == "refuted"]
-    return Search(points, not points and not doubted)
+    return SearchResult(points, not points and not doubted)
 
 
 def _implies(premises: Sequence[Expr], fact: Expr) -> Expr:

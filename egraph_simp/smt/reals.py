@@ -21,7 +21,7 @@ from egraph_simp.terms.expr import Expr
 _COMPARISONS = {f"f{op.name}": compare for op, compare in COMPARISONS.items()}
 
 
-class _Value(NamedTuple):
+class _ExtendedReal(NamedTuple):
     nan: Formula
     infinite: Formula  # never beside `nan`
     negative: Formula
@@ -36,15 +36,15 @@ class _Value(NamedTuple):
         return z3.And(self.finite, self.number == 0)
 
 
-def _value(nan: Formula, infinite: Formula, negative: Formula, number: Formula) -> _Value:
-    return _Value(nan, z3.And(infinite, z3.Not(nan)), negative, number)
+def _value(nan: Formula, infinite: Formula, negative: Formula, number: Formula) -> _ExtendedReal:
+    return _ExtendedReal(nan, z3.And(infinite, z3.Not(nan)), negative, number)
 
 
-def _negated(a: _Value) -> _Value:
+def _negated(a: _ExtendedReal) -> _ExtendedReal:
     return a._replace(negative=z3.Not(a.negative), number=-a.number)
 
 
-def _sum(a: _Value, b: _Value) -> _Value:
+def _sum(a: _ExtendedReal, b: _ExtendedReal) -> _ExtendedReal:
     number = a.number + b.number
     negative = z3.If(number == 0, z3.And(a.negative, b.negative), number < 0)
     return _value(
@@ -55,7 +55,7 @@ def _sum(a: _Value, b: _Value) -> _Value:
     )
 
 
-def _product(a: _Value, b: _Value) -> _Value:
+def _product(a: _ExtendedReal, b: _ExtendedReal) -> _ExtendedReal:
     return _value(
         z3.Or(a.nan, b.nan, z3.And(a.infinite, b.zero), z3.And(a.zero, b.infinite)),
         z3.Or(a.infinite, b.infinite),
@@ -64,7 +64,7 @@ def _product(a: _Value, b: _Value) -> _Value:
     )
 
 
-def _compared(family: str, a: _Value, b: _Value) -> Formula:
+def _compared(family: str, a: _ExtendedReal, b: _ExtendedReal) -> Formula:
     compare, unordered = _COMPARISONS[family], z3.Or(a.nan, b.nan)
     one = z3.RealVal(1, a.number.ctx)
     ends = (z3.If(x.infinite, z3.If(x.negative, -one, one), 0) for x in (a, b))
@@ -127,23 +127,23 @@ class RealEncoding(Encoding):
             raise Unsupported
         return _compared(family, *args)
 
-    def _variable(self) -> _Value:
+    def _variable(self) -> _ExtendedReal:
         nan, infinite, negative = (z3.Bool(self.fresh_name() + s, self.context) for s in "nis")
         number = z3.Real(self.fresh_name(), self.context)
         self.axioms.append(z3.If(negative, number <= 0, number >= 0))
         return _value(nan, infinite, negative, number)
 
-    def _constant(self, node: Expr) -> _Value:
+    def _constant(self, node: Expr) -> _ExtendedReal:
         if len(set(ieee.lanes(node.type, node.value))) > 1:
             raise Unsupported
         number = floats.values(node.type, node.value)[0]
         flags = math.isnan(number), math.isinf(number), math.copysign(1, number) < 0
         nan, infinite, negative = (z3.BoolVal(flag, self.context) for flag in flags)
         exact = Fraction(number) if math.isfinite(number) else 0
-        return _Value(nan, infinite, negative, z3.RealVal(exact, self.context))
+        return _ExtendedReal(nan, infinite, negative, z3.RealVal(exact, self.context))
 
-    def _inverse(self, a: _Value) -> _Value:
+    def _inverse(self, a: _ExtendedReal) -> _ExtendedReal:
         number = z3.Real(self.fresh_name(), self.context)
         is_plain = z3.And(a.finite, a.number != 0)
         self.axioms.append(z3.If(is_plain, number * a.number == 1, number == 0))
-        return _Value(a.nan, a.zero, a.negative, number)
+        return _ExtendedReal(a.nan, a.zero, a.negative, number)

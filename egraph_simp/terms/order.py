@@ -21,7 +21,7 @@ def ordered_but_for_guards(op: Op, *args: Expr) -> Expr:
     return make(op, *args) if op in ops.LAZY else ordered(op, *args)
 
 
-class _Finished(dict[Expr, Expr]):
+class _Ordered(dict[Expr, Expr]):
     def __contains__(self, term: Expr) -> bool:  # type: ignore[override]
         return term.in_order or super().__contains__(term)
 
@@ -34,7 +34,7 @@ class Orderer:
 
     def __init__(self, build: Callable[..., Expr] = ordered) -> None:
         self._build = build
-        self._image: dict[Expr, Expr] = _Finished() if build is ordered else {}
+        self._image: dict[Expr, Expr] = _Ordered() if build is ordered else {}
 
     def __len__(self) -> int:
         return len(self._image)

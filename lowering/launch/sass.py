@@ -24,7 +24,7 @@ _RESOURCES = re.compile(
 
 
 @dataclass(frozen=True)
-class Span:
+class CodeRange:
     """A run of a kernel's instructions: `code[start:stop]`."""
 
     start: int
@@ -35,7 +35,7 @@ class Span:
     def instructions(self) -> int:
         return self.stop - self.start
 
-    def encloses(self, other: Span) -> bool:
+    def encloses(self, other: CodeRange) -> bool:
         return self != other and self.start <= other.start and other.stop <= self.stop
 
 
@@ -45,14 +45,14 @@ class KernelSass:
     code: tuple[str, ...]  # without padding, and without the slow paths that it calls
     registers: int  # allocated to each thread
     spills: int  # bytes stored
-    loops: tuple[Span, ...]
+    loops: tuple[CodeRange, ...]
 
     @property
     def instructions(self) -> int:
         return len(self.code)
 
     @property
-    def hot(self) -> Span:
+    def hot(self) -> CodeRange:
         """The innermost loop with the most global accesses, or else the whole kernel."""
         busy = [loop for loop in self.loops if loop.accesses]
         innermost = [loop for loop in busy if not any(map(loop.encloses, busy))]
@@ -160,7 +160,9 @@ def _listing(tool: str, arch: str, binary: bytearray) -> dict[int, str]:
     return {int(address, 16): text for address, text in _LINE.findall(done.stdout)}
 
 
-def _read(listing: dict[int, str], addresses: range) -> tuple[tuple[str, ...], tuple[Span, ...]]:
+def _read(
+    listing: dict[int, str], addresses: range
+) -> tuple[tuple[str, ...], tuple[CodeRange, ...]]:
     code: list[str] = []
     position: dict[int, int] = {}
     loops = []
@@ -176,5 +178,5 @@ def _read(listing: dict[int, str], addresses: range) -> tuple[tuple[str, ...], t
     return tuple(code), tuple(loops)
 
 
-def _span(code: Sequence[str], start: int, stop: int) -> Span:
-    return Span(start, stop, sum(opcode(text) in _GLOBAL_ACCESS for text in code[start:stop]))
+def _span(code: Sequence[str], start: int, stop: int) -> CodeRange:
+    return CodeRange(start, stop, sum(opcode(text) in _GLOBAL_ACCESS for text in code[start:stop]))

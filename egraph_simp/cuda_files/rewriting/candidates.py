@@ -17,7 +17,7 @@ from egraph_simp.cuda_files.rewriting.printer import Layout, Printer
 from egraph_simp.cuda_files.rewriting.selection import Unfit
 from egraph_simp.cuda_files.rewriting.terms import Settings, Terms
 from egraph_simp.frontend.program import Assignment, Note, Reading, Repeat
-from egraph_simp.frontend.semantics.kernels import Kernel, Read
+from egraph_simp.frontend.semantics.kernels import KernelDefinition, Read
 from egraph_simp.frontend.syntax.macros import directive
 from egraph_simp.frontend.syntax.tokens import tokenize
 from egraph_simp.frontend.syntax.tree import File
@@ -43,7 +43,7 @@ class Rewriter:
     """Makes candidates on demand."""
 
     file: File
-    kernel: Kernel
+    kernel: KernelDefinition
     read: Read
     settings: Settings
     on_host: bool = False

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from egraph_simp.frontend.semantics.state import State
-from egraph_simp.frontend.semantics.symbols import Value
+from egraph_simp.frontend.semantics.symbols import TypedValue
 from egraph_simp.terms import c_types, ops
 from egraph_simp.terms.c_types import BOOL, ENUMERATOR, Integer
 from egraph_simp.terms.expr import Expr, const, make
@@ -31,7 +31,7 @@ def folded(op: Op, *args: Expr) -> Expr:
     return make(op, *args)
 
 
-def exact(state: State, value: Value) -> Value:
+def exact(state: State, value: TypedValue) -> TypedValue:
     """The same value, with a term that equals it."""
     term, kind = value.term, value.type
     if not value.may_wrap:
@@ -48,22 +48,24 @@ def exact(state: State, value: Value) -> Value:
     return replace(value, term=term, may_wrap=False)
 
 
-def convert(state: State, value: Value, kind: Integer) -> Value:
+def convert(state: State, value: TypedValue, kind: Integer) -> TypedValue:
     source = value.type
     if source is BOOL:
         term = value.term if kind is BOOL else folded(ops.WHERE, value.term, _ONE, _ZERO)
-        return Value(term, kind, value.is_static)
+        return TypedValue(term, kind, value.is_static)
     if kind is BOOL:
-        return Value(folded(ops.NE, operand(state, value, source), _ZERO), BOOL, value.is_static)
+        return TypedValue(
+            folded(ops.NE, operand(state, value, source), _ZERO), BOOL, value.is_static
+        )
     if kind.bits > source.bits:
         value = exact(state, value)
     may_wrap = value.may_wrap or not kind.holds((source.low, source.high))
-    converted = Value(value.term, kind, value.is_static, may_wrap)
+    converted = TypedValue(value.term, kind, value.is_static, may_wrap)
     # Signed arithmetic counts on exact operands.
     return exact(state, converted) if kind.is_signed else converted
 
 
-def operand(state: State, value: Value, kind: Integer) -> Expr:
+def operand(state: State, value: TypedValue, kind: Integer) -> Expr:
     """The term for a value that is needed exactly, in the given type."""
     term = exact(state, convert(state, value, kind)).term
     if kind is not BOOL:
@@ -71,9 +73,9 @@ def operand(state: State, value: Value, kind: Integer) -> Expr:
     return term
 
 
-def unary(state: State, sign: str, value: Value) -> Value:
+def unary(state: State, sign: str, value: TypedValue) -> TypedValue:
     if sign == "!":
-        return Value(folded(ops.NOT, operand(state, value, BOOL)), BOOL, value.is_static)
+        return TypedValue(folded(ops.NOT, operand(state, value, BOOL)), BOOL, value.is_static)
     value = convert(state, value, c_types.promoted(value.type))
     if sign == "+":
         return value
@@ -85,7 +87,7 @@ def unary(state: State, sign: str, value: Value) -> Value:
     return _checked(replace(value, term=term, may_wrap=not value.type.is_signed))
 
 
-def binary(state: State, sign: str, left: Value, right: Value) -> Value:
+def binary(state: State, sign: str, left: TypedValue, right: TypedValue) -> TypedValue:
     is_static = left.is_static and right.is_static
     if sign in ("<<", ">>"):
         return replace(_shift(state, sign, left, right), is_static=is_static)
@@ -94,18 +96,20 @@ def binary(state: State, sign: str, left: Value, right: Value) -> Value:
         terms = [convert(state, value, kind).term for value in (left, right)]
         term, seen = folded(_MODULAR[sign], *terms), state.is_int_arithmetic
         seen[term] = seen.get(term, True) and kind is c_types.INT
-        return _checked(Value(term, kind, is_static, not kind.is_signed))
+        return _checked(TypedValue(term, kind, is_static, not kind.is_signed))
     a, b = operand(state, left, kind), operand(state, right, kind)
     if sign in _COMPARISONS:
-        return Value(folded(_COMPARISONS[sign], a, b), BOOL, is_static)
+        return TypedValue(folded(_COMPARISONS[sign], a, b), BOOL, is_static)
     if sign in ("/", "%"):
         if b is _ZERO:
             raise Unknown
         state.limit(make(ops.TDIV, a, b), kind.low, kind.high)  # INT_MIN % -1 is undefined too
-    return _checked(Value(folded(_EXACT[sign], a, b), kind, is_static))
+    return _checked(TypedValue(folded(_EXACT[sign], a, b), kind, is_static))
 
 
-def choice(state: State, condition: Value, then: Value, otherwise: Value) -> Value:
+def choice(
+    state: State, condition: TypedValue, then: TypedValue, otherwise: TypedValue
+) -> TypedValue:
     """`condition ? then : otherwise`, for a boolean condition and exact operands."""
     kind = then.type if then.type == otherwise.type else c_types.common(then.type, otherwise.type)
     if kind is ENUMERATOR:
@@ -116,23 +120,25 @@ def choice(state: State, condition: Value, then: Value, otherwise: Value) -> Val
         b = convert(state, otherwise, kind)
     is_static = condition.is_static and a.is_static and b.is_static
     term = folded(ops.WHERE, condition.term, a.term, b.term)
-    return Value(term, kind, is_static, a.may_wrap or b.may_wrap)
+    return TypedValue(term, kind, is_static, a.may_wrap or b.may_wrap)
 
 
-def _shift(state: State, sign: str, left: Value, right: Value) -> Value:
+def _shift(state: State, sign: str, left: TypedValue, right: TypedValue) -> TypedValue:
     kind = c_types.promoted(left.type)
     count = exact(state, convert(state, right, c_types.promoted(right.type))).term
     if count.op is ops.CONST and not 0 <= count.value < kind.bits:
         raise Unknown
     state.limit(count, 0, kind.bits - 1)
     if sign == ">>":
-        return Value(folded(ops.SHR, operand(state, left, kind), count), kind)
+        return TypedValue(folded(ops.SHR, operand(state, left, kind), count), kind)
     # `1 << 31` is defined, and negative.
-    shifted = Value(folded(ops.SHL, convert(state, left, kind).term, count), kind, may_wrap=True)
+    shifted = TypedValue(
+        folded(ops.SHL, convert(state, left, kind).term, count), kind, may_wrap=True
+    )
     return exact(state, shifted) if kind.is_signed else shifted
 
 
-def _checked(value: Value) -> Value:
+def _checked(value: TypedValue) -> TypedValue:
     """Wraps an unsigned constant at once. A signed one that overflowed is left to the compiler."""
     if value.term.op is not ops.CONST:
         return value

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from egraph_simp.frontend.program import Branch, Variable
 from egraph_simp.frontend.semantics.keeping import is_unwieldy
-from egraph_simp.frontend.semantics.symbols import Value
+from egraph_simp.frontend.semantics.reader import EnclosingReader
+from egraph_simp.frontend.semantics.symbols import TypedValue
 from egraph_simp.frontend.syntax.tree import Tree, field
 from egraph_simp.ir.statements import Opaque, Region, Statement
 from egraph_simp.terms import ops
 from egraph_simp.terms.c_types import BOOL
 from egraph_simp.terms.expr import make
 
-if TYPE_CHECKING:
-    from egraph_simp.frontend.semantics.statements import Reader
 
-
-def read_branch(reader: Reader, tree: Tree) -> bool:
+def read_branch(reader: EnclosingReader, tree: Tree) -> bool:
     state, condition = reader.state, field(tree, "condition")
     scanner, node, pieces = reader.condition(reader.file.within(condition)[1:-1])
     facts = [scanner.values.implied(node, o) if node else None for o in (True, False)]
@@ -57,11 +54,11 @@ def read_branch(reader: Reader, tree: Tree) -> bool:
 
 
 def _join(
-    reader: Reader,
+    reader: EnclosingReader,
     variable: Variable,
-    old: Value | None,
-    ends: list[Value | None],
-    test: Value | None,
+    old: TypedValue | None,
+    ends: list[TypedValue | None],
+    test: TypedValue | None,
     serial: int,
 ) -> None:
     state = reader.state
@@ -73,6 +70,6 @@ def _join(
     elif len(ends) == 2:
         terms = []
     if terms and variable.type and not is_unwieldy(terms[0]):
-        state.values[variable] = Value(terms[0], variable.type)
+        state.values[variable] = TypedValue(terms[0], variable.type)
     else:
         state.reread(variable)

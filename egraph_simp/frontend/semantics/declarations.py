@@ -7,7 +7,7 @@ from contextlib import suppress
 from egraph_simp.frontend.program import Variable
 from egraph_simp.frontend.semantics.arithmetic import Unknown
 from egraph_simp.frontend.semantics.state import State
-from egraph_simp.frontend.semantics.symbols import QUALIFIERS, Other, Symbol, TypeName, Value
+from egraph_simp.frontend.semantics.symbols import QUALIFIERS, Other, Symbol, TypedValue, TypeName
 from egraph_simp.frontend.semantics.values import Values
 from egraph_simp.frontend.syntax.tree import Declarator, Tree, declarators, field
 from egraph_simp.terms import c_types, ops
@@ -89,12 +89,12 @@ def _enumerators(state: State, tree: Tree) -> dict[str, Symbol]:
         c_types.INT.holds((value, value)) for value in values.values()
     )
     return {
-        name: Value(const(value or 0), ENUMERATOR, is_static=True) if are_ints else Other()
+        name: TypedValue(const(value or 0), ENUMERATOR, is_static=True) if are_ints else Other()
         for name, value in values.items()
     }
 
 
-def constant(state: State, tree: Tree, kind: Integer | None = None) -> Value | None:
+def constant(state: State, tree: Tree, kind: Integer | None = None) -> TypedValue | None:
     """The value of an initialiser, where it is a known constant."""
     values, tokens = Values(state), state.file.within(tree)
     with suppress(Unknown):

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from egraph_simp.frontend.program import Variable
 from egraph_simp.frontend.semantics import arithmetic
 from egraph_simp.frontend.semantics.arithmetic import Unknown, convert, exact, folded
+from egraph_simp.frontend.semantics.state import State
 from egraph_simp.frontend.semantics.symbols import (
-    Function,
-    Scope,
+    FunctionSymbol,
     Symbol,
+    SymbolTable,
+    TypedValue,
     TypeName,
-    Value,
     is_built_in_function,
 )
 from egraph_simp.frontend.syntax import expressions as c
@@ -25,25 +26,35 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.c_types import BOOL, ENUMERATOR, Integer
 from egraph_simp.terms.expr import Expr
 
-if TYPE_CHECKING:
-    from egraph_simp.frontend.semantics.values import Values
-
 _MAX_CALLS = 3  # within each other
 _MAX_STATEMENTS = 40  # along all paths together
 MAX_DEPTH = 60
 ASSUME = ("__builtin_assume", "__assume")
 
 
+class Caller(Protocol):
+    """Evaluates the expression in which a call stands. `Values` implements these members."""
+
+    state: State
+    calls: int
+
+    def within_call(self) -> Caller: ...
+    def parse(self, tokens: Sequence[Token]) -> c.Node: ...
+    def required(self, node: c.Node) -> TypedValue: ...
+    def as_type(self, node: c.Node, kind: Integer | None = None) -> TypedValue | None: ...
+    def variable(self, node: c.Node) -> Variable | None: ...
+
+
 def inline(
-    caller: Values,
+    caller: Caller,
     name: str,
-    function: Function,
-    operands: Sequence[Value | None],
+    function: FunctionSymbol,
+    operands: Sequence[TypedValue | None],
     explicit: Sequence[Token] = (),
     addresses: Collection[int] = (),
     record: TypeName | None = None,
     promises: list[Expr] | None = None,
-) -> tuple[Value | None, dict[int, Value]]:
+) -> tuple[TypedValue | None, dict[int, TypedValue]]:
     """What the call returns, and what it leaves in its reference parameters, by their index.
 
     An operand is None where it is a variable without a value yet. `explicit` are the template's
@@ -59,7 +70,7 @@ def inline(
         raise Unknown
     given = _template_arguments(caller, function, explicit)
     saved = state.scope, state.values
-    state.scope, state.values = Scope(function.scope), dict(state.values)
+    state.scope, state.values = SymbolTable(function.scope), dict(state.values)
     state.scope.symbols |= given
     try:
         call = Execution(caller)
@@ -85,17 +96,17 @@ def inline(
     return result, {i: value for i, value in zip(indices, outputs, strict=True) if value}
 
 
-def promised(caller: Values, name: str, arguments: Sequence[c.Node]) -> list[Expr]:
+def promised(caller: Caller, name: str, arguments: Sequence[c.Node]) -> list[Expr]:
     """What a call such as `assume_between(n, 1, 64)` assumes."""
     function, found = caller.state.scope.lookup(name), list[Expr]()
-    if isinstance(function, Function) and function.copies_arguments:
+    if isinstance(function, FunctionSymbol) and function.copies_arguments:
         with suppress(Unknown):
             inline(caller, name, function, [*map(caller.required, arguments)], promises=found)
     return found
 
 
 def _template_arguments(
-    caller: Values, function: Function, explicit: Sequence[Token]
+    caller: Caller, function: FunctionSymbol, explicit: Sequence[Token]
 ) -> dict[str, Symbol]:
     scope, found = caller.state.scope, dict[str, Symbol]()
     for (name, kind), token in zip(function.template_parameters.items(), explicit, strict=False):
@@ -109,7 +120,7 @@ def _template_arguments(
 class Execution:
     """Follows every path through code that only computes integers, and joins them with `where`."""
 
-    def __init__(self, caller: Values) -> None:
+    def __init__(self, caller: Caller) -> None:
         self._caller, self._state = caller, caller.state
         self._budget = _MAX_STATEMENTS
         self.returns: Integer | None = None
@@ -125,9 +136,9 @@ class Execution:
 
     def bind(
         self,
-        function: Function,
+        function: FunctionSymbol,
         parameters: Sequence[Tree],
-        operands: Sequence[Value | None],
+        operands: Sequence[TypedValue | None],
         addresses: Collection[int],
         must_match: bool,
     ) -> dict[int, Variable]:
@@ -154,19 +165,21 @@ class Execution:
             raise Unknown
         return references
 
-    def run(self, pending: list[Tree | Scope], outputs: Sequence[Variable]) -> list[Value | None]:
+    def run(
+        self, pending: list[Tree | SymbolTable], outputs: Sequence[Variable]
+    ) -> list[TypedValue | None]:
         """The result and the outputs. A scope among the statements is one to go back to."""
         state = self._state
         while pending:
             statement, *pending = pending
             self._budget -= 1
-            if isinstance(statement, Scope):
+            if isinstance(statement, SymbolTable):
                 state.scope = statement
             elif self._budget < 0:
                 raise Unknown
             elif statement.type == "compound_statement":
                 pending = [*statement.named_children, state.scope, *pending]
-                state.scope = Scope(state.scope)
+                state.scope = SymbolTable(state.scope)
             elif statement.type == "if_statement":
                 return self._branch(statement, pending, outputs)
             elif statement.type == "return_statement":
@@ -187,8 +200,8 @@ class Execution:
         return [None, *[state.values[output] for output in outputs]]
 
     def _branch(
-        self, statement: Tree, rest: list[Tree | Scope], outputs: Sequence[Variable]
-    ) -> list[Value | None]:
+        self, statement: Tree, rest: list[Tree | SymbolTable], outputs: Sequence[Variable]
+    ) -> list[TypedValue | None]:
         state = self._state
         test = self._as(self._value(field(statement, "condition")), BOOL)
         otherwise = statement.child_by_field_name("alternative")
@@ -196,7 +209,7 @@ class Execution:
         scope, values, ends = state.scope, state.values, []
         saved = [(outer, dict(outer.symbols)) for outer in _local(scope)]
         for arm, fact in zip(arms, (test.term, folded(ops.NOT, test.term)), strict=True):
-            state.scope, state.values = Scope(scope), dict(values)
+            state.scope, state.values = SymbolTable(scope), dict(values)
             for outer, symbols in saved:
                 outer.symbols = dict(symbols)
             with state.guarded(fact):
@@ -236,13 +249,13 @@ class Execution:
                 if sign != "=":
                     value = arithmetic.binary(state, sign[:-1], values.required(target), value)
                 state.values[variable] = self._as(value, variable.type)
-            case c.Call(callee=c.Name(text=name), arguments=[fact]) if name in ASSUME:
+            case c.FunctionCall(callee=c.Name(text=name), arguments=[fact]) if name in ASSUME:
                 term = self._as(values.required(fact), BOOL).term
                 self.promises += [] if state.guards else [term]
             case _:
                 raise Unknown
 
-    def _declare(self, name: Tree, kind: Integer, value: Value | None) -> Variable:
+    def _declare(self, name: Tree, kind: Integer, value: TypedValue | None) -> Variable:
         variable = Variable(self._state.file.spelling(name), kind)
         self._state.scope.symbols[variable.name] = variable
         self._state.values[variable] = value and self._as(value, kind)
@@ -255,7 +268,7 @@ class Execution:
         state.scope.symbols[spelt] = Variable(spelt, None, fields=fields)
         state.values |= dict(zip(fields.values(), members, strict=True))
 
-    def members(self, tree: Tree, record: TypeName) -> list[Value | None]:
+    def members(self, tree: Tree, record: TypeName) -> list[TypedValue | None]:
         """Of a variable, `{a, b}` or `Record{a, b}`."""
         state = self._state
         if tree.type == "identifier":
@@ -270,15 +283,15 @@ class Execution:
         pairs = zip(tree.named_children, record.fields.values(), strict=True)
         return [self._as(self._value(element), kind) for element, kind in pairs]
 
-    def _value(self, tree: Tree) -> Value:
+    def _value(self, tree: Tree) -> TypedValue:
         values = self._caller.within_call()
         return values.required(values.parse(self._state.file.within(tree)))
 
-    def _as(self, value: Value, kind: Integer) -> Value:
+    def _as(self, value: TypedValue, kind: Integer) -> TypedValue:
         return replace(exact(self._state, convert(self._state, value, kind)), is_static=False)
 
 
-def _local(scope: Scope) -> list[Scope]:
+def _local(scope: SymbolTable) -> list[SymbolTable]:
     """The scopes of a function's own blocks."""
     *own, _ = scope.chain()
     return [s for s in own if any(isinstance(v, Variable) for v in s.symbols.values())]

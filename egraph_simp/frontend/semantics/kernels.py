@@ -16,8 +16,15 @@ from egraph_simp.frontend.semantics.helpers import ASSUME
 from egraph_simp.frontend.semantics.loops import unwrapped
 from egraph_simp.frontend.semantics.premises import constant_checks, fact_comment
 from egraph_simp.frontend.semantics.state import Findings, State
-from egraph_simp.frontend.semantics.statements import Reader, Unreadable
-from egraph_simp.frontend.semantics.symbols import HARDWARE, Function, Other, Scope, TypeName, Value
+from egraph_simp.frontend.semantics.statements import StatementReader, Unreadable
+from egraph_simp.frontend.semantics.symbols import (
+    HARDWARE,
+    FunctionSymbol,
+    Other,
+    SymbolTable,
+    TypedValue,
+    TypeName,
+)
 from egraph_simp.frontend.semantics.values import Values
 from egraph_simp.frontend.syntax import expressions as c
 from egraph_simp.frontend.syntax.tokens import Token, closer
@@ -29,13 +36,13 @@ from egraph_simp.terms.expr import Expr, const, substitute, variables_of
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelDefinition:
     """A `__global__` function with a body."""
 
     name: str
     definition: Tree
     template: Tree | None
-    scope: Scope
+    scope: SymbolTable
 
     @property
     def namespace(self) -> str:
@@ -63,7 +70,7 @@ class Read:
     premises: tuple[str, ...]  # lines that say what a rewritten body takes for granted
 
 
-def read_kernel(file: File, kernel: Kernel, facts: Sequence[Expr] = ()) -> Read:
+def read_kernel(file: File, kernel: KernelDefinition, facts: Sequence[Expr] = ()) -> Read:
     """`facts` name parameters and built-in variables; those that name anything else are ignored."""
     if any(token.text == "goto" for token in file.within(kernel.body)):
         raise Unreadable("it has a goto")
@@ -71,7 +78,7 @@ def read_kernel(file: File, kernel: Kernel, facts: Sequence[Expr] = ()) -> Read:
         raise Unreadable("the file overloads an operator on a reference to an integer")
     findings = Findings()
     while True:
-        size, state = findings.size(), State(file, Scope(kernel.scope), findings)
+        size, state = findings.size(), State(file, SymbolTable(kernel.scope), findings)
         parameters = _declare_parameters(state, kernel)
         atoms = _enter(state, kernel, parameters)
         own = tuple(f for f in facts if all(v.value in atoms for v in variables_of([f])))
@@ -109,7 +116,7 @@ def read_kernel(file: File, kernel: Kernel, facts: Sequence[Expr] = ()) -> Read:
     )
 
 
-def _has_min_max(file: File, kernel: Kernel) -> bool:
+def _has_min_max(file: File, kernel: KernelDefinition) -> bool:
     names, tokens = {"min", "max"}, file.within(kernel.definition)
     if names & file.macros or any(map(kernel.scope.lookup, names)):
         return False
@@ -121,7 +128,7 @@ def _has_min_max(file: File, kernel: Kernel) -> bool:
     )
 
 
-def _declare_parameters(state: State, kernel: Kernel) -> list[Variable]:
+def _declare_parameters(state: State, kernel: KernelDefinition) -> list[Variable]:
     file, symbols, found = state.file, state.scope.symbols, []
     static = field(kernel.template, "parameters").named_children if kernel.template else []
     for parameter in (*static, *kernel.parameters.named_children):
@@ -142,7 +149,9 @@ def _declare_parameters(state: State, kernel: Kernel) -> list[Variable]:
     return found
 
 
-def _enter(state: State, kernel: Kernel, parameters: Sequence[Variable]) -> dict[str, Expr]:
+def _enter(
+    state: State, kernel: KernelDefinition, parameters: Sequence[Variable]
+) -> dict[str, Expr]:
     """Gives an atom to everything that has a value on entry, and states the hardware's limits."""
     atoms = {}
     hardware: dict[Variable, Range] = {}
@@ -156,7 +165,7 @@ def _enter(state: State, kernel: Kernel, parameters: Sequence[Variable]) -> dict
             bounds = state.findings.ranges.get(variable.name, hardware.get(variable, (None, None)))
             atom = atoms[variable.name] = state.reread(variable, bounds, is_first=True)
             if variable.type is not BOOL and atom.low == atom.high:
-                state.values[variable] = Value(
+                state.values[variable] = TypedValue(
                     const(atom.low or 0), variable.type, variable.is_static
                 )
     text, threads = state.file.text, _launch_bound(state, kernel)
@@ -170,7 +179,7 @@ def _enter(state: State, kernel: Kernel, parameters: Sequence[Variable]) -> dict
     return atoms
 
 
-def _launch_bounds(file: File, kernel: Kernel) -> Sequence[Token]:
+def _launch_bounds(file: File, kernel: KernelDefinition) -> Sequence[Token]:
     """The attribute, unless #if can take it away."""
     # It is hidden from tree-sitter, so it may stand before the definition's own start.
     tokens = file.between(max(0, kernel.definition.start_byte - 200), kernel.parameters.start_byte)
@@ -184,19 +193,19 @@ def _launch_bounds(file: File, kernel: Kernel) -> Sequence[Token]:
     return tokens[index : (closer(tokens, index + 1) or index) + 1]
 
 
-def _launch_bound(state: State, kernel: Kernel) -> int | None:
+def _launch_bound(state: State, kernel: KernelDefinition) -> int | None:
     tokens, values = _launch_bounds(state.file, kernel), Values(state)
     with suppress(Unknown):
         call = values.parse(tokens) if tokens else None
-        if isinstance(call, c.Call) and call.arguments:
+        if isinstance(call, c.FunctionCall) and call.arguments:
             term = values.required(call.arguments[0]).term
             return int(term.value) if term.op is ops.CONST and term.value > 0 else None
     return None
 
 
-def _read_body(state: State, kernel: Kernel, atoms: dict[str, Expr]) -> None:
+def _read_body(state: State, kernel: KernelDefinition, atoms: dict[str, Expr]) -> None:
     """What the opening assumptions say of the parameters holds throughout, so it is kept."""
-    file, reader, body = state.file, Reader(state), kernel.body
+    file, reader, body = state.file, StatementReader(state), kernel.body
     trees = body.named_children
     count = next(
         (i for i, tree in enumerate(trees) if not _is_preamble(file, kernel.scope, tree)),
@@ -211,7 +220,7 @@ def _read_body(state: State, kernel: Kernel, atoms: dict[str, Expr]) -> None:
     reader.statements(trees[count:], middle, body.end_byte - 1)
 
 
-def _is_preamble(file: File, scope: Scope, tree: Tree) -> bool:
+def _is_preamble(file: File, scope: SymbolTable, tree: Tree) -> bool:
     """Whether every run gets past the statement, which neither reads memory nor writes it."""
     tokens = file.within(tree)
     if (inner := unwrapped(file, tree)) is not None:
@@ -220,7 +229,7 @@ def _is_preamble(file: File, scope: Scope, tree: Tree) -> bool:
         is_declaration = tree.type in ("declaration", "type_definition", "alias_declaration")
         return is_declaration and _is_inert(tokens)
     function = scope.lookup(tokens[0].text)
-    if isinstance(function, Function) and function.definition and _is_inert(tokens[1:]):
+    if isinstance(function, FunctionSymbol) and function.definition and _is_inert(tokens[1:]):
         body = field(function.definition, "body").named_children
         return all(file.within(statement)[0].text in ASSUME for statement in body)
     return tokens[0].text in ASSUME

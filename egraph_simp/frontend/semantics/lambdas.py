@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from egraph_simp.frontend.semantics.state import State
-from egraph_simp.frontend.semantics.symbols import Function, Scope
+from egraph_simp.frontend.semantics.symbols import FunctionSymbol, SymbolTable
 from egraph_simp.frontend.semantics.text import named
 from egraph_simp.frontend.syntax.tree import Tree, field
 
 
-def as_function(state: State, tree: Tree) -> Function | None:
+def as_function(state: State, tree: Tree) -> FunctionSymbol | None:
     """That of a lambda which takes integers by value, and sees the variables as they are now.
 
     One that writes to a captured variable needs no check here: its text makes that variable escape.
@@ -36,6 +36,6 @@ def as_function(state: State, tree: Tree) -> Function | None:
         v.position in reassigned and not v.is_const for v in named(state, tokens)
     ):
         return None  # a copy may be out of date
-    scope = Scope()  # later declarations must not change what its names mean
+    scope = SymbolTable()  # later declarations must not change what its names mean
     scope.symbols |= {t.text: found for t in tokens if (found := state.scope.lookup(t.text))}
-    return Function((), True, tree, scope, result=tuple(words[1:]) or ("auto",))
+    return FunctionSymbol((), True, tree, scope, result=tuple(words[1:]) or ("auto",))

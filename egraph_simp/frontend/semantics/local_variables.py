@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from egraph_simp.frontend.program import Text, Variable
 from egraph_simp.frontend.semantics import declarations
 from egraph_simp.frontend.semantics.arithmetic import Unknown
 from egraph_simp.frontend.semantics.helpers import Execution, inline
 from egraph_simp.frontend.semantics.lambdas import as_function
-from egraph_simp.frontend.semantics.symbols import Function, Other, TypeName, Value
+from egraph_simp.frontend.semantics.reader import EnclosingReader
+from egraph_simp.frontend.semantics.symbols import FunctionSymbol, Other, TypedValue, TypeName
 from egraph_simp.frontend.semantics.tables import dissolved, table
 from egraph_simp.frontend.semantics.text import Pieces, Scanner, named
 from egraph_simp.frontend.semantics.values import Values
@@ -19,11 +19,8 @@ from egraph_simp.frontend.syntax.tokens import tokenize
 from egraph_simp.frontend.syntax.tree import Declarator, Tree, declarators
 from egraph_simp.terms.c_types import ENUMERATOR
 
-if TYPE_CHECKING:
-    from egraph_simp.frontend.semantics.statements import Reader
 
-
-def read_declaration(reader: Reader, tree: Tree) -> None:
+def read_declaration(reader: EnclosingReader, tree: Tree) -> None:
     state, found = reader.state, list(declarators(tree))
     specifiers, tokens = reader.file.specifiers(tree), reader.file.within(tree)
     is_plain = all(d.name and d.shape != "other" for d in found)
@@ -50,7 +47,7 @@ def read_declaration(reader: Reader, tree: Tree) -> None:
     reader.emit(scanner, pieces, Text(writes=tuple(names.values())))
 
 
-def _initialiser(reader: Reader, declarator: Declarator) -> c.Node | None:
+def _initialiser(reader: EnclosingReader, declarator: Declarator) -> c.Node | None:
     tokens = reader.file.within(declarator.value) if declarator.value else []
     is_listed = declarator.value and declarator.value.type.endswith("_list")
     if is_listed and declarator.shape == "plain" and "," not in [t.text for t in tokens]:
@@ -62,7 +59,11 @@ def _initialiser(reader: Reader, declarator: Declarator) -> c.Node | None:
 
 
 def _declare(
-    reader: Reader, specifiers: tuple[str, ...], lead: str, kind: TypeName, declarator: Declarator
+    reader: EnclosingReader,
+    specifiers: tuple[str, ...],
+    lead: str,
+    kind: TypeName,
+    declarator: Declarator,
 ) -> None:
     state, node = reader.state, _initialiser(reader, declarator)
     scanner = Scanner(values := Values(state))
@@ -126,7 +127,7 @@ def _declare(
 
 
 def _initialise(
-    reader: Reader,
+    reader: EnclosingReader,
     scanner: Scanner,
     specifiers: tuple[str, ...],
     kind: TypeName,
@@ -151,7 +152,7 @@ def _initialise(
     return variable
 
 
-def _listed(values: Values, given: Tree | None, record: TypeName) -> dict[str, Value] | None:
+def _listed(values: Values, given: Tree | None, record: TypeName) -> dict[str, TypedValue] | None:
     """The members of a struct that is initialised with a list of integers."""
     if not record.is_plain_record or given is None or given.type == "identifier":
         return None
@@ -162,14 +163,18 @@ def _listed(values: Values, given: Tree | None, record: TypeName) -> dict[str, V
     return {name: value for name, value in zip(record.fields, found, strict=True) if value}
 
 
-def _returned(values: Values, node: c.Node | None, record: TypeName) -> dict[str, Value] | None:
+def _returned(
+    values: Values, node: c.Node | None, record: TypeName
+) -> dict[str, TypedValue] | None:
     """The members of the struct that a function of the file computes from integers."""
     if not (
-        record.is_plain_record and isinstance(node, c.Call) and isinstance(node.callee, c.Name)
+        record.is_plain_record
+        and isinstance(node, c.FunctionCall)
+        and isinstance(node.callee, c.Name)
     ):
         return None
     function = values.state.scope.lookup(node.callee.text)
-    if not isinstance(function, Function) or not function.copies_arguments:
+    if not isinstance(function, FunctionSymbol) or not function.copies_arguments:
         return None
     try:
         operands = [values.required(argument) for argument in node.arguments]

@@ -9,11 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from egraph_simp.frontend.program import Counter, Repeat, Variable, braces, loop
+from egraph_simp.frontend.semantics.reader import EnclosingReader
 from egraph_simp.frontend.semantics.state import OpenLoop, State, Write
-from egraph_simp.frontend.semantics.symbols import Value
+from egraph_simp.frontend.semantics.symbols import TypedValue
 from egraph_simp.frontend.semantics.text import named
 from egraph_simp.frontend.semantics.values import Values
 from egraph_simp.frontend.syntax import expressions as c
@@ -24,9 +24,6 @@ from egraph_simp.ir.structure import ZERO
 from egraph_simp.terms import c_types, ops
 from egraph_simp.terms.c_types import BOOL, Range
 from egraph_simp.terms.expr import TRUE, Expr, make
-
-if TYPE_CHECKING:
-    from egraph_simp.frontend.semantics.statements import Reader
 
 _USUAL_TRIPS = 32
 
@@ -66,7 +63,7 @@ def unwrapped(file: File, tree: Tree) -> Tree | None:
     return body if is_straight and not may_jump else None
 
 
-def read_loop(reader: Reader, tree: Tree) -> None:
+def read_loop(reader: EnclosingReader, tree: Tree) -> None:
     state, file = reader.state, reader.file
     pragmas, reader.pragmas = reader.pragmas, ()
     serial = state.serial()
@@ -79,7 +76,7 @@ def read_loop(reader: Reader, tree: Tree) -> None:
         carried = [
             v for v in state.values if (tree.start_byte, v.position) in state.findings.writes
         ]
-        inductions = _Loop(reader, tree, carried).read(pragmas)
+        inductions = _LoopReader(reader, tree, carried).read(pragmas)
     state.block.append(braces(tuple(outer), is_for=True))
     state.values |= {variable: None for variable in carried if variable in state.values}
     reader.forget_since(serial)
@@ -89,8 +86,8 @@ def read_loop(reader: Reader, tree: Tree) -> None:
             state.reread(variable, known.anywhere if known else (None, None))
 
 
-class _Loop:
-    def __init__(self, reader: Reader, tree: Tree, carried: Sequence[Variable]) -> None:
+class _LoopReader:
+    def __init__(self, reader: EnclosingReader, tree: Tree, carried: Sequence[Variable]) -> None:
         self._reader, self._state, self._tree, self._carried = reader, reader.state, tree, carried
         self._keyword = tree.type.removesuffix("_statement")
         condition = tree.child_by_field_name("condition")
@@ -204,7 +201,7 @@ class _Loop:
         state.values = starts
         return min(trips, default=None)
 
-    def _stepped(self, variable: Variable, start: Value | None) -> _Stepped | None:
+    def _stepped(self, variable: Variable, start: TypedValue | None) -> _Stepped | None:
         state, position, kind = self._state, self._tree.start_byte, variable.type
         writes: list[Write] = list(state.findings.writes[position, variable.position].values())
         if len(writes) > 1 or not writes[0].step or not start or kind is None or kind is BOOL:

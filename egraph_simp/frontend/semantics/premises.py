@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from egraph_simp.frontend.semantics.arithmetic import Unknown
 from egraph_simp.frontend.semantics.state import State
-from egraph_simp.frontend.semantics.symbols import Value, file_scope
+from egraph_simp.frontend.semantics.symbols import TypedValue, file_scope
 from egraph_simp.frontend.semantics.values import Values
 from egraph_simp.frontend.syntax.macros import CONSTANT, directive
 from egraph_simp.frontend.syntax.tokens import Token
@@ -36,7 +36,7 @@ def constant_checks(outer: State, tokens: Sequence[Token], parameters: Iterable[
     own |= {name for word, rest in inner if word == "define" for name in re.findall(r"\w+", rest)}
     for token in tokens:
         symbol = outer.scope.lookup(token.text) if token.kind == "name" else None
-        is_constant = isinstance(symbol, Value) and file_scope().lookup(token.text) is None
+        is_constant = isinstance(symbol, TypedValue) and file_scope().lookup(token.text) is None
         if (token.kind == CONSTANT or is_constant) and token.text not in own:
             with suppress(Unknown):
                 value = values.required(values.parse([token]))

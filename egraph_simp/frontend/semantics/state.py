@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from egraph_simp.frontend.program import Hole, Note, Reading, Variable, Wrap, atom, reading
-from egraph_simp.frontend.semantics.symbols import Function, Scope, Value
+from egraph_simp.frontend.semantics.symbols import FunctionSymbol, SymbolTable, TypedValue
 from egraph_simp.frontend.syntax.expressions import Node
 from egraph_simp.frontend.syntax.tree import File
 from egraph_simp.ir.statements import Assume, Let, Statement
@@ -56,19 +56,19 @@ class OpenLoop:
     position: int
     first_inner: int  # variables declared from here on are the body's own
     nesting: int  # of the body's own statements
-    scope: Scope  # that of its head
+    scope: SymbolTable  # that of its head
     is_in_update: bool = False
 
 
 class State:
-    def __init__(self, file: File, scope: Scope, findings: Findings | None = None) -> None:
+    def __init__(self, file: File, scope: SymbolTable, findings: Findings | None = None) -> None:
         self.file, self.scope, self.findings = file, scope, findings or Findings()
-        self.values: dict[Variable, Value | None] = {}  # None while there is none yet
+        self.values: dict[Variable, TypedValue | None] = {}  # None while there is none yet
         self.aliases: dict[Variable, tuple[Variable, Expr]] = {}  # a pointer is `base + offset`
         self.pointees: dict[Variable, Variable] = {}  # of the pointer parameters of a call
-        self.tables: dict[Variable, tuple[Value, ...]] = {}  # arrays that never change
+        self.tables: dict[Variable, tuple[TypedValue, ...]] = {}  # arrays that never change
         self.cells: dict[Variable, int] = {}  # dissolved arrays and their elements, with nesting
-        self.lambdas: dict[Variable, Function] = {}
+        self.lambdas: dict[Variable, FunctionSymbol] = {}
         self.changing: set[Variable] = set()  # by the expression being read, in an unknown order
         self.ranges = self.findings.memory
         self.facts: tuple[Expr, ...] = ()
@@ -141,7 +141,7 @@ class State:
         self.block.append(reading(value, Reading(target, self.runs, is_first, definition)))
         if is_first and (target.is_parameter or "Dim." in target.name):
             self.uniform.add(value)
-        self.values[target] = Value(value, target.type, target.is_static)
+        self.values[target] = TypedValue(value, target.type, target.is_static)
         return value
 
     def known_wrap(self, term: Expr, kind: Integer) -> Expr | None:
@@ -185,7 +185,7 @@ class State:
     def nested(self) -> Iterator[list[Statement]]:
         """Collects a block, whose names and facts end with it."""
         saved = self.scope, self.facts, self.block, self._wraps, self.runs
-        self.scope, self.block, self._wraps = Scope(self.scope), [], dict(self._wraps)
+        self.scope, self.block, self._wraps = SymbolTable(self.scope), [], dict(self._wraps)
         self.nesting += 1
         yield self.block
         self.nesting -= 1

@@ -25,7 +25,13 @@ from egraph_simp.frontend.semantics.keeping import is_unwieldy, stays_in_variabl
 from egraph_simp.frontend.semantics.local_variables import read_declaration
 from egraph_simp.frontend.semantics.loops import read_loop, unwrapped
 from egraph_simp.frontend.semantics.state import State, Write
-from egraph_simp.frontend.semantics.symbols import Function, Other, Scope, TypeName, Value
+from egraph_simp.frontend.semantics.symbols import (
+    FunctionSymbol,
+    Other,
+    SymbolTable,
+    TypedValue,
+    TypeName,
+)
 from egraph_simp.frontend.semantics.tables import unrolled
 from egraph_simp.frontend.semantics.text import Pieces, Scanner, named, unknown_macro
 from egraph_simp.frontend.semantics.values import Values
@@ -45,7 +51,7 @@ class Unreadable(Exception):
     """The kernel must be left as it is. The argument says why."""
 
 
-class Reader:
+class StatementReader:
     def __init__(self, state: State) -> None:
         self.state, self.file = state, state.file
         self.pragmas: tuple[str, ...] = ()  # just before the loop that is being entered
@@ -214,10 +220,10 @@ class Reader:
                 with suppress(Unknown):
                     self._assign(values, node, variable)
                     return
-            case c.Call(callee=c.Name(text=name), arguments=[fact]) if name in ASSUME:
+            case c.FunctionCall(callee=c.Name(text=name), arguments=[fact]) if name in ASSUME:
                 self._promise(scanner, node, [values.implied(fact, True)])
                 return
-            case c.Call(callee=c.Name(text=name), arguments=arguments):
+            case c.FunctionCall(callee=c.Name(text=name), arguments=arguments):
                 if facts := promised(values, name, arguments):
                     self._promise(scanner, node, facts)
                     return
@@ -254,17 +260,17 @@ class Reader:
                 write = Write(step, sign == "-", state.nesting == loop.nesting, loop.is_in_update)
         state.record_write(variable, write)
 
-    def store(self, variable: Variable, value: Value, specifiers: str | None = None) -> None:
+    def store(self, variable: Variable, value: TypedValue, specifiers: str | None = None) -> None:
         state, kind = self.state, variable.type
         assert kind is not None
         term = arithmetic.exact(state, arithmetic.convert(state, value, kind)).term
         if variable in state.cells:
-            state.values[variable] = Value(term, kind)
+            state.values[variable] = TypedValue(term, kind)
             if state.nesting != state.cells[variable] or is_unwieldy(term):
                 state.escape(variable)
             return
         state.block.append(assignment(variable, term, specifiers, state.line))
-        state.values[variable] = Value(term, kind)
+        state.values[variable] = TypedValue(term, kind)
         self._shares_line = False
         if is_unwieldy(term) or (state.loops and state.loops[-1].is_in_update):
             state.reread(variable, state.bounds(term))
@@ -280,14 +286,16 @@ class Reader:
     def _call_with_outputs(self, node: c.Node) -> bool:
         """Follows a statement such as `divmod(i, n, q, r)` or `divmod(i, n, &q, &r)`."""
         state, values = self.state, Values(self.state)
-        if not isinstance(node, c.Call) or not isinstance(node.callee, c.Name):
+        if not isinstance(node, c.FunctionCall) or not isinstance(node.callee, c.Name):
             return False
         function = state.scope.lookup(node.callee.text)
         arguments = [
             a.operand if isinstance(a, c.Unary) and a.sign == "&" else a for a in node.arguments
         ]
         addresses = [n for n, given in enumerate(node.arguments) if given is not arguments[n]]
-        if not isinstance(function, Function) or (function.copies_arguments and not addresses):
+        if not isinstance(function, FunctionSymbol) or (
+            function.copies_arguments and not addresses
+        ):
             return False
         operands, targets = [*map(values.of, arguments)], [*map(values.variable, arguments)]
         if any(v is None and t not in state.values for v, t in zip(operands, targets, strict=True)):
@@ -302,7 +310,7 @@ class Reader:
         self._set_all({t: v for t, v in zip(changed, outputs.values(), strict=True) if t})
         return True
 
-    def _set_all(self, outputs: Mapping[Variable, Value]) -> None:
+    def _set_all(self, outputs: Mapping[Variable, TypedValue]) -> None:
         """The assignments happen in turn, and only the old values of the others are meant."""
         for target, value in outputs.items():
             self.store(target, value)
@@ -344,7 +352,7 @@ class Reader:
             or before.text in _BEFORE_A_NAME
         ]
         for name in list(names) if "using" in words else ():
-            if isinstance(namespace := state.scope.lookup(name), Scope):
+            if isinstance(namespace := state.scope.lookup(name), SymbolTable):
                 names += namespace.symbols
         is_broad = not words.isdisjoint(("using", "typedef", "struct", "auto"))
         for name in names:
@@ -353,7 +361,7 @@ class Reader:
                 state.escape(symbol)
             elif isinstance(symbol, Variable):
                 state.scope.symbols |= {name: Other()} if symbol.position >= 0 else {}
-            elif isinstance(symbol, Value) or (
-                is_broad and isinstance(symbol, TypeName | Function)
+            elif isinstance(symbol, TypedValue) or (
+                is_broad and isinstance(symbol, TypeName | FunctionSymbol)
             ):
                 state.scope.symbols[name] = Other()

@@ -17,7 +17,7 @@ from egraph_simp.terms.expr import Expr, const
 
 
 @dataclass(frozen=True)
-class Value:
+class TypedValue:
     """An integer expression without effects."""
 
     term: Expr
@@ -37,11 +37,11 @@ class TypeName:
 
 
 @dataclass(frozen=True)
-class Function:
+class FunctionSymbol:
     signature: tuple[str, ...]
     copies_arguments: bool
     definition: Tree | None = None  # unless it is overloaded
-    scope: Scope | None = None
+    scope: SymbolTable | None = None
     template_parameters: Mapping[str, Integer | None] = field(default_factory=dict)  # None: a type
     result: tuple[str, ...] = ()  # a lambda's type, which does not stand before it
 
@@ -51,7 +51,7 @@ class Other:
     """Declared in the file, so not a macro, and not a variable of the kernel."""
 
 
-Symbol: TypeAlias = "Variable | Value | TypeName | Function | Other | Scope"
+Symbol: TypeAlias = "Variable | TypedValue | TypeName | FunctionSymbol | Other | SymbolTable"
 
 QUALIFIERS = frozenset(
     [
@@ -83,14 +83,14 @@ _INTRINSIC = re.compile(r"(?:__|atomic[A-Z]|make_[a-z]+[1-4]$|(?:tex|surf)[123]D
 _HARMLESS = re.compile(r"nullptr|NULL|INFINITY|NAN|(?:FLT|DBL|M|CUDART)_\w+|std|cub|cuda|nvcuda")
 
 
-class Scope:
-    def __init__(self, parent: Scope | None = None, name: str = "") -> None:
+class SymbolTable:
+    def __init__(self, parent: SymbolTable | None = None, name: str = "") -> None:
         self.parent, self.name = parent, name  # only a namespace has a name
         self.symbols: dict[str, Symbol] = {}
-        self.used: list[Scope] = []  # by `using namespace`
+        self.used: list[SymbolTable] = []  # by `using namespace`
 
-    def chain(self) -> Iterator[Scope]:
-        scope: Scope | None = self
+    def chain(self) -> Iterator[SymbolTable]:
+        scope: SymbolTable | None = self
         while scope is not None:
             yield scope
             scope = scope.parent
@@ -102,14 +102,14 @@ class Scope:
         tables = (table.symbols for scope in self.chain() for table in (scope, *scope.used))
         symbol = next((table[first] for table in tables if first in table), None)
         for member in rest:
-            symbol = symbol.symbols.get(member) if isinstance(symbol, Scope) else None
+            symbol = symbol.symbols.get(member) if isinstance(symbol, SymbolTable) else None
         return symbol
 
     def role(self, name: str) -> str | None:
         symbol = self.lookup(name)
         if isinstance(symbol, TypeName):
             return "type"
-        return "value" if isinstance(symbol, Variable | Value) else None
+        return "value" if isinstance(symbol, Variable | TypedValue) else None
 
     def variables(self) -> list[Variable]:
         """Those that a name here can mean."""
@@ -126,8 +126,8 @@ class Scope:
         return symbol if isinstance(symbol, TypeName) else TypeName()
 
 
-def file_scope() -> Scope:
-    return Scope(_STANDARD)
+def file_scope() -> SymbolTable:
+    return SymbolTable(_STANDARD)
 
 
 def is_built_in_function(name: str) -> bool:
@@ -140,8 +140,8 @@ def is_built_in(name: str) -> bool:
     return is_built_in_function(name) or bool(_HARMLESS.fullmatch(name))
 
 
-def _built_in_scope() -> Scope:
-    scope = Scope()
+def _built_in_scope() -> SymbolTable:
+    scope = SymbolTable()
     symbols = scope.symbols
     symbols |= {name: TypeName(kind, is_scalar=True) for name, kind in c_types.TYPEDEFS.items()}
     symbols |= {name: TypeName(is_scalar=True) for name in _FLOATS.split()}
@@ -152,14 +152,14 @@ def _built_in_scope() -> Scope:
             symbols[f"{stem}{size}"] = TypeName(fields=fields, is_scalar=True)
     symbols["dim3"] = symbols["uint3"]
     for name, kind in (("INT", c_types.INT), ("UINT", c_types.UNSIGNED)):
-        symbols[f"{name}_MAX"] = Value(const(kind.high), kind, is_static=True)
-    symbols["INT_MIN"] = Value(const(c_types.INT.low), c_types.INT, is_static=True)
-    symbols["true"] = Value(const(True), c_types.BOOL, is_static=True)
-    symbols["false"] = Value(const(False), c_types.BOOL, is_static=True)
+        symbols[f"{name}_MAX"] = TypedValue(const(kind.high), kind, is_static=True)
+    symbols["INT_MIN"] = TypedValue(const(c_types.INT.low), c_types.INT, is_static=True)
+    symbols["true"] = TypedValue(const(True), c_types.BOOL, is_static=True)
+    symbols["false"] = TypedValue(const(False), c_types.BOOL, is_static=True)
     for name in HARDWARE:
         axes = {axis: Variable(f"{name}.{axis}", c_types.UNSIGNED, is_const=True) for axis in "xyz"}
         symbols[name] = Variable(name, None, is_const=True, fields=axes)
-    symbols["warpSize"] = Value(const(32), c_types.INT)
+    symbols["warpSize"] = TypedValue(const(32), c_types.INT)
     return scope
 
 

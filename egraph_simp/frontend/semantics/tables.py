@@ -9,7 +9,7 @@ from egraph_simp.frontend.semantics.arithmetic import Unknown
 from egraph_simp.frontend.semantics.declarations import constant
 from egraph_simp.frontend.semantics.helpers import MAX_DEPTH, Execution
 from egraph_simp.frontend.semantics.state import State
-from egraph_simp.frontend.semantics.symbols import Scope, Value
+from egraph_simp.frontend.semantics.symbols import SymbolTable, TypedValue
 from egraph_simp.frontend.semantics.text import named
 from egraph_simp.frontend.semantics.values import Values
 from egraph_simp.frontend.syntax import expressions as c
@@ -25,7 +25,7 @@ _CHANGES = c.ASSIGNMENTS | {"++", "--", "&"}
 
 def table(
     state: State, declarator: Declarator, kind: Integer, is_const: bool
-) -> tuple[Value, ...] | None:
+) -> tuple[TypedValue, ...] | None:
     """The elements of an array that is initialised with integer terms, and never changes."""
     file, listed = state.file, declarator.value
     if listed is None or listed.type != "initializer_list" or declarator.name is None:
@@ -85,7 +85,7 @@ def _is_only_read(name: str, tokens: list[Token]) -> bool:
     return True
 
 
-def unrolled(state: State, tree: Tree) -> dict[Variable, Value] | None:
+def unrolled(state: State, tree: Tree) -> dict[Variable, TypedValue] | None:
     """What a short `for` over a table leaves in variables, if it does nothing else."""
     tokens = state.file.within(tree)
     mentioned = list(dict.fromkeys(named(state, tokens)))
@@ -99,7 +99,7 @@ def unrolled(state: State, tree: Tree) -> dict[Variable, Value] | None:
     ):
         return None
     scope, before = state.scope, state.values
-    state.scope, state.values = Scope(scope), dict(before)
+    state.scope, state.values = SymbolTable(scope), dict(before)
     try:
         _run(state, first, condition, field(tree, "body"), update)
         after = state.values

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from egraph_simp.frontend.program import Hole, Variable
 from egraph_simp.frontend.semantics.state import State
 from egraph_simp.frontend.semantics.symbols import (
-    Function,
-    Value,
+    FunctionSymbol,
+    TypedValue,
     is_built_in,
     is_built_in_function,
 )
@@ -66,7 +66,7 @@ class Pieces(NamedTuple):
     mentions: tuple[Variable, ...]
 
 
-class _Span(NamedTuple):
+class _Extent(NamedTuple):
     start: int
     end: int
     hole: Hole
@@ -108,7 +108,7 @@ class Scanner:
     def __init__(self, values: Values) -> None:
         self.values, self.state = values, values.state
         self.written: dict[Variable, None] = {}
-        self._spans: list[_Span] = []
+        self._spans: list[_Extent] = []
         self.mentions: list[Variable] = []
 
     def pieces(self, start: int, end: int, declared: Collection[int] = ()) -> Pieces:
@@ -220,7 +220,7 @@ class Scanner:
                 else:
                     self.reference(target)
                 self.scan(value, keeps_type=sign == "=" or not self._is_pointer(target))
-            case c.Call():
+            case c.FunctionCall():
                 self._call(node)
             case c.Index():
                 self._subscript(node)
@@ -274,13 +274,13 @@ class Scanner:
         self.state.is_int_arithmetic[total] = False
         return base, total
 
-    def _offset(self, node: c.Node) -> Value | None:
+    def _offset(self, node: c.Node) -> TypedValue | None:
         """Addresses wrap around as `size_t` does, so the signed value gives the same one."""
         value = self.values.of(node)
         if value and value.may_wrap and value.type.bits == LONG_LONG.bits:
             low, high = self.state.bounds(value.term)
             if low < 0 and LONG_LONG.holds((low, high)):
-                return Value(value.term, LONG_LONG)
+                return TypedValue(value.term, LONG_LONG)
         return self.values.as_type(node)
 
     def _is_pointer(self, node: c.Node) -> bool:
@@ -301,7 +301,7 @@ class Scanner:
             return False
         if not value.is_static and value.type is not ENUMERATOR:
             hole = Hole(value.term, value.type, self.state.line, keeps_type, precedence)
-            self._spans.append(_Span(node.start, node.end, hole, self.state.guards))
+            self._spans.append(_Extent(node.start, node.end, hole, self.state.guards))
         return True
 
     def _binary(self, node: c.Binary) -> None:
@@ -326,7 +326,7 @@ class Scanner:
             with self.state.guarded(self.values.implied(node.condition, outcome)):
                 self.scan(arm)
 
-    def _call(self, node: c.Call) -> None:
+    def _call(self, node: c.FunctionCall) -> None:
         copies = False
         match node.callee:
             case c.Name(text="assert"):  # it prints its own text
@@ -335,7 +335,7 @@ class Scanner:
             case c.Name(text=name):
                 symbol = self.state.scope.lookup(name)
                 copies = symbol is None and is_built_in_function(name)
-                copies |= isinstance(symbol, Function) and symbol.copies_arguments
+                copies |= isinstance(symbol, FunctionSymbol) and symbol.copies_arguments
                 copies |= isinstance(symbol, Variable) and symbol in self.state.lambdas
             case c.Raw() as callee if self.values.instance(callee):
                 copies = True
@@ -357,5 +357,5 @@ class Scanner:
         exact = self._offset(node.index)
         kind = exact.type if exact and offset is exact.term else LONG_LONG
         hole = Hole(offset, kind, self.state.line, keeps_type=False, base=base.name)
-        self._spans.append(_Span(node.start, node.end, hole, self.state.guards))
+        self._spans.append(_Extent(node.start, node.end, hole, self.state.guards))
         self.mentions.append(base)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from egraph_simp.frontend.semantics import declarations
-from egraph_simp.frontend.semantics.kernels import Kernel
+from egraph_simp.frontend.semantics.kernels import KernelDefinition
 from egraph_simp.frontend.semantics.state import State
 from egraph_simp.frontend.semantics.symbols import (
-    Function,
+    FunctionSymbol,
     Other,
-    Scope,
     Symbol,
+    SymbolTable,
     TypeName,
     file_scope,
 )
@@ -20,7 +20,7 @@ from egraph_simp.frontend.syntax.tree import File, Tree, declarators, field, sig
 from egraph_simp.terms.c_types import Integer
 
 
-def kernels(file: File) -> Iterator[Kernel]:
+def kernels(file: File) -> Iterator[KernelDefinition]:
     """Read each kernel before asking for the next: its scope goes on growing with the file."""
     return _Walk(file).declarations(file.root, file_scope(), is_certain=True, depth=0)
 
@@ -30,8 +30,8 @@ class _Walk:
         self._file = file
 
     def declarations(
-        self, tree: Tree, scope: Scope, is_certain: bool, depth: int
-    ) -> Iterator[Kernel]:
+        self, tree: Tree, scope: SymbolTable, is_certain: bool, depth: int
+    ) -> Iterator[KernelDefinition]:
         """Under an #if, a name `is_certain` to be no macro, but its meaning is unknown."""
         for child in tree.named_children if depth < MAX_NESTING else ():
             kind = child.type
@@ -49,33 +49,35 @@ class _Walk:
                 if kernel := self._kernel(child, template, scope):
                     yield kernel
 
-    def _namespace(self, tree: Tree, scope: Scope) -> Scope:
+    def _namespace(self, tree: Tree, scope: SymbolTable) -> SymbolTable:
         name = tree.child_by_field_name("name")
         for part in self._file.spelling(name).replace(" ", "").split("::") if name else ():
             inner = scope.symbols.get(part)
-            if not isinstance(inner, Scope):
-                inner = scope.symbols[part] = Scope(scope, part)
+            if not isinstance(inner, SymbolTable):
+                inner = scope.symbols[part] = SymbolTable(scope, part)
             if tree.children[0].type == "inline":
                 scope.used.append(inner)
             scope = inner
         return scope
 
-    def _kernel(self, tree: Tree, template: Tree | None, scope: Scope) -> Kernel | None:
+    def _kernel(
+        self, tree: Tree, template: Tree | None, scope: SymbolTable
+    ) -> KernelDefinition | None:
         head = signature(tree) if tree.type == "function_definition" else None
         if head is None or "__global__" not in self._file.specifiers(tree):
             return None
         if tree.child_by_field_name("body") is None:
             return None
         name = self._file.spelling(field(head, "declarator"))
-        return Kernel(name, tree, template, scope)
+        return KernelDefinition(name, tree, template, scope)
 
-    def _symbols(self, tree: Tree, template: Tree | None, scope: Scope) -> dict[str, Symbol]:
+    def _symbols(self, tree: Tree, template: Tree | None, scope: SymbolTable) -> dict[str, Symbol]:
         file, state = self._file, State(self._file, scope)
         if tree.type == "using_declaration":
             path = "".join(token.text for token in file.within(tree)[1:-1])
             used = scope.lookup(path.removeprefix("namespace"))
             if path.startswith("namespace"):
-                scope.used += [used] if isinstance(used, Scope) else []
+                scope.used += [used] if isinstance(used, SymbolTable) else []
                 return {}
             return {path.rpartition("::")[2]: used} if used else {}
         if tree.type in declarations.TYPE_DECLARATIONS and not tree.has_error:
@@ -94,14 +96,16 @@ class _Walk:
             value = None
             is_typed = kind or declarations.is_auto(specifiers)
             if is_constant and is_typed and declarator.value and declarator.shape == "plain":
-                state.scope = Scope(scope)
+                state.scope = SymbolTable(scope)
                 state.scope.symbols |= symbols
                 value = declarations.constant(state, declarator.value, kind)
             if declarator.name:
                 symbols[file.spelling(declarator.name)] = value or Other()
         return symbols
 
-    def _function(self, tree: Tree, head: Tree, template: Tree | None, scope: Scope) -> Function:
+    def _function(
+        self, tree: Tree, head: Tree, template: Tree | None, scope: SymbolTable
+    ) -> FunctionSymbol:
         file, parameters = self._file, field(head, "parameters").named_children
         returns_reference = any(
             t.text in ("&", "*") for t in file.between(tree.start_byte, head.start_byte)
@@ -128,19 +132,21 @@ class _Walk:
         is_inlinable = tree.type == "function_definition" and not tree.has_error
         is_inlinable &= len(names) == len(static)
         is_inlinable &= head == tree.child_by_field_name("declarator")
-        return Function(tuple(types), copies, tree if is_inlinable else None, scope, names)
+        return FunctionSymbol(tuple(types), copies, tree if is_inlinable else None, scope, names)
 
 
 def _vague(symbol: Symbol) -> Symbol:
-    if isinstance(symbol, Function):
-        return Function((), symbol.copies_arguments)
+    if isinstance(symbol, FunctionSymbol):
+        return FunctionSymbol((), symbol.copies_arguments)
     return TypeName(is_scalar=symbol.is_scalar) if isinstance(symbol, TypeName) else Other()
 
 
-def _declare(scope: Scope, name: str, symbol: Symbol) -> None:
+def _declare(scope: SymbolTable, name: str, symbol: Symbol) -> None:
     earlier = scope.symbols.get(name)
-    if isinstance(earlier, Function) and isinstance(symbol, Function):
+    if isinstance(earlier, FunctionSymbol) and isinstance(symbol, FunctionSymbol):
         is_overloaded = earlier.signature != symbol.signature or earlier.definition is not None
         if is_overloaded:
-            symbol = Function(("overloaded",), earlier.copies_arguments and symbol.copies_arguments)
+            symbol = FunctionSymbol(
+                ("overloaded",), earlier.copies_arguments and symbol.copies_arguments
+            )
     scope.symbols[name] = symbol

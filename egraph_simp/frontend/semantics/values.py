@@ -11,7 +11,7 @@ from egraph_simp.frontend.semantics import arithmetic
 from egraph_simp.frontend.semantics.arithmetic import Unknown, convert, exact, folded
 from egraph_simp.frontend.semantics.helpers import inline
 from egraph_simp.frontend.semantics.state import State
-from egraph_simp.frontend.semantics.symbols import Function, Value, file_scope
+from egraph_simp.frontend.semantics.symbols import FunctionSymbol, TypedValue, file_scope
 from egraph_simp.frontend.syntax import expressions as c
 from egraph_simp.frontend.syntax.macros import MACRO
 from egraph_simp.frontend.syntax.tokens import Token
@@ -28,7 +28,7 @@ class Values:
 
     def __init__(self, state: State, calls: int = 0) -> None:
         self.state, self.calls = state, calls
-        self._known: dict[int, tuple[c.Node, Value | None]] = {}
+        self._known: dict[int, tuple[c.Node, TypedValue | None]] = {}
 
     def within_call(self) -> Values:
         return Values(self.state, self.calls + 1)
@@ -41,7 +41,7 @@ class Values:
         except ParseError:
             raise Unknown from None
 
-    def of(self, node: c.Node) -> Value | None:
+    def of(self, node: c.Node) -> TypedValue | None:
         key = id(node)  # hashing a tree would walk it; the entry keeps the node alive
         if key not in self._known:
             try:
@@ -50,12 +50,12 @@ class Values:
                 self._known[key] = node, None
         return self._known[key][1]
 
-    def required(self, node: c.Node) -> Value:
+    def required(self, node: c.Node) -> TypedValue:
         if (value := self.of(node)) is None:
             raise Unknown
         return value
 
-    def as_type(self, node: c.Node, kind: c_types.Integer | None = None) -> Value | None:
+    def as_type(self, node: c.Node, kind: c_types.Integer | None = None) -> TypedValue | None:
         """The exact value, in its own type unless another is given."""
         try:
             value = self.required(node)
@@ -95,12 +95,12 @@ class Values:
                 return array.fields.get(str(at.term.value)) if at and is_fixed else None
         return None
 
-    def instance(self, callee: c.Raw) -> tuple[str, Function, list[Token]] | None:
+    def instance(self, callee: c.Raw) -> tuple[str, FunctionSymbol, list[Token]] | None:
         """The parts of `f<A, 4>`, if `f` is the file's own and takes its arguments by value."""
         tokens = self.state.file.between(callee.start, callee.end)
         function = self.state.scope.lookup(tokens[0].text) if tokens else None
         signs = [token.text for token in tokens[1::2]]
-        if not isinstance(function, Function) or not function.copies_arguments:
+        if not isinstance(function, FunctionSymbol) or not function.copies_arguments:
             return None
         if len(tokens) % 2 or signs != ["<", *"," * (len(signs) - 2), ">"]:
             return None
@@ -110,15 +110,15 @@ class Values:
         are_plain = all(self.state.scope.type_of([name]).is_scalar for name in types)
         return (tokens[0].text, function, tokens[2::2]) if are_plain else None
 
-    def _evaluate(self, node: c.Node) -> Value | None:
+    def _evaluate(self, node: c.Node) -> TypedValue | None:
         state = self.state
         match node:
             case c.Group(inner=inner):
                 return self.of(inner)
             case c.Number(text=text):
                 number = c_types.literal(text)
-                return number and Value(const(number[0]), number[1], is_static=True)
-            case c.Name(text=name) if isinstance(symbol := state.scope.lookup(name), Value):
+                return number and TypedValue(const(number[0]), number[1], is_static=True)
+            case c.Name(text=name) if isinstance(symbol := state.scope.lookup(name), TypedValue):
                 return symbol
             case c.Index(base=base, index=index) if (array := self.variable(base)) in state.tables:
                 assert array is not None
@@ -136,7 +136,9 @@ class Values:
                 kind, name = state.scope.type_of(words).integer, " ".join(words)
                 is_standard = state.scope.lookup(name) is file_scope().lookup(name)
                 size = max(kind.bits // 8, 1) if kind else is_standard and _SIZES.get(name)
-                return Value(const(size), c_types.UNSIGNED_LONG, is_static=True) if size else None
+                return (
+                    TypedValue(const(size), c_types.UNSIGNED_LONG, is_static=True) if size else None
+                )
             case c.Cast(words=words, operand=operand):
                 kind = state.scope.type_of(words).integer
                 return convert(state, self.required(operand), kind) if kind else None
@@ -153,26 +155,26 @@ class Values:
                 with state.guarded(folded(ops.NOT, test.term)):
                     b = self.required(otherwise)
                 return arithmetic.choice(state, test, a, b)
-            case c.Call(callee=c.Name(text=name), arguments=arguments):
+            case c.FunctionCall(callee=c.Name(text=name), arguments=arguments):
                 return self._call(name, arguments)
-            case c.Call(callee=c.Raw() as callee, arguments=arguments):
+            case c.FunctionCall(callee=c.Raw() as callee, arguments=arguments):
                 if found := self.instance(callee):
                     return inline(self, *found[:2], [*map(self.required, arguments)], found[2])[0]
         return None
 
-    def _logical(self, sign: str, left: c.Node, right: c.Node) -> Value:
+    def _logical(self, sign: str, left: c.Node, right: c.Node) -> TypedValue:
         a = convert(self.state, self.required(left), BOOL)
         with self.state.guarded(a.term if sign == "&&" else folded(ops.NOT, a.term)):
             b = convert(self.state, self.required(right), BOOL)
         term = folded(ops.AND if sign == "&&" else ops.OR, a.term, b.term)
-        return Value(term, BOOL, a.is_static and b.is_static)
+        return TypedValue(term, BOOL, a.is_static and b.is_static)
 
-    def _call(self, name: str, arguments: Sequence[c.Node]) -> Value | None:
+    def _call(self, name: str, arguments: Sequence[c.Node]) -> TypedValue | None:
         symbol = self.state.scope.lookup(name)
         operands = [self.required(argument) for argument in arguments]
         if isinstance(symbol, Variable) and symbol in self.state.lambdas:
             return inline(self, name, self.state.lambdas[symbol], operands)[0]
-        if isinstance(symbol, Function) and symbol.copies_arguments:
+        if isinstance(symbol, FunctionSymbol) and symbol.copies_arguments:
             result = inline(self, name, symbol, operands)[0]
             # A constexpr function may be called where the compiler needs a constant.
             return result and replace(result, is_static=all(v.is_static for v in operands))

@@ -92,7 +92,7 @@ class Cast(Node):
 
 
 @dataclass(frozen=True)
-class Call(Node):
+class FunctionCall(Node):
     callee: Node
     arguments: tuple[Node, ...]
 
@@ -149,7 +149,7 @@ def parse_expression(
 
     With `long_chains`, the left operand of a `Binary` counts as no deeper than the node itself.
     """
-    parser = _Parser(text, tokenize(text) if tokens is None else tokens, role)
+    parser = _ExpressionParser(text, tokenize(text) if tokens is None else tokens, role)
     root = parser.expression(0)
     if parser.peek():
         raise parser.error(f"unexpected '{parser.peek()}'")
@@ -163,7 +163,7 @@ def parse_expression(
     return root
 
 
-class _Parser:
+class _ExpressionParser:
     def __init__(self, text: str, tokens: Sequence[Token], role: Role) -> None:
         self._text, self._tokens, self._role = text, tokens, role
         self._next = self._depth = 0
@@ -304,7 +304,7 @@ class _Parser:
         operands = self._arguments()
         if len(operands) == 1:
             return Cast(start, self._end, words, operands[0])
-        return Call(start, self._end, Raw(start, start), operands)
+        return FunctionCall(start, self._end, Raw(start, start), operands)
 
     def _template_arguments(self) -> Sequence[Token]:
         """Skips `<...>` where a call or `::` follows, and returns what was inside."""
@@ -335,7 +335,7 @@ class _Parser:
             token = self._take()
             if token.text == "(":
                 arguments = self._arguments()
-                node = Call(node.start, self._end, node, arguments)
+                node = FunctionCall(node.start, self._end, node, arguments)
             elif token.text == "[":
                 index = self.expression(0)
                 node = Index(node.start, self._take("]").end, node, index)

@@ -45,7 +45,7 @@ def read_maps(text: str, source: str = "") -> Iterator[tuple[int, Parts | ParseE
         piece = code[start:end]
         try:
             check_texts([piece.replace('"', "")])
-            found: Parts | ParseError = _Reader(text, source, piece, start).map()
+            found: Parts | ParseError = _MapReader(text, source, piece, start).map()
         except ParseError as error:
             found = error.with_traceback(None)
         except Error as error:
@@ -68,7 +68,7 @@ def _words(text: str, start: int, end: int) -> list[tuple[str, int]]:
     return [(match[0], match.start()) for match in _TOKEN.finditer(text, start, end)]
 
 
-class _Reader:
+class _MapReader:
     """Reads the one map of `piece`, which stands at `start` in `text`."""
 
     def __init__(self, text: str, source: str, piece: str, start: int) -> None:

@@ -74,7 +74,7 @@ def from_sympy(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
     if not isinstance(ranges, Mapping | None):
         raise Error("ranges must map each symbol to (low, high) or to a size")
     with within_depth_of("SymPy"):
-        terms = _Reader(ranges or {}).read([_sympified(node) for node in nodes])
+        terms = _SympyReader(ranges or {}).read([_sympified(node) for node in nodes])
     return terms[0] if single else terms
 
 
@@ -94,7 +94,7 @@ class _Fraction(NamedTuple):
         return _product([*self.factors, const(self.scale)])
 
 
-class _Node(NamedTuple):
+class _Classified(NamedTuple):
     node: Any
     kind: str
     operands: Sequence[Any]
@@ -183,7 +183,7 @@ def _chosen(conditions: Sequence[Expr], choices: Sequence[_Fraction]) -> _Fracti
     return _Fraction(top, 1, () if bottom is const(1) else (bottom,))
 
 
-class _Reader:
+class _SympyReader:
     def __init__(self, ranges: Mapping[Any, Any]) -> None:
         self._ranges, self._leaves = dict(ranges), Leaves()
         for symbol, span in ranges.items():
@@ -225,7 +225,7 @@ class _Reader:
         ends = [None if end is None else _sympified(end) for end in span]
         return [None if end is None or _kind(end).endswith("Infinity") else end for end in ends]
 
-    def _describe(self, node: Any) -> _Node:
+    def _describe(self, node: Any) -> _Classified:
         kind = _kind(node)
         operands = node.args if kind in _KNOWN else ()
         if node.is_Symbol:
@@ -235,7 +235,7 @@ class _Reader:
             self._booleans.update(operands[::2])
         elif kind in (*_LOGICAL, "torch.Where"):
             self._booleans.update(operands if kind in _LOGICAL else operands[:1])
-        return _Node(node, kind, operands)
+        return _Classified(node, kind, operands)
 
     def _value(self, node: Any, kind: str, operands: Sequence[Any]) -> _Fraction | None:
         if isinstance(node, sympy.Rational):

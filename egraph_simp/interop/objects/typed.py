@@ -65,7 +65,7 @@ def read(peer: Peer, roots: Sequence[Any], describe: Callable[[Any], Description
         if graph[key].type is None:
             raise Error(f"{shortened(graph[key].node)} is not an integer or a boolean")
     widest = _widest(graph.values()) or peer.default
-    reader = _Reader(peer, graph, (widest, _widest([graph[key] for key in keys]) or widest))
+    reader = _GraphReader(peer, graph, (widest, _widest([graph[key] for key in keys]) or widest))
     return [reader.terms[key] for key in keys]
 
 
@@ -84,7 +84,7 @@ def _common_type(nodes: Iterable[Description]) -> IntType | None:
     return next((kind for kind in (INT32, UINT32, INT64, UINT64) if kind.holds(*ranges)), None)
 
 
-class _Reader:
+class _GraphReader:
     def __init__(
         self, peer: Peer, graph: Mapping[Hashable, Description], widths: tuple[IntType, IntType]
     ) -> None:

@@ -52,7 +52,7 @@ def from_c(texts: Sequence[str], variables: Variables | None = None) -> Expr | l
     >>> from_c("i < n && i % 2 ? T0.size[3] / 4 : 0")
     where(i < n and tmod(i, 2) != 0, tdiv(T0.size[3], 4), 0)
     """
-    reader = _Reader(variables)
+    reader = _CReader(variables)
     sources = as_list(texts)
     check_texts([text for text in sources if isinstance(text, str)])
     terms = reader.types.typed([reader.read(text) for text in sources])
@@ -61,7 +61,7 @@ def from_c(texts: Sequence[str], variables: Variables | None = None) -> Expr | l
 
 def definedness_in_c(text: str, variables: Variables | None = None) -> tuple[list[Expr], Expr]:
     """The ranges of the text's variables' types, and the condition that nothing in it overflows."""
-    reader = _Reader(variables)
+    reader = _CReader(variables)
     reader.read(text)
     *ranges, condition = reader.types.typed(
         [*reader.types.variable_ranges(), reader.types.no_overflow()]
@@ -69,7 +69,7 @@ def definedness_in_c(text: str, variables: Variables | None = None) -> tuple[lis
     return ranges, condition
 
 
-class _Value(NamedTuple):
+class _CValue(NamedTuple):
     term: Expr  # a boolean one counts as 0 or 1
     type: IntType = INT32
     reduced: bool = True  # otherwise `term` is right only modulo 2**bits
@@ -88,11 +88,11 @@ def _type(words: list[str]) -> IntType:
 
 
 @functools.lru_cache(maxsize=256)
-def _literal(spelling: str) -> _Value:
+def _literal(spelling: str) -> _CValue:
     if (found := c_types.literal(spelling)) is None:
         raise Error(f"'{spelling}' is not an integer of up to 64 bits")
     value, kind = found
-    return _Value(const(value), sized(kind.bits, kind.is_signed))
+    return _CValue(const(value), sized(kind.bits, kind.is_signed))
 
 
 def _name(node: c.Node) -> str:
@@ -117,7 +117,7 @@ def _type_of(var: Expr) -> IntType:
     raise Error(f"the range of {var.value} fits no integer type")
 
 
-class _Reader:
+class _CReader:
     def __init__(self, variables: Variables | None) -> None:
         self._text, self._declared = "", Reader(variables).declared
         self._ranges = Ranges()
@@ -133,7 +133,7 @@ class _Reader:
     def role(self, name: str) -> str:
         return "type" if name not in self._declared and _typedef(name) else "value"
 
-    def value(self, node: c.Node) -> _Value:
+    def value(self, node: c.Node) -> _CValue:
         """The parser limits the depth, but not the length of a chain such as `a + b + c`."""
         chain: list[c.Binary] = []
         while isinstance(node, c.Binary) and node.sign != ",":
@@ -155,18 +155,18 @@ class _Reader:
             raise ParseError(str(error), self._text, node.start) from None
         return value
 
-    def _guarded(self, node: c.Node, condition: Expr) -> _Value:
+    def _guarded(self, node: c.Node, condition: Expr) -> _CValue:
         self.types.guards.append(condition)
         value = self.value(node)
         self.types.guards.pop()
         return value
 
-    def _computed(self, term: Expr, kind: IntType) -> _Value:
+    def _computed(self, term: Expr, kind: IntType) -> _CValue:
         """The result of an operation that overflows if signed, and wraps if not."""
         self.types.computes(term, kind)
-        return _Value(term, kind, kind.is_signed)
+        return _CValue(term, kind, kind.is_signed)
 
-    def exact(self, value: _Value) -> Expr:
+    def exact(self, value: _CValue) -> Expr:
         term, kind = value.term, value.type
         if value.reduced or kind.holds(self._ranges.bounds(term)):
             return term
@@ -175,30 +175,30 @@ class _Reader:
         half = -kind.low
         return (term + half) % (2 * half) - half if half else term % (1 << kind.bits)
 
-    def _truth(self, value: _Value) -> Expr:
+    def _truth(self, value: _CValue) -> Expr:
         return value.term if value.term.type is BOOL else make(ops.NE, self.exact(value), const(0))
 
-    def _converted(self, value: _Value, kind: IntType) -> _Value:
+    def _converted(self, value: _CValue, kind: IntType) -> _CValue:
         if value.term.type is BOOL:
-            return _Value(make(ops.WHERE, value.term, const(1), const(0)), kind)
+            return _CValue(make(ops.WHERE, value.term, const(1), const(0)), kind)
         if kind == value.type:
             return value
         if kind.bits > value.type.bits:
-            value = _Value(self.exact(value), value.type)
+            value = _CValue(self.exact(value), value.type)
         fits = value.reduced and value.type.high <= kind.high
         if fits and value.type.low < kind.low:
             fits = self._ranges.natural(value.term)
-        return _Value(value.term, kind, fits)
+        return _CValue(value.term, kind, fits)
 
-    def _promoted(self, *values: _Value) -> list[_Value]:
+    def _promoted(self, *values: _CValue) -> list[_CValue]:
         """The usual arithmetic conversions. Only unsigned values stay unreduced."""
         kind = max(INT32, *[value.type for value in values])
         if all(v.reduced and v.type == kind and v.term.type is INT for v in values):
             return list(values)
         converted = [self._converted(value, kind) for value in values]
-        return [_Value(self.exact(v), kind) for v in converted] if kind.is_signed else converted
+        return [_CValue(self.exact(v), kind) for v in converted] if kind.is_signed else converted
 
-    def _value(self, node: c.Node) -> _Value:
+    def _value(self, node: c.Node) -> _CValue:
         match node:
             case c.Group():
                 return self.value(node.inner)
@@ -207,7 +207,7 @@ class _Reader:
             case c.Name() | c.Member() | c.Index():
                 return self._variable(_name(node))
             case c.Unary(sign="!"):
-                return _Value(~self._truth(self.value(node.operand)))
+                return _CValue(~self._truth(self.value(node.operand)))
             case c.Unary(sign="+" | "-" | "~"):
                 (a,) = self._promoted(self.value(node.operand))
                 if node.sign == "+":
@@ -222,58 +222,58 @@ class _Reader:
                 if not a.term.type is b.term.type is BOOL:
                     a, b = self._promoted(a, b)
                 chosen = make(ops.WHERE, condition, a.term, b.term)
-                return _Value(chosen, a.type, a.reduced and b.reduced)
+                return _CValue(chosen, a.type, a.reduced and b.reduced)
             case c.Cast():
                 words = [word for word in node.words if word not in ("const", "volatile")]
                 if words == ["bool"]:
-                    return _Value(self._truth(self.value(node.operand)))
+                    return _CValue(self._truth(self.value(node.operand)))
                 return self._converted(self.value(node.operand), _type(words))
-            case c.Call(callee=c.Name() as callee):
+            case c.FunctionCall(callee=c.Name() as callee):
                 return self._call(callee.text, [self.value(a) for a in node.arguments])
         raise Error(f"'{self._text[node.start : node.end]}' is not integer arithmetic")
 
-    def _variable(self, name: str) -> _Value:
+    def _variable(self, name: str) -> _CValue:
         if name in ("true", "false"):
-            return _Value(const(name == "true"))
+            return _CValue(const(name == "true"))
         var = self._declared.get(name)
         if var is None:
             var = variable(name, INT, *BUILT_INS.get(name, ()))
         if var.type.is_float:
             raise Error(f"{name} is a {var.type}; only integer C is read")
         kind = _type_of(var)
-        return _Value(self.types.held(var, kind) if var.type is INT else var, kind)
+        return _CValue(self.types.held(var, kind) if var.type is INT else var, kind)
 
-    def _binary(self, sign: str, a: _Value, b: _Value) -> _Value:
+    def _binary(self, sign: str, a: _CValue, b: _CValue) -> _CValue:
         logical = a.term.type is b.term.type is BOOL
         if sign in ("&&", "||") or (logical and sign in ("&", "|")):
             op = ops.AND if "&" in sign else ops.OR
-            return _Value(make(op, self._truth(a), self._truth(b)))
+            return _CValue(make(op, self._truth(a), self._truth(b)))
         if logical and sign in ("==", "!=", "^"):
-            return _Value(make(ops.EQ if sign == "==" else ops.NE, a.term, b.term))
+            return _CValue(make(ops.EQ if sign == "==" else ops.NE, a.term, b.term))
         if sign in ("<<", ">>"):
             (a,), count = self._promoted(a), self.exact(*self._promoted(b))
             term = self.exact(a) >> count if sign == ">>" else a.term << count
             self.types.shifts(term, a.type)
             # C++ lets a signed shift wrap too, as the sign extension `x << 28 >> 28` relies on.
-            return _Value(term, a.type, reduced=sign == ">>")
+            return _CValue(term, a.type, reduced=sign == ">>")
         a, b = self._promoted(a, b)
         if sign in _MODULAR:
             if sign in "&|^" and a.reduced and b.reduced:
-                return _Value(call(sign, a.term, b.term), a.type)
+                return _CValue(call(sign, a.term, b.term), a.type)
             return self._computed(call(sign, a.term, b.term), a.type)
         if sign in ("/", "%"):
             return self._divided(ops.TDIV if sign == "/" else ops.TMOD, a, b)
-        return _Value(call(sign, self.exact(a), self.exact(b)))
+        return _CValue(call(sign, self.exact(a), self.exact(b)))
 
-    def _divided(self, op: Op, a: _Value, b: _Value) -> _Value:
+    def _divided(self, op: Op, a: _CValue, b: _CValue) -> _CValue:
         term = make(op, self.exact(a), self.exact(b))
         if not self._ranges.at_least(term.args[1], 1):  # `&` is not lazy in C, as its term is
             self.types.needs(term.args[1] != 0)
         if a.type.is_signed and not self._ranges.natural(term.args[1]):
             self.types.computes(make(ops.TDIV, *term.args), a.type)  # INT_MIN % -1 overflows too
-        return _Value(term, a.type)
+        return _CValue(term, a.type)
 
-    def _call(self, name: str, arguments: list[_Value]) -> _Value:
+    def _call(self, name: str, arguments: list[_CValue]) -> _CValue:
         name = name.removeprefix("std::").removeprefix("::")
         if name in ("labs", "llabs"):
             name, arguments = "abs", [self._as_long(value) for value in arguments]
@@ -293,15 +293,15 @@ class _Reader:
         term = call(name, *map(self.exact, values))
         if kind.is_signed and name in ("abs", "gcd"):
             self.types.computes(term, kind)
-        return _Value(term, kind)
+        return _CValue(term, kind)
 
-    def _as_long(self, value: _Value) -> _Value:
-        return _Value(self.exact(self._converted(value, INT64)), INT64)
+    def _as_long(self, value: _CValue) -> _CValue:
+        return _CValue(self.exact(self._converted(value, INT64)), INT64)
 
-    def _rounded_up(self, a: Expr, b: Expr, kind: IntType) -> _Value:
+    def _rounded_up(self, a: Expr, b: Expr, kind: IntType) -> _CValue:
         """Kernels define it as (a + b - 1) / b, a ceiling only while nothing is negative."""
         self._computed(a + b, kind)
         total = self._computed(a + b - 1, kind)
         if self.exact(total) is total.term and self._ranges.natural(a, b):
-            return _Value(make(ops.CEILDIV, a, b), kind)
-        return self._divided(ops.TDIV, total, _Value(b, kind))
+            return _CValue(make(ops.CEILDIV, a, b), kind)
+        return self._divided(ops.TDIV, total, _CValue(b, kind))
