@@ -1,4 +1,4 @@
-"""Concrete uses of a rule, to try it in the simplifier."""
+"""Makes concrete instances of a rule, so that it can be tried in the simplifier."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from egraph_simp.terms.types import BOOL
 
 
 def instances(rule: Rule) -> list[Rule]:
-    """The rule with values for its constant wildcards, the least special ones that are found.
+    """Returns the rule with values for its constant wildcards, avoiding special ones if it can.
 
     Each guard is satisfiable, and also says that the left side is defined.
     """
@@ -41,7 +41,7 @@ def instances(rule: Rule) -> list[Rule]:
 
 
 def _any(wildcard: Expr) -> int:
-    """A value for a wildcard that nothing constrains."""
+    """Returns a value for a wildcard that nothing constrains."""
     if wildcard.type.is_float:
         return ieee.encode(wildcard.type, 3)
     return True if wildcard.type is BOOL else 3

@@ -1,4 +1,4 @@
-"""Users' rules, proved as they are loaded."""
+"""Loads users' rules, and proves them."""
 
 from __future__ import annotations
 
@@ -32,12 +32,12 @@ def parse_rules(text: str, *, name: str = "user", using: RuleSet | None = None) 
 
 
 def load_rules(path: str | os.PathLike[str], *, using: RuleSet | None = None) -> RuleSet:
-    """`parse_rules` for a file. The set is named after the file, less its suffix."""
+    """Reads and proves a file as `parse_rules` does. The set is named after the file's stem."""
     return _proved(read_file(path, using), using)
 
 
 def load_all(paths: Iterable[str | os.PathLike[str]]) -> RuleSet | None:
-    """Several files as one set. Each may call the operators of those before it."""
+    """Loads several files as one set. Each may call the operators of those before it."""
     rules = None
     for path in paths:
         rules = load_rules(path, using=rules)
@@ -45,7 +45,7 @@ def load_all(paths: Iterable[str | os.PathLike[str]]) -> RuleSet | None:
 
 
 def read_file(path: str | os.PathLike[str], using: RuleSet | None = None) -> RuleSet:
-    """The file's rules, unproved."""
+    """Reads the file's rules without proving them."""
     if not isinstance(path, str | os.PathLike):
         raise Error(f"a rule file is given by its path, not by a {type(path).__name__}")
     text = files.read_text(path)

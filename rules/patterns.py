@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import replace
 
 from egraph_simp.errors import Error
 from egraph_simp.rules.rule import Rule, is_constant_wildcard
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjunction, total_value
-from egraph_simp.terms.expr import Expr, leaf, make, postorder, substitute, variable, variables_of
+from egraph_simp.terms.expr import (
+    Expr,
+    leaf,
+    make,
+    postorder,
+    substitute,
+    unused_names,
+    variable,
+    variables_of,
+)
 from egraph_simp.terms.types import INT
 
 _ASSOCIATIVE = frozenset(
@@ -18,7 +26,7 @@ _ASSOCIATIVE = frozenset(
 
 
 def matchable(rule: Rule) -> Rule:
-    """The same rule, without arithmetic on constants in its left side.
+    """Returns the same rule without arithmetic on constants in its left side.
 
     Constants are folded before any rule sees them, so `x % (C1*2)` would never match as it stands.
     It becomes `x % C2`, with the guard `C2 == C1*2`.
@@ -36,8 +44,7 @@ def matchable(rule: Rule) -> Rule:
         raise Error(f"{rule.lhs} can never match: constants are folded before rules see them")
     operands = [a for node in postorder([rule.lhs], constant) for a in node.args if a in constant]
     operands = list(dict.fromkeys(operands))
-    taken = {var.value for var in rule.variables}
-    fresh = (name for i in itertools.count(1) if (name := f"C{i}") not in taken)
+    fresh = unused_names("C", [rule.lhs], start=1)
     image: dict[Expr, Expr] = {}
     guards = [] if rule.guard is None else [rule.guard]
     for term in (a for a in operands if a.args):
@@ -57,13 +64,11 @@ def matchable(rule: Rule) -> Rule:
 
 
 def in_chains(rule: Rule) -> list[Rule]:
-    """What lets a rule on `a + b` match in `c + a + b`, where `a + b` is no subterm."""
+    """Returns variants with which a rule on `a + b` also matches in `c + a + b`."""
     op = rule.lhs.op
     if op not in _ASSOCIATIVE or not any(side.args for side in rule.lhs.args):
         return []
-    taken = {var.value for var in rule.variables}
-    name = next(name for i in itertools.count() if (name := f"rest{i}") not in taken)
-    rest = variable(name, rule.lhs.type)
+    rest = variable(next(unused_names("rest", [rule.lhs])), rule.lhs.type)
     return [
         replace(rule, lhs=make(op, make(op, rest, a), b), rhs=make(op, rest, rule.rhs))
         for a, b in dict.fromkeys([rule.lhs.args, rule.lhs.args[::-1]])

@@ -15,7 +15,7 @@ from egraph_simp.terms.expr import FALSE, TRUE, Expr, postorder
 from egraph_simp.terms.floats import PERMISSIONS
 
 Status = Literal["proved", "trusted", "refuted", "unproved", "vacuous"]
-_BY_GRAVITY: tuple[Status, ...] = ("refuted", "vacuous", "unproved", "trusted", "proved")
+_WORST_FIRST: tuple[Status, ...] = ("refuted", "vacuous", "unproved", "trusted", "proved")
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,17 @@ class Judgement:
 
 
 def judge(variants: Sequence[Rule]) -> Judgement:
-    """Judges the directions and float types of one written rule: the gravest verdict stands."""
+    """Judges the directions and float types of one written rule, and returns the worst verdict."""
     found = []
     for rule in variants:
         found.append(Judgement(rule.name, rule.place, *_judge(rule)))
         if not found[-1].accepted:
             break
-    gravest = min(found, key=lambda judgement: _BY_GRAVITY.index(judgement.status))
+    worst = min(found, key=lambda judgement: _WORST_FIRST.index(judgement.status))
     kinds = dict.fromkeys(v.type.name for r in variants for v in r.variables if v.type.is_float)
-    if kinds and gravest.status == "proved":
-        return replace(gravest, detail=f"{gravest.detail} ({', '.join(kinds)})")
-    return gravest
+    if kinds and worst.status == "proved":
+        return replace(worst, detail=f"{worst.detail} ({', '.join(kinds)})")
+    return worst
 
 
 def _judge(rule: Rule) -> tuple[Status, str]:
@@ -77,7 +77,7 @@ def _judge(rule: Rule) -> tuple[Status, str]:
 
 
 def _exposed_sign(lhs: Expr, rhs: Expr) -> str | None:
-    """The negation or `abs` that a rule brings in where bits are cast."""
+    """Returns the negation or `abs` that a rule brings in where bits are cast."""
     before = {node.op.family for node in postorder([lhs])}
     if before.isdisjoint(("bits", "from_bits")):
         return None

@@ -14,7 +14,7 @@ _CONSTANT = re.compile(r"C[0-9]*")
 
 
 def is_constant_wildcard(var: Expr) -> bool:
-    """`C`, `C1`, `C2` and so on match constants; every other variable matches any term."""
+    """Recognises `C`, `C1`, `C2` and so on, which match only constants."""
     return _CONSTANT.fullmatch(var.value) is not None
 
 
@@ -30,11 +30,11 @@ class Rule:
     lhs: Expr
     rhs: Expr
     guard: Expr | None = None
-    permissions: frozenset[str] = frozenset()  # floating-point permissions that it needs
-    trusted: bool = False  # admitted by its user without a proof
-    group: str = ""  # the name of the set that declared it
-    place: str = ""  # file:line:column
-    text: str = ""  # the statement that declared it, as written
+    permissions: frozenset[str] = frozenset()  # It needs these floating-point permissions.
+    trusted: bool = False  # Its user admitted it without a proof.
+    group: str = ""  # This names the set that declared it.
+    place: str = ""  # It has the form file:line:column.
+    text: str = ""  # This is the statement that declared it, as written.
 
     @property
     def variables(self) -> list[Expr]:
@@ -47,7 +47,7 @@ class Rule:
 
     @functools.cached_property
     def changes_nans(self) -> bool:
-        """Whether it may trade one NaN for another, as `a * 1.0 => a` does.
+        """Whether the rule may trade one NaN for another, as `a * 1.0 => a` does.
 
         Without `ignore_nan_payload`, such a rule must stay off where a float's bits are observed.
         """
@@ -56,7 +56,7 @@ class Rule:
         return self.lhs.type.is_float and not alike
 
     def __str__(self) -> str:
-        """The rule as a `.rules` file spells it."""
+        """Returns the rule as a `.rules` file spells it."""
         typed = [f"{v.value}: {v.type}" for v in self.variables if v.type is not INT]
         head = f"{self.name}({', '.join(typed)})" if typed else self.name
         lines = [f"{head}: {self.lhs} => {self.rhs}"]

@@ -31,7 +31,7 @@ class RuleSet:
         return {op.name: op for op in self.operators}
 
     def by_name(self) -> dict[str, list[Rule]]:
-        """Each written rule, with the directions and types that it stands for."""
+        """Maps the name of each written rule to the directions and types that it stands for."""
         named: dict[str, list[Rule]] = {}
         for rule in self.rules:
             named.setdefault(rule.name, []).append(rule)
@@ -93,7 +93,7 @@ def _check_type(keyword: str, rules: object) -> None:
 
 
 def builtin(floats: bool = True) -> tuple[RuleSet, ...]:
-    """One set for each shipped file, in the order of their names. The test suite proves them.
+    """Returns one set for each shipped file, in the order of their names. The tests prove them.
 
     The float rules take longer to read than all the others, so they can be left out.
     """
@@ -118,7 +118,7 @@ def select(
     allow: frozenset[str] = frozenset(),
     floats: bool = True,
 ) -> tuple[Rule, ...]:
-    """The built-in rules and the user's, less those switched off or lacking a permission.
+    """Returns the built-in and the user's rules, less those switched off or lacking a permission.
 
     A name in `without` is that of a rule or a set, or `set.rule` where two sets share a name.
     """

@@ -34,7 +34,7 @@ _DECLARATION = re.compile(rf"\s*({_WORD})\s*(?::\s*(\w+)\s*)?")
 _ARROW = re.compile(r"<=>|=>")
 _COST = re.compile(r"[0-9]{1,9}(?:\.[0-9]+)?")
 _ANY_FLOAT = "float"
-_MAX_TERMS = 200  # of a side, a guard, or a definition with its own operators written out
+_MAX_TERMS = 200  # This limits a side, a guard, and a definition with its operators written out.
 
 
 class _Slice(NamedTuple):
@@ -45,7 +45,7 @@ class _Slice(NamedTuple):
 def read_statements(
     text: str, source: str, group: str, known: Iterable[UserOp] = ()
 ) -> tuple[list[Rule], list[UserOp]]:
-    """The rules and the operators of `text`, which may also call the `known` operators."""
+    """Returns the rules and the operators of `text`, which may also call the `known` operators."""
     reader = _RuleReader(text, source, group, known)
     reader.read()
     return reader.rules, reader.declared
@@ -100,7 +100,7 @@ class _RuleReader:
             raise self._error(f"{context}{error}", offset) from None
 
     def _claim(self, name: str, offset: int, statement: _Slice) -> Rule:
-        """Reserves a name, and gives a rule that has no sides yet."""
+        """Reserves a name, and returns a rule that has no sides yet."""
         here = self._error("", offset)
         if name in self.names:
             raise self._error(f"the name {name} is already used on line {self.names[name]}", offset)
@@ -117,7 +117,7 @@ class _RuleReader:
         return _Slice(end - len(piece.lstrip()), start + len(piece.rstrip()))
 
     def _clauses(self, start: int, end: int, keywords: str) -> dict[str, _Slice]:
-        """What follows each keyword; the part before the first is under ""."""
+        """Maps each keyword to the text after it, and "" to the text before the first."""
         clauses, keyword = {}, ""
         for match in re.compile(rf"(?<![\w.:])(?:{keywords})\b").finditer(self.text, start, end):
             clauses[keyword] = self._trim(start, match.start())
@@ -128,14 +128,14 @@ class _RuleReader:
         return clauses | {keyword: self._trim(start, end)}
 
     def _items(self, span: _Slice) -> Iterator[tuple[str, int]]:
-        """The comma-separated items, each with its offset."""
+        """Yields the comma-separated items, each with its offset."""
         start = span.start
         for item in self.text[span.start : span.end].split(","):
             yield item.strip(), self._trim(start, start + len(item)).start
             start += len(item) + 1
 
     def _declarations(self, span: _Slice, kinds: Sequence[str]) -> dict[str, tuple[str, int]]:
-        """Each variable's type and offset."""
+        """Returns each variable's type and offset."""
         found: dict[str, tuple[str, int]] = {}
         for item, offset in self._items(span):
             if not (match := _DECLARATION.fullmatch(item)):

@@ -16,7 +16,7 @@ Cost: TypeAlias = CostModel | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
 def cost_model(cost: Cost = None) -> CostModel:
-    """None, a built-in model's name, a table of weights, the path of one in JSON, or a model."""
+    """Takes None, a built-in model's name, a table of weights, a JSON file's path, or a model."""
     given: object = "portable" if cost is None else cost
     choices = f"{', '.join(NAMES)}, a table of weights or the path of one in JSON"
     match given:

@@ -12,7 +12,7 @@ from egraph_simp.errors import Error
 from egraph_simp.ir import threads
 from egraph_simp.ir.statements import Assume, Buffer, Kernel, Parameter, Scalar, check_kernel
 from egraph_simp.ir.structure import definitions, may_jump
-from egraph_simp.terms.evaluate import Evaluator, accept
+from egraph_simp.terms.evaluate import Evaluator, _checked_value
 from egraph_simp.terms.expr import Expr, const, variable, variables_of
 from egraph_simp.terms.types import INT
 
@@ -64,7 +64,7 @@ def bind(kernel: Kernel, given: Mapping[str, Any], grid: Any) -> Arguments:
 
 def checked_scalar(var: Expr, given: Any, name: str) -> int:
     """The value for `var`, which the user knows as `name`. A float becomes its bit pattern."""
-    value = accept(variable(name, var.type), given)
+    value = _checked_value(variable(name, var.type), given)
     if var.low is not None and var.high is not None and not var.low <= value <= var.high:
         raise Error(f"{name} is given {value}, outside its range {var.low}..{var.high}")
     return value

@@ -1,4 +1,4 @@
-"""Terms in Z3's bit-vectors and floats.
+"""Encodes terms in Z3's bit-vectors and floats.
 
 An integer variable gets a fixed width, and every result is as wide as it can need, so nothing
 wraps: within the variables' widths this is mathematical arithmetic. A float is its bit pattern.
@@ -42,7 +42,7 @@ def _aligned(args: list[Formula], spare: int = 0) -> list[Formula]:
 
 
 def _lanes(kind: Type, pattern: Formula) -> list[Formula]:
-    """The high lane comes first, as in `Concat`."""
+    """Splits a bit pattern into lanes, the high one first, as in `Concat`."""
     width = kind.bits // kind.lanes
     return [z3.Extract(low + width - 1, low, pattern) for low in range(0, kind.bits, width)][::-1]
 
@@ -95,14 +95,15 @@ class BitVectorEncoding(Encoding):
                 return op.apply(*_aligned(args, 1))
             case ops.MUL:
                 return op.apply(*_aligned(args, min(a.size() for a in args)))
-            case ops.MOD:  # like Python's, it takes the divisor's sign; by zero it is the dividend
+            # Like Python's, it has the divisor's sign. By zero it gives the dividend.
+            case ops.MOD:
                 a, b = _aligned(args)
                 return a % b
             case ops.DIV:
                 a, b = _aligned(args, 1)
                 inexact_and_negative = z3.And(z3.SRem(a, b) != 0, (a < 0) != (b < 0))
                 return z3.If(b == 0, b, z3.If(inexact_and_negative, a / b - 1, a / b))
-            case ops.SHL:  # of 1
+            case ops.SHL:  # A core term shifts only the constant 1.
                 count, one = _aligned([args[1], z3.BitVecVal(1, MAX_SHIFT + 2, self.context)])
                 self.axioms.append(count <= MAX_SHIFT)
                 longest = min(MAX_SHIFT, 1 << min(args[1].size() - 1, 8))
@@ -144,7 +145,7 @@ class BitVectorEncoding(Encoding):
         return z3.fpBVToFP(pattern, self._sort(kind), self.context)
 
     def pattern(self, kind: Type, number: Formula) -> Formula:
-        """Z3 has one NaN, so this leaves a NaN's sign and payload free, as the hardware does."""
+        """Returns bits for a number. A NaN's sign and payload are left free, as on hardware."""
         pattern = z3.FreshConst(z3.BitVecSort(kind.bits, self.context))
         self.axioms.append(self.number(kind, pattern) == number)
         return pattern
@@ -185,7 +186,7 @@ class SmallEncoding(BitVectorEncoding):
 
 
 class SignEncoding(BitVectorEncoding):
-    """Knows of float arithmetic only how it treats signs, and that `+` and `*` commute.
+    """Knows only how float arithmetic treats signs, and that `+` and `*` commute.
 
     That decides the rules which move signs about; comparing two 64-bit adders takes far longer.
     """
@@ -210,7 +211,7 @@ class SignEncoding(BitVectorEncoding):
             signed = z3.If(result & ~sign == 0, a & b & sign, result ^ flip)
         elif (
             family == "fma"
-        ):  # a zero may come of cancellation or of underflow: its sign is unknown
+        ):  # A zero may come from cancellation or from underflow, so its sign is unknown.
             zero = self.opaque(family, kind, a & ~sign | flip, b & ~sign, *c) & sign
             signed = z3.If(result & ~sign == 0, zero, result ^ flip)
         else:

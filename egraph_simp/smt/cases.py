@@ -10,22 +10,23 @@ from egraph_simp.terms.expr import Expr, const, make, postorder
 
 
 def cases(facts: Sequence[Expr]) -> list[list[Expr]]:
-    """Two lists of core facts, one of which holds wherever `facts` do. Empty if no choice is left.
+    """Returns two lists of core facts, of which one holds wherever `facts` do.
 
-    The innermost choice comes first: a `where`, or whether a divisor is zero.
+    It splits on the innermost choice, which is a `where` or whether a divisor is zero. If no choice
+    is left, it returns no list.
     """
     known = set(facts)
     for node in postorder(facts):
         if node.op is ops.WHERE:
-            return [_chosen(facts, node.args[0], truth) for truth in (True, False)]
+            return [_in_branch(facts, node.args[0], truth) for truth in (True, False)]
         if node.op in (ops.DIV, ops.MOD) and node.args[1].op is not ops.CONST:
             divisor = node.args[1]
             if known.isdisjoint((divisor != 0, divisor > 0)):
-                return [_by_zero(facts, divisor), [divisor != 0, *facts]]
+                return [_with_zero_divisor(facts, divisor), [divisor != 0, *facts]]
     return []
 
 
-def _chosen(facts: Sequence[Expr], condition: Expr, truth: bool) -> list[Expr]:
+def _in_branch(facts: Sequence[Expr], condition: Expr, truth: bool) -> list[Expr]:
     image: dict[Expr, Expr] = {}
     for node in postorder(facts):
         if node.op is ops.WHERE and node.args[0] is condition:
@@ -35,7 +36,7 @@ def _chosen(facts: Sequence[Expr], condition: Expr, truth: bool) -> list[Expr]:
     return [*(conjuncts(condition) if truth else [~condition]), *(image[fact] for fact in facts)]
 
 
-def _by_zero(facts: Sequence[Expr], divisor: Expr) -> list[Expr]:
+def _with_zero_divisor(facts: Sequence[Expr], divisor: Expr) -> list[Expr]:
     image: dict[Expr, Expr] = {}
     for node in postorder(facts):
         if node.op in (ops.DIV, ops.MOD) and node.args[1] is divisor:

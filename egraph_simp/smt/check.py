@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from egraph_simp.errors import Error
 from egraph_simp.smt import sampling
 from egraph_simp.smt.facts import check_fact
-from egraph_simp.smt.floats import agreement, promised, promises, unfused
+from egraph_simp.smt.floats import agreement, evaluated_floats, permission_facts, unfused
 from egraph_simp.smt.interrupts import interruptible
 from egraph_simp.smt.verdict import Verdict
 from egraph_simp.terms.custom import expand
@@ -16,7 +16,14 @@ from egraph_simp.terms.expr import TRUE, Expr, variables_of
 from egraph_simp.terms.order import canonical
 from egraph_simp.terms.payloads import copies_bits
 
-__all__ = ["Verdict", "check_equal", "check_fact", "check_possible", "premises_of", "replaces"]
+__all__ = [
+    "Verdict",
+    "check_equal",
+    "check_fact",
+    "check_possible",
+    "premises_of",
+    "replacement_claim",
+]
 
 _REAL_EFFORT = 2_000_000
 _IDENTIFIED = {"contract": "fma(a, b, c) as a*b + c", "reciprocal": "a/b as a*(1/b)"}
@@ -30,10 +37,10 @@ def check_equal(
     total: bool = False,
     allow: frozenset[str] = frozenset(),
 ) -> Verdict:
-    """Whether `b` is defined and equals `a` wherever `a` is defined and `assume` holds.
+    """Decides whether `b` is defined and equals `a` wherever `a` is defined and `assume` holds.
 
-    With `total`, whether they are equal everywhere under the total division of `terms.ops`.
-    `allow` names floating-point permissions.
+    With `total`, it decides whether they are equal everywhere under the total division of
+    `terms.ops`. `allow` names floating-point permissions.
     """
     if a.type is not b.type:
         raise Error(f"the first expression is {a.type}, but the second is {b.type}")
@@ -45,10 +52,11 @@ def check_equal(
         verdict = _over_the_reals(a, b, premises, allow)
         if verdict.status != "unknown":
             return verdict
-    verdict = check_fact(replaces(a, b, total=total, allow=allow), premises)
+    verdict = check_fact(replacement_claim(a, b, total=total, allow=allow), premises)
     if verdict.status == "refuted" and allow:
-        # Rounding refutes no reassociation, and the unfused sides may differ where these do not.
-        as_written = replaces(a, b, total=total, allow=allow - _IDENTIFIED.keys())
+        # A difference in rounding does not refute a reassociation. And the sides may differ once
+        # their fused operations are split, although they agree as written.
+        as_written = replacement_claim(a, b, total=total, allow=allow - _IDENTIFIED.keys())
         if "reassociate" in allow or sampling.satisfies([as_written], verdict.point):
             return Verdict("unknown", "the permissions do not show the sides equal")
     readings = [words for name, words in _IDENTIFIED.items() if name in allow]
@@ -64,7 +72,7 @@ def check_possible(
     total: bool = False,
     allow: frozenset[str] = frozenset(),
 ) -> bool | None:
-    """Whether `check_equal` has any point to speak of, whatever `b` is. None if that is unknown."""
+    """Returns whether any point meets the premises of `check_equal`, or None if that is unknown."""
     never = check_fact(~conjunction(premises_of(a, assume, total=total, allow=allow)))
     return None if never.status == "unknown" else not never.proved
 
@@ -72,15 +80,17 @@ def check_possible(
 def premises_of(
     a: Expr, assume: Iterable[Expr], *, total: bool = False, allow: frozenset[str] = frozenset()
 ) -> list[Expr]:
-    """What holds at the points where a replacement for `a` must equal it."""
+    """Returns the facts that hold wherever a replacement for `a` must equal it."""
     a, *facts = expand([a, *assume])
     if not total:
         facts += [definedness(term) for term in (*facts, a) if term.risky]
-    return [*facts, *promises(a, allow)]
+    return [*facts, *permission_facts(a, allow)]
 
 
-def replaces(a: Expr, b: Expr, *, total: bool = False, allow: frozenset[str] = frozenset()) -> Expr:
-    """That `b` is defined and agrees with `a`, reading both as `contract` and `reciprocal` do."""
+def replacement_claim(
+    a: Expr, b: Expr, *, total: bool = False, allow: frozenset[str] = frozenset()
+) -> Expr:
+    """Builds the claim that `b` is defined and agrees with `a` under the permissions."""
     a, b = expand([a, b])
     x, y = canonical(unfused([a, b], allow))
     return conjunction([definedness(b) if b.risky and not total else TRUE, agreement(x, y, allow)])
@@ -88,7 +98,10 @@ def replaces(a: Expr, b: Expr, *, total: bool = False, allow: frozenset[str] = f
 
 @interruptible
 def _over_the_reals(a: Expr, b: Expr, premises: Sequence[Expr], allow: frozenset[str]) -> Verdict:
-    """Reassociation may change rounding and overflow, but no NaN, infinity or zero's sign."""
+    """Compares two terms without rounding.
+
+    Reassociation may change rounding and overflow, but no NaN, infinity or sign of zero.
+    """
     from egraph_simp.smt.encoding import Outcome, Unsupported
     from egraph_simp.smt.reals import RealEncoding
 
@@ -97,7 +110,7 @@ def _over_the_reals(a: Expr, b: Expr, premises: Sequence[Expr], allow: frozenset
 
     def solve(differing: bool) -> Outcome:
         encoding = RealEncoding()
-        encoding.promise(promised(a), allow)
+        encoding.promise(evaluated_floats(a), allow)
         if differing:
             encoding.differ(a, b, allow)
         return encoding.solve(exact, _REAL_EFFORT)
@@ -117,5 +130,5 @@ def _over_the_reals(a: Expr, b: Expr, premises: Sequence[Expr], allow: frozenset
 
 
 def _compares_leaves(fact: Expr) -> bool:
-    """Only such a fact means the same with rounding and without."""
+    """Recognises the facts that mean the same with rounding and without."""
     return bool(fact.args) and all(arg.type.is_float and not arg.args for arg in fact.args)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, const, make, postorder, substitute, variable
+from egraph_simp.terms.expr import Expr, const, make, substitute, variable
 from egraph_simp.terms.parser import parse
 
 _A, _B = variable("a"), variable("b")
@@ -30,16 +30,13 @@ def power(count: Expr) -> Expr:
 
 
 def to_core(roots: Sequence[Expr]) -> list[Expr]:
-    """Terms with the same values everywhere, division being total."""
-    image: dict[Expr, Expr] = {}
-    for node in postorder(roots):
-        args = [image[a] for a in node.args]
-        if node.op in _MEANINGS:
-            (image[node],) = substitute([_MEANINGS[node.op]], {_A: args[0], _B: args[-1]})
-        elif node.op is ops.SHL:
-            image[node] = power(args[1]) if args[0] is const(1) else args[0] * power(args[1])
-        elif node.op is ops.SHR:
-            image[node] = args[0] // power(args[1])
-        else:
-            image[node] = make(node.op, *args) if args else node
-    return [image[root] for root in roots]
+    """Returns core terms that have the same values everywhere, with division total."""
+    return substitute(roots, {}, _core_operation)
+
+
+def _core_operation(op: ops.Op, *args: Expr) -> Expr:
+    if op in _MEANINGS:
+        return substitute([_MEANINGS[op]], {_A: args[0], _B: args[-1]})[0]
+    if op is ops.SHL:
+        return power(args[1]) if args[0] is const(1) else args[0] * power(args[1])
+    return args[0] // power(args[1]) if op is ops.SHR else make(op, *args)

@@ -1,4 +1,4 @@
-"""A short search for points at which two forms differ. It asks none of the simplifier's analyses.
+"""Searches briefly for points at which two forms differ, without the simplifier's analyses.
 
 Z3 finds a wrong multiplier at once where it stands alone, and seldom inside a long index. So it is
 asked about small suspects as well as whole expressions. A point may therefore be a false alarm,
@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from egraph_simp.smt.check import premises_of, replaces
+from egraph_simp.smt.check import premises_of, replacement_claim
 from egraph_simp.smt.facts import check_fact
 from egraph_simp.smt.interrupts import interruptible
 from egraph_simp.smt.sampling import Point
@@ -23,23 +23,23 @@ from egraph_simp.terms.expr import TRUE, Expr, postorder
 from egraph_simp.terms.order import canonical
 from egraph_simp.terms.types import INT
 
-_Suspect: TypeAlias = tuple[Expr, Expr, Expr]  # where it is evaluated, and two terms
+_Suspect: TypeAlias = tuple[Expr, Expr, Expr]  # It holds a path condition, and two terms.
 
-_MAX_QUERIES = 32  # about whole expressions, and as many about suspects
-_MAX_WORK = 6000  # nodes, summed over the queries of either kind
-_LEAST_MULTIPLIER = 256  # a smaller one errs within the first few hundred dividends
+_MAX_QUERIES = 32  # Whole expressions get this many queries, and suspects as many again.
+_MAX_WORK = 6000  # The queries of each kind have this many nodes in all.
+_LEAST_MULTIPLIER = 256  # A smaller multiplier errs within the first few hundred dividends.
 
 
 class SearchResult(NamedTuple):
-    points: list[Point]  # each meets the facts, and may lack a variable that is not in them
-    proved: bool  # there is no counterexample
+    points: list[Point]  # Each meets the facts, and may lack a variable that is not in them.
+    proved: bool  # There is no counterexample.
 
 
 @interruptible
 def search(
     before: Sequence[Expr], after: Sequence[Expr], facts: Sequence[Expr], allow: frozenset[str]
 ) -> SearchResult:
-    """The effort is a fixed count of Z3's steps, so the outcome does not depend on the machine."""
+    """Searches for a fixed count of Z3's steps, so the outcome is the same on any machine."""
     forms = (canonical(expand(form)) for form in (before, after))
     pairs = list(dict.fromkeys((a, b) for a, b in zip(*forms, strict=True) if a is not b))
     known = premises_of(TRUE, facts)
@@ -47,7 +47,8 @@ def search(
     groups = [pairs[start : start + size] for start in range(0, len(pairs), size)]
     claims = (
         conjunction(
-            _implies(premises_of(a, [], allow=allow), replaces(a, b, allow=allow)) for a, b in group
+            _implies(premises_of(a, [], allow=allow), replacement_claim(a, b, allow=allow))
+            for a, b in group
         )
         for group in groups
     )
@@ -80,7 +81,7 @@ def _ask(claims: Iterable[Expr], facts: Sequence[Expr]) -> Iterator[Verdict]:
 
 
 def _paths(node: Expr, path: Expr) -> list[Expr]:
-    """Where each operand is evaluated and of use, if the node is evaluated where `path` holds."""
+    """Returns the condition under which each operand matters, given the node's own `path`."""
     if node.op not in ops.LAZY:
         return [conjunction([path, requirement(node)])] * len(node.args)
     taken, skipped = (conjunction([path, fact]) for fact in (node.args[0], ~node.args[0]))
@@ -88,7 +89,7 @@ def _paths(node: Expr, path: Expr) -> list[Expr]:
 
 
 def _differences(pairs: Sequence[tuple[Expr, Expr]]) -> Iterator[_Suspect]:
-    """The integers in which two forms differ, below the operations that they have in common."""
+    """Yields the integer subterms in which two forms differ, below their common operations."""
     stack, seen = [(TRUE, a, b) for a, b in reversed(pairs)], set()
     while stack:
         path, a, b = stack.pop()
@@ -103,7 +104,7 @@ def _differences(pairs: Sequence[tuple[Expr, Expr]]) -> Iterator[_Suspect]:
 
 
 def _multipliers(roots: Sequence[Expr]) -> Iterator[_Suspect]:
-    """Each `x*m >> s`, beside the division that it comes nearest to."""
+    """Yields each `x*m >> s` beside the division that it comes nearest to."""
     paths = dict.fromkeys(roots, TRUE)
     for node in reversed(postorder(roots)):
         for arg, path in zip(node.args, _paths(node, paths[node]), strict=True):

@@ -17,7 +17,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, const, fold, make, postorder
 from egraph_simp.terms.types import INT
 
-_Monomial: TypeAlias = tuple[int, ...]  # atoms' numbers, sorted
+_Monomial: TypeAlias = tuple[int, ...]  # A monomial is the sorted numbers of its atoms.
 _Term: TypeAlias = tuple[_Monomial, int]
 _Polynomial: TypeAlias = dict[_Monomial, int]
 _MAX_TERMS = 400
@@ -44,7 +44,7 @@ def _multiply(a: _Polynomial, b: _Polynomial) -> _Polynomial:
 
 
 def _cofactor(term: _Term, factor: _Term) -> _Term | None:
-    """`term / factor`, if that is exact."""
+    """Returns `term / factor` if that is exact."""
     rest = Counter(term[0])
     rest.subtract(factor[0])
     if term[1] % factor[1] or any(count < 0 for count in rest.values()):
@@ -53,15 +53,15 @@ def _cofactor(term: _Term, factor: _Term) -> _Term | None:
 
 
 def _separate(polynomial: _Polynomial, unit: _Term) -> tuple[_Polynomial, _Polynomial]:
-    """The K and R of `K*unit + R`."""
+    """Returns the K and R for which the polynomial is `K*unit + R`."""
     whole = _sum(part for term in polynomial.items() if (part := _cofactor(term, unit)))
     return whole, _add(polynomial, _multiply(whole, dict([unit])), -1)
 
 
-def divided_out(
+def divide_symbolically(
     equations: Sequence[Expr], roots: Sequence[Expr], holds: Callable[[Expr], bool]
 ) -> list[Expr]:
-    """Core terms that equal `roots` wherever the equations hold and no divisor is zero.
+    """Returns core terms that equal `roots` where the equations hold and no divisor is zero.
 
     `holds` may affirm a fact only if it is true at all those points.
     """
@@ -80,10 +80,11 @@ class _Digits:
         self.holds = holds
         self.atoms: list[Expr] = []
         self.numbers: dict[Expr, int] = {}
-        self.solved: dict[int, _Polynomial] = {}  # over atoms that are not solved themselves
+        self.solved: dict[int, _Polynomial] = {}  # The values mention no solved atom.
         self.values: dict[Expr, _Polynomial] = {}
-        self.remainders: list[tuple[_Polynomial, _Polynomial]] = []  # each with its divisor
-        self.terms: dict[Expr, Expr] = {}  # the images of what is not an integer
+        # Each known remainder is listed with its divisor.
+        self.remainders: list[tuple[_Polynomial, _Polynomial]] = []
+        self.terms: dict[Expr, Expr] = {}  # This maps each non-integer term to its rewritten form.
 
     def atom(self, term: Expr) -> _Polynomial:
         if term not in self.numbers:
@@ -181,7 +182,7 @@ class _Digits:
         others.remove(number)
         base = _cofactor(unit, (tuple(others), abs(term[1])))
         if base is None and others and not unit[0]:
-            base = unit  # modulo a constant, a product depends only on its factors' last digits
+            base = unit  # Modulo a constant, a product depends only on its factors' last digits.
         if base is None or number in (*unit[0], *self.solved) or len(self.solved) > _MAX_SPLITS:
             return
         value, divisor = self.atoms[number], self.expression(dict([base]))

@@ -1,4 +1,4 @@
-"""What the encodings of terms into Z3 share: the walk, the logic and the solver call."""
+"""The base of all encodings into Z3. It walks terms, encodes logic and calls the solver."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import BOOL
 
-Formula: TypeAlias = Any  # z3 ships no types
+Formula: TypeAlias = Any  # Z3 ships no types.
 Outcome: TypeAlias = dict[str, Any] | bool
-"""A candidate point; or True if there is none, and False if the solver gave up."""
+"""An outcome is a candidate point, True if there is none, or False if the solver gave up."""
 
 COMPARISONS: Mapping[Op, Callable[[Formula, Formula], Formula]] = {
     op: getattr(operator, op.name) for op in (ops.LT, ops.LE, ops.GT, ops.GE, ops.EQ, ops.NE)
@@ -34,14 +34,14 @@ class Encoding:
     def __init__(self) -> None:
         self.context = z3.Context()
         self.images: dict[Expr, Formula] = {}
-        self.axioms: list[Formula] = []  # what the auxiliary symbols mean
+        self.axioms: list[Formula] = []  # These give the auxiliary symbols their meaning.
 
     def __call__(self, root: Expr) -> Formula:
         for node in postorder([root], self.images):
             checkpoint(self.context)
             args = [self.images[a] for a in node.args]
             if node.op is ops.CONST and node.value.bit_length() > 2 * ops.MAX_BITS:
-                raise Unsupported  # Z3 takes numbers as decimals, which Python refuses to write
+                raise Unsupported  # Z3 takes numbers as decimals, which Python refuses to write.
             if node.op in _LOGIC:
                 self.images[node] = _LOGIC[node.op](*args)
             elif node.type is BOOL and node.op is ops.CONST:
@@ -62,7 +62,7 @@ class Encoding:
         raise NotImplementedError
 
     def value(self, var: Expr, model: Any) -> Any:
-        """The Python value of a variable that is no boolean."""
+        """Returns the Python value of a variable that is not a boolean."""
         raise NotImplementedError
 
     def numeral(self, var: Expr, model: Any) -> Formula:
@@ -73,11 +73,11 @@ class Encoding:
         formulas = [self(fact) for fact in facts]
         solver = self.solver()
         solver.set("rlimit", effort)
-        solver.set("ctrl_c", False)  # Z3 would install a signal handler for the whole process
+        solver.set("ctrl_c", False)  # Z3 would otherwise install a handler for the whole process.
         solver.add(*formulas, *self.axioms)
         checkpoint(self.context)
         outcome = solver.check()
-        checkpoint(self.context)  # an interrupted search must not pass for one that gave up
+        checkpoint(self.context)  # An interrupted search must not pass for one that gave up.
         if outcome != z3.sat:
             return bool(outcome == z3.unsat)
         model = solver.model()

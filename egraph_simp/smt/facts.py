@@ -14,7 +14,7 @@ _MAX_NODES = 5000
 
 
 def check_fact(fact: Expr, assume: Iterable[Expr] = (), *, quick: bool = False) -> Verdict:
-    """Whether `fact` holds wherever the bounds and `assume` do, with division total.
+    """Decides whether `fact` holds wherever the bounds and `assume` do, with division total.
 
     `quick` is for a caller that has sampled already, and gives up early.
     """
@@ -27,7 +27,7 @@ def check_fact(fact: Expr, assume: Iterable[Expr] = (), *, quick: bool = False) 
     facts = [*premises, denial]
     for point in () if quick else sampling.points(facts):
         if sampling.satisfies(facts, point):
-            return Verdict("refuted", point=sampling.shrunk(facts, point))
+            return Verdict("refuted", point=sampling.shrink(facts, point))
     return _solve(premises, denial, quick)
 
 
@@ -47,7 +47,7 @@ def _solve(premises: Sequence[Expr], denial: Expr, quick: bool) -> Verdict:
             point = {var.value: outcome.get(var.value, 0) for var in variables_of(facts)}
             # The solver may have misread an abstracted operator: only evaluation refutes.
             if sampling.satisfies(facts, point):
-                return Verdict("refuted", point=sampling.shrunk(facts, point))
+                return Verdict("refuted", point=sampling.shrink(facts, point))
         elif outcome and attempt.conclusive:
             return Verdict("proved", attempt.scope)
         elif outcome:

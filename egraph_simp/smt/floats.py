@@ -1,4 +1,4 @@
-"""What it means for two float terms to be equal, and what each permission changes in that."""
+"""Defines when two float terms are equal, and what each permission changes in that."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from egraph_simp.terms import floats, ops
 from egraph_simp.terms.definedness import conjunction
-from egraph_simp.terms.expr import FALSE, TRUE, Expr, call, float_const, make, postorder
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, call, float_const, make, postorder, substitute
 from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.payloads import computes_afresh
 
@@ -19,7 +19,10 @@ def lanes(term: Expr) -> list[Expr]:
 
 
 def agreement(a: Expr, b: Expr, allow: frozenset[str] = frozenset()) -> Expr:
-    """`b` has the bits of `a`, or is any NaN where arithmetic leaves the payload of `a` open."""
+    """Builds the claim that `b` has the bits of `a`.
+
+    Where arithmetic leaves the payload of a NaN in `a` open, `b` may be any NaN.
+    """
     if not a.type.is_float:
         return call("==", a, b)
     facts = []
@@ -34,7 +37,7 @@ def agreement(a: Expr, b: Expr, allow: frozenset[str] = frozenset()) -> Expr:
 
 
 def _computed(term: Expr) -> list[Expr]:
-    """For each lane, the condition under which its bits come from arithmetic or a conversion."""
+    """Returns, for each lane, when its bits come from arithmetic or from a conversion."""
     found: dict[Expr, list[Expr]] = {}
     for node in (node for node in postorder([term]) if node.type.is_float):
         given = [lane for arg in node.args for lane in found.get(arg, ())]
@@ -49,15 +52,15 @@ def _computed(term: Expr) -> list[Expr]:
     return found[term]
 
 
-def promised(term: Expr) -> list[Expr]:
-    """The floats of which `no_nans` and `no_infs` speak: those that are always evaluated."""
+def evaluated_floats(term: Expr) -> list[Expr]:
+    """Returns the floats that are always evaluated, to which `no_nans` and `no_infs` apply."""
     return [n for n in always_evaluated([term]) if n.type.is_float and n.op is not ops.CONST]
 
 
-def promises(term: Expr, allow: frozenset[str]) -> list[Expr]:
-    """What `no_nans` and `no_infs` say of the term."""
+def permission_facts(term: Expr, allow: frozenset[str]) -> list[Expr]:
+    """Returns the facts that `no_nans` and `no_infs` give about the term."""
     facts = []
-    for x in (lane for node in promised(term) for lane in lanes(node)):
+    for x in (lane for node in evaluated_floats(term) for lane in lanes(node)):
         if "no_nans" in allow:
             facts.append(x == x)
         if "no_infs" in allow:
@@ -66,15 +69,14 @@ def promises(term: Expr, allow: frozenset[str]) -> list[Expr]:
 
 
 def unfused(roots: Sequence[Expr], allow: frozenset[str]) -> list[Expr]:
-    """Spells alike what `contract` and `reciprocal` declare equal."""
-    image: dict[Expr, Expr] = {}
-    for node in postorder(roots):
-        args = [image[a] for a in node.args]
-        if node.op.family == "fma" and "contract" in allow:
-            image[node] = args[0] * args[1] + args[2]
-        elif node.op.family == "fdiv" and "reciprocal" in allow:
-            one = float_const(node.type, 1)
-            image[node] = one / args[1] if args[0] is one else args[0] * (one / args[1])
-        else:
-            image[node] = make(node.op, *args) if args else node
-    return [image[root] for root in roots]
+    """Splits `fma` under `contract` and division under `reciprocal`, so equal forms read alike."""
+
+    def build(op: ops.Op, *args: Expr) -> Expr:
+        if op.family == "fma" and "contract" in allow:
+            return args[0] * args[1] + args[2]
+        if op.family == "fdiv" and "reciprocal" in allow:
+            one = float_const(args[0].type, 1)
+            return one / args[1] if args[0] is one else args[0] * (one / args[1])
+        return make(op, *args)
+
+    return substitute(roots, {}, build)

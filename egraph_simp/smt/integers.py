@@ -1,4 +1,4 @@
-"""Core terms (see `core`) in Z3's unbounded integers.
+"""Encodes core terms (see `core`) in Z3's unbounded integers.
 
 Bitwise operators, symbolic shifts and gcd become uninterpreted functions, of which `lemmas` states
 true facts. So "no model" is a proof, and a model is only a candidate.
@@ -67,7 +67,7 @@ class IntegerEncoding(Encoding):
                 return self._divide(*node.args)[0]
             case ops.MOD:
                 return self._divide(*node.args)[1]
-            case ops.SHL:  # of 1, in the core
+            case ops.SHL:  # A core term shifts only the constant 1.
                 return self.function("power", b)
             case ops.BITAND:
                 return self._conjoin(a, b)
@@ -80,7 +80,7 @@ class IntegerEncoding(Encoding):
         raise Unsupported
 
     def _divide(self, dividend: Expr, divisor: Expr) -> tuple[Formula, Formula]:
-        """The floor quotient and its remainder."""
+        """Returns the floor quotient and its remainder."""
         a, b = self.images[dividend], z3.simplify(self.images[divisor])
         if z3.is_int_value(b) and b.as_long() > 0:
             return a / b, a % b
@@ -98,7 +98,7 @@ class IntegerEncoding(Encoding):
         return quotient, remainder
 
     def _conjoin(self, a: Formula, b: Formula) -> Formula:
-        """`a & b`: exact where one of them is a literal."""
+        """Encodes `a & b`, exactly if one of them is a literal."""
         for x, mask in ((a, z3.simplify(b)), (b, z3.simplify(a))):
             if z3.is_int_value(mask):
                 return self._masked(x, mask.as_long())
@@ -106,7 +106,7 @@ class IntegerEncoding(Encoding):
         return self.function("and", a, b)
 
     def _masked(self, x: Formula, mask: int) -> Formula:
-        """Each run of ones in the mask keeps a difference of two remainders."""
+        """Encodes `x & mask` as a difference of two remainders for each run of ones."""
         if mask < 0:
             return x - self._masked(x, ~mask)
         edges = [i for i in range(mask.bit_length() + 1) if (mask ^ mask << 1) >> i & 1]

@@ -25,18 +25,19 @@ _MAX_INTERRUPTS = 8
 @dataclass
 class _Task:
     cancelled: bool = False
-    context: Any = None  # of the latest query
+    context: Any = None  # This is the Z3 context of the latest query.
 
 
 _TASK: ContextVar[_Task | None] = ContextVar("task", default=None)
 
 
 def interruptible(function: Callable[P, R]) -> Callable[P, R]:
-    """For a function that uses Z3, and returns none of its objects."""
+    """Decorates a function that uses Z3, and returns none of its objects."""
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **keywords: P.kwargs) -> R:
-        if threading.current_thread() is not threading.main_thread():  # it gets no signals
+        # Only the main thread gets signals.
+        if threading.current_thread() is not threading.main_thread():
             return function(*args, **keywords)
         task, outcome = _Task(), Future[R]()
 
@@ -53,7 +54,7 @@ def interruptible(function: Callable[P, R]) -> Callable[P, R]:
         try:
             worker.start()
             while worker.is_alive():
-                worker.join(_POLL_SECONDS)  # Windows interrupts no endless wait
+                worker.join(_POLL_SECONDS)  # On Windows an endless wait cannot be interrupted.
         except BaseException:
             _cancel(task)
             raise
@@ -63,7 +64,7 @@ def interruptible(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _cancel(task: _Task) -> None:
-    """Some of Z3's phases heed no interrupt for seconds. The thread then ends in its own time."""
+    """Interrupts Z3. Some of its phases ignore that for seconds, and the thread then ends later."""
     task.cancelled = True
     # Z3 forgets an interrupt that comes just before its search starts.
     for _ in range(_MAX_INTERRUPTS):

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from egraph_simp.smt.core import to_core
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, const, fold, postorder, substitute, variable
+from egraph_simp.terms.expr import Expr, const, fold, postorder, substitute, unused_names, variable
 from egraph_simp.terms.parser import parse
 
 BITWISE = frozenset((ops.BITAND, ops.BITOR, ops.XOR, ops.INVERT))
@@ -66,7 +66,7 @@ def _instance(name: str, *args: Expr) -> Expr:
 
 
 def lemmas(facts: Sequence[Expr], deep: bool) -> list[Expr]:
-    """Core terms that are true, about the core terms `facts`. `deep` ones bring in new terms."""
+    """Returns true core terms about the core terms `facts`. `deep` ones bring in new terms."""
     nodes = postorder(facts)
     found = [*_about_powers(nodes), *_about_gcds(nodes, deep)]
     found += _splits(nodes) if deep else _alignments(nodes)
@@ -128,7 +128,7 @@ def _summands(term: Expr) -> list[tuple[Expr, ...]]:
 
 
 def _splits(nodes: list[Expr]) -> Iterator[Expr]:
-    """Bitwise operators act on the bits above and below a power of two apart."""
+    """Yields lemmas that split bitwise operations into the bits above and below a power of two."""
     tests = {
         node: p for node in nodes if node.op is ops.BITAND and (p := _tested(node)) is not None
     }
@@ -150,7 +150,7 @@ def _splits(nodes: list[Expr]) -> Iterator[Expr]:
 
 
 def _alignments(nodes: list[Expr]) -> Iterator[Expr]:
-    """Operands that are shifted alike, and masks that clear the bits below a power of two."""
+    """Yields lemmas on operands that are shifted alike, and on masks that clear the low bits."""
     bitwise = [node for node in nodes if node.op in BITWISE and len(node.args) == 2]
     tests = {node: p for node in bitwise if (p := _tested(node)) is not None}
     for node in (node for node in bitwise if node not in tests):
@@ -164,7 +164,7 @@ def _alignments(nodes: list[Expr]) -> Iterator[Expr]:
 
 
 def _tested(node: Expr) -> Expr | None:
-    """The `p` of `p & (p - 1)` or `m & (m + 1)`, the usual tests for a power of two."""
+    """Returns the `p` of `p & (p - 1)` or `m & (m + 1)`, the usual tests for a power of two."""
     for a, b in itertools.permutations(node.args):
         if b is a - 1:
             return a
@@ -174,7 +174,7 @@ def _tested(node: Expr) -> Expr | None:
 
 
 def minterms(facts: Sequence[Expr]) -> list[Expr]:
-    """Facts, satisfiable at every point, that decide linear identities among bitwise terms.
+    """Returns facts, satisfiable at every point, that decide linear identities of bitwise terms.
 
     The bit positions fall into classes by which operands have a one there. Each class is a number,
     and every bitwise term is the sum of the classes in which it is true. Together they make -1, and
@@ -185,8 +185,7 @@ def minterms(facts: Sequence[Expr]) -> list[Expr]:
     if not 0 < len(operands) <= _MAX_MINTERM_OPERANDS:
         return []
     rows = range(1 << len(operands))
-    taken = {node.value for node in postorder(facts) if node.op is ops.VAR}
-    names = (name for i in itertools.count() if (name := f"class{i}") not in taken)
+    names = unused_names("class", facts)
     classes = [variable(next(names)) for _ in rows]
     tables = {a: sum((row >> i & 1) << row for row in rows) for i, a in enumerate(operands)}
     for node in nodes:

@@ -16,7 +16,7 @@ from egraph_simp.smt import sampling
 from egraph_simp.smt.bitvectors import MAX_SHIFT, BitVectorEncoding, SignEncoding, SmallEncoding
 from egraph_simp.smt.cases import cases
 from egraph_simp.smt.core import to_core
-from egraph_simp.smt.digits import divided_out
+from egraph_simp.smt.digits import divide_symbolically
 from egraph_simp.smt.encoding import Outcome, Unsupported
 from egraph_simp.smt.integers import IntegerEncoding
 from egraph_simp.smt.lemmas import BITWISE, lemmas, minterms
@@ -25,26 +25,26 @@ from egraph_simp.terms.definedness import conjunction, conjuncts
 from egraph_simp.terms.expr import Expr, postorder, variables_of
 from egraph_simp.terms.types import BOOL, INT
 
-# In Z3's resource units. Bit-blasting spends them far faster than integer arithmetic does.
+# These are in Z3's resource units, which bit-blasting spends far faster than arithmetic does.
 _EFFORTS = (40_000, 150_000, 600_000)
 _QUICK_EFFORT = 20_000
 _BIT_EFFORT = 30
 _SIDE_EFFORT = 10_000
 _MAX_SIDE_QUERIES = 60
 _MAX_CASES = 48
-_WIDTHS = (5, 9, 17, 33, 65)  # each holds the signed and the unsigned values of a usual width
+_WIDTHS = (5, 9, 17, 33, 65)  # Each holds the signed and the unsigned values of a usual width.
 _MAX_STATES = 256
 _ORDERS = (ops.LT, ops.LE, ops.GT, ops.GE, ops.EQ, ops.NE)
 
 
 class Attempt(NamedTuple):
-    scope: str  # what it has shown, if it finds no point
+    scope: str  # This says what the attempt has shown if it finds no point.
     run: Callable[[], Outcome]
     conclusive: bool = True
 
 
 def attempts(premises: Sequence[Expr], denial: Expr) -> Iterator[Attempt]:
-    """Searches for a point at which the premises and the denial hold."""
+    """Yields the searches for a point at which the premises and the denial hold."""
     problem = _in_core(premises, denial)
     for seed, effort in enumerate(_EFFORTS):
         if not problem.floating:
@@ -67,7 +67,7 @@ def attempts(premises: Sequence[Expr], denial: Expr) -> Iterator[Attempt]:
 
 
 def quick_attempts(premises: Sequence[Expr], denial: Expr) -> Iterator[Attempt]:
-    """The few that are most likely to find a point."""
+    """Yields the few searches that are most likely to find a point."""
     problem = _in_core(premises, denial)
     if not problem.floating:
         yield Attempt(problem.scope, functools.partial(problem.directly, False, _QUICK_EFFORT, 0))
@@ -79,7 +79,8 @@ def quick_attempts(premises: Sequence[Expr], denial: Expr) -> Iterator[Attempt]:
             for var, pair in ends.items()
         }
         is_whole = not any(None in pair for pair in ends.values())
-        is_whole &= not any(node.op is ops.SHL for node in problem.nodes)  # see `MAX_SHIFT`
+        # Shifts are searched only up to `MAX_SHIFT`.
+        is_whole &= not any(node.op is ops.SHL for node in problem.nodes)
         run = functools.partial(problem.in_bits, SmallEncoding, widths, _QUICK_EFFORT)
         yield Attempt("in bit-vectors", run, conclusive=is_whole)
 
@@ -124,7 +125,7 @@ class _Problem:
         return IntegerEncoding(seed).solve(facts, effort)
 
     def by_cases(self, effort: int) -> Outcome:
-        """A case is split again only if it resists."""
+        """Solves case by case, and splits a case again only if it is not solved."""
         pending = cases(self.facts)
         for _ in range(_MAX_CASES if pending else 0):
             *premises, denial = facts = pending.pop()
@@ -138,7 +139,7 @@ class _Problem:
         return False
 
     def by_digits(self, deep: bool, effort: int, seed: int) -> Outcome:
-        """Where no divisor is zero, and then where one is."""
+        """Solves first where no divisor is zero, and then where one is."""
         if IntegerEncoding(seed).solve(self.in_digits(deep), effort) is not True:
             return False
         facts = [*self.facts, *lemmas(self.facts, deep), ~conjunction(self.nonzero)]
@@ -159,7 +160,7 @@ class _Problem:
         laws = [fact for lemma in lemmas(self.facts, deep) for fact in conjuncts(lemma)]
         equations = [f for f in self.premises + laws if f.op is ops.EQ and f.args[0].type is INT]
         roots = [*self.premises, *laws, *minterms(self.facts), self.facts[-1], *self.nonzero]
-        return divided_out(equations, roots, holds)
+        return divide_symbolically(equations, roots, holds)
 
     def in_bits(
         self, encoding: type[BitVectorEncoding], widths: dict[Expr, int], effort: int
@@ -168,7 +169,7 @@ class _Problem:
 
     @functools.cached_property
     def exact_widths(self) -> tuple[str, dict[Expr, int]] | None:
-        """Widths within which some counterexample lies if any does, and the reason."""
+        """Returns a reason, and widths within which some counterexample lies if any does."""
         if self.floating and not self.integers:
             counts = [node for node in self.nodes if node.op is ops.SHL]
             return None if counts else ("in Z3's float theory", {})
@@ -191,10 +192,11 @@ class _Problem:
         return f"in bit-vectors, for all the values allowed (at most {widest} bits)", widths
 
     def _pumping_width(self) -> int | None:
-        """Sums, comparisons and bitwise operators read bits in order, with a finite memory.
+        """Bounds the width of a least counterexample.
 
-        Above the constants' bits, a longer counterexample meets one state of the carries twice,
-        and stays a counterexample when the bits between are cut out of every variable.
+        Sums, comparisons and bitwise operators read bits in order, with a finite memory. Above the
+        constants' bits, a longer counterexample meets one state of the carries twice, and stays a
+        counterexample when the bits between are cut out of every variable.
         """
         states = []
         for node in self.nodes:

@@ -1,4 +1,4 @@
-"""Float terms as IEEE 754 has them, but with no rounding: all that a reassociation can preserve.
+"""Encodes float terms as in IEEE 754 but without rounding, which reassociation does not keep.
 
 A value is a real number, an infinity or a NaN, and a zero has a sign. Leaving the special values
 out would prove false rules, since `a / (1 / b)` is a number where `b` is zero.
@@ -23,9 +23,9 @@ _COMPARISONS = {f"f{op.name}": compare for op, compare in COMPARISONS.items()}
 
 class _ExtendedReal(NamedTuple):
     nan: Formula
-    infinite: Formula  # never beside `nan`
+    infinite: Formula  # It is never true together with `nan`.
     negative: Formula
-    number: Formula  # it means nothing unless the value is finite
+    number: Formula  # It means nothing unless the value is finite.
 
     @property
     def finite(self) -> Formula:
@@ -73,9 +73,10 @@ def _compared(family: str, a: _ExtendedReal, b: _ExtendedReal) -> Formula:
 
 
 class RealEncoding(Encoding):
-    """The lanes of a pair are alike, so one stands for both.
+    """Encodes floats as extended reals.
 
-    It takes no `where`, whose condition could turn on a rounding.
+    The lanes of a pair are alike, so one stands for both. `where` is not supported, since its
+    condition could depend on a rounding.
     """
 
     def solver(self) -> Any:

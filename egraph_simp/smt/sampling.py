@@ -1,4 +1,4 @@
-"""Counterexamples by exact evaluation: quicker than a solver, and with smaller values."""
+"""Finds counterexamples by exact evaluation, which is quicker than Z3 and gives smaller values."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ _PLAIN_FLOATS = (1.0, 0.0, -0.0, -1.0, math.inf, -math.inf, math.nan)
 def satisfies(facts: Sequence[Expr], point: Mapping[str, Any]) -> bool:
     try:
         return all(total_value(fact, point) for fact in facts)
-    except Error:  # a shift too long to carry out
+    except Error:  # A shift was too long to carry out.
         return False
 
 
 def plain_floats(kind: Type) -> list[int]:
-    """Zeros, infinities, ones and a NaN."""
+    """Returns zeros, infinities, ones and a NaN."""
     return [ieee.encode(kind, number) for number in _PLAIN_FLOATS]
 
 
@@ -57,9 +57,9 @@ def _draw(var: Expr, pool: list[Any], literals: Sequence[int], rng: random.Rando
 
 
 def points(facts: Sequence[Expr]) -> Iterator[Point]:
-    """The simplest points in order, and then seeded random ones."""
+    """Yields the simplest points in order, and then seeded random ones."""
     variables = variables_of(facts)
-    count = 30 if any(var.type.is_float for var in variables) else 150  # floats are slower
+    count = 30 if any(var.type.is_float for var in variables) else 150  # Floats are slower.
     names, pools = [var.value for var in variables], [_simplest(var) for var in variables]
     shells = (itertools.product(*[pool[:size] for pool in pools]) for size in range(1, 15))
     rows = dict.fromkeys(itertools.islice(itertools.chain.from_iterable(shells), 3 * count))
@@ -71,8 +71,8 @@ def points(facts: Sequence[Expr]) -> Iterator[Point]:
         yield {v.value: _draw(v, p, literals, rng) for v, p in zip(variables, pools, strict=True)}
 
 
-def shrunk(facts: Sequence[Expr], point: Point) -> Point:
-    """A point that satisfies the facts too, with simpler values where one change finds them."""
+def shrink(facts: Sequence[Expr], point: Point) -> Point:
+    """Returns a point that satisfies the facts too, with each value made simpler if it can be."""
     for var in variables_of(facts):
         if point[var.value] not in (pool := _simplest(var)):
             simpler = (point | {var.value: value} for value in pool)

@@ -1,4 +1,4 @@
-"""What a check found."""
+"""The outcome of a check, and its description for users."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from egraph_simp.terms.expr import Expr, leaf, variables_of
 @dataclass(frozen=True)
 class Verdict:
     status: Literal["proved", "refuted", "unknown"]
-    method: str = ""  # what a proof covers and how it was found; or how far a failed one got
-    point: Mapping[str, Any] = field(default_factory=dict)  # a counterexample; floats are bits
+    method: str = ""  # It says what a proof covers and how, or how far a failed one got.
+    # A counterexample gives floats as their bits.
+    point: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def proved(self) -> bool:
@@ -30,7 +31,7 @@ def describe(
     point: Mapping[str, Any],
     assume: Sequence[Expr] = (),
 ) -> str:
-    """A counterexample in words. A value of None is undefined."""
+    """Puts a counterexample into words. A value of None means undefined."""
     left, right = map(_show, sides, values)
     variables = variables_of([*sides, *assume])
     where = ", ".join(f"{var.value} = {_show(var, point[var.value])}" for var in variables)

@@ -1,4 +1,4 @@
-"""Operators that users declare: a name for a definition, with a cost and a CUDA spelling."""
+"""Operators that users declare. Each names a definition, and has a cost and a CUDA spelling."""
 
 from __future__ import annotations
 
@@ -32,13 +32,14 @@ class UserOp(Op):
     """
 
     parameters: tuple[Expr, ...]
-    definition: Expr  # over the parameters; it may call operators that were declared earlier
+    definition: Expr  # It is written over the parameters, and may call earlier operators.
     cost: float
-    cuda: str | None  # an expression with a `{parameter}` for each operand
-    nesting: int  # 1 if the definition calls no other; evaluation recurses this deep
+    cuda: str | None  # This C expression has a `{parameter}` for each operand.
+    # Evaluation recurses this deep. It is 1 if the definition calls no other operator.
+    nesting: int
 
     def __call__(self, *operands: Operand) -> Expr:
-        """The call, or the definition where these operands might divide by zero in it."""
+        """Returns a call of the operator, or its definition if that might divide by zero here."""
         args = [const(operand) for operand in operands]
         if self.typing(*[a.type for a in args]) is None:
             wanted, found = (", ".join(a.type.name for a in row) for row in (self.parameters, args))
@@ -49,11 +50,11 @@ class UserOp(Op):
         return make(self, *args) if safe else self.instantiate(args)
 
     def instantiate(self, args: Sequence[Expr]) -> Expr:
-        """The definition, at these operands."""
+        """Returns the definition with these operands in place of its parameters."""
         return substitute([self.definition], dict(zip(self.parameters, args, strict=True)))[0]
 
     def spell(self, operands: Sequence[str]) -> str:
-        """The CUDA spelling at these operands. It and each of them get brackets."""
+        """Returns the CUDA spelling, with brackets around it and around each operand."""
         assert self.cuda is not None
         texts = {p.value: text for p, text in zip(self.parameters, operands, strict=True)}
         return f"({_PLACEHOLDER.sub(lambda match: f'({texts[match[1]]})', self.cuda)})"
@@ -122,15 +123,12 @@ def check_spelling(cuda: str, parameters: Sequence[str]) -> None:
 
 
 def expand(roots: Sequence[Expr]) -> list[Expr]:
-    """The roots with every user's operator replaced by its definition."""
+    """Returns the roots with every user's operator replaced by its definition."""
     roots = list(roots)
     while any(isinstance(node.op, UserOp) for node in postorder(roots)):
-        image: dict[Expr, Expr] = {}
-        for node in postorder(roots):
-            args = [image[a] for a in node.args]
-            if isinstance(node.op, UserOp):
-                image[node] = node.op.instantiate(args)
-            else:
-                image[node] = make(node.op, *args) if args else node
-        roots = [image[root] for root in roots]
+        roots = substitute(roots, {}, _inlined)
     return roots
+
+
+def _inlined(op: Op, *args: Expr) -> Expr:
+    return op.instantiate(args) if isinstance(op, UserOp) else make(op, *args)

@@ -1,4 +1,4 @@
-"""Where a term is defined, as a term, and the value that it has elsewhere."""
+"""Says where a term is defined, and which value rules give it elsewhere."""
 
 from __future__ import annotations
 
@@ -6,20 +6,17 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from egraph_simp.errors import Error
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import FALSE, TRUE, Expr, const, fold, make, postorder
 
-_MAX_PRODUCT_BITS = 4 * ops.MAX_BITS
-
 
 def conjunction(facts: Iterable[Expr]) -> Expr:
-    """`a and b and ...`, without repeats and without `True`."""
+    """Returns `a and b and ...`, without repeats and without `True`."""
     return fold(ops.AND, dict.fromkeys(fact for fact in facts if fact is not TRUE) or [TRUE])
 
 
 def chained(root: Expr, op: ops.Op) -> list[Expr]:
-    """The distinct operands of a chain of one operator, from left to right."""
+    """Returns the distinct operands of a chain of one operator, from left to right."""
     found: dict[Expr, None] = {}
     stack = [root]
     while stack:
@@ -31,17 +28,20 @@ def chained(root: Expr, op: ops.Op) -> list[Expr]:
 
 
 def conjuncts(fact: Expr) -> list[Expr]:
-    """The operands of a chain of `and`s, without `True`."""
+    """Returns the operands of a chain of `and`s, without `True`."""
     return [node for node in chained(fact, ops.AND) if node is not TRUE]
 
 
 def divisions(terms: Iterable[Expr]) -> list[Expr]:
-    """Every quotient and remainder in the terms, with inner ones first."""
+    """Returns every quotient and remainder in the terms, with inner ones first."""
     return [node for node in postorder(list(terms)) if node.op in ops.DIVISIONS]
 
 
 def requirement(node: Expr) -> Expr:
-    """What the node's own operation needs: a divisor that is not zero, or a count that is >= 0."""
+    """Returns the condition under which the node's own operation is defined.
+
+    A divisor must not be zero, and a shift count must not be negative.
+    """
     if node.op.defined is None:
         return TRUE
     last = node.args[-1]
@@ -53,7 +53,10 @@ def requirement(node: Expr) -> Expr:
 
 
 def definedness(root: Expr) -> Expr:
-    """A boolean that holds exactly where `root` is defined. It is itself defined everywhere."""
+    """Returns a boolean that holds exactly where `root` is defined.
+
+    It is itself defined everywhere.
+    """
     safe: dict[Expr, Expr] = {}
     for node in postorder([root]):
         if not node.risky:
@@ -73,18 +76,18 @@ def definedness(root: Expr) -> Expr:
 
 @functools.lru_cache(maxsize=64)
 def _steps(root: Expr) -> list[Expr]:
-    """A term is mostly evaluated at many points in a row."""
+    """Caches the order of evaluation, since a term is mostly evaluated at many points in a row."""
     return postorder([root])
 
 
 def total_value(root: Expr, point: Mapping[str, Any]) -> Any:
-    """The value with division total, as rules see it (`terms.ops`)."""
+    """Evaluates the term with division made total, as `terms.ops` defines it for rules."""
     values: dict[Expr, Any] = {}
     for node in _steps(root):
         if node.args:
             value = values[node] = node.op.apply(*[values[a] for a in node.args])
-            if node.op is ops.MUL and value.bit_length() > _MAX_PRODUCT_BITS:
-                raise Error(f"a product is beyond the limit of {_MAX_PRODUCT_BITS} bits")
+            if node.op is ops.MUL:
+                ops.check_product(value)
         else:
             values[node] = point[node.value] if node.op is ops.VAR else node.value
     return values[root]

@@ -1,4 +1,4 @@
-"""Exact values of terms, in Python's integers. It shares no reasoning with the simplifier."""
+"""Evaluates terms exactly, in Python's integers. It shares no reasoning with the simplifier."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from egraph_simp.terms import floats, ieee, ops
 from egraph_simp.terms.expr import Expr, const, postorder, variables_of
 from egraph_simp.terms.types import BOOL, INT
 
-_MAX_PRODUCT_BITS = 4 * ops.MAX_BITS  # sixty squarings would never finish
-
 
 class Evaluator:
     """Evaluates fixed roots at many points. A float goes in and comes out as its bit pattern."""
@@ -22,7 +20,7 @@ class Evaluator:
         self.nodes = postorder(roots)
 
     def __call__(self, point: Mapping[str, Any]) -> list[Any]:
-        """A value for each root, or None where it is undefined."""
+        """Returns a value for each root, or None where it is undefined."""
         values: dict[Expr, Any] = {}
         for node in self.nodes:
             op = node.op
@@ -37,7 +35,7 @@ class Evaluator:
         return [values[root] for root in self._roots]
 
     def columns(self, points: Mapping[str, list[Any]], count: int) -> dict[Expr, list[Any]]:
-        """Every subterm's values at `count` points, which are given as a list for each name.
+        """Returns every subterm's values at `count` points, given as a list for each name.
 
         It is some ten times as fast as a point at a time. A value too big to compute is None too.
         """
@@ -75,8 +73,8 @@ def _operate(op: ops.Op, args: Sequence[Any]) -> Any:
     if None in args or (op.defined and not op.defined(args[-1])):
         return None
     value = op.apply(*args)
-    if op is ops.MUL and int(value).bit_length() > _MAX_PRODUCT_BITS:
-        raise Error(f"a product is beyond the limit of {_MAX_PRODUCT_BITS} bits")
+    if op is ops.MUL:
+        ops.check_product(int(value))
     return value
 
 
@@ -88,10 +86,12 @@ def _operate_or_none(op: ops.Op, args: Sequence[Any]) -> Any:
 
 
 def evaluate(expr: Expr, point: Mapping[str, Any]) -> Any:
-    """The value at one point. Floats are Python's, and a bfloat16x2 is a pair of them."""
+    """Returns the value at one point. Floats are Python's, and a bfloat16x2 is a pair of them."""
     if not isinstance(expr, Expr) or not isinstance(point, Mapping):
         raise Error("evaluate takes a term (see parse) and a mapping from names to values")
-    given = {v.value: accept(v, point[v.value]) for v in variables_of([expr]) if v.value in point}
+    given = {
+        v.value: _checked_value(v, point[v.value]) for v in variables_of([expr]) if v.value in point
+    }
     (value,) = Evaluator([expr])(given)
     if value is None:
         raise Undefined(f"a division by zero or a negative shift at {dict(point)}")
@@ -101,7 +101,7 @@ def evaluate(expr: Expr, point: Mapping[str, Any]) -> Any:
     return tuple(numbers) if expr.type.lanes > 1 else numbers[0]
 
 
-def accept(var: Expr, value: Any) -> int:
+def _checked_value(var: Expr, value: Any) -> int:
     try:
         if var.type is INT:
             return operator.index(value)

@@ -1,4 +1,4 @@
-"""Terms with their products multiplied out, as SymPy and Inductor keep them."""
+"""Multiplies products out, as SymPy and Inductor do."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from egraph_simp.terms.expr import Expr, const, fold, make, postorder
 from egraph_simp.terms.types import INT
 
 _Polynomial = dict[tuple[Expr, ...], int]
-_MAX_TERMS = 256  # a larger product stays as it is
+_MAX_TERMS = 256  # A larger product stays as it is.
 
 
 def expanded(root: Expr) -> Expr:
-    """Each sum is its added terms less its subtracted ones.
+    """Multiplies the products out, and writes each sum as its positive less its negative terms.
 
     Where no factor is negative, no other order of the terms has a partial sum beyond those two.
     """

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import re
 import sys
 import zlib
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NoReturn, SupportsIndex, TypeAlias
@@ -21,12 +22,13 @@ from egraph_simp.terms.widths import Machine
 
 Operand: TypeAlias = "Expr | SupportsIndex | float | Decimal"
 
-# `\w` leaves out combining marks: accents, and the vowels of Indic scripts and Thai.
+# The ranges add the combining marks that `\w` leaves out: accents, and the vowels of Indic scripts
+# and Thai.
 _WORD = r"[^\W\d][\w\u0300-\u036f\u0900-\u0e4e\u3099\u309a]*"
 NAME = re.compile(rf"{_WORD}(?:\.{_WORD}|\[[0-9]+\])*")
-"""An identifier, with the members and subscripts of `threadIdx.x` and `T0.size[3]`."""
+"""This matches an identifier, with members and subscripts as in `threadIdx.x` and `T0.size[3]`."""
 _RESERVED = frozenset(("and", "or", "not", "True", "False", "math.inf", "math.nan"))
-_SHALLOW = 32  # up to this depth a walk may recurse, which takes half the time
+_SHALLOW = 32  # A walk over a term of less than this depth recurses, which takes half the time.
 _FLOAT_NAMES = {kind.name: kind for kind in FLOATS}
 
 
@@ -73,15 +75,16 @@ class _Fields:
     op: Op
     args: tuple[Expr, ...]
     type: Type
-    value: Any  # a constant's value (a float's bit pattern), or a variable's name
-    low: int | None  # a variable's inclusive bounds
+    # A constant holds its value here (a float its bit pattern), and a variable its name.
+    value: Any
+    low: int | None  # A variable's bounds are inclusive.
     high: int | None
-    origin: Hashable  # leaves only: the other compiler's object that a variable stands for
-    machine: Machine | None  # leaves only: the fixed-width arithmetic that a variable came from
+    origin: Hashable  # A variable may stand for this object of another compiler.
+    machine: Machine | None  # A variable may have come from this fixed-width arithmetic.
     depth: int
-    risky: bool  # somewhere in it is an operation that may be undefined
-    key: tuple[int, str, int]  # orders operands alike in every process
-    in_order: bool  # true only if all the operands in it are in that order already
+    risky: bool  # Some operation in the term may be undefined.
+    key: tuple[int, str, int]  # This key orders operands alike in every process.
+    in_order: bool  # If this is true, all operands within the term are in that order already.
     identity: tuple[object, ...]
 
 
@@ -105,7 +108,7 @@ class Expr(_Fields):
         raise AttributeError("terms are immutable")
 
     __hash__ = object.__hash__
-    __array_ufunc__ = None  # so that NumPy's scalars defer to the reflected operators
+    __array_ufunc__ = None  # This makes NumPy's scalars defer to the reflected operators.
 
     __add__, __radd__ = _forward("+"), _reflected("+")
     __sub__, __rsub__ = _forward("-"), _reflected("-")
@@ -174,7 +177,7 @@ class Expr(_Fields):
         return term_html(self)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A flat table, so that neither depth nor sharing troubles pickle."""
+        """Pickles the term as a flat table, so that neither depth nor sharing is a problem."""
         index = {node: i for i, node in enumerate(postorder([self]))}
         rows = [
             (n.op, n.type, n.value, n.low, n.high, [index[a] for a in n.args])
@@ -203,7 +206,7 @@ def leaf(
     origin: Hashable = None,
     machine: Machine | None = None,
 ) -> Expr:
-    """A constant or variable, unchecked."""
+    """Builds a constant or a variable without checking the arguments."""
     identity = (kind, value, low, high, origin, machine)
     known: Expr | None = table.find(identity)
     if known is not None:
@@ -226,7 +229,7 @@ MIRROR = ops.MIRROR | floats.MIRROR
 
 
 def make(op: Op, *args: Expr) -> Expr:
-    """`op` applied to terms, with their types checked and nothing simplified."""
+    """Applies `op` to terms. It checks their types, and simplifies nothing."""
     identity = (op, args)
     known: Expr | None = table.find(identity)
     if known is not None:
@@ -252,7 +255,7 @@ def make(op: Op, *args: Expr) -> Expr:
 
 
 def arithmetic(op: Op, a: Expr, b: Expr) -> Expr:
-    """`order.ordered` for two integers, which is most of what a call builds."""
+    """Does what `order.ordered` does, but faster for the common case of two integer operands."""
     if b.key <= a.key and (other := op if op.commutative else swapped(op, (a, b))):
         identity = other, (b, a)
     else:
@@ -279,11 +282,11 @@ def _may_fail(op: Op, last: Expr) -> bool:
         return False
     if last.op is ops.CONST:
         return not op.defined(last.value)
-    return (last.low or 0) < 1 or not op.defined(1)  # 1 stands for all that is positive
+    return (last.low or 0) < 1 or not op.defined(1)  # Testing 1 covers every positive value.
 
 
 def swapped(op: Op, args: Sequence[Expr]) -> Op | None:
-    """The operator that means the same with the first two operands exchanged, if there is one.
+    """Returns the operator that means the same with the first two operands exchanged, if any.
 
     Of `x < x` and `x > x`, only the second is turned round.
     """
@@ -297,7 +300,10 @@ def swapped(op: Op, args: Sequence[Expr]) -> Op | None:
 
 
 def const(value: Operand, floating: Type = FLOAT64) -> Expr:
-    """The term for a Python number, of type `floating` if a float. A term is returned as it is."""
+    """Returns the term for a Python number, of type `floating` if a float.
+
+    A term is returned as it is.
+    """
     if isinstance(value, Expr):
         return value
     if isinstance(value, bool):
@@ -312,12 +318,12 @@ def const(value: Operand, floating: Type = FLOAT64) -> Expr:
 
 @functools.lru_cache(maxsize=2048)
 def integer(value: int) -> Expr:
-    """`const` for a plain `int`, and faster."""
+    """Does what `const` does, but faster for a plain `int`."""
     return leaf(ops.CONST, INT, value)
 
 
 def float_const(kind: Type, number: ieee.Number) -> Expr:
-    """The constant of a float type that is nearest to `number`."""
+    """Returns the constant of a float type that is nearest to `number`."""
     return leaf(ops.CONST, kind, ieee.encode(kind, number))
 
 
@@ -343,12 +349,13 @@ def variable(
 _SPELLINGS: dict[str, list[Op]] = {}
 for _op in ops.OPERATORS.values():
     _SPELLINGS.setdefault(_op.symbol, []).append(_op)
-_RESOLVED: dict[tuple[object, ...], Op] = {}  # by spelling and operand types, so it stays small
+# The key is a spelling with operand types, so this stays small.
+_RESOLVED: dict[tuple[object, ...], Op] = {}
 _TYPE, _IS_FLOAT = operator.attrgetter("type"), operator.attrgetter("type.exponent")
 
 
 def call(symbol: str, *operands: Operand, floating: Type = FLOAT64) -> Expr:
-    """The operator that is spelt `symbol` and takes these operands, which may be Python numbers.
+    """Applies the operator that is spelt `symbol` to operands, which may be Python numbers.
 
     A number takes the type of a float beside it. With none there, a float is of type `floating`.
     """
@@ -364,7 +371,7 @@ def call(symbol: str, *operands: Operand, floating: Type = FLOAT64) -> Expr:
 
 
 def beside_floats(operands: Sequence[Operand], floating: Type, integers: bool = True) -> list[Expr]:
-    """Terms for operands among which is a float, whose type the literals take."""
+    """Makes terms of operands among which is a float. The literals take that float's type."""
     kind = next((a.type for a in operands if isinstance(a, Expr) and a.type.is_float), floating)
     args = [const(a, kind) for a in operands]
     return [
@@ -391,7 +398,7 @@ def _resolve(symbol: str, args: list[Expr]) -> Expr:
 
 
 def fold(op: Op, args: Iterable[Expr]) -> Expr:
-    """`a op b op c ...`, grouped from the left."""
+    """Returns `a op b op c ...`, grouped from the left."""
     result, *rest = args
     for arg in rest:
         result = make(op, result, arg)
@@ -399,7 +406,10 @@ def fold(op: Op, args: Iterable[Expr]) -> Expr:
 
 
 def postorder(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
-    """Each distinct subterm once, operands first. Terms in `known` are not entered or listed."""
+    """Lists each distinct subterm once, operands first.
+
+    Terms in `known` are not entered or listed.
+    """
     roots = list(roots)
     if known == () and all([root.depth < _SHALLOW for root in roots]):
         found: dict[Expr, None] = {}
@@ -433,8 +443,14 @@ def _visit(nodes: Iterable[Expr], found: dict[Expr, None]) -> None:
 
 
 def variables_of(roots: Iterable[Expr]) -> list[Expr]:
-    """The variables, in order of first appearance."""
+    """Returns the variables, in order of first appearance."""
     return [node for node in postorder(roots) if node.op is ops.VAR]
+
+
+def unused_names(stem: str, roots: Iterable[Expr], start: int = 0) -> Iterator[str]:
+    """Yields the stem with each number after it, except where a variable has that name."""
+    taken = {var.value for var in variables_of(roots)}
+    return (name for i in itertools.count(start) if (name := f"{stem}{i}") not in taken)
 
 
 def substitute(

@@ -31,15 +31,16 @@ PERMISSIONS = (
 )
 
 ROUNDING = frozenset(("reassociate", "reciprocal", "contract"))
-"""The permissions under which a result may be rounded otherwise."""
+"""Under these permissions a result may be rounded differently."""
 
 KEEPS_BITS = frozenset(("fneg", "fabs", "where", "pack", "low_half", "high_half", "from_bits"))
-"""The families whose float result is made of their operands' bits, NaN payloads included."""
+"""These families make their float result of their operands' bits, NaN payloads included."""
 
 
 def permissions(allow: Iterable[str] | str | None) -> frozenset[str]:
     """Checks an `allow=` argument."""
-    if isinstance(allow, Mapping):  # its keys would be granted, even beside False
+    # A mapping's keys would be granted even where their value is False.
+    if isinstance(allow, Mapping):
         raise Error("allow takes a list of the permissions to grant, not a mapping")
     names = list(allow) if isinstance(allow, Iterable) and not isinstance(allow, str) else [allow]
     for name in names if allow is not None else ():
@@ -53,12 +54,12 @@ def lane_type(kind: Type) -> Type:
 
 
 def values(kind: Type, pattern: int) -> list[float]:
-    """The number in each lane."""
+    """Returns the number in each lane."""
     return [ieee.decode(lane_type(kind), lane) for lane in ieee.lanes(kind, pattern)]
 
 
 def is_nan(kind: Type, value: int) -> bool:
-    """Whether any lane is a NaN. False for integers and booleans."""
+    """Returns whether any lane is a NaN, which is never so for an integer or a boolean."""
     return kind.is_float and any(map(math.isnan, values(kind, value)))
 
 
@@ -80,7 +81,7 @@ def _define(
 
 
 def _lanewise(kind: Type, apply: Callable[..., int]) -> Callable[..., int]:
-    """`apply(lane type, *patterns)`, in each lane."""
+    """Returns a function that calls `apply(lane type, *patterns)` on each lane."""
     if kind.lanes == 1:
         return partial(apply, kind)
     return lambda *pairs: _pack(
@@ -162,4 +163,4 @@ HIGH_HALF = _define("high_half", "high_half", (BFLOAT16X2,), BFLOAT16, lambda pa
 MIRROR = {
     a[t]: b[t] for a, b in ((FLT, FGT), (FGT, FLT), (FLE, FGE), (FGE, FLE)) for t in SCALAR_FLOATS
 }
-"""The comparison that gives the same result with the operands swapped."""
+"""This maps a comparison to the one that gives the same result with the operands swapped."""

@@ -14,7 +14,7 @@ Number = int | float | Decimal
 
 
 def lanes(kind: Type, pattern: int) -> list[int]:
-    """The low lane comes first."""
+    """Splits a bit pattern into its lanes, the low one first."""
     width = kind.bits // kind.lanes
     return [pattern >> width * i & (1 << width) - 1 for i in range(kind.lanes)]
 
@@ -32,12 +32,15 @@ def infinity(kind: Type) -> int:
 
 
 def _least_exponent(kind: Type) -> int:
-    """The least subnormal number is 2 to this power."""
+    """Returns the power of two that equals the least subnormal number."""
     return 2 - (1 << kind.exponent - 1) - kind.fraction
 
 
 def decode(kind: Type, pattern: int) -> float:
-    """Exact, since a Python float holds every value of every type. A NaN loses its payload."""
+    """Returns the value exactly, as a Python float holds that of every type.
+
+    A NaN loses its payload.
+    """
     negative, magnitude = divmod(pattern, 1 << kind.exponent + kind.fraction)
     if magnitude >= infinity(kind):
         value = math.inf if magnitude == infinity(kind) else math.nan
@@ -48,14 +51,17 @@ def decode(kind: Type, pattern: int) -> float:
 
 
 def encode(kind: Type, number: Number) -> int:
-    """The nearest value, in every lane. Every NaN becomes the positive quiet NaN."""
+    """Returns the bits of the nearest value, in every lane.
+
+    Every NaN becomes the positive quiet NaN.
+    """
     if isinstance(number, int):
         negative, magnitude = number < 0, _nearest(kind, abs(number), 1)
     elif math.isnan(rough := float(number)):
         negative, magnitude = False, infinity(kind) | 1 << kind.fraction - 1
     else:
         negative = math.copysign(1, rough) < 0
-        if math.isinf(rough) or not rough:  # the exact ratio of 1e999999999 would take minutes
+        if math.isinf(rough) or not rough:  # The exact ratio of 1e999999999 would take minutes.
             magnitude = infinity(kind) if rough else 0
         else:
             top, bottom = number.as_integer_ratio()
@@ -93,13 +99,13 @@ def fused_multiply_add(kind: Type, *patterns: int) -> int:
 
 
 def truncate(kind: Type, bits: int, pattern: int) -> int:
-    """Towards zero, saturating at the ends of a signed integer. A NaN gives 0."""
+    """Rounds towards zero, and saturates at the ends of a signed integer. A NaN gives 0."""
     value, limit = decode(kind, pattern), 1 << bits - 1
     return 0 if math.isnan(value) else int(min(max(value, -limit), limit - 1))
 
 
 def shortest(kind: Type, pattern: int) -> str:
-    """The shortest decimal that rounds to this finite value, as Python would write it."""
+    """Returns the shortest decimal that rounds to this finite value, as Python would write it."""
     value = decode(kind, pattern)
     for digits in range(16):
         if encode(kind, Decimal(text := repr(float(f"{value:.{digits}e}")))) == pattern:

@@ -1,4 +1,4 @@
-"""What callers hand in (text, terms, ranges and assumptions), checked and made into terms."""
+"""Checks the text, terms, ranges and assumptions that callers pass, and makes terms of them."""
 
 from __future__ import annotations
 
@@ -31,11 +31,11 @@ Sources: TypeAlias = Source | Iterable[Source]
 Declaration: TypeAlias = Sequence[int | None] | type[bool] | type[int] | str
 Variables: TypeAlias = Mapping[str, Declaration]
 
-_LEAST_REMEMBERED = 4096
+_MIN_INDEX_SIZE = 4096
 
 
 def declare(name: str, declaration: Any) -> Expr:
-    """The variable for `(low, high)`, `bool`, `int` or a type's name."""
+    """Returns the variable for `(low, high)`, `bool`, `int` or a type's name."""
     if declaration is bool or declaration is int:
         declaration = declaration.__name__
     if isinstance(declaration, str):
@@ -74,17 +74,17 @@ class Reader:
             raise Error("variables must map each name to (low, high) or a type")
         self.declared = {name: declare(name, d) for name, d in (variables or {}).items()}
         self._functions = functions or {}
-        self._watch: _Watch | None = None
+        self._index: _VariableIndex | None = None
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
         return {"declared": self.declared, "_functions": self._functions}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _watch=None, _lock=threading.Lock())
+        self.__dict__.update(state, _index=None, _lock=threading.Lock())
 
     def read(self, assume: Sources, *groups: Sources, reorder: bool = False) -> list[list[Expr]]:
-        """The assumptions, then each group. `reorder` is that of `Parser`.
+        """Returns the terms of the assumptions, and then of each group. `reorder` goes to `Parser`.
 
         A variable in a term keeps its own bounds; what `variables` adds becomes an assumption.
         """
@@ -104,20 +104,21 @@ class Reader:
         return terms
 
     def _own(self, sources: Sequence[Source]) -> dict[str, Expr] | None:
-        """The variables in the terms whose names may mean something else too.
+        """Returns the variables in the terms whose names may also mean something else.
 
-        None if two of them differ only in the arithmetic that they came from.
+        It returns None if two variables of one name differ only in the arithmetic that they came
+        from.
         """
         own: dict[str, Expr] = {}
         if terms := [s for s in sources if isinstance(s, Expr)]:
             named = [name for s in sources if isinstance(s, str) for name in NAME.findall(s)]
-            with self._lock:  # an interrupted call leaves nothing half done for the next one
-                watch, self._watch = self._watch or _Watch(self.declared), None
-                found = watch.variables(terms, named)
-                self._watch = None if watch.is_stale else watch
+            with self._lock:  # An interrupted call leaves nothing half done for the next one.
+                index, self._index = self._index or _VariableIndex(self.declared), None
+                found = index.variables(terms, named)
+                self._index = None if index.is_stale else index
             for var in found:
                 if (other := own.setdefault(var.value, var)) is not var:
-                    if _on_machine(var, other.machine) is other:
+                    if _with_machine(var, other.machine) is other:
                         return None
                     raise Error(
                         f"two variables are named {var.value}, with different ranges or types"
@@ -125,7 +126,7 @@ class Reader:
         return own
 
 
-class _Watch:
+class _VariableIndex:
     """Finds the variables of some names in terms, and does not walk a growing term again.
 
     A name is watched once a text has used it, or it has stood for two variables.
@@ -139,7 +140,7 @@ class _Watch:
 
     @property
     def is_stale(self) -> bool:
-        """It has doubled since its first walk, so walking again costs little in proportion."""
+        """Says whether the index has doubled since its first walk, so that a rebuild pays off."""
         return len(self.below) + len(self._watched) > self._limit
 
     def variables(self, terms: Sequence[Expr], names: Sequence[str]) -> list[Expr]:
@@ -151,7 +152,7 @@ class _Watch:
         if not news <= self._watched:
             self.below, nodes = {}, postorder(terms)
         self._watched.update(names, news)
-        self._limit = self._limit or _LEAST_REMEMBERED + 2 * (len(nodes) + len(names))
+        self._limit = self._limit or _MIN_INDEX_SIZE + 2 * (len(nodes) + len(names))
         below, watched = self.below, self._watched
         for node in nodes:
             found: tuple[Expr, ...] = (
@@ -164,7 +165,7 @@ class _Watch:
         return [var for term in terms for var in below[term]]
 
 
-def _on_machine(var: Expr, machine: Machine | None) -> Expr:
+def _with_machine(var: Expr, machine: Machine | None) -> Expr:
     return leaf(ops.VAR, var.type, var.value, var.low, var.high, var.origin, machine)
 
 
@@ -180,14 +181,14 @@ def _with_shared_types(groups: Sequence[Sequence[Source]]) -> list[list[Source]]
     for var in everywhere:
         if var.machine and (var in computed or not machines[var.value]):
             machines[var.value].append(var.machine)
-    image = {var: _on_machine(var, Machine.widest(machines[var.value])) for var in everywhere}
+    image = {var: _with_machine(var, Machine.widest(machines[var.value])) for var in everywhere}
     return [
         [substitute([s], image)[0] if isinstance(s, Expr) else s for s in group] for group in groups
     ]
 
 
 def _narrowing(var: Expr, declared: Expr) -> list[Expr]:
-    if _on_machine(var, None) is declared:
+    if _with_machine(var, None) is declared:
         return []
     if var.type is not declared.type:
         raise Error(f"{var.value} is a {var.type} in a term, but is declared as {declared.type}")

@@ -1,4 +1,4 @@
-"""What `where`, `and` and `or` cannot skip, and the conditions under which they do not."""
+"""Finds the subterms that `where`, `and` and `or` may skip, and the conditions that guard them."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 
 Path = tuple[tuple[Expr, bool], ...]
-"""The conditions, with their outcomes, under which a subterm is evaluated."""
+"""A path lists the conditions, with their outcomes, under which a subterm is evaluated."""
 
 _MAX_VISITS = 500
 
 
 def eager_operands(node: Expr) -> tuple[Expr, ...]:
-    """The operands that are evaluated whenever the node is."""
+    """Returns the operands that are evaluated whenever the node is."""
     return node.args[:1] if node.op in ops.LAZY else node.args
 
 
 def always_evaluated(roots: Sequence[Expr], only_risky: bool = False) -> dict[Expr, None]:
-    """The subterms that are evaluated whenever the roots are."""
+    """Returns the subterms that are evaluated whenever the roots are."""
     found: dict[Expr, None] = {}
     stack = list(reversed(roots))
     while stack:
@@ -39,8 +39,11 @@ def operand_paths(node: Expr, path: Path) -> Iterator[tuple[Expr, Path]]:
             yield arg, path
 
 
-def _exposed(root: Expr, is_wanted: Callable[[Expr], bool]) -> dict[Expr, bool]:
-    """The wanted terms (True) and the others that contain one (False), operands first."""
+def _containing(root: Expr, is_wanted: Callable[[Expr], bool]) -> dict[Expr, bool]:
+    """Maps each wanted term to True, and each other term that contains one to False.
+
+    Operands come first.
+    """
     exposed: dict[Expr, bool] = {}
     for node in postorder([root]):
         if (wanted := is_wanted(node)) or not exposed.keys().isdisjoint(node.args):
@@ -51,9 +54,9 @@ def _exposed(root: Expr, is_wanted: Callable[[Expr], bool]) -> dict[Expr, bool]:
 def common_paths(
     root: Expr, is_wanted: Callable[[Expr], bool], start: Path = ()
 ) -> list[tuple[Expr, Path]]:
-    """Each wanted subterm, operands first, with the conditions that all its paths share."""
+    """Returns each wanted subterm, operands first, with the conditions that all its paths share."""
     paths = {root: start}
-    exposed = _exposed(root, is_wanted)
+    exposed = _containing(root, is_wanted)
     for node in reversed(exposed):
         for arg, path in operand_paths(node, paths[node]):
             kept = set(paths.get(arg, path))
@@ -64,8 +67,8 @@ def common_paths(
 def each_path(
     root: Expr, is_wanted: Callable[[Expr], bool], start: Path = ()
 ) -> tuple[list[tuple[Expr, Path]], bool]:
-    """Each wanted subterm, once for each path; and whether that is all of them."""
-    exposed = _exposed(root, is_wanted)
+    """Returns each wanted subterm once for each of its paths, and whether the list is complete."""
+    exposed = _containing(root, is_wanted)
     seen: dict[tuple[Expr, Path], None] = {}
     queue: deque[tuple[Expr, Path]] = deque([(root, start)])
     while queue and len(seen) < _MAX_VISITS + 2 * len(exposed):

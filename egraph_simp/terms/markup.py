@@ -1,4 +1,4 @@
-"""Terms as HTML, for notebooks. All text is escaped, and no script or style sheet is needed."""
+"""Renders terms as HTML for notebooks. All text is escaped, and no script or style is needed."""
 
 from __future__ import annotations
 

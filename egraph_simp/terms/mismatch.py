@@ -1,4 +1,4 @@
-"""What to tell a user whose operands have the wrong types."""
+"""Words the error for operands of the wrong types."""
 
 from __future__ import annotations
 

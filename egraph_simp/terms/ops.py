@@ -17,7 +17,9 @@ from egraph_simp.errors import Error
 from egraph_simp.terms.types import BOOL, INT, Type
 
 MAX_BITS = 4096
-"""The widest constant, and the longest left shift that is ever carried out."""
+"""No constant is wider than this, and no longer left shift is ever carried out."""
+
+_MAX_PRODUCT_BITS = 4 * MAX_BITS  # Without a limit, sixty squarings would never finish.
 
 Typing = Callable[..., Type | None]
 OPERATORS: dict[str, Op] = {}
@@ -28,16 +30,16 @@ class Op:
     """Operators are singletons: compare them with `is`."""
 
     name: str
-    symbol: str  # the infix or prefix sign, or the function's name
+    symbol: str  # This is the infix or prefix sign, or the function's name.
     arity: int
-    typing: Typing  # the operands' types to the result's, or None for a mismatch
+    typing: Typing  # It maps the operands' types to the result's, or to None for a mismatch.
     apply: Callable[..., Any]
     commutative: bool = False
-    defined: Callable[[int], bool] | None = None  # a test of the last operand
-    span: tuple[int, int] | None = None  # bounds on the result, whatever the operands
-    family: str = ""  # the name, less the type that a float operator's name ends in
+    defined: Callable[[int], bool] | None = None  # It is applied to the last operand.
+    span: tuple[int, int] | None = None  # The result has these bounds, whatever the operands.
+    family: str = ""  # This is the name without the type in which a float operator's name ends.
     digest: int = field(init=False)
-    on_integers: Type | None = field(init=False)  # `typing` for two integers, to save the call
+    on_integers: Type | None = field(init=False)  # This caches `typing(INT, INT)`.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "digest", zlib.crc32(self.name.encode()))
@@ -49,6 +51,11 @@ class Op:
 
     def __reduce__(self) -> tuple[object, ...]:
         return named, (self.name,)
+
+
+def check_product(value: int) -> None:
+    if value.bit_length() > _MAX_PRODUCT_BITS:
+        raise Error(f"a product is beyond the limit of {_MAX_PRODUCT_BITS} bits")
 
 
 def named(name: str) -> Op:
@@ -137,10 +144,10 @@ LAZY = frozenset((AND, OR, WHERE))
 """These evaluate their first operand, and the others only as it requires."""
 QUOTIENT = {MOD: DIV, TMOD: TDIV}
 MIRROR = {LT: GT, GT: LT, LE: GE, GE: LE}
-"""The operator that gives the same result with the operands swapped."""
+"""This maps a comparison to the one that gives the same result with the operands swapped."""
 
 _BINDING = ("or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* // % /")
 PRECEDENCE = {sign: level for level, signs in enumerate(_BINDING, 1) for sign in signs.split()}
-"""Python's, for the infix signs and `not`."""
+"""The infix signs and `not` have Python's precedence."""
 PREFIX = len(_BINDING) + 1
-"""The precedence of prefix `-` and `~`."""
+"""This is the precedence of prefix `-` and `~`."""

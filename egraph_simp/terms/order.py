@@ -10,14 +10,14 @@ from egraph_simp.terms.ops import Op
 
 
 def ordered(op: Op, *args: Expr) -> Expr:
-    """`make`, with the operands swapped where that is canonical and changes nothing."""
+    """Builds a term as `make` does, with the operands swapped into canonical order if allowed."""
     if len(args) > 1 and args[1].key <= args[0].key and (other := swapped(op, args)):
         return make(other, args[1], args[0], *args[2:])
     return make(op, *args)
 
 
 def ordered_but_for_guards(op: Op, *args: Expr) -> Expr:
-    """`ordered`, except that `and` and `or` keep their order."""
+    """Builds a term as `ordered` does, except that `and` and `or` keep their order."""
     return make(op, *args) if op in ops.LAZY else ordered(op, *args)
 
 
@@ -30,7 +30,10 @@ class _Ordered(dict[Expr, Expr]):
 
 
 class Orderer:
-    """Remembers its work, for terms that grow between calls. `build` may know a better order."""
+    """Puts operands in canonical order, and remembers its work for terms that grow between calls.
+
+    `build` may impose another order.
+    """
 
     def __init__(self, build: Callable[..., Expr] = ordered) -> None:
         self._build = build
@@ -48,5 +51,5 @@ class Orderer:
 
 
 def canonical(roots: Sequence[Expr]) -> list[Expr]:
-    """The roots with all operands in order."""
+    """Returns the roots with all their operands in canonical order."""
     return list(roots) if all([root.in_order for root in roots]) else Orderer().canonical(roots)

@@ -1,4 +1,4 @@
-"""Text to terms, by operator precedence.
+"""Parses text into terms, by operator precedence.
 
 The grammar is that of Python's expressions. `ast` is not used because it refuses 200 nested
 parentheses and long sums, which compilers do generate, and because it rewrites non-ASCII names.
@@ -44,7 +44,7 @@ _ON_INTEGERS = {op.symbol: op for op in ops.OPERATORS.values() if op.on_integers
 _REDUCES = {sign: n + (sign == "**" or n == _COMPARISON) for sign, n in _INFIX.items()}
 _MAX_GROUPS, _MAX_GROUP_TOKENS = 12, 300
 _PRODUCT, _EAGER = ops.PRECEDENCE["*"], ("(", "**")
-_BRACKET = 0  # the precedence of an open bracket on the stack
+_BRACKET = 0  # An open bracket has this precedence on the stack.
 
 
 class _Literal(Decimal):
@@ -71,7 +71,10 @@ def parse(
 
 
 def _words(text: str) -> list[str]:
-    """The tokens of ordinary text, in a quarter of `_TOKEN`'s time. A wrong cut never parses."""
+    """Splits ordinary text into tokens, four times as fast as `_TOKEN`.
+
+    A wrong split never parses, and the caller then falls back on `_TOKEN`.
+    """
     for sign in ("(", ")", "*", "//", "%", ",", "-"):
         text = text.replace(sign, f" {sign} ")
     return text.split()
@@ -127,11 +130,13 @@ class Parser:
     ) -> None:
         self.names, self.functions, self.floating = names, functions, floating
         self.build: Callable[[ops.Op, Expr, Expr], Expr] = arithmetic if reorder else make
-        self.unbound: dict[str, Any] = _WORDS.copy()  # what a token means without a binding
+        # It gives each token's meaning outside bindings.
+        self.unbound: dict[str, Any] = _WORDS.copy()
         self.built: dict[tuple[str, Expr, Expr], Expr] = {}
-        # Compilers print a shared term again and again: the latest groups, by their first token.
+        # Compilers print a shared term again and again, so the latest bracketed groups are kept
+        # here, by their first token.
         self.groups: dict[str, list[tuple[list[str], Expr]]] = {}
-        self.blame = 0  # the token that an error points at
+        self.error_token = 0  # An error points at the token with this index.
 
     def read(self, text: str) -> Expr:
         try:
@@ -142,7 +147,7 @@ class Parser:
             return self._read(_TOKEN.findall(text))
         except Error as error:
             starts = [match.start() for match in _TOKEN.finditer(text)]
-            offset = [*starts, len(text.rstrip())][self.blame]
+            offset = [*starts, len(text.rstrip())][self.error_token]
             raise ParseError(str(error), text, offset) from None
 
     def _read(self, tokens: list[str]) -> Expr:
@@ -150,12 +155,13 @@ class Parser:
         self.tokens = tokens
         self.has_bindings = tokens[1] == "="
         self.leaves = self.unbound.copy() if self.has_bindings else self.unbound
-        self.values: list[Any] = []  # terms, and literals that have no type yet
-        # Precedence, token number, and the operands: a count, or a bracket's place in `values`.
+        self.values: list[Any] = []  # This stack holds terms, and literals that have no type yet.
+        # An entry holds a precedence, a token's index, and a count of operands. For a bracket, the
+        # last is its position in `values`.
         self.pending: list[tuple[int, int, int]] = []
         at = 0
         while tokens[at + 1] == "=":
-            self.blame, name = at, tokens[at]
+            self.error_token, name = at, tokens[at]
             variable(name)
             self.leaves[name], at = self._expression(at + 2, ";")
         return const(self._expression(at, "")[0], self.floating)
@@ -163,7 +169,7 @@ class Parser:
     def _expression(self, at: int, end: str) -> tuple[Expr, int]:
         tokens, values, pending, leaves = self.tokens, self.values, self.pending, self.leaves
         built, names, groups = self.built, self.names, self.groups
-        last: Any  # the latest operand: a term, or a literal that has no type yet
+        last: Any  # The latest operand is a term, or a literal that has no type yet.
         while True:
             token = tokens[at]
             at += 1
@@ -185,14 +191,14 @@ class Parser:
                 at += 1
                 continue
             else:
-                self.blame = at - 1
+                self.error_token = at - 1
                 last = leaves[token] = names[token] if token in names else _leaf(token)
             while True:
                 token = tokens[at]
                 level = _REDUCES.get(token, 1)
                 while pending and pending[-1][0] >= level:
-                    _, self.blame, count = pending.pop()
-                    sign = tokens[self.blame]
+                    _, self.error_token, count = pending.pop()
+                    sign = tokens[self.error_token]
                     if count == 1:
                         last = self._prefixed(sign, last)
                     elif count == 0:
@@ -208,7 +214,7 @@ class Parser:
                     level == _PRODUCT and tokens[at + 1] in leaves and tokens[at + 2] not in _EAGER
                 ):
                     # Most operators are like `*8`, and need not wait on the stack.
-                    self.blame, key = at, (token, last, leaves[tokens[at + 1]])
+                    self.error_token, key = at, (token, last, leaves[tokens[at + 1]])
                     last = built[key] if key in built else self._infix(key)
                     at += 2
                 else:
@@ -225,18 +231,18 @@ class Parser:
             at += 1
 
     def _unexpected(self, at: int, end: str) -> Error:
-        self.blame, token = at, self.tokens[at]
+        self.error_token, token = at, self.tokens[at]
         if token in ("", ";") and self.pending:
-            self.blame = self.pending[-1][1]
+            self.error_token = self.pending[-1][1]
             return Error("this bracket is never closed")
         if not token:
             return Error(f"expected '{end}' and an expression after the binding")
         return Error(f"expected an operator, found '{token}'")
 
     def _chain(self, at: int, middle: Expr) -> None:
-        """`a < b < c` continues as `a < b and b < c`, with an `and` that binds like `<`."""
-        _, self.blame, _ = self.pending.pop()
-        test = self._infix((self.tokens[self.blame], self.values.pop(), middle))
+        """Continues `a < b < c` as `a < b and b < c`, with an `and` that binds like `<`."""
+        _, self.error_token, _ = self.pending.pop()
+        test = self._infix((self.tokens[self.error_token], self.values.pop(), middle))
         if self.pending and self.pending[-1][0] == _COMPARISON:
             self.pending.pop()
             test = make(ops.AND, self.values.pop(), test)
@@ -257,12 +263,12 @@ class Parser:
 
     def _close(self, at: int, last: Expr) -> Expr:
         if not self.pending:
-            self.blame = at
+            self.error_token = at
             raise Error("this bracket was never opened")
-        _, self.blame, first = self.pending.pop()
-        if (name := self.tokens[self.blame]) == "(":
-            if at - self.blame < _MAX_GROUP_TOKENS and not self.has_bindings:
-                inside = self.tokens[self.blame + 1 : at + 1]
+        _, self.error_token, first = self.pending.pop()
+        if (name := self.tokens[self.error_token]) == "(":
+            if at - self.error_token < _MAX_GROUP_TOKENS and not self.has_bindings:
+                inside = self.tokens[self.error_token + 1 : at + 1]
                 self.groups[inside[0]] = [
                     (inside, last),
                     *self.groups.get(inside[0], ())[:_MAX_GROUPS],

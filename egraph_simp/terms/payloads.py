@@ -1,4 +1,4 @@
-"""Which float terms have a NaN's sign and payload fixed by their operands' bits."""
+"""Finds the float terms in which a NaN's sign and payload follow from the operands' bits."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from egraph_simp.terms.ops import Op
 
 
 def passes_bits_on(op: Op) -> bool:
-    """Whether a float result may be made of the operands' bits."""
+    """Returns whether a float result may be made of the operands' bits."""
     if isinstance(op, UserOp):
         return not computes_afresh(op.definition)
     return op.family in floats.KEEPS_BITS
 
 
 def copies_bits(term: Expr) -> bool:
-    """Whether no arithmetic or conversion, which may give any NaN, takes part."""
+    """Returns whether the term is free of arithmetic and conversions, which may give any NaN."""
     results = (node for node in postorder([term]) if node.args and node.type.is_float)
     return all(node.op.family in floats.KEEPS_BITS for node in results)
 
 
 def computes_afresh(term: Expr) -> bool:
-    """Whether the last step is arithmetic or a conversion, so that a NaN may be any NaN."""
+    """Returns whether the last step is arithmetic or a conversion, which may give any NaN."""
     return bool(term.args) and not passes_bits_on(term.op)

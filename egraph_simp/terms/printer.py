@@ -1,24 +1,23 @@
-"""Terms to text that the parser reads back as the same term."""
+"""Prints terms as text that the parser reads back as the same term."""
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections import Counter
 
 from egraph_simp.errors import Error
 from egraph_simp.terms import floats, ieee, ops
-from egraph_simp.terms.expr import Expr, postorder
+from egraph_simp.terms.expr import Expr, postorder, unused_names
 
 _TIGHT = ops.PRECEDENCE["*"]
 _COMPARISON = ops.PRECEDENCE["<"]
 _BITWISE = range(ops.PRECEDENCE["|"], ops.PRECEDENCE["+"])
 _ATOM = ops.PREFIX + 1
-_MAX_REPEATS = 20_000  # nodes that plain text may repeat before bindings take over
+_MAX_REPEATS = 20_000  # Plain text may repeat this many nodes before bindings take over.
 
 
 def to_text(expr: Expr, lets: bool | None = None) -> str:
-    """With `lets`, each shared operation is bound once, as in `t0 = x + y; t0*t0`.
+    """Prints a term. With `lets`, each shared operation is bound once, as in `t0 = x + y; t0*t0`.
 
     By default bindings appear only where plain text would be enormous.
     """
@@ -34,8 +33,7 @@ def to_text(expr: Expr, lets: bool | None = None) -> str:
     lines = []
     if lets:
         uses = Counter(a for node in nodes for a in node.args)
-        taken = {node.value for node in nodes if node.op is ops.VAR}
-        fresh = (name for i in itertools.count() if (name := f"t{i}") not in taken)
+        fresh = unused_names("t", [expr])
         for node in nodes:
             if node.args and uses[node] > 1:
                 text = _render(node, names)
@@ -45,7 +43,7 @@ def to_text(expr: Expr, lets: bool | None = None) -> str:
 
 
 def excerpt(expr: Expr, limit: int = 80) -> str:
-    """The text, cut short for a message."""
+    """Returns the text, cut short for a message."""
     text = to_text(expr)
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
@@ -79,10 +77,10 @@ def _render(root: Expr, names: dict[Expr, str]) -> str:
 
 def _constant(node: Expr, bare: bool = False) -> str:
     kind = node.type
-    if not kind.is_float:  # Python refuses to write thousands of decimal digits
+    if not kind.is_float:  # Python refuses to write thousands of decimal digits.
         return str(node.value) if node.value.bit_length() <= ops.MAX_BITS else hex(node.value)
     number = floats.values(kind, node.value)[0]
-    if ieee.encode(kind, number) != node.value:  # a NaN's payload, or lanes that differ
+    if ieee.encode(kind, number) != node.value:  # It has a NaN's payload, or lanes that differ.
         return f"as_{kind}({node.value:#x})"
     if math.isfinite(number):
         text = ieee.shortest(floats.lane_type(kind), ieee.lanes(kind, node.value)[0])
@@ -92,7 +90,7 @@ def _constant(node: Expr, bare: bool = False) -> str:
 
 
 def _with_literals(node: Expr, parts: list[str | tuple[Expr, int]]) -> list[str | tuple[Expr, int]]:
-    """Float constants without their type, where a sibling gives it."""
+    """Prints float constants without their type where another operand gives it."""
     floating = [a for a in node.args if a.type.is_float]
     if len({a.type for a in floating}) > 1 or all(a.op is ops.CONST for a in floating):
         return parts
@@ -103,7 +101,7 @@ def _with_literals(node: Expr, parts: list[str | tuple[Expr, int]]) -> list[str 
 
 
 def _parts(node: Expr) -> list[str | tuple[Expr, int]]:
-    """The node's own text, and each operand with the least precedence that needs no brackets."""
+    """Returns the node's text and operands, each with the precedence that spares it brackets."""
     sign, level, args = node.op.symbol, _level(node), node.args
     if level == _ATOM:
         parts: list[str | tuple[Expr, int]] = [f"{sign}("]
@@ -113,6 +111,6 @@ def _parts(node: Expr) -> list[str | tuple[Expr, int]]:
     if len(args) == 1:
         return ["not " if sign == "not" else sign, (args[0], level)]
     left, right = level + (level == _COMPARISON), level + 1
-    if level in _BITWISE:  # few readers know where these bind, so sums get brackets
+    if level in _BITWISE:  # Few readers know where these bind, so sums get brackets.
         left, right = level if args[0].op is node.op else _TIGHT, _TIGHT
     return [(args[0], left), sign if level == _TIGHT else f" {sign} ", (args[1], right)]

@@ -1,4 +1,4 @@
-"""The limit on the size of an input, and a quick way to see that text is beyond it.
+"""Limits the size of an input, and sees quickly when a text is beyond the limit.
 
 Building a million terms takes ten seconds. Counting them takes one or two, because a hash
 stands for each. The count needs only operands, signs and brackets, so it serves our notation, C
@@ -37,7 +37,7 @@ def check_texts(texts: Sequence[str]) -> None:
 
 
 def written_subterms(texts: Sequence[str], enough: int) -> int:
-    """The distinct names, numbers and operations. The count stops soon after `enough`."""
+    """Counts the distinct names, numbers and operations, and stops soon after `enough`."""
     seen: set[object] = set()
     bound: dict[object, object] = {}
     # These hold the level of each sign or bracket that waits, and a hash of what came before it.

@@ -16,17 +16,20 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_LEAST = 8192
+_MIN_SWEEP_SIZE = 8192
 _TERMS: dict[tuple[object, ...], Any] = {}
 _lock = threading.RLock()
-_limit = _LEAST
+_limit = _MIN_SWEEP_SIZE
 
 find = _TERMS.get
-"""A miss is not final: `enter` decides."""
+"""A miss is not final, since another thread may call `enter` first."""
 
 
 def enter(term: T, identity: tuple[object, ...]) -> T:
-    """The term, or its twin if another thread came first. `identity` is an attribute of it too."""
+    """Stores and returns the term, or returns an equal one that another thread stored first.
+
+    The term must have `identity` as an attribute too.
+    """
     with _lock:
         if len(_TERMS) > _limit:
             sweep()
@@ -51,7 +54,7 @@ def sweep() -> int:
             ),
         )
         list(map(operator.call, steps))
-        _limit = max(_LEAST, 2 * len(_TERMS))
+        _limit = max(_MIN_SWEEP_SIZE, 2 * len(_TERMS))
         return len(_TERMS)
 
 

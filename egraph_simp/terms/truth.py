@@ -15,8 +15,12 @@ _ANYWHERE = 0, 0
 
 
 def note_comparison(comparison: object, caller: FrameType, of_terms: bool) -> None:
-    """`of_terms` is false if one side was a Python number, as in `x in (0, 4)`."""
-    is_of_fields = caller.f_code.co_name in ("__eq__", "__ne__")  # of a dataclass, say
+    """Records the latest comparison.
+
+    `of_terms` is false if one side was a Python number, as in `x in (0, 4)`.
+    """
+    # A dataclass compares its fields there.
+    is_of_fields = caller.f_code.co_name in ("__eq__", "__ne__")
     place = _ANYWHERE if is_of_fields else (id(caller), caller.f_lasti)
     _latest.note = (id(comparison), place) if of_terms else None
 

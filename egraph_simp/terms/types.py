@@ -10,8 +10,8 @@ class Type:
     """Types are singletons: compare them with `is`."""
 
     name: str
-    exponent: int = 0  # the bits of a float's exponent field; 0 for other types
-    fraction: int = 0  # the bits of its fraction field
+    exponent: int = 0  # This counts the bits of a float's exponent field, and is 0 for other types.
+    fraction: int = 0  # This counts the bits of its fraction field.
     lanes: int = 1
 
     @property
@@ -20,7 +20,7 @@ class Type:
 
     @property
     def bits(self) -> int:
-        """A float's whole width."""
+        """Returns the whole width of a float type."""
         return (1 + self.exponent + self.fraction) * self.lanes
 
     def __repr__(self) -> str:

@@ -8,12 +8,12 @@ from functools import cache, cached_property
 from typing import TypeAlias
 
 Bounds: TypeAlias = tuple[int | None, int | None]
-"""Inclusive; None where no bound is known."""
+"""Both bounds are inclusive, and None stands for one that is not known."""
 
 
 @dataclass(frozen=True)
 class IntType:
-    """Two's complement. Types order by width, and unsigned above signed, as C converts them."""
+    """A two's complement type. Types order by width, and unsigned above signed, as C converts."""
 
     name: str
     bits: int
@@ -38,7 +38,7 @@ class IntType:
         )
 
     def overflows(self, bounds: Bounds) -> bool:
-        """Whether a bound that is known lies outside the type."""
+        """Returns whether a bound that is known lies outside the type."""
         return any(end is not None and not self.low <= end <= self.high for end in bounds)
 
     def wrap(self, value: int) -> int:
@@ -50,7 +50,7 @@ class IntType:
 
 @cache
 def sized(bits: int, is_signed: bool) -> IntType:
-    """The type as NumPy and TVM name it."""
+    """Returns the type as NumPy and TVM name it."""
     return IntType(f"{'' if is_signed else 'u'}int{bits}", bits, is_signed)
 
 
@@ -61,11 +61,12 @@ INT128 = sized(128, True)
 
 @dataclass(frozen=True)
 class Machine:
-    """How the program that a variable came from computes with it."""
+    """The fixed-width arithmetic of the program that a variable came from."""
 
-    own: IntType | None = None  # the variable's type
-    work: IntType | None = None  # the widest type of the conversion; results are written in it
-    expands: bool = False  # whether it multiplies sums out and orders their terms as it likes
+    own: IntType | None = None  # This is the variable's own type.
+    # Results are written in this type, the widest in the converted input.
+    work: IntType | None = None
+    expands: bool = False  # The program multiplies sums out, and orders their terms as it likes.
 
     @staticmethod
     def widest(machines: Iterable[Machine | None]) -> Machine | None:

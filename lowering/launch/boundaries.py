@@ -15,7 +15,8 @@ from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.types import Type
 
 Point: TypeAlias = dict[str, int]
-_Probe: TypeAlias = tuple[int, int]  # a variable's rank, and the gap there
+# A probe pairs a variable's rank with the gap between the sides there.
+_Probe: TypeAlias = tuple[int, int]
 
 _WALKS = 6
 
@@ -29,7 +30,7 @@ def _rank(kind: Type, value: int) -> int:
 
 
 class Boundary:
-    """Where `left == right`. `ranges` limits each variable that may move."""
+    """The points at which `left == right`. `ranges` limits each variable that may move."""
 
     def __init__(self, left: Expr, right: Expr, ranges: Mapping[Expr, Range]) -> None:
         self._evaluate = Evaluator([left, right])
@@ -42,7 +43,7 @@ class Boundary:
         self.size = len(self._evaluate.nodes)
 
     def approach(self, start: Point, rng: random.Random) -> list[Point]:
-        """Points on the way to the boundary, on it and on either side. The nearest come last."""
+        """Returns points on the way to the boundary, on it and beside it. The nearest come last."""
         point, found = dict(start), []
         movers = rng.sample(list(self._ranges), min(len(self._ranges), 8))
         for var in movers * 2:
@@ -63,7 +64,7 @@ class Boundary:
         return found
 
     def reach(self, start: Point, rng: random.Random) -> list[Point]:
-        """A point on the boundary and its neighbours, or the nearest that a few walks come to."""
+        """Returns a point on the boundary and its neighbours, or the nearest that it finds."""
         found: list[Point] = []
         for _ in range(_WALKS):
             found = self.approach(start, rng)[-3:]
@@ -87,7 +88,7 @@ def _float_ranks(kind: Type) -> Range:
 
 
 def _nearest(gap: Callable[[int], int | None], start: int, low: int, high: int) -> list[_Probe]:
-    """A zero of `gap`, or the two sides of a change of sign, or else the least gap seen."""
+    """Returns a zero of `gap`, or the two sides of a change of sign, or else the least gap seen."""
     start = min(max(start, low), high)
     if (first := gap(start)) is None:
         return []
@@ -104,7 +105,7 @@ def _nearest(gap: Callable[[int], int | None], start: int, low: int, high: int) 
 
 
 def _narrow(gap: Callable[[int], int | None], a: _Probe, b: _Probe) -> list[_Probe]:
-    """Secants settle a linear gap at once, and halving between them settles any."""
+    """Narrows a change of sign. Secants settle a linear gap at once, and bisection any other."""
     step = 0
     while abs(a[0] - b[0]) > 1:
         rank = a[0] + (b[0] - a[0]) * a[1] // (a[1] - b[1])

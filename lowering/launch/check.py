@@ -23,17 +23,17 @@ from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import Expr, leaf, variables_of
 from egraph_simp.terms.types import BOOL, INT, Type
 
-_CELLS = 1_000_000  # values of subterms that are held at one time
+_MAX_LIVE_VALUES = 1_000_000  # At most this many values of subterms are held at one time.
 
 
 @dataclass(frozen=True)
 class Counterexample:
-    """Floats are given as constant terms, which show their exact bits."""
+    """A point at which two forms differ. Floats are constant terms, which show their bits."""
 
     point: Mapping[str, Any]
-    index: int | None  # of the expression; None if the kernel trapped
-    expected: Any  # the exact value of the original
-    actual: Any  # None where there is no value
+    index: int | None  # It counts the expressions from 0, and is None if the kernel trapped.
+    expected: Any  # This is the exact value of the original.
+    actual: Any  # It is None where the other side has no value.
     cause: str
 
     def __str__(self) -> str:
@@ -44,8 +44,8 @@ class Counterexample:
 
 
 @dataclass
-class _Result:
-    """What the CUDA for one form of one expression must give, at each point that is launched."""
+class _Expected:
+    """The values that the CUDA for one form of one expression must give at the launched points."""
 
     values: list[Any] = field(default_factory=list)
     slacks: list[Slack | None] = field(default_factory=list)
@@ -74,12 +74,12 @@ class Check:
         ]
         self._assumed = functions[0].assumed | functions[1].assumed
         self._evaluator = Evaluator([*before, *after, *self._assumed])
-        self.disagreement: Counterexample | None = None  # found without a launch
+        self.disagreement: Counterexample | None = None  # This one is found without a launch.
         self.proved = False
         self._tried: dict[Row, None] = {}
-        self._defined: set[Expr] = set()  # the originals that have had a value
+        self._defined: set[Expr] = set()  # These originals have had a value at some point.
         self._rows: list[Row] = []
-        self._results = [_Result() for _ in (*before, *after)]
+        self._results = [_Expected() for _ in (*before, *after)]
         self._regroupings: dict[int, Regrouping] = {}
         rows, self.exhaustive = sample(self._variables, facts, [*before, *after], seed)
         self._try(rows)
@@ -91,27 +91,31 @@ class Check:
         self.job = pointwise.Job(name, functions, columns, len(self._rows))
 
     def _ask_the_solver(self) -> None:
-        """For counterexamples, and for a point of each expression that sampling has left out."""
+        """Asks Z3 for counterexamples, and for a point of each expression that sampling missed."""
         found = search(self._before, self._after, self._facts, self._allow)
         self.proved = found.proved
         self._try(map(self._completed, found.points))
         for index, root in enumerate(self._before):
             if not self.disagreement and not self._compared(index):
                 needs = premises_of(root, self._facts, allow=self._allow)
-                needs += map(definedness, expand(self._before))  # or the point is not launched
+                # Only a point at which every expression is defined is launched.
+                needs += map(definedness, expand(self._before))
                 if (verdict := check_fact(~conjunction(needs))).status != "refuted":
                     return
                 self._try([self._completed(verdict.point)])
 
     def _completed(self, point: Mapping[str, Any]) -> Row:
-        """The variables that the solver did not see are in no fact, so any value in range does."""
+        """Extends the solver's point to all variables.
+
+        Those that it did not see are in no fact, so any value in range will do.
+        """
         ends = ((v.low, v.high) if v.type is INT else (None, None) for v in self._variables)
         plain = (next((end for end in pair if end is not None), 1) for pair in ends)
         others = self._rows[-1] if self._rows else plain
         return tuple(int(point.get(n, x)) for n, x in zip(self._names, others, strict=True))
 
     def _compared(self, index: int) -> list[tuple[Any, Any, Slack]]:
-        """Both forms' values and the slack, at each point where the launch checks both."""
+        """Returns both forms' values and the slack at each point where the launch checks both."""
         old, new = self._results[index :: len(self._before)]
         rows = zip(old.values, new.values, old.slacks, new.slacks, strict=True)
         return [(a, b, slack) for a, b, slack, other in rows if slack and other]
@@ -140,7 +144,7 @@ class Check:
     def _try(self, rows: Iterable[Row]) -> None:
         fresh = [row for row in dict.fromkeys(rows) if row not in self._tried]
         self._tried.update(dict.fromkeys(fresh))
-        step = max(64, _CELLS // len(self._evaluator.nodes))
+        step = max(64, _MAX_LIVE_VALUES // len(self._evaluator.nodes))
         for start in range(0, len(fresh), step):
             self._evaluate(fresh[start : start + step])
 
@@ -180,7 +184,7 @@ class Check:
     def _slacks(
         self, table: Mapping[Expr, list[Any]], count: int
     ) -> dict[Expr, list[Slack | None]]:
-        """For each form of each expression, at each point."""
+        """Returns the slack of each form of each expression at each point."""
         nodes, roots = self._evaluator.nodes, (*self._before, *self._after)
         if not any(node.type.is_float for node in nodes):
             return dict.fromkeys(roots, [tolerance.EXACT] * count)
@@ -201,7 +205,7 @@ class Check:
     def _differences(
         self, index: int, expected: list[Any], actual: list[Any], slacks: Sequence[Slack | None]
     ) -> Iterator[tuple[int, Slack]]:
-        """The places at which the values differ by more than the slack there."""
+        """Returns the places at which the values differ by more than the slack there."""
         if expected == actual:
             return
         kind = self._before[index].type
@@ -213,13 +217,17 @@ class Check:
 
     def _mismatch(self, row: Row, index: int, a: Any, b: Any, cause: str) -> Counterexample:
         kind, cause = self._before[index].type, f"{cause} undefined" if b is None else cause
-        return Counterexample(self._point(row), index, _shown(kind, a), _shown(kind, b), cause)
+        return Counterexample(
+            self._point(row), index, _for_display(kind, a), _for_display(kind, b), cause
+        )
 
     def judge(self, outcome: list[list[int]] | pointwise.Trap) -> Counterexample | None:
-        """The first difference between the kernel's results and the exact values."""
+        """Returns the first difference between the kernel's results and the exact values."""
         if isinstance(outcome, pointwise.Trap):
             pairs = zip(self._before, self._results, strict=False)
-            values = [_shown(root.type, result.values[outcome.point]) for root, result in pairs]
+            values = [
+                _for_display(root.type, result.values[outcome.point]) for root, result in pairs
+            ]
             point, cause = self._point(self._rows[outcome.point]), outcome.message
             expected = values if len(values) > 1 else values[0]
             return Counterexample(point, None, expected, None, f"the kernel traps: {cause}")
@@ -232,7 +240,7 @@ class Check:
         return None
 
     def _point(self, row: Row) -> dict[str, Any]:
-        return {v.value: _shown(v.type, x) for v, x in zip(self._variables, row, strict=True)}
+        return {v.value: _for_display(v.type, x) for v, x in zip(self._variables, row, strict=True)}
 
 
 def _check_shapes(before: Sequence[Expr], after: Sequence[Expr]) -> None:
@@ -245,7 +253,7 @@ def _check_shapes(before: Sequence[Expr], after: Sequence[Expr]) -> None:
             raise Error(f"expression {number} is of type {a.type}, but its other form {b.type}")
 
 
-def _shown(kind: Type, value: Any) -> Any:
+def _for_display(kind: Type, value: Any) -> Any:
     if value is None:
         return None
     return leaf(ops.CONST, kind, value) if kind.is_float else bool(value) if kind is BOOL else value

@@ -16,10 +16,10 @@ from egraph_simp.lowering.launch.signature import label
 
 @dataclass(frozen=True)
 class Comparison:
-    """It is true if nothing differed."""
+    """The verdict on two kernels. It is true if nothing differed."""
 
-    backend: str  # "cuda" or "host"
-    launches: int  # how many were run
+    backend: str  # It is "cuda" or "host".
+    launches: int  # This many launches were run.
     mismatch: str | None = None
 
     @property
@@ -42,9 +42,10 @@ def compare(
     bfloat16: Iterable[int] = (),
     after_name: str | None = None,
 ) -> Comparison:
-    """A fault of `after` is a mismatch. A fault of `before` is an `Error`: it proves nothing.
+    """Runs both sources on each launch.
 
-    `labels` names the arguments, and `bfloat16` says which of them, from 0, hold such bits.
+    A fault of `after` is a mismatch. A fault of `before` proves nothing, so it is an `Error`.
+    `labels` names the arguments, and `bfloat16` gives the positions of those that hold such bits.
     """
     backend, halves = choose_backend(backend), set(bfloat16)
     count = elements = 0
@@ -77,7 +78,9 @@ def compare(
 
 
 def difference(expected: Array, found: Array, tolerance: float = 0) -> str | None:
-    """The first element whose bits differ. Any two NaNs agree, as arithmetic fixes no payload.
+    """Describes the first element whose bits differ.
+
+    Any two NaNs agree, as arithmetic fixes no payload.
 
     With a `tolerance`, floats may differ by that fraction of the largest finite one expected.
     """

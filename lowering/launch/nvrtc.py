@@ -13,7 +13,7 @@ from egraph_simp.errors import Error
 INSTALL = "install it with: pip install 'egraph-simp[cuda]'"
 DEFAULT_ARCH = "sm_90"
 EXACT_OPTIONS = ("--fmad=false", "--device-int128")
-"""The options for source whose results are compared bit for bit."""
+"""These options suit source whose results are compared bit for bit."""
 
 
 class CompileError(Error):
@@ -24,12 +24,12 @@ class CompileError(Error):
 class Cubin:
     image: bytes
     arch: str
-    log: str  # NVRTC's warnings, and what ptxas says of each kernel's resources
-    symbols: Mapping[str, str]  # the linker's name for each kernel that was asked for
+    log: str  # It holds NVRTC's warnings, and what ptxas says of each kernel's resources.
+    symbols: Mapping[str, str]  # It gives the linker's name for each kernel that was asked for.
     ptx: str
 
     def shared_bytes(self, symbol: str) -> int:
-        """The static shared memory of one kernel."""
+        """Returns the static shared memory of one kernel."""
         report = self.log.partition(f"Compiling entry function '{symbol}'")[2]
         found = re.search(r"(\d+) bytes smem", report.partition("Compiling entry function")[0])
         return int(found[1]) if found else 0
@@ -51,7 +51,7 @@ def compile_cubin(
     name: str = "kernel.cu",
     kernels: Sequence[str] = (),
 ) -> Cubin:
-    """`options` are NVRTC's, such as "--fmad=false". `name` is the file's name in diagnostics.
+    """Compiles with NVRTC's `options`, such as "--fmad=false". Diagnostics call the file `name`.
 
     `kernels` are C++ names, such as `ns::copy<float>`, whose templates get instantiated.
     """
@@ -89,7 +89,7 @@ def major_version() -> int:
 
 
 def has_header(name: str) -> bool:
-    """Whether it is one of CUDA's own, such as `cuda/atomic`."""
+    """Returns whether the header is one of CUDA's own, such as `cuda/atomic`."""
     is_inside = not os.path.isabs(name) and ".." not in name
     return is_inside and any(os.path.isfile(f"{folder}/{name}") for folder in _header_folders())
 
@@ -106,14 +106,14 @@ def _library() -> Any:
     try:
         from cuda.bindings import nvrtc
 
-        nvrtc.nvrtcVersion()  # the bindings load the shared library at their first call
+        nvrtc.nvrtcVersion()  # The bindings load the shared library at their first call.
     except (ImportError, RuntimeError, OSError) as cause:
         raise Error(f"NVRTC is missing; {INSTALL}") from cause
     return nvrtc
 
 
 def _header_folders() -> list[str]:
-    """The runtime's folder has cuda_fp16.h and mma.h; CCCL's has `cuda/std` and `cub`."""
+    """Returns the runtime's folder, which has cuda_fp16.h, and CCCL's, which has `cub`."""
     from cuda.pathfinder import find_nvidia_header_directory
 
     return [folder for name in ("cudart", "cccl") if (folder := find_nvidia_header_directory(name))]

@@ -1,4 +1,4 @@
-"""Whether two forms agree at a point, once what a permission may round otherwise is set aside.
+"""Evaluates two forms at a point without the roundings that a permission lets them differ in.
 
 A regrouped form may overflow, or lose digits, where the original does not. That excuses a
 difference only if the form is right without that rounding.
@@ -44,13 +44,17 @@ class Regrouping:
         self._nodes = postorder([self._after])
 
     def values(self, point: Mapping[str, Any]) -> list[Any]:
-        """Of the two forms: read alike as in a proof, or with the second rounded only once."""
+        """Returns the values of both forms.
+
+        With `reassociate` the second is rounded only once. Otherwise both have their fused
+        operations split, as in a proof.
+        """
         found = self._evaluate(point)
         return [*found, self._unrounded(point)] if self._reassociates else found
 
     def _unrounded(self, point: Mapping[str, Any]) -> Any:
         rounded: dict[Expr, Any] = {}
-        exact: dict[Expr, list[Decimal]] = {}  # a number for each lane
+        exact: dict[Expr, list[Decimal]] = {}  # Each list has a number for each lane.
         with decimal.localcontext(_WIDE):
             for node in self._nodes:
                 family, given = node.op.family, [exact[a] for a in node.args if a in exact]
@@ -73,7 +77,7 @@ class Regrouping:
 
 
 def _operate(node: Expr, values: list[Any]) -> Any:
-    """The node's own operation on these operands, lazy and partial as the evaluator has it."""
+    """Applies the node's operator to these values, lazily and partially as the evaluator does."""
     operands = [variable(f"x{place}", arg.type) for place, arg in enumerate(node.args)]
     point = {operand.value: value for operand, value in zip(operands, values, strict=True)}
     return Evaluator([make(node.op, *operands)])(point)[0]

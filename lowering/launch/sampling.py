@@ -1,4 +1,4 @@
-"""The points at which two forms are compared. Nothing here asks the simplifier's analysis."""
+"""Chooses the points at which two forms are compared, without the simplifier's analysis."""
 
 from __future__ import annotations
 
@@ -17,22 +17,24 @@ from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import Expr, const, postorder
 from egraph_simp.terms.types import BOOL, INT, Type
 
-Row: TypeAlias = tuple[int, ...]  # a value for each variable
+Row: TypeAlias = tuple[int, ...]  # A row has a value for each variable.
 
 WHOLE_DOMAIN = 1 << 16
 RANDOM_POINTS = 4096
-_WORK = 5_000_000  # points times nodes: larger terms get fewer points
-_BOUNDARY_WORK = 30_000  # nodes, summed over the searches for boundaries
-_REPAIR_WORK = 30_000  # nodes of the assumptions, summed over the steps that mend points
-_FAR = (1 << 63) - 1  # stands in for a missing bound
-_SCALES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 31, 33, 48, 63)  # bits, for a wide range
+_WORK = 5_000_000  # This limits points times nodes, so larger terms get fewer points.
+_BOUNDARY_WORK = 30_000  # The searches for boundaries visit this many nodes in all.
+# The steps that repair points visit this many nodes of the assumptions in all.
+_REPAIR_WORK = 30_000
+_MISSING_BOUND = (1 << 63) - 1  # This value stands in for a missing bound.
+# A wide range is sampled at these bit lengths.
+_SCALES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 31, 33, 48, 63)
 _COMPARISONS = frozenset(("<", "<=", ">", ">=", "==", "!="))
 
 
 def sample(
     variables: Sequence[Expr], facts: Sequence[Expr], roots: Sequence[Expr], seed: int = 0
 ) -> tuple[list[Row], bool]:
-    """Distinct points that satisfy the facts, and whether they are all that do."""
+    """Returns distinct points that satisfy the facts, and whether they are all that do."""
     sampler = _Sampler(variables, facts, roots, seed)
     affordable = max(256, _WORK // len(sampler.nodes))
     sizes = (high - low + 1 for low, high in sampler.ranges.values())
@@ -40,12 +42,12 @@ def sample(
         axes = (range(low, high + 1) for low, high in sampler.ranges.values())
         rows = sampler.valid(itertools.product(*axes))
     else:
-        rows = sampler.scatter(min(RANDOM_POINTS, affordable))
+        rows = sampler.select(min(RANDOM_POINTS, affordable))
     return rows, whole
 
 
 def _range(var: Expr, facts: Sequence[Expr]) -> Range:
-    """The declared range, narrowed by facts such as `x < 8`."""
+    """Returns the declared range, narrowed by facts such as `x < 8`."""
     if var.type is not INT:
         return 0, 1 if var.type is BOOL else (1 << var.type.bits) - 1
     lows, highs = [var.low], [var.high]
@@ -57,12 +59,12 @@ def _range(var: Expr, facts: Sequence[Expr]) -> Range:
                     ends.append(b.value + (op is ops.GT) - (op is ops.LT))
     low = max((end for end in lows if end is not None), default=None)
     high = min((end for end in highs if end is not None), default=None)
-    far = _FAR if abs(low or high or 0) < _FAR else 2 * abs(low or high or 0)
+    far = _MISSING_BOUND if abs(low or high or 0) < _MISSING_BOUND else 2 * abs(low or high or 0)
     return -far if low is None else low, far if high is None else high
 
 
 def _special_floats(kind: Type) -> list[int]:
-    """Zeros, subnormals, the extremes, infinities, and quiet and signalling NaNs."""
+    """Returns zeros, subnormals, the extremes, infinities, and quiet and signalling NaNs."""
     one, top, quiet = ieee.encode(kind, 1), ieee.infinity(kind), 1 << kind.fraction - 1
     magnitudes = (0, 1, 2 * quiet - 1, 2 * quiet, one - 1, one, one + 1, top - 1, top)
     nans = (top + 1, top + quiet, top + quiet + 21, top + 2 * quiet - 1)
@@ -91,16 +93,16 @@ class _Sampler:
         columns = dict(zip(self._names, map(list, zip(*rows, strict=True)), strict=True))
         return Evaluator(roots).columns(columns, len(rows))
 
-    def scatter(self, count: int) -> list[Row]:
-        """Corners, then boundaries, then about `count` random points."""
+    def select(self, count: int) -> list[Row]:
+        """Returns corners, then points on boundaries, then about `count` random points."""
         drawn = self._draw(count)
         rows = self.valid(drawn)
         if len(rows) < count // 16:
             rows += self._repaired(drawn, 32)
         for _ in range(8):
             if 0 < len(rows) < count // 2:
-                rows = list(dict.fromkeys(rows + self.valid(self._bred(rows, drawn))))
-        if 0 < len(rows) < count // 16:  # under equations, no one value can change alone
+                rows = list(dict.fromkeys(rows + self.valid(self._mutated(rows, drawn))))
+        if 0 < len(rows) < count // 16:  # Under an equation, no value can change alone.
             rows += self._repaired(drawn, count // 16)
         corners = self.valid(self._corners(count // 4))
         edges = self.valid(self._boundaries(rows)) if rows else []
@@ -119,7 +121,7 @@ class _Sampler:
         return zip(*([a[0], a[-1], *self._rng.choices(a, k=limit)] for a in axes), strict=True)
 
     def _draw(self, count: int) -> list[Row]:
-        """Half of the points are spread evenly; the others favour notable values."""
+        """Draws points, half of them evenly and half with a bias towards notable values."""
         columns = []
         for var in self.ranges:
             spread = self._spread(var, count - count // 2)
@@ -135,7 +137,7 @@ class _Sampler:
             return [self._float(var.type) for _ in range(count)]
         if high - low < 1 << 33:
             return rng.choices(range(low, high + 1), k=count)
-        # Values of every size. In every other point all are small, so that their sums and
+        # Values of every size are drawn. In every other point all are small, so that their sums and
         # products still fit 64 bits.
         centre = min(max(0, low), high)
         scales = rng.choices((*_SCALES, (high - low).bit_length()), k=count)
@@ -168,8 +170,8 @@ class _Sampler:
         centres = [low, high, 0, *(s * c for c in (*constants, *powers) for s in (1, -1))]
         return [c + step for c in centres for step in (-1, 0, 1) if low <= c + step <= high]
 
-    def _bred(self, parents: Sequence[Row], donors: Sequence[Row]) -> Iterator[Row]:
-        """Valid points with one value drawn again, which are often valid too."""
+    def _mutated(self, parents: Sequence[Row], donors: Sequence[Row]) -> Iterator[Row]:
+        """Draws one value of a valid point again, which often gives another valid point."""
         rng, count = self._rng, len(donors)
         places = rng.choices(range(len(self.ranges)), k=count)
         pairs = zip(
@@ -178,7 +180,10 @@ class _Sampler:
         return ((*row[:i], donor[i], *row[i + 1 :]) for row, donor, i in pairs)
 
     def _repaired(self, rows: Sequence[Row], wanted: int) -> list[Row]:
-        """For assumptions that chance seldom meets: walks to the boundary of each broken one."""
+        """Walks from random points to the boundary of each assumption that they break.
+
+        This finds valid points where chance seldom does.
+        """
         holds, rng = Evaluator(self.facts), self._rng
         comparisons = (
             [n.args for n in postorder([fact]) if n.op.symbol in _COMPARISONS]
@@ -214,7 +219,7 @@ class _Sampler:
 
     def _boundaries(self, starts: Sequence[Row]) -> Iterator[Row]:
         nodes = [n for n in self.nodes if n.args and n.args[0].type is not BOOL]
-        self._rng.shuffle(nodes)  # so that a term too large for them all is covered evenly
+        self._rng.shuffle(nodes)  # A term with too many boundaries is then covered evenly.
         nodes.sort(key=lambda node: node.op.symbol not in _COMPARISONS)
         work = 0
         for node in nodes:
@@ -228,7 +233,7 @@ class _Sampler:
                     yield from (tuple(p.values()) for p in boundary.approach(start, self._rng))
 
     def _outermost_multiples(self, starts: Sequence[Row]) -> Iterator[Row]:
-        """Either side of the first and the last multiple of each divisor.
+        """Yields points on both sides of the first and the last multiple of each divisor.
 
         The error of a multiplier that stands for a division grows with the dividend, and shows
         first beside a multiple. So if it is wrong anywhere, it is wrong at one of these.
@@ -261,13 +266,13 @@ def _has_multiplier(node: Expr) -> bool:
 
 
 def _has_boundary(node: Expr) -> bool:
-    if node.op in ops.DIVISIONS:  # random points meet the multiples of a small divisor
+    if node.op in ops.DIVISIONS:  # Random points meet the multiples of a small divisor.
         return node.args[1].op is not ops.CONST or abs(node.args[1].value) > 64
     return node.op.symbol in _COMPARISONS or node.op in (ops.MIN, ops.MAX, ops.ABS)
 
 
 def _sides(node: Expr, start: Point) -> list[tuple[Expr, Expr]]:
-    """Pairs of terms at whose meeting the node's behaviour changes."""
+    """Returns the pairs of terms at whose equality the node's behaviour changes."""
     if node.op is ops.ABS:
         return [(node.args[0], const(0))]
     a, b = node.args

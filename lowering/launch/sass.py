@@ -29,7 +29,7 @@ class CodeRange:
 
     start: int
     stop: int
-    accesses: int  # to global memory
+    accesses: int  # It counts the accesses to global memory.
 
     @property
     def instructions(self) -> int:
@@ -41,10 +41,10 @@ class CodeRange:
 
 @dataclass(frozen=True)
 class KernelSass:
-    name: str  # as the linker knows it: mangled, unless it is extern "C"
-    code: tuple[str, ...]  # without padding, and without the slow paths that it calls
-    registers: int  # allocated to each thread
-    spills: int  # bytes stored
+    name: str  # The name is mangled, unless the kernel is extern "C".
+    code: tuple[str, ...]  # Padding and the slow paths that the kernel calls are left out.
+    registers: int  # Each thread is given this many.
+    spills: int  # It counts the bytes stored.
     loops: tuple[CodeRange, ...]
 
     @property
@@ -53,7 +53,7 @@ class KernelSass:
 
     @property
     def hot(self) -> CodeRange:
-        """The innermost loop with the most global accesses, or else the whole kernel."""
+        """Returns the innermost loop with the most global accesses, or else the whole kernel."""
         busy = [loop for loop in self.loops if loop.accesses]
         innermost = [loop for loop in busy if not any(map(loop.encloses, busy))]
         whole = _span(self.code, 0, len(self.code))
@@ -61,7 +61,7 @@ class KernelSass:
 
     @property
     def per_access(self) -> float:
-        """Instructions for each global access of the hot loop, which unrolling leaves alone."""
+        """The instructions for each global access of the hot loop, which unrolling leaves alone."""
         hot = self.hot
         return hot.instructions / max(hot.accesses, 1)
 
@@ -75,7 +75,7 @@ def available() -> bool:
 
 
 def opcode(instruction: str) -> str:
-    """The bare mnemonic: IMAD for `@P0 IMAD.WIDE R2, R0, 0x4, R2`."""
+    """Returns the bare mnemonic, such as IMAD for `@P0 IMAD.WIDE R2, R0, 0x4, R2`."""
     words = instruction.split()
     return words[words[0].startswith("@")].partition(".")[0]
 
@@ -83,12 +83,12 @@ def opcode(instruction: str) -> str:
 def measure(
     source: str, arch: str = nvrtc.DEFAULT_ARCH, options: Sequence[str] = ()
 ) -> dict[str, KernelSass]:
-    """The kernels of one source, by name."""
+    """Returns the kernels of one source, by name."""
     return disassemble([nvrtc.compile_cubin(source, arch, options)])[0]
 
 
 def disassemble(cubins: Sequence[Cubin]) -> list[dict[str, KernelSass]]:
-    """Each cubin's kernels, by name.
+    """Returns each cubin's kernels, by name.
 
     nvdisasm takes over half a second to start and reads one cubin a run, so the machine code of
     all the cubins of an architecture is joined, and handed to it as one raw binary.
@@ -124,7 +124,7 @@ def _nvdisasm() -> str:
 
 
 def _kernels(cubin: Cubin) -> Iterator[tuple[str, bytes, int, int]]:
-    """The name, machine code, registers and spilled bytes of each kernel, ordered by name."""
+    """Yields each kernel's name, machine code, registers and spilled bytes, by name."""
     from elftools.elf.elffile import ELFFile
     from elftools.elf.sections import SymbolTableSection
 
@@ -137,7 +137,7 @@ def _kernels(cubin: Cubin) -> Iterator[tuple[str, bytes, int, int]]:
         if symbol["st_info"]["type"] == "STT_FUNC":
             section, offset = symbol["st_shndx"], symbol["st_value"]
             section_of[symbol.name] = section
-            if offset:  # a subroutine, which follows the kernel in the kernel's section
+            if offset:  # This is a subroutine, which follows the kernel in the kernel's section.
                 ends[section] = min(offset, ends.get(section, offset))
     for name, spills, registers in sorted(_RESOURCES.findall(cubin.log)):
         body = elf.get_section(section_of[name]).data()
@@ -145,7 +145,7 @@ def _kernels(cubin: Cubin) -> Iterator[tuple[str, bytes, int, int]]:
 
 
 def _listing(tool: str, arch: str, binary: bytearray) -> dict[int, str]:
-    """Each instruction, by address."""
+    """Returns each instruction, by address."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "code.bin")
         path.write_bytes(binary)
@@ -171,7 +171,7 @@ def _read(
         position[address] = len(code)
         branch = _BRANCH.search(text)
         target = int(branch[1], 16) if branch else None
-        if text != "NOP" and target != address:  # a branch to itself ends every section
+        if text != "NOP" and target != address:  # A branch to itself ends every section.
             code.append(text)
             if target in position:
                 loops.append(_span(code, position[target], len(code)))

@@ -1,4 +1,4 @@
-"""How far a float result may be from the evaluator's, and still be right.
+"""Bounds how far a float result may be from the evaluator's and still be right.
 
 Without permissions the only freedom is the payload of a NaN that arithmetic produced.
 """
@@ -19,8 +19,8 @@ _PRODUCTS = frozenset(("fmul", "fma", "fdiv"))
 
 
 class Slack(NamedTuple):
-    error: float = 0.0  # a bound on the rounding errors so far
-    any_nan: bool = False  # a NaN's payload and sign are unspecified
+    error: float = 0.0  # It bounds the rounding errors so far.
+    any_nan: bool = False  # A NaN's payload and sign are unspecified.
 
 
 EXACT = Slack()
@@ -29,7 +29,7 @@ EXACT = Slack()
 def slacks(
     nodes: Sequence[Expr], values: Mapping[Expr, Any], allow: frozenset[str]
 ) -> dict[Expr, Slack | None]:
-    """For each node at one point; None where nothing is promised about its value."""
+    """Returns each node's slack at one point, or None where nothing is promised of its value."""
     found: dict[Expr, Slack | None] = {}
     for node in nodes:
         given = [found[a] for a in node.args]
@@ -74,7 +74,7 @@ def _of_float(
 def _rounding_error(
     node: Expr, values: Mapping[Expr, Any], errors: list[float], folds_constants: bool
 ) -> float | None:
-    """None where a rounding decides whether the result is finite."""
+    """Bounds the node's rounding error. It is None if rounding decides finiteness."""
     family, lane = node.op.family, floats.lane_type(node.type)
     operands = [_numbers(arg, values) for arg in node.args if arg.type.is_float]
     by_zero = family == "fdiv" and 0 in operands[1]
@@ -94,7 +94,7 @@ def _rounding_error(
 
 
 def _inherited(node: Expr, values: Mapping[Expr, Any], errors: list[float], size: float) -> float:
-    """The error in a result of this size that comes from the errors of its operands."""
+    """Returns the error in a result of this size that comes from the errors of its operands."""
     if node.op.family not in _PRODUCTS:
         return sum(errors)
     a, b = ([abs(x) for x in _numbers(arg, values)] for arg in node.args[:2])
@@ -114,13 +114,14 @@ def _of_other(
         given[0].any_nan or ("no_signed_zeros" in allow and 0 in first)
     ):
         return None
-    if error and node.op.symbol in ops.PRECEDENCE:  # a comparison, which is safe if it is not close
+    # A comparison is reliable unless its operands are close.
+    if error and node.op.symbol in ops.PRECEDENCE:
         return None if abs(first[0] - _numbers(node.args[1], values)[0]) <= 2 * error else EXACT
     return None if error else EXACT
 
 
 def is_tight(kind: Type, expected: int, slack: Slack) -> bool:
-    """Whether the value is a number, of which the slack leaves at least the sign."""
+    """Returns whether the value is finite, and the slack leaves at least its sign certain."""
     if not kind.is_float:
         return True
     numbers = floats.values(kind, expected)

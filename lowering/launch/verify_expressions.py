@@ -15,15 +15,15 @@ from egraph_simp.terms.inputs import Reader, Sources, Variables
 
 @dataclass(frozen=True)
 class Verification:
-    """It is true if the two forms agreed."""
+    """The verdict on two forms of some expressions. It is true if they agreed."""
 
-    backend: str  # where the kernel ran: "cuda" or "host"
-    points: int  # at which it ran
-    exhaustive: bool  # whether the whole domain was compared
-    nvrtc: bool  # whether NVRTC compiled the source
+    backend: str  # The kernel ran on "cuda" or on "host".
+    points: int  # It ran at this many points.
+    exhaustive: bool  # The whole domain was compared.
+    nvrtc: bool  # NVRTC compiled the source.
     counterexample: Counterexample | None
     source: str = field(repr=False)
-    proved: bool = False  # whether the forms are shown to agree at the other points too
+    proved: bool = False  # The forms are shown to agree at the other points too.
 
     @property
     def ok(self) -> bool:

@@ -24,7 +24,7 @@ Grid: TypeAlias = int | Sequence[int] | None
 def run(
     kernel: Kernel, args: Mapping[str, Any], *, grid: Grid = None, backend: str | None = None
 ) -> dict[str, Array]:
-    """Each buffer after one launch; the arrays in `args` stay as they are.
+    """Returns each buffer after one launch. The arrays in `args` stay as they are.
 
     `backend` is "cuda", "host" or "interpreter". By default it is the GPU if there is one.
     """

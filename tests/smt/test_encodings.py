@@ -9,7 +9,7 @@ import z3
 from egraph_simp.smt import lemmas, methods, sampling
 from egraph_simp.smt.bitvectors import BitVectorEncoding, SignEncoding
 from egraph_simp.smt.core import to_core
-from egraph_simp.smt.digits import divided_out
+from egraph_simp.smt.digits import divide_symbolically
 from egraph_simp.smt.floats import agreement
 from egraph_simp.smt.integers import IntegerEncoding
 from egraph_simp.terms import ieee, ops
@@ -111,7 +111,7 @@ def test_carrying_out_divisions_keeps_values():
     points = rng.sample(grid("abn", range(-9, 10)), 40)
     for _ in range(150):
         term = random_term(rng, 4, [ops.ADD, ops.SUB, ops.MUL, ops.MUL, ops.DIV, ops.MOD])
-        (image,) = divided_out([], [term], lambda fact: False)
+        (image,) = divide_symbolically([], [term], lambda fact: False)
         for point in points:
             if total_value(definedness(term), point):
                 assert total_value(image, point) == total_value(term, point), (term, point)
