@@ -15,10 +15,9 @@ from harness import Case, Tool
 
 import egraph_simp as es
 from egraph_simp import interop
-from egraph_simp.interop.rewriting import rewritten
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjuncts
-from egraph_simp.terms.expr import TRUE, const, make, postorder, variables_of
+from egraph_simp.terms.expr import TRUE, const, make, postorder, substitute, variables_of
 from egraph_simp.terms.types import BOOL
 
 Table = Mapping[ops.Op, Callable[..., Any]]
@@ -296,7 +295,7 @@ def _from_inductor(results: Sequence[Any]) -> Any:
 
 
 def _peer(prepare: Callable[[Case], Callable[[], Any]], read: Callable[[Any], Any]) -> Tool:
-    return Tool(prepare, lambda results: rewritten(read(results), _as_emitted))
+    return Tool(prepare, lambda results: substitute(read(results), {}, _as_emitted))
 
 
 # Each with its distribution and its module.

@@ -8,7 +8,7 @@ from egraph_simp.terms.inputs import Reader, Variables, declare
 
 
 def var(name: str, low: int | type[bool] | str | None = None, high: int | None = None) -> Expr:
-    """An integer with inclusive bounds, or a variable of another type: `var("p", bool)`."""
+    """Makes an integer with inclusive bounds, or a variable of another type: `var("p", bool)`."""
     if isinstance(low, type | str):
         if high is not None:
             raise Error(f"{name} is given a type and a bound; only integers have bounds")
@@ -24,7 +24,7 @@ def parse(text: str, variables: Variables | None = None) -> Expr:
 
 
 def where(condition: Operand, a: Operand, b: Operand) -> Expr:
-    """`a if condition else b`; only the chosen one is evaluated."""
+    """Builds `a if condition else b`, in which only the chosen one is evaluated."""
     return call("where", condition, a, b)
 
 
@@ -37,12 +37,12 @@ def max(a: Operand, b: Operand, *more: Operand) -> Expr:
 
 
 def tdiv(a: Operand, b: Operand) -> Expr:
-    """C's `/`, which rounds towards zero."""
+    """Builds C's `/`, which rounds towards zero."""
     return call("tdiv", a, b)
 
 
 def tmod(a: Operand, b: Operand) -> Expr:
-    """C's `%`, which has the sign of `a`."""
+    """Builds C's `%`, which has the sign of `a`."""
     return call("tmod", a, b)
 
 
@@ -55,5 +55,5 @@ def gcd(a: Operand, b: Operand) -> Expr:
 
 
 def fma(a: Operand, b: Operand, c: Operand) -> Expr:
-    """`a*b + c` on floats, rounded once."""
+    """Builds `a*b + c` on floats, rounded once."""
     return call("fma", a, b, c)

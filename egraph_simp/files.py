@@ -23,6 +23,8 @@ def failing_as(action: str) -> Iterator[None]:
     """Turns the system's refusal into an `Error` that says which `action` failed."""
     try:
         yield
+    except MemoryError:
+        raise Error(f"cannot {action}: out of memory") from None
     except OSError as error:
         raise Error(f"cannot {action}: {error.strerror or error}") from None
     except ValueError as error:  # No system takes a name with a NUL in it.
@@ -47,7 +49,7 @@ def read_stream(stream: BinaryIO, name: Name) -> bytes:
 
 
 def read_bytes(path: Name, name: str = "") -> bytes:
-    """`name` is what a message calls the file, if that is more than its path."""
+    """Reads a file. Messages call it `name`, or else by its path."""
     with failing_as(f"read {name or path}"), open(path, "rb") as file:
         return read_stream(file, name or path)
 
@@ -65,7 +67,10 @@ def read_text(path: Name, name: str = "") -> str:
 
 
 def write_whole(path: Name, data: bytes) -> None:
-    """After any failure, the file is as it was. A link is followed, and a mode is kept."""
+    """Writes a file, or after a failure leaves it as it was.
+
+    A link is followed, and a mode is kept.
+    """
     with failing_as(f"write {path}"):
         try:
             mode = os.stat(path).st_mode

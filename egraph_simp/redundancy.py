@@ -15,9 +15,10 @@ from egraph_simp.terms.order import canonical
 
 
 def derived_rules(written: RuleSet | None) -> Iterator[tuple[Rule, str]]:
-    """Each rule of a true set that the others derive, with a warning. None is the built-in sets.
+    """Yields each rule of a true set that the others derive, with a warning.
 
-    Later rules are tried first, and a derived one is then left out, so of two twins one remains.
+    None stands for the built-in sets. Later rules are tried first, and a derived one is then left
+    out, so that one of two equivalent rules remains.
     """
     shipped = {group.name for group in builtin()}
     if written is None:
@@ -52,7 +53,7 @@ def _warning(means: Sequence[str]) -> str:
 def _derivation(
     variants: Sequence[Rule], rules: RuleSet | None, without: Sequence[str]
 ) -> list[str] | None:
-    """The rules that take each instance's left side to where its right side goes, if they do."""
+    """Returns the rules that bring both sides of each instance to one result, if they do."""
     fired: set[str] = set()
     for rule in variants:
         if not (cases := instances(rule)):
@@ -76,6 +77,6 @@ def _derivation(
                     return None
                 if result is not simplifier.simplify(case.lhs, fuel=QUICK_FUEL):
                     fired.update(report.rules_fired)
-            except Error:  # an instance beyond the limits, such as a huge shift, shows nothing
+            except Error:  # An instance beyond the limits, such as a huge shift, shows nothing.
                 return None
     return sorted(fired)

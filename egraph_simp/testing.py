@@ -22,7 +22,10 @@ __all__ = ["assert_fires", "assert_proved", "rule_names"]
 
 
 def rule_names(path: str | os.PathLike[str], *, using: RuleSet | None = None) -> list[str]:
-    """The rules of a file. Nothing is proved yet, so a false rule fails only its own test."""
+    """Returns the rules of a file.
+
+    Nothing is proved yet, so a false rule fails only its own test.
+    """
     return list(read_file(path, using).by_name())
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from egraph_simp.cli import commands, streams
 from egraph_simp.errors import Error
 
-_INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals
+_INTERRUPTED, _BROKEN_PIPE = 130, 141  # A shell reports those signals by these statuses.
 
 
 class _CommandParser(argparse.ArgumentParser):
@@ -52,8 +52,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    reports = streams.Reports(sys.stderr)
-    with redirect_stdout(streams.Results(sys.stdout)), redirect_stderr(reports):
+    reports = streams.ErrorStream(sys.stderr)
+    with redirect_stdout(streams.OutputStream(sys.stdout)), redirect_stderr(reports):
         status = _status(argv)
         reports.flush()
     if status == 0 and reports.failure:
@@ -62,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _status(argv: Sequence[str] | None) -> int:
-    """A traceback would end with status 1, which scripts read as a refutation."""
+    """Runs a command. It lets no traceback out, whose status 1 scripts read as a refutation."""
     try:
         try:
             args = _parser().parse_args(argv)

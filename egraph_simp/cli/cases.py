@@ -21,15 +21,15 @@ if TYPE_CHECKING:
 Line: TypeAlias = tuple[int, bytes]
 Answer: TypeAlias = dict[str, Any]
 
-_CASES_A_COMPILE = 32  # starting the compilers costs as much as several cases
-_CASES_A_MESSAGE = 8
+_CASES_PER_COMPILE = 32  # Starting the compilers costs as much as several cases.
+_CASES_PER_MESSAGE = 8
 
 
 def answers(
     lines: Iterator[Line], settings: Mapping[str, Any], backend: str | None, jobs: int
 ) -> Generator[tuple[int, Answer], None, None]:
-    """Each line's number and answer. It reads only a little ahead of what it yields."""
-    size = _CASES_A_COMPILE if backend else _CASES_A_MESSAGE if jobs > 1 else 1
+    """Yields each line's number and answer. It reads only a little ahead of what it yields."""
+    size = _CASES_PER_COMPILE if backend else _CASES_PER_MESSAGE if jobs > 1 else 1
     chunks = iter(lambda: list(itertools.islice(lines, size)), [])
     work = functools.partial(_answer, settings=settings, backend=backend)
     with closing(in_order(work, chunks, jobs)) as results:
@@ -65,7 +65,7 @@ def _answer(
             answer |= {"error": str(error), "line": number}
         except MemoryError:
             answer |= {"error": "out of memory", "line": number}
-        except Exception as error:  # a fault of ours must not cost the user the other lines
+        except Exception as error:  # A fault of ours must not cost the user the other lines.
             answer |= {"error": f"internal error, {type(error).__name__}: {error}", "line": number}
     if backend and checks:
         _verify(checks, found, backend)
@@ -82,7 +82,7 @@ def _verify(checks: Mapping[int, Check], found: dict[int, Answer], backend: str)
                 found[number]["counterexample"] = str(verdict.counterexample)
     except Error as error:
         for number, check in checks.items():
-            if len(checks) > 1:  # find out whose source does not compile
+            if len(checks) > 1:  # Launching the checks apart shows whose source does not compile.
                 _verify({number: check}, found, backend)
             else:
                 found[number] |= {"error": str(error), "line": number}
@@ -103,7 +103,7 @@ def _case(line: bytes) -> dict[str, Any]:
         raise Error('a case is a JSON object, such as {"exprs": ["x + 0"]}')
     if not isinstance(case.get("id", 0), str | int):
         raise Error('"id" must be a string or an integer')
-    if "variables" in case and "vars" not in case:  # other unknown keys are the user's own
+    if "variables" in case and "vars" not in case:  # Other unknown keys are the user's own.
         raise Error('the key for ranges and types is "vars", not "variables"')
     return case
 

@@ -6,7 +6,7 @@ import argparse
 import functools
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from egraph_simp import files
 from egraph_simp.cli import streams
@@ -14,6 +14,9 @@ from egraph_simp.errors import Error
 from egraph_simp.terms import floats, ops
 from egraph_simp.terms.inputs import Declaration, declare
 from egraph_simp.terms.types import INT, TYPES
+
+if TYPE_CHECKING:
+    from egraph_simp.rules.sets import RuleSet
 
 
 def add_facts(parser: argparse.ArgumentParser) -> None:
@@ -38,10 +41,20 @@ def add_syntax(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_search(parser: argparse.ArgumentParser) -> None:
+def add_fuel(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fuel", default="default", metavar="F", help="quick, default, inf or a number"
+    )
+
+
+def add_rules(parser: argparse.ArgumentParser, purpose: str = "more rules, proved on load") -> None:
+    parser.add_argument("--rules", action="append", default=[], metavar="FILE", help=purpose)
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    add_fuel(parser)
+    add_rules(parser)
     add = parser.add_argument
-    add("--fuel", default="default", metavar="F", help="quick, default, inf or a number")
-    add("--rules", action="append", default=[], metavar="FILE", help="more rules, proved on load")
     add("--without", action="append", default=[], metavar="NAME", help="a rule or set to leave out")
     add("--cost", metavar="MODEL", help="a target such as sm_90, or a JSON table of weights")
     add(
@@ -126,16 +139,19 @@ def fuel(text: str) -> float:
     return amount if not math.isfinite(amount) or amount % 1 else int(amount)
 
 
-def settings(args: argparse.Namespace) -> dict[str, Any]:
-    """The options of `add_search`, as keywords for `Simplifier`."""
-    rules = None
-    if args.rules:
-        from egraph_simp.rules.loading import load_all
+def rules(args: argparse.Namespace) -> RuleSet | None:
+    if not args.rules:
+        return None
+    from egraph_simp.rules.loading import load_all
 
-        rules = load_all(args.rules)
+    return load_all(args.rules)
+
+
+def settings(args: argparse.Namespace) -> dict[str, Any]:
+    """Returns the options of `add_settings`, as keywords for `Simplifier`."""
     return {
         "fuel": fuel(args.fuel),
-        "rules": rules,
+        "rules": rules(args),
         "without": _items(args.without),
         "cost": args.cost,
         "allow": allow(args),
@@ -148,7 +164,7 @@ def allow(args: argparse.Namespace) -> frozenset[str]:
 
 
 def backend(args: argparse.Namespace) -> str | None:
-    """Where to verify, or None for nowhere. Naming a backend implies --verify."""
+    """Returns where to verify, or None for nowhere. Naming a backend implies --verify."""
     if not (args.verify or args.backend):
         return None
     from egraph_simp.lowering.launch.launcher import choose_backend
@@ -157,12 +173,12 @@ def backend(args: argparse.Namespace) -> str | None:
 
 
 def _items(values: Iterable[str]) -> list[str]:
-    """An option may be repeated, or hold several items between commas."""
+    """Splits an option that may be repeated, or hold several items between commas."""
     return [item.strip() for value in values for item in value.split(",") if item.strip()]
 
 
 def read_bytes(path: files.Name) -> bytes:
-    """A file's contents, or for "-" those of standard input."""
+    """Returns a file's contents, or for "-" those of standard input."""
     if path == "-":
         return files.read_stream(streams.standard_input(), input_name(path))
     return files.read_bytes(path)

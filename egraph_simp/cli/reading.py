@@ -1,4 +1,4 @@
-"""Expressions and facts from the command line, in our notation or pasted from C."""
+"""Reads expressions and facts from the command line, in our notation or pasted from C."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _C_NAME = re.compile(r"\b(?:(?:thread|block)Idx|(?:block|grid)Dim)\.|\[\d+\]")
 class Input(NamedTuple):
     facts: list[Expr]
     exprs: list[Expr]
-    syntax: str  # "text" or "c"
+    syntax: str  # It is "text" or "c".
 
 
 def read(
@@ -37,7 +37,10 @@ def read(
     functions: Functions | None,
     syntax: str | None,
 ) -> Input:
-    """Without a `syntax`, all is read as C only if it is not our notation and bears C's marks."""
+    """Reads the input.
+
+    Without a `syntax`, it is C only if it fails in our notation and looks like C.
+    """
     reader = Reader(variables, functions)
     if syntax != "c":
         try:
@@ -57,13 +60,16 @@ def read(
     texts, assume = ([_c_expression(text) for text in group] for group in (texts, assume))
     facts, exprs = reader.read(from_c(assume, variables), from_c(texts, variables))
     for text, fact in zip(assume, facts, strict=False):
-        if "?" not in text and any(map(_orders_a_truth, postorder([fact]))):
+        if "?" not in text and any(map(_compares_a_comparison, postorder([fact]))):
             raise Error(f"--assume {text}: in C, a < b < c means (a < b) < c; write a < b && b < c")
     return Input(facts, exprs, "c")
 
 
 def definedness_in_c(text: str, variables: Variables, terms: Sequence[Expr]) -> list[Expr]:
-    """That the text does not overflow, then the ranges of its types. `terms` were read from it."""
+    """Returns the fact that the text does not overflow, and then the ranges of its types.
+
+    `terms` were read from the text.
+    """
     from egraph_simp.interop.text import c_reader
 
     ranges, condition = c_reader.definedness_in_c(_c_expression(text), variables)
@@ -71,7 +77,7 @@ def definedness_in_c(text: str, variables: Variables, terms: Sequence[Expr]) -> 
 
 
 def _c_expression(text: str) -> str:
-    """Without the end of its statement."""
+    """Strips the end of a statement from C, and refuses what is not an expression."""
     text = re.sub(r";\s*//.*", "", text)
     if "//" in text:
         cause = "the input is read as C, where // starts a comment; write / to divide"
@@ -81,8 +87,8 @@ def _c_expression(text: str) -> str:
     return text
 
 
-def _orders_a_truth(node: Expr) -> bool:
-    """C's reader gives a comparison that is used as a number as a choice of 1 or 0."""
+def _compares_a_comparison(node: Expr) -> bool:
+    """Recognises `(a < b) < c`, whose inner comparison the C reader turns into a choice."""
     return node.op in ops.MIRROR and node.args[0].op is ops.WHERE
 
 

@@ -17,7 +17,7 @@ class ClosedPipe(Exception):
     """The reader of the results has gone. It is no `OSError`, since argparse would drop that."""
 
 
-class Reports:
+class ErrorStream:
     """Stands in for stderr. A report that cannot be written must not cost the user the results."""
 
     def __init__(self, stream: TextIO | None) -> None:
@@ -55,7 +55,7 @@ class Reports:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
 
 
-class Results(Reports):
+class OutputStream(ErrorStream):
     """Stands in for stdout, where a failure ends the command."""
 
     def __init__(self, stream: TextIO | None) -> None:

@@ -20,7 +20,10 @@ R = TypeVar("R")
 
 
 def in_order(work: Callable[[T], R], items: Iterable[T], jobs: int) -> Generator[R, None, None]:
-    """As `map`, reading at most two items a process ahead. Closing it ends the workers."""
+    """Works like `map`, and reads at most two items a process ahead.
+
+    Closing it ends the workers.
+    """
     if jobs == 1:
         yield from map(work, items)
         return
@@ -49,8 +52,8 @@ def in_order(work: Callable[[T], R], items: Iterable[T], jobs: int) -> Generator
 
 
 def _start_worker(scratch: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent
-    tempfile.tempdir = scratch  # a worker that is ended cannot remove its own files
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent.
+    tempfile.tempdir = scratch  # A worker that is ended cannot remove its own files.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

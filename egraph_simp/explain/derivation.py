@@ -18,28 +18,28 @@ Terms = tuple[Expr, ...]
 Finder = Callable[[Expr, Knowledge], Step | None]
 
 _MAX_STEPS = 120
-_MAX_WORK = 300_000  # each step rebuilds the whole terms
+_MAX_WORK = 300_000  # Each step rebuilds the whole terms.
 _MAX_TERMS = 20_000
-_MAX_JOINT = 64  # in a longer list, looking for each term in the others takes too long
+_MAX_JOINT = 64  # In a longer list, looking for each term in the others takes too long.
 _MAX_BRANCHES = 3
-_BRIEF = 3  # more expansions of remainders than this are told as one step
+_MAX_EXPANSIONS = 3  # More expansions of remainders than this are told as one step.
 _REGROUP, _REORDER, _WHOLE = "regroup", "reorder", "normal form"
 _INVERSES = {laws.COLLECT: _REGROUP, laws.EXPAND: "form remainder"}
 
 
 def connect(start: Terms, goal: Terms, known: Knowledge) -> list[Step]:
-    """Steps from `start` to `goal`, which are equal under what is known."""
+    """Returns steps from `start` to `goal`, which are equal under what is known."""
     size = len(postorder([*start, *goal]))
     if size <= _MAX_TERMS:
         return _Derivation(start, goal, known, min(_MAX_STEPS, _MAX_WORK // (size + 1))).steps()
-    end = _End(start)
+    end = _Frontier(start)
     for i, (a, b) in enumerate(zip(start, goal, strict=True)):
         if a is not b:
             end.take(Step(_WHOLE, a, b, known.reasons(a, b)), {i: b})
     return end.steps
 
 
-class _End:
+class _Frontier:
     """The terms at one end, and the steps that led to them."""
 
     def __init__(self, terms: Terms) -> None:
@@ -54,7 +54,7 @@ class _End:
         terms = tuple(changed.get(i, term) for i, term in enumerate(self.terms))
         self.steps.append(replace(step, terms=terms))
 
-    def turned_round(self) -> list[Step]:
+    def reversed_steps(self) -> list[Step]:
         earlier = [self.origin, *(step.terms for step in self.steps)]
         return [
             replace(step, before=step.after, after=step.before, terms=terms, backwards=True)
@@ -64,49 +64,49 @@ class _End:
 
 class _Derivation:
     def __init__(self, start: Terms, goal: Terms, known: Knowledge, budget: int) -> None:
-        self._ahead, self._back = _End(start), _End(goal)
+        self._ahead, self._back = _Frontier(start), _Frontier(goal)
         self._known, self._budget = known, budget
         self._shape, self._loose_shape = RingForms(), RingForms(remainders=True)
 
     def steps(self) -> list[Step]:
         ahead, back = self._ahead, self._back
-        self._advance(ahead, back, _first)
+        self._advance(ahead, back, _early_step)
         self._advance(ahead, back, _simplify)
         self._advance(back, ahead, _simplify)
         self._advance(ahead, back, self._by_counterpart())
-        for i in self._apart(self._shape):
+        for i in self._differing(self._shape):
             self._arm_by_arm(i)
-        marks, apart = (len(ahead.steps), len(back.steps)), self._apart(self._loose_shape)
+        marks, differing = (len(ahead.steps), len(back.steps)), self._differing(self._loose_shape)
         self._advance(ahead, back, _expand)
         self._advance(back, ahead, _expand)
         self._advance(ahead, back, self._by_counterpart())
-        is_brief = len(ahead.steps) + len(back.steps) - sum(marks) <= _BRIEF
-        is_done = is_brief and not self._apart(self._shape)
-        if not is_done and not set(apart).difference(self._apart(self._loose_shape)):
-            del ahead.steps[marks[0] :], back.steps[marks[1] :]  # they explained nothing
+        is_brief = len(ahead.steps) + len(back.steps) - sum(marks) <= _MAX_EXPANSIONS
+        is_done = is_brief and not self._differing(self._shape)
+        if not is_done and not set(differing).difference(self._differing(self._loose_shape)):
+            del ahead.steps[marks[0] :], back.steps[marks[1] :]  # The expansions explained nothing.
         self._finish()
-        return _condensed([*ahead.steps, *back.turned_round()], ahead.origin)
+        return _condensed([*ahead.steps, *back.reversed_steps()], ahead.origin)
 
-    def _apart(self, shape: RingForms) -> list[int]:
+    def _differing(self, shape: RingForms) -> list[int]:
         pairs = enumerate(zip(self._ahead.terms, self._back.terms, strict=True))
         return [i for i, (a, b) in pairs if shape(a) != shape(b)]
 
-    def _advance(self, end: _End, other: _End, find: Finder) -> None:
+    def _advance(self, end: _Frontier, other: _Frontier, find: Finder) -> None:
         """Takes steps from the leaves up, but leaves alone what the other end has too."""
-        wanted = [other.terms[i] for i in self._apart(self._shape)]
+        wanted = [other.terms[i] for i in self._differing(self._shape)]
         kept = {self._shape(node) for node in postorder(wanted) if node.op not in RING}
         search = _StepFinder(find, self._known, lambda node: self._shape(node) in kept)
-        while self._budget > 0 and (apart := self._apart(self._shape)):
-            if (found := search.step([end.terms[i] for i in apart])) is None:
+        while self._budget > 0 and (differing := self._differing(self._shape)):
+            if (found := search.step([end.terms[i] for i in differing])) is None:
                 return
             self._budget -= 1
-            end.take(found[0], dict(zip(apart, found[1], strict=True)))
+            end.take(found[0], dict(zip(differing, found[1], strict=True)))
 
     def _by_counterpart(self) -> Finder:
-        """Turns an operation into the subterm of the other end that has its normal form."""
+        """Returns a finder that turns an operation into an equal subterm of the other end."""
         key = self._known.analysis.key
         counterparts: dict[Hashable, Expr] = {}
-        for node in postorder(self._back.terms[i] for i in self._apart(self._shape)):
+        for node in postorder(self._back.terms[i] for i in self._differing(self._shape)):
             counterparts.setdefault(key(node), node)
 
         def find(term: Expr, known: Knowledge) -> Step | None:
@@ -114,12 +114,12 @@ class _Derivation:
                 return None
             other = counterparts.get(key(term), term)
             is_alike = self._loose_shape(other) == self._loose_shape(term)
-            return None if is_alike else self._leap(term, other)
+            return None if is_alike else self._single_step(term, other)
 
         return find
 
     def _arm_by_arm(self, i: int) -> None:
-        """Equal choices with equal conditions have equal arms, each where it is chosen."""
+        """Connects two choices with equal conditions arm by arm, each under its own condition."""
         ahead, known, goal = self._ahead, self._known, self._back.terms[i]
         if not (ahead.terms[i].op is goal.op is ops.WHERE) or len(known.branch) >= _MAX_BRANCHES:
             return
@@ -127,7 +127,7 @@ class _Derivation:
         if self._shape(condition) != self._shape(wanted):
             if not known.equal(condition, wanted):
                 return
-            self._everywhere(self._leap(condition, wanted))
+            self._everywhere(self._single_step(condition, wanted))
         condition = ahead.terms[i].args[0]
         for place, fact in ((1, condition), (2, ~condition)):
             args = list(ahead.terms[i].args)
@@ -141,12 +141,12 @@ class _Derivation:
                     ahead.take(replace(step, branch=branch), {i: make(ops.WHERE, *args)})
 
     def _finish(self) -> None:
-        """The inner terms first, as one may be a part of another."""
+        """Connects the remaining roots, the shallowest first, as one may be a part of another."""
         ahead, goals = self._ahead, self._back.terms
         finished: list[int] = []
         for i in sorted(range(len(goals)), key=lambda i: ahead.terms[i].depth):
             if ahead.terms[i] is not goals[i]:
-                step = self._leap(ahead.terms[i], goals[i])
+                step = self._single_step(ahead.terms[i], goals[i])
                 if len(goals) <= _MAX_JOINT:
                     self._everywhere(step, finished)
                 else:
@@ -157,17 +157,17 @@ class _Derivation:
         terms = substitute(self._ahead.terms, {step.before: step.after})
         self._ahead.take(step, {i: term for i, term in enumerate(terms) if i not in but})
 
-    def _leap(self, a: Expr, b: Expr) -> Step:
-        """One step between equal terms that no single law connects."""
+    def _single_step(self, a: Expr, b: Expr) -> Step:
+        """Returns one step between equal terms that no single law connects."""
         if self._shape(a) == self._shape(b):
             x, y = canonical([a, b])
             return Step(_REORDER if x is y else _REGROUP, a, b)
         if self._loose_shape(a) == self._loose_shape(b):
             return Step("trade remainders and quotients", a, b)
-        return Step(_topic(a, b), a, b, self._known.reasons(a, b))
+        return Step(_step_name(a, b), a, b, self._known.reasons(a, b))
 
 
-def _topic(a: Expr, b: Expr) -> str:
+def _step_name(a: Expr, b: Expr) -> str:
     if a.type is BOOL:
         compares = all(t.args and t.args[0].type is not BOOL for t in (a, b))
         return "restate comparison" if compares else "restate condition"
@@ -176,8 +176,11 @@ def _topic(a: Expr, b: Expr) -> str:
     return _WHOLE
 
 
-def _first(term: Expr, known: Knowledge) -> Step | None:
-    """Simplifying the parts would disguise digits, and be wasted on an arm that is never taken."""
+def _early_step(term: Expr, known: Knowledge) -> Step | None:
+    """Finds a step that must precede the simplification of the operands.
+
+    Simplifying them first would disguise digits, and be wasted on an arm that is never taken.
+    """
     if term.op in RING:
         return laws.first_step(laws.digits, term, known)
     return laws.first_step(laws.of_operation, term, known) if term.op is ops.WHERE else None
@@ -185,7 +188,7 @@ def _first(term: Expr, known: Knowledge) -> Step | None:
 
 def _simplify(term: Expr, known: Knowledge) -> Step | None:
     if term.op in RING:
-        return _first(term, known) or laws.first_step(laws.like_terms, term, known)
+        return _early_step(term, known) or laws.first_step(laws.like_terms, term, known)
     return laws.first_step(laws.of_operation, term, known) or laws.decided(term, known)
 
 
@@ -208,7 +211,7 @@ class _StepFinder:
         return term in self._done or (term.op not in RING and self._is_kept(term))
 
     def step(self, roots: Sequence[Expr]) -> tuple[Step, list[Expr]] | None:
-        """The step, and the roots after it."""
+        """Returns a step, and the roots after it."""
         nodes = postorder(roots, self)
         whole = {*roots, *(arg for node in nodes if not is_linear(node) for arg in node.args)}
         for node in nodes:

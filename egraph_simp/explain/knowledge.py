@@ -1,4 +1,4 @@
-"""What may be taken as known in an explanation, and the least of it that one step needs."""
+"""Tracks the facts that an explanation may use, and finds the few that one step needs."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from egraph_simp.terms.definedness import conjuncts
 from egraph_simp.terms.expr import Expr, const, make, postorder, variable, variables_of
 from egraph_simp.terms.types import BOOL
 
-_MAX_DIVISORS = 24  # each fact is read afresh, so many deep ones would take quadratic time
-_MAX_SORTED = 64  # facts that are looked through for those that bear on a step
-_MAX_WORK = 20_000  # terms read, in thinning out the facts of one step
+_MAX_DIVISORS = 24  # Each fact is read afresh, so many deep ones would take quadratic time.
+_MAX_FILTERED_FACTS = 64  # Among more facts than this, the relevant ones are not sought.
+_MAX_WORK = 20_000  # Pruning the facts of one step reads at most this many terms.
 
 
 class Knowledge:
@@ -28,11 +28,11 @@ class Knowledge:
         self.branch: tuple[Expr, ...] = ()
         try:
             self.analysis = Analysis([*assume, *needs[:_MAX_DIVISORS]])
-        except Contradiction:  # the input is defined nowhere
+        except Contradiction:  # The input is defined nowhere.
             self.analysis = Analysis(assume)
 
     def inside(self, condition: Expr) -> Knowledge | None:
-        """What is known in a branch, unless it is never taken."""
+        """Returns what is known in a branch, or None if it is never taken."""
         inner = copy.copy(self)
         inner.facts, inner.branch = [*self.facts, *conjuncts(condition)], (*self.branch, condition)
         try:
@@ -41,8 +41,8 @@ class Knowledge:
             return None
         return inner
 
-    def shown(self, *facts: Expr) -> tuple[Expr, ...] | None:
-        """Those of the facts that are worth stating, if all can be proved."""
+    def proved(self, *facts: Expr) -> tuple[Expr, ...] | None:
+        """Returns those of the facts that are worth stating, or None unless all can be proved."""
         if not all(map(self.analysis.proves, facts)):
             return None
         return tuple(fact for fact in facts if variables_of([fact]))
@@ -51,12 +51,12 @@ class Knowledge:
         return self.analysis.key(a) == self.analysis.key(b)
 
     def equal(self, a: Expr, b: Expr) -> bool:
-        """As `same`, and trying harder."""
+        """Decides what `same` does, but tries a proof too."""
         return _equal(a, b, self.analysis)
 
     def reasons(self, a: Expr, b: Expr) -> tuple[Expr, ...]:
-        """Facts under which two equal terms are equal: all, less what the normal form can spare."""
-        related = self._bearing_on(a, b)
+        """Returns the facts under which two terms are equal, less those that can be spared."""
+        related = self._relevant_facts(a, b)
         ranges = [end for var in variables_of([a, b, *related]) for end in _range(var)]
         facts = list(dict.fromkeys([*ranges, *related]))
         tries = _MAX_WORK // len(postorder([a, b, *facts]))
@@ -72,9 +72,9 @@ class Knowledge:
                     del kept[fact]
         return tuple(kept)
 
-    def _bearing_on(self, *terms: Expr) -> list[Expr]:
-        """The facts that share a variable with the terms, or with another such fact."""
-        if len(self.facts) > _MAX_SORTED:
+    def _relevant_facts(self, *terms: Expr) -> list[Expr]:
+        """Returns the facts that share a variable with the terms, or with another such fact."""
+        if len(self.facts) > _MAX_FILTERED_FACTS:
             return self.facts
         reached = set(variables_of(terms))
         apart = {fact: variables_of([fact]) for fact in self.facts}
@@ -104,14 +104,15 @@ def _equal(a: Expr, b: Expr, analysis: Analysis) -> bool:
 
 
 class RingForms:
-    """Terms have one shape if they differ only by the laws of `+`, `-`, `*` and of commuting."""
+    """Gives one key to terms that differ only by the laws of `+`, `-`, `*` and of commuting."""
 
     def __init__(self, remainders: bool = False) -> None:
-        """With `remainders`, also by `x%n == x - x//n*n`, and `x//m//4 == x//(m*4)`."""
+        """With `remainders`, the laws include `x%n == x - x//n*n` and `x//m//4 == x//(m*4)`."""
         self._remainders, self._polynomial = remainders, Analysis().key
-        self._opaque: dict[Expr, Expr] = {}  # each term, with a variable for any other operation
+        self._opaque: dict[Expr, Expr] = {}  # Here a variable stands for each other operation.
         self._names: dict[Hashable, Expr] = {}
-        self._quotients: dict[Expr, Sequence[Expr]] = {}  # the operands behind some of the names
+        # These are the operands of each named quotient.
+        self._quotients: dict[Expr, Sequence[Expr]] = {}
 
     def __call__(self, term: Expr) -> Hashable:
         opaque = self._opaque

@@ -1,4 +1,4 @@
-"""The normal form's work on one operation, retold as single laws with their side conditions.
+"""Retells the normal form's work on one operation as single laws with side conditions.
 
 The normal form treats a whole sum at once and records nothing. A law here only proposes a step; it
 is taken if the normal form's analysis proves its conditions.
@@ -30,7 +30,7 @@ from egraph_simp.terms.types import BOOL, INT
 COLLECT, EXPAND = "collect terms", "expand remainder"
 _ZERO = const(0)
 _MAX_SHIFT = 128
-_MAX_SUMMANDS = 24  # the pairs of a longer sum are not searched for digits
+_MAX_SUMMANDS = 24  # The pairs of a longer sum are not searched for digits.
 
 
 class Proposal(NamedTuple):
@@ -43,10 +43,10 @@ Laws = Callable[[Expr, Knowledge], Iterator[Proposal]]
 
 
 def first_step(laws: Laws, term: Expr, known: Knowledge) -> Step | None:
-    """The first of the laws whose conditions hold."""
+    """Returns a step for the first of the laws whose conditions hold."""
     try:
         for name, after, wanted in laws(term, known):
-            if after is not term and (conditions := known.shown(*wanted)) is not None:
+            if after is not term and (conditions := known.proved(*wanted)) is not None:
                 return Step(name, term, after, conditions)
     except TooLarge:
         pass
@@ -59,7 +59,7 @@ def of_operation(term: Expr, known: Knowledge) -> Iterator[Proposal]:
 
 
 def decided(term: Expr, known: Knowledge) -> Step | None:
-    """An operation that the facts reduce to a constant or to one of its operands."""
+    """Returns a step if the facts reduce the operation to a constant or to an operand."""
     options = [arg for arg in term.args if arg.type is term.type]
     if term.type is BOOL:
         options = [TRUE, FALSE, *options]
@@ -79,7 +79,7 @@ def _within(value: Expr, low: Expr, limit: Expr) -> list[Expr]:
 
 
 def _period(value: Expr, unit: Expr, known: Knowledge) -> tuple[int, list[Expr]]:
-    """The constant that `value // unit` may be, and the conditions under which it is."""
+    """Returns the constant that `value // unit` may be, and the conditions under which it is."""
     low = known.analysis.bounds(value)[0]
     if unit.op is ops.CONST and unit.value > 0 and low is not None:
         k = low // unit.value
@@ -88,28 +88,31 @@ def _period(value: Expr, unit: Expr, known: Knowledge) -> tuple[int, list[Expr]]
 
 
 def _common_factors(a: Expr, n: Product) -> list[Product]:
-    """The proper factors of a divisor that some summand has too, the largest first."""
+    """Returns the proper factors of a divisor that some summand has too, the largest first."""
     parts = [part for part in parts_of(a) if part.factors]
     found = {Product(1, (factor,)): None for factor in n.factors}
     for part in parts:
-        shared = Product(math.gcd(part.times, n.times))
+        shared = Product(math.gcd(part.coefficient, n.coefficient))
         for factor in part.factors:
-            if n.over(longer := shared.by(Product(1, (factor,)))):
+            if n.divided_by(longer := shared.times(Product(1, (factor,)))):
                 shared = longer
         found[shared] = None
     proper = [m for m in found if m.term is not n.term and m.term is not const(1)]
-    return sorted(proper, key=lambda m: (-len(m.factors), -m.times))
+    return sorted(proper, key=lambda m: (-len(m.factors), -m.coefficient))
 
 
 def _two_digits(
     a: Expr, n: Expr, known: Knowledge
 ) -> Iterator[tuple[Expr, Product, Expr, Expr, list[Expr]]]:
-    """Each `q`, `m`, `r` and `k` with `a == q*m + r` and `n == m*k`; and that `r` is a digit."""
+    """Yields each `q`, `m`, `r` and `k` with `a == q*m + r` and `n == m*k`.
+
+    The conditions that follow them say that `r` is a digit.
+    """
     for m in _common_factors(a, product(n)):
         high, low = split(a, m)
-        if high and (k := product(n).over(m)):
+        if high and (k := product(n).divided_by(m)):
             carry, is_digit = _period(total(low), m.term, known)
-            q, r = total([*high, Product(carry)]), total([*low, m.by(Product(-carry))])
+            q, r = total([*high, Product(carry)]), total([*low, m.times(Product(-carry))])
             yield q, m, r, k.term, [*is_digit, k.term > 0] if low else [m.term != 0]
 
 
@@ -126,15 +129,15 @@ def _quotient(term: Expr, known: Knowledge) -> Iterator[Proposal]:
         yield Proposal("cancel factor", q // k, conditions)
     if high and low:
         yield Proposal("split quotient", total([*high, Product(1, (rest // n,))]), [n != 0])
-    for i, (times, factors) in enumerate(low):
-        if times == 1 and len(factors) == 1 and factors[0].op is ops.DIV:
+    for i, (coefficient, factors) in enumerate(low):
+        if coefficient == 1 and len(factors) == 1 and factors[0].op is ops.DIV:
             x, inner = factors[0].args
-            others = [part.by(product(inner)) for part in (*low[:i], *low[i + 1 :])]
+            others = [part.times(product(inner)) for part in (*low[:i], *low[i + 1 :])]
             if not any(part.factors for part in low if part is not low[i]):
-                merged = total([Product(1, (x,)), *others]) // product(inner).by(product(n)).term
+                merged = total([Product(1, (x,)), *others]) // product(inner).times(product(n)).term
                 yield Proposal("merge quotients", merged, [n > 0, *[inner != 0] * bool(others)])
-    if a.op is ops.MOD and (k_times := product(a.args[1]).over(product(n))):
-        k = k_times.term
+    if a.op is ops.MOD and (k_product := product(a.args[1]).divided_by(product(n))):
+        k = k_product.term
         yield Proposal("select digits", a.args[0] // n % k, [n > 0, k > 0])
 
 
@@ -147,21 +150,23 @@ def _remainder(term: Expr, known: Knowledge) -> Iterator[Proposal]:
     if high and not low:
         yield Proposal("drop multiples", _ZERO)
     if a.op is not ops.CONST or n.op is not ops.CONST:
-        after = total([*low, unit.by(Product(-carry))]) if high or carry else a
+        after = total([*low, unit.times(Product(-carry))]) if high or carry else a
         yield Proposal("drop multiples" if high else "remainder in range", after, is_digit)
     if high:
         yield Proposal("drop multiples", rest % n)
-    for i, (times, factors) in enumerate(low):
+    for i, (coefficient, factors) in enumerate(low):
         if len(factors) == 1 and factors[0].op is ops.MOD:
             x, m = factors[0].args
-            if product(m).by(Product(times)).over(unit):
-                inner = total([*low[:i], Product(times, (x,)), *low[i + 1 :]])
+            if product(m).times(Product(coefficient)).divided_by(unit):
+                inner = total([*low[:i], Product(coefficient, (x,)), *low[i + 1 :]])
                 yield Proposal("drop inner remainder", inner % n)
-    for q, m_times, r, k, conditions in _two_digits(a, n, known):
-        after = total([m_times.by(Product(1, (q % k,))), Product(1, (r,))])
+    for q, m_product, r, k, conditions in _two_digits(a, n, known):
+        after = total([m_product.times(Product(1, (q % k,))), Product(1, (r,))])
         yield Proposal("split remainder", after, conditions)
-    if n.op is ops.CONST and any(abs(part.times) > abs(n.value) > 0 for part in low):
-        smaller = [Product(ops.TMOD.apply(times, n.value), factors) for times, factors in low]
+    if n.op is ops.CONST and any(abs(part.coefficient) > abs(n.value) > 0 for part in low):
+        smaller = [
+            Product(ops.TMOD.apply(coefficient, n.value), factors) for coefficient, factors in low
+        ]
         yield Proposal("reduce coefficients", total(smaller) % n)
 
 
@@ -194,21 +199,21 @@ def _mask(term: Expr, known: Knowledge) -> Iterator[Proposal]:
     for a, mask in (term.args, term.args[::-1]):
         if mask.op is ops.CONST and mask.value and a.op is not ops.CONST:
             start = mask.value & -mask.value
-            if (stop := mask.value + start) & (stop - 1) == 0:  # one run of ones
+            if (stop := mask.value + start) & (stop - 1) == 0:  # The mask is one run of ones.
                 upper = a // start if start > 1 else a
                 field = upper % (stop // start) if stop else upper
                 yield Proposal("mask as arithmetic", field * start if start > 1 else field)
 
 
 def _low_bits(term: Expr, known: Knowledge) -> Iterator[Proposal]:
-    """`|` or `^` with a small operand changes only as many bits as that has."""
+    """Uses that `|` or `^` with a small operand changes only as many bits as that has."""
     splits = []
     for a, b in (term.args, term.args[::-1]):
         high = known.analysis.bounds(b)[1]
         if high is not None and 0 < high.bit_length() <= _MAX_SHIFT:
             unit = const(1 << high.bit_length())
             yield Proposal("disjoint bits", a + b, [a % unit == 0, *_within(b, _ZERO, unit)])
-            if known.shown(*_within(a, _ZERO, unit)) is None:
+            if known.proved(*_within(a, _ZERO, unit)) is None:
                 after = a // unit * unit + make(term.op, a % unit, b)
                 splits.append(Proposal("high bits pass", after, _within(b, _ZERO, unit)))
     yield from splits
@@ -241,17 +246,20 @@ def digits(term: Expr, known: Knowledge) -> Iterator[Proposal]:
     parts = parts_of(term)
     for i, j in itertools.permutations(range(len(parts) if len(parts) <= _MAX_SUMMANDS else 0), 2):
         for low in (factor for factor in parts[i].factors if factor.op is ops.MOD):
-            scale = parts[i].over(Product(1, (low,)))
-            upper = scale and parts[j].over(scale.by(product(low.args[1])))
-            if scale and upper and upper.times == 1 and len(upper.factors) == 1:
+            scale = parts[i].divided_by(Product(1, (low,)))
+            upper = scale and parts[j].divided_by(scale.times(product(low.args[1])))
+            if scale and upper and upper.coefficient == 1 and len(upper.factors) == 1:
                 for whole, conditions in _joined(upper.factors[0], low):
-                    joined = [*parts[:i], scale.by(Product(1, (whole,))), *parts[i + 1 :]]
+                    joined = [*parts[:i], scale.times(Product(1, (whole,))), *parts[i + 1 :]]
                     del joined[j]
                     yield Proposal("recombine digits", total(joined), conditions)
 
 
 def _joined(high: Expr, low: Expr) -> Iterator[tuple[Expr, list[Expr]]]:
-    """What `high*n + low` may be: `x//n*n + x%n` is `x`, and `x//n%k*n + x%n` is `x%(n*k)`."""
+    """Yields what `high*n + low` may equal, with conditions.
+
+    `x//n*n + x%n` is `x`, and `x//n%k*n + x%n` is `x%(n*k)`.
+    """
     x, n = low.args
     readings: list[tuple[Expr, Expr | None]] = [(high, None)]
     if high.op is ops.MOD:
@@ -263,7 +271,7 @@ def _joined(high: Expr, low: Expr) -> Iterator[tuple[Expr, list[Expr]]]:
             if k is None:
                 yield whole, links
             else:
-                yield whole % product(n).by(product(k)).term, [*links, n > 0, k > 0]
+                yield whole % product(n).times(product(k)).term, [*links, n > 0, k > 0]
 
 
 _LAWS: dict[ops.Op, Laws] = {

@@ -1,4 +1,4 @@
-"""A term read as a sum of products, close to how it was written.
+"""Reads a term as a sum of products, close to how it was written.
 
 Only constants are multiplied out, and a remainder stays a remainder. The normal form keeps neither,
 so its values cannot be shown to a reader.
@@ -13,7 +13,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, const, fold
 
 RING = frozenset((ops.ADD, ops.SUB, ops.MUL, ops.NEG))
-_MAX_VISITS = 400  # sharing makes a term exponentially larger when it is read as a tree
+_MAX_VISITS = 400  # Sharing makes a term exponentially larger when it is read as a tree.
 
 
 class TooLarge(Exception):
@@ -21,12 +21,12 @@ class TooLarge(Exception):
 
 
 class Product(NamedTuple):
-    times: int
+    coefficient: int
     factors: tuple[Expr, ...] = ()
 
-    def over(self, divisor: Product) -> Product | None:
-        """The quotient, if it is exact as written."""
-        if not divisor.times or self.times % divisor.times:
+    def divided_by(self, divisor: Product) -> Product | None:
+        """Returns the quotient, if it is exact as written."""
+        if not divisor.coefficient or self.coefficient % divisor.coefficient:
             return None
         rest = list(self.factors)
         for factor in divisor.factors:
@@ -34,14 +34,16 @@ class Product(NamedTuple):
             if not places:
                 return None
             del rest[places[0]]
-        return Product(self.times // divisor.times, tuple(rest))
+        return Product(self.coefficient // divisor.coefficient, tuple(rest))
 
-    def by(self, other: Product) -> Product:
-        return Product(self.times * other.times, _in_order(self.factors + other.factors))
+    def times(self, other: Product) -> Product:
+        return Product(
+            self.coefficient * other.coefficient, _in_order(self.factors + other.factors)
+        )
 
     @property
     def term(self) -> Expr:
-        scale = [const(self.times)] if self.times != 1 or not self.factors else []
+        scale = [const(self.coefficient)] if self.coefficient != 1 or not self.factors else []
         return fold(ops.MUL, [*self.factors, *scale])
 
 
@@ -55,45 +57,47 @@ def is_linear(term: Expr) -> bool:
 
 
 def product(term: Expr) -> Product:
-    times, stack = 1, [term]
+    coefficient, stack = 1, [term]
     factors: list[Expr] = []
     for _ in range(_MAX_VISITS):
         if not stack:
-            return Product(times, _in_order(factors))
+            return Product(coefficient, _in_order(factors))
         if (node := stack.pop()).op is ops.MUL:
             stack += node.args
         elif node.op is ops.CONST:
-            times *= node.value
+            coefficient *= node.value
         else:
             factors.append(node)
     raise TooLarge
 
 
 def summands(term: Expr) -> Iterator[Product]:
-    """From left to right, with like terms apart."""
+    """Yields the summands from left to right, without collecting like terms."""
     stack = [(1, term)]
     for _ in range(_MAX_VISITS):
         if not stack:
             return
         scale, node = stack.pop()
-        times, factors = product(node)
-        times *= scale
-        if times.bit_length() > ops.MAX_BITS:
+        coefficient, factors = product(node)
+        coefficient *= scale
+        if coefficient.bit_length() > ops.MAX_BITS:
             break
         if len(factors) == 1 and is_linear(inner := factors[0]):
-            stack.append((times if inner.op is ops.ADD else -times, inner.args[-1]))
-            stack += [(times, arg) for arg in inner.args[:-1]]
+            stack.append((coefficient if inner.op is ops.ADD else -coefficient, inner.args[-1]))
+            stack += [(coefficient, arg) for arg in inner.args[:-1]]
         else:
-            yield Product(times, factors)
+            yield Product(coefficient, factors)
     raise TooLarge
 
 
 def collected(parts: Iterable[Product]) -> list[Product]:
-    """Like terms added up, and the constant last."""
+    """Adds up like terms, and puts the constant last."""
     totals: dict[tuple[Expr, ...], int] = {}
-    for times, factors in parts:
-        totals[factors] = totals.get(factors, 0) + times
-    found = [Product(times, factors) for factors, times in totals.items() if times]
+    for coefficient, factors in parts:
+        totals[factors] = totals.get(factors, 0) + coefficient
+    found = [
+        Product(coefficient, factors) for factors, coefficient in totals.items() if coefficient
+    ]
     return sorted(found, key=lambda part: not part.factors)
 
 
@@ -102,20 +106,20 @@ def parts_of(term: Expr) -> list[Product]:
 
 
 def total(parts: Iterable[Product]) -> Expr:
-    """The sum as a term."""
+    """Returns the sum as a term."""
     flat = collected(inner for part in parts for inner in summands(part.term))
     if not flat:
         return const(0)
-    first = flat.pop(next((i for i, part in enumerate(flat) if part.times > 0), 0))
-    negated = first.times == -1 and first.factors
+    first = flat.pop(next((i for i, part in enumerate(flat) if part.coefficient > 0), 0))
+    negated = first.coefficient == -1 and first.factors
     result = -Product(1, first.factors).term if negated else first.term
-    for times, factors in flat:
-        size = Product(abs(times), factors).term
-        result = result + size if times > 0 else result - size
+    for coefficient, factors in flat:
+        size = Product(abs(coefficient), factors).term
+        result = result + size if coefficient > 0 else result - size
     return result
 
 
 def split(term: Expr, unit: Product) -> tuple[list[Product], list[Product]]:
-    """The `q` and `r` of `q*unit + r`."""
-    pairs = [(part.over(unit), part) for part in parts_of(term)]
+    """Returns the `q` and `r` of `q*unit + r`."""
+    pairs = [(part.divided_by(unit), part) for part in parts_of(term)]
     return [q for q, _ in pairs if q is not None], [part for q, part in pairs if q is None]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 
 from egraph_simp.errors import Error
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import expand
-from egraph_simp.terms.expr import Expr, const, make, postorder, variables_of
+from egraph_simp.terms.expr import Expr, const, make, postorder, substitute, variables_of
 from egraph_simp.terms.inputs import Reader, Sources, Variables
 from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.ops import Op
@@ -26,7 +26,7 @@ _ZERO, _ONE = const(0), const(1)
 
 
 def shortened(node: object) -> str:
-    """For a message that names a node."""
+    """Returns the node's text on one line, cut short for a message."""
     text = " ".join(str(node).split())
     return text if len(text) <= 100 else f"{text[:97]}..."
 
@@ -37,23 +37,15 @@ def read_terms(
     facts, roots = Reader(variables).read(assume, exprs)
     given = variables_of(roots)
     # Where no type holds the values, only the variables' own types say how wide they get.
-    is_vast = any(var.machine and var.machine.work == INT128 for var in given)
+    is_beyond_64_bits = any(var.machine and var.machine.work == INT128 for var in given)
     for var in given:
-        if is_vast and var.machine and (kind := var.machine.own):
+        if is_beyond_64_bits and var.machine and (kind := var.machine.own):
             facts += var >= kind.low, var <= kind.high
     return expand(roots), Ranges(assume=facts)
 
 
-def rewritten(roots: Sequence[Expr], build: Callable[..., Expr]) -> list[Expr]:
-    """Makes each operation anew with `build(op, *operands)`, operands first."""
-    image: dict[Expr, Expr] = {}
-    for node in postorder(roots):
-        image[node] = build(node.op, *[image[a] for a in node.args]) if node.args else node
-    return [image[root] for root in roots]
-
-
 def eager(roots: Sequence[Expr], ranges: Ranges, by_choice: bool = True) -> list[Expr]:
-    """Equal terms that stay defined when `where`, `and` and `or` evaluate all their operands."""
+    """Returns equal terms that stay defined if `where`, `and` and `or` evaluate every operand."""
     return [_eager(root, ranges, by_choice) if root.risky else root for root in roots]
 
 
@@ -73,7 +65,7 @@ def _eager(root: Expr, ranges: Ranges, by_choice: bool) -> Expr:
 
 
 def _nonzero(divisor: Expr, ranges: Ranges, by_choice: bool) -> Expr:
-    """The divisor, with 1 in place of 0."""
+    """Returns the divisor, with 1 in place of 0."""
     if ranges.at_least(divisor, 1) or ranges.at_most(divisor, -1):
         return divisor
     if ranges.natural(divisor):
@@ -84,7 +76,7 @@ def _nonzero(divisor: Expr, ranges: Ranges, by_choice: bool) -> Expr:
 
 
 def within_shift_limit(roots: Sequence[Expr], ranges: Ranges) -> list[Expr]:
-    """Hardware leaves a count of 64 undefined; at 63 only the sign is left already."""
+    """Caps shift counts at 63, which leaves only the sign. Hardware leaves 64 undefined."""
 
     def build(op: Op, *args: Expr) -> Expr:
         if op is ops.SHR and not ranges.at_most(args[1], 63):
@@ -98,11 +90,14 @@ def within_shift_limit(roots: Sequence[Expr], ranges: Ranges) -> list[Expr]:
             return shifted
         return make(op, *args)
 
-    return rewritten(roots, build)
+    return substitute(roots, {}, build)
 
 
 def with_short_shifts(roots: Sequence[Expr], ranges: Ranges, most: int) -> list[Expr]:
-    """With no variable count beyond `most`, for values of up to three times as many bits."""
+    """Splits shifts so that no variable count exceeds `most`.
+
+    Values may have three times as many bits.
+    """
 
     def build(op: Op, *args: Expr) -> Expr:
         a, count = args[0], args[-1]
@@ -115,7 +110,7 @@ def with_short_shifts(roots: Sequence[Expr], ranges: Ranges, most: int) -> list[
         far = make(ops.WHERE, count > 2 * most, a * 4**most << third, a * 2**most << second)
         return make(ops.WHERE, count > most, far, a << first)
 
-    return rewritten(roots, build)
+    return substitute(roots, {}, build)
 
 
 def _may_be(term: Expr, value: int, ranges: Ranges) -> bool:
@@ -123,13 +118,13 @@ def _may_be(term: Expr, value: int, ranges: Ranges) -> bool:
 
 
 def without_masks(roots: Sequence[Expr]) -> list[Expr]:
-    """`x & 7` as `x % 8`, for a peer that can reason about only the latter."""
+    """Writes `x & 7` as `x % 8`, for a peer that can reason about only the latter."""
 
     def build(op: Op, *args: Expr) -> Expr:
         remainder = op is ops.BITAND and _as_remainder(*args)
         return make(ops.MOD, *remainder) if remainder else make(op, *args)
 
-    return rewritten(roots, build)
+    return substitute(roots, {}, build)
 
 
 def with_natural_shifts(roots: Sequence[Expr], ranges: Ranges) -> list[Expr]:
@@ -149,7 +144,7 @@ def with_natural_shifts(roots: Sequence[Expr], ranges: Ranges) -> list[Expr]:
             return make(op, *args)
         return (lifted >> b) - periods if op is ops.SHR else make(op, lifted, const(divisor - 1))
 
-    return rewritten(roots, build)
+    return substitute(roots, {}, build)
 
 
 def _as_remainder(a: Expr, b: Expr) -> tuple[Expr, Expr] | None:
@@ -167,14 +162,14 @@ def restricted(
     *,
     unbounded: bool = False,
 ) -> list[Expr]:
-    """Equal terms that hold only `available` operators, and no operation on constants alone.
+    """Returns equal terms of only `available` operators, with operations on constants folded.
 
     What is added fits any type that holds the terms' own values, unless integers are `unbounded`.
     """
     for node in postorder(roots):
         if node.type.is_float:
             raise Error(f"{shortened(node)} is a {node.type}; only integers convert to {language}")
-    return rewritten(roots, _Restriction(ranges, available, language, unbounded).build)
+    return substitute(roots, {}, _Restriction(ranges, available, language, unbounded).build)
 
 
 class _Restriction:
@@ -226,7 +221,10 @@ class _Restriction:
         return None
 
     def _by_truncation(self, op: Op, a: Expr, b: Expr) -> Expr:
-        """Each form is also right if its divisions round down, as on Triton's constexprs."""
+        """Writes a floor division with truncating ones.
+
+        Each form is also right if its divisions round down, as on Triton's constexprs.
+        """
         build, positive = self.build, self._ranges.natural(b)
         if positive and self._ranges.natural(a):
             return build(ops.TDIV if op is ops.DIV else ops.TMOD, a, b)
@@ -239,14 +237,15 @@ class _Restriction:
         if op is ops.DIV:
             return self._lowered(a, b)
         if not self._ranges.at_least(a, INT32.low + 1) and _may_be(b, -1, self._ranges):
-            b = make(ops.WHERE, b == -1, _ONE, b) if b.op is not ops.CONST else _ONE  # INT_MIN % -1
+            # This avoids INT_MIN % -1.
+            b = make(ops.WHERE, b == -1, _ONE, b) if b.op is not ops.CONST else _ONE
         remainder = build(ops.TMOD, a, b)
         if self._fits(b + b):
             return build(ops.TMOD, remainder + b, b)
         return remainder + make(ops.WHERE, self._opposes(remainder, b), b, _ZERO)
 
     def _opposes(self, remainder: Expr, b: Expr) -> Expr:
-        """Whether a truncated remainder is not zero and lacks the sign of `b`."""
+        """Returns whether a truncated remainder is not zero and lacks the sign of `b`."""
         if self._ranges.natural(b):
             return remainder < 0
         return make(ops.AND, remainder != 0, (remainder ^ b) < 0)

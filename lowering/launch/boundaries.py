@@ -8,12 +8,12 @@ from functools import partial
 from typing import TypeAlias
 
 from egraph_simp.errors import Error
-from egraph_simp.lowering.machine.widths import Range
 from egraph_simp.terms import ieee
 from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.types import Type
 
+Range: TypeAlias = tuple[int, int]
 Point: TypeAlias = dict[str, int]
 # A probe pairs a variable's rank with the gap between the sides there.
 _Probe: TypeAlias = tuple[int, int]

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from egraph_simp.errors import Error
 
 
@@ -21,14 +18,3 @@ class ThreadFault(Fault):
 
     def __str__(self) -> str:
         return f"{self.cause}, in block {self.block}, thread {self.thread}"
-
-
-@contextmanager
-def attempting(task: str) -> Iterator[None]:
-    """Reports a failure of the machine, such as a full disk, as an `Error` that names `task`."""
-    try:
-        yield
-    except MemoryError:
-        raise Error(f"cannot {task}: out of memory") from None
-    except OSError as cause:
-        raise Error(f"cannot {task}: {cause.strerror or cause}") from None

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from egraph_simp.errors import Error
+from egraph_simp.files import failing_as
 from egraph_simp.lowering.launch import nvrtc, signature
-from egraph_simp.lowering.launch.faults import Fault, attempting
+from egraph_simp.lowering.launch.faults import Fault
 from egraph_simp.lowering.launch.interface import Array, Interface, Launch, LaunchLimits
 
 _DEFAULT_SHARED_BYTES = 48 << 10  # A kernel must opt in to more, static and dynamic together.
@@ -68,7 +69,7 @@ class GpuModule:
         self._kernels = kernels
         self._cubin = nvrtc.compile_cubin(text, _arch(), options, kernels=list(kernels))
         # CuPy reads the file only when a kernel is first asked for, so it must last.
-        with attempting("write the cubin for CuPy"):
+        with failing_as("write the cubin for CuPy"):
             path = Path(tempfile.mkdtemp(prefix="egraph-simp-"), "kernel.cubin")
             weakref.finalize(self, shutil.rmtree, path.parent, ignore_errors=True)
             path.write_bytes(self._cubin.image)

@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from egraph_simp.errors import Error
+from egraph_simp.files import failing_as
 from egraph_simp.lowering.launch import host_compiler, nvrtc, signature
-from egraph_simp.lowering.launch.faults import Fault, ThreadFault, attempting
+from egraph_simp.lowering.launch.faults import Fault, ThreadFault
 from egraph_simp.lowering.launch.interface import Array, Interface, Launch, LaunchLimits
 from egraph_simp.lowering.launch.signature import Kernels, Signature
 
@@ -60,7 +61,7 @@ def _runtime_object(compiler: str) -> bytes:
     """Compiles the runtime once for each compiler, apart from any kernel's names and macros."""
     with (
         host_compiler.program('#include "host_runtime.h"', ["-c"]) as path,
-        attempting(f"read what {compiler} wrote"),
+        failing_as(f"read what {compiler} wrote"),
     ):
         return path.read_bytes()
 
@@ -109,7 +110,7 @@ class HostModule:
         An array cannot touch such a page at both ends, so a first run guards the ends. The
         second guards the starts, which are then aligned as on a GPU, and gives the result.
         """
-        with attempting(f"pass the arrays to the kernel through {self._path.parent}"):
+        with failing_as(f"pass the arrays to the kernel through {self._path.parent}"):
             if launch.guards_arrays and any(map(_padding, launch.arrays)):
                 try:
                     self._run(name, launch, at_end=True)

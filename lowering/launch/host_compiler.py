@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from egraph_simp.errors import Error
-from egraph_simp.lowering.launch.faults import attempting
+from egraph_simp.files import failing_as
 
 INCLUDE = Path(__file__).with_name("include")
 """The folder of our C++ headers."""
@@ -52,7 +52,7 @@ def program(
     The source can use all of host_intrinsics.h, and is linked with the `objects`.
     """
     with ExitStack() as cleanup:
-        with attempting("compile in a temporary folder (see TMPDIR)"):
+        with failing_as("compile in a temporary folder (see TMPDIR)"):
             folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="egraph-simp-")))
             names = [f"{number}.o" for number in range(len(objects))]
             for name, code in zip(names, objects, strict=True):
@@ -80,7 +80,7 @@ def run(
     """Runs a program. It is an `Error` if it cannot start, or is stopped from outside."""
     # The user's options could send UBSan's report elsewhere, or make its exit status zero.
     environment = os.environ | {"UBSAN_OPTIONS": ""}
-    with attempting(f"run {path} (see TMPDIR)"):
+    with failing_as(f"run {path} (see TMPDIR)"):
         done = subprocess.run(
             [path, *words], input=b"", capture_output=True, timeout=seconds, env=environment
         )

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from egraph_simp.errors import Error
-from egraph_simp.lowering.launch.boundaries import Boundary, Point
-from egraph_simp.lowering.machine.widths import Range
+from egraph_simp.lowering.launch.boundaries import Boundary, Point, Range
 from egraph_simp.terms import floats, ieee, ops
 from egraph_simp.terms.definedness import conjunction, conjuncts
 from egraph_simp.terms.evaluate import Evaluator

@@ -63,7 +63,7 @@ def test_a_bad_line_is_reported_and_the_others_are_done(batch, line, message):
 
 
 def test_a_log_gets_progress_lines(batch, monkeypatch):
-    monkeypatch.setattr("egraph_simp.cli.commands.batch._SECONDS_A_LOG_LINE", -1)
+    monkeypatch.setattr("egraph_simp.cli.commands.batch._SECONDS_PER_LOG_LINE", -1)
     assert batch(GOOD + b"\n" + GOOD)[2].splitlines() == [
         "1 of 2 cases done",
         "2 of 2 cases done",

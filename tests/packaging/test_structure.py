@@ -100,6 +100,12 @@ def test_no_folder_has_a_cycle_of_imports(trees):
     assert not cycles(import_graph(trees))
 
 
+@pytest.mark.parametrize("judge", ["lowering.launch.sampling", "smt.counterexamples"])
+def test_the_points_of_a_verification_owe_nothing_to_the_analysis_under_test(trees, judge):
+    allowed = ("errors", "terms", "smt", "lowering.launch.boundaries")
+    assert not [m for m in nx.descendants(import_graph(trees), judge) if not m.startswith(allowed)]
+
+
 def test_no_two_classes_share_a_name(trees):
     homes = defaultdict(list)
     for module, tree in trees.items():

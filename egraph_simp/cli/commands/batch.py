@@ -16,7 +16,7 @@ from egraph_simp import files
 from egraph_simp.cli import options, streams
 from egraph_simp.errors import Error
 
-_SECONDS_A_LOG_LINE = 3
+_SECONDS_PER_LOG_LINE = 3
 _MAX_JOBS = 1024
 _MAX_SKIPPED_BYTES = 4 * files.MAX_BYTES  # A device's line may never end.
 
@@ -29,7 +29,7 @@ def register(subparsers: Any) -> None:
         ' "assume": ["i < n"], "exprs": ["i % n"]}, and prints a JSON line for each, in order.',
     )
     parser.add_argument("file", metavar="FILE", help="JSON Lines, or - for standard input")
-    options.add_search(parser)
+    options.add_settings(parser)
     options.add_verify(parser)
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="processes (default 1)")
     parser.set_defaults(run=run)
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     if not 1 <= args.jobs <= _MAX_JOBS:
         raise Error(f"--jobs must be from 1 to {_MAX_JOBS}, not {args.jobs}")
     settings, backend = options.settings(args), options.backend(args)
-    Simplifier(**settings)  # a bad option is reported once, not on every line
+    Simplifier(**settings)  # A bad option is reported once, not on every line.
     rereadable = args.file != "-" and os.path.isfile(args.file)
     total = sum(1 for _ in _lines(args.file)) if rereadable else None
     counts: Counter[str] = Counter()
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
             if problem := answer.get("error") or answer.get("counterexample"):
                 bar.write(f"{args.file}: line {number}: {problem}", file=sys.stderr)
             bar.update()
-            if not sys.stderr.isatty() and time.monotonic() > logged + _SECONDS_A_LOG_LINE:
+            if not sys.stderr.isatty() and time.monotonic() > logged + _SECONDS_PER_LOG_LINE:
                 print(f"{counts['cases']} of {total or '?'} cases done", file=sys.stderr)
                 logged = time.monotonic()
     summary = f"{counts['simplified']} of {counts['cases']} cases simplified"
@@ -70,7 +70,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _lines(path: str) -> Iterator[tuple[int, bytes]]:
-    """Undecoded, so that a bad byte spoils one line only. A line is cut just past the limit."""
+    """Yields the lines undecoded, so that a bad byte spoils only one.
+
+    A line is cut just past the limit.
+    """
     name = options.input_name(path)
     with (
         files.failing_as(f"read {name}"),

@@ -16,15 +16,14 @@ def register(subparsers: Any) -> None:
     parser.add_argument("second", metavar="EXPR")
     options.add_facts(parser)
     options.add_syntax(parser)
+    options.add_rules(parser, "for the operators in it")
     add = parser.add_argument
-    add("--rules", action="append", default=[], metavar="FILE", help="for the operators in it")
     add("--allow", action="append", default=[], metavar="PERMISSION", help="as for simplify")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
     from egraph_simp.cli import reading
-    from egraph_simp.rules.loading import load_all
     from egraph_simp.smt.check import check_equal, check_fact, check_possible
     from egraph_simp.smt.verdict import describe
     from egraph_simp.terms.custom import expand
@@ -34,15 +33,15 @@ def run(args: argparse.Namespace) -> int:
     from egraph_simp.terms.inputs import Reader
     from egraph_simp.terms.parser import parse
 
-    rules = load_all(args.rules)
+    rules = options.rules(args)
     functions = rules.functions if rules else None
     variables, allow = options.variables(args), options.allow(args)
     given = reading.read([args.first, args.second], args.assume, variables, functions, args.syntax)
     assume, (first, second) = given.facts, given.exprs
-    if first.type.is_float:  # so that a bare literal takes the same type
+    if first.type.is_float:  # So that a bare literal takes the same type.
         second = parse(args.second, Reader(variables).declared, functions, first.type)
     second_runs = TRUE
-    if given.syntax == "c":  # a signed overflow is as undefined as a division by zero
+    if given.syntax == "c":  # A signed overflow is as undefined as a division by zero.
         (first_runs, *some), (second_runs, *others) = (
             reading.definedness_in_c(text, variables, [*given.exprs, *assume])
             for text in (args.first, args.second)

@@ -20,7 +20,7 @@ def register(subparsers: Any) -> None:
     )
     add = parser.add_argument
     add("file", metavar="FILE", help="one or more maps; - is standard input")
-    add("--fuel", default="default", metavar="F", help="quick, default, inf or a number")
+    options.add_fuel(parser)
     add("--compose", action="store_true", help="print one map: the first, then each of the others")
     add("--remove-unused", action="store_true", help="drop unused symbols and runtime variables")
     options.add_overflow(parser)

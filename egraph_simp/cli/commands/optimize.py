@@ -26,8 +26,8 @@ def register(subparsers: Any) -> None:
     add("input", metavar="IN.cu", help="the source, or - for stdin")
     add("-o", "--output", metavar="OUT.cu", default="-", help="by default stdout")
     options.add_facts(parser)
-    add("--fuel", default="default", metavar="F", help="quick, default, inf or a number")
-    add("--rules", action="append", default=[], metavar="FILE", help="more rules, proved on load")
+    options.add_fuel(parser)
+    options.add_rules(parser)
     add("--arch", default="sm_90", help="what to compile the candidates for (default: sm_90)")
     add("--no-measure", action="store_true", help="compile nothing; take the likeliest candidate")
     add(
@@ -43,7 +43,6 @@ def register(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     from egraph_simp.cuda_files import cuda_report
     from egraph_simp.lowering.launch import nvrtc, sass
-    from egraph_simp.rules.loading import load_all
 
     args.verify |= args.launches is not None
     source, backend = options.read_bytes(args.input).decode(*_CODEC), options.backend(args)
@@ -53,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         options.variables(args),
         args.assume,
         fuel=options.fuel(args.fuel),
-        rules=load_all(args.rules) if args.rules else None,
+        rules=options.rules(args),
         arch=args.arch,
         measure=False if args.no_measure else None,
         host_multipliers=args.host_multipliers,

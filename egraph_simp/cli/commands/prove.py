@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
             )
     if written:
         written = replace(written, rules=tuple(r for r in written.rules if r.name not in refused))
-    if written or not refused:  # a false rule would derive anything
+    if written or not refused:  # A false rule would derive anything.
         for rule, warning in sorted(derived_rules(written), key=lambda pair: order[pair[0].place]):
             print(f"{rule.place}: warning: {rule.name}: {warning}", file=sys.stderr)
     print(", ".join(f"{count} {status}" for status, count in counts.items()), file=sys.stderr)

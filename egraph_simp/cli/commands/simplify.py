@@ -25,7 +25,7 @@ def register(subparsers: Any) -> None:
     add = parser.add_argument
     add("exprs", nargs="+", metavar="EXPR", help="an expression, or - for one a line from stdin")
     options.add_facts(parser)
-    options.add_search(parser)
+    options.add_settings(parser)
     options.add_syntax(parser)
     add(
         "--emit",

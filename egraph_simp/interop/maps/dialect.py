@@ -1,4 +1,4 @@
-"""How a map was spelt, and which terms that spelling can hold."""
+"""Records how a map was spelt, and decides which terms that spelling can hold."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, make, postorder
+from egraph_simp.terms.expr import Expr, make, postorder, substitute
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.widths import INT64
 
@@ -22,17 +22,17 @@ _FORBIDDEN = 10_000
 @dataclass(frozen=True)
 class Dialect:
     mlir: bool = False
-    alias: str = ""  # the `#map` of `#map = ...`
-    opening: str = ""  # the attribute around the map, which puts it on one line
+    alias: str = ""  # This is the `#map` of `#map = ...`.
+    opening: str = ""  # It opens the attribute around the map, which puts the map on one line.
     closing: str = ""
     division: str = "floordiv"
     commas: bool = True
     half_open: bool = False
-    is_simplified: bool | None = None  # None where the spelling has no such field
+    is_simplified: bool | None = None  # It is None where the spelling has no such field.
 
 
 class Constraint(NamedTuple):
-    """`low <= expr <= high`."""
+    """The fact `low <= expr <= high`."""
 
     expr: Expr
     low: int
@@ -43,8 +43,8 @@ class Constraint(NamedTuple):
         return (self.expr >= self.low) & (self.expr <= self.high)
 
 
-class Vocabulary(CostModel):
-    """What may be written in place of some terms of a map. It weighs all else very heavily."""
+class DialectCost(CostModel):
+    """A cost model for one map, which weighs very heavily whatever the dialect cannot write."""
 
     def __init__(self, dialect: Dialect, dims: Sequence[Expr], terms: Sequence[Expr]) -> None:
         nodes = postorder(terms)
@@ -69,13 +69,13 @@ class Vocabulary(CostModel):
         return super().weight(op, operands)
 
     def restated(self, term: Expr, ranges: Ranges) -> Expr | None:
-        """An equal term that can be written, if one is at hand."""
+        """Returns an equal term that can be written, if one is at hand."""
         try:
             # ABS gets through for `a % abs(b)`, which is how XLA's `mod` is held.
             (term,) = rewriting.restricted([term], ranges, self._operators | {ops.ABS}, "a map")
         except Error:
             return None
-        (term,) = rewriting.rewritten([term], _constant_last)
+        (term,) = substitute([term], {}, _constant_last)
         if term.op is ops.ABS or (not self._any_product and non_affine(self._dims, [term])):
             return None
         return term if all(self._allows(n, ranges) for n in postorder([term])) else None
@@ -105,7 +105,7 @@ def _is_nonlinear(node: Expr) -> bool:
 
 
 def non_affine(dims: Iterable[Expr], terms: Sequence[Expr]) -> list[Expr]:
-    """The products of two dimensions, and the divisions by one."""
+    """Returns the products of two dimensions, and the divisions by one."""
     dimensional = set(dims)
     found = []
     for node in postorder(terms):

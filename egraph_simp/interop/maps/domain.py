@@ -11,9 +11,9 @@ from dataclasses import replace
 from egraph_simp.errors import Contradiction
 from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.interop.maps.dialect import Constraint
-from egraph_simp.interop.maps.parts import EMPTY, Parts
+from egraph_simp.interop.maps.heuristics import RelatedConstraints, SamplePoints
+from egraph_simp.interop.maps.parts import EMPTY, MapParts
 from egraph_simp.interop.maps.printer import term_text
-from egraph_simp.interop.maps.survey import Kinship, Survey
 from egraph_simp.normal.analysis import Analysis
 from egraph_simp.normal.hazards import BEYOND_32, BEYOND_64, Hazards
 from egraph_simp.normal.ranges import Ranges
@@ -23,19 +23,21 @@ from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import Expr, const, fold, postorder, substitute, variable, variables_of
 from egraph_simp.terms.types import INT
 
-_MAX_ROUNDS = 8  # two constraints can narrow each other by one point a round, for ever
+_MAX_ROUNDS = 8  # Two constraints can narrow each other by one point a round, for ever.
 _MAX_PREMISES = 8  # One proof about the domain reads this many constraints at most.
 _MAX_FACTS = 16  # The results are simplified under this many.
-_WASTE = 2 * _MAX_PREMISES**2  # A proof that fails costs the square of its premises.
+_MAX_FAILED_WORK = 2 * _MAX_PREMISES**2  # A proof that fails costs the square of its premises.
 
 
-def is_empty(parts: Parts) -> bool:
+def is_empty(parts: MapParts) -> bool:
     if parts.state == EMPTY or not parts.constraints:
         return parts.state == EMPTY
-    return not Survey(parts.constraints).points(parts.constraints) and _clash(parts.constraints)
+    return not SamplePoints(parts.constraints).points(parts.constraints) and _is_contradictory(
+        parts.constraints
+    )
 
 
-def _clash(constraints: Sequence[Constraint]) -> bool:
+def _is_contradictory(constraints: Sequence[Constraint]) -> bool:
     facts = [constraint.fact for constraint in constraints]
     try:
         Analysis(assume=facts)
@@ -45,42 +47,47 @@ def _clash(constraints: Sequence[Constraint]) -> bool:
 
 
 def has_point(constraints: Sequence[Constraint]) -> bool:
-    """Whether a point was found. With no proof either way, this and `is_empty` are both false."""
-    if Survey(constraints).points(constraints):
+    """Returns whether a point was found. With no proof either way, `is_empty` is false too."""
+    if SamplePoints(constraints).points(constraints):
         return True
     facts = [constraint.fact for constraint in constraints]
     return len(facts) <= _MAX_PREMISES and check_fact(~conjunction(facts)).status == "refuted"
 
 
-def facts_for_results(parts: Parts) -> list[Expr]:
-    nearest = Kinship(parts.constraints).nearest(parts.results, parts.constraints, _MAX_FACTS)
+def facts_for_results(parts: MapParts) -> list[Expr]:
+    nearest = RelatedConstraints(parts.constraints).nearest(
+        parts.results, parts.constraints, _MAX_FACTS
+    )
     return [constraint.fact for constraint in nearest]
 
 
-def simplified(parts: Parts, simplify: Callable[[Expr, float], Expr], fuel: float) -> Parts:
-    """`simplify` knows the bounds alone: a constraint must not be used to prove itself."""
-    if len(parts.constraints) > _MAX_PREMISES:  # So many share the fuel of a few.
+def simplified(parts: MapParts, simplify: Callable[[Expr, float], Expr], fuel: float) -> MapParts:
+    """Simplifies the domain.
+
+    `simplify` knows only the variables' bounds, since a constraint must not prove itself.
+    """
+    if len(parts.constraints) > _MAX_PREMISES:  # Many constraints share the fuel of a few.
         fuel = max(min(fuel, QUICK_FUEL), fuel * _MAX_PREMISES / len(parts.constraints))
     cheapest = functools.cache(lambda expr: simplify(expr, fuel))
     try:
         for _ in range(_MAX_ROUNDS):
             before = parts
-            peeled = [_standard(constraint, cheapest) for constraint in parts.constraints]
-            parts = _tightened(replace(parts, constraints=_merged(peeled)))
+            normalised = [_normalised(constraint, cheapest) for constraint in parts.constraints]
+            parts = _tightened(replace(parts, constraints=_merged(normalised)))
             if parts == before:
                 break
         constraints = sorted(parts.constraints, key=lambda c: term_text(c.expr, parts.dialect))
-        survey = Survey(constraints)
-        kept = _independent(constraints, survey)
+        samples = SamplePoints(constraints)
+        kept = _without_redundant(constraints, samples)
     except Contradiction:
         return parts.emptied()
-    tightest = survey.loosest_first(kept)[-_MAX_PREMISES:]
-    if not survey.points(tightest) and _clash(tightest):
+    tightest = samples.loosest_first(kept)[-_MAX_PREMISES:]
+    if not samples.points(tightest) and _is_contradictory(tightest):
         return parts.emptied()
     return replace(parts, constraints=kept)
 
 
-def _standard(constraint: Constraint, simplify: Callable[[Expr], Expr]) -> Constraint:
+def _normalised(constraint: Constraint, simplify: Callable[[Expr], Expr]) -> Constraint:
     """Moves the offset, the common factor, the sign and an outermost division into the interval."""
     expr, low, high = constraint
     cheapest = expr = simplify(expr)
@@ -110,7 +117,7 @@ def _standard(constraint: Constraint, simplify: Callable[[Expr], Expr]) -> Const
 
 
 def _linear(root: Expr) -> tuple[dict[Expr, int], int]:
-    """The root as a weighted sum of terms, and a constant."""
+    """Returns the root as a weighted sum of terms, and a constant."""
     weights, offset = Counter({root: 1}), 0
     for node in reversed(postorder([root])):
         op, args, weight = node.op, node.args, weights[node]
@@ -128,7 +135,7 @@ def _linear(root: Expr) -> tuple[dict[Expr, int], int]:
 
 
 def _merged(constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:
-    """One constraint for each expression, within the values that it can take."""
+    """Merges the constraints on each expression, and clips them to the values it can take."""
     analysis = Analysis()
     merged: dict[object, Constraint] = {}
     for expr, low, high in constraints:
@@ -145,22 +152,24 @@ def _merged(constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:
     return tuple(c for c in merged.values() if analysis.bounds(c.expr) != c[1:])
 
 
-def _independent(constraints: list[Constraint], survey: Survey) -> tuple[Constraint, ...]:
-    """Drops those that follow from their nearest kin, until too many proofs have failed."""
-    kept, kinship, wasted = constraints, Kinship(constraints), 0
-    for constraint in survey.loosest_first(reversed(constraints)):
+def _without_redundant(
+    constraints: list[Constraint], samples: SamplePoints
+) -> tuple[Constraint, ...]:
+    """Drops the constraints that follow from related ones, until too many proofs have failed."""
+    kept, related, wasted = constraints, RelatedConstraints(constraints), 0
+    for constraint in samples.loosest_first(reversed(constraints)):
         others = [c for c in kept if c is not constraint]
-        premises = kinship.nearest([constraint.expr], others, _MAX_PREMISES)
-        if not survey.points(premises) <= survey.points([constraint]):
+        premises = related.nearest([constraint.expr], others, _MAX_PREMISES)
+        if not samples.points(premises) <= samples.points([constraint]):
             continue
         if Analysis(assume=[c.fact for c in premises]).proves(constraint.fact):
             kept = others
-        elif (wasted := wasted + len(premises) ** 2) >= _WASTE:
+        elif (wasted := wasted + len(premises) ** 2) >= _MAX_FAILED_WORK:
             break
     return tuple(kept)
 
 
-def _tightened(parts: Parts) -> Parts:
+def _tightened(parts: MapParts) -> MapParts:
     constraints = list(parts.constraints)
     users: dict[Expr, list[int]] = {}
     for i, constraint in enumerate(constraints):

@@ -36,12 +36,12 @@ _LINE_OF_MLIR = re.compile(
 
 
 def without_comments(text: str) -> str:
-    """Comments and byte-order marks become blanks, so that every offset still holds."""
+    """Blanks out comments and byte-order marks, so that every offset still holds."""
     return _IGNORED.sub(lambda match: " " * len(match[0]) if match["ignored"] else match[0], text)
 
 
 def spans(code: str) -> tuple[list[tuple[int, int]], bool]:
-    """Where each map of `code` should start and end, and whether the rest of it is MLIR."""
+    """Returns where each map should start and end, and whether the rest of `code` is MLIR."""
     found = list(_attributes(code))
     edges = [0, *itertools.chain.from_iterable(found), len(code)]
     gaps = list(zip(edges[::2], edges[1::2], strict=True))
@@ -62,5 +62,5 @@ def _attributes(code: str) -> Iterator[tuple[int, int]]:
 
 
 def _matches(pattern: re.Pattern[str], code: str, start: int, end: int) -> Iterator[re.Match[str]]:
-    """The pattern's other alternatives match what is to be passed over."""
+    """Yields the matches of the group `map`. The other alternatives match what is skipped."""
     return (match for match in pattern.finditer(code, start, end) if match["map"] is not None)

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from egraph_simp.errors import Contradiction, Error, Undefined
 from egraph_simp.fuel import DEFAULT_FUEL, QUICK_FUEL, checked
 from egraph_simp.interop.maps import domain
-from egraph_simp.interop.maps.dialect import Constraint, Vocabulary
-from egraph_simp.interop.maps.parts import EMPTY, UNDEFINED, Parts
+from egraph_simp.interop.maps.dialect import Constraint, DialectCost
+from egraph_simp.interop.maps.parts import EMPTY, UNDEFINED, MapParts
 from egraph_simp.interop.maps.printer import map_text
 from egraph_simp.interop.maps.reader import read_maps
 from egraph_simp.normal.ranges import Ranges
@@ -30,10 +30,10 @@ class IndexingMap:
     affine_map<(d0, d1) -> (d1 mod 4)>
     """
 
-    _parts: Parts
+    _parts: MapParts
 
     def __post_init__(self) -> None:
-        if not isinstance(self._parts, Parts):
+        if not isinstance(self._parts, MapParts):
             raise Error("make a map with IndexingMap.parse(text)")
 
     @classmethod
@@ -45,7 +45,7 @@ class IndexingMap:
 
     @classmethod
     def parse_all(cls, text: str, source: str = "") -> list[IndexingMap]:
-        """Every map of a file's text. `source` names the file in messages."""
+        """Returns every map of a file's text. `source` names the file in messages."""
         if not isinstance(text, str):
             raise Error(f"a map is read from text, not from a {type(text).__name__}")
         maps = []
@@ -86,13 +86,13 @@ class IndexingMap:
         return self._parts.state == UNDEFINED
 
     def is_empty(self) -> bool:
-        """Whether the domain is proved to hold no point."""
+        """Returns whether the domain is proved to hold no point."""
         return domain.is_empty(self._parts)
 
     def simplify(
         self, fuel: float = DEFAULT_FUEL, *, no_new_overflow: bool | None = None
     ) -> IndexingMap:
-        """The same points and values, with cheaper results and the simplest domain found."""
+        """Returns an equal map with cheaper results, and the simplest domain that is found."""
         parts = self._parts
         if checked(fuel) == 0 or parts.state:
             return self
@@ -109,7 +109,7 @@ class IndexingMap:
         return IndexingMap(parts)
 
     def compose(self, second: IndexingMap) -> IndexingMap:
-        """This map, then `second` on its results, which must lie in the domain of `second`.
+        """Returns this map followed by `second`, in whose domain the results must lie.
 
         The symbols and runtime variables of `second` come first, as in MLIR's `compose`, and
         names such as `s1` are renumbered. Nothing is simplified.
@@ -119,7 +119,7 @@ class IndexingMap:
         a, b = self._parts, second._parts
         for state in (UNDEFINED, EMPTY):
             if state in (a.state, b.state):
-                return IndexingMap(Parts(state=state, dialect=(a if a.state else b).dialect))
+                return IndexingMap(MapParts(state=state, dialect=(a if a.state else b).dialect))
         if a.dialect.mlir != b.dialect.mlir:
             raise Error("an MLIR map has no domain, so it does not compose with an XLA map")
         if len(a.results) != len(b.dims):
@@ -138,25 +138,25 @@ class IndexingMap:
         stale = None if a.dialect.is_simplified is None else False
         dialect = replace(a.dialect, division=division, is_simplified=stale)
         symbols, runtime = b.symbols + a.symbols, b.runtime + a.runtime
-        parts = Parts(a.dims, symbols, runtime, b.results, constraints, "", dialect)
+        parts = MapParts(a.dims, symbols, runtime, b.results, constraints, "", dialect)
         return IndexingMap(_renumbered(parts))
 
     def unused(self, *, dims: bool = False) -> tuple[Expr, ...]:
-        """The symbols and runtime variables on which no result depends, or the dimensions too.
+        """Returns the symbols and runtime variables on which no result depends.
 
-        A constraint ties its variables together.
+        With `dims` it includes such dimensions. A constraint ties its variables together.
         """
         parts = self._parts
         used = {*variables_of(parts.results), *(() if dims else parts.dims)}
         loose = {c: set(variables_of([c.expr])) for c in parts.constraints}
         while tied := [c for c, variables in loose.items() if variables & used]:
             used.update(*[loose.pop(c) for c in tied])
-        if not domain.has_point(list(loose)):  # they may be what empties the domain
+        if not domain.has_point(list(loose)):  # These constraints may be what empties the domain.
             used.update(*loose.values())
         return () if parts.state else tuple(var for var in parts.variables if var not in used)
 
     def remove_unused(self, *, dims: bool = False) -> IndexingMap:
-        """Without the `unused` variables and their constraints. Names like `s1` are renumbered."""
+        """Drops the `unused` variables and their constraints, and renumbers names such as `s1`."""
         parts = self._parts
         if parts.state:
             return self
@@ -166,13 +166,13 @@ class IndexingMap:
             for group in (parts.dims, parts.symbols, parts.runtime)
         ]
         constraints = tuple(c for c in parts.constraints if gone.isdisjoint(variables_of([c.expr])))
-        parts = Parts(kept[0], kept[1], kept[2], parts.results, constraints, "", parts.dialect)
+        parts = MapParts(kept[0], kept[1], kept[2], parts.results, constraints, "", parts.dialect)
         return IndexingMap(_renumbered(parts))
 
     def evaluate(
         self, dims: Sequence[int], symbols: Sequence[int] = (), runtime: Sequence[int] = ()
     ) -> tuple[int, ...] | None:
-        """The results at a point, or None if the point is outside the domain."""
+        """Returns the results at a point, or None if the point is outside the domain."""
         parts = self._parts
         if parts.state == UNDEFINED:
             raise Error("an UNDEFINED map has no values")
@@ -193,23 +193,23 @@ class IndexingMap:
 
 
 def _cheapest(
-    parts: Parts,
+    parts: MapParts,
     terms: Sequence[Expr],
     facts: list[Expr],
     fuel: float,
     no_new_overflow: bool | None,
 ) -> tuple[Expr, ...]:
-    """The simplifier's results, falling back on less fuel where the dialect cannot hold one."""
-    vocabulary = Vocabulary(parts.dialect, parts.dims, parts.terms)
+    """Simplifies terms, and retries with less fuel where the dialect cannot write a result."""
+    cost = DialectCost(parts.dialect, parts.dims, parts.terms)
     ranges = Ranges(assume=facts)
     found: dict[Expr, Expr] = {}
     for amount in dict.fromkeys((fuel, min(fuel, QUICK_FUEL))):
         if missing := [term for term in terms if term not in found]:
             results = simplify(
-                missing, assume=facts, fuel=amount, cost=vocabulary, no_new_overflow=no_new_overflow
+                missing, assume=facts, fuel=amount, cost=cost, no_new_overflow=no_new_overflow
             )
             for term, result in zip(missing, results, strict=True):
-                if (written := vocabulary.restated(result, ranges)) is not None:
+                if (written := cost.restated(result, ranges)) is not None:
                     found[term] = written
     return tuple(found.get(term, term) for term in terms)
 
@@ -225,8 +225,8 @@ def _renamed(var: Expr, name: str) -> Expr:
     return variable(name, INT, var.low, var.high)
 
 
-def _kept_apart(first: Parts, second: Parts) -> dict[Expr, Expr]:
-    """New names for the symbols and runtime variables of `second`, where `first` has theirs."""
+def _kept_apart(first: MapParts, second: MapParts) -> dict[Expr, Expr]:
+    """Renames the symbols and runtime variables of `second` whose names `first` uses."""
     taken = {var.value for var in first.variables}
     image = {}
     for var in (*second.symbols, *second.runtime):
@@ -237,8 +237,8 @@ def _kept_apart(first: Parts, second: Parts) -> dict[Expr, Expr]:
     return image
 
 
-def _renumbered(parts: Parts) -> Parts:
-    """XLA reads the names `d1`, `s1` and `rt1` as positions."""
+def _renumbered(parts: MapParts) -> MapParts:
+    """Renumbers names such as `d1`, `s1` and `rt1`, which XLA reads as positions."""
     image = {
         var: _renamed(var, f"{stem}{i}")
         for stem, group in (("d", parts.dims), ("s", parts.symbols), ("rt", parts.runtime))

@@ -1,4 +1,4 @@
-"""What a map consists of."""
+"""The contents of a map."""
 
 from __future__ import annotations
 
@@ -12,15 +12,18 @@ EMPTY, UNDEFINED = "KNOWN EMPTY", "UNDEFINED"
 
 
 @dataclass(frozen=True)
-class Parts:
-    """Each variable carries its own bounds: both in XLA, and none in MLIR."""
+class MapParts:
+    """A map's variables, results and domain.
+
+    A variable has both bounds in XLA, and none in MLIR.
+    """
 
     dims: tuple[Expr, ...] = ()
-    symbols: tuple[Expr, ...] = ()  # XLA's range variables
+    symbols: tuple[Expr, ...] = ()  # XLA calls these range variables.
     runtime: tuple[Expr, ...] = ()
     results: tuple[Expr, ...] = ()
     constraints: tuple[Constraint, ...] = ()
-    state: str = ""  # or EMPTY, or UNDEFINED
+    state: str = ""  # It is EMPTY or UNDEFINED for those special maps.
     dialect: Dialect = field(default=Dialect(), compare=False)
 
     @property
@@ -31,13 +34,15 @@ class Parts:
     def terms(self) -> list[Expr]:
         return [*self.results, *(constraint.expr for constraint in self.constraints)]
 
-    def substituted(self, image: Mapping[Expr, Expr]) -> Parts:
+    def substituted(self, image: Mapping[Expr, Expr]) -> MapParts:
         dims, symbols, runtime, results = (
             tuple(substitute(terms, image))
             for terms in (self.dims, self.symbols, self.runtime, self.results)
         )
         constraints = (c._replace(expr=substitute([c.expr], image)[0]) for c in self.constraints)
-        return Parts(dims, symbols, runtime, results, tuple(constraints), self.state, self.dialect)
+        return MapParts(
+            dims, symbols, runtime, results, tuple(constraints), self.state, self.dialect
+        )
 
-    def emptied(self) -> Parts:
+    def emptied(self) -> MapParts:
         return replace(self, constraints=(), state=EMPTY)

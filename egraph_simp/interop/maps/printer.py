@@ -1,4 +1,4 @@
-"""Maps to text, in the spelling that they came in and with one layout for each spelling."""
+"""Prints maps in the spelling that they came in, with one layout for each spelling."""
 
 from __future__ import annotations
 
@@ -6,20 +6,20 @@ from collections.abc import Sequence
 
 from egraph_simp.interop.layout import ATOM, Text, called, laid_out, text
 from egraph_simp.interop.maps.dialect import Dialect
-from egraph_simp.interop.maps.parts import Parts
+from egraph_simp.interop.maps.parts import MapParts
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr
 
 _SUM, _PRODUCT, _PREFIX = range(3)
 
 
-def map_text(parts: Parts) -> str:
+def map_text(parts: MapParts) -> str:
     dialect = parts.dialect
     alias = f"{dialect.alias} = " if dialect.alias else ""
     return f"{alias}{dialect.opening}{parts.state or _body(parts)}{dialect.closing}"
 
 
-def _body(parts: Parts) -> str:
+def _body(parts: MapParts) -> str:
     dialect = parts.dialect
 
     def listed(terms: Sequence[Expr], brackets: str) -> str:
@@ -49,7 +49,7 @@ def term_text(term: Expr, dialect: Dialect) -> str:
         op = node.op
         if not operands:
             return text(_PREFIX if op is ops.CONST and node.value < 0 else ATOM, str(node.value))
-        if op is ops.ABS:  # only ever a modulus, whose sign `mod` ignores
+        if op is ops.ABS:  # It occurs only as a modulus, whose sign `mod` ignores.
             return operands[0]
         if op is ops.NEG:
             return text(_PREFIX, "-", operands[0].at(ATOM))

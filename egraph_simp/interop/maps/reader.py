@@ -1,4 +1,4 @@
-"""Text to maps, in each spelling that XLA has printed and in MLIR's."""
+"""Parses maps, in MLIR's spelling and in each that XLA has printed."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from dataclasses import replace
 from egraph_simp.errors import Error, ParseError
 from egraph_simp.interop.maps import finder
 from egraph_simp.interop.maps.dialect import Constraint, Dialect, non_affine
-from egraph_simp.interop.maps.parts import EMPTY, UNDEFINED, Parts
-from egraph_simp.interop.rewriting import rewritten, shortened
+from egraph_simp.interop.maps.parts import EMPTY, UNDEFINED, MapParts
+from egraph_simp.interop.rewriting import shortened
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, const, make, variable
+from egraph_simp.terms.expr import Expr, const, make, substitute, variable
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.size import check_texts
 from egraph_simp.terms.types import INT
@@ -35,8 +35,8 @@ _CALLS = {"min": ops.MIN, "max": ops.MAX}
 _BRACKET, _SUM, _PRODUCT, _PREFIX = range(4)
 
 
-def read_maps(text: str, source: str = "") -> Iterator[tuple[int, Parts | ParseError]]:
-    """Each map's offset in the text, and the map or the reason why it cannot be read."""
+def read_maps(text: str, source: str = "") -> Iterator[tuple[int, MapParts | ParseError]]:
+    """Yields each map's offset in the text, and the map or the reason why it cannot be read."""
     code = finder.without_comments(text)
     spans, is_mlir = finder.spans(code)
     if is_mlir and not spans:
@@ -45,7 +45,7 @@ def read_maps(text: str, source: str = "") -> Iterator[tuple[int, Parts | ParseE
         piece = code[start:end]
         try:
             check_texts([piece.replace('"', "")])
-            found: Parts | ParseError = _MapReader(text, source, piece, start).map()
+            found: MapParts | ParseError = _MapReader(text, source, piece, start).map()
         except ParseError as error:
             found = error.with_traceback(None)
         except Error as error:
@@ -54,7 +54,7 @@ def read_maps(text: str, source: str = "") -> Iterator[tuple[int, Parts | ParseE
 
 
 def _tokens(piece: str) -> list[tuple[str, int]]:
-    """The tokens and their offsets. XLA joins adjacent strings, even in the middle of a word."""
+    """Returns the tokens and their offsets. XLA joins adjacent strings, even within a word."""
     if not (run := _STRINGS.search(piece)):
         return _words(piece, 0, len(piece))
     piece = _ESCAPED_BLANK.sub(lambda match: " " * len(match[0]), piece)
@@ -104,7 +104,7 @@ class _MapReader:
             if not self._skip(token):
                 raise self._expected(f"'{token}'")
 
-    def map(self) -> Parts:
+    def map(self) -> MapParts:
         alias = opening = closing = ""
         if self.peek().startswith("#") and self.peek(1) == "=":
             alias = self._take()
@@ -117,15 +117,15 @@ class _MapReader:
         self._dialect = Dialect(opening.startswith("affine_map"), alias, opening, closing)
         if self._skip("KNOWN"):
             self._expect("EMPTY")
-            parts = Parts(state=EMPTY)
+            parts = MapParts(state=EMPTY)
         else:
-            parts = Parts(state=UNDEFINED) if self._skip("UNDEFINED") else self._body()
+            parts = MapParts(state=UNDEFINED) if self._skip("UNDEFINED") else self._body()
         self._expect(*closing)
         if self.peek():
             raise self._expected("the end of the map")
         return replace(parts, dialect=self._dialect)
 
-    def _body(self) -> Parts:
+    def _body(self) -> MapParts:
         start = self._next
         if self.peek() != "(":
             raise self._expected("a map, such as '(d0) -> (d0 mod 8), domain: d0 in [0, 99]'")
@@ -136,23 +136,26 @@ class _MapReader:
             if results and not self._skip(","):
                 raise self._expected("an operator, ',' or ')'")
             results.append(self._expression())
-        parts = Parts(dims, symbols, runtime, tuple(results))
+        parts = MapParts(dims, symbols, runtime, tuple(results))
         has_domain = "domain" in (self.peek(), self.peek(1) if self.peek() == "," else "")
         if has_domain and not self._dialect.mlir:
             return self._domain(parts, start)
         if parts.variables and not self._dialect.mlir:
             if self._dialect.opening:
                 raise self._expected("'domain'")
-            self._dialect = replace(self._dialect, mlir=True)  # its C++ API prints maps bare
+            # MLIR's C++ API prints maps without an attribute.
+            self._dialect = replace(self._dialect, mlir=True)
         return self._as_mlir(parts, start) if self._dialect.mlir else parts
 
-    def _as_mlir(self, parts: Parts, start: int) -> Parts:
+    def _as_mlir(self, parts: MapParts, start: int) -> MapParts:
         for at in range(start, self._next):
             token = self._tokens[at][0]
             if token in ("/", "{", *_CALLS) and token not in self._names:
                 raise self._error(f"MLIR has no '{token}', and an XLA map needs a domain", at)
         # MLIR's moduli are positive already.
-        results = rewritten(parts.results, lambda op, *a: a[0] if op is ops.ABS else make(op, *a))
+        results = substitute(
+            parts.results, {}, lambda op, *a: a[0] if op is ops.ABS else make(op, *a)
+        )
         parts = replace(parts, results=tuple(results))
         for node in non_affine(parts.dims, parts.results):
             cause = "only a constant or a symbol may be a factor or a divisor"
@@ -177,7 +180,7 @@ class _MapReader:
                 self._names[self._take()] = found[-1]
         return tuple(found)
 
-    def _domain(self, parts: Parts, start: int) -> Parts:
+    def _domain(self, parts: MapParts, start: int) -> MapParts:
         self._dialect = replace(self._dialect, commas=self._skip(","))
         self._expect("domain", ":")
         bounds: dict[Expr, Constraint] = {}
@@ -228,9 +231,10 @@ class _MapReader:
         return int(token, 16 if "x" in token else 10)
 
     def _expression(self) -> Expr:
-        """By operator precedence, so that depth costs no recursion."""
+        """Parses by operator precedence, so that depth needs no recursion."""
         values: list[Expr] = []
-        # Precedence, operator and token. A call's bracket holds its operator until the comma.
+        # An entry holds a precedence, an operator and a token's index. A call's bracket holds its
+        # operator until the comma.
         pending: list[tuple[int, Op | None, int]] = []
         while True:
             at = self._next
@@ -250,7 +254,7 @@ class _MapReader:
                 if not pending:
                     return values.pop()
                 _, function, at = pending.pop()
-                if function:  # its second operand is read as if it were bracketed
+                if function:  # The second operand is read as if it were bracketed.
                     self._expect(",")
                     pending += [(_PREFIX + 1, function, at), (_BRACKET, None, at)]
                     break
@@ -283,6 +287,6 @@ class _MapReader:
                 continue
             if op.defined and last is const(0):
                 raise self._error("division by zero", at)
-            if op is ops.MOD:  # never negative, whatever the sign of the modulus
+            if op is ops.MOD:  # The result is never negative, whatever the sign of the modulus.
                 last = const(abs(last.value)) if last.op is ops.CONST else abs(last)
             values[-1] = make(op, values[-1], last)

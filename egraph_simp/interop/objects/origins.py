@@ -19,12 +19,15 @@ from egraph_simp.terms.types import Type
 from egraph_simp.terms.widths import Bounds, IntType, Machine
 
 Span = tuple[Expr | None, Expr | None]
-"""Inclusive ends, which may be symbolic."""
+"""A span has inclusive ends, which may be symbolic."""
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Part of a variable's identity: two foreign objects of one name are two variables."""
+    """A variable's foreign object.
+
+    It is part of its identity, so equal names may be two variables.
+    """
 
     bridge: str
     key: Hashable
@@ -32,12 +35,12 @@ class Origin:
     opaque: bool = False
     span: Span = (None, None)
     multiple: int = 1
-    # Of the whole conversion: the widest type that it computed in, and that of its results.
+    # These are the widest type that the converted input computed in, and that of its results.
     widths: tuple[IntType, IntType] | None = None
 
 
 def range_facts(terms: Expr | Iterable[Expr]) -> list[Expr]:
-    """What the ranges of converted variables say beyond their constant bounds, such as `i < n`.
+    """Returns what the converted variables' ranges say beyond constant bounds, such as `i < n`.
 
     Assume these only for terms that are all evaluated inside those loops.
     """
@@ -60,8 +63,8 @@ def range_facts(terms: Expr | Iterable[Expr]) -> list[Expr]:
     return facts
 
 
-def own_object(var: Expr, bridge: str) -> Any:
-    """What the variable stands for in `bridge`, or None if it has to be made there."""
+def foreign_object(var: Expr, bridge: str) -> Any:
+    """Returns the object of `bridge` that the variable stands for, or None if there is none yet."""
     origin = var.origin
     if not isinstance(origin, Origin):
         return None
@@ -104,10 +107,10 @@ class _HasOperands(Protocol):
 _Description = TypeVar("_Description", bound=_HasOperands)
 
 
-def described(
+def describe_graph(
     roots: Sequence[Any], key: Callable[[Any], Hashable], describe: Callable[[Any], _Description]
 ) -> dict[Hashable, _Description]:
-    """A description of each distinct node, operands first. The ends of a range are operands."""
+    """Describes each distinct node, operands first. The ends of a range count as operands."""
     done: dict[Hashable, _Description] = {}
     entered: dict[Hashable, _Description] = {}
     stack = [(root, False) for root in reversed(roots)]
@@ -128,14 +131,14 @@ def described(
 
 @contextlib.contextmanager
 def within_depth_of(peer: str) -> Iterator[None]:
-    """SymPy and tinygrad walk their own nodes by recursion."""
+    """Turns a peer's `RecursionError` into an `Error`. SymPy and tinygrad walk by recursion."""
     try:
         yield
     except RecursionError:
         raise Error(f"the expression is nested too deeply for {peer}") from None
 
 
-def listed(nodes: Any) -> tuple[list[Any], bool]:
-    """The nodes, and whether there was only one and no list. Some nodes pass for iterables."""
+def as_node_list(nodes: Any) -> tuple[list[Any], bool]:
+    """Returns a list of nodes, and whether a lone node was given. Some nodes pass for iterables."""
     several = isinstance(nodes, Sequence | Iterator) and not isinstance(nodes, str | bytes)
     return (list(nodes), False) if several else ([nodes], True)

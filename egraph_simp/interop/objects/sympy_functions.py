@@ -23,7 +23,7 @@ class Mod(sympy.Mod):  # type: ignore[misc]
 class _Bitwise(sympy.Function):  # type: ignore[misc]
     nargs = 2
     is_integer = True
-    _imp_: Any  # `lambdify` looks for this name
+    _imp_: Any  # `lambdify` looks for this name.
 
     @classmethod
     def eval(cls, a: Any, b: Any) -> Any:

@@ -1,4 +1,4 @@
-"""SymPy's and Inductor's expressions to terms."""
+"""Converts SymPy's and Inductor's expressions to terms."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from egraph_simp.errors import Error
 from egraph_simp.interop.objects.origins import (
     Leaves,
     Origin,
-    described,
-    listed,
+    as_node_list,
+    describe_graph,
     range_facts,
     within_depth_of,
 )
@@ -65,12 +65,12 @@ _EXPANDING = Machine(expands=True)
 
 
 def from_sympy(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
-    """A term for a SymPy expression, or a list for a list.
+    """Returns a term for a SymPy expression, or a list for a list.
 
     `ranges` maps a symbol or a name to inclusive `(low, high)`, to torch's `ValueRanges`, or to a
     size as Inductor's `var_ranges` does. Ends and sizes may be symbolic: see `range_facts`.
     """
-    nodes, single = listed(exprs)
+    nodes, single = as_node_list(exprs)
     if not isinstance(ranges, Mapping | None):
         raise Error("ranges must map each symbol to (low, high) or to a size")
     with within_depth_of("SymPy"):
@@ -79,7 +79,7 @@ def from_sympy(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
 
 
 class _Fraction(NamedTuple):
-    """What stands inside `floor`: a numerator over a positive constant times some factors."""
+    """The operand of a `floor`: a numerator over a positive constant times some factors."""
 
     top: Expr
     scale: int = 1
@@ -103,13 +103,13 @@ class _Classified(NamedTuple):
 def _sympified(node: Any) -> Any:
     if isinstance(node, sympy.Basic):
         return node
-    if isinstance(node, numbers.Integral):  # never `sympify` on text, which it would evaluate
+    if isinstance(node, numbers.Integral):  # Text is refused, since `sympify` would evaluate it.
         return sympy.sympify(node)
     raise Error(f"{shortened(node)} is a {type(node).__name__}, not a SymPy expression")
 
 
 def _kind(node: Any) -> str:
-    """Torch's `Mod`, a user's `Function("Mod")` and SymPy's are three things."""
+    """Names a node's class with its package, as torch, SymPy and a user may each have a `Mod`."""
     cls = type(node)
     package = (cls.__module__ or "").partition(".")[0]
     return cls.__name__ if package == "sympy" else f"{package}.{cls.__name__}"
@@ -130,7 +130,7 @@ def _product(factors: Sequence[Expr]) -> Expr:
 
 
 def _negated(term: Expr) -> Expr | None:
-    """The term without the minus sign by which SymPy spells a subtraction."""
+    """Strips the minus sign by which SymPy spells a subtraction, or returns None."""
     if term.op is ops.NEG:
         return term.args[0]
     *others, last = term.args if term.op is ops.MUL else [term]
@@ -169,12 +169,12 @@ def _power(base: _Fraction, exponent: _Fraction) -> _Fraction | None:
 
 
 def _natural_in_loops(terms: list[Expr]) -> bool:
-    """As `n - 1 - i` is, where `i` runs up to `n`."""
+    """Returns whether the loops' ranges keep the terms from being negative, as for `n - 1 - i`."""
     return Ranges(range_facts(terms)).natural(*terms)
 
 
 def _chosen(conditions: Sequence[Expr], choices: Sequence[_Fraction]) -> _Fraction:
-    """The first choice whose condition holds, or else the last."""
+    """Builds the first choice whose condition holds, or else the last."""
     top, bottom = choices[-1].top, choices[-1].bottom
     for condition, choice in reversed([*zip(conditions, choices, strict=False)]):
         top = make(ops.WHERE, condition, choice.top, top)
@@ -191,25 +191,25 @@ class _SympyReader:
                 raise Error(f"the keys of ranges are symbols or names, and {symbol!r} is none")
             if _kind(span) == "torch.ValueRanges":
                 self._ranges[symbol] = span.lower, span.upper
-                if not span.is_int:  # a shape environment lists its floats too
+                if not span.is_int:  # A shape environment lists its floats too.
                     del self._ranges[symbol]
         self._booleans: set[Any] = set()
-        self._values: dict[Any, _Fraction] = {}  # holds no node whose value is beyond fractions
+        self._values: dict[Any, _Fraction] = {}  # A node whose value is no fraction has no entry.
 
     def read(self, roots: Sequence[Any]) -> list[Expr]:
-        graph = described(roots, lambda node: node, self._describe)
+        graph = describe_graph(roots, lambda node: node, self._describe)
         for node, kind, operands in graph.values():
             if (value := self._value(node, kind, operands)) is not None:
                 self._values[node] = value
         for root in roots:
-            if root not in self._values or not self._settled(root).is_whole:
+            if root not in self._values or not self._exact_value(root).is_whole:
                 while culprit := [a for a in graph[root].operands if a not in self._values]:
                     root = culprit[0]
                 raise Error(f"{shortened(root)} is not known to be an integer or a boolean")
-        return [self._settled(root).top for root in roots]
+        return [self._exact_value(root).top for root in roots]
 
-    def _settled(self, node: Any) -> _Fraction:
-        """The node's value, whole if SymPy knows that its division is exact, as in `even/2`."""
+    def _exact_value(self, node: Any) -> _Fraction:
+        """Returns the node's value, as an integer if SymPy knows it to be one, as for `even/2`."""
         value = self._values[node]
         # It judges by the factors of 2 alone, and so calls `even/6` an integer too.
         if value.scale > 1 == value.scale.bit_count() and not value.factors and node.is_integer:
@@ -246,7 +246,7 @@ class _SympyReader:
             return _Fraction(self._symbol(node))
         if operands and all(operand in self._values for operand in operands):
             values = [
-                self._values[a] if kind in _ON_FRACTIONS else self._settled(a) for a in operands
+                self._values[a] if kind in _ON_FRACTIONS else self._exact_value(a) for a in operands
             ]
             if (value := self._operation(kind, values)) is not None:
                 return value
@@ -274,7 +274,7 @@ class _SympyReader:
         return self._leaves.new(symbol.name, INT, _signs(symbol), origin, _EXPANDING)
 
     def _whole(self, end: Any) -> Expr:
-        value = self._settled(end) if end in self._values else None
+        value = self._exact_value(end) if end in self._values else None
         if value is None or not value.is_whole or value.top.type is not INT:
             raise Error(f"{shortened(end)} ends a range, but is not known to be an integer")
         return value.top
@@ -303,7 +303,7 @@ class _SympyReader:
             return None
         try:
             term = self._on_terms(kind, args)
-        except Error:  # torch applies its bit functions to booleans too
+        except Error:  # Torch applies its bit functions to booleans too.
             return None
         return None if term is None else _Fraction(term)
 

@@ -1,4 +1,4 @@
-"""Terms to SymPy's expressions, or to Inductor's."""
+"""Converts terms to SymPy's expressions, or to Inductor's."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import sympy
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
 from egraph_simp.interop.objects import sympy_functions
-from egraph_simp.interop.objects.origins import own_object, within_depth_of
+from egraph_simp.interop.objects.origins import foreign_object, within_depth_of
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
@@ -23,8 +23,8 @@ from egraph_simp.terms.types import BOOL
 Table = dict[Op, Callable[..., Any]]
 
 
-def _held(function: Any) -> Callable[..., Any]:
-    """Evaluating would be slow, and would undo the form that the simplifier chose."""
+def _unevaluated(function: Any) -> Callable[..., Any]:
+    """Wraps a SymPy function so that it does not evaluate, which would undo the chosen form."""
     # No later substitution would reach a node without symbols, such as floor(x/x).
     return lambda *args: function(*args, evaluate=all(a.is_Atom and not a.is_Symbol for a in args))
 
@@ -37,8 +37,8 @@ def _piecewise(condition: Any, a: Any, b: Any) -> Any:
 
 
 def _flat(function: Any) -> Callable[..., Any]:
-    """`Min(a, b, c)`, as SymPy has it: `Min(a, Min(b, c))` would not compare equal to that."""
-    held = _held(function)
+    """Wraps `Min` or `Max` so that it flattens. SymPy tells `Min(a, Min(b, c))` from its own."""
+    held = _unevaluated(function)
     return lambda *args: held(*(x for a in args for x in (a.args if a.func is function else [a])))
 
 
@@ -46,21 +46,21 @@ def _ite(condition: Any, a: Any, b: Any) -> Any:
     return (condition & a) | (~condition & b)
 
 
-_FLOOR, _CEILING = _held(sympy.floor), _held(sympy.ceiling)
+_FLOOR, _CEILING = _unevaluated(sympy.floor), _unevaluated(sympy.ceiling)
 
 _SHARED: Table = {
     ops.MUL: sympy.Mul,
     ops.NEG: lambda a: -a,
-    ops.ABS: _held(sympy.Abs),
-    ops.LT: _held(sympy.Lt),
-    ops.LE: _held(sympy.Le),
-    ops.GT: _held(sympy.Gt),
-    ops.GE: _held(sympy.Ge),
-    ops.EQ: _held(sympy.Eq),
-    ops.NE: _held(sympy.Ne),
+    ops.ABS: _unevaluated(sympy.Abs),
+    ops.LT: _unevaluated(sympy.Lt),
+    ops.LE: _unevaluated(sympy.Le),
+    ops.GT: _unevaluated(sympy.Gt),
+    ops.GE: _unevaluated(sympy.Ge),
+    ops.EQ: _unevaluated(sympy.Eq),
+    ops.NE: _unevaluated(sympy.Ne),
     ops.AND: sympy.And,
     ops.OR: sympy.Or,
-    ops.NOT: _held(sympy.Not),
+    ops.NOT: _unevaluated(sympy.Not),
 }
 _SUMS = (ops.ADD, ops.SUB)
 _ON_BOOLEANS: Table = {ops.EQ: sympy.Equivalent, ops.NE: sympy.Xor, ops.WHERE: sympy.ITE}
@@ -73,7 +73,7 @@ _BY_AND_AND_OR: Table = {
 _PLAIN: Table = _SHARED | {
     ops.DIV: lambda a, b: _FLOOR(a / b),
     ops.CEILDIV: lambda a, b: _CEILING(a / b),
-    ops.MOD: _held(sympy.Mod),
+    ops.MOD: _unevaluated(sympy.Mod),
     ops.MIN: _flat(sympy.Min),
     ops.MAX: _flat(sympy.Max),
     ops.SHL: lambda a, count: a * 2**count,
@@ -86,7 +86,7 @@ _PLAIN: Table = _SHARED | {
 
 
 def to_sympy(terms: Sources, assume: Sources = (), *, inductor: bool = False) -> Any:
-    """A SymPy expression for a term, or a list for a list.
+    """Returns a SymPy expression for a term, or a list for a list.
 
     With `inductor` it is made of torch's `FloorDiv`, `ModularIndexing` and `Where`.
     """
@@ -97,7 +97,7 @@ def to_sympy(terms: Sources, assume: Sources = (), *, inductor: bool = False) ->
         roots = rewriting.with_natural_shifts(roots, ranges)
     # SymPy lifts a Piecewise out of a condition's divisor, and then divides by zero in one piece.
     roots = rewriting.without_masks(rewriting.eager(roots, ranges, by_choice=inductor))
-    if inductor:  # its C++ computes a power of two in an int
+    if inductor:  # Inductor's C++ computes a power of two in an int.
         roots = rewriting.with_short_shifts(roots, ranges, 30)
     roots = rewriting.restricted(roots, ranges, {*table, *_SUMS}, language)
     with within_depth_of("SymPy"):
@@ -121,7 +121,7 @@ def _built(roots: list[Expr], table: Table, ranges: Ranges, inductor: bool) -> l
         if node.op is ops.CONST:
             image[node] = sympy.sympify(node.value)
         elif node.op is ops.VAR:
-            image[node] = _symbol(node) if (own := own_object(node, "SymPy")) is None else own
+            image[node] = _symbol(node) if (own := foreign_object(node, "SymPy")) is None else own
         elif node.op in _SUMS:
             parts = args[0] if isinstance(args[0], list) else args[:1]
             parts.append(args[1] if node.op is ops.ADD else -args[1])
@@ -160,7 +160,7 @@ def _inductor_table() -> Table:
     def extremum(function: Any, prefers: Op, a: Any, b: Any) -> Any:
         """Torch does not know that its bit functions give integers, and would compare doubles."""
         if a.is_integer and b.is_integer:
-            return _held(function)(a, b)
+            return _unevaluated(function)(a, b)
         return torch.Where(compared(prefers, a, b), a, b)
 
     def compared(op: Op, a: Any, b: Any) -> Any:
@@ -170,11 +170,11 @@ def _inductor_table() -> Table:
         return _SHARED[op](a, b)
 
     bitwise = torch.BitwiseFn_bitwise_and, torch.BitwiseFn_bitwise_or, torch.BitwiseFn_bitwise_xor
-    floor_div = _held(torch.FloorDiv)
+    floor_div = _unevaluated(torch.FloorDiv)
     return _SHARED | {
         **{op: functools.partial(compared, op) for op in rewriting.COMPARISONS},
         ops.DIV: floor_div,
-        ops.MOD: _held(torch.PythonMod),
+        ops.MOD: _unevaluated(torch.PythonMod),
         ops.MIN: functools.partial(extremum, torch.Min, ops.LT),
         ops.MAX: functools.partial(extremum, torch.Max, ops.GT),
         ops.BITAND: torch.BitwiseFn_bitwise_and,
@@ -187,11 +187,11 @@ def _inductor_table() -> Table:
 
 
 def _modular_indexing(node: Expr, image: dict[Expr, Any], ranges: Ranges) -> Any:
-    """Inductor compiles it to C's `%`, so it is used only where nothing is negative."""
+    """Builds a `ModularIndexing`, which compiles to C's `%`, so no operand may be negative."""
     from torch.utils._sympy.functions import ModularIndexing
 
     dividend, modulus = node.args
     base, divisor = image[dividend], sympy.S.One
     if dividend.op is ops.DIV and ranges.natural(*dividend.args):
         base, divisor = (image[a] for a in dividend.args)
-    return _held(ModularIndexing)(base, divisor, image[modulus])
+    return _unevaluated(ModularIndexing)(base, divisor, image[modulus])

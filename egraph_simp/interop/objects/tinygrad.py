@@ -1,4 +1,4 @@
-"""tinygrad's integer UOps, both ways."""
+"""Converts tinygrad's integer UOps to terms and back."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tinygrad.uop.ops import GroupOp, Ops, UOp, range_str
 
 from egraph_simp.errors import Error
 from egraph_simp.interop.objects import typed
-from egraph_simp.interop.objects.origins import listed, within_depth_of
+from egraph_simp.interop.objects.origins import as_node_list, within_depth_of
 from egraph_simp.interop.objects.typed import ONE_BIT, WEAK, Description
 from egraph_simp.interop.rewriting import shortened
 from egraph_simp.terms import ops
@@ -45,7 +45,7 @@ _ON_BOOLEANS = {Ops.AND: ops.AND, Ops.MUL: ops.AND, Ops.XOR: ops.NE}
 _ON_BOOLEANS |= dict.fromkeys((Ops.OR, Ops.ADD, Ops.MAX), ops.OR)
 
 _DIRECT = {op: code for code, op in _ON_INTEGERS.items()} | {ops.AND: Ops.AND, ops.OR: Ops.OR}
-# The forms that tinygrad's own operators build, which are the ones that its rules match.
+# tinygrad's own operators build these forms, and its rules match only them.
 _SPELT = {
     ops.SUB: lambda a, b: a.alu(Ops.SUB, b) if dtypes.is_unsigned(a.dtype) else a - b,
     ops.NEG: lambda a: -a,
@@ -61,8 +61,8 @@ _SPELT = {
 
 @within_depth_of("tinygrad")
 def from_tinygrad(uops: Any) -> Any:
-    """A term for a UOp, or a list for a list. Convert together what belongs together."""
-    roots, single = listed(uops)
+    """Returns a term for a UOp, or a list for a list. Convert together what belongs together."""
+    roots, single = as_node_list(uops)
     for root in roots:
         if _type_of(root) and root._shape:
             raise Error(f"{root.op} has the shape {root._shape}; only scalars convert")
@@ -88,7 +88,10 @@ def from_tinygrad(uops: Any) -> Any:
 
 @within_depth_of("tinygrad")
 def to_tinygrad(terms: Sources, assume: Sources = (), *, like: Any = None) -> Any:
-    """A UOp for a term, or a list for a list. Each takes the type of its counterpart in `like`."""
+    """Returns a UOp for a term, or a list for a list.
+
+    Each has the type of its counterpart in `like`.
+    """
     return typed.write(_PEER, terms, assume, like, {})
 
 
@@ -130,7 +133,7 @@ def _describe(node: Any) -> Description:
 def _variable(var: Expr, kind: IntType) -> Any:
     if kind == ONE_BIT:
         return UOp.variable(var.value, False, True, dtypes.bool)
-    limits = min(kind, INT64)  # tinygrad has no unbounded variables
+    limits = min(kind, INT64)  # Every variable in tinygrad has bounds.
     low = min(limits.low, var.high or 0) if var.low is None else var.low
     high = max(limits.high, low) if var.high is None else var.high
     return UOp.variable(var.value, low, high, _DTYPES[kind])
@@ -139,7 +142,7 @@ def _variable(var: Expr, kind: IntType) -> Any:
 def _operation(term: Expr, first: Any, *others: Any) -> Any:
     if term.op in _SPELT:
         return _SPELT[term.op](first, *others)
-    if term.op is ops.WHERE and others[0].is_invalid:  # `get_valid` looks for it in last place
+    if term.op is ops.WHERE and others[0].is_invalid:  # `get_valid` looks for it in last place.
         return first.logical_not().where(*others[::-1])
     return first.alu(_DIRECT[term.op], *others)
 

@@ -1,4 +1,4 @@
-"""TVM's integer expressions, both ways."""
+"""Converts TVM's integer expressions to terms and back."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tvm_ffi import StructuralKey
 from egraph_simp.errors import Error
 from egraph_simp.interop.objects import tvm_vectors as vectors
 from egraph_simp.interop.objects import typed
-from egraph_simp.interop.objects.origins import listed, own_object
+from egraph_simp.interop.objects.origins import as_node_list, foreign_object
 from egraph_simp.interop.objects.typed import ONE_BIT, Description
 from egraph_simp.interop.rewriting import shortened
 from egraph_simp.terms import ops
@@ -55,11 +55,12 @@ _ON_BOOLEANS = {ops.BITAND: ops.AND, ops.BITOR: ops.OR, ops.XOR: ops.NE, ops.INV
 
 
 def from_tvm(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
-    """A term for a TVM expression, or a list for a list. Convert together what belongs together.
+    """Returns a term for a TVM expression, or a list for a list.
 
-    `ranges` maps a `Var` or a name to an `ir.Range`, or to inclusive integers `(low, high)`.
+    Convert together what belongs together. `ranges` maps a `Var` or a name to an `ir.Range`, or to
+    inclusive integers `(low, high)`.
     """
-    roots, single = listed(exprs)
+    roots, single = as_node_list(exprs)
     if not isinstance(ranges, Mapping | None):
         raise Error("ranges must map each Var to an ir.Range or to (low, high)")
     spans = {
@@ -78,27 +79,28 @@ def to_tvm(
     like: Any = None,
     symbols: Mapping[str, Any] | None = None,
 ) -> Any:
-    """A TVM expression for a term, or a list for a list.
+    """Returns a TVM expression for a term, or a list for a list.
 
     Each result takes the type of its counterpart in `like`. A variable that did not come from
     TVM is looked up by name in `symbols`, or else made anew.
     """
     variables = variables_of(term for term in as_list(terms) if isinstance(term, Expr))
-    nodes = [node for var in variables if (node := own_object(var, _PEER.name)) is not None]
+    nodes = [node for var in variables if (node := foreign_object(var, _PEER.name)) is not None]
     # No lane of a vector can skip an operand.
     has_vector = any(vectors.lanes_of(node) > 1 for node in nodes)
     peer = dataclasses.replace(_PEER, is_eager=has_vector)
     results = typed.write(peer, as_list(terms), assume, like, symbols or {})
     if like is not None:
-        widths = [vectors.lanes_of(_expression(node)) for node in listed(like)[0]]
-        results = list(map(vectors.spread, results, widths))
+        widths = [vectors.lanes_of(_expression(node)) for node in as_node_list(like)[0]]
+        results = list(map(vectors.broadcast, results, widths))
     return results[0] if is_single(terms) else results
 
 
 def _expression(node: Any) -> Any:
     if isinstance(node, int) and node.bit_length() < 64:
         return tirx.const(node)
-    node = node.asobject() if hasattr(type(node), "asobject") else node  # `a == b` is deferred
+    # TVM defers `a == b` until it is asked for the object.
+    node = node.asobject() if hasattr(type(node), "asobject") else node
     node = node.var if isinstance(node, tirx.IterVar) else node
     if not isinstance(node, ir.Expr):
         raise Error(f"{shortened(node)} is a {type(node).__name__}, not a TVM expression")
@@ -106,13 +108,13 @@ def _expression(node: Any) -> Any:
 
 
 def _key(node: Any) -> int:
-    """`==` on TVM's objects builds an expression."""
+    """Identifies a node by its handle, because `==` on TVM's objects builds an expression."""
     return int(node.__chandle__())
 
 
 @functools.lru_cache(maxsize=64)
 def _named_type(name: str) -> IntType | None:
-    """Of one lane, where it is a vector's type."""
+    """Returns the type of this name, or for a vector that of one lane."""
     name = re.sub(r"x[0-9]+$", "", name)
     match = re.fullmatch(r"(u?)int(8|16|32|64)", name)
     return sized(int(match[2]), not match[1]) if match else ONE_BIT if name == "bool" else None
@@ -161,7 +163,7 @@ def _describe(
             return Description(node, kind, ops.WHERE, tuple(node.args), is_lazy=True)
         if function == "likely":
             return Description(node, kind, operands=tuple(node.args), is_cast=True)
-    if isinstance(node, ir.TensorLoad):  # each `A[i]` that is written makes a node of its own
+    if isinstance(node, ir.TensorLoad):  # Each `A[i]` that is written makes a node of its own.
         return Description(node, kind, identity=StructuralKey(node))
     return Description(node, kind)
 
@@ -178,21 +180,21 @@ def _variable(node: Any, kind: IntType, span: Any) -> Description:
 
 def _operation(term: Expr, *operands: Any) -> Any:
     op, lanes = term.op, max(map(vectors.lanes_of, operands))
-    if op in ops.LAZY and any(a.risky for a in term.args[1:]):  # And, Or and Select are eager
+    if op in ops.LAZY and any(a.risky for a in term.args[1:]):  # And, Or and Select are eager.
         condition, *choices = operands
         if op is not ops.WHERE:
             choices.insert(op is ops.AND, tirx.const(op is ops.OR))
         if vectors.lanes_of(condition) == 1:
-            return tirx.if_then_else(condition, *[vectors.spread(c, lanes) for c in choices])
+            return tirx.if_then_else(condition, *[vectors.broadcast(c, lanes) for c in choices])
     if lanes > 1:
         if (ramp := vectors.as_ramp(op, operands, lanes)) is not None:
             return ramp
-        operands = tuple(vectors.spread(operand, lanes) for operand in operands)
+        operands = tuple(vectors.broadcast(operand, lanes) for operand in operands)
     first = operands[0]
     if op is ops.NEG:
         zero = tirx.const(0, _type_name(_type_of(first) or INT32))
-        return tirx.Sub(vectors.spread(zero, lanes), first)
-    if op in (ops.EQ, ops.NE) and term.args[0].type is BOOL:  # LLVM would get a float comparison
+        return tirx.Sub(vectors.broadcast(zero, lanes), first)
+    if op in (ops.EQ, ops.NE) and term.args[0].type is BOOL:  # LLVM would get a float comparison.
         return _CLASSES[op](*[vectors.cast(operand, "int32") for operand in operands])
     return _CLASSES[op](*operands)
 

@@ -16,8 +16,8 @@ def lanes_of(node: Any) -> int:
     return int(node.ty.dtype.lanes)
 
 
-def spread(node: Any, lanes: int) -> Any:
-    """The node with this many lanes."""
+def broadcast(node: Any, lanes: int) -> Any:
+    """Returns the node with this many lanes."""
     if lanes_of(node) not in (1, lanes):
         raise Error(f"a vector of {lanes_of(node)} lanes stands where {lanes} are needed")
     return node if lanes_of(node) == lanes else tirx.Broadcast(node, lanes)
@@ -36,7 +36,7 @@ def cast(node: Any, dtype: str) -> Any:
 
 
 def as_ramp(op: Op, operands: Sequence[Any], lanes: int) -> Any:
-    """A sum or a multiple of ramps as one ramp, which TVM can load at once. None for the rest."""
+    """Returns a sum or multiple of ramps as one ramp, which TVM can load at once, or else None."""
     if not all(isinstance(a, tirx.Ramp) or lanes_of(a) == 1 for a in operands):
         return None
     a, b = operands[0], operands[-1]

@@ -1,4 +1,4 @@
-"""What TVM and tinygrad share: graphs of fixed-width integers, to and from unbounded terms."""
+"""Converts graphs of fixed-width integers, such as TVM's and tinygrad's, to terms and back."""
 
 from __future__ import annotations
 
@@ -8,7 +8,13 @@ from typing import Any
 
 from egraph_simp.errors import Error
 from egraph_simp.interop import rewriting
-from egraph_simp.interop.objects.origins import Leaves, Origin, described, listed, own_object
+from egraph_simp.interop.objects.origins import (
+    Leaves,
+    Origin,
+    as_node_list,
+    describe_graph,
+    foreign_object,
+)
 from egraph_simp.interop.rewriting import shortened
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
@@ -19,9 +25,9 @@ from egraph_simp.terms.types import BOOL, INT
 from egraph_simp.terms.widths import INT32, INT64, UINT32, UINT64, Bounds, IntType, Machine, sized
 
 ONE_BIT = sized(1, is_signed=False)
-"""The type of booleans."""
+"""Booleans have this type."""
 WEAK = sized(800, is_signed=True)
-"""tinygrad's integers that are given a width later, from their bounds."""
+"""This stands for tinygrad's integers that get a width later, from their bounds."""
 _GROWING = frozenset((*rewriting.ARITHMETIC, ops.INVERT, ops.DIV, ops.TDIV))
 
 
@@ -30,17 +36,17 @@ class Description:
     """One foreign node. With no `op`, `name` or `is_cast`, it is opaque."""
 
     node: Any
-    type: IntType | None  # None for all but integers and booleans
+    type: IntType | None  # It is None for all but integers and booleans.
     op: Op | None = None
     operands: Sequence[Any] = ()
-    value: int = 0  # of a constant
+    value: int = 0  # A constant has this value.
     is_cast: bool = False
     is_lazy: bool = False
-    is_marker: bool = False  # it stands where a number could, but has no value and so no width
-    name: str = ""  # of a variable, whose operands are the start and the length of its range
+    is_marker: bool = False  # It stands where a number could, but has no value and so no width.
+    name: str = ""  # A variable has a name. Its operands are the start and the length of its range.
     bounds: Bounds = (None, None)
     multiple: int = 1
-    identity: Hashable = None  # shared by opaque nodes that are known to have the same value
+    identity: Hashable = None  # Opaque nodes share this if they are known to have the same value.
 
 
 @dataclass(frozen=True)
@@ -48,18 +54,18 @@ class Peer:
     name: str
     key: Callable[[Any], Hashable]
     type_of: Callable[[Any], IntType | None]
-    wraps: Callable[[IntType], bool]  # otherwise the type is taken not to overflow
+    wraps: Callable[[IntType], bool]  # A type that does not wrap is taken not to overflow.
     operators: Container[Op]
-    default: IntType  # for variables that the peer has not seen
+    default: IntType  # Variables that the peer has not seen get this type.
     is_eager: bool
     constant: Callable[[int, IntType], Any]
     variable: Callable[[Expr, IntType], Any]
-    operation: Callable[..., Any]  # of a term, and of its operands as the peer's nodes
+    operation: Callable[..., Any]  # It takes a term, and then its operands as the peer's nodes.
     cast: Callable[[Any, IntType], Any]
 
 
 def read(peer: Peer, roots: Sequence[Any], describe: Callable[[Any], Description]) -> list[Expr]:
-    graph = described(roots, peer.key, describe)
+    graph = describe_graph(roots, peer.key, describe)
     keys = [peer.key(root) for root in roots]
     for key in keys:
         if graph[key].type is None:
@@ -79,7 +85,7 @@ def _widest(nodes: Iterable[Description]) -> IntType | None:
 
 
 def _common_type(nodes: Iterable[Description]) -> IntType | None:
-    """One that holds all values of the nodes, and that `write` will at least compute in."""
+    """Returns a type that holds all values of the nodes. `write` computes in at least this one."""
     ranges = [kind.range for kind in _types(nodes)]
     return next((kind for kind in (INT32, UINT32, INT64, UINT64) if kind.holds(*ranges)), None)
 
@@ -91,7 +97,7 @@ class _GraphReader:
         self._peer, self._widths, self._leaves = peer, widths, Leaves()
         self._work = _common_type(graph.values())
         self.terms: dict[Hashable, Expr] = {}
-        self._impure: set[Hashable] = set()  # an opaque node is in it, which may be a load
+        self._impure: set[Hashable] = set()  # These contain an opaque node, which may be a load.
         twins: dict[Hashable, Hashable] = {}
         for key, d in graph.items():
             if d.type is None:
@@ -141,7 +147,7 @@ class _GraphReader:
         return not target.overflows(ends)
 
     def _operation(self, d: Description, args: list[Expr], kinds: list[IntType]) -> Expr | None:
-        """None wherever the peer's value may differ from the mathematical one."""
+        """Returns the node's term, or None if the peer's value may not be the exact one."""
         assert d.type is not None
         if d.op is ops.CONST:
             return const(bool(d.value) if d.type == ONE_BIT else d.value)
@@ -168,7 +174,7 @@ class _GraphReader:
 def write(
     peer: Peer, terms: Sources, assume: Sources, like: Any, symbols: Mapping[str, Any]
 ) -> Any:
-    """Computes in the type that the variables came with, or in a wider one if the bounds ask."""
+    """Builds the peer's nodes in the variables' own type, or a wider one if the bounds need it."""
     given, ranges = rewriting.read_terms(terms, None, assume)
     roots = rewriting.eager(given, ranges) if peer.is_eager else given
     roots = rewriting.within_shift_limit(roots, ranges)
@@ -177,7 +183,7 @@ def write(
     image: dict[Expr, Any] = {}
     widths = []
     for var in (node for node in nodes if node.op is ops.VAR):
-        if (own := own_object(var, peer.name)) is not None:
+        if (own := foreign_object(var, peer.name)) is not None:
             image[var] = own
             widths.append(var.origin.widths)  # type: ignore[attr-defined]
         elif var.value in symbols:
@@ -213,7 +219,7 @@ def write(
 def _types_like(peer: Peer, like: Any, roots: Sequence[Expr]) -> list[IntType | None]:
     if like is None:
         return [None] * len(roots)
-    kinds = [peer.type_of(node) for node in listed(like)[0]]
+    kinds = [peer.type_of(node) for node in as_node_list(like)[0]]
     if None in kinds or [k == ONE_BIT for k in kinds] != [root.type is BOOL for root in roots]:
         raise Error("`like` must hold one integer or boolean expression to match each term")
     return kinds

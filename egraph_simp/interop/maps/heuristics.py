@@ -1,4 +1,4 @@
-"""Cheap knowledge about constraints, which says where a proof is worth trying.
+"""Cheap tests on constraints, which say where a proof is worth trying.
 
 The time of a proof grows faster than the square of its premises, and a failing one takes longest.
 """
@@ -16,8 +16,8 @@ from egraph_simp.terms.expr import Expr, postorder, variables_of
 _POINTS = 1024
 
 
-class Survey:
-    """Which of some seeded points within the bounds satisfy each constraint."""
+class SamplePoints:
+    """Records which of some seeded points within the bounds satisfy each constraint."""
 
     def __init__(self, constraints: Sequence[Constraint]) -> None:
         exprs = [constraint.expr for constraint in constraints]
@@ -31,15 +31,15 @@ class Survey:
                     self._inside[constraint].add(point)
 
     def points(self, constraints: Iterable[Constraint]) -> set[int]:
-        """The numbers of the points that satisfy them all."""
+        """Returns the numbers of the points that satisfy them all."""
         return set(range(_POINTS)).intersection(*[self._inside[c] for c in constraints])
 
     def loosest_first(self, constraints: Iterable[Constraint]) -> list[Constraint]:
         return sorted(constraints, key=lambda c: -len(self._inside[c]))
 
 
-class Kinship:
-    """Which constraints speak of the same subterms."""
+class RelatedConstraints:
+    """Finds the constraints that share subterms with a term."""
 
     def __init__(self, constraints: Sequence[Constraint]) -> None:
         self._subterms = {c: _subterms([c.expr]) for c in constraints}
@@ -47,7 +47,7 @@ class Kinship:
     def nearest(
         self, terms: Sequence[Expr], constraints: Sequence[Constraint], count: int
     ) -> list[Constraint]:
-        """Those that have most in common with the terms, in their own order."""
+        """Returns the constraints that have most in common with the terms, in their own order."""
         wanted = _subterms(terms)
 
         def distance(constraint: Constraint) -> tuple[int, int]:
@@ -63,6 +63,6 @@ def _subterms(terms: Sequence[Expr]) -> set[Expr]:
 
 
 def _draw(var: Expr, point: int, rng: random.Random) -> int:
-    """Every fourth point is a corner, where a constraint on a sum fails first."""
+    """Draws a value. Every fourth point is a corner, where a constraint on a sum fails first."""
     assert var.low is not None and var.high is not None
     return rng.randint(var.low, var.high) if point % 4 else rng.choice((var.low, var.high))
