@@ -8,8 +8,8 @@ import subprocess
 import sys
 
 from egraph_simp.cuda_files.rewriting.lowering import Style
-from egraph_simp.cuda_files.rewriting.terms import Settings
 from egraph_simp.cuda_files.source import Source
+from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.lowering.launch import host_compiler
 from egraph_simp.terms import c_types
 
@@ -226,7 +226,9 @@ class Writer:
 
 def rewritings(text, styles, fuel=1):
     """The text in each of the styles that gives a new one."""
-    source = Source(text, "", [], Settings(fuel, None, ()), False, lambda _: True)
+    source = Source(
+        text, "", [], SimplifyOptions(fuel, no_new_overflow=False), False, lambda _: True
+    )
     subject = source.subjects[-1]
     candidates = map(subject.rewriter.candidate, styles) if subject.rewriter else ()
     return sorted({source.edited([(subject, new)]) for new in candidates if new})

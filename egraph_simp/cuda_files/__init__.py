@@ -10,9 +10,9 @@ from egraph_simp import fuel as fuels
 from egraph_simp.cuda_files.choice import choose
 from egraph_simp.cuda_files.headers import compiles
 from egraph_simp.cuda_files.report import Counts, CudaReport, KernelReport, report_of
-from egraph_simp.cuda_files.rewriting.terms import Settings
 from egraph_simp.cuda_files.source import Source
 from egraph_simp.errors import Error
+from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.lowering.launch import nvrtc, sass
 from egraph_simp.terms.expr import Expr, variable
 from egraph_simp.terms.inputs import Reader, Sources, Variables, as_list
@@ -63,7 +63,9 @@ def cuda_report(
     if measure:
         nvrtc.check_arch(arch)
     excluded = [] if without is None else [str(name) for name in as_list(without)]
-    settings = Settings(fuels.checked(fuel), rules, excluded)
+    # Plain mathematics will do, since instruction selection gives each value a type that holds it.
+    settings = SimplifyOptions(fuels.checked(fuel), rules, excluded, no_new_overflow=False)
+    settings.simplifier()  # This refuses an unknown rule even if no kernel is rewritten.
     facts = _facts(variables, assume)
     read = Source(source, str(filename), facts, settings, host_multipliers, compiles)
     return report_of(read, choose(read, arch if measure else None))

@@ -10,10 +10,10 @@ from typing import TypeAlias
 
 from egraph_simp.cuda_files.headers import library_includes, without_includes
 from egraph_simp.cuda_files.rewriting.candidates import Candidate
-from egraph_simp.cuda_files.rewriting.counters import Splitting
 from egraph_simp.cuda_files.rewriting.lowering import Style
 from egraph_simp.cuda_files.source import Source, Subject
 from egraph_simp.frontend.program import Note
+from egraph_simp.ir.passes.counters import Splitting
 from egraph_simp.lowering.launch import nvrtc, sass
 from egraph_simp.lowering.launch.sass import KernelSass
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.cuda_files.rewriting.candidates import Candidate, Rewriter
-from egraph_simp.cuda_files.rewriting.terms import Settings
 from egraph_simp.errors import Error
 from egraph_simp.frontend.program import Note
 from egraph_simp.frontend.semantics.kernels import KernelDefinition, Read, read_kernel
@@ -18,6 +17,7 @@ from egraph_simp.frontend.syntax.excerpts import Excerpt, Excerpts
 from egraph_simp.frontend.syntax.instances import instance
 from egraph_simp.frontend.syntax.outline import Declaration, outline
 from egraph_simp.frontend.syntax.tree import File
+from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.terms.expr import Expr, variables_of
 
 MAX_CHARACTERS = 4_000_000
@@ -44,7 +44,7 @@ class Source:
         text: str,
         name: str,
         facts: Sequence[Expr],
-        settings: Settings,
+        settings: SimplifyOptions,
         on_host: bool,
         compiles: Callable[[str], bool],
     ) -> None:
@@ -85,7 +85,11 @@ class Source:
                 )
 
     def _subject(
-        self, kernel: KernelDefinition, facts: Sequence[Expr], settings: Settings, on_host: bool
+        self,
+        kernel: KernelDefinition,
+        facts: Sequence[Expr],
+        settings: SimplifyOptions,
+        on_host: bool,
     ) -> Subject:
         file, tree = self.file, kernel.definition
         line, index = file.line(tree.start_byte), bisect_right(self._starts, tree.start_byte)

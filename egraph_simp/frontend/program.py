@@ -8,10 +8,11 @@ variable of the IR, called an atom.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from egraph_simp.ir.statements import Block, Opaque, Region, Statement
+from egraph_simp.ir.passes.counters import Induction
+from egraph_simp.ir.statements import Block, Opaque, Provenance, Region, Statement
 from egraph_simp.terms import c_types
 from egraph_simp.terms.c_types import Integer, Range
 from egraph_simp.terms.expr import Expr, variable
@@ -39,14 +40,14 @@ class Hole:
 
     term: Expr  # as it was written, before any rewriting
     type: Integer
-    line: int = 0
+    line: int = 0  # It is 0 for a term that a pass made, about which C promises nothing.
     keeps_type: bool = True  # else any type that holds the value will do
     precedence: int = 0  # what binds less tightly needs brackets here
     base: str | None = None  # the hole is the whole of `base[term]`
 
 
 @dataclass(frozen=True)
-class Text:
+class Text(Provenance):
     """A statement, or an expression in the head of one."""
 
     holes: tuple[Hole, ...] = ()
@@ -55,6 +56,14 @@ class Text:
     hides: tuple[str, ...] = ()  # those that may do so while it runs, too
     only_for: tuple[Variable, ...] | None = None  # it has no effect but to set these
     shares_line: bool = False
+
+    def reads(self) -> Iterable[Hashable]:
+        return _values_of(self.mentions)
+
+    def effects(self) -> Iterable[Hashable] | None:
+        if self.only_for is None:
+            return None
+        return [(v, "declared" if v.name in self.hides else "assigned") for v in self.only_for]
 
 
 @dataclass(frozen=True)
@@ -88,7 +97,7 @@ class Wrap(Text):
 
 
 @dataclass(frozen=True)
-class Reading:
+class Reading(Provenance):
     """Defines an atom as the present value of a variable."""
 
     variable: Variable
@@ -96,9 +105,15 @@ class Reading:
     is_first: bool = False  # no assignment has happened yet
     definition: Expr | None = None  # what was just assigned to it, if it is kept on purpose
 
+    def reads(self) -> Iterable[Hashable]:
+        return [(self.variable, "declared")] if self.is_first else _values_of([self.variable])
+
+    def effects(self) -> Iterable[Hashable]:
+        return ()
+
 
 @dataclass(frozen=True)
-class Remark:
+class Remark(Provenance):
     """The comments, blank lines and directives between two statements."""
 
     text: str
@@ -106,33 +121,27 @@ class Remark:
 
 
 @dataclass(frozen=True)
-class Braces:
+class Braces(Provenance):
     """A block. Around a `for`, it holds the initialisation and then the loop."""
 
     is_for: bool = False
 
-
-@dataclass(frozen=True)
-class Counter:
-    """A variable that grows by `step` once on every trip of a loop."""
-
-    atom: Expr  # its value at the top of the body
-    start: Expr
-    step: Expr
-    stop: Expr | None  # if the loop's whole test is `atom < stop`
-    highest: int  # after the last trip too
-    variable: Variable
+    def effects(self) -> Iterable[Hashable]:
+        return ()
 
 
 @dataclass(frozen=True)
-class Repeat:
+class Repeat(Provenance):
     """A loop. Its parts are three regions: the test, the body and the update."""
 
     keyword: str
     pragmas: tuple[str, ...] = ()
     mentions: tuple[Variable, ...] = ()
-    counters: tuple[Counter, ...] = ()
+    counters: tuple[Induction, ...] = ()
     may_break: bool = False
+
+    def reads(self) -> Iterable[Hashable]:
+        return _values_of(self.mentions)
 
 
 @dataclass(frozen=True)
@@ -155,6 +164,11 @@ class Program:
     is_int_arithmetic: Mapping[Expr, bool]  # wherever the source computes the term
     names: Mapping[Expr, str]  # of the variables that held these terms
     parameters: tuple[Variable, ...]
+
+
+def _values_of(variables: Iterable[Variable]) -> list[Hashable]:
+    """A variable's declaration and its assignments are two locations, since either may be dead."""
+    return [(v, part) for v in variables for part in ("declared", "assigned")]
 
 
 def atom(name: str, serial: int, kind: Integer, bounds: Range = (None, None)) -> Expr:

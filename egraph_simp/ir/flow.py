@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import networkx as nx
 
 from egraph_simp.ir.scope import Scope
-from egraph_simp.ir.statements import Block, Call, For, If, Jump, Opaque, Statement
+from egraph_simp.ir.statements import Block, Call, For, If, Jump, Loop, Opaque, Statement
 from egraph_simp.ir.structure import in_range, regions
 
 Site: TypeAlias = tuple[int, ...]
@@ -48,6 +48,19 @@ def common_site(first: Site, last: Site) -> Site:
         (n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first)
     )
     return first[: same | 1]
+
+
+def may_leave_trip(body: Block, kinds: Container[str] = ("break", "continue")) -> bool:
+    """Whether a jump of one of these kinds may belong to the loop around `body`."""
+    for statement in body:
+        if isinstance(statement, Jump) and statement.kind in kinds:
+            return True
+        if isinstance(statement, Opaque) and statement.jumps:
+            return True
+        inner = [] if isinstance(statement, For | Loop) else regions(statement)
+        if any(may_leave_trip(region.body, kinds) for region in inner):
+            return True
+    return False
 
 
 class Flow:

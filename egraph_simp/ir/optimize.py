@@ -10,6 +10,7 @@ from egraph_simp import fuel as fuels
 from egraph_simp.cost.choose import Cost, cost_model
 from egraph_simp.errors import Error
 from egraph_simp.ir.passes.dead import remove_dead
+from egraph_simp.ir.passes.for_loops import with_counters
 from egraph_simp.ir.passes.hoist import MAX_LIVE, hoist
 from egraph_simp.ir.passes.invariant_loads import hoist_loads
 from egraph_simp.ir.passes.memory import forward_loads, name_loads
@@ -17,8 +18,9 @@ from egraph_simp.ir.passes.offsets import expose_offsets
 from egraph_simp.ir.passes.reassociate import group_by_depth
 from egraph_simp.ir.passes.reciprocal import use_reciprocals
 from egraph_simp.ir.passes.share import share
-from egraph_simp.ir.passes.simplify import simplify_body
+from egraph_simp.ir.passes.simplify import SimplifyOptions, simplify_all
 from egraph_simp.ir.passes.uniform import collapse_uniform_arrays
+from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Block, Kernel, Load, check_kernel
 from egraph_simp.ir.structure import Names, statements
 from egraph_simp.ir.threads import launch_facts
@@ -54,7 +56,7 @@ def optimize(
         raise Error(f"max_live must be an integer from 0 up, not {max_live!r}")
     if not fuels.checked(fuel):
         return kernel
-    facts = launch_facts(kernel)
+    facts, options = launch_facts(kernel), SimplifyOptions(fuel, rules, without, allow, model)
 
     def placed(body: Block) -> Block:
         body = _fewer_loads(body, facts, max_live)
@@ -69,20 +71,24 @@ def optimize(
             share(body, facts, fresh=Names(body, kernel.parameter_names), cost=model)
         )
 
+    def optimized(body: Block) -> Block:
+        for _ in range(_MAX_ROUNDS):
+            simplified = simplify_all(body, Scope.of(facts), options)
+            # A guard or a loop that has gone may show what a load gives, and that may decide more.
+            body = forward_loads(simplified, facts)
+            if _count_loads(body) == _count_loads(simplified):
+                break
+        return placed(expose_offsets(body, facts))
+
+    def cost_of(body: Block) -> float:
+        return kernel_cost(body, model)
+
     body = _fewer_loads(name_loads(kernel.body), facts, max_live)
-    settings = {"rules": rules, "without": without, "allow": allow}
-    for _ in range(_MAX_ROUNDS):
-        simplified = simplify_body(body, facts, fuel=fuel, cost=model, **settings)
-        # A guard or a loop that has gone may show what a load gives, and that may decide more.
-        body = forward_loads(simplified, facts)
-        if _count_loads(body) == _count_loads(simplified):
-            break
-    best = placed(expose_offsets(body, facts))
-    if kernel_cost(best, model) > kernel_cost(kernel.body, model):
-        # Each stretch was simplified by itself, and that can lose what the author had shared.
-        best = min(
-            best, placed(kernel.body), kernel.body, key=lambda body: kernel_cost(body, model)
-        )
+    counted = with_counters(body, facts, options, kernel.parameter_names)
+    best = min(map(optimized, [body] if counted is None else [body, counted]), key=cost_of)
+    if cost_of(best) > cost_of(kernel.body):
+        # Each run of statements was simplified by itself, which can lose what the author shared.
+        best = min(best, placed(kernel.body), kernel.body, key=cost_of)
     return replace(kernel, body=best, allow=kernel.allow | allow)
 
 

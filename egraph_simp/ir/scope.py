@@ -33,6 +33,10 @@ class Scope:
     def of(assume: Iterable[Expr] = ()) -> Scope:
         return Scope().assuming(*assume)
 
+    def afresh(self) -> Scope:
+        """Has the same facts but has met no lets, for another walk over statements that changed."""
+        return replace(self, expand=Substitution())
+
     def assuming(self, *facts: Expr) -> Scope:
         parts = [part for fact in facts for part in conjuncts(self.expand(fact))]
         return replace(self, facts=(*self.facts, *parts)) if parts else self

@@ -7,6 +7,7 @@ bind the same name. A variable's own bounds are a promise that holds wherever it
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -14,6 +15,9 @@ from egraph_simp.errors import Error
 from egraph_simp.terms.expr import TRUE, Expr, variable
 from egraph_simp.terms.types import INT, TYPES, Type
 from egraph_simp.terms.widths import Bounds, IntType, sized
+
+USUAL_TRIPS = 16.0
+"""How often a loop is taken to run."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +69,25 @@ class Buffer:
         return self.space == "local" and self.size is None
 
 
+class Provenance:
+    """What a front end knows of a statement. Passes carry it along.
+
+    Opaque text may keep values in locations of its own, such as C variables. These two methods
+    say so, which lets dead text be removed.
+    """
+
+    def reads(self) -> Iterable[Hashable]:
+        """The locations that the text needs."""
+        return ()
+
+    def effects(self) -> Iterable[Hashable] | None:
+        """The locations that the text sets, or None if it may do more than that."""
+        return None
+
+
 @dataclass(frozen=True, eq=False)
 class _Statement:
-    origin: object = field(default=None, kw_only=True)  # the front end's own; passes carry it along
+    origin: Provenance | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +175,7 @@ class For(_Statement):
     body: Block
     unroll: bool = False
     type: Scalar | None = None
+    trips: float = USUAL_TRIPS  # Costs are weighed as if it ran this often.
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +205,7 @@ class Region:
 
 @dataclass(frozen=True, eq=False)
 class Opaque(_Statement):
-    """Text that is never moved, merged or dropped while it can be reached, with terms as holes.
+    """Text with terms as holes. It is never moved or merged, and dropped only as `origin` allows.
 
     A bare term is evaluated whenever the statement runs. Holes cannot use what it `defines`.
     """

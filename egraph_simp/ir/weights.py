@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import copy
+import math
 
 from egraph_simp.cost.model import CostModel
 from egraph_simp.cost.total import TermScale
 from egraph_simp.ir.scope import walk
-from egraph_simp.ir.statements import Block, For, Load, Store
+from egraph_simp.ir.statements import USUAL_TRIPS, Block, For, Load, Store
 from egraph_simp.ir.structure import defines, is_static, regions, statements, values
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder, variables_of
 
-_TRIPS = 16.0
-"""How often a loop is taken to run."""
 _LOAD = 4.0  # from global or shared memory
 
 
@@ -26,10 +25,12 @@ def by_frequency(model: CostModel, body: Block) -> CostModel:
     """The model, told how often each variable of `body` changes."""
     frequency: dict[str, float] = {}
     for statement, scope in walk(body):
-        runs = _TRIPS ** len(scope.loops)
+        runs = USUAL_TRIPS ** len(scope.loops)
         frequency.update((var.value, runs) for var in defines(statement))
         for region in regions(statement):
-            frequency.update((var.value, runs * _TRIPS**region.repeats) for var in region.defines)
+            frequency.update(
+                (var.value, runs * USUAL_TRIPS**region.repeats) for var in region.defines
+            )
     weighed = copy.copy(model)
     # A user's model may be a frozen dataclass.
     object.__setattr__(weighed, "frequency", {**frequency, **model.frequency})
@@ -44,8 +45,9 @@ def kernel_cost(body: Block, model: CostModel) -> float:
         nodes = [node for node in postorder(roots) if node not in static]
         if isinstance(statement, Load | Store) and static.has_offset(statement.index):
             nodes.remove(statement.index)
+        runs = math.prod(s.trips if isinstance(s, For) else USUAL_TRIPS for s in scope.loops)
         loads = isinstance(statement, Load) and statement.buffer.space != "local"
-        total += (scale.cost(roots, nodes) + _LOAD * loads) * _TRIPS ** len(scope.loops)
+        total += (scale.cost(roots, nodes) + _LOAD * loads) * runs
     return total
 
 

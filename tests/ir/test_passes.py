@@ -16,8 +16,8 @@ from egraph_simp.ir import statements as ir
 from egraph_simp.ir.draft import MAX_NESTING
 from egraph_simp.ir.passes.hoist import hoist
 from egraph_simp.ir.passes.share import share
-from egraph_simp.ir.passes.simplify import simplify_body
-from egraph_simp.ir.scope import walk
+from egraph_simp.ir.passes.simplify import SimplifyOptions, simplify_all
+from egraph_simp.ir.scope import Scope, walk
 from egraph_simp.ir.structure import values
 from egraph_simp.terms.expr import postorder
 
@@ -227,7 +227,7 @@ def test_opaque_text_keeps_its_place_while_its_holes_are_optimised():
     a, d, seen = es.var("a", 0, 7), es.var("d", -9, 9), es.var("seen", 0, 99)
     use = ir.Opaque(("f(", seen // 100 + a * a, ", p ? ", ir.Lazy(a // d), " : 0);"))
     body = (ir.Opaque(("while (", a % 8, ")", ir.Region((use,), True, (seen,)))),)
-    *lets, loop = share(hoist(simplify_body(body)))
+    *lets, loop = share(hoist(simplify_all(body, Scope(), SimplifyOptions())))
     assert [str(let.value) for let in lets] == ["a*a", "where(d != 0, a//d, 0)"]
     assert loop.parts[1] is a
     assert [str(v) for v in values(loop.parts[3].body[0])] == ["t0", "t1"]

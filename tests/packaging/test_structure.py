@@ -26,8 +26,6 @@ DISPLAY_HOOKS = {("terms.expr", "terms.printer"), ("terms.expr", "terms.markup")
 # These names are still shared, and each is to be given up by all but one class.
 STILL_SHARED = {
     "Text",
-    "Settings",
-    "Use",
     "Names",
     "Scope",
     "Builder",

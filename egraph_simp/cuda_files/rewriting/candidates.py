@@ -5,25 +5,26 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from egraph_simp.cuda_files.rewriting.counters import Splitter, Splitting
 from egraph_simp.cuda_files.rewriting.divisors import DIVISOR, SIGNED_DIVISOR, WORDS
 from egraph_simp.cuda_files.rewriting.hints import hints
 from egraph_simp.cuda_files.rewriting.host import HostMultipliers, host_multipliers
-from egraph_simp.cuda_files.rewriting.liveness import pruned
+from egraph_simp.cuda_files.rewriting.loops import CSyntax
 from egraph_simp.cuda_files.rewriting.lowering import Lowered, Options, Style, lower
 from egraph_simp.cuda_files.rewriting.printer import Layout, Printer
 from egraph_simp.cuda_files.rewriting.selection import Unfit
-from egraph_simp.cuda_files.rewriting.terms import Settings, Terms
 from egraph_simp.frontend.program import Assignment, Note, Reading, Repeat
 from egraph_simp.frontend.semantics.kernels import KernelDefinition, Read
 from egraph_simp.frontend.syntax.macros import directive
 from egraph_simp.frontend.syntax.tokens import tokenize
 from egraph_simp.frontend.syntax.tree import File
+from egraph_simp.ir.passes.counters import Splitting, use_counters
+from egraph_simp.ir.passes.dead import remove_dead
+from egraph_simp.ir.passes.simplify import SimplifyOptions, simplify_all, simplify_divisions
 from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Block, Opaque
-from egraph_simp.ir.structure import Names, statements, values
+from egraph_simp.ir.structure import statements, values
 from egraph_simp.terms.definedness import divisions
 
 _INTRODUCED = ("min", "max", DIVISOR.name, SIGNED_DIVISOR.name)  # by our own code
@@ -45,7 +46,7 @@ class Rewriter:
     file: File
     kernel: KernelDefinition
     read: Read
-    settings: Settings
+    settings: SimplifyOptions
     on_host: bool = False
     _bodies: dict[tuple[Splitting | None, bool], Block | None] = field(default_factory=dict)
     _candidates: dict[Style, Candidate | None] = field(default_factory=dict)
@@ -54,7 +55,7 @@ class Rewriter:
         own = {token.text for token in self.file.within(self.kernel.definition)}
         clashes = own & {DIVISOR.name, SIGNED_DIVISOR.name} or self.file.macros & WORDS
         self._options = Options(self.on_host, has_structs=self.read.has_min_max and not clashes)
-        self._terms = Terms(self.settings, self.read.ranges, dict(self.read.program.names))
+        self._names = dict(self.read.program.names)
 
     def candidate(self, style: Style) -> Candidate | None:
         if style not in self._candidates:
@@ -81,7 +82,8 @@ class Rewriter:
         body = self._body(style.loops, style.regrouped)
         if body is None:
             return None
-        lowered = lower(self.read.program, self._terms, body, style, self._options)
+        program = replace(self.read.program, names=self._names)
+        lowered = lower(program, self.read.ranges, body, style, self._options)
         printer = Printer(lowered, self._layout(lowered, style))
         text = printer.body(self.read.premises)
         original = self.file.text[self.kernel.body.start_byte + 1 : self.kernel.body.end_byte - 1]
@@ -95,23 +97,19 @@ class Rewriter:
 
     def _body(self, loops: Splitting | None, regrouped: bool) -> Block | None:
         if (loops, regrouped) not in self._bodies:
-            body: Block | None
-            if regrouped:
-                body = self._body(loops, False)
-                body = body and self._terms.regrouped(body)
-            elif loops is None:
-                body = self._terms.sparingly(pruned(self.read.program.body), Scope())
-            else:
-                body = self._split(loops)
-            self._bodies[loops, regrouped] = body
+            self._bodies[loops, regrouped] = self._simplified(loops, regrouped)
         return self._bodies[loops, regrouped]
 
-    def _split(self, how: Splitting) -> Block | None:
+    def _simplified(self, loops: Splitting | None, regrouped: bool) -> Block | None:
+        scope, options, names = Scope(outermost=self.read.ranges), self.settings, self._names
+        if regrouped:
+            body = self._body(loops, False)
+            return body and simplify_all(body, scope, options, names)
+        if loops is None:
+            return simplify_divisions(remove_dead(self.read.program.body), scope, options, names)
         plain = self._body(None, False)
         assert plain is not None
-        splitter = Splitter(how, self._terms, self._claims(plain), Names(plain))
-        body = splitter.block(plain, Scope())
-        return self._terms.sparingly(body, Scope()) if splitter.changed else None
+        return use_counters(plain, scope, loops, CSyntax(self._claims(plain)), options, names)
 
     def _claims(self, body: Block) -> _Claims:
         """The name of a variable that has dissolved is free again."""

@@ -46,7 +46,7 @@ def _sources(lowered: Lowered) -> dict[Expr, list[Expr]]:
         if isinstance(origin, Assignment):
             assigned[origin.target].append(origin.holes[0].term)
         for counter in origin.counters if isinstance(origin, Repeat) else ():
-            stops[counter.atom] = [] if counter.stop is None else [counter.stop]
+            stops[counter.value] = [] if counter.stop is None else [counter.stop]
     sources = {atom: [term] for atom, term in lowered.target.wraps.items()}
     for atom, read in lowered.target.readings.items():
         sources[atom] = [] if read.is_first else [*assigned[read.variable], *stops.get(atom, ())]

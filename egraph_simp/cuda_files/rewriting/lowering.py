@@ -7,14 +7,13 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
-from egraph_simp.cuda_files.rewriting.counters import Splitting
-from egraph_simp.cuda_files.rewriting.liveness import pruned
 from egraph_simp.cuda_files.rewriting.machine import Machine, instruction, may_trap
 from egraph_simp.cuda_files.rewriting.naming import for_readers
 from egraph_simp.cuda_files.rewriting.selection import Selector, Unfit
 from egraph_simp.cuda_files.rewriting.target import Target
-from egraph_simp.cuda_files.rewriting.terms import Terms
 from egraph_simp.frontend.program import Assignment, Hole, Program, Reading, Repeat, Text, Variable
+from egraph_simp.ir.passes.counters import Splitting
+from egraph_simp.ir.passes.dead import remove_dead
 from egraph_simp.ir.passes.hoist import hoist
 from egraph_simp.ir.passes.share import share
 from egraph_simp.ir.scope import Scope
@@ -72,10 +71,10 @@ class Lowered:
     for_host: list[int]  # the lines where a multiplier from the host would serve
 
 
-def lower(program: Program, terms: Terms, body: Block, style: Style, options: Options) -> Lowered:
+def lower(program: Program, ranges: Ranges, body: Block, style: Style, options: Options) -> Lowered:
     """`body` is that of the program, perhaps simplified. Raises `Unfit`."""
-    lowering = _Lowering(replace(program, names=terms.names), terms.ranges, body, style, options)
-    selected = pruned(lowering.block(body, Scope(), ChainMap()))
+    lowering = _Lowering(program, ranges, body, style, options)
+    selected = remove_dead(lowering.block(body, Scope(), ChainMap()))
 
     def can_speculate(node: Expr, scope: Scope) -> bool:
         return not may_trap(node)
@@ -188,9 +187,9 @@ class _Lowering:
 
     def _hole(self, hole: Hole, simplified: Expr, scope: Scope, known: _Known) -> Expr:
         """If the simplified term needs more bits than the source did, the source's term is used."""
-        limits, ranges = self._program.limits, self._ranges
+        limits, ranges = self._program.limits if hole.line else {}, self._ranges
         original = postorder([hole.term])
-        certain, used_limit = always_evaluated([hole.term]), False
+        certain, used_limit = always_evaluated([hole.term] if hole.line else []), False
 
         @cache
         def evaluated() -> dict[Hashable, Range]:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from egraph_simp.frontend.program import Counter, Repeat, Variable, braces, loop
+from egraph_simp.frontend.program import Repeat, Variable, braces, loop
 from egraph_simp.frontend.semantics.reader import EnclosingReader
 from egraph_simp.frontend.semantics.state import OpenLoop, State, Write
 from egraph_simp.frontend.semantics.symbols import TypedValue
@@ -19,6 +19,7 @@ from egraph_simp.frontend.semantics.values import Values
 from egraph_simp.frontend.syntax import expressions as c
 from egraph_simp.frontend.syntax.tokens import Token
 from egraph_simp.frontend.syntax.tree import File, Tree, field
+from egraph_simp.ir.passes.counters import Induction
 from egraph_simp.ir.statements import Statement
 from egraph_simp.ir.structure import ZERO
 from egraph_simp.terms import c_types, ops
@@ -45,7 +46,7 @@ class _Stepped:
 
 
 @dataclass(frozen=True)
-class _Induction:
+class _Bounded:
     stepped: _Stepped
     in_body: tuple[int, int]
     anywhere: tuple[int, int]
@@ -93,9 +94,9 @@ class _LoopReader:
         condition = tree.child_by_field_name("condition")
         tokens = reader.file.within(condition) if condition else []
         self._test = tokens if self._keyword == "for" else tokens[1:-1]
-        self._inductions: dict[Variable, _Induction] = {}
+        self._inductions: dict[Variable, _Bounded] = {}
 
-    def read(self, pragmas: tuple[str, ...]) -> Mapping[Variable, _Induction]:
+    def read(self, pragmas: tuple[str, ...]) -> Mapping[Variable, _Bounded]:
         state, position = self._state, self._tree.start_byte
         trips = self._find_inductions()
         body, before = field(self._tree, "body"), dict(state.values)
@@ -119,7 +120,7 @@ class _LoopReader:
         state.block.append(loop(origin, test, inner, update))
         return self._inductions
 
-    def _enter(self, is_in_body: Callable[[_Induction], bool]) -> dict[Variable, Expr]:
+    def _enter(self, is_in_body: Callable[[_Bounded], bool]) -> dict[Variable, Expr]:
         atoms = {}
         for variable in self._carried:
             bounds: Range = (None, None)
@@ -128,7 +129,7 @@ class _LoopReader:
             atoms[variable] = self._state.reread(variable, bounds)
         return atoms
 
-    def _enter_body(self) -> tuple[Counter, ...]:
+    def _enter_body(self) -> tuple[Induction, ...]:
         state, serial = self._state, self._state.serial()
         atoms = self._enter(lambda induction: True)
         passed, counters = self._passed(), []
@@ -144,7 +145,9 @@ class _LoopReader:
                 if stop is not None and not self._is_whole_test(stop, serial):
                     stop = None
                 highest = induction.anywhere[1]
-                counters.append(Counter(atom, stepped.start, stepped.step, stop, highest, variable))
+                counters.append(
+                    Induction(variable.name, atom, stepped.start, stepped.step, stop, highest)
+                )
         return tuple(counters)
 
     def _is_whole_test(self, stop: Expr, serial: int) -> bool:
@@ -268,7 +271,7 @@ class _LoopReader:
         ends = (first[0], ends[1]) if how.grows else (ends[0], first[1])
         if low <= high and (how.cannot_overflow or kind.holds(ends)):
             anywhere = max(ends[0], kind.low), min(ends[1], kind.high)
-            self._inductions[variable] = _Induction(how, (low, high), anywhere)
+            self._inductions[variable] = _Bounded(how, (low, high), anywhere)
 
 
 def _ends(state: State, start: Expr, variable: Variable) -> tuple[int, int]:

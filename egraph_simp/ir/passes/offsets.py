@@ -18,7 +18,7 @@ from egraph_simp.terms.expr import Expr, const, make, postorder, variables_of
 
 
 def expose_offsets(body: Block, assume: Iterable[Expr] = ()) -> Block:
-    """Lets are not looked through, so this follows `simplify_body`."""
+    """Lets are not looked through, so this follows `simplify_all`."""
     static, scopes = Static(body), dict(walk(body, assume))
 
     def split(access: Statement) -> list[Statement]:

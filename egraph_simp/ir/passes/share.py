@@ -33,7 +33,7 @@ _CROWDED = 32  # with this many values live, one instruction is repeated rather 
 _POPULAR = 4  # unless it has this many uses
 
 
-class _Use(NamedTuple):
+class _Occurrence(NamedTuple):
     site: Site
     certain: bool  # evaluated whenever the site is reached
     let: Let | None = None  # not a use, but a let that holds the value
@@ -84,14 +84,14 @@ class _Plan:
             self._live[site[:-1]].append(0)
 
     def place(self, value_of: Callable[[Expr], Expr]) -> None:
-        used: dict[Expr, list[_Use]] = defaultdict(list)
-        held: dict[Expr, list[_Use]] = defaultdict(list)
+        used: dict[Expr, list[_Occurrence]] = defaultdict(list)
+        held: dict[Expr, list[_Occurrence]] = defaultdict(list)
         for site, (statement, _, _) in self.places.items():
             if isinstance(statement, Let) and not statement.opaque:
-                held[value_of(statement.value)].append(_Use(site, True, statement))
+                held[value_of(statement.value)].append(_Occurrence(site, True, statement))
             else:
                 for value, when in uses(statement):
-                    used[value_of(value)].append(_Use(site, when is None))
+                    used[value_of(value)].append(_Occurrence(site, when is None))
         for node in reversed(postorder(list(used))):
             found = used.pop(node, [])
             if self._static.deserves_a_name(node) and (len(found) > 1 or node in held):
@@ -99,13 +99,17 @@ class _Plan:
             eager = len(eager_operands(node))
             for n, arg in enumerate(node.args):
                 if arg.args:
-                    used[arg] += found if n < eager else [_Use(use.site, False) for use in found]
+                    used[arg] += (
+                        found if n < eager else [_Occurrence(use.site, False) for use in found]
+                    )
 
-    def _bind_all(self, node: Expr, found: list[_Use], lets: list[_Use]) -> list[_Use]:
+    def _bind_all(
+        self, node: Expr, found: list[_Occurrence], lets: list[_Occurrence]
+    ) -> list[_Occurrence]:
         """Binds the node where that pays, and gives the places where it is still computed."""
-        computed: list[_Use] = []
+        computed: list[_Occurrence] = []
 
-        def loop_of(use: _Use) -> Site:
+        def loop_of(use: _Occurrence) -> Site:
             return self.places[use.site].loop
 
         # Outer loops sort first, so that what they bind is there to be reused.
@@ -123,7 +127,7 @@ class _Plan:
                 computed += real
             elif self._may_run(node, site, group):
                 bound[site[:-1]] = site
-                computed.append(_Use(site, True))
+                computed.append(_Occurrence(site, True))
                 self._bind(node, site, group[-1].site, lets)
             elif group[0].site == group[-1].site:
                 computed += real[:2]  # a third at one site would change nothing
@@ -131,14 +135,14 @@ class _Plan:
                 groups += _split(group, site)[::-1]
         return computed
 
-    def _is_wanted(self, holder: _Use, found: list[_Use]) -> bool:
+    def _is_wanted(self, holder: _Occurrence, found: list[_Occurrence]) -> bool:
         """A let stays if it can serve a use; a temporary, only if it keeps work out of a loop."""
         loops = {self.places[use.site].loop for use in found if sees(use.site, holder.site)}
         if holder.let is not None and holder.let.temporary:
             loops.discard(self.places[holder.site].loop)
         return bool(loops)
 
-    def _may_run(self, node: Expr, site: Site, group: list[_Use]) -> bool:
+    def _may_run(self, node: Expr, site: Site, group: list[_Occurrence]) -> bool:
         certain = [use.site for use in group if use.certain]
         if site in certain or (certain and self._flow.leads_to(site, certain)):
             return True
@@ -150,12 +154,12 @@ class _Plan:
     def _span(self, site: Site, last: Site) -> slice:
         return slice(site[-1], last[len(site) - 1] + 1)
 
-    def _is_crowded(self, node: Expr, site: Site, group: list[_Use]) -> bool:
+    def _is_crowded(self, node: Expr, site: Site, group: list[_Occurrence]) -> bool:
         if len(group) >= _POPULAR or weight(node, self._model) > 1:
             return False
         return max(self._live[site[:-1]][self._span(site, group[-1].site)][1:] or [0]) >= _CROWDED
 
-    def _bind(self, node: Expr, site: Site, last: Site, lets: list[_Use]) -> None:
+    def _bind(self, node: Expr, site: Site, last: Site, lets: list[_Occurrence]) -> None:
         sources = [use.let for use in lets if use.let and sees(use.site, site)]
         source = min(sources, key=lambda let: let.temporary, default=None)
         self.bindings[site].append((node, source))
@@ -168,7 +172,7 @@ def _is_covered(site: Site, bound: dict[Site, Site]) -> bool:
     return any(site[:n] in bound and sees(site, bound[site[:n]]) for n in range(0, len(site), 2))
 
 
-def _split(group: list[_Use], site: Site) -> list[list[_Use]]:
+def _split(group: list[_Occurrence], site: Site) -> list[list[_Occurrence]]:
     """Sets apart the uses under the first statement, or if that is all, those in each block."""
     first = [use for use in group if use.site[: len(site)] == site]
     if len(first) < len(group):
