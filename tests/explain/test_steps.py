@@ -231,8 +231,9 @@ def test_a_deep_term(fuel, layout):
     assert "#" not in str(explanation)
 
 
-@pytest.mark.parametrize("depth", [300, 7000])
-def test_a_very_deep_term_gets_a_short_chain(depth):
+@pytest.mark.parametrize("depth", [300, 1200])
+def test_a_very_deep_term_gets_a_short_chain(depth, monkeypatch):
+    monkeypatch.setattr("egraph_simp.explain.derivation._MAX_TERMS", 3000)  # The second is over it.
     term, v = es.var("x"), es.var("v", 0, 3)
     for _ in range(depth):
         term = (term * 4 + v) // 4
