@@ -18,4 +18,4 @@ def sample(name):
 
 
 def unmeasured(source, variables=None, assume=(), **settings):
-    return cuda_report(source, variables, assume, **{"measure": False, "fuel": 1, **settings})
+    return cuda_report(source, variables, assume, **{"measure": False, **settings})

@@ -9,6 +9,7 @@ import sys
 
 from egraph_simp.cuda_files.rewriting.lowering import Style
 from egraph_simp.cuda_files.source import Source
+from egraph_simp.fuel import DEFAULT_FUEL, QUICK_FUEL
 from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.lowering.launch import host_compiler
 from egraph_simp.terms import c_types
@@ -224,7 +225,7 @@ class Writer:
         )
 
 
-def rewritings(text, styles, fuel=1):
+def rewritings(text, styles, fuel=DEFAULT_FUEL):
     """The text in each of the styles that gives a new one."""
     source = Source(
         text, "", [], SimplifyOptions(fuel, no_new_overflow=False), False, lambda _: True
@@ -247,7 +248,9 @@ def outcomes(seeds):
         functions.append(kernel)
         rows = ", ".join("{" + ", ".join(f"{n % 2**64}ull" for n in row) + "}" for row in points)
         functions.append(f"const unsigned long long points{seed}[][8] = {{{rows}}};")
-        for n, text in enumerate(rewritings(HELPERS + kernel, styles, writer.pick(1, 1, 1, 60))):
+        for n, text in enumerate(
+            rewritings(HELPERS + kernel, styles, writer.pick(QUICK_FUEL, *[DEFAULT_FUEL] * 3))
+        ):
             label = f"k{seed}_{n}"
             functions.append(text.removeprefix(HELPERS).replace(f"k{seed}(", f"{label}(", 1))
             texts[label] = kernel, functions[-1], points

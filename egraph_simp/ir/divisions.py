@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.ir.groups import TermGroup, outermost
@@ -26,13 +26,12 @@ def reduce_divisions(group: TermGroup) -> None:
         if not (chained := _chained(group)):
             break
         group.replace(chained)
-    computed = _outer_divisions(group.computed)
-    _cancel(group, computed)
+    _cancel(group)
     if parts := _outer_divisions(group.roots):
         # They are simplified jointly, so that one quotient may come from another.
         paid = group.companions(parts, _is_division)
         found = group.simplified([*parts, *paid])[: len(parts)]
-        found = _respelt(group, found, group.roots, computed)
+        found = group.respelt(found, group.roots)
         if group.cost([*found, *paid]) < group.cost([*parts, *paid]):
             group.replace(dict(zip(parts, found, strict=True)))
 
@@ -71,9 +70,9 @@ def _chained(group: TermGroup) -> dict[Expr, Expr]:
     return {old: new for old, new in pairs if new is not old}
 
 
-def _cancel(group: TermGroup, computed: list[Expr]) -> None:
+def _cancel(group: TermGroup) -> None:
     """Simplifies single nodes from the leaves up, so that each change stays as small as it can."""
-    seen: set[Expr] = set()
+    seen, computed = set[Expr](), _outer_divisions(group.computed)
     for _ in range(_MAX_TRIES):
         for node in postorder(group.roots):
             if node not in seen:
@@ -83,7 +82,7 @@ def _cancel(group: TermGroup, computed: list[Expr]) -> None:
         else:
             return
         if new.args and new.args != node.args:
-            (new,) = _respelt(group, [new], [node], computed)
+            (new,) = group.respelt([new], [node])
         if new.args and new not in postorder([node]) and not _is_division(node):
             before, after = group.roots, substitute(group.roots, {node: new})
             if not _is_plainer(new, node):
@@ -166,25 +165,3 @@ def _is_plainer(new: Expr, old: Expr) -> bool:
         return sum(n.op is ops.SUB or (n.op is ops.CONST and n.value < 0) for n in nodes)
 
     return len(divisions([new])) < len(divisions([old])) and subtractions(new) <= subtractions(old)
-
-
-def _respelt(
-    group: TermGroup, terms: list[Expr], sources: list[Expr], computed: list[Expr]
-) -> list[Expr]:
-    """Gives a value that is there already its spelling back, and with that its name."""
-    ranges, paid = group.ranges.anywhere, set(computed)
-    spellings: dict[Hashable, Expr] = {}
-    divided: set[Expr] = set()
-    for node in postorder([*computed, *sources]):
-        if _is_division(node) or not divided.isdisjoint(node.args):
-            divided.add(node)
-        if node.args and node.type is INT and (node in paid or node not in divided):
-            spellings.setdefault(ranges.key(node), node)
-    image, variables = {}, ranges.shapes.variables
-    for node in postorder(terms):
-        old = spellings.get(ranges.key(node), node) if node.args and node.type is INT else node
-        if old is node or not variables(old) <= variables(node) or not ranges.is_safe(old):
-            continue
-        if old in paid or group.cost([old]) <= group.cost([node]) + 1:
-            image[node] = old
-    return list(substitute(terms, image))

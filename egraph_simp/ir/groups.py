@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.cost.model import CostModel
@@ -57,6 +57,31 @@ class TermGroup:
         found = outermost(self.computed, lambda node: is_wanted(node) and variables(node) <= own)
         return [term for term in found if term not in parts][-_MAX_COMPANIONS:]
 
+    def respelt(self, terms: list[Expr], written: Sequence[Expr] = ()) -> list[Expr]:
+        """Spells each value as it was computed before, or else as it is in the `written` terms.
+
+        The second gives a value its name back. It is done only if it costs next to nothing.
+        """
+        key, variables = self.ranges.key, self.ranges.shapes.variables
+        own = frozenset().union(*map(variables, terms))
+        paid = set(postorder(self.computed))
+        spellings: dict[Hashable, Expr] = {}
+        divided: set[Expr] = set()
+        for node in postorder([*self.computed, *written]):
+            if node.op in ops.DIVISIONS or not divided.isdisjoint(node.args):
+                divided.add(node)
+            is_cheap = node in paid or node not in divided
+            if is_cheap and _is_arithmetic(node) and variables(node) <= own:
+                spellings.setdefault(key(node), node)
+        image = {}
+        for node in filter(_is_arithmetic, postorder(terms) if spellings else ()):
+            old = spellings.get(key(node), node)
+            if old is node or not variables(old) <= variables(node) or not self.ranges.is_safe(old):
+                continue
+            if old in paid or self.cost([old]) <= self.cost([node]) + 1:
+                image[node] = old
+        return substitute(terms, image)
+
     def cost(self, terms: Sequence[Expr]) -> float:
         return total_cost(terms, self.model)
 
@@ -66,10 +91,11 @@ def regroup(group: TermGroup) -> None:
     roots = [r for r in dict.fromkeys(group.roots) if r.args or r.op is ops.VAR]
     if not roots:
         return
-    paid = group.companions(roots, lambda node: bool(node.args) and node.type is INT)
+    paid = group.companions(roots, _is_arithmetic)
+    found = group.respelt(group.simplified([*roots, *paid])[: len(roots)])
     found = [
         old if _is_wider(new, old, group.ranges) else new
-        for old, new in zip(roots, group.simplified([*roots, *paid]), strict=False)
+        for old, new in zip(roots, found, strict=True)
     ]
     # A regrouping that saves an operation here may lose several that were computed already.
     kept = [old if new.args else new for old, new in zip(roots, found, strict=True)]
@@ -90,6 +116,10 @@ def outermost(roots: Sequence[Expr], is_wanted: Callable[[Expr], bool]) -> list[
             else:
                 stack += node.args[::-1]
     return found
+
+
+def _is_arithmetic(node: Expr) -> bool:
+    return bool(node.args) and node.type is INT
 
 
 def _is_wider(new: Expr, old: Expr, ranges: Ranges) -> bool:

@@ -71,21 +71,18 @@ def optimize(
             share(body, facts, fresh=Names(body, kernel.parameter_names), cost=model)
         )
 
-    def optimized(body: Block) -> Block:
-        for _ in range(_MAX_ROUNDS):
-            simplified = simplify_all(body, Scope.of(facts), options)
-            # A guard or a loop that has gone may show what a load gives, and that may decide more.
-            body = forward_loads(simplified, facts)
-            if _count_loads(body) == _count_loads(simplified):
-                break
-        return placed(expose_offsets(body, facts))
-
     def cost_of(body: Block) -> float:
         return kernel_cost(body, model)
 
     body = _fewer_loads(name_loads(kernel.body), facts, max_live)
-    counted = with_counters(body, facts, options, kernel.parameter_names)
-    best = min(map(optimized, [body] if counted is None else [body, counted]), key=cost_of)
+    body = with_counters(body, facts, options, kernel.parameter_names) or body
+    for _ in range(_MAX_ROUNDS):
+        simplified = simplify_all(body, Scope.of(facts), options)
+        # A guard or a loop that has gone may show what a load gives, and that may decide more.
+        body = forward_loads(simplified, facts)
+        if _count_loads(body) == _count_loads(simplified):
+            break
+    best = placed(expose_offsets(body, facts))
     if cost_of(best) > cost_of(kernel.body):
         # Each run of statements was simplified by itself, which can lose what the author shared.
         best = min(best, placed(kernel.body), kernel.body, key=cost_of)

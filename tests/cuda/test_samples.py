@@ -22,7 +22,7 @@ def test_the_likeliest_rewriting_verifies(name):
 @needs_nvrtc
 def test_the_best_by_sass_is_kept_and_that_may_be_the_original():
     source, launches = sample("two_kernels")
-    report = cuda_report(source, fuel=1)
+    report = cuda_report(source)
     split, scale = report.kernels
     assert split.after.per_access < 0.6 * split.before.per_access
     assert split.after.spills == 0
@@ -34,14 +34,14 @@ def test_the_best_by_sass_is_kept_and_that_may_be_the_original():
 
 @needs_nvrtc
 def test_a_template_among_host_code_is_measured():
-    (kernel,) = cuda_report(sample("upsample_template")[0], fuel=1, arch="sm_80").kernels
+    (kernel,) = cuda_report(sample("upsample_template")[0], arch="sm_80").kernels
     assert kernel.after.per_access < 0.6 * kernel.before.per_access
 
 
 @needs_nvrtc
 def test_a_kernel_that_nvrtc_refuses_is_rewritten_unmeasured():
     source = sample("channel_sum")[0].replace("0.f", "zero_from_elsewhere()")
-    (kernel,) = cuda_report(source, fuel=1).kernels
+    (kernel,) = cuda_report(source).kernels
     assert kernel.is_rewritten
     assert kernel.before is None
     assert "zero_from_elsewhere" in str(kernel)

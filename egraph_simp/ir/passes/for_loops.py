@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from egraph_simp.ir.flow import may_leave_trip
@@ -28,6 +28,7 @@ from egraph_simp.ir.structure import (
     Substitution,
     descends,
     rewritten,
+    statements,
     transformed,
     values,
 )
@@ -44,10 +45,11 @@ def with_counters(
 ) -> Block | None:
     """Nests the loops that allow it, and counts in the others. Returns None if no loop changes."""
     scopes = dict(walk(body, facts))
-    indices = {loop.var for loop in scopes if isinstance(loop, For) and not loop.unroll}
     expanded = {s: rewritten(s, scope.expand) for s, scope in scopes.items()}
+    loops = {loop.var: loop for loop in expanded.values() if isinstance(loop, For)}
     terms = [value for statement in expanded.values() for value in values(statement)]
-    if not any(node.args[0] in indices for node in divisions(terms)):
+    indices = {node.args[0] for node in divisions(terms) if _is_worth_a_counter(node, loops)}
+    if not indices:
         return None
     # The let of a digit goes, so that its counter can have the name.
     names = {
@@ -67,6 +69,14 @@ def with_counters(
     return None if best is plain else best
 
 
+def _is_worth_a_counter(division: Expr, loops: Mapping[Expr, For]) -> bool:
+    """A division by a constant is cheaper than a carry, so only a nest is worth having for it."""
+    index, divisor = division.args
+    if index not in loops or loops[index].unroll or descends(loops[index]):
+        return False
+    return divisor.op is not ops.CONST or loops[index].step is ONE
+
+
 def _is_digit(let: Statement, indices: set[Expr]) -> bool:
     (value,) = values(let)
     return value.op in ops.DIVISIONS and not indices.isdisjoint(variables_of([value]))
@@ -81,6 +91,10 @@ class _ForSyntax:
 
     def inductions(self, loop: Statement, scope: Scope, how: Splitting) -> list[Induction]:
         if not isinstance(loop, For) or loop.unroll or descends(loop):
+            return []
+        nodes = divisions(value for inner in statements(loop.body) for value in values(inner))
+        divisors = [node.args[1] for node in nodes if node.args[0] is loop.var]
+        if how == "counted" and all(divisor.op is ops.CONST for divisor in divisors):
             return []
         if how == "nested" and may_leave_trip(loop.body, ("break",)):
             return []
