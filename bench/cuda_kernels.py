@@ -1,15 +1,19 @@
 """Counts the SASS of kernels before and after `optimize`, and times the optimiser.
 
 python bench/cuda_kernels.py [FILE.cu ...]     by default, the kernels in bench/data/kernels
+python bench/cuda_kernels.py --built           im2col from the kernel builder, beside its .cu file
 python bench/cuda_kernels.py --scaling         files of 500 and 5,000 lines
 """
 
 import argparse
+import runpy
 import statistics
 import time
 from pathlib import Path
 
+from egraph_simp import kernels
 from egraph_simp.cuda_files import cuda_report
+from egraph_simp.lowering.launch import nvrtc, sass
 
 KERNELS = Path(__file__).parent / "data" / "kernels"
 
@@ -34,6 +38,22 @@ def counts(paths: list[Path], arch: str) -> None:
                 f" | {new.spills} | {seconds:.1f} |"
             )
     print(f"\ngeometric mean of {len(ratios)} ratios: {statistics.geometric_mean(ratios):.2f}")
+
+
+def per_access(kernel: kernels.Kernel, arch: str) -> float:
+    (listing,) = sass.disassemble([nvrtc.compile_cubin(kernels.to_cuda(kernel), arch)])
+    return listing[kernel.name].per_access
+
+
+def side_by_side(arch: str) -> None:
+    built = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "im2col.py"))["im2col"]()
+    source = (KERNELS / "im2col.cu").read_text("utf-8")
+    (file,) = cuda_report(source, arch=arch, measure=True).kernels
+    before, after = per_access(built, arch), per_access(kernels.optimize(built), arch)
+    print("| im2col | Per access |\n|---|---|")
+    print(f"| `.cu` file | {file.before.per_access:.1f} → {file.after.per_access:.1f} |")
+    print(f"| kernel builder | {before:.1f} → {after:.1f} |")
+    print(f"\nbuilder over file: {after / file.after.per_access:.2f}")
 
 
 def many_kernels(lines: int) -> str:
@@ -69,9 +89,12 @@ if __name__ == "__main__":
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--arch", default="sm_90")
     parser.add_argument("--scaling", action="store_true")
+    parser.add_argument("--built", action="store_true")
     args = parser.parse_args()
     if args.scaling:
         scaling()
+    elif args.built:
+        side_by_side(args.arch)
     else:
         usual = [path for path in sorted(KERNELS.glob("*.cu")) if not path.stem.startswith("trap")]
         counts(args.files or usual, args.arch)

@@ -27,7 +27,7 @@ __all__ = ["Counts", "CudaReport", "KernelReport", "cuda_report", "optimize_cuda
 def optimize_cuda(
     source: str, variables: Variables | None = None, assume: Sources = (), **settings: Any
 ) -> str:
-    """The source with cheaper kernels. The keywords are those of `cuda_report`."""
+    """Returns the source with cheaper kernels. The keywords are those of `cuda_report`."""
     return cuda_report(source, variables, assume, **settings).source
 
 
@@ -44,7 +44,7 @@ def cuda_report(
     host_multipliers: bool = False,
     filename: str | os.PathLike[str] = "",
 ) -> CudaReport:
-    """As `optimize_cuda`, with each kernel's instruction counts and what was skipped.
+    """Does what `optimize_cuda` does, and reports instruction counts and what was skipped.
 
     `variables` and `assume` are about kernels' parameters and built-ins such as `blockDim.x`.
     With `measure`, by default wherever NVRTC is installed, the rewritings are compiled for `arch`

@@ -17,8 +17,8 @@ from egraph_simp.ir.passes.counters import Splitting
 from egraph_simp.lowering.launch import nvrtc, sass
 from egraph_simp.lowering.launch.sass import KernelSass
 
-_FREE_REGISTERS = 32  # with no more than these, registers do not limit how many threads run
-_TOLL = 1.025  # on the score, for each step away from the code as it was written
+_FREE_REGISTERS = 32  # Up to this many registers do not limit how many threads run.
+_TOLL = 1.025  # Each step away from the code as written multiplies the score by this.
 _LOOPS: tuple[Splitting | None, ...] = (None, "nested", "counted")
 _SWITCHES = ("regrouped", "signed", "bases", "constants", "unrolled")
 _ROUNDS = 2
@@ -31,7 +31,7 @@ class Choice:
     before: KernelSass | None = None
     after: KernelSass | None = None
     notes: list[Note] = field(default_factory=list)
-    tried: set[str] = field(default_factory=set)  # the bodies
+    tried: set[str] = field(default_factory=set)  # These bodies have been compiled.
 
     def note(self, message: str) -> None:
         self.notes.append(Note(self.subject.line, message))
@@ -54,7 +54,7 @@ def choose(source: Source, arch: str | None) -> list[Choice]:
 
 
 def _score(code: KernelSass, original: KernelSass, style: Style | None) -> float:
-    """Mostly the hot loop. The rest runs too, registers cost occupancy, and people read it."""
+    """Lower is better. The hot loop counts most, and then length, registers and readability."""
     if code.spills > original.spills or code.per_access > original.per_access:
         return math.inf
     crowding = max(0, code.registers - max(original.registers, _FREE_REGISTERS)) / _FREE_REGISTERS
@@ -142,7 +142,7 @@ class _Search:
 
 
 def _neighbours(choice: Choice) -> list[Style]:
-    """The styles that differ in one switch from the best so far."""
+    """Returns the styles that differ in one switch from the best so far."""
     if choice.candidate:
         return [choice.candidate.style.with_switched(switch) for switch in _SWITCHES]
     # A pragma alone is no reason to rewrite a kernel.

@@ -1,4 +1,4 @@
-"""The headers of CUDA's libraries that a kernel may need in order to compile by itself."""
+"""Finds the headers of CUDA's libraries that a kernel may need to compile by itself."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def compiles(text: str) -> bool:
 
 
 def library_includes(file: str) -> str:
-    """An `#include` for each header of CUDA's that the file names and that NVRTC accepts.
+    """Returns an `#include` for each header of CUDA's that the file names and that NVRTC accepts.
 
     Some of them add a second to every compile, so they are for a kernel that fails without.
     """

@@ -1,4 +1,4 @@
-"""Launches as users describe them in JSON, with random data in their buffers."""
+"""Reads launches as users describe them in JSON, and fills their buffers with random data."""
 
 from __future__ import annotations
 
@@ -112,7 +112,7 @@ def _struct(parameter: Variable, members: Any, named: dict[str, int]) -> dict[st
 
 
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Each number within a member, with its path as C spells it."""
+    """Yields each number within a member, with its path as C spells it."""
     if len(path) > _MAX_PATH:
         raise Error(f"the members of {path[:20]}... are nested too deeply")
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""What became of each kernel of a file."""
+"""Reports what became of each kernel of a file."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Counts:
-    """Of SASS instructions. They are not timings."""
+    """These count SASS instructions. They are not timings."""
 
-    per_access: float  # in the hot loop, for each access to global memory
+    per_access: float  # The hot loop has this many for each access to global memory.
     instructions: int
     registers: int
-    spills: int  # bytes
+    spills: int  # They are counted in bytes.
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,13 @@ class KernelReport:
     name: str
     line: int
     is_rewritten: bool
-    before: Counts | None  # unless nothing was compiled
+    before: Counts | None  # It is None if nothing was compiled.
     after: Counts | None
-    notes: tuple[Note, ...]  # what was skipped and why, and which range would help
+    notes: tuple[Note, ...]  # These say what was skipped and why, and which range would help.
     _choice: Choice = field(repr=False, compare=False)
 
     def multipliers(self, arguments: Mapping[str, int]) -> list[Any]:
-        """NumPy scalars to pass after the other arguments, given the integer ones by name."""
+        """Returns NumPy scalars to pass after the other arguments, given the integers by name."""
         from egraph_simp.cuda_files.launches import multipliers
 
         return multipliers(self._choice.candidate, arguments)

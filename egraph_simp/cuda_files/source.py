@@ -1,4 +1,4 @@
-"""A file of CUDA: the kernels that can be rewritten, and the text with new ones in their place."""
+"""Finds the kernels of a CUDA file that can be rewritten, and splices new ones into its text."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.terms.expr import Expr, variables_of
 
 MAX_CHARACTERS = 4_000_000
-_WHOLE = ("function_definition", "class_specifier", "struct_specifier")  # an error stays inside
+# A syntax error within one of these does not reach beyond it.
+_WHOLE = ("function_definition", "class_specifier", "struct_specifier")
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,14 +112,14 @@ class Source:
         return self._excerpts.of(declaration.start, declaration.end)
 
     def entry(self, subject: Subject) -> str:
-        """The kernel's name at file scope, with template arguments if it needs any."""
+        """Returns the kernel's name at file scope, with template arguments if it needs any."""
         kernel = subject.kernel
         return kernel.namespace + instance(self.file, kernel.name, kernel.template)
 
     def alone(
         self, subject: Subject, candidate: Candidate | None, signature_only: bool = False
     ) -> str:
-        """Source of this one kernel, which compiles without the file's host code."""
+        """Returns source of this one kernel, which compiles without the file's host code."""
         assert subject.declaration is not None
         edits = self._edits(subject, candidate)[: 2 - signature_only] if candidate else []
         text = self._spliced(edits, subject.declaration.start, subject.declaration.end)
@@ -129,7 +130,7 @@ class Source:
         return self._spliced(edits, 0, len(self.file.source))
 
     def _edits(self, subject: Subject, candidate: Candidate) -> list[tuple[int, int, str]]:
-        """For the parameters, the body, and what follows the kernel."""
+        """Returns the edits to the parameters, to the body, and after the kernel."""
         kernel, host = subject.kernel, candidate.multipliers
         head, body = (
             self.file.source_span(*t.byte_range) for t in (kernel.parameters, kernel.body)

@@ -35,7 +35,8 @@ def verify(
         if choice.candidate is None:
             continue
         pending = made(choice, given)
-        runs = itertools.chain([next(pending)], pending)  # a bad one fails before any compile
+        # A bad launch fails before anything is compiled.
+        runs = itertools.chain([next(pending)], pending)
         before = source.alone(choice.subject, choice.candidate, signature_only=True)
         after = source.alone(choice.subject, choice.candidate)
         if backend == "cuda" and not compiles(before):
@@ -53,7 +54,7 @@ def verify(
 def by_kernel(
     source: Source, choices: Sequence[Choice], launches: Iterable[Mapping[str, Any]]
 ) -> list[tuple[Choice, str, _Given]]:
-    """The launches of each kernel, or of each instance of a template, with their numbers."""
+    """Returns the launches of each kernel or instance of a template, with their numbers."""
     if isinstance(launches, str | Mapping) or not isinstance(launches, Iterable):
         raise Error("the launches must be a list")
     groups: dict[tuple[int, str], list[tuple[int, Mapping[str, Any]]]] = {}
@@ -74,7 +75,7 @@ def by_kernel(
 
 
 def made(choice: Choice, given: _Given) -> Iterator[Launch]:
-    """One at a time, as buffers may be large."""
+    """Yields the launches one at a time, since their buffers may be large."""
     assert choice.subject.read is not None
     for number, launch in given:
         try:

@@ -1,4 +1,4 @@
-"""How a C kernel is held in the kernel IR.
+"""Defines how a C kernel is held in the kernel IR.
 
 Integer variables dissolve into terms. All else stays text, in `Opaque` statements whose holes are
 terms, and each statement's `origin` is one of the classes here. Where a variable's value is not
@@ -25,25 +25,25 @@ class Variable:
 
     name: str
     type: Integer | None
-    position: int = -1  # of its declaration, which tells it from others of that name
+    position: int = -1  # The offset of its declaration tells it from others of that name.
     is_const: bool = False
     is_parameter: bool = False
-    is_static: bool = False  # a template's parameter: the compiler will know it
-    element: tuple[str, ...] | None = None  # what a pointer or array holds
+    is_static: bool = False  # It is a template's parameter, so the compiler will know it.
+    element: tuple[str, ...] | None = None  # A pointer or an array holds this type.
     fields: Mapping[str, Variable] = field(default_factory=dict)
-    spelt_type: str = ""  # without qualifiers
+    spelt_type: str = ""  # The spelling leaves out qualifiers.
 
 
 @dataclass(frozen=True)
 class Hole:
     """An integer expression of the source."""
 
-    term: Expr  # as it was written, before any rewriting
+    term: Expr  # This is the term as it was written, before any rewriting.
     type: Integer
     line: int = 0  # It is 0 for a term that a pass made, about which C promises nothing.
-    keeps_type: bool = True  # else any type that holds the value will do
-    precedence: int = 0  # what binds less tightly needs brackets here
-    base: str | None = None  # the hole is the whole of `base[term]`
+    keeps_type: bool = True  # Without this, any type that holds the value will do.
+    precedence: int = 0  # What binds less tightly needs brackets here.
+    base: str | None = None  # If given, the hole is the whole of `base[term]`.
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ class Text(Provenance):
     """A statement, or an expression in the head of one."""
 
     holes: tuple[Hole, ...] = ()
-    mentions: tuple[Variable, ...] = ()  # by name, outside the holes
-    writes: tuple[str, ...] = ()  # the names that mean something else afterwards
-    hides: tuple[str, ...] = ()  # those that may do so while it runs, too
-    only_for: tuple[Variable, ...] | None = None  # it has no effect but to set these
+    mentions: tuple[Variable, ...] = ()  # The text names these outside its holes.
+    writes: tuple[str, ...] = ()  # These names mean something else afterwards.
+    hides: tuple[str, ...] = ()  # These names may mean something else even while it runs.
+    only_for: tuple[Variable, ...] | None = None  # It has no effect but to set these.
     shares_line: bool = False
 
     def reads(self) -> Iterable[Hashable]:
@@ -93,7 +93,7 @@ class Branch(Text):
 
 @dataclass(frozen=True)
 class Wrap(Text):
-    """Of a `Let`, whose variable is its value wrapped around to the type of the one hole."""
+    """Marks a `Let` whose variable is its value wrapped around to the type of the one hole."""
 
 
 @dataclass(frozen=True)
@@ -101,9 +101,9 @@ class Reading(Provenance):
     """Defines an atom as the present value of a variable."""
 
     variable: Variable
-    runs: float = 1  # about how often a thread gets here
-    is_first: bool = False  # no assignment has happened yet
-    definition: Expr | None = None  # what was just assigned to it, if it is kept on purpose
+    runs: float = 1  # A thread gets here about this often.
+    is_first: bool = False  # No assignment has happened yet.
+    definition: Expr | None = None  # This was just assigned, if the variable is kept on purpose.
 
     def reads(self) -> Iterable[Hashable]:
         return [(self.variable, "declared")] if self.is_first else _values_of([self.variable])
@@ -117,7 +117,7 @@ class Remark(Provenance):
     """The comments, blank lines and directives between two statements."""
 
     text: str
-    about: Variable | None = None  # it opens with a comment on the line that sets this variable
+    about: Variable | None = None  # It opens with a comment on the line that sets this variable.
 
 
 @dataclass(frozen=True)
@@ -160,9 +160,10 @@ class Program:
     """A kernel's body, and what is needed to print another in its place."""
 
     body: Block
-    limits: Mapping[Expr, Range]  # hold wherever the source uses the exact value of the term
-    is_int_arithmetic: Mapping[Expr, bool]  # wherever the source computes the term
-    names: Mapping[Expr, str]  # of the variables that held these terms
+    limits: Mapping[Expr, Range]  # These hold wherever the source uses the exact value of the term.
+    # The source computes these terms as an `int` wherever they stand.
+    is_int_arithmetic: Mapping[Expr, bool]
+    names: Mapping[Expr, str]  # Variables with these names held the terms.
     parameters: tuple[Variable, ...]
 
 
@@ -172,13 +173,16 @@ def _values_of(variables: Iterable[Variable]) -> list[Hashable]:
 
 
 def atom(name: str, serial: int, kind: Integer, bounds: Range = (None, None)) -> Expr:
-    """An IR variable. The serial number keeps apart the values that one C variable takes."""
+    """Returns an IR variable.
+
+    The serial number keeps apart the values that one C variable takes.
+    """
     name = f"{name}[{serial}]"
     if kind is c_types.BOOL:
         return variable(name, BOOL)
     low, high = c_types.intersection(bounds, (kind.low, kind.high))
     assert low is not None and high is not None
-    return variable(name, INT, low, max(low, high))  # an empty range is never reached
+    return variable(name, INT, low, max(low, high))  # An empty range is never reached.
 
 
 def reading(value: Expr, origin: Reading) -> Opaque:
@@ -198,7 +202,7 @@ def assignment(
 
 
 def loop(origin: Repeat, *blocks: Iterable[Statement]) -> Opaque:
-    """A loop of the blocks for its test, its body and its update."""
+    """Returns a loop of the blocks for its test, its body and its update."""
     return Opaque(tuple(Region(tuple(block), repeats=True) for block in blocks), origin=origin)
 
 

@@ -1,4 +1,4 @@
-"""The arguments of one launch, checked against what the kernel promises about them."""
+"""Checks the arguments of one launch against what the kernel promises about them."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ import numpy as np
 
 from egraph_simp.errors import Error
 from egraph_simp.ir import threads
+from egraph_simp.ir.effects import may_jump
 from egraph_simp.ir.statements import Assume, Buffer, Kernel, Parameter, Scalar, check_kernel
-from egraph_simp.ir.structure import definitions, may_jump
+from egraph_simp.ir.variables import definitions
 from egraph_simp.terms.evaluate import Evaluator, _checked_value
 from egraph_simp.terms.expr import Expr, const, variable, variables_of
 from egraph_simp.terms.types import INT
 
-_AS_BITS = {"bfloat16": "uint16", "bfloat16x2": "uint32"}  # NumPy has no such types
+_AS_BITS = {"bfloat16": "uint16", "bfloat16x2": "uint32"}  # NumPy has no such types.
 
 
 def dtype_of(scalar: Scalar) -> np.dtype[Any]:
@@ -24,15 +25,15 @@ def dtype_of(scalar: Scalar) -> np.dtype[Any]:
 
 
 def as_patterns(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """A flat view in which each float is its bit pattern."""
+    """Returns a flat view in which each float is its bit pattern."""
     flat = array.reshape(-1)
     return flat.view(f"u{array.itemsize}") if array.dtype.kind == "f" else flat
 
 
 @dataclass(frozen=True)
 class Arguments:
-    scalars: dict[str, int]  # a float as its bit pattern
-    arrays: dict[str, np.ndarray[Any, Any]]  # the caller's own
+    scalars: dict[str, int]  # A float is held as its bit pattern.
+    arrays: dict[str, np.ndarray[Any, Any]]  # These are the caller's own arrays, not copies.
     grid: tuple[int, ...]
     block: tuple[int, ...]
 
@@ -63,7 +64,10 @@ def bind(kernel: Kernel, given: Mapping[str, Any], grid: Any) -> Arguments:
 
 
 def checked_scalar(var: Expr, given: Any, name: str) -> int:
-    """The value for `var`, which the user knows as `name`. A float becomes its bit pattern."""
+    """Returns the value for `var`, which the user knows as `name`.
+
+    A float becomes its bit pattern.
+    """
     value = _checked_value(variable(name, var.type), given)
     if var.low is not None and var.high is not None and not var.low <= value <= var.high:
         raise Error(f"{name} is given {value}, outside its range {var.low}..{var.high}")

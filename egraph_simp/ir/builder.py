@@ -12,20 +12,30 @@ from numbers import Integral
 from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
 
 from egraph_simp.errors import Contradiction, Error
-from egraph_simp.ir import statements as ir
 from egraph_simp.ir import threads
 from egraph_simp.ir.demand import guard_loads
 from egraph_simp.ir.draft import Array, Draft, Mutable, checked_name
 from egraph_simp.ir.scope import Scope, opening_facts, walk
-from egraph_simp.ir.structure import (
-    ONE,
-    ZERO,
-    Substitution,
-    rewritten,
-    statements,
-    transformed,
-    zero_of,
+from egraph_simp.ir.statements import (
+    SCALARS,
+    Allocate,
+    Assume,
+    Barrier,
+    Block,
+    Buffer,
+    Call,
+    For,
+    If,
+    Jump,
+    Kernel,
+    Let,
+    Parameter,
+    Scalar,
+    Statement,
+    scalar_named,
 )
+from egraph_simp.ir.structure import ONE, ZERO, rewritten, statements, transformed, zero_of
+from egraph_simp.ir.variables import Substitution
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, Operand, variable, variables_of
 from egraph_simp.terms.types import BOOL, INT
@@ -34,11 +44,12 @@ Shape: TypeAlias = "Operand | Sequence[Operand]"
 T = TypeVar("T")
 
 _C_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_MAX_SHARED, _MAX_LOCAL = 48 << 10, 512 << 10  # CUDA's, in bytes: for a block, and for a thread
+# CUDA allows these many bytes for a block, and for a thread.
+_MAX_SHARED, _MAX_LOCAL = 48 << 10, 512 << 10
 
 
 @dataclass(frozen=True)
-class _Block(Entered[T]):
+class _WithBlock(Entered[T]):
     method: str
     inner: Entered[T]
     unentered: dict[object, str]
@@ -74,58 +85,58 @@ class Builder:
             raise Error(f"the preamble must be CUDA text, not {type(preamble).__name__}")
         self._draft, self._preamble = Draft(checked_name(name)), preamble
         self._expand, self._shared_bytes = Substitution(), 0
-        self._parameters: list[ir.Parameter | ir.Buffer] = []
+        self._parameters: list[Parameter | Buffer] = []
         self._unentered: dict[object, str] = {}
 
     def parameter(
         self, name: str, type: str = "int32", low: int | None = None, high: int | None = None
     ) -> Expr:
-        """A scalar argument. `low` and `high` are inclusive, and narrow the type's own range."""
-        scalar = ir.scalar_named(type)
+        """Adds a scalar argument. `low` and `high` are inclusive, and narrow the type's range."""
+        scalar = scalar_named(type)
         least, most = scalar.bounds
         low, high = _bound(name, scalar, low, least), _bound(name, scalar, high, most)
         var = variable(self._parameter_name(name), scalar.kind, low, high)
-        self._parameters.append(ir.Parameter(var, scalar))
+        self._parameters.append(Parameter(var, scalar))
         self._draft.add_parameter(var)
         return var
 
     def buffer(self, name: str, type: str) -> Array:
-        """A pointer argument. It may overlap the others."""
-        scalar = ir.scalar_named(type)
-        buffer = ir.Buffer(self._parameter_name(name), scalar)
+        """Adds a pointer argument, which may overlap the others."""
+        scalar = scalar_named(type)
+        buffer = Buffer(self._parameter_name(name), scalar)
         self._parameters.append(buffer)
         self._draft.add_parameter(buffer)
         return Array(self._draft, buffer)
 
     def shared(self, name: str, type: str, size: int) -> Array:
-        """An array in the block's shared memory, with no initial value."""
+        """Adds an array in the block's shared memory, with no initial value."""
         return Array(self._draft, self._allocate(name, type, "shared", _size(name, size), None))
 
     def local(self, name: str, type: str, size: int, fill: Operand | None = None) -> Array:
-        """An array of the thread's own. Every element starts as `fill`, or zero."""
+        """Adds an array of the thread's own. Every element starts as `fill`, or zero."""
         return Array(self._draft, self._allocate(name, type, "local", _size(name, size), fill))
 
     def mutable(self, name: str, type: str, value: Operand | None = None) -> Mutable:
-        """A scalar of the thread's own, which is read and written as `.value`."""
+        """Adds a scalar of the thread's own, which is read and written as `.value`."""
         return Mutable(self._draft, self._allocate(name, type, "local", None, value))
 
     def let(self, name: str, value: Operand) -> Expr:
         term = self._draft.term(value, None, f"the value of {name}")
         var = variable(self._draft.claim(name), term.type)
-        self._draft.add(ir.Let(var, term), var)
+        self._draft.add(Let(var, term), var)
         self._expand[var] = self._expand(term)
         return var
 
     def opaque(self, name: str, value: Operand) -> Expr:
-        """An int32 whose value is never looked at: it counts as an unknown, even if it is 0."""
-        term, scalar = self._draft.term(value, INT, f"the value of {name}"), ir.SCALARS["int32"]
+        """Adds an int32 that counts as an unknown, even if its value is 0."""
+        term, scalar = self._draft.term(value, INT, f"the value of {name}"), SCALARS["int32"]
         var = scalar.variable(self._draft.claim(name))
-        self._draft.add(ir.Let(var, term, scalar, opaque=True), var)
+        self._draft.add(Let(var, term, scalar, opaque=True), var)
         return var
 
     def assume(self, fact: Operand) -> None:
         """Promises that `fact` holds from here to the end of the block."""
-        self._draft.add(ir.Assume(self._draft.term(fact, BOOL, "an assumption")))
+        self._draft.add(Assume(self._draft.term(fact, BOOL, "an assumption")))
 
     def call(self, function: str, *args: Operand | Array, returns: str | None = None) -> Any:
         """Calls a device function. The result is a term if `returns` names its type."""
@@ -133,17 +144,17 @@ class Builder:
             raise Error(f"{function!r} cannot name a function: it is not a C identifier")
         given = [self._draft.argument(arg, f"an argument of {function}") for arg in args]
         if returns is None:
-            return self._draft.add(ir.Call(function, tuple(given)))
-        scalar = ir.scalar_named(returns)
+            return self._draft.add(Call(function, tuple(given)))
+        scalar = scalar_named(returns)
         var = self._draft.result(function, scalar)
-        self._draft.add(ir.Call(function, tuple(given), var, scalar), var)
+        self._draft.add(Call(function, tuple(given), var, scalar), var)
         return var
 
     def barrier(self) -> None:
-        self._draft.add(ir.Barrier())
+        self._draft.add(Barrier())
 
     def return_(self) -> None:
-        self._draft.add(ir.Jump("return"))
+        self._draft.add(Jump("return"))
 
     def break_(self) -> None:
         self._leave("break")
@@ -161,11 +172,11 @@ class Builder:
     def else_(self) -> Entered[None]:
         return self._expected("else_", self._else())
 
-    def build(self, *, block: Shape, grid: Shape | None = None) -> ir.Kernel:
+    def build(self, *, block: Shape, grid: Shape | None = None) -> Kernel:
         """The launch shape is up to three terms over the parameters; the grid may be left open."""
         for method in self._unentered.values():
             raise Error(f"{method} was called without `with`")
-        kernel = ir.Kernel(
+        kernel = Kernel(
             self._draft.name,
             tuple(self._parameters),
             guard_loads(self._draft.body()),
@@ -185,7 +196,7 @@ class Builder:
     def _expected(self, method: str, block: Entered[T]) -> Entered[T]:
         """Without its `with`, a guard would silently guard nothing."""
         self._unentered[block] = method
-        return _Block(method, block, self._unentered)
+        return _WithBlock(method, block, self._unentered)
 
     @contextmanager
     def _loop(self, name: str, bounds: Sequence[Operand], unroll: bool) -> Iterator[Expr]:
@@ -204,18 +215,18 @@ class Builder:
         var = variable(self._draft.claim(name))
         with self._draft.block(var) as body:
             yield var
-        self._draft.add(ir.For(var, start, stop, step, tuple(body), unroll))
+        self._draft.add(For(var, start, stop, step, tuple(body), unroll))
 
     @contextmanager
     def _if(self, condition: Operand) -> Iterator[None]:
         test = self._draft.term(condition, BOOL, "a condition")
         with self._draft.block() as body:
             yield
-        self._draft.add(ir.If(test, tuple(body)))
+        self._draft.add(If(test, tuple(body)))
 
     @contextmanager
     def _else(self) -> Iterator[None]:
-        if not isinstance(branch := self._draft.last(), ir.If) or branch.otherwise:
+        if not isinstance(branch := self._draft.last(), If) or branch.otherwise:
             raise Error("else_ must come straight after the block of an if_")
         with self._draft.block() as body:
             yield
@@ -226,7 +237,7 @@ class Builder:
         if not 1 <= len(extents) <= 3:
             raise Error(f"the {what} has {len(extents)} extents; give one, two or three")
         terms = [self._draft.term(extent, INT, f"an extent of the {what}") for extent in extents]
-        known = {p.var for p in self._parameters if isinstance(p, ir.Parameter)}
+        known = {p.var for p in self._parameters if isinstance(p, Parameter)}
         for var in variables_of(terms):
             if var not in known:
                 raise Error(f"the {what} may depend only on parameters, not on {var}")
@@ -235,7 +246,7 @@ class Builder:
     def _leave(self, kind: Literal["break", "continue"]) -> None:
         if not self._draft.is_in_loop:
             raise Error(f"{kind}_ is outside any loop")
-        self._draft.add(ir.Jump(kind))
+        self._draft.add(Jump(kind))
 
     def _allocate(
         self,
@@ -244,8 +255,8 @@ class Builder:
         space: Literal["shared", "local"],
         size: int | None,
         fill: Operand | None,
-    ) -> ir.Buffer:
-        scalar = ir.scalar_named(type)
+    ) -> Buffer:
+        scalar = scalar_named(type)
         first = zero_of(scalar.kind) if space == "local" else None
         if fill is not None:
             first = self._draft.term(fill, scalar.kind, f"the value of {name}")
@@ -253,8 +264,8 @@ class Builder:
         if taken > (most := _MAX_SHARED if space == "shared" else _MAX_LOCAL):
             raise Error(f"{name} brings {space} memory to {taken} bytes; CUDA allows {most}")
         self._shared_bytes = taken if space == "shared" else self._shared_bytes
-        buffer = ir.Buffer(self._draft.claim(name), scalar, space, size)
-        self._draft.add(ir.Allocate(buffer, first), buffer)
+        buffer = Buffer(self._draft.claim(name), scalar, space, size)
+        self._draft.add(Allocate(buffer, first), buffer)
         return buffer
 
     def _parameter_name(self, name: str) -> str:
@@ -263,13 +274,13 @@ class Builder:
         return self._draft.claim(name)
 
 
-def _with_argument_bounds(body: ir.Block, facts: Sequence[Expr]) -> ir.Block:
+def _with_argument_bounds(body: Block, facts: Sequence[Expr]) -> Block:
     """Optimising tightens bounds, and must not turn `f(long long)` into `f(int)`."""
-    if not any(isinstance(statement, ir.Call) for statement in statements(body)):
+    if not any(isinstance(statement, Call) for statement in statements(body)):
         return body
-    bounded: dict[ir.Statement, ir.Call] = {}
+    bounded: dict[Statement, Call] = {}
     for call, scope in walk(body, facts):
-        if isinstance(call, ir.Call):
+        if isinstance(call, Call):
             ranges = [
                 scope.bounds(arg) if isinstance(arg, Expr) and arg.type is INT else (None, None)
                 for arg in call.args
@@ -284,7 +295,7 @@ def _size(name: str, size: Any) -> int:
     return operator.index(size)
 
 
-def _bound(name: str, scalar: ir.Scalar, given: Any, default: int | None) -> int | None:
+def _bound(name: str, scalar: Scalar, given: Any, default: int | None) -> int | None:
     if given is None:
         return default
     if scalar.integer is None:

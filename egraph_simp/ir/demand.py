@@ -10,11 +10,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TypeAlias, TypeGuard
 
+from egraph_simp.ir.effects import memory_of, writes_in
 from egraph_simp.ir.statements import Block, Let, Load, Statement
 from egraph_simp.ir.structure import (
-    Substitution,
     defines,
-    memory_of,
     regions,
     rewritten,
     stated,
@@ -22,14 +21,15 @@ from egraph_simp.ir.structure import (
     transformed,
     values,
     with_bodies,
-    writes_in,
     zero_of,
 )
+from egraph_simp.ir.variables import Substitution
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjunction, conjuncts, definedness
 from egraph_simp.terms.expr import TRUE, Expr, fold, make, postorder, variables_of
 
-_Paths: TypeAlias = dict[tuple[Expr, ...], None]  # a term is needed where any of these all hold
+# A term is needed where all the conditions of some path hold.
+_Paths: TypeAlias = dict[tuple[Expr, ...], None]
 _ALWAYS: _Paths = {(): None}
 _MAX_PATHS = 16
 
@@ -72,7 +72,7 @@ class _Demand:
         return tuple(following)
 
     def _defer(self, statement: Load | Let, following: list[Statement]) -> None:
-        """Puts it into `following` with a guard, behind the loads that the guard needs."""
+        """Puts the statement into `following` with a guard, behind the loads that guard needs."""
         inline = self._inliner(c for path in self._needed[statement.var] for c in path)
         paths = [
             [part for condition in path for part in _parts(inline(condition))]
@@ -168,7 +168,7 @@ def _overtaking(
 
 
 def _parts(condition: Expr) -> Iterator[Expr]:
-    """Facts that together say the same, so that some may serve where others are not yet known."""
+    """Splits a condition, so that some parts may serve where others are not yet known."""
     seen, stack = set(), [condition]
     while stack:
         if (fact := stack.pop()) in seen or fact is TRUE:

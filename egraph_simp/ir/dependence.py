@@ -1,4 +1,4 @@
-"""Which loops a value changes in."""
+"""Finds the loops in which a value changes."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TypeAlias
 import networkx as nx
 
 from egraph_simp.errors import Error
+from egraph_simp.ir.effects import memory_of, writes_in
 from egraph_simp.ir.scope import walk
 from egraph_simp.ir.statements import (
     Block,
@@ -19,16 +20,17 @@ from egraph_simp.ir.statements import (
     Statement,
     check_kernel,
 )
-from egraph_simp.ir.structure import defines, definitions, memory_of, regions, values, writes_in
+from egraph_simp.ir.structure import defines, regions, values
 from egraph_simp.ir.threads import BUILT_IN
+from egraph_simp.ir.variables import definitions
 from egraph_simp.simplifier import QUICK_FUEL, simplify
 from egraph_simp.terms.expr import Expr, const, variables_of
 
-_Node: TypeAlias = str | Statement  # a variable's name, or a loop
+_Node: TypeAlias = str | Statement  # A node is a variable's name, or a loop.
 
 
 def loops_of(kernel: Kernel, value: Expr) -> tuple[Expr, ...]:
-    """The indices of the loops in which `value` may change from trip to trip, outermost first.
+    """Returns the indices of the loops in which `value` may change, outermost first.
 
     A load changes with its index, and in each loop around it that may write to its memory. What
     cancels does not count: `i + j - i` depends on the loop over `j` alone.

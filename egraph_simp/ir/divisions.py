@@ -28,6 +28,8 @@ def reduce_divisions(group: TermGroup) -> None:
         group.replace(chained)
     _cancel(group)
     if parts := _outer_divisions(group.roots):
+        group.replace(dict(zip(parts, group.respelt(parts), strict=True)))
+    if parts := _outer_divisions(group.roots):
         # They are simplified jointly, so that one quotient may come from another.
         paid = group.companions(parts, _is_division)
         found = group.simplified([*parts, *paid])[: len(parts)]
@@ -111,7 +113,7 @@ def _shrunk(group: TermGroup, node: Expr) -> Expr:
 
 
 def _undivided(group: TermGroup, node: Expr) -> Expr:
-    """The value of a division, if that needs no new one.
+    """Returns the value of a division, if that needs no new one.
 
     The divisions within it stand in as variables, so they come back as the author wrote them.
     """
@@ -137,7 +139,7 @@ def _undivided(group: TermGroup, node: Expr) -> Expr:
 
 
 def _decided(node: Expr) -> Expr:
-    """A connective or a choice, without the operands that are constants."""
+    """Returns a connective or a choice, without the operands that are constants."""
     first, last = node.args[0], node.args[-1]
     if node.op is ops.WHERE:
         return node.args[2 - first.value] if first.op is ops.CONST else node
@@ -158,7 +160,7 @@ def _may_shrink(node: Expr) -> bool:
 
 
 def _is_plainer(new: Expr, old: Expr) -> bool:
-    """Whether it has fewer divisions, and does not owe that to a trick such as `x*64 - x/7*63`."""
+    """Returns whether `new` has fewer divisions, without a trick such as `x*64 - x/7*63`."""
 
     def subtractions(term: Expr) -> int:
         nodes = postorder([term])

@@ -1,4 +1,4 @@
-"""A kernel's body while it is written: the open blocks, and what is in scope in them."""
+"""Holds a kernel's body while it is written: the open blocks, and what is in scope in them."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
 from egraph_simp.errors import Error
-from egraph_simp.ir import statements as ir
 from egraph_simp.ir import threads
-from egraph_simp.ir.structure import Names
+from egraph_simp.ir.statements import Block, Buffer, If, Load, Scalar, Statement, Store
+from egraph_simp.ir.variables import Names
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import NAME, Expr, Operand, const, float_const, variables_of
 from egraph_simp.terms.printer import excerpt
@@ -24,18 +24,18 @@ MAX_NESTING = 64
 @dataclass
 class _Open:
     is_loop: bool = False
-    statements: list[ir.Statement] = field(default_factory=list)
-    bound: list[Expr | ir.Buffer] = field(default_factory=list)
+    statements: list[Statement] = field(default_factory=list)
+    bound: list[Expr | Buffer] = field(default_factory=list)
 
 
 class Draft:
     def __init__(self, name: str) -> None:
         self.name, self.names = name, Names()
         self._open = [_Open()]
-        self._visible: set[Expr | ir.Buffer] = set(threads.BUILT_IN)
-        self._ended: set[Expr | ir.Buffer] = set()
+        self._visible: set[Expr | Buffer] = set(threads.BUILT_IN)
+        self._ended: set[Expr | Buffer] = set()
 
-    def body(self) -> ir.Block:
+    def body(self) -> Block:
         if len(self._open) > 1:
             raise Error("build was called inside a with block")
         return tuple(self._open[0].statements)
@@ -44,16 +44,16 @@ class Draft:
     def is_in_loop(self) -> bool:
         return any(block.is_loop for block in self._open)
 
-    def add(self, statement: ir.Statement, *bound: Expr | ir.Buffer) -> None:
+    def add(self, statement: Statement, *bound: Expr | Buffer) -> None:
         self._open[-1].statements.append(statement)
         self._open[-1].bound += bound
         self._visible.update(bound)
 
-    def add_parameter(self, parameter: Expr | ir.Buffer) -> None:
+    def add_parameter(self, parameter: Expr | Buffer) -> None:
         self._visible.add(parameter)
 
     @contextmanager
-    def block(self, index: Expr | None = None) -> Iterator[list[ir.Statement]]:
+    def block(self, index: Expr | None = None) -> Iterator[list[Statement]]:
         """Collects the statements of a branch, or of the loop over `index`."""
         if len(self._open) > MAX_NESTING:
             raise Error(f"blocks are nested more than {MAX_NESTING} deep")
@@ -67,23 +67,23 @@ class Draft:
             self._visible.difference_update(block.bound)
             self._ended.update(block.bound)
 
-    def last(self) -> ir.Statement | None:
-        """The latest statement of the innermost block."""
+    def last(self) -> Statement | None:
+        """Returns the latest statement of the innermost block."""
         return next(reversed(self._open[-1].statements), None)
 
-    def add_else(self, branch: ir.If, otherwise: ir.Block) -> None:
+    def add_else(self, branch: If, otherwise: Block) -> None:
         self._open[-1].statements[-1] = replace(branch, otherwise=otherwise)
 
     def claim(self, name: str) -> str:
         return self.names.claim(checked_name(name))
 
-    def result(self, source: str, scalar: ir.Scalar) -> Expr:
-        """A variable for what a load or a call gives."""
+    def result(self, source: str, scalar: Scalar) -> Expr:
+        """Returns a variable for what a load or a call gives."""
         # No name of the user's has a dot, so none is used up.
         return scalar.variable(self.names.variable(scalar.kind, f"{source}.v").value)
 
     def term(self, value: Operand | Array | Mutable, kind: Type | None, what: str) -> Expr:
-        """`value` as a term that may stand here. `what` names its role, for errors."""
+        """Returns `value` as a term that may stand here. `what` names its role, for errors."""
         if isinstance(value, Mutable | Array):
             reading = ".value" if isinstance(value, Mutable) else "[index]"
             raise Error(f"{what} is {value!r}; read it with {value._buffer.name}{reading}")
@@ -100,33 +100,33 @@ class Draft:
             self._check_scope(var, f"{what} uses ")
         return term
 
-    def argument(self, value: Operand | Array, what: str) -> Expr | ir.Buffer:
+    def argument(self, value: Operand | Array, what: str) -> Expr | Buffer:
         if not isinstance(value, Array):
             return self.term(value, None, what)
         self._check_scope(value._buffer)
         return value._buffer
 
-    def load(self, buffer: ir.Buffer, index: Operand) -> Expr:
+    def load(self, buffer: Buffer, index: Operand) -> Expr:
         where = self._index(buffer, index)
         var = self.result(buffer.name, buffer.type)
-        self.add(ir.Load(var, buffer, where), var)
+        self.add(Load(var, buffer, where), var)
         return var
 
-    def store(self, buffer: ir.Buffer, index: Operand, value: Operand) -> None:
+    def store(self, buffer: Buffer, index: Operand, value: Operand) -> None:
         term = self.term(value, buffer.type.kind, f"a value stored in {buffer.name}")
-        self.add(ir.Store(buffer, self._index(buffer, index), term))
+        self.add(Store(buffer, self._index(buffer, index), term))
 
-    def _index(self, buffer: ir.Buffer, index: Operand) -> Expr:
+    def _index(self, buffer: Buffer, index: Operand) -> Expr:
         self._check_scope(buffer)
         term = self.term(index, INT, f"an index into {buffer.name}")
         if term.op is ops.CONST and not 0 <= term.value < (buffer.size or math.inf):
             raise Error(f"the index {term} is outside {buffer.name}")
         return term
 
-    def _check_scope(self, item: Expr | ir.Buffer, context: str = "") -> None:
+    def _check_scope(self, item: Expr | Buffer, context: str = "") -> None:
         if item in self._visible:
             return
-        name = item.name if isinstance(item, ir.Buffer) else item.value
+        name = item.name if isinstance(item, Buffer) else item.value
         if source := re.fullmatch(r"([^.]+)\.v[0-9]+", name):
             name = f"a value from {source[1]}"
         which = ", which" if context else ""
@@ -144,7 +144,7 @@ def checked_name(name: str) -> str:
 class Array:
     """`x[i]` loads here and now, unless only a lazy operand needs it; `x[i] = v` stores."""
 
-    def __init__(self, draft: Draft, buffer: ir.Buffer) -> None:
+    def __init__(self, draft: Draft, buffer: Buffer) -> None:
         self._draft, self._buffer = draft, buffer
 
     def __getitem__(self, index: Operand) -> Expr:
@@ -166,7 +166,7 @@ class Mutable:
 
     __slots__ = ("_buffer", "_draft")
 
-    def __init__(self, draft: Draft, buffer: ir.Buffer) -> None:
+    def __init__(self, draft: Draft, buffer: Buffer) -> None:
         self._draft, self._buffer = draft, buffer
 
     @property

@@ -1,26 +1,29 @@
-"""Positions in a block, and which of them dominate which."""
+"""Names the positions in a block, and finds which of them lead to which."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import networkx as nx
 
 from egraph_simp.ir.scope import Scope
-from egraph_simp.ir.statements import Block, Call, For, If, Jump, Loop, Opaque, Statement
+from egraph_simp.ir.statements import Block, Call, For, If, Jump, Opaque, Statement
 from egraph_simp.ir.structure import in_range, regions
 
 Site: TypeAlias = tuple[int, ...]
-"""Just before a statement: (statement, region, statement, ...). Sites sort as the text does."""
+"""A site is the path (statement, region, statement, ...) to a statement.
+
+Sites sort as text does.
+"""
 _EXIT: Site = ()
 
 
 class Place(NamedTuple):
     statement: Statement
     scope: Scope
-    loop: Site  # the innermost repeating block around it, or ()
+    loop: Site  # This is the innermost repeating block around it, or else ().
 
 
 def places(body: Block, scope: Scope) -> dict[Site, Place]:
@@ -37,40 +40,27 @@ def _places(body: Block, scope: Scope, block: Site, loop: Site) -> Iterator[tupl
 
 
 def sees(user: Site, binding: Site) -> bool:
-    """Whether a name that is bound at one site is in scope at another."""
+    """Returns whether a name that is bound at one site is in scope at another."""
     n = len(binding) - 1
     return user[:n] == binding[:n] and len(user) > n and user[n] >= binding[n]
 
 
 def common_site(first: Site, last: Site) -> Site:
-    """The latest site whose bindings are in scope at these two sites and at all between them."""
+    """Returns the latest site whose bindings are in scope from `first` to `last`."""
     same = next(
         (n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first)
     )
     return first[: same | 1]
 
 
-def may_leave_trip(body: Block, kinds: Container[str] = ("break", "continue")) -> bool:
-    """Whether a jump of one of these kinds may belong to the loop around `body`."""
-    for statement in body:
-        if isinstance(statement, Jump) and statement.kind in kinds:
-            return True
-        if isinstance(statement, Opaque) and statement.jumps:
-            return True
-        inner = [] if isinstance(statement, For | Loop) else regions(statement)
-        if any(may_leave_trip(region.body, kinds) for region in inner):
-            return True
-    return False
-
-
 class Flow:
-    """Post-dominance in the control-flow graph, which is built at the first question."""
+    """Answers questions of post-dominance. The control-flow graph is built at the first one."""
 
     def __init__(self, sites: Mapping[Site, Place]) -> None:
         self._places = sites
 
     def leads_to(self, start: Site, ends: Sequence[Site]) -> bool:
-        """Whether one of `ends` is reached by every run that gets to `start`."""
+        """Returns whether one of `ends` is reached by every run that gets to `start`."""
         if start in ends:
             return True
         entered, left = self._times
@@ -78,7 +68,7 @@ class Flow:
 
     @cached_property
     def _times(self) -> tuple[dict[Site, int], dict[Site, int]]:
-        """When a search of the post-dominator tree enters and leaves each site."""
+        """Returns when a search of the post-dominator tree enters and leaves each site."""
         graph: nx.DiGraph[Site] = nx.DiGraph()
         graph.add_edges_from((to, site) for site in self._places for to in self._successors(site))
         parents = nx.immediate_dominators(graph, _EXIT)
@@ -87,7 +77,7 @@ class Flow:
         return entered, {site: n for n, site in enumerate(nx.dfs_postorder_nodes(tree, _EXIT))}
 
     def _successors(self, site: Site) -> list[Site]:
-        """Only forward edges: what a later trip evaluates is not what this one would have."""
+        """Leaves out back edges, since a later trip does not evaluate what this one would have."""
         statement, scope, _ = self._places[site]
         inner = [self._at((*site, r, 0)) for r in range(len(regions(statement)))]
         match statement:
@@ -110,7 +100,7 @@ class Flow:
         return self._at((*site[:-1], site[-1] + 1))
 
     def _at(self, site: Site) -> Site:
-        """The site itself, or at the end of a block the one after the block."""
+        """Returns the site itself, or at the end of a block the one after the block."""
         if site in self._places:
             return site
         return self._next(site[:-2]) if len(site) > 1 else _EXIT

@@ -1,4 +1,4 @@
-"""A group of a kernel's terms that stand under the same facts, and are simplified together."""
+"""Simplifies together a group of a kernel's terms that stand under the same facts."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class TermGroup:
         return [new if variables(new) <= variables(old) else old for old, new in pairs]
 
     def companions(self, parts: list[Expr], is_wanted: Callable[[Expr], bool]) -> list[Expr]:
-        """Computed terms in the parts' variables. If they go along, they count as paid for."""
+        """Returns computed terms in the parts' variables, which the parts may use for free."""
         variables = self.ranges.shapes.variables
         own = frozenset().union(*map(variables, parts))
         found = outermost(self.computed, lambda node: is_wanted(node) and variables(node) <= own)
@@ -92,20 +92,20 @@ def regroup(group: TermGroup) -> None:
     if not roots:
         return
     paid = group.companions(roots, _is_arithmetic)
-    found = group.respelt(group.simplified([*roots, *paid])[: len(roots)])
     found = [
         old if _is_wider(new, old, group.ranges) else new
-        for old, new in zip(roots, found, strict=True)
+        for old, new in zip(roots, group.simplified([*roots, *paid]), strict=False)
     ]
     # A regrouping that saves an operation here may lose several that were computed already.
     kept = [old if new.args else new for old, new in zip(roots, found, strict=True)]
+    found, kept = group.respelt(found), group.respelt(kept)
     if paid and group.cost([*kept, *paid]) < group.cost([*found, *paid]):
         found = kept
     group.replace(dict(zip(roots, found, strict=True)))
 
 
 def outermost(roots: Sequence[Expr], is_wanted: Callable[[Expr], bool]) -> list[Expr]:
-    """The wanted subterms that are used other than within a wanted one."""
+    """Returns the wanted subterms that are used other than within a wanted one."""
     found: list[Expr] = []
     seen, stack = set(), list(roots)[::-1]
     while stack:
@@ -123,7 +123,7 @@ def _is_arithmetic(node: Expr) -> bool:
 
 
 def _is_wider(new: Expr, old: Expr, ranges: Ranges) -> bool:
-    """Whether `new` divides or compares in more than 32 bits, and `old` does not.
+    """Returns whether `new` divides or compares in more than 32 bits, and `old` does not.
 
     The simplifier's gate allows that once any value of `old` is wide, or is an unsigned word.
     """

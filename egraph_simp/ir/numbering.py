@@ -1,4 +1,4 @@
-"""Value numbering: one representative for all the terms that are the same value."""
+"""Numbers values, so that one term represents all the terms that are equal to it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from egraph_simp.terms.order import ordered
 
 
 def representatives(roots: Sequence[Expr], analysis: Analysis | None) -> dict[Expr, Expr]:
-    """For each subterm, the first that is equal to it under the analysis and needs the same.
+    """Maps each subterm to the first that is equal to it and has the same needs.
 
     Equal is not enough. `i + a - i` cannot stand for `a` outside the scope of `i`, nor
     `x // d * 0` for 0 where `d` may be zero. So each term has a set of needs, kept as bits.

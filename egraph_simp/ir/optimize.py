@@ -1,4 +1,4 @@
-"""The passes in order: know the values, choose the terms, then place them."""
+"""Runs the passes in order: they find known values, then choose terms, and then place them."""
 
 from __future__ import annotations
 
@@ -22,8 +22,9 @@ from egraph_simp.ir.passes.simplify import SimplifyOptions, simplify_all
 from egraph_simp.ir.passes.uniform import collapse_uniform_arrays
 from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Block, Kernel, Load, check_kernel
-from egraph_simp.ir.structure import Names, statements
+from egraph_simp.ir.structure import statements
 from egraph_simp.ir.threads import launch_facts
+from egraph_simp.ir.variables import Names
 from egraph_simp.ir.weights import kernel_cost
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.floats import permissions
@@ -44,13 +45,13 @@ def optimize(
     allow: Iterable[str] = (),
     max_live: int = MAX_LIVE,
 ) -> Kernel:
-    """A kernel that leaves the same values in its buffers, wherever this one is defined.
+    """Returns a kernel that leaves the same values in its buffers, wherever this one is defined.
 
     `max_live` bounds how many values are hoisted out of one loop. The other arguments are those of
     `simplify`, and each stretch of statements with the same facts gets `fuel`.
     """
     check_kernel(kernel)
-    without = tuple(without) if isinstance(without, Iterator) else without  # read many times
+    without = tuple(without) if isinstance(without, Iterator) else without  # It is read many times.
     allow, model = permissions(allow), cost_model(cost)
     if isinstance(max_live, bool) or not isinstance(max_live, int) or max_live < 0:
         raise Error(f"max_live must be an integer from 0 up, not {max_live!r}")

@@ -1,4 +1,4 @@
-"""What is known at each statement: loop ranges, enclosing conditions, early exits, assumptions."""
+"""Collects the facts at each statement, from loops, conditions, early exits and assumptions."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
+from egraph_simp.ir.effects import always_jumps
 from egraph_simp.ir.statements import Assume, Block, If, Let, Region, Statement
-from egraph_simp.ir.structure import Substitution, always_jumps, regions
+from egraph_simp.ir.structure import regions
+from egraph_simp.ir.variables import Substitution
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjuncts
@@ -23,8 +25,8 @@ MAX_DEPTH = 48
 class Scope:
     """A point in a kernel. Queries look through the lets that were passed on the way to it."""
 
-    facts: tuple[Expr, ...] = ()  # with lets expanded
-    loops: tuple[Statement, ...] = ()  # outermost first
+    facts: tuple[Expr, ...] = ()  # Their lets are expanded.
+    loops: tuple[Statement, ...] = ()  # The outermost comes first.
     # The scopes of one walk share these two. No name is bound twice, so nothing clashes.
     outermost: Ranges = field(default_factory=Ranges)
     expand: Substitution = field(default_factory=Substitution)
@@ -34,7 +36,7 @@ class Scope:
         return Scope().assuming(*assume)
 
     def afresh(self) -> Scope:
-        """Has the same facts but has met no lets, for another walk over statements that changed."""
+        """Keeps the facts and forgets the lets, for another walk over statements that changed."""
         return replace(self, expand=Substitution())
 
     def assuming(self, *facts: Expr) -> Scope:
@@ -46,7 +48,7 @@ class Scope:
         return replace(scope, loops=(*self.loops, statement)) if region.repeats else scope
 
     def after(self, statement: Statement) -> Scope:
-        """The scope of the next statement. It is this very scope if nothing was learnt."""
+        """Returns the scope of the next statement. It is this very scope if nothing was learnt."""
         match statement:
             case Let(var=var, value=value, opaque=False):
                 if self.sees_through(statement):
@@ -85,7 +87,7 @@ class Scope:
 
 
 def walk(body: Block, assume: Iterable[Expr] = ()) -> Iterator[tuple[Statement, Scope]]:
-    """Every statement in the order of the text, with the scope in which its own terms stand."""
+    """Yields every statement in the order of the text, with the scope of its own terms."""
     return _walk(body, Scope.of(assume))
 
 
@@ -98,7 +100,7 @@ def _walk(body: Block, scope: Scope) -> Iterator[tuple[Statement, Scope]]:
 
 
 def opening_facts(body: Block, assume: Iterable[Expr]) -> Scope:
-    """What holds throughout: `assume`, and the assumptions that the body opens with."""
+    """Returns what holds throughout: `assume`, and the assumptions that the body opens with."""
     scope = Scope.of(assume)
     for statement in body:
         if not isinstance(statement, Assume | Let):

@@ -1,4 +1,4 @@
-"""Whether a term may be evaluated at a point where the original kernel might not have."""
+"""Decides whether a term may be evaluated where the original kernel might not evaluate it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import INT32, INT64
 
 Policy: TypeAlias = Callable[[Expr, Scope], bool]
-"""Whether one operation can be carried out in a scope, given that it is defined there."""
+"""A policy says whether one operation can run in a scope, given that it is defined there."""
 
 _MODULAR = frozenset(
     (ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.BITAND, ops.BITOR, ops.XOR, ops.INVERT, ops.WHERE)
@@ -30,7 +30,7 @@ def fits_a_register(node: Expr, scope: Scope) -> bool:
 
 
 def is_less_safe(new: Expr, here: Scope, old: Expr, there: Scope) -> bool:
-    """Whether `new` may leave 32 bits or divide a negative number, where `old` does not."""
+    """Returns whether `new` may leave 32 bits or divide a negative number, where `old` does not."""
     return any(
         not all(test(node, here) for node in postorder([new]))
         and all(test(node, there) for node in postorder([old]))
@@ -53,7 +53,7 @@ def can_run(term: Expr, scope: Scope, policy: Policy) -> bool:
 
 
 def guarded(term: Expr, scope: Scope, policy: Policy) -> Expr | None:
-    """A term that can run in `scope` and equals `term` wherever that is defined, if there is one.
+    """Returns a term that can run in `scope` and equals `term` where that is defined, or None.
 
     A division takes the part of its guard that matters with it: `where(d != 0, x // d, 0)`.
     """

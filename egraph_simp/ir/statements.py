@@ -1,4 +1,4 @@
-"""The statements of a kernel.
+"""Defines the statements of a kernel.
 
 Terms are pure and their variables never change: whatever reads memory is a statement that binds a
 fresh variable, and a mutable scalar is a local buffer without a size. No two statements of a kernel
@@ -17,7 +17,7 @@ from egraph_simp.terms.types import INT, TYPES, Type
 from egraph_simp.terms.widths import Bounds, IntType, sized
 
 USUAL_TRIPS = 16.0
-"""How often a loop is taken to run."""
+"""A loop is taken to run this often."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Scalar:
 
     @property
     def kind(self) -> Type:
-        """The type of a term that holds such a value."""
+        """Returns the type of a term that holds such a value."""
         return INT if self.integer else TYPES[self.name]
 
     @property
@@ -62,7 +62,7 @@ class Buffer:
     name: str
     type: Scalar
     space: Literal["global", "shared", "local"] = "global"
-    size: int | None = None  # None for a global buffer, and for a mutable scalar (index 0)
+    size: int | None = None  # A global buffer has none. Nor has a mutable scalar, whose index is 0.
 
     @property
     def is_scalar(self) -> bool:
@@ -77,11 +77,11 @@ class Provenance:
     """
 
     def reads(self) -> Iterable[Hashable]:
-        """The locations that the text needs."""
+        """Returns the locations that the text needs."""
         return ()
 
     def effects(self) -> Iterable[Hashable] | None:
-        """The locations that the text sets, or None if it may do more than that."""
+        """Returns the locations that the text sets, or None if it may do more than that."""
         return None
 
 
@@ -96,9 +96,9 @@ class Let(_Statement):
 
     var: Expr
     value: Expr
-    type: Scalar | None = None  # a promise that the value fits here; dropped if the let moves
+    type: Scalar | None = None  # The value is promised to fit this type, unless the let moves.
     opaque: bool = False
-    temporary: bool = False  # a pass chose the name, so a user's name for the value is better
+    temporary: bool = False  # A pass chose the name, so a user's name for the value is better.
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,14 +135,14 @@ class Call(_Statement):
     function: str
     args: tuple[Expr | Buffer, ...]
     var: Expr | None = None
-    type: Scalar | None = None  # of the result
+    type: Scalar | None = None  # This is the type of the result.
     # The bounds of each argument as it was built. They choose its C type, and so the overload.
     bounds: tuple[Bounds, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Barrier(_Statement):
-    """`__syncthreads()`."""
+    """Waits for the block's other threads, as `__syncthreads()` does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +166,7 @@ class If(_Statement):
 
 @dataclass(frozen=True, eq=False)
 class For(_Statement):
-    """Python's `range`. The step is a negative constant, or else is promised to be positive."""
+    """Loops over Python's `range`. The step is a negative constant, or is promised positive."""
 
     var: Expr
     start: Expr
@@ -199,8 +199,8 @@ class Region:
 
     body: Block
     repeats: bool = False
-    defines: tuple[Expr, ...] = ()  # variables that are in scope in the body
-    facts: tuple[Expr, ...] = ()  # what holds in the body
+    defines: tuple[Expr, ...] = ()  # These variables are in scope in the body.
+    facts: tuple[Expr, ...] = ()  # These hold in the body.
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,9 +211,10 @@ class Opaque(_Statement):
     """
 
     parts: tuple[str | Expr | Lazy | Region, ...]
-    defines: tuple[Expr, ...] = ()  # variables that are in scope after it
-    jumps: bool = True  # whether the text may return, trap, or leave an enclosing loop's trip
-    touches: tuple[Buffer, ...] = ()  # local buffers it may read or change, beside all the others
+    defines: tuple[Expr, ...] = ()  # These variables are in scope after it.
+    jumps: bool = True  # The text may return, trap, or leave an enclosing loop's trip.
+    # It may read or change these local buffers, and any that is not local.
+    touches: tuple[Buffer, ...] = ()
 
 
 Statement: TypeAlias = (
@@ -237,8 +238,8 @@ class Kernel:
     body: Block
     grid: tuple[Expr, ...] | None
     block: tuple[Expr, ...]
-    preamble: str = ""  # CUDA text that defines the functions it calls
-    allow: frozenset[str] = frozenset()  # the floating-point permissions it was optimised under
+    preamble: str = ""  # This CUDA text defines the functions that it calls.
+    allow: frozenset[str] = frozenset()  # It was optimised under these floating-point permissions.
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(self.parameter_names)})>"

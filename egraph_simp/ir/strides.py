@@ -1,20 +1,20 @@
-"""What a strided loop's index leaves unchanged: with a step of 256, `i % 32` is `start % 32`."""
+"""Finds what a loop's stride leaves unchanged: with a step of 256, `i % 32` is `start % 32`."""
 
 from __future__ import annotations
 
 from egraph_simp.ir.scope import MAX_DEPTH, Scope
 from egraph_simp.ir.statements import For
-from egraph_simp.ir.structure import Invariants
+from egraph_simp.ir.variables import Invariants
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder, substitute, variable
 from egraph_simp.terms.types import INT
 
 _PERIODIC = frozenset((ops.MOD, ops.TMOD, ops.BITAND))
-_TRIP = variable("loop.trip", INT, 0)  # no name of the user's has a dot
+_TRIP = variable("loop.trip", INT, 0)  # No name of the user's has a dot.
 
 
 def without_strides(term: Expr, scope: Scope) -> Expr:
-    """The expanded term, with a loop's start for its index where each trip gives the same."""
+    """Puts a loop's start for its index wherever each trip gives the same. Lets are expanded."""
     for loop in reversed(scope.loops):
         if isinstance(loop, For) and not _takes_unit_steps(loop):
             term = _from_start(term, loop, scope)

@@ -1,22 +1,18 @@
-"""What every kind of statement uses, binds, contains and changes, so that passes need not ask."""
+"""Reads and replaces the terms and blocks of a statement, whatever its kind."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from egraph_simp.ir.statements import (
     Allocate,
     Assume,
-    Barrier,
     Block,
-    Buffer,
     Call,
     For,
     If,
-    Jump,
     Lazy,
     Let,
     Load,
@@ -34,9 +30,6 @@ from egraph_simp.terms.expr import (
     const,
     leaf,
     make,
-    postorder,
-    variable,
-    variables_of,
 )
 from egraph_simp.terms.types import BOOL, Type
 
@@ -55,7 +48,7 @@ class Use(NamedTuple):
 
 
 def uses(statement: Statement) -> list[Use]:
-    """The terms that the statement itself evaluates, in the order that `with_values` takes."""
+    """Returns the terms that the statement itself evaluates, in the order of `with_values`."""
     match statement:
         case Let(value=value) | If(condition=value) | Allocate(fill=Expr() as value):
             return [Use(value)]
@@ -123,7 +116,7 @@ def with_facts(statement: Statement, change: Callable[[Expr], Expr]) -> Statemen
 
 
 def stated(statement: Statement) -> list[Expr]:
-    """The terms that `with_facts` changes."""
+    """Returns the terms that `with_facts` changes."""
     found: list[Expr] = []
 
     def note(fact: Expr) -> Expr:
@@ -140,7 +133,7 @@ def rewritten(statement: Statement, change: Callable[[Expr], Expr]) -> Statement
 
 
 def regions(statement: Statement) -> list[Region]:
-    """The blocks within the statement, each with what is bound and known on entering it."""
+    """Returns the blocks within the statement, each with what is bound and known on entering it."""
     match statement:
         case If(condition=condition, then=then, otherwise=otherwise):
             opposite = make(ops.NOT, condition)
@@ -174,7 +167,7 @@ def descends(loop: For) -> bool:
 
 
 def in_range(loop: For, index: Expr) -> Expr:
-    """The loop's test, of `index`. Of `loop.start`, it says whether the loop runs at all."""
+    """Returns the loop's test on `index`. On `loop.start`, it says whether the loop runs."""
     return make(ops.GT if descends(loop) else ops.LT, index, loop.stop)
 
 
@@ -189,7 +182,7 @@ def _range_facts(loop: For) -> tuple[Expr, ...]:
 
 
 def defines(statement: Statement) -> tuple[Expr, ...]:
-    """The variables that are in scope after the statement."""
+    """Returns the variables that are in scope after the statement."""
     match statement:
         case Let(var=var) | Load(var=var) | Call(var=Expr() as var):
             return (var,)
@@ -199,17 +192,17 @@ def defines(statement: Statement) -> tuple[Expr, ...]:
 
 
 def is_transparent(statement: Statement) -> bool:
-    """Whether it is a let that passes may look through."""
+    """Returns whether it is a let that passes may look through."""
     return isinstance(statement, Let) and not statement.opaque
 
 
 def is_static(loop: For) -> bool:
-    """Whether the loop's index becomes a constant in each copy of the body."""
+    """Returns whether the loop's index becomes a constant in each copy of the body."""
     return loop.unroll and loop.start.op is loop.step.op is ops.CONST
 
 
 def statements(body: Block) -> Iterator[Statement]:
-    """Every statement at any depth, in the order of the text."""
+    """Yields every statement at any depth, in the order of the text."""
     stack = list(reversed(body))
     while stack:
         statement = stack.pop()
@@ -219,7 +212,7 @@ def statements(body: Block) -> Iterator[Statement]:
 
 
 def bound_in(body: Block) -> list[Expr]:
-    """Every variable that is bound at any depth."""
+    """Returns every variable that is bound at any depth."""
     return [
         var
         for statement in statements(body)
@@ -235,123 +228,3 @@ def transformed(body: Block, change: Callable[[Statement], Iterable[Statement]])
         inner = [transformed(region.body, change) for region in regions(statement)]
         result += change(with_bodies(statement, inner))
     return tuple(result)
-
-
-def touched(statement: Statement) -> list[Buffer]:
-    """The buffers that are handed to code that we cannot see."""
-    match statement:
-        case Call(args=parts) | Opaque(touches=parts):
-            return [part for part in parts if isinstance(part, Buffer)]
-    return []
-
-
-def memory_of(buffer: Buffer) -> Buffer | None:
-    """What a write may disturb: one local buffer, or None for all that other threads can see."""
-    return buffer if buffer.space == "local" else None
-
-
-def writes(statement: Statement) -> list[Buffer | None]:
-    """The memories that may differ after the statement itself."""
-    match statement:
-        case Store(buffer=buffer) | Allocate(buffer=buffer):
-            return [memory_of(buffer)]
-        case Call() | Opaque() | Barrier():
-            return [None, *map(memory_of, touched(statement))]
-    return []
-
-
-def writes_in(body: Block) -> set[Buffer | None]:
-    return {memory for statement in statements(body) for memory in writes(statement)}
-
-
-def may_jump(body: Block) -> bool:
-    """Whether anything in the block, at any depth, may cut it short."""
-    return any(
-        isinstance(s, Jump | Call | Loop) or (isinstance(s, Opaque) and s.jumps)
-        for s in statements(body)
-    )
-
-
-def always_jumps(body: Block) -> bool:
-    """Whether the end of the block is never reached."""
-    match body[-1:]:
-        case [If(then=then, otherwise=otherwise)]:
-            return always_jumps(then) and always_jumps(otherwise)
-        case [Jump()]:
-            return True
-    return False
-
-
-class Substitution:
-    """Replaces variables by terms. A variable must be added before any term that uses it."""
-
-    def __init__(self) -> None:
-        self._image: dict[Expr, Expr] = {}
-
-    def __setitem__(self, var: Expr, value: Expr) -> None:
-        self._image[var] = value
-
-    def __call__(self, term: Expr) -> Expr:
-        image = self._image
-        if term not in image:
-            for node in postorder([term], image):
-                image[node] = make(node.op, *[image[a] for a in node.args]) if node.args else node
-        return image[term]
-
-
-def definitions(body: Block) -> Substitution:
-    """Expands the variable of each transparent let into its value."""
-    expand = Substitution()
-    for statement in statements(body):
-        if isinstance(statement, Let) and not statement.opaque:
-            expand[statement.var] = expand(statement.value)
-    return expand
-
-
-class Invariants:
-    """The terms that have no `varying` variable. That set may shrink before the variable is met."""
-
-    def __init__(self, varying: Container[Expr]) -> None:
-        self._varying = varying
-        self._known: dict[Expr, bool] = {}
-
-    def __contains__(self, term: Expr) -> bool:
-        known = self._known
-        if term not in known:
-            for node in postorder([term], known):
-                fixed = node.op is not ops.VAR or node not in self._varying
-                known[node] = fixed and all(known[a] for a in node.args)
-        return known[term]
-
-
-class Names:
-    """Hands out names that nothing in a body, nor anything in `taken`, has."""
-
-    def __init__(self, body: Block = (), taken: Iterable[str] = ()) -> None:
-        every = list(statements(body))
-        terms = [term for s in every for term in (*values(s), *stated(s))]
-        self._taken = {var.value for var in (*bound_in(body), *variables_of(terms))} | {*taken}
-        self._taken |= {s.buffer.name for s in every if isinstance(s, Allocate | Load | Store)}
-        self._taken |= {buffer.name for s in every for buffer in touched(s)}
-        self._taken |= {s.function for s in every if isinstance(s, Call)}
-        self._counters: dict[str, Iterator[int]] = {}
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._taken
-
-    def claim(self, wanted: str) -> str:
-        """`wanted` if it is free, and otherwise with a number after it."""
-        name = self._numbered(f"{wanted}_", 1) if wanted in self._taken else wanted
-        self._taken.add(name)
-        return name
-
-    def variable(self, kind: Type, stem: str = "t") -> Expr:
-        return variable(self.claim(self._numbered(stem, 0)), kind)
-
-    def __call__(self, value: Expr) -> Expr:
-        """A fresh variable to hold `value`."""
-        return self.variable(value.type)
-
-    def _numbered(self, stem: str, first: int) -> str:
-        counter = self._counters.setdefault(stem, itertools.count(first))
-        return next(name for i in counter if (name := f"{stem}{i}") not in self._taken)

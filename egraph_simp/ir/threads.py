@@ -1,4 +1,4 @@
-"""CUDA's built-in variables, and what a kernel's launch shape says about them."""
+"""Defines CUDA's built-in variables, and what a kernel's launch shape says about them."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def check_block(extents: Iterable[int]) -> None:
 def launch_shape(
     grid: Sequence[object], block: Sequence[object]
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The grid and the block with three extents each, within the limits of the hardware."""
+    """Returns the grid and the block with three extents each, within the limits of the hardware."""
     shapes = _extents("grid", grid, GRID_DIM), _extents("block", block, BLOCK_DIM)
     check_block(shapes[1])
     return shapes
@@ -63,13 +63,13 @@ def _extents(what: str, shape: Sequence[object], sizes: Axes) -> tuple[int, ...]
 
 
 def _dimensions(kernel: Kernel) -> list[tuple[Expr, Expr, Expr | None]]:
-    """For each axis of the block and the grid: its index, its size, and the size's value."""
+    """Returns the index, the size and the size's value for each axis of block and grid."""
     extents = (*kernel.block, *(kernel.grid or (None,) * 3))
     return list(zip((*THREAD_IDX, *BLOCK_IDX), (*BLOCK_DIM, *GRID_DIM), extents, strict=True))
 
 
 def narrowed(kernel: Kernel) -> dict[Expr, Expr]:
-    """What each built-in variable comes to along the axes whose extent is a constant."""
+    """Returns what each built-in variable comes to along the axes whose extent is a constant."""
     image: dict[Expr, Expr] = {}
     for index, size, extent in _dimensions(kernel):
         if extent is not None and extent.op is ops.CONST:
@@ -80,7 +80,7 @@ def narrowed(kernel: Kernel) -> dict[Expr, Expr]:
 
 
 def launch_facts(kernel: Kernel) -> list[Expr]:
-    """What holds along the other axes."""
+    """Returns what holds along the axes whose extent is not a constant."""
     facts = []
     for index, size, extent in _dimensions(kernel):
         if extent is None:

@@ -1,4 +1,4 @@
-"""What a kernel costs: each operation weighed by how often it runs."""
+"""Prices a kernel by weighing each operation by how often it runs."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from egraph_simp.ir.structure import defines, is_static, regions, statements, va
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder, variables_of
 
-_LOAD = 4.0  # from global or shared memory
+_LOAD = 4.0  # A load from global or shared memory costs this much.
 
 
 def weight(node: Expr, model: CostModel) -> float:
-    """The cost of the node's own operation."""
+    """Returns the cost of the node's own operation."""
     return TermScale(model).cost([node], [node])
 
 
 def by_frequency(model: CostModel, body: Block) -> CostModel:
-    """The model, told how often each variable of `body` changes."""
+    """Returns the model, told how often each variable of `body` changes."""
     frequency: dict[str, float] = {}
     for statement, scope in walk(body):
         runs = USUAL_TRIPS ** len(scope.loops)
@@ -38,7 +38,7 @@ def by_frequency(model: CostModel, body: Block) -> CostModel:
 
 
 def kernel_cost(body: Block, model: CostModel) -> float:
-    """The arithmetic and loads as written: a term that two statements repeat counts twice."""
+    """Prices arithmetic and loads as written, so a term in two statements counts twice."""
     static, scale, total = Static(body), TermScale(model), 0.0
     for statement, scope in walk(body):
         roots = values(statement)
@@ -74,7 +74,7 @@ class Static:
         return bool(term.args) and not is_free and term not in self
 
     def has_offset(self, term: Expr) -> bool:
-        """Whether it is `base + offset`, with an offset that only unrolling makes constant."""
+        """Returns whether it is `base + offset`, where only unrolling makes the offset constant."""
         if term.op is not ops.ADD or term in self:
             return False
         return term.args[1] in self and bool(variables_of(term.args[1:]))

@@ -48,7 +48,7 @@ class Shapes:
         return term in self._choices
 
     def is_hard(self, term: Expr) -> bool:
-        """Whether it has a deep `where` or a variable divisor, so that failing proofs take long."""
+        """A deep `where` or a variable divisor makes a term hard: failing proofs take long."""
         self.variables(term)
         return term in self._hard
 
@@ -63,11 +63,11 @@ class FactIndex:
         self._chosen: dict[tuple[frozenset[Expr], tuple[Expr, ...]], tuple[Expr, ...]] = {}
 
     def comparisons(self, term: Expr) -> Sequence[tuple[Op, Expr]]:
-        """Each `(op, other)` for which `term op other` is a fact."""
+        """Returns each `(op, other)` for which `term op other` is a fact."""
         return self._comparisons.get(term, ())
 
     def about(self, terms: Sequence[Expr]) -> tuple[Expr, ...]:
-        """The facts that share variables with the terms. A hard one must share a whole subterm."""
+        """Returns the facts that share variables with the terms, or if hard, a subterm."""
         if not self._added:
             return ()
         nodes = set(postorder(terms)) if self._hard else set()
@@ -119,7 +119,7 @@ class FactIndex:
 
 
 def _literals(fact: Expr) -> list[Expr]:
-    """The fact's conjuncts. An early return leaves `not (a or b)`, which counts as two."""
+    """Returns the fact's conjuncts. An early return leaves `not (a or b)`, which counts as two."""
     found, stack = [], conjuncts(fact)[::-1]
     while stack:
         part = stack.pop()
@@ -136,6 +136,6 @@ def _literals(fact: Expr) -> list[Expr]:
 
 
 def _subjects(fact: Expr) -> list[Expr]:
-    """The terms that a comparison is about. For `x % n == 0`, they include `x`."""
+    """Returns the terms that a comparison is about. For `x % n == 0`, they include `x`."""
     sides = [side for side in fact.args if side.args]
     return [*sides, *(s.args[0] for s in sides if s.op in ops.QUOTIENT and s.args[0].args)]

@@ -51,7 +51,7 @@ class Ranges:
             ((), False): analysis or Analysis(assume, thorough=False)
         }
         self.anywhere: Ranges = Ranges(defined=defined) if assume else self
-        """Knows only the variables' own bounds."""
+        """This one knows only the variables' own bounds."""
         self._start(())
 
     def _start(self, added: tuple[Expr, ...]) -> None:
@@ -63,7 +63,7 @@ class Ranges:
         self._safe: dict[Expr, bool] = {}
 
     def assuming(self, *facts: Expr) -> Ranges:
-        """Knows these facts too. If no point satisfies them, its answers may be anything."""
+        """Returns ranges that know these facts too. If none can hold, any answer is right."""
         added = (*self._added, *[fact for fact in facts if fact is not TRUE])
         if added not in self._family:
             self._family[added] = copy.copy(self)
@@ -71,7 +71,7 @@ class Ranges:
         return self._family[added]
 
     def facts_about(self, terms: Iterable[Expr]) -> tuple[Expr, ...]:
-        """The facts that are likely to bear on the terms."""
+        """Returns the facts that are likely to bear on the terms."""
         return (*self._given, *self._index.about(list(terms)))
 
     def is_reachable(self) -> bool:
@@ -79,18 +79,18 @@ class Ranges:
         return self._analysis(self._index.about(self._added), thorough=True) is not None
 
     def analysis(self, *terms: Expr, thorough: bool = True) -> Analysis:
-        """The normal form under the facts about the terms, or else about every variable."""
+        """Returns the normal form under the facts about the terms, or else about every variable."""
         found = self._analysis(self._index.about(terms or self._added), thorough)
         found = found or self._analysis((), thorough) or self._analyses[(), False]
         assert found is not None
         return found
 
     def bounds(self, term: Expr) -> Bounds:
-        """The tightest known bounds, which are inclusive. A missing bound is None."""
+        """Returns the tightest known bounds, which are inclusive. A missing bound is None."""
         return interval.to_optional(self._tightest(term))
 
     def interval(self, term: Expr) -> Interval:
-        """Looser than `bounds`: it asks the normal form only if a sign or a width is in doubt."""
+        """Is cheaper than `bounds`, as it asks the normal form only about signs and widths."""
         return self._intervals.get(term) or self._walk(term, self._nesting)
 
     def at_least(self, term: Expr, bound: int) -> bool:
@@ -103,11 +103,11 @@ class Ranges:
         return self.at_least(term, low) and self.at_most(term, high)
 
     def natural(self, *terms: Expr) -> bool:
-        """Whether none of the terms can be negative."""
+        """Returns whether none of the terms can be negative."""
         return all(self.interval(term)[0] >= 0 for term in terms)
 
     def ceiling(self, term: Expr) -> Expr | None:
-        """A term that is always greater, from a divisor or from a guard on what is divided."""
+        """Returns a term that is always greater, from a divisor or a guard on the dividend."""
         if term.op not in ops.DIVISIONS or term.op is ops.CEILDIV:
             above = [other for op, other in self._index.comparisons(term) if op is ops.LT]
             return above[-1] if above else None
@@ -132,7 +132,7 @@ class Ranges:
         return self.analysis(term).congruence(term)
 
     def is_safe(self, term: Expr) -> bool:
-        """Whether the term is defined everywhere."""
+        """Returns whether the term is defined everywhere."""
         if not term.risky:
             return True
         safe = self._safe
@@ -145,7 +145,7 @@ class Ranges:
         return self.analysis(term).is_safe(term)  # The term's own conditions may protect it.
 
     def key(self, term: Expr) -> Hashable:
-        """Is the same only for terms that are equal without any facts, and for most of those."""
+        """Returns a key that only equal terms share, and most do. It uses no facts."""
         if self.shapes.has_deep_choice(term):
             return term
         return self.anywhere.analysis().key(term)
@@ -218,7 +218,7 @@ class Ranges:
         return self._by_algebra[term]
 
     def _shortened(self, term: Expr) -> Expr:
-        """The term with variables in the place of deep operands, whose intervals are known."""
+        """Puts bounded variables in the place of deep operands, whose intervals must be known."""
         if term.depth <= _MAX_BOUNDED_DEPTH:
             return term
         shallow = self._shallow

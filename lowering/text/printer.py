@@ -7,18 +7,10 @@ import math
 from egraph_simp.errors import Error
 from egraph_simp.ir import statements as ir
 from egraph_simp.ir import threads
+from egraph_simp.ir.effects import touched
 from egraph_simp.ir.scope import Scope
-from egraph_simp.ir.structure import (
-    ONE,
-    ZERO,
-    Substitution,
-    bound_in,
-    descends,
-    regions,
-    statements,
-    touched,
-    zero_of,
-)
+from egraph_simp.ir.structure import ONE, ZERO, bound_in, descends, regions, statements, zero_of
+from egraph_simp.ir.variables import Substitution
 from egraph_simp.ir.weights import Static
 from egraph_simp.lowering.machine.widths import I32, I64, I128, OTHER_TYPES, U32, U64, CType
 from egraph_simp.lowering.text.code import Code, infix

@@ -43,3 +43,19 @@ def test_a_remainder_by_zero_counts_unless_only_defined_values_are_asked_for():
     assert Ranges(defined=True).bounds(x % n) == (0, 7)
     assert not Ranges().is_safe(x % n) and Ranges().assuming(n > 0).is_safe(x % n)
     assert Ranges().is_safe(es.where(n > 0, x % n, 0))
+
+
+def test_bounds_under_a_guard_hold_wherever_it_does():
+    checked = 0
+    for seed in range(150):
+        rng = random.Random(seed)
+        nodes = [node for node in postorder(random_terms(rng, 8)) if node.type is INT]
+        guard = rng.choice(nodes) < rng.choice(nodes)
+        ranges = Ranges().assuming(guard)
+        for holds, *row in sampled([guard, *nodes], count=6).values:
+            for node, value in zip(nodes, row, strict=True) if holds else ():
+                low, high = ranges.bounds(node)
+                assert value is None or low is None or low <= value, (guard, node)
+                assert value is None or high is None or value <= high, (guard, node)
+                checked += 1
+    assert checked > 1000

@@ -1,4 +1,4 @@
-"""Several rewritings of one kernel, as text."""
+"""Writes several rewritings of one kernel as text."""
 
 from __future__ import annotations
 
@@ -27,16 +27,17 @@ from egraph_simp.ir.statements import Block, Opaque
 from egraph_simp.ir.structure import statements, values
 from egraph_simp.terms.definedness import divisions
 
-_INTRODUCED = ("min", "max", DIVISOR.name, SIGNED_DIVISOR.name)  # by our own code
+# Rewritten code may use these names.
+_INTRODUCED = ("min", "max", DIVISOR.name, SIGNED_DIVISOR.name)
 
 
 @dataclass(frozen=True)
 class Candidate:
     style: Style
-    body: str  # between the braces
+    body: str  # This is the text between the braces.
     multipliers: HostMultipliers | None
     hints: tuple[Note, ...]
-    is_promising: bool  # it makes divisions cheaper, which the compiler is unlikely to do
+    is_promising: bool  # It makes divisions cheaper, which the compiler is unlikely to do.
 
 
 @dataclass
@@ -66,7 +67,7 @@ class Rewriter:
         return self._candidates[style]
 
     def likeliest(self) -> Candidate | None:
-        """The one to take where none can be compiled."""
+        """Returns the candidate to take where none can be compiled."""
         best = self.candidate(Style(loops="nested")) or self.candidate(Style())
         return best if best and best.is_promising else None
 
@@ -87,7 +88,8 @@ class Rewriter:
         printer = Printer(lowered, self._layout(lowered, style))
         text = printer.body(self.read.premises)
         original = self.file.text[self.kernel.body.start_byte + 1 : self.kernel.body.end_byte - 1]
-        if _directives(text) != _directives(original):  # one stood in code that cannot be reached
+        # A directive stood in code that cannot be reached.
+        if _directives(text) != _directives(original):
             return None
         multipliers = host_multipliers(self.kernel.name, lowered, printer.leaves)
         source = statements(self.read.program.body)
@@ -142,7 +144,7 @@ class _Claims:
 
 
 def _spelt(body: Block) -> set[str]:
-    """Every name in the text that remains."""
+    """Returns every name in the text that remains."""
     texts: list[str] = []
     for statement in statements(body):
         match statement.origin:

@@ -9,7 +9,7 @@ from egraph_simp.terms.expr import Expr, variables_of
 
 
 def overwritten(body: Block) -> set[Expr]:
-    """The atoms that are used when their variable's name no longer gives their value."""
+    """Returns the atoms that are used when their variable's name no longer gives their value."""
     found: set[Expr] = set()
     _check(body, {}, {}, found)
     return found

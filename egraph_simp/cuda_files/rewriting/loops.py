@@ -92,5 +92,5 @@ class CSyntax:
 
 
 def _runs(repeat: Statement) -> float:
-    """About how often a thread gets to the loop's body, which opens by reading its counters."""
+    """Returns about how often a thread gets to the body, which opens with its readings."""
     return next(s.origin.runs for s in regions(repeat)[1].body if isinstance(s.origin, Reading))

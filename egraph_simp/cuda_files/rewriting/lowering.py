@@ -19,7 +19,6 @@ from egraph_simp.ir.passes.share import share
 from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Assume, Block, Let, Statement
 from egraph_simp.ir.structure import (
-    Names,
     defines,
     regions,
     statements,
@@ -28,6 +27,7 @@ from egraph_simp.ir.structure import (
     with_facts,
     with_values,
 )
+from egraph_simp.ir.variables import Names
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import c_types, ops
 from egraph_simp.terms.c_types import BOOL, INT, UNSIGNED, Integer, Range

@@ -9,16 +9,8 @@ from egraph_simp.cuda_files.rewriting.machine import Instruction, may_trap
 from egraph_simp.cuda_files.rewriting.target import Target
 from egraph_simp.frontend.program import Assignment, Reading, Remark, Repeat, Text
 from egraph_simp.ir.statements import Block, Let, Opaque, Statement
-from egraph_simp.ir.structure import (
-    Substitution,
-    definitions,
-    regions,
-    statements,
-    uses,
-    values,
-    with_bodies,
-    with_values,
-)
+from egraph_simp.ir.structure import regions, statements, uses, values, with_bodies, with_values
+from egraph_simp.ir.variables import Substitution, definitions
 from egraph_simp.terms import types
 from egraph_simp.terms.c_types import INT
 from egraph_simp.terms.expr import Expr, make, postorder, substitute, variables_of

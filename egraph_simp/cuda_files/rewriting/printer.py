@@ -28,7 +28,8 @@ from egraph_simp.frontend.program import (
 )
 from egraph_simp.frontend.syntax.expressions import PRECEDENCE, PREFIX
 from egraph_simp.ir.statements import Block, Lazy, Let, Opaque, Statement
-from egraph_simp.ir.structure import defines, definitions, regions, statements, values
+from egraph_simp.ir.structure import defines, regions, statements, values
+from egraph_simp.ir.variables import definitions
 from egraph_simp.terms.c_types import INT, UNSIGNED
 from egraph_simp.terms.expr import FALSE, TRUE, Expr, postorder, variables_of
 

@@ -1,1 +1,1 @@
-"""Each pass takes a block and gives an equivalent one. `kernel.optimize` runs them in order."""
+"""Each pass takes a block and gives an equivalent one. `ir.optimize` runs them in order."""

@@ -18,7 +18,6 @@ from egraph_simp.ir.statements import Assume, Block, Statement
 from egraph_simp.ir.structure import (
     ONE,
     ZERO,
-    Names,
     bound_in,
     regions,
     statements,
@@ -28,6 +27,7 @@ from egraph_simp.ir.structure import (
     with_facts,
     with_values,
 )
+from egraph_simp.ir.variables import Names
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import divisions
 from egraph_simp.terms.expr import Expr, make, postorder, substitute, variable, variables_of
@@ -69,7 +69,7 @@ class LoopSyntax(Protocol):
     """How one kind of kernel writes its loops and its mutable integers, which go by their names."""
 
     def inductions(self, loop: Statement, scope: Scope, how: Splitting) -> Sequence[Induction]:
-        """Those of the statement, if it is a loop that can be rewritten in this way."""
+        """Returns the induction variables, if this is a loop that can be rewritten so."""
 
     def body(self, loop: Statement) -> Block: ...
 
@@ -86,10 +86,10 @@ class LoopSyntax(Protocol):
     def branch(self, condition: Expr, then: Block) -> Statement: ...
 
     def nested(self, loop: Statement, digits: Sequence[Digit], body: Block) -> Block:
-        """One loop for each digit around the body, with the first digit innermost."""
+        """Puts one loop for each digit around the body, with the first digit innermost."""
 
     def counted(self, loop: Statement, opening: Block, body: Block, update: Block) -> Statement:
-        """The loop with a new body. Each trip also runs `opening` first, and `update` later."""
+        """Gives the loop a new body. Each trip also runs `opening` first, and `update` later."""
 
 
 def use_counters(
@@ -140,7 +140,7 @@ class _Splitter:
         return (loop,)
 
     def _digits(self, loop: Statement, index: Induction, scope: Scope) -> tuple[list[Digit], Block]:
-        """The digits, lowest first, and the loop's body in terms of them."""
+        """Returns the digits, lowest first, and the loop's body in terms of them."""
         body, varying = self.syntax.body(loop), set(bound_in((loop,)))
         rest, inner = index, scope  # `rest` is the index without the digits found so far.
         digits: list[Digit] = []
@@ -187,7 +187,7 @@ class _Splitter:
         return variable(self.fresh.claim("digit.v"), INT, 0, highest)
 
     def _name(self, term: Expr, scope: Scope) -> str | None:
-        """What the author calls this value."""
+        """Returns what the author calls this value."""
         key, variables = scope.ranges.key, scope.ranges.shapes.variables
         alike = (other for other in self.names if variables(other) == variables(term))
         return next((self.names[other] for other in alike if key(other) is key(term)), None)
@@ -242,7 +242,7 @@ class _Splitter:
     def _steps(
         self, index: Induction, digits: list[Digit], scope: Scope
     ) -> tuple[list[Statement], list[Expr]]:
-        """The step's digits, and statements that compute them only if there is a second trip."""
+        """Returns a set-up that divides only before a second trip, and the step's digits."""
         syntax, steps = self.syntax, [digit.step for digit in digits]
         by_variable = [node for node in divisions(steps) if node.args[1].op is not ops.CONST]
         if index.stop is None or not by_variable or not scope.is_safe(index.stop):
@@ -274,7 +274,7 @@ def _divides(radix: Expr, term: Expr, scope: Scope) -> bool:
 
 
 def _radix(body: Block, index: Expr, varying: set[Expr], scope: Scope) -> Expr | None:
-    """The smallest invariant by which the body divides the index."""
+    """Returns the smallest invariant by which the body divides the index."""
     usable = [
         divisor
         for node in divisions(value for s in statements(body) for value in values(s))

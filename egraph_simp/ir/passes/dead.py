@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
+from egraph_simp.ir.effects import touched
 from egraph_simp.ir.flow import Site
 from egraph_simp.ir.statements import (
     Allocate,
@@ -21,15 +22,7 @@ from egraph_simp.ir.statements import (
     Statement,
     Store,
 )
-from egraph_simp.ir.structure import (
-    defines,
-    is_transparent,
-    regions,
-    stated,
-    touched,
-    values,
-    with_bodies,
-)
+from egraph_simp.ir.structure import defines, is_transparent, regions, stated, values, with_bodies
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import make, variables_of
 
@@ -63,7 +56,7 @@ def remove_dead(body: Block, *, lets: bool = True) -> Block:
 
 
 def _sites(body: Block, block: Site, loop: Site) -> Iterator[tuple[Site, Statement, Site]]:
-    """Each statement with its site, and that of the innermost loop around it."""
+    """Yields each statement with its site, and that of the innermost loop around it."""
     for i, statement in enumerate(body):
         yield (site := (*block, i)), statement, loop
         for n, region in enumerate(regions(statement)):
@@ -73,7 +66,7 @@ def _sites(body: Block, block: Site, loop: Site) -> Iterator[tuple[Site, Stateme
 def _dependences(
     site: Site, statement: Statement, loop: Site
 ) -> Iterator[tuple[Hashable, Hashable]]:
-    """Pairs of which the first needs the second."""
+    """Yields pairs of which the first needs the second."""
     yield site, site[:-2]
     yield from ((site, var.value) for var in variables_of(values(statement)))
     yield from ((var.value, site) for var in defines(statement))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from egraph_simp.ir.flow import may_leave_trip
+from egraph_simp.ir.effects import may_leave_trip
 from egraph_simp.ir.passes.counters import Digit, Induction, Splitting, use_counters
 from egraph_simp.ir.passes.simplify import SimplifyOptions, simplify_divisions
 from egraph_simp.ir.scope import Scope, walk
@@ -21,17 +21,8 @@ from egraph_simp.ir.statements import (
     Statement,
     Store,
 )
-from egraph_simp.ir.structure import (
-    ONE,
-    ZERO,
-    Names,
-    Substitution,
-    descends,
-    rewritten,
-    statements,
-    transformed,
-    values,
-)
+from egraph_simp.ir.structure import ONE, ZERO, descends, rewritten, statements, transformed, values
+from egraph_simp.ir.variables import Names, Substitution
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import divisions
 from egraph_simp.terms.expr import Expr, variable, variables_of

@@ -15,9 +15,6 @@ from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.speculation import Policy, fits_a_register, guarded
 from egraph_simp.ir.statements import Block, For, Let, Statement
 from egraph_simp.ir.structure import (
-    Invariants,
-    Names,
-    Substitution,
     bound_in,
     is_transparent,
     regions,
@@ -28,14 +25,15 @@ from egraph_simp.ir.structure import (
     with_bodies,
     with_values,
 )
+from egraph_simp.ir.variables import Invariants, Names, Substitution
 from egraph_simp.ir.weights import Static, weight
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import Expr, make, postorder
 from egraph_simp.terms.laziness import always_evaluated
 
 MAX_LIVE = 16
-"""How many values may be computed before one loop and held in registers throughout it."""
-_MAX_LESSONS = 8  # divisions whose divisors are remembered not to be zero
+"""This many values may be computed before one loop and held in registers throughout it."""
+_MAX_LESSONS = 8  # This many earlier divisors are remembered not to be zero.
 
 
 def hoist(
@@ -112,7 +110,7 @@ class _Hoister:
     def _choose(
         self, roots: list[Expr], invariant: Invariants, certain: _Certain, scope: Scope
     ) -> dict[Expr, Expr]:
-        """The terms to hoist, each with a form of it that is safe before the loop.
+        """Returns the terms to hoist, each with a form of it that is safe before the loop.
 
         They start as the largest invariant terms. While there are too many, the one that saves
         least gives way to its operands, so that 128 tests of one base come down to the base.
@@ -147,7 +145,7 @@ class _Hoister:
 
 
 def _needed(inside: list[Statement]) -> list[Expr]:
-    """The terms that the statements evaluate, but for those of lets that nothing uses."""
+    """Returns the terms that the statements evaluate, but for those of lets that nothing uses."""
     roots: list[Expr] = []
     reached: set[Expr] = set()
     for statement in reversed(inside):
@@ -169,7 +167,7 @@ class _Certain:
         return term in self._terms
 
     def requirements(self, invariant: Invariants) -> list[Expr]:
-        """What those terms need, as far as it can be said before the loop."""
+        """Returns what those terms need, as far as it can be said before the loop."""
         return [need for need in self._needs if need in invariant][:_MAX_LESSONS]
 
     @cached_property

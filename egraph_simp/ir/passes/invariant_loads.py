@@ -1,4 +1,4 @@
-"""Loads that every trip of a loop repeats.
+"""Moves the loads that every trip of a loop repeats to before the loop.
 
 A load from global or shared memory never moves across a store to either, a barrier or a call.
 It takes its guards with it, and the test of a loop that may not run.
@@ -9,23 +9,21 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from egraph_simp.ir.effects import may_jump, memory_of, writes_in
 from egraph_simp.ir.passes.hoist import MAX_LIVE
 from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Block, For, If, Load, Statement
 from egraph_simp.ir.structure import (
     ZERO,
-    Invariants,
     bound_in,
     in_range,
-    may_jump,
-    memory_of,
     regions,
     statements,
     transformed,
     values,
     with_bodies,
-    writes_in,
 )
+from egraph_simp.ir.variables import Invariants
 from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import TRUE, Expr, variables_of
 
@@ -63,7 +61,7 @@ def _out_of(loop: For, scope: Scope, loaded: set[Expr], max_live: int) -> list[S
         if not (index in invariant and guard in invariant and promises_nothing(load)):
             continue
         if load.buffer.is_scalar and guard is TRUE:
-            moved[load] = replace(load, index=ZERO)  # it has its register already
+            moved[load] = replace(load, index=ZERO)  # It has its register already.
         elif load in paths and room > 0:
             path, runs = [*map(scope.expand, paths[load])], in_range(loop, loop.start)
             if all(condition in invariant for condition in path):
@@ -79,7 +77,7 @@ def _out_of(loop: For, scope: Scope, loaded: set[Expr], max_live: int) -> list[S
 def _before_any_jump(
     body: Block, path: tuple[Expr, ...]
 ) -> Iterator[tuple[Statement, tuple[Expr, ...]]]:
-    """The statements that run exactly if the conditions around them hold, each with those."""
+    """Yields each statement that runs exactly if its conditions hold, with those conditions."""
     for statement in body:
         yield statement, path
         for region in regions(statement) if isinstance(statement, If) else ():
@@ -89,6 +87,6 @@ def _before_any_jump(
 
 
 def promises_nothing(load: Load) -> bool:
-    """Whether the bounds of the load's variable hold wherever the load may be moved to."""
+    """Returns whether the bounds of the load's variable hold wherever the load may be moved to."""
     (low, high), var = load.buffer.type.bounds, load.var
     return var.low in (None, low) and var.high in (None, high)

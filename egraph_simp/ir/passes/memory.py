@@ -1,4 +1,4 @@
-"""Loads whose value is already known.
+"""Removes the loads whose value is already known.
 
 A load from global or shared memory is never merged across a store to either, a barrier, a
 call or a guard. Local buffers are registers: their values are followed wherever they are known.
@@ -10,23 +10,16 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import TypeAlias
 
+from egraph_simp.ir.effects import memory_of, writes, writes_in
 from egraph_simp.ir.scope import Scope, opening_facts
 from egraph_simp.ir.statements import Allocate, Block, Buffer, If, Let, Load, Statement, Store
-from egraph_simp.ir.structure import (
-    Substitution,
-    memory_of,
-    regions,
-    rewritten,
-    statements,
-    transformed,
-    with_bodies,
-    writes,
-    writes_in,
-)
+from egraph_simp.ir.structure import regions, rewritten, statements, transformed, with_bodies
+from egraph_simp.ir.variables import Substitution
 from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms.expr import TRUE, Expr, variable
 
-_Known: TypeAlias = dict[Buffer | None, dict[Hashable, Expr]]  # by memory, then by address
+# Values are filed by memory, and then by address.
+_Known: TypeAlias = dict[Buffer | None, dict[Hashable, Expr]]
 _EVERY_ELEMENT = "every element"
 
 
@@ -56,7 +49,8 @@ def forward_loads(body: Block, assume: Iterable[Expr] = ()) -> Block:
 
 def _forward(body: Block, scope: Scope, known: _Known, analysis: Analysis) -> Block:
     result: dict[int, Statement] = {}
-    unread: dict[Buffer | None, dict[Hashable, int]] = {}  # where each local's last stores stand
+    # This says where the last stores to each local buffer stand.
+    unread: dict[Buffer | None, dict[Hashable, int]] = {}
 
     def address(buffer: Buffer, index: Expr, guard: Expr = TRUE) -> Hashable:
         return buffer, analysis.key(scope.expand(index)), scope.expand(guard)
@@ -100,6 +94,6 @@ def _forward(body: Block, scope: Scope, known: _Known, analysis: Analysis) -> Bl
 
 
 def _keeps(buffer: Buffer, value: Expr, scope: Scope) -> bool:
-    """Whether a later load gives exactly the value that was stored."""
+    """Returns whether a later load gives exactly the value that was stored."""
     integer = buffer.type.integer
     return buffer.space == "local" and (integer is None or scope.fits(value, *integer.range))

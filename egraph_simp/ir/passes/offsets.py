@@ -52,7 +52,7 @@ def _split(index: Expr, static: Static) -> tuple[Expr, Expr]:
 
 
 def _scale(node: Expr) -> int:
-    """The constant by which the node multiplies its other operand, or 0."""
+    """Returns the constant by which the node multiplies its other operand, or 0."""
     first, last = node.args[0], node.args[-1]
     if node.op is ops.MUL:
         return next((int(arg.value) for arg in (first, last) if arg.op is ops.CONST), 0)

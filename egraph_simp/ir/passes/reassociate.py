@@ -20,7 +20,7 @@ from egraph_simp.ir.structure import (
 )
 from egraph_simp.terms.expr import Expr, fold, make, postorder
 
-_MAX_CHAIN = 32  # each partial result is regrouped, so the time grows as a square
+_MAX_CHAIN = 32  # Each partial result is regrouped, so the time grows as a square.
 
 
 def group_by_depth(body: Block) -> Block:
@@ -29,7 +29,7 @@ def group_by_depth(body: Block) -> Block:
     nodes, depth = postorder(roots), _depths(body)
     users = Counter([*roots, *(arg for node in nodes for arg in node.args)])
     image: dict[Expr, Expr] = {}
-    chains: dict[Expr, list[Expr]] = {}  # the operands of a run of one operator
+    chains: dict[Expr, list[Expr]] = {}  # A chain holds the operands of a run of one operator.
 
     def is_open(node: Expr) -> bool:
         return users[node] == 1 and len(chains[node]) < _MAX_CHAIN
@@ -49,7 +49,7 @@ def group_by_depth(body: Block) -> Block:
 
 
 def _depths(body: Block) -> dict[Expr, int]:
-    """For each term, how many loops are around the innermost variable in it."""
+    """Maps each term to the number of loops around the innermost variable in it."""
     depth: dict[Expr, int] = {}
     for statement, scope in walk(body):
         for node in postorder(values(statement), depth):

@@ -3,16 +3,8 @@
 from __future__ import annotations
 
 from egraph_simp.ir.statements import Block, If, Statement
-from egraph_simp.ir.structure import (
-    Invariants,
-    Substitution,
-    bound_in,
-    definitions,
-    regions,
-    values,
-    with_bodies,
-    with_values,
-)
+from egraph_simp.ir.structure import bound_in, regions, values, with_bodies, with_values
+from egraph_simp.ir.variables import Invariants, Substitution, definitions
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import TRUE, Expr, call, make, postorder

@@ -1,4 +1,4 @@
-"""Common subexpressions: each value is bound once, in the innermost block around all its uses."""
+"""Binds each common subexpression once, in the innermost block around all its uses."""
 
 from __future__ import annotations
 
@@ -15,28 +15,20 @@ from egraph_simp.ir.numbering import representatives
 from egraph_simp.ir.scope import Scope, opening_facts
 from egraph_simp.ir.speculation import Policy, can_run, fits_a_register, is_less_safe
 from egraph_simp.ir.statements import Block, Let, Load, Statement, Store
-from egraph_simp.ir.structure import (
-    Names,
-    definitions,
-    is_transparent,
-    regions,
-    rewritten,
-    uses,
-    values,
-    with_bodies,
-)
+from egraph_simp.ir.structure import is_transparent, regions, rewritten, uses, values, with_bodies
+from egraph_simp.ir.variables import Names, definitions
 from egraph_simp.ir.weights import Static, weight
 from egraph_simp.terms.expr import Expr, make, postorder, variable
 from egraph_simp.terms.laziness import eager_operands
 
-_CROWDED = 32  # with this many values live, one instruction is repeated rather than kept
-_POPULAR = 4  # unless it has this many uses
+_CROWDED = 32  # With this many values live, a single instruction is repeated, not kept.
+_POPULAR = 4  # A value with this many uses is kept however many are live.
 
 
 class _Occurrence(NamedTuple):
     site: Site
-    certain: bool  # evaluated whenever the site is reached
-    let: Let | None = None  # not a use, but a let that holds the value
+    certain: bool  # It is evaluated whenever the site is reached.
+    let: Let | None = None  # If given, this is no use but a let that holds the value.
 
 
 def share(
@@ -79,7 +71,8 @@ class _Plan:
         self.bindings: dict[Site, list[tuple[Expr, Let | None]]] = defaultdict(list)
         self._flow, self._static = Flow(self.places), Static(body)
         self._policy, self._model = policy, model
-        self._live: dict[Site, list[int]] = defaultdict(list)  # by block, at each statement
+        # This counts the live values at each statement of each block.
+        self._live: dict[Site, list[int]] = defaultdict(list)
         for site in self.places:
             self._live[site[:-1]].append(0)
 
@@ -115,7 +108,7 @@ class _Plan:
         # Outer loops sort first, so that what they bind is there to be reused.
         every = sorted([*found, *lets], key=lambda use: (loop_of(use), use.site))
         groups = [list(group) for _, group in groupby(every, loop_of)][::-1]
-        bound: dict[Site, Site] = {}  # for a block, the site in it where the node is bound
+        bound: dict[Site, Site] = {}  # This maps a block to the site in it where the node is bound.
         while groups:
             group = [use for use in groups.pop() if not _is_covered(use.site, bound)]
             real = [use for use in group if use.let is None]
@@ -130,7 +123,7 @@ class _Plan:
                 computed.append(_Occurrence(site, True))
                 self._bind(node, site, group[-1].site, lets)
             elif group[0].site == group[-1].site:
-                computed += real[:2]  # a third at one site would change nothing
+                computed += real[:2]  # A third use at one site would change nothing.
             else:
                 groups += _split(group, site)[::-1]
         return computed
@@ -163,7 +156,7 @@ class _Plan:
         sources = [use.let for use in lets if use.let and sees(use.site, site)]
         source = min(sources, key=lambda let: let.temporary, default=None)
         self.bindings[site].append((node, source))
-        lets[:] = [use for use in lets if use.let is not source]  # a name is bound once
+        lets[:] = [use for use in lets if use.let is not source]  # A name is bound only once.
         live, span = self._live[site[:-1]], self._span(site, last)
         live[span] = [count + 1 for count in live[span]]
 

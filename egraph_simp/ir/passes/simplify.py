@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 from egraph_simp.cost.model import CostModel
 from egraph_simp.fuel import DEFAULT_FUEL
 from egraph_simp.ir.divisions import reduce_divisions
-from egraph_simp.ir.flow import may_leave_trip
+from egraph_simp.ir.effects import always_jumps, may_leave_trip
 from egraph_simp.ir.groups import TermGroup, regroup
 from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Assume, Block, For, If, Let, Load, Opaque, Statement
 from egraph_simp.ir.strides import without_strides
 from egraph_simp.ir.structure import (
-    always_jumps,
     in_range,
     regions,
     stated,
@@ -80,7 +79,7 @@ def simplify_all(
 
 
 def restated(fact: Expr, new: Expr) -> Expr:
-    """Both spellings of a fact, since a fact is found through the terms that it is spelt with."""
+    """Joins both spellings of a fact, since a fact is found through its terms."""
     return fact if new is fact else conjunction([*conjuncts(fact), *conjuncts(new)])
 
 
@@ -119,7 +118,7 @@ class _Pass:
     def _run(
         self, run: list[Statement], scope: Scope, computed: Sequence[Expr]
     ) -> list[tuple[Statement, Statement]]:
-        """Each statement with its facts restated, and then with its own terms simplified too."""
+        """Returns each statement twice: with its facts restated, and then also simplified."""
         kept = {s for s in run if self._keeps_lets and isinstance(s, Let) and scope.sees_through(s)}
         by_guard: dict[Expr | None, list[Expr]] = {None: []}
         for value, when in (use for s in run if s not in kept for use in uses(s)):

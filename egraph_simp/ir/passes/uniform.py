@@ -11,21 +11,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from egraph_simp.ir.effects import may_jump, touched
 from egraph_simp.ir.passes.invariant_loads import promises_nothing
 from egraph_simp.ir.statements import Allocate, Block, Buffer, For, If, Load, Statement, Store
-from egraph_simp.ir.structure import (
-    ONE,
-    ZERO,
-    Invariants,
-    Substitution,
-    bound_in,
-    definitions,
-    may_jump,
-    regions,
-    statements,
-    touched,
-    transformed,
-)
+from egraph_simp.ir.structure import ONE, ZERO, bound_in, regions, statements, transformed
+from egraph_simp.ir.variables import Invariants, Substitution, definitions
 from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import TRUE, Expr, const
 
@@ -74,7 +64,7 @@ def _buffer(statement: Statement) -> Buffer | None:
 
 
 def _sweeps(loop: Statement, arrays: set[Buffer], expand: Substitution) -> dict[Buffer, Block]:
-    """The arrays that the loop updates alike in every element, each with the update of one."""
+    """Maps each array that the loop updates alike in every element to the update of one."""
     if not isinstance(loop, For) or expand(loop.start) is not ZERO or expand(loop.step) is not ONE:
         return {}
     stored = dict.fromkeys(s.buffer for s in statements(loop.body) if isinstance(s, Store))
@@ -86,7 +76,7 @@ def _sweeps(loop: Statement, arrays: set[Buffer], expand: Substitution) -> dict[
 
 
 def _one_trip(loop: For, buffer: Buffer, expand: Substitution) -> Block | None:
-    """What a trip does to its own element, if that is the same in all of them."""
+    """Returns what a trip does to its own element, if that is the same in all of them."""
     varying = set(bound_in((loop,)))
     invariant = Invariants(varying)
     trip: list[Statement] = []
@@ -101,7 +91,7 @@ def _one_trip(loop: For, buffer: Buffer, expand: Substitution) -> Block | None:
             if access.guard is not TRUE or not promises_nothing(access):
                 return None
             varying.remove(access.var)
-            trip.append(access)  # reading a register needs no guard
+            trip.append(access)  # Reading a register needs no guard.
             continue
         guard, store = expand(conjunction(path)), replace(access, value=expand(access.value))
         if guard not in invariant or store.value not in invariant:
@@ -113,7 +103,7 @@ def _one_trip(loop: For, buffer: Buffer, expand: Substitution) -> Block | None:
 def _guarded(
     body: Block, path: tuple[Expr, ...] | None
 ) -> Iterator[tuple[Statement, tuple[Expr, ...] | None]]:
-    """Each statement with the conditions under which it runs once, or None if there are none."""
+    """Yields each statement with the conditions under which it runs once, or else None."""
     for statement in body:
         yield statement, path
         for region in regions(statement):
