@@ -6,7 +6,7 @@ The body is read backwards, so every use of a value is known when its load is me
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeAlias, TypeGuard
 
@@ -25,7 +25,7 @@ from egraph_simp.ir.structure import (
 )
 from egraph_simp.ir.variables import Substitution
 from egraph_simp.terms import ops
-from egraph_simp.terms.definedness import conjunction, conjuncts, definedness
+from egraph_simp.terms.definedness import conjunction, conjuncts, definedness, literals
 from egraph_simp.terms.expr import TRUE, Expr, fold, make, postorder, variables_of
 
 # A term is needed where all the conditions of some path hold.
@@ -75,7 +75,7 @@ class _Demand:
         """Puts the statement into `following` with a guard, behind the loads that guard needs."""
         inline = self._inliner(c for path in self._needed[statement.var] for c in path)
         paths = [
-            [part for condition in path for part in _parts(inline(condition))]
+            [part for condition in path for part in literals(inline(condition))]
             for path in self._needed[statement.var]
         ]
         wanted = {var for path in paths for var in variables_of(path) if var in self._later}
@@ -165,24 +165,6 @@ def _overtaking(
             break
         missing.difference_update(defines(other))
     return passed[: ends[0]], [*behind[1 : ends[1]]]
-
-
-def _parts(condition: Expr) -> Iterator[Expr]:
-    """Splits a condition, so that some parts may serve where others are not yet known."""
-    seen, stack = set(), [condition]
-    while stack:
-        if (fact := stack.pop()) in seen or fact is TRUE:
-            continue
-        seen.add(fact)
-        denied = fact.args[0] if fact.op is ops.NOT else None
-        if fact.op is ops.AND:
-            stack += fact.args[::-1]
-        elif denied is not None and denied.op is ops.OR:
-            stack += [make(ops.NOT, arg) for arg in denied.args[::-1]]
-        elif denied is not None and denied.op is ops.NOT:
-            stack.append(denied.args[0])
-        else:
-            yield fact
 
 
 def _fewer(paths: _Paths) -> _Paths:

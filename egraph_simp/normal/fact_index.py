@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 
 from egraph_simp.terms import ops
-from egraph_simp.terms.definedness import conjuncts
+from egraph_simp.terms.definedness import literals
 from egraph_simp.terms.expr import Expr, make, postorder
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import INT
@@ -119,19 +119,12 @@ class FactIndex:
 
 
 def _literals(fact: Expr) -> list[Expr]:
-    """Returns the fact's conjuncts. An early return leaves `not (a or b)`, which counts as two."""
-    found, stack = [], conjuncts(fact)[::-1]
-    while stack:
-        part = stack.pop()
-        inner = part.args[0] if part.op is ops.NOT else None
-        if inner is not None and inner.op is ops.OR:
-            stack += [make(ops.NOT, arm) for arm in inner.args[::-1]]
-        elif inner is not None and inner.op is ops.NOT:
-            stack += conjuncts(inner.args[0])[::-1]
-        elif inner is not None and inner.op in _OPPOSITE and inner.args[0].type is INT:
-            found.append(make(_OPPOSITE[inner.op], *inner.args))
-        else:
-            found.append(part)
+    """Splits a fact, and turns each denied comparison of integers into the opposite one."""
+    found = list(literals(fact))
+    for place, part in enumerate(found):
+        denied = part.args[0] if part.op is ops.NOT else None
+        if denied is not None and denied.op in _OPPOSITE and denied.args[0].type is INT:
+            found[place] = make(_OPPOSITE[denied.op], *denied.args)
     return found
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from egraph_simp.terms import ops
@@ -30,6 +30,24 @@ def chained(root: Expr, op: ops.Op) -> list[Expr]:
 def conjuncts(fact: Expr) -> list[Expr]:
     """Returns the operands of a chain of `and`s, without `True`."""
     return [node for node in chained(fact, ops.AND) if node is not TRUE]
+
+
+def literals(condition: Expr) -> Iterator[Expr]:
+    """Yields facts that together say the same. Unlike `conjuncts`, it splits `not (a or b)`."""
+    seen, stack = set(), [condition]
+    while stack:
+        if (fact := stack.pop()) in seen or fact is TRUE:
+            continue
+        seen.add(fact)
+        denied = fact.args[0] if fact.op is ops.NOT else None
+        if fact.op is ops.AND:
+            stack += fact.args[::-1]
+        elif denied is not None and denied.op is ops.OR:
+            stack += [make(ops.NOT, arg) for arg in denied.args[::-1]]
+        elif denied is not None and denied.op is ops.NOT:
+            stack.append(denied.args[0])
+        else:
+            yield fact
 
 
 def divisions(terms: Iterable[Expr]) -> list[Expr]:

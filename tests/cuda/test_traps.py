@@ -170,8 +170,9 @@ TRAPS = {
     "continue in while": "int i = 0; while (i < 9) { if (y++ == t) continue; x -= i % n; ++i; }",
     "guarded zero": "int d = t - 3; for (int i = 0; i < 9; ++i) if (d) x += i / d + n / d;",
     "loop that never runs": "for (int i = 0; i < t; ++i) x -= 100 / t + i / t;",
-    "divisor that overflows unless the loop runs": "const int big = n * 200000000;"
-    " for (long long i = t; i < 60 - 10 * n; i += 8) y += i % (big + big);",
+    "divisor that overflows unless it is used": "const int big = n * 230000000;"
+    " for (long long i = t; i < 5000000000LL; i += 1000000007)"
+    " if (n < 5) out[8 + t] ^= i % (big + (t << 27) + 1);",
     "guard in another scope": "if (t < n) y = t % n; x = t % n - 3;",
     "moved pointer": "int* p = out + 8; int* q = p + t; p += 1; q[0] = t / n;",
     "moved base": "int* q = out + t; out += 8; q[8] = t / n; out -= 8;",

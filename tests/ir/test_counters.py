@@ -90,6 +90,18 @@ def test_the_step_is_divided_only_if_there_is_a_second_trip():
     assert_same(before, after, cases([3])[3])
 
 
+def test_a_radix_may_be_a_sum():
+    k = kernels.Builder("padded")
+    w, pad = k.parameter("w", "int32", 1, 99), k.parameter("pad", "int32", 0, 3)
+    out = k.buffer("out", "int32")
+    with k.loop("i", k.threadIdx.x, 16, 2) as i:
+        out[i] = i // (w + 2 * pad) * 100 + i % (w + 2 * pad)
+    after = optimized(
+        k, {"w": 3, "pad": 1, "out": ints()}, {"w": 1, "pad": 0, "out": ints()}, block=2
+    )
+    assert not divides_in_a_loop(after)
+
+
 def test_a_divisor_that_may_be_zero_gets_no_counter():
     k = kernels.Builder("guarded")
     n, w = k.parameter("n", "int32", 0, 9), k.parameter("w", "int32", 0, 9)

@@ -172,7 +172,7 @@ class _Splitter:
             varying |= {low, high}
             inner = inner.assuming(low < radix, *([] if stop is None else [high < stop]))
             everywhere = rest is not index or self.how == "nested"
-            body = self._substituted(body, rest.value, high * radix + low, everywhere)
+            body = self._substituted(body, rest.value, (high, radix, low), everywhere)
             body = simplify_divisions(body, inner.afresh(), self.options, self.names)
             start, highest = rest.start // radix, rest.highest // least + 1
             rest = Induction(index.name, high, start, steps[1], stop, highest)
@@ -192,15 +192,22 @@ class _Splitter:
         alike = (other for other in self.names if variables(other) == variables(term))
         return next((self.names[other] for other in alike if key(other) is key(term)), None)
 
-    def _substituted(self, body: Block, old: Expr, new: Expr, everywhere: bool) -> Block:
+    def _substituted(
+        self, body: Block, index: Expr, digits: tuple[Expr, Expr, Expr], everywhere: bool
+    ) -> Block:
         """Unless it is replaced `everywhere`, the index goes only where it is divided."""
+        high, radix, low = digits
+        whole = high * radix + low
+        # The simplifier may not find these again if the radix is a sum.
+        known = {make(op, index, radix): high for op in (ops.DIV, ops.TDIV)}
+        known |= {make(op, index, radix): low for op in (ops.MOD, ops.TMOD)}
 
         def changed(terms: Sequence[Expr]) -> list[Expr]:
-            inner = {
-                node: make(node.op, substitute(node.args[:1], {old: new})[0], node.args[1])
-                for node in ([] if everywhere else divisions(terms))
-            }
-            return list(substitute(terms, {old: new} if everywhere else inner))
+            image = {**known, index: whole}
+            if not everywhere:
+                nodes = divisions(terms)
+                image = dict(zip(nodes, substitute(nodes, image), strict=True))
+            return substitute(terms, image)
 
         def changed_fact(fact: Expr) -> Expr:
             (image,) = changed([fact])
