@@ -6,14 +6,17 @@ All the files count as one list of cases.
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import harness
 from harness import Case, Tool
 
 import egraph_simp as es
-from egraph_simp.engine.run import Settings
+from egraph_simp.egraph.annealing import Annealer
+from egraph_simp.engine.settings import Settings
 from egraph_simp.engine.solver import Solver
+from egraph_simp.engine.strategy import Strategy
 from egraph_simp.rules.sets import builtin
 from egraph_simp.terms.inputs import Reader
 from egraph_simp.terms.order import canonical
@@ -21,9 +24,44 @@ from egraph_simp.terms.order import canonical
 SETS = builtin(floats=False)
 
 
-def ablated(fuel: float, *parts: str, without: Sequence[str] = ()) -> Tool:
+class TreeChooser(Annealer):
+    """Gives each class its cheapest tree, as if nothing were shared."""
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        self._nodes = []
+
+    def add(self, node):
+        super().add(node)
+        self._nodes.append(node)
+
+    def descend(self):
+        costs, best, changed = {}, {}, True
+        while changed:
+            changed = False
+            for node in self._nodes:
+                cost = node.weight + sum(costs.get(need, math.inf) for need in node.needs)
+                if cost < costs.get(node.owner, math.inf):
+                    costs[node.owner], best[node.owner], changed = cost, node, True
+        super().move(sorted(best.values(), key=lambda node: costs[node.owner]), math.inf)
+
+    def move(self, *_, **__):
+        return None
+
+    def anneal(self, moves):
+        pass
+
+
+class Descender(Annealer):
+    """Never takes a move that raises the cost."""
+
+    def anneal(self, moves):
+        pass
+
+
+def ablated(fuel: float, strategy: Strategy | None = None, without: Sequence[str] = ()) -> Tool:
     """`Simplifier` offers no way to switch a part off, so this calls the solver behind it."""
-    settings = Settings(without=tuple(without), ablations=frozenset(parts))
+    settings = Settings(without=tuple(without), strategy=strategy)
 
     def simplify(case: Case) -> Sequence[es.Expr]:
         facts, roots = Reader(case.variables).read(case.assume, case.exprs)
@@ -36,12 +74,12 @@ def ablated(fuel: float, *parts: str, without: Sequence[str] = ()) -> Tool:
 def parts(cases: Sequence[Case], fuel: float) -> None:
     tools = {
         "everything": ablated(fuel),
-        "tree extraction": ablated(fuel, "joint"),
         "no rules": ablated(fuel, without=[group.name for group in SETS]),
-        "no e-graph": ablated(fuel, "egraph"),
-        "no local search": ablated(fuel, "search"),
-        "neither e-graph nor local search": ablated(fuel, "egraph", "search"),
-        "normal form alone": ablated(es.QUICK_FUEL),
+        "no annealing, only descent": ablated(fuel, Strategy(annealer=Descender)),
+        "cheapest trees, not joint extraction": ablated(fuel, Strategy(annealer=TreeChooser)),
+        "no generator but the greedy plan": ablated(fuel, Strategy(improving=(), exploring=())),
+        "no generators": ablated(fuel, Strategy((), (), ())),
+        "the draft alone": ablated(es.QUICK_FUEL),
     }
     scores = harness.measure(tools, cases)
     rows = [{"Variant": name, **score.cells()} for name, score in scores.items()]

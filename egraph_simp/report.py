@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from egraph_simp.engine.run import Settings
+from egraph_simp.engine.settings import Settings
 from egraph_simp.terms import markup
 from egraph_simp.terms.expr import Expr
 
@@ -60,8 +61,8 @@ class Report:
 
         picture.file_format(path)
         if history := replay(self.inputs, self._settings, self._fuel):
-            first, last = history.stages[0].terms, history.stages[-1].terms
-            graph = picture.diagram(first, last, history.links, self.results)
+            links = [*history.links, *itertools.chain(*history.root_links)]
+            graph = picture.diagram(history.inputs, history.results, links, self.results)
         else:
             links = [Link(step.before, step.after) for step in self.explanation if not step.branch]
             graph = picture.diagram(self.inputs, self.results, links, self.results)

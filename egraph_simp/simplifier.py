@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from egraph_simp import fuel as fuels
 from egraph_simp.cost.choose import cost_model
 from egraph_simp.engine import queries
-from egraph_simp.engine.run import Settings
+from egraph_simp.engine.settings import Settings
 from egraph_simp.engine.solver import Solver
 from egraph_simp.errors import Error
 from egraph_simp.fuel import DEFAULT_FUEL, QUICK_FUEL
@@ -167,10 +167,10 @@ def _with(cache: dict[_Key, T], key: _Key, value: T, limit: int) -> dict[_Key, T
 def _report(solver: Solver, roots: tuple[Expr, ...], fuel: float) -> Report:
     outcome = solver.solve(roots, fuel)
     fired: dict[str, int] = {}
-    rules = outcome.run.fired if outcome.run else {}
-    for rule in sorted(rules, key=lambda rule: rule.name):
-        fired[rule.name] = fired.get(rule.name, 0) + rules[rule]
-    trusted = tuple(sorted({rule.name for rule in rules if rule.trusted}))
+    rules = [item for rounds in outcome.history for item in rounds.saturation.fired.items()]
+    for rule, count in sorted(rules, key=lambda item: item[0].name):
+        fired[rule.name] = fired.get(rule.name, 0) + count
+    trusted = tuple(sorted({rule.name for rule, _ in rules if rule.trusted}))
     results, spent, reason = tuple(outcome.results), outcome.fuel_spent, outcome.stop_reason
     return Report(roots, results, spent, reason, fired, trusted, solver.settings, fuel)
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 
 from egraph_simp.egraph import language
 from egraph_simp.rules.rule import Rule
-from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.ops import Op
 
@@ -61,11 +60,7 @@ class Census:
         return counts
 
 
-def may_match(rules: Sequence[Rule], roots: Sequence[Expr]) -> bool:
-    """Whether any rule has the shape of some part of the terms."""
-    numbers = {node: i for i, node in enumerate(postorder(roots))}
-    census = Census(
-        [(i, n.op, [numbers[a] for a in n.args]) for n, i in numbers.items() if n.args],
-        [i for n, i in numbers.items() if n.op is ops.CONST],
-    )
-    return any(map(census.most_matches, rules))
+def possible(rules: Sequence[Rule], operators: Iterable[Op]) -> list[Rule]:
+    """The rules whose left sides have no operator but these."""
+    present = {language.oriented(op, ())[0] for op in operators}
+    return [rule for rule in rules if _operators(rule.lhs) <= present]

@@ -1,183 +1,175 @@
-"""Chooses a term for every root at once, counting what they share once."""
+"""Prices the rows of an e-graph, has the annealer choose among them, and writes the terms."""
 
 from __future__ import annotations
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from egraph_simp.cost.total import Scale, TermScale
-from egraph_simp.egraph.graph import Graph, Node
-from egraph_simp.fuel import Meter
-from egraph_simp.terms.expr import Expr, postorder
-from egraph_simp.terms.order import ordered
+from egraph_simp.egraph.annealing import Annealer, EClass, ENode
+from egraph_simp.egraph.graph import Graph, Row
+from egraph_simp.forms.exclusions import Exclusions
+from egraph_simp.forms.plan import Plan, ValueScale
+from egraph_simp.normal.values import Value
+from egraph_simp.terms import ops
+from egraph_simp.terms.payloads import passes_bits_on
 
-Choice = dict[int, Node]
-"""An operation for each class that is needed and has no leaf, operands first."""
+_REMAINDER = {quotient: remainder for remainder, quotient in ops.QUOTIENT.items()}
+_TIE_BREAK = 1 / 1024  # Each operation weighs this share of an addition more, so size breaks ties.
+_NO_ROW = -1  # A root's node has a label below this one, which names the class that it picks.
 
-_MAX_PASSES = 6
-_DEAR = 2  # a term that costs no more is found by changing one class at a time
+AnnealerFactory = Callable[[float, Callable[[], float] | None], Annealer]
 
 
 class Extractor:
-    """It leaves out the operations of the `banned` terms, except for those that `roots` have."""
+    """It follows the graph as rows are added, until classes merge or more values are excluded.
+
+    The rows at the places in `trusted` are never excluded.
+    """
 
     def __init__(
-        self, graph: Graph, terms: TermScale, meter: Meter, banned: Set[Expr], roots: Sequence[Expr]
+        self,
+        graph: Graph,
+        scale: ValueScale,
+        exclusions: Exclusions,
+        trusted: set[int],
+        annealer: AnnealerFactory,
     ) -> None:
-        self._graph, self._meter, self._roots = graph, meter, roots
-        self._nodes = graph.nodes
-        self.classes: dict[Expr, int] = {}  # of the operations that were extracted
-        self._members: dict[Expr, Expr] = {}
-        if banned:
-            unusable = {graph.node(term) for term in banned}
-            unusable -= {graph.node(term) for term in postorder(roots) if term.args}
-            self._nodes = {
-                name: {node: term for node, term in nodes.items() if node not in unusable}
-                for name, nodes in graph.nodes.items()
-            }
+        self._graph, self._scale, self._exclusions = graph, scale, exclusions
+        self._trusted = trusted
+        self._version = self._current_version()
+        unit = scale.unit_weights()[0] or 1
+        self.margin = unit / 16  # A smaller change of cost is only a change of size.
+        self._tie_break = unit * _TIE_BREAK
+        self.annealer = annealer(unit, self._exact_cost if scale.fuses else None)
+        self._classes: dict[object, EClass] = {}
+        self._nodes: dict[int, ENode] = {}  # The node of each usable row, by the row's place.
+        self._waiting: dict[EClass, list[ENode]] = {}  # Nodes that need a class with no node yet.
+        self._roots: dict[int, EClass] = {}
+        self._root_nodes: dict[tuple[int, int], ENode] = {}
+        self._read = 0
+        self._unusable = _payload_losers(graph) if graph.merged else set()
 
-        def member(name: int) -> Expr:
-            return graph.leaves.get(name, graph.terms[name])
+    def _current_version(self) -> tuple[int, int]:
+        return self._graph.merged, self._exclusions.refusals
 
-        self._scale = Scale[int](
-            terms.model, lambda n: terms.describe(member(n)), lambda n: terms.frequency(member(n))
-        )
-        self._tree_cost: dict[int, float] = dict.fromkeys(graph.leaves, 0)
-        self._tree: Choice = {}
-        self._find_trees()
-        if banned:  # an operation goes too if one of its operands has no term left
-            self._nodes = {
-                name: {n: t for n, t in nodes.items() if self._tree_cost.keys() >= set(n[1])}
-                for name, nodes in self._nodes.items()
-            }
+    @property
+    def is_stale(self) -> bool:
+        return self._version != self._current_version()
 
-    def _find_trees(self) -> None:
-        """The cheapest tree of each class. Only a strict gain counts, so there is no cycle."""
-        costs, weight = self._tree_cost, self._scale.weight
-        rows = [(name, node) for name, nodes in self._nodes.items() for node in nodes]
-        changed = True
-        while changed:
-            changed = False
-            self._meter.charge(len(rows) // 6)
-            for name, node in rows:
-                cost = weight(node)
-                for arg in node[1]:
-                    cost += costs.get(arg, math.inf)
-                if cost < costs.get(name, math.inf):
-                    costs[name], self._tree[name], changed = cost, node, True
+    def read(self, roots: Sequence[Iterable[Value]]) -> None:
+        """Takes in the rows that are new. `roots` has the values that may stand for each root."""
+        graph = self._graph
+        for place in range(self._read, len(graph.rows)):
+            if node := self._priced(place):
+                self._admit(node)
+        self.annealer.work += 2 * (len(graph.rows) - self._read)
+        self._read = len(graph.rows)
+        for index, values in enumerate(roots):
+            for name in [graph.find(value) for value in values if graph.has(value)]:
+                if (index, name) not in self._root_nodes:
+                    self._add_root(index, name)
 
-    def extract(self, joint: bool = True) -> list[Expr]:
-        """Terms equal to the roots. Unless `joint`, each is simply the cheapest tree."""
-        graph, roots = self._graph, self._roots
-        names = [graph.find(root) for root in roots]
-        options = [self._complete(names, self._tree)]
-        if joint:
-            given: Choice = {}
-            for term in postorder(roots):
-                if term.args:
-                    given.setdefault(graph.find(term), graph.node(term))
-            options.insert(0, self._complete(names, given))
-        choices = [option for option in options if option is not None]
-        if not choices:
-            return list(roots)
-        choice = min(choices, key=lambda option: self._scale.total(option, names))
-        if joint:
-            choice = self._improve(names, self._invest(names, choice))
-        terms = dict(graph.leaves)
-        for name, (op, args) in choice.items():
-            terms[name] = ordered(op, *[terms[a] for a in args])
-            self.classes[terms[name]] = name
-            self._members[terms[name]] = graph.nodes[name][op, args]
-        return [terms[name] for name in names]
+    def _class(self, key: object) -> EClass:
+        eclass = self._classes.get(key)
+        if eclass is None:
+            eclass = self._classes[key] = EClass()
+        return eclass
 
-    def members(self, extracted: Iterable[Expr]) -> set[Expr]:
-        """The graph's terms that have the operations of these, or have them as constants."""
-        wanted = set(extracted)
-        return {
-            member
-            for term, member in self._members.items()
-            if term in wanted or any(not a.args and a in wanted for a in term.args)
-        }
+    def _priced(self, place: int) -> ENode | None:
+        graph = self._graph
+        number, op, args = graph.rows[place]
+        class_of, leaves, values = graph.class_of, graph.leaves, graph.values
+        name, names = class_of[number], tuple([class_of[a] for a in args])
+        if name in leaves or name in names or (name, op, names) in self._unusable:
+            return None
+        step = op, tuple([values[leaves.get(class_of[a], a)] for a in args])
+        if place not in self._trusted and self._exclusions.excludes(step):
+            return None
+        weight = self._scale.weight(step) + self._tie_break
+        needs = [self._class(a) for a in names if a not in leaves]
+        if op in ops.DIVISIONS and (remainder := _REMAINDER.get(op, op)) in ops.QUOTIENT:
+            # What a remainder saves beside its quotient is a class of its own, which both need.
+            pair = remainder, step[1]
+            if shared := self._scale.weight(pair) - self._scale.remainder_weight(pair):
+                needs.append(common := self._class((remainder, names)))
+                weight -= shared
+                if not common.nodes:
+                    self.annealer.add(ENode(common, shared, (), _NO_ROW))
+        return ENode(self._class(name), weight, tuple(needs), place)
 
-    def _complete(self, roots: Sequence[int], chosen: Mapping[int, Node]) -> Choice | None:
-        """What the roots need, taking from `chosen` first. None if that goes round in a circle."""
-        leaves, result = self._graph.leaves, {}
-        entered: dict[int, Node] = {}
-        stack = list(roots)
+    def _admit(self, node: ENode) -> None:
+        """Hands the node to the annealer, as soon as there is a way to compute its operands."""
+        stack = [node]
         while stack:
-            name = stack.pop()
-            if name < 0:
-                result[~name] = entered[~name]
-            elif name not in result and name not in leaves:
-                if name in entered:
-                    return None
-                node = entered[name] = chosen.get(name) or self._cheapest(name, chosen)
-                stack += (~name, *node[1])
-        self._meter.charge(2 + len(result) // 4)
-        return result
+            node = stack.pop()
+            for need in node.needs:
+                if not need.nodes:
+                    self._waiting.setdefault(need, []).append(node)
+                    break
+            else:
+                self.annealer.add(node)
+                self._nodes[node.label] = node
+                stack += self._waiting.pop(node.owner, ())
 
-    def _cheapest(self, name: int, free: Mapping[int, Node]) -> Node:
-        def marginal(node: Node) -> float:
-            if name in node[1]:
-                return math.inf
-            needed = [self._tree_cost.get(a, math.inf) for a in node[1] if a not in free]
-            return self._scale.weight(node) + sum(needed)
+    def _add_root(self, index: int, name: int) -> None:
+        """A root is a class of its own, with a free node for each class that may stand for it."""
+        needs = () if name in self._graph.leaves else (self._class(name),)
+        if all([need.nodes for need in needs]):
+            root = self._roots.setdefault(index, EClass())
+            self._root_nodes[index, name] = node = ENode(root, 0, needs, _NO_ROW - 1 - name)
+            self.annealer.add(node)
+            if not root.uses:
+                self.annealer.require(root)
 
-        return min(self._nodes[name], key=marginal)
+    def try_form(self, places: Sequence[int], roots: Mapping[int, Value]) -> None:
+        """Moves to the rows of one form all at once, if that is no costlier."""
+        graph, known = self._graph, self._nodes
+        nodes = [known[place] for place in places if place in known]
+        if len(places) > 1 or not places:
+            for index, value in roots.items():
+                if graph.has(value) and (node := self._root_nodes.get((index, graph.find(value)))):
+                    nodes.append(node)
+        self.annealer.move(nodes, self._tie_break / 2)
 
-    def _invest(self, roots: Sequence[int], choice: Choice) -> Choice:
-        """Changes several classes at once, to share a term that no one of them would pay for.
+    def places(self) -> list[int]:
+        """The places of the rows that are chosen, operands first."""
+        return [c.choice.label for c in self.annealer.in_use() if c.choice.label > _NO_ROW]
 
-        With 1/w at hand, x/w and y/w are both products.
-        """
-        users: dict[int, Choice] = {}
-        for name in choice:
-            for node in self._nodes[name]:
-                for arg in node[1]:
-                    if arg not in choice and self._tree_cost.get(arg, 0) > _DEAR:
-                        users.setdefault(arg, {}).setdefault(name, node)
-        cost = self._scale.total(choice, roots)
-        for moves in users.values():
-            other = self._complete(roots, choice | moves) if len(moves) > 1 else None
-            if other and (lower := self._scale.total(other, roots)) < cost:
-                choice, cost = other, lower
-        return choice
+    def _root_classes(self) -> dict[int, int]:
+        return {index: _NO_ROW - 1 - root.choice.label for index, root in self._roots.items()}
 
-    def _improve(self, roots: Sequence[int], choice: Choice) -> Choice:
-        """Changes one class's operation at a time, for as long as the whole gets cheaper."""
-        cost = self._scale.total(choice, roots)
-        for _ in range(_MAX_PASSES):
-            start = cost
-            for name in reversed(list(choice)):
-                if name in choice and len(nodes := self._nodes[name]) > 1:
-                    saved = self._exclusive_cost(roots, choice, name)
-                    for node in nodes:
-                        if node != choice.get(name, node) and self._at_least(node, choice) < saved:
-                            other = self._complete(roots, {**choice, name: node})
-                            if other and (lower := self._scale.total(other, roots)) < cost:
-                                choice, cost = other, lower
-            if cost == start:
-                break
-        return choice
+    def plan(self) -> tuple[Plan, dict[int, Value]]:
+        """The choice as steps, and the value of each root that has one."""
+        graph = self._graph
+        class_of, values = graph.class_of, graph.values
+        members = {name: values[number] for name, number in graph.leaves.items()}
+        plan: Plan = {}
+        for place in self.places():
+            number, op, args = graph.rows[place]
+            members[class_of[number]] = values[number]
+            plan[values[number]] = op, tuple([members[class_of[a]] for a in args])
+        return plan, {index: members[name] for index, name in self._root_classes().items()}
 
-    def _at_least(self, node: Node, choice: Choice) -> float:
-        if self._scale.fuses:  # any operation may turn out to be free
-            return 0
-        weight, graph = self._scale.weight, self._graph
-        missing = [a for a in set(node[1]) if a not in choice and a not in graph.leaves]
-        return min(weight(node), 2) + sum(min(map(weight, self._nodes[a])) for a in missing)
+    def _exact_cost(self) -> float:
+        plan, roots = self.plan()
+        self.annealer.work += 8 * len(plan)
+        return self._scale.total(plan, set(roots.values())) + self._tie_break * len(plan)
 
-    def _exclusive_cost(self, roots: Sequence[int], choice: Choice, name: int) -> float:
-        """Of the class's operation and of all that only it needs."""
-        self._meter.charge(1 + len(choice) // 8)
-        uses = Counter([*roots, *(arg for node in choice.values() for arg in node[1])])
-        total, stack = 0.0, [name]
-        while stack:
-            node = choice[stack.pop()]
-            total += self._scale.weight(node)
-            for arg in node[1]:
-                uses[arg] -= 1
-                if not uses[arg] and arg in choice:
-                    stack.append(arg)
-        return total
+
+def _payload_losers(graph: Graph) -> set[Row]:
+    """The rows that may give any NaN, in float classes where another row keeps the NaN's bits.
+
+    `x * -1.0` shares a class with `-x`. But it may give any NaN, so it cannot stand for `-x`.
+    """
+    rows = [row for row in graph.nodes() if graph.values[row[0]].type.is_float]
+    copies = [row for row in rows if passes_bits_on(row[1])]
+    kept: dict[int, list[Row]] = {}
+    while copies:
+        waiting = []
+        for row in copies:
+            sources = [a for a in row[2] if graph.values[a].type.is_float]
+            if not sources or any(a in graph.leaves or a in kept for a in sources):
+                kept.setdefault(row[0], []).append(row)
+            else:
+                waiting.append(row)
+        copies = waiting if len(waiting) < len(copies) else []
+    return {row for row in rows if row[0] in kept and row not in kept[row[0]]}

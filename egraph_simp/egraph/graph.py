@@ -1,24 +1,29 @@
-"""The terms in an e-graph, their classes, and why they were merged."""
+"""The e-graph as Python sees it: numbered values, the rows that compute them, and their classes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from egraph_simp.egraph import language
-from egraph_simp.egraph.backend import Backend
+from egraph_simp.egraph.store import EgglogStore
+from egraph_simp.forms.plan import Step, given_term, is_given
+from egraph_simp.normal.normaliser import Normaliser
+from egraph_simp.normal.values import Value
 from egraph_simp.rules.rule import Rule
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.ops import Op
-from egraph_simp.terms.payloads import passes_bits_on
+from egraph_simp.terms.order import ordered
 
-Node = tuple[Op, tuple[int, ...]]
+Row = tuple[int, Op, tuple[int, ...]]
+"""The number of a value, an operator that computes it, and the numbers of the operands."""
+
+_MAX_PARTIAL_SUM = 256  # Longer partial sums are left out, as each lists all of its terms.
 
 
 @dataclass(frozen=True)
 class Union:
-    """Without a rule, the analyses showed that the terms are equal.
+    """Without a rule, the normal form showed that the terms are equal.
 
     With one, `a` is congruent to its left side at `bindings`, and `b` is its right side, folded.
     """
@@ -30,103 +35,122 @@ class Union:
 
 
 class Graph:
-    """A class is named by the number of its first term, so egglog's own ids decide nothing."""
+    """Terms with one normal form are one value, and egglog puts equal values into one class.
 
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
-        self.terms: list[Expr] = []
-        self.numbers: dict[Expr, int] = {}
+    A class is named by the number of its first value, so egglog's own ids decide nothing.
+    """
+
+    def __init__(self, store: EgglogStore, normaliser: Normaliser) -> None:
+        self.store, self.normaliser = store, normaliser
+        self.values: list[Value] = []
+        self.numbers: dict[Value, int] = {}
+        self.rows: list[Row] = []
         self.unions: list[Union] = []
-        self.class_of: list[int] = []  # as of the last rebuild
-        self.operations: dict[int, dict[Node, Expr]] = {}  # of each class
-        self.nodes: dict[int, dict[Node, Expr]] = {}  # those of them that a result may use
-        self.leaves: dict[int, Expr] = {}  # a class's constant, or else its first variable
-        self._rows: list[str] = []
-        self._tuples = language.NIL
+        self.class_of: list[int] = []  # This is as of the last rebuild.
+        self.merged = 0  # The number of values that are not the first of their class.
+        self.leaves: dict[int, int] = {}  # Each class's constant, or else its first variable.
+        self.operators: set[Op] = set()
+        self._places: dict[Row, int] = {}  # The place in `rows` of each row, over classes.
+        self._definitions: dict[int, Row] = {}
+        self._terms: dict[int, Expr] = {}
 
-    @property
-    def pending(self) -> int:
-        return len(self._rows)
+    def add(self, form: Iterable[tuple[Value, Step]]) -> list[int]:
+        """Adds steps that come after their operands, and returns the places of their rows."""
+        numbers, places, class_of, found = self.numbers, self._places, self.class_of, []
+        for value, (op, args) in form:
+            operands = tuple([numbers[a] if a in numbers else self.number(a) for a in args])
+            number = numbers[value] if value in numbers else self.number(value)
+            key = row = number, op, operands
+            if self.merged:
+                key = class_of[number], op, tuple([class_of[a] for a in operands])
+            place = places.get(key)
+            if place is None and op.commutative:
+                place = places.get((key[0], op, key[2][::-1]))
+            if place is None:
+                place = places[key] = len(self.rows)
+                self.rows.append(row)
+                self._definitions.setdefault(number, row)
+                self.operators.add(op)
+                self.store.add_row(*row)
+            found.append(place)
+        return found
 
-    def add(self, roots: Iterable[Expr]) -> list[Expr]:
-        """Returns the terms that are new."""
-        numbers, fresh = self.numbers, postorder(roots, self.numbers)
-        for term in fresh:
-            number = numbers[term] = len(self.terms)
-            self.terms.append(term)
-            if term.op is ops.CONST:
-                self._row(number, language.CONSTANT, [number])
-            for op, args in (
-                language.forms(term.op, [numbers[a] for a in term.args]) if term.args else ()
-            ):
-                self._row(number, self.backend.code(op), args)
-        return fresh
+    def add_terms(self, roots: Sequence[Expr]) -> list[int]:
+        """Adds the operations of terms as they are written."""
+        values, steps, written = self.normaliser.values, [], set[Value]()
+        self.normaliser.read(roots)
+        for node in postorder(roots):
+            args = [values.get(a) for a in node.args]
+            known = [a for a in args if a and (a in written or a in self.numbers or is_given(a))]
+            if not args or len(known) < len(args):
+                continue
+            if node in values or len(known[0].terms) < _MAX_PARTIAL_SUM:
+                steps.append((value := self.normaliser.value(node), (node.op, tuple(known))))
+                written.add(value)
+        return self.add(steps)
 
-    def _row(self, number: int, code: int, args: Sequence[int]) -> int:
-        if len(args) > 3:
-            args = language.three(args, language.NIL, self._tuple)
-        self._rows.append(language.row(number, code, *args))
+    def has(self, value: Value) -> bool:
+        """Whether the graph has some way to compute the value."""
+        return value in self.numbers or is_given(value)
+
+    def number(self, value: Value) -> int:
+        """The number of a value that the graph has, or is about to get a row for."""
+        number = self.numbers.get(value)
+        if number is None:
+            number = self.numbers[value] = len(self.values)
+            self.values.append(value)
+            self.class_of.append(number)
+            if is_given(value):
+                self.leaves[number] = number
+                term = self._terms[number] = given_term(value)
+                if term.op is ops.CONST:
+                    self.store.add_constant(number)
         return number
 
-    def _tuple(self, args: Sequence[int]) -> int:
-        self._tuples -= 1
-        return self._row(self._tuples, language.TUPLE, args)
+    def find(self, value: Value) -> int:
+        return self.class_of[self.number(value)]
 
-    def find(self, term: Expr) -> int:
-        number = self.numbers[term]
-        return self.class_of[number] if number < len(self.class_of) else number
+    def term(self, number: int) -> Expr:
+        """A term for the value, made of the first row of each value that it needs."""
+        terms, stack = self._terms, [number]
+        while stack:
+            if (top := stack.pop()) not in terms:
+                _, op, args = self._definitions[top]
+                if missing := [a for a in args if a not in terms]:
+                    stack += top, *missing
+                else:
+                    terms[top] = ordered(op, *[terms[a] for a in args])
+        return terms[number]
 
-    def merge(self, union: Union) -> None:
-        self.unions.append(union)
-        self._row(self.numbers[union.a], language.UNION, [self.numbers[union.b]])
+    def equal_terms(self) -> Iterator[tuple[Expr, Expr]]:
+        """Pairs of terms with one value: those that were read, and those of the rows."""
+        for term, value in list(self.normaliser.values.items()):
+            if value in self.numbers and not term.args:
+                yield term, self.term(self.numbers[value])
+        for number, op, args in self.rows:
+            yield ordered(op, *map(self.term, args)), self.term(number)
+
+    def merge(self, a: Value, b: Value, reason: Union) -> None:
+        self.unions.append(reason)
+        self.store.add_union(self.number(a), self.number(b))
 
     def rebuild(self) -> None:
-        """Has egglog close the unions under congruence."""
-        if not self._rows and len(self.class_of) == len(self.terms):
+        """Has egglog close the unions under congruence, and reads the classes back."""
+        firsts = self.store.flush()
+        if firsts is None or len(firsts) == self.merged:
             return
-        self.backend.insert(self._rows)
-        self._rows = []
-        class_of = self.class_of = list(range(len(self.terms)))
-        for members in self.backend.classes():
-            first = min(members)
-            for number in members:
-                class_of[number] = first
-        self.operations, self.leaves = {}, {}
-        for term, name in zip(self.terms, class_of, strict=True):
-            if term.args:
-                self.operations.setdefault(name, {}).setdefault(self._operation(term), term)
-            elif term.op is ops.CONST or name not in self.leaves:
-                self.leaves[name] = term
-        self.nodes = self.operations | self._keeping_payloads()
+        class_of, self.merged = self.class_of, len(firsts)
+        for number, first in firsts.items():
+            class_of[number] = first
+        leaves, self.leaves = sorted(self.leaves.values()), {}
+        for number in leaves:
+            if self._terms[number].op is ops.CONST or class_of[number] not in self.leaves:
+                self.leaves[class_of[number]] = number
+        self._places = {}
+        for place, (number, op, args) in enumerate(self.rows):
+            key = class_of[number], op, tuple([class_of[a] for a in args])
+            self._places.setdefault(key, place)
 
-    def _keeping_payloads(self) -> dict[int, dict[Node, Expr]]:
-        """For each float class that can keep a NaN's bits, the operations that do.
-
-        `x * -1.0` shares a class with `-x`. But it may give any NaN, so it cannot stand for `-x`.
-        """
-        copies = [
-            (name, node, term)
-            for name, nodes in self.operations.items()
-            if self.terms[name].type.is_float
-            for node, term in nodes.items()
-            if passes_bits_on(term.op)
-        ]
-        kept: dict[int, dict[Node, Expr]] = {}
-        while copies:
-            waiting = []
-            for name, node, term in copies:
-                sources = [a for a in node[1] if self.terms[a].type.is_float]
-                if not sources or any(a in self.leaves or a in kept for a in sources):
-                    kept.setdefault(name, {})[node] = term
-                else:
-                    waiting.append((name, node, term))
-            copies = waiting if len(waiting) < len(copies) else []
-        return kept
-
-    def _operation(self, term: Expr) -> Node:
-        return term.op, tuple([self.class_of[self.numbers[a]] for a in term.args])
-
-    def node(self, term: Expr) -> Node:
-        """The term's operation if a result may use it, or else one of its class that it may."""
-        node, usable = self._operation(term), self.nodes[self.find(term)]
-        return node if node in usable else next(iter(usable))
+    def nodes(self) -> Iterable[Row]:
+        """The distinct rows, over classes."""
+        return self._places.keys()

@@ -16,36 +16,34 @@ from egraph_simp.terms.ops import Op
 
 T = TypeVar("T")
 
-CHUNK = 160  # rows in one command; egglog 13 parses in quadratic memory
 UNION, CONSTANT, TUPLE, FIRST_OPERATOR = range(4)
-_BITS = 21  # of a term's number
-NIL = (1 << _BITS) - 1  # stands for no operand; tuples are numbered downwards from it
-MAX_TERMS = 1 << _BITS - 1
+NIL = -1  # This stands for no operand. Tuples are numbered downwards from it.
 _BACKWARDS = {op: other for op, other in MIRROR.items() if op.symbol in (">", ">=")}
 
-# A batch is a vector of rows. egglog takes 2.5 microseconds to read a number, so `row` packs five
-# into two.
-_ROW = f"""(= u (Batch v)) (= w (Slot i)) (= head (vec-get v i)) (= tail (vec-get v (+ i 1)))
-           (= n (& head {NIL})) (= code (>> head {_BITS})) (= a (& tail {NIL}))"""
+# `(Row n code a b c)` says that value `n` is an operation on three others, and its output is 1 if
+# the first two may be exchanged. `First` gives the smallest number in the class of a value.
 PRELUDE = (
-    "(sort T) (sort Rows (Vec i64))",
-    "(constructor Term (i64) T) (constructor Node (i64 T T T) T)",
-    "(function Batch (Rows) i64 :merge old) (function Slot (i64) i64 :merge old)",
-    "(ruleset load) (ruleset unload) (ruleset clear)",
-    f"""(rule ({_ROW} (!= code {UNION})
-               (= b (& (>> tail {_BITS}) {NIL})) (= c (>> tail {2 * _BITS})))
+    "(sort T) (constructor Term (i64) T) (constructor Node (i64 T T T) T)",
+    "(function Row (i64 i64 i64 i64 i64) i64 :merge old)",
+    "(function First (i64) i64 :merge (min old new))",
+    "(ruleset load) (ruleset name) (ruleset unload) (ruleset clear)",
+    f"""(rule ((= s (Row n code a b c)) (!= code {UNION}))
               ((union (Term n) (Node code (Term a) (Term b) (Term c)))) :ruleset load)""",
-    f"(rule ({_ROW} (= code {UNION})) ((union (Term n) (Term a))) :ruleset load)",
-    "(rule ((= u (Batch v))) ((delete (Batch v))) :ruleset unload)",
+    """(rule ((= 1 (Row n code a b c)))
+             ((union (Term n) (Node code (Term b) (Term a) (Term c)))) :ruleset load)""",
+    f"(rule ((= s (Row n {UNION} a b c))) ((union (Term n) (Term a))) :ruleset load)",
+    "(rule ((= s (Row n code a b c))) ((delete (Row n code a b c))) :ruleset load)",
+    "(rule ((= (Term a) (Term b)) (<= 0 a) (< a b)) ((set (First b) a)) :ruleset name)",
+    "(rule ((= a (First b))) ((delete (First b))) :ruleset clear)",
     "(rule ((= t (Term n))) ((delete (Term n))) :ruleset clear)",
     "(rule ((= t (Node code a b c))) ((delete (Node code a b c))) :ruleset clear)",
-    *(f"(set (Slot {2 * i}) 0)" for i in range(CHUNK)),
 )
 
 
-def row(number: int, code: int, a: int, b: int = NIL, c: int = NIL) -> str:
-    """A term's number, its operator's code, and its operands' numbers."""
-    return f"{code << _BITS | number} {(c << _BITS | b) << _BITS | a}"
+def row(number: int, code: int, args: Sequence[int], is_commutative: bool = False) -> str:
+    """A line of the file that egglog loads into `Row`. It takes at most three operands."""
+    a, b, c, *_ = *args, NIL, NIL
+    return f"{number}\t{code}\t{a}\t{b}\t{c}\t{is_commutative:d}\n"
 
 
 def is_symmetric(op: Op) -> bool:

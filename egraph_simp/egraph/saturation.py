@@ -5,19 +5,20 @@ from __future__ import annotations
 import functools
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from egraph_simp.egraph import language
-from egraph_simp.egraph.analysis import ClassAnalysis
-from egraph_simp.egraph.census import Census
+from egraph_simp.egraph import census, language
 from egraph_simp.egraph.graph import Graph, Union
 from egraph_simp.errors import Error
+from egraph_simp.forms.plan import Plan, given_term
 from egraph_simp.fuel import Meter
+from egraph_simp.normal import interval
+from egraph_simp.normal.values import Value
 from egraph_simp.rules.rule import Rule
 from egraph_simp.terms import floats, ieee, ops
 from egraph_simp.terms.expr import FALSE, TRUE, Expr, leaf, postorder
 from egraph_simp.terms.order import ordered
-from egraph_simp.terms.types import BOOL
+from egraph_simp.terms.types import BOOL, INT
 
 _MAX_SEARCH = 20_000  # a rule that could match more often is not given to egglog
 _MAX_APPLIED = 24  # for one rule in one round; the rest wait
@@ -30,100 +31,124 @@ _leaves = functools.lru_cache(maxsize=4096)(language.leaves)
 
 
 class Saturation:
+    """`planned` gives a cheap form of a value. Rules stop once they have added `max_rows` rows."""
+
     def __init__(
         self,
         graph: Graph,
-        analysis: ClassAnalysis,
         rules: Sequence[Rule],
+        planned: Callable[[Value], Plan],
         meter: Meter,
-        max_terms: int,
+        max_rows: int,
     ) -> None:
-        self._max_terms = max_terms
-        self.graph, self.analysis, self._rules, self._meter = graph, analysis, rules, meter
+        self._graph, self._normaliser = graph, graph.normaliser
+        self._rules, self._planned, self._meter, self._room = rules, planned, meter, max_rows
         self.fired: Counter[Rule] = Counter()
-        self.capped = False  # a limit on size kept some rule from being applied
-        self._places = {rule: i for i, rule in enumerate(rules)}
+        self.capped = False  # This is set if a limit on size kept a rule from being applied.
+        self._possible: list[Rule] = []
+        self._operators = self._rows = 0  # How many the graph had when they were last looked at.
         self._seen: set[Match] = set()
         self._waiting: list[Match] = []
 
-    def is_full(self) -> bool:
-        full = len(self.graph.terms) > self._max_terms
-        self.capped |= full
-        return full
-
-    def add(self, roots: Sequence[Expr]) -> int:
-        added = self.analysis.add(roots)
-        self._meter.charge(added)
-        return added
-
-    def rebuild(self) -> None:
-        if self.graph.pending:
-            self._meter.charge(30 + self.graph.pending + len(self.graph.terms) // 2)
-        self.graph.rebuild()
-
     def step(self) -> bool:
-        """One round. False if there was nothing left to do."""
-        self.rebuild()
+        """Runs one round, and says whether any rule added something."""
+        graph = self._graph
+        if self._operators != len(graph.operators):
+            self._operators = len(graph.operators)
+            self._possible = census.possible(self._rules, graph.operators)
+        if not self._possible or self._room < 0:
+            return False
+        graph.rebuild()
         applied: Counter[int] = Counter()
         matches, self._waiting = self._find(), []
         for match in matches:
-            if self.is_full():
-                return False
+            rows = len(graph.rows)
             if applied[match[0]] >= _MAX_APPLIED:
                 self._waiting.append(match)
             elif self._apply(self._rules[match[0]], match[1]):
                 applied[match[0]] += 1
+            self._room -= len(graph.rows) - rows
+            if self._room < 0:
+                self.capped = True
+                return False
         return bool(applied)
 
     def _find(self) -> list[Match]:
         """The matches that were not tried before, in an order that egglog has no part in."""
-        graph, due = self.graph, []
-        census = Census(
-            [(name, *node) for name, nodes in graph.operations.items() for node in nodes],
-            [name for name, term in graph.leaves.items() if term.op is ops.CONST],
-        )
-        self._meter.charge(10 + len(graph.terms) // 2)
-        for rule in self._rules:
-            if (most := census.most_matches(rule)) > _MAX_SEARCH:
+        graph, due = self._graph, []
+        constants = [name for name, n in graph.leaves.items() if graph.term(n).op is ops.CONST]
+        counts = census.Census(graph.nodes(), constants)
+        self._meter.charge(10 + len(graph.rows) // 4)
+        for rule in self._possible:
+            if (most := counts.most_matches(rule)) > _MAX_SEARCH:
                 self.capped = True
             elif most:
                 self._meter.charge(4 + most // 8)
                 due.append(rule)
-        find = self.graph.class_of.__getitem__
+        find = graph.class_of.__getitem__
         waiting = {(place, tuple(map(find, names))) for place, names in self._waiting}
         self._seen = {(place, tuple(map(find, names))) for place, names in self._seen}
-        found = self.graph.backend.matches(due) if due else []
-        fresh = {(self._places[rule], names) for rule, names in found} - self._seen
+        places = {rule: i for i, rule in enumerate(self._rules)} if due else {}
+        found = graph.store.matches(due) if due else []
+        fresh = {(places[rule], names) for rule, names in found} - self._seen
         self._seen |= fresh
         return sorted(fresh | waiting)
 
     def _apply(self, rule: Rule, names: Sequence[int]) -> bool:
-        graph, bindings = self.graph, {}
+        graph, bindings = self._graph, {}
         self._meter.charge(1)
         for pattern, name in zip(_leaves(rule), names[1:], strict=True):
-            term = bindings[pattern] = graph.leaves.get(name, graph.terms[name])
+            term = bindings[pattern] = graph.term(graph.leaves.get(name, name))
             if term.type is not pattern.type or (pattern.op is ops.CONST and term is not pattern):
                 return False
-        if rule.guard is not None:
-            guard = instantiate(rule.guard, bindings)
-            if guard is None or guard is FALSE:
-                return False
-            if guard is not TRUE:
-                self._meter.charge(6)
-                if not self.analysis.proves(guard):
-                    return False
-        result, matched = instantiate(rule.rhs, bindings), graph.terms[names[0]]
+        if rule.guard is not None and not self._proves(instantiate(rule.guard, bindings)):
+            return False
+        result, matched = instantiate(rule.rhs, bindings), graph.term(names[0])
         if result is None or result.depth > max(_MAX_DEPTH, matched.depth):
             self.capped = True
             return False
         if rule.permissions & floats.ROUNDING and _leaves_the_range(rule.rhs, bindings):
             return False
-        if result in graph.numbers and graph.find(result) == names[0]:
+        rows = len(graph.rows)
+        value = self._add(result)
+        if rows == len(graph.rows) and graph.find(value) == names[0]:
             return False
-        self._meter.charge(4 + 3 * self.analysis.add_simplified(result))
-        self.analysis.merge(Union(matched, result, rule, bindings))
+        self._meter.charge(4 + 3 * (len(graph.rows) - rows))
+        graph.merge(graph.values[names[0]], value, Union(matched, result, rule, bindings))
+        self._share_bounds(graph.values[names[0]], value, matched)
         self.fired[rule] += 1
         return True
+
+    def _proves(self, guard: Expr | None) -> bool:
+        if guard is None or not guard.args:
+            return guard is TRUE
+        self._meter.charge(6)
+        return self._normaliser.read([guard])[0] is self._normaliser.algebra.true
+
+    def _add(self, term: Expr) -> Value:
+        """Adds a term, and what the normal form makes of it if its value is new."""
+        graph, value = self._graph, self._normaliser.value(term)
+        is_new = not graph.has(value)
+        self._meter.charge(len(graph.add_terms([term])) // 4)
+        if is_new:
+            graph.add(self._planned(settled := self._normaliser.settled(value)).items())
+            if settled is not value:
+                graph.merge(value, settled, Union(term, graph.term(graph.number(settled))))
+        return value
+
+    def _share_bounds(self, a: Value, b: Value, term: Expr) -> None:
+        """Two equal values learn each other's interval, and the two may leave only one number."""
+        scope = self._normaliser.scope
+        if a is not b and a.type is INT:
+            bounds = interval.meet(scope.bounds(a), scope.bounds(b))
+            congruence = interval.both(scope.congruence(a), scope.congruence(b))
+            bounds = interval.aligned(bounds, congruence or (1, 0))
+            for value in (a, b):
+                if bounds != scope.bounds(value):
+                    scope.note_span(value, bounds)
+            if bounds[0] == bounds[1] and a.terms and b.terms:
+                constant = scope.algebra.constant(bounds[0])
+                self._graph.merge(a, constant, Union(term, given_term(constant)))
 
 
 def _leaves_the_range(pattern: Expr, bindings: Mapping[Expr, Expr]) -> bool:

@@ -27,12 +27,12 @@ class Gate:
     def __init__(self, normaliser: Normaliser, root: Expr) -> None:
         self.domain = Domain(normaliser, normaliser.scope, root)
 
-    def admitted(self, term: Expr) -> Expr | None:
-        """The term or another spelling of it, if that may replace the root."""
+    def admitted(self, term: Expr) -> tuple[Expr | None, list[Expr]]:
+        """The term or another spelling of it if that may replace the root, and its unsafe nodes."""
         if self.domain.is_empty:
-            return None
+            return None, []
         term, offenders = self.mended(term)
-        return None if offenders or not self.domain.covers(term) else term
+        return None if offenders or not self.domain.covers(term) else term, offenders
 
     def mended(self, term: Expr, path: Path = ()) -> tuple[Expr, list[Expr]]:
         """The term or another spelling of it, and its nodes that are less safe than the root.

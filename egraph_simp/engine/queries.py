@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from egraph_simp.engine import windows
-from egraph_simp.engine.run import Settings
+from egraph_simp.engine.settings import Settings
 from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.normal import interval
 from egraph_simp.normal.analysis import Analysis
@@ -23,7 +23,7 @@ def bounds(
 ) -> tuple[int | None, int | None]:
     if windows.is_large(term):
         ladder = windows.Windows(Settings(facts, no_new_overflow=False), windows.Heights())
-        found = [ladder.top(canonical([t]))[0].bounds()[0] for t in (term, result)]
+        found = [ladder.top(canonical([t]))[0].reading.bounds(0) for t in (term, result)]
     else:
         analysis = Analysis(facts).where_defined(term)
         measure = analysis.tight_bounds if fuel > QUICK_FUEL else analysis.bounds

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from egraph_simp.cost.total import Ledger
 from egraph_simp.engine import windows
-from egraph_simp.engine.run import Run, Settings
+from egraph_simp.engine.reading import Task
+from egraph_simp.engine.run import Run
+from egraph_simp.engine.settings import Settings
 from egraph_simp.errors import Error
 from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.terms import ops
@@ -18,15 +20,19 @@ from egraph_simp.terms.order import Orderer, canonical
 from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.size import check_count
 
-_LEAST_REMEMBERED = 20_000  # nodes of large terms
+if TYPE_CHECKING:
+    from egraph_simp.engine.rounds import Rounds
+
+_LEAST_REMEMBERED = 20_000  # This many nodes of large terms are always remembered.
 
 
 class Outcome(NamedTuple):
     results: Sequence[Expr]
     fuel_spent: float
     stop_reason: str
-    run: Run | None = None  # of the topmost window, where the terms are large
-    restore: Callable[[Sequence[Expr]], list[Expr]] = list  # from the run's terms to whole ones
+    run: Run | None = None  # Where the terms are large, this is the run of the topmost window.
+    history: Sequence[Rounds] = ()  # There is one for each e-graph.
+    restore: Callable[[Sequence[Expr]], list[Expr]] = list  # It makes the run's terms whole.
 
 
 class Solver:
@@ -49,13 +55,11 @@ class Solver:
         survey = self.settings.survey(self.settings.assume if has_junction else ())
         if survey is not None and has_junction and any(map(survey.needs_guard, ordered)):
             nodes = postorder(ordered := Orderer(survey.ordered).canonical(roots))
-        run = Run(ordered, self.settings, nodes, survey)
-        run.normalise()
-        spent, reason = _spend(run, fuel)
-        best = run.best
-        if self.settings.model.uses_ranges:  # the run's bounds depend on what it has seen
-            best = self.settings.cheapest(stage.terms for stage in reversed(run.stages))
-        return Outcome(best, spent, reason, run)
+        run = Run(Task(ordered, nodes, self.settings, survey))
+        outcome = _spend(run, fuel)
+        if self.settings.model.uses_ranges:  # The run's bounds depend on what it has seen.
+            return outcome._replace(results=self.settings.cheapest(reversed(run.results)))
+        return outcome
 
     def _solve_large(self, roots: Sequence[Expr], fuel: float) -> Outcome:
         with self._lock:
@@ -67,11 +71,10 @@ class Solver:
             return Outcome(best, fuel, "fuel")
         ladder = windows.Windows(self.settings, windows.height_without_sums(best))
         run, restore = ladder.top(best, like=roots)
-        spent, reason = _spend(run, fuel)
+        outcome = _spend(run, fuel)
         # A window does not see what it shares with the others, so each result is weighed whole.
-        options = [best, *(restore(stage.terms) for stage in run.stages)]
-        best = self.settings.cheapest(options)
-        return Outcome(best, spent, reason, run, restore)
+        options = [best, *map(restore, run.results)]
+        return outcome._replace(results=self.settings.cheapest(options), restore=restore)
 
 
 class _Memory:
@@ -111,13 +114,14 @@ def _has_large(roots: Sequence[Expr]) -> bool:
     )
 
 
-def _spend(run: Run, fuel: float) -> tuple[float, str]:
+def _spend(run: Run, fuel: float) -> Outcome:
     if fuel <= QUICK_FUEL:
-        return fuel, "fuel"
-    from egraph_simp.engine.schedule import spend
+        return Outcome(run.best, fuel, "fuel", run)
+    from egraph_simp.engine.schedule import Schedule
 
-    spent, reason = spend(run, fuel - QUICK_FUEL)
-    return QUICK_FUEL + spent, reason
+    schedule = Schedule(run, fuel - QUICK_FUEL)
+    spent, reason = schedule.spend()
+    return Outcome(run.best, QUICK_FUEL + spent, reason, run, schedule.history)
 
 
 def _check_divisors(roots: Sequence[Expr], checked: set[Expr]) -> None:

@@ -9,7 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from egraph_simp.engine.run import Run, Settings
+from egraph_simp.engine.reading import Task
+from egraph_simp.engine.run import Run
+from egraph_simp.engine.settings import Settings
 from egraph_simp.normal import interval
 from egraph_simp.normal.values import SEALED
 from egraph_simp.terms import ops
@@ -113,10 +115,10 @@ class Windows:
         return self._solve(roots, like)
 
     def _finish(self, term: Expr, run: Run, restore: Restore) -> _Finished:
-        bounds = interval.from_optional(*run.bounds()[0])
+        bounds = interval.from_optional(*run.reading.bounds(0))
         if self.survey is not None:
             bounds = interval.meet(bounds, self.survey.bounds(term))
-        machine = Machine.widest(node.machine for node in run.nodes if not node.args)
+        machine = Machine.widest(node.machine for node in run.task.nodes if not node.args)
         machine = machine and replace(machine, own=None)
         return _Finished(restore(run.best)[0], *interval.to_optional(bounds), machine)
 
@@ -149,8 +151,7 @@ class Windows:
                 outward[stand_ins[key]] = done.term
         build = ordered if survey is None else ordered_but_for_guards
         flags = [] if survey is None else [survey.flags(root) for root in like or roots]
-        run = Run(
-            substitute(roots, inward, build), self._settings, flags=flags, are_parts=are_parts
-        )
-        run.normalise()
+        roots = substitute(roots, inward, build)
+        settings = self._settings
+        run = Run(Task(roots, postorder(roots), settings, settings.survey(), flags, are_parts))
         return run, lambda terms: substitute(terms, outward, build)

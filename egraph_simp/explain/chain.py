@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from egraph_simp.engine.run import Settings
-from egraph_simp.explain.closure import closed
+from egraph_simp.engine.settings import Settings
 from egraph_simp.explain.derivation import Terms, connect
 from egraph_simp.explain.explanation import Explanation
 from egraph_simp.explain.history import History, replay
 from egraph_simp.explain.knowledge import Knowledge
-from egraph_simp.explain.rewrites import Pair, Rewrite, rewrites
+from egraph_simp.explain.rewrites import Rewrite, rewrites
 from egraph_simp.explain.steps import Step
 from egraph_simp.terms.definedness import conjuncts, definedness
 from egraph_simp.terms.expr import Expr, postorder, substitute
@@ -63,33 +62,14 @@ def _by_needs(inputs: Terms, results: Terms, assume: Sequence[Expr]) -> dict[Ter
 
 
 def _rules(history: History, places: Sequence[int]) -> Iterator[Rewrite]:
-    for pairs in _passages(history, places):
-        for step, *sides in rewrites(pairs, history.links):
-            left, right, *conditions = history.restore([step.before, step.after, *step.conditions])
-            whole = replace(step, before=left, after=right, conditions=tuple(conditions))
-            yield Rewrite(whole, *(tuple(history.restore(side)) for side in sides))
-
-
-def _passages(history: History, places: Sequence[int]) -> list[list[Pair]]:
-    """The stretches of the way that the e-graph connects, as a start and an end for each root.
-
-    There is mostly one. But the search may offer a form that the e-graph cannot tell is equal.
-    """
-    stages = history.stages
-    extractions = [k for k, stage in enumerate(stages) if stage.graph is not None]
-    if not extractions:
-        return []
-    find = closed((term for stage in stages for term in stage.terms), history.links).find
-    reached = dict.fromkeys(places, len(stages))
-    passages = []
-    while any(k > extractions[0] for k in reached.values()):
-        pairs = []
-        for i, limit in reached.items():
-            end = stages[max((k for k in extractions if k < limit), default=limit)].terms[i]
-            reached[i] = next(k for k, s in enumerate(stages) if find(s.terms[i]) == find(end))
-            pairs.append((stages[reached[i]].terms[i], end))
-        passages.append(pairs)
-    return passages[::-1]
+    if not any(link.rule for link in history.links):
+        return
+    links = [*history.links, *(link for i in places for link in history.root_links[i])]
+    pairs = [(history.inputs[i], history.results[i]) for i in places]
+    for step, *sides in rewrites(pairs, links):
+        left, right, *conditions = history.restore([step.before, step.after, *step.conditions])
+        whole = replace(step, before=left, after=right, conditions=tuple(conditions))
+        yield Rewrite(whole, *(tuple(history.restore(side)) for side in sides))
 
 
 def _steps(start: Terms, rules: Iterable[Rewrite], goal: Terms, known: Knowledge) -> Iterator[Step]:

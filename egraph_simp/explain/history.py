@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from egraph_simp.egraph.graph import Union
 from egraph_simp.egraph.saturation import instantiate
-from egraph_simp.engine.run import Settings, Stage
+from egraph_simp.engine.settings import Settings
 from egraph_simp.engine.solver import Solver
 from egraph_simp.explain.closure import Link
 from egraph_simp.explain.steps import Step
@@ -18,25 +18,38 @@ from egraph_simp.terms.expr import Expr, substitute
 
 @dataclass(frozen=True)
 class History:
-    """An e-graph. For deep terms it is that of the topmost window, and `restore` makes it whole."""
+    """What a run's e-graphs held. For deep terms that is the topmost window alone.
 
+    `links` hold everywhere, and each list in `root_links` holds where that root is defined.
+    """
+
+    inputs: Sequence[Expr]
+    results: Sequence[Expr]
     links: Sequence[Link]
-    stages: Sequence[Stage]  # the best terms so far, from the input to the result
-    restore: Callable[[Sequence[Expr]], list[Expr]]
+    root_links: Sequence[Sequence[Link]]
+    restore: Callable[[Sequence[Expr]], list[Expr]]  # It turns a window's terms into whole ones.
 
 
 def replay(inputs: Sequence[Expr], settings: Settings, fuel: float) -> History | None:
-    """None if no e-graph was built."""
+    """Returns None if no e-graph was built."""
     if fuel <= QUICK_FUEL:
         return None
     outcome = Solver(settings).solve(inputs, fuel)
-    if (run := outcome.run) is None or (graph := run.graph) is None:
+    if (run := outcome.run) is None or not outcome.history:
         return None
-    restore = outcome.restore
-    stages = list(run.stages)
-    while len(stages) > 1 and tuple(restore(stages[-1].terms)) != tuple(outcome.results):
-        stages.pop()  # a window's best need not be the best for the whole
-    return History([_link(union) for union in graph.unions], stages, restore)
+    # A window's best result need not be the best for the whole.
+    kept = [terms for terms in run.results if outcome.restore(terms) == list(outcome.results)]
+    roots = run.task.roots
+    links = [Link(*pair) for pair in run.respelt]
+    root_links = [[Link(*pair)] for pair in zip(roots, run.draft, strict=True)]
+    for rounds in outcome.history:
+        graph = rounds.graph
+        links += [Link(*pair) for pair in graph.equal_terms()]
+        links += map(_link, graph.unions)
+        for own, stand_ins in zip(root_links, rounds.stand_ins, strict=True):
+            for value in filter(graph.has, stand_ins):
+                own.append(Link(stand_ins[value], graph.term(graph.number(value))))
+    return History(roots, kept[-1] if kept else roots, links, root_links, outcome.restore)
 
 
 def _link(union: Union) -> Link:

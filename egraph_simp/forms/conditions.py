@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator
 
-from egraph_simp.forms.menu import Menu
+from egraph_simp.forms.book import RecipeBook
 from egraph_simp.forms.plan import Step
 from egraph_simp.normal import division, extrema
 from egraph_simp.normal.operations import all_of
@@ -37,63 +37,63 @@ def tested(fact: Value) -> tuple[ops.Op, Value] | None:
     return (ops.NE, args[0]) if args else None
 
 
-def study(menu: Menu, atom: Atom) -> None:
-    algebra, fact = menu.algebra, atom.value
+def study(book: RecipeBook, atom: Atom) -> None:
+    algebra, fact = book.algebra, atom.value
     if test := tested(fact):
-        _compare(menu, fact, *test)
+        _compare(book, fact, *test)
         if test[0] is ops.GE and not test[1].is_affine:  # x % 8 == 0 reads better than x % 8 < 1
-            low, high = menu.scope.bounds(test[1])
+            low, high = book.scope.bounds(test[1])
             if high == 0 or low == -1:
                 op, gap = (ops.EQ, 0) if high == 0 else (ops.NE, 1)
-                plain = menu.recipes.pop(fact)
+                plain = book.recipes.pop(fact)
                 _compare(
-                    menu,
+                    book,
                     fact,
                     op,
                     algebra.scale(algebra.offset(test[1], gap), 1 if test[1].lead > 0 else -1),
                 )
-                menu.recipes[fact] += plain
-        if test[0] is ops.GE and menu.scope.residues:
-            _loosen(menu, fact, test[1])
-        if menu.rich and test[0] is ops.GE:
-            if merged := division.unnest(menu.scope, test[1]):
-                _compare(menu, fact, ops.GE, merged[0])
+                book.recipes[fact] += plain
+        if test[0] is ops.GE and book.scope.residues:
+            _loosen(book, fact, test[1])
+        if book.is_thorough and test[0] is ops.GE:
+            if merged := division.unnest(book.scope, test[1]):
+                _compare(book, fact, ops.GE, merged[0])
             for factor in division.constant_factors(test[1])[:2]:
-                whole = division.quotient(menu.scope, test[1], algebra.constant(factor))
-                if all(a in menu.definitions or a.value.is_affine for a in whole.terms):
-                    _compare(menu, fact, ops.GE, whole)
+                whole = division.quotient(book.scope, test[1], algebra.constant(factor))
+                if all(a in book.definitions or a.value.is_affine for a in whole.terms):
+                    _compare(book, fact, ops.GE, whole)
     elif atom.kind is AND:
-        _conjunction(menu, fact, atom.args, negated=False)
+        _conjunction(book, fact, atom.args, negated=False)
     elif atom.kind is NOT and (parts := atom.args[0].args_if(AND)):
-        _conjunction(menu, fact, parts, negated=True)
+        _conjunction(book, fact, parts, negated=True)
 
 
-def _loosen(menu: Menu, fact: Value, value: Value) -> None:
+def _loosen(book: RecipeBook, fact: Value, value: Value) -> None:
     """Between multiples of 4, `a + 4 <= b` is `a < b`."""
-    modulus, residue = menu.scope.congruence(value)
+    modulus, residue = book.scope.congruence(value)
     for const in (0, -1):
         if 0 <= residue + const - value.const < modulus:
-            _compare(menu, fact, ops.GE, menu.algebra.offset(value, const - value.const))
+            _compare(book, fact, ops.GE, book.algebra.offset(value, const - value.const))
 
 
-def _compare(menu: Menu, fact: Value, op: ops.Op, value: Value) -> None:
-    algebra = menu.algebra
+def _compare(book: RecipeBook, fact: Value, op: ops.Op, value: Value) -> None:
+    algebra = book.algebra
     if not value.terms:
         return
     whole = algebra.offset(value, -value.const)
     lefts = [whole, algebra.zero, algebra.sum({a: k for a, k in value.terms.items() if k > 0})]
-    if menu.rich and 1 < len(value.terms) < 6:
+    if book.is_thorough and 1 < len(value.terms) < 6:
         is_pair = len(value.terms) == 2 and not value.is_affine
         for atom, k in value.terms.items():
             part = algebra.sum({atom: k})
             lefts += [part, algebra.add(whole, part, -1)] if abs(k) > 1 or is_pair else []
     for left in dict.fromkeys(lefts):
-        offer_sides(menu, fact, op, value, left)
+        offer_sides(book, fact, op, value, left)
 
 
-def offer_sides(menu: Menu, fact: Value, op: ops.Op, value: Value, left: Value) -> None:
+def offer_sides(book: RecipeBook, fact: Value, op: ops.Op, value: Value, left: Value) -> None:
     """Offers `value op 0` with `left` on one side, give or take a constant."""
-    algebra = menu.algebra
+    algebra = book.algebra
     right = algebra.add(left, value, -1)
     if not left.terms:
         left, right = algebra.offset(left, -right.const), algebra.offset(right, -right.const)
@@ -102,27 +102,27 @@ def offer_sides(menu: Menu, fact: Value, op: ops.Op, value: Value, left: Value) 
         pairs.append((algebra.offset(left, -right.const), algebra.offset(right, -right.const)))
     for a, b in pairs:
         if op is ops.GE and (not a.terms or a.const == -1):
-            menu.offer(fact, ops.LT, b, algebra.offset(a, 1))
+            book.offer(fact, ops.LT, b, algebra.offset(a, 1))
         elif op is ops.GE and b.terms and b.const == 1:
-            menu.offer(fact, ops.GT, a, algebra.offset(b, -1))
+            book.offer(fact, ops.GT, a, algebra.offset(b, -1))
         else:
-            menu.offer(fact, op, a, b)
+            book.offer(fact, op, a, b)
 
 
-def offer_apart(menu: Menu, fact: Value, terms: Terms) -> None:
+def offer_apart(book: RecipeBook, fact: Value, terms: Terms) -> None:
     """Offers a comparison with these of its terms alone on one side."""
     if terms:
-        part = menu.algebra.sum(terms)
-        offer_with(menu, fact, (part, menu.algebra.scale(part, -1)))
+        part = book.algebra.sum(terms)
+        offer_with(book, fact, (part, book.algebra.scale(part, -1)))
 
 
-def offer_with(menu: Menu, fact: Value, available: Iterable[Value]) -> None:
+def offer_with(book: RecipeBook, fact: Value, available: Iterable[Value]) -> None:
     """Offers a comparison in terms of sums that are at hand."""
-    algebra, test = menu.algebra, tested(fact)
+    algebra, test = book.algebra, tested(fact)
     for other in available if test else ():
-        if not test or (fact, other) in menu.studied:
+        if not test or (fact, other) in book.studied:
             continue
-        menu.studied.add((fact, other))
+        book.studied.add((fact, other))
         op, value = test
         head = max(other.terms)
         if head not in value.terms:
@@ -133,50 +133,50 @@ def offer_with(menu: Menu, fact: Value, available: Iterable[Value]) -> None:
         times, inexact = divmod(value.terms[head], other.terms[head])
         if not inexact:
             part = algebra.scale(other, times)
-            offer_sides(menu, fact, op, value, part if times > 0 else algebra.add(value, part, -1))
+            offer_sides(book, fact, op, value, part if times > 0 else algebra.add(value, part, -1))
             if op is ops.GE and times < 0:
-                menu.offer(fact, ops.LE, algebra.scale(part, -1), algebra.add(value, part, -1))
+                book.offer(fact, ops.LE, algebra.scale(part, -1), algebra.add(value, part, -1))
             rest = algebra.add(part, value, -1)
             if op is ops.GE and rest.terms:
-                menu.offer(fact, ops.GT, part, algebra.offset(rest, -1))
+                book.offer(fact, ops.GT, part, algebra.offset(rest, -1))
 
 
-def _conjunction(menu: Menu, fact: Value, parts: tuple[Value, ...], negated: bool) -> None:
-    algebra = menu.algebra
-    for group in dict.fromkeys(_groups(menu, parts)):
+def _conjunction(book: RecipeBook, fact: Value, parts: tuple[Value, ...], negated: bool) -> None:
+    algebra = book.algebra
+    for group in dict.fromkeys(_groups(book, parts)):
         rest = tuple(p for p in parts if p not in group)
         if group and rest:
             first, second = (group, rest) if parts[0] in group else (rest, group)
             halves = [all_of(algebra, first), all_of(algebra, second)]
             if negated:
-                menu.offer(fact, ops.OR, *map(algebra.negate, halves))
+                book.offer(fact, ops.OR, *map(algebra.negate, halves))
             else:
-                menu.offer(fact, ops.AND, *halves)
-    if menu.rich:
-        menu.offer(fact, ops.NOT, algebra.negate(fact))
-        for op, value in _single_tests(menu, parts):
+                book.offer(fact, ops.AND, *halves)
+    if book.is_thorough:
+        book.offer(fact, ops.NOT, algebra.negate(fact))
+        for op, value in _single_tests(book, parts):
             if negated:
                 flipped = (op, algebra.scale(value, -1, -1)) if op is ops.GE else (ops.NE, value)
                 op, value = flipped
-            _compare(menu, fact, op, value)
+            _compare(book, fact, op, value)
 
 
-def _groups(menu: Menu, parts: tuple[Value, ...]) -> Iterator[tuple[Value, ...]]:
+def _groups(book: RecipeBook, parts: tuple[Value, ...]) -> Iterator[tuple[Value, ...]]:
     yield parts[-1:]
-    if menu.rich and len(parts) <= _MAX_PARTS:
-        for atom in list(menu.definitions):
+    if book.is_thorough and len(parts) <= _MAX_PARTS:
+        for atom in list(book.definitions):
             other = (atom.value.args_if(NOT) or (atom.value,))[0].args_if(AND)
             if len(shared := tuple(p for p in parts if p in other)) > 1:
                 yield shared
         for pair in itertools.combinations(parts, 2):
-            if len(parts) > 2 and next(_single_tests(menu, pair), None):
+            if len(parts) > 2 and next(_single_tests(book, pair), None):
                 yield pair
         yield tuple(p for p in parts if p.args_if(NOT))
 
 
-def _single_tests(menu: Menu, parts: tuple[Value, ...]) -> Iterator[tuple[ops.Op, Value]]:
+def _single_tests(book: RecipeBook, parts: tuple[Value, ...]) -> Iterator[tuple[ops.Op, Value]]:
     """One comparison that says as much as all the parts, where it might be cheaper."""
-    algebra = menu.algebra
+    algebra = book.algebra
     values = [value for part in parts for value in part.args_if(GE)]
     if len(values) < len(parts):
         return
@@ -184,7 +184,7 @@ def _single_tests(menu: Menu, parts: tuple[Value, ...]) -> Iterator[tuple[ops.Op
         low = max(values, key=lambda v: v.lead)
         width = span.const + 1
         if low.const % width == 0:  # 8 <= x < 16 is x // 8 == 1
-            yield ops.EQ, division.quotient(menu.scope, low, algebra.constant(width))
+            yield ops.EQ, division.quotient(book.scope, low, algebra.constant(width))
         elif 2 * low.const == span.const:  # -3 <= x <= 3 is abs(x) <= 3
             yield ops.GE, algebra.scale(_greatest_negation(algebra, values), -1)
     elif algebra.common(values).terms or (

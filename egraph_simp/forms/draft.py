@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from egraph_simp.forms import recipes
-from egraph_simp.forms.menu import Menu
+from egraph_simp.forms.book import RecipeBook
 from egraph_simp.forms.plan import Step, given_term, is_given
 from egraph_simp.normal.values import DIV, LEAF, MAX, PRODUCT, TDIV, WHERE, Atom, Terms, Value
 from egraph_simp.terms import ops
@@ -24,8 +24,10 @@ class Drafter:
     After `budget` values it looks for no more recipes, as each may call for further values.
     """
 
-    def __init__(self, menu: Menu, frequency: Callable[[Value], float] | None, budget: int) -> None:
-        self._menu, self._frequency, self._budget = menu, frequency, budget
+    def __init__(
+        self, book: RecipeBook, frequency: Callable[[Value], float] | None, budget: int
+    ) -> None:
+        self._book, self._frequency, self._budget = book, frequency, budget
         self._terms: dict[Value, Expr] = {}
         self._active: set[Value] = set()
 
@@ -54,8 +56,8 @@ class Drafter:
 
     def _write_plainly(self, value: Value) -> Expr:
         if value.atom:
-            recipes.study_atom(self._menu, value.atom)
-            op, args = self._menu.definitions[value.atom]
+            recipes.study_atom(self._book, value.atom)
+            op, args = self._book.definitions[value.atom]
             return ordered(op, *[self.write(arg, plain=True) for arg in args])
         for atom in value.terms:
             self.write(atom.value, plain=True)
@@ -63,8 +65,8 @@ class Drafter:
 
     def _follow_recipe(self, value: Value) -> Expr:
         if value.atom:
-            recipes.study_atom(self._menu, value.atom)
-        options = self._menu.recipes[value]
+            recipes.study_atom(self._book, value.atom)
+        options = self._book.recipes[value]
         op, args = min(options, key=self._price) if len(options) > 1 else options[0]
         return ordered(op, *[self.write(arg) for arg in args])
 
@@ -74,9 +76,9 @@ class Drafter:
         for arg in step[1]:
             if arg in self._active:
                 price += _CIRCULAR
-            elif arg.atom or arg in self._menu.recipes:
+            elif arg.atom or arg in self._book.recipes:
                 price += 0 if arg in self._terms else 3 * max(arg.terms).depth
-                if arg.type is BOOL and arg not in self._menu.recipes and not is_given(arg):
+                if arg.type is BOOL and arg not in self._book.recipes and not is_given(arg):
                     price += 1  # so that a condition stays the way round that it came
             elif arg.terms and arg not in self._terms:
                 price += bool(arg.const) - (max(arg.terms.values()) > 0)
@@ -86,10 +88,10 @@ class Drafter:
 
     def _is_cheapest(self, known: Value, atom: Atom) -> bool:
         """Whether this multiple of the atom is as easily had as the atom, or its negation."""
-        menu = self._menu
-        recipes.study_atom(menu, atom)
-        rivals = known, atom.value, menu.algebra.scale(atom.value, -1)
-        prices = [min(map(self._price, menu.recipes[v])) for v in rivals if v in menu.recipes]
+        book = self._book
+        recipes.study_atom(book, atom)
+        rivals = known, atom.value, book.algebra.scale(atom.value, -1)
+        prices = [min(map(self._price, book.recipes[v])) for v in rivals if v in book.recipes]
         return prices[0] == min(prices)
 
     def _write_sum(self, value: Value) -> Expr:
@@ -113,7 +115,7 @@ class Drafter:
         return self._add(parts, const)
 
     def _moves(self, terms: Terms, const: int) -> list[tuple[float, Value, int]]:
-        menu, moves = self._menu, []
+        book, moves = self._book, []
         for atom, k in terms.items():
             kind = atom.kind
             if kind is LEAF:
@@ -121,14 +123,14 @@ class Drafter:
             if kind is PRODUCT or kind is MAX or kind is WHERE:
                 for factor in atom.factors:
                     if factor.kind is DIV or factor.kind is TDIV:
-                        recipes.study_atom(menu, factor)
-                recipes.study_atom(menu, atom)
-                recipes.study_sum(menu, menu.algebra.sum(terms.copy(), const))
+                        recipes.study_atom(book, factor)
+                recipes.study_atom(book, atom)
+                recipes.study_sum(book, book.algebra.sum(terms.copy(), const))
             elif kind is not DIV or terms.keys() >= atom.args[0].terms.keys():
-                recipes.study_atom(menu, atom)
+                recipes.study_atom(book, atom)
             if kind is DIV and k < 0:
-                recipes.study_digit(menu, terms, atom)
-            for known in tuple(menu.carriers.get(atom, ())):
+                recipes.study_digit(book, terms, atom)
+            for known in tuple(book.carriers.get(atom, ())):
                 own = known.terms
                 times = k // own[atom]
                 for other, j in own.items():

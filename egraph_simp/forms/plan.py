@@ -8,7 +8,7 @@ from egraph_simp.cost import total
 from egraph_simp.cost.model import CostModel, Operand
 from egraph_simp.normal import interval
 from egraph_simp.normal.normaliser import Normaliser
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import LEAF, Atom, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, const, integer, postorder
@@ -59,15 +59,16 @@ def given_term(value: Value) -> Expr:
     return const(bool(value.const)) if value.type is BOOL else integer(value.const)
 
 
-def to_terms(plan: Plan, roots: Sequence[Value]) -> list[Expr]:
+def plan_terms(plan: Plan, roots: Iterable[Value]) -> dict[Value, Expr]:
+    """The term for each value that the plan computes, and for each root."""
     terms: dict[Value, Expr] = {}
     for value, (op, args) in plan.items():
         terms[value] = ordered(op, *[terms[a] if a in terms else given_term(a) for a in args])
-    return [terms[root] if root in terms else given_term(root) for root in roots]
+    return {root: given_term(root) for root in roots if root not in terms} | terms
 
 
 class ValueScale(total.Scale[Value]):
-    def __init__(self, model: CostModel, scope: Scope) -> None:
+    def __init__(self, model: CostModel, scope: FactScope) -> None:
         def describe(value: Value) -> Operand:
             if not value.terms:
                 return Operand(value.type.name, value.const, value.const, value.const)

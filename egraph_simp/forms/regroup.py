@@ -17,7 +17,7 @@ _MAX_ROUNDS = 24
 _Pair = tuple[Value, int, Value, int]
 
 
-def joints(plan: Plan, roots: Sequence[Value]) -> list[Value]:
+def materialised_values(plan: Plan, roots: Sequence[Value]) -> list[Value]:
     """The planned values that are more than a partial sum with one user."""
     uses: Counter[Value] = Counter()
     for step in plan.values():
@@ -41,7 +41,7 @@ def regroup(
         if value not in steps:
             wanted.update(step[1])
     if keep_shared:
-        wanted.update(v for v in joints(plan, roots) if plan[v][0] is not ops.MUL)
+        wanted.update(v for v in materialised_values(plan, roots) if plan[v][0] is not ops.MUL)
     flat: dict[Value, Parts] = {}
     for value, signs in steps.items():
         flat[value] = _flatten(algebra, signs, flat, wanted)

@@ -7,9 +7,10 @@ from collections.abc import Hashable, Sequence
 
 from egraph_simp.errors import Contradiction
 from egraph_simp.normal import facts, interval, operations, prover, safety
+from egraph_simp.normal.effort import QUICK, THOROUGH
 from egraph_simp.normal.interval import Interval
 from egraph_simp.normal.normaliser import Normaliser
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import Value
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.types import INT
@@ -25,11 +26,13 @@ class Analysis:
         self,
         assume: Sequence[Expr] = (),
         thorough: bool = True,
-        within: tuple[Normaliser, Scope] | None = None,
+        within: tuple[Normaliser, FactScope] | None = None,
     ) -> None:
         """The facts are `assume`, or those of a scope that a normaliser has already."""
-        self._normaliser = within[0] if within else Normaliser(assume, thorough=thorough)
-        self._scopes: tuple[Scope, ...] = (within[1] if within else self._normaliser.scope,)
+        self._normaliser = (
+            within[0] if within else Normaliser(assume, THOROUGH if thorough else QUICK)
+        )
+        self._scopes: tuple[FactScope, ...] = (within[1] if within else self._normaliser.scope,)
 
     def assuming(self, *conditions: Expr) -> Analysis:
         """An analysis that knows the conditions too."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from egraph_simp.normal import division, interval
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import OPAQUE, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.ops import Op
@@ -12,7 +12,7 @@ from egraph_simp.terms.types import INT
 _MAX_SHIFT = 1024
 
 
-def shift(scope: Scope, op: Op, a: Value, count: Value) -> Value:
+def shift(scope: FactScope, op: Op, a: Value, count: Value) -> Value:
     algebra = scope.algebra
     if a is algebra.zero:
         return a
@@ -22,20 +22,20 @@ def shift(scope: Scope, op: Op, a: Value, count: Value) -> Value:
     return algebra.multiply(a, power) if op is ops.SHL else division.quotient(scope, a, power)
 
 
-def width(scope: Scope, value: Value) -> int | None:
+def width(scope: FactScope, value: Value) -> int | None:
     """The least n such that the value lies in [0, 2**n)."""
     low, high = scope.bounds(value)
     return high.bit_length() if low >= 0 and interval.is_finite(high) else None
 
 
-def _alignment(scope: Scope, value: Value) -> int:
+def _alignment(scope: FactScope, value: Value) -> int:
     """The largest power of two that is known to divide a value which is not zero."""
     modulus, residue = scope.congruence(value)
     both = modulus | residue
     return both & -both or 1
 
 
-def bitwise(scope: Scope, op: Op, a: Value, b: Value) -> Value:
+def bitwise(scope: FactScope, op: Op, a: Value, b: Value) -> Value:
     algebra = scope.algebra
     if not a.terms:
         a, b = b, a
@@ -68,7 +68,7 @@ def bitwise(scope: Scope, op: Op, a: Value, b: Value) -> Value:
     return scope.settle(algebra.atom(OPAQUE, (a, b), INT, op))
 
 
-def _mask(scope: Scope, a: Value, mask: int) -> Value | None:
+def _mask(scope: FactScope, a: Value, mask: int) -> Value | None:
     """a & mask, if the mask is one run of ones."""
     algebra = scope.algebra
     if not mask:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from egraph_simp.normal import division, extrema, prover
 from egraph_simp.normal.interval import is_finite
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import EQ, GE, MAX, TDIV, Value, content
 from egraph_simp.terms.types import BOOL
 
 
-def at_least_zero(scope: Scope, value: Value) -> Value:
+def at_least_zero(scope: FactScope, value: Value) -> Value:
     key = (GE, value)
     if key not in scope.memo:
         scope.memo[key] = _at_least_zero(scope, value)
     return scope.memo[key]
 
 
-def _at_least_zero(scope: Scope, value: Value) -> Value:
+def _at_least_zero(scope: FactScope, value: Value) -> Value:
     algebra = scope.algebra
     low, high = scope.bounds(value)
     if low >= 0 or high < 0:
@@ -32,7 +32,7 @@ def _at_least_zero(scope: Scope, value: Value) -> Value:
     return algebra.atom(GE, (value,), BOOL)
 
 
-def _same_sign(scope: Scope, value: Value) -> Value | None:
+def _same_sign(scope: FactScope, value: Value) -> Value | None:
     """A simpler value that is negative exactly where this one is."""
     algebra = scope.algebra
     if (factor := content(value)) > 1:
@@ -61,7 +61,7 @@ def _same_sign(scope: Scope, value: Value) -> Value | None:
     return _drop_decided(scope, value)
 
 
-def _clip(scope: Scope, value: Value) -> Value | None:
+def _clip(scope: FactScope, value: Value) -> Value | None:
     """3*a + 4*b >= 1 is a + b >= 1 for natural a and b: one step of either already suffices."""
     algebra = scope.algebra
     low, high = scope.plain_bounds(value.terms, value.const, value.const)
@@ -74,7 +74,7 @@ def _clip(scope: Scope, value: Value) -> Value | None:
     return None
 
 
-def _drop_decided(scope: Scope, value: Value) -> Value | None:
+def _drop_decided(scope: FactScope, value: Value) -> Value | None:
     """max(a, b) >= c is a >= c where b is below c, or is at least c only when a is."""
     algebra = scope.algebra
     for atom, k in value.terms.items():
@@ -89,7 +89,7 @@ def _drop_decided(scope: Scope, value: Value) -> Value | None:
     return None
 
 
-def is_zero(scope: Scope, value: Value) -> Value:
+def is_zero(scope: FactScope, value: Value) -> Value:
     algebra = scope.algebra
     value = scope.settle(value)
     if not value.terms:

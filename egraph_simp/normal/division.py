@@ -6,12 +6,12 @@ import math
 from collections.abc import Iterator
 
 from egraph_simp.normal import interval, prover
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import DIV, LEAF, TDIV, Atom, Value, content
 from egraph_simp.terms import ops
 
 
-def quotient(scope: Scope, a: Value, by: Value) -> Value:
+def quotient(scope: FactScope, a: Value, by: Value) -> Value:
     """a // by."""
     key = (DIV, a, by)
     result = scope.memo.get(key)
@@ -31,7 +31,7 @@ def quotient(scope: Scope, a: Value, by: Value) -> Value:
     return result
 
 
-def _is_upside_down(scope: Scope, by: Value) -> bool:
+def _is_upside_down(scope: FactScope, by: Value) -> bool:
     """Of a divisor and its negation, the canonical one is positive, or else begins with a plus."""
     if not by.terms:
         return by.const < 0
@@ -39,7 +39,7 @@ def _is_upside_down(scope: Scope, by: Value) -> bool:
     return by.lead < 0 if (low >= 0) == (high <= 0) else high <= 0
 
 
-def remainder(scope: Scope, a: Value, by: Value, whole: Value | None = None) -> Value:
+def remainder(scope: FactScope, a: Value, by: Value, whole: Value | None = None) -> Value:
     """a % by, whose bounds the scope then knows. `whole` is the quotient, if it is at hand."""
     algebra = scope.algebra
     whole = whole or quotient(scope, a, by)
@@ -73,13 +73,13 @@ def remainder(scope: Scope, a: Value, by: Value, whole: Value | None = None) -> 
     return rest
 
 
-def _new_quotient(scope: Scope, a: Value, by: Value) -> Value:
+def _new_quotient(scope: FactScope, a: Value, by: Value) -> Value:
     whole = scope.algebra.atom(DIV, (a, by))
     remainder(scope, a, by, whole)
     return whole
 
 
-def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
+def _by_constant(scope: FactScope, a: Value, by: Value) -> Value:
     algebra, c = scope.algebra, by.const
     low, high = scope.bounds(a)
     if low // c == high // c:
@@ -95,11 +95,12 @@ def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
         return quotient(scope, algebra.shrink(a, common), algebra.constant(c // common))
     if terms[min(terms)] < 0:
         return algebra.scale(quotient(scope, algebra.scale(a, -1, c - 1), by), -1)
+    is_affine = a.is_affine
     if max(shares) > 1:
         for factor in constant_factors(a, c):
-            if peeled := peel_constant(scope, a, factor):
+            peeled = peel_constant(scope, a, factor)
+            if peeled or (not is_affine and (peeled := _peel_digits(scope, a, factor))):
                 return quotient(scope, peeled, algebra.constant(c // factor))
-    is_affine = a.is_affine
     if not is_affine and (merged := unnest(scope, a)):
         return quotient(scope, merged[0], algebra.scale(merged[1], c))
     if linear := _by_residues(scope, a, c):
@@ -112,7 +113,7 @@ def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
         step = math.gcd(modulus, c)
         if (const := (residue % step + a.const) // step * step) != a.const:
             return quotient(scope, algebra.offset(a, const - a.const), by)
-    is_tangled = len(terms) > 1 and not is_affine and algebra.thorough
+    is_tangled = len(terms) > 1 and not is_affine and algebra.tries_harder()
     if is_tangled or (scope.related and a.mask & scope.related):
         if interval.is_finite(low) and prover.negative(
             scope, algebra.offset(a, -(low // c + 1) * c)
@@ -128,7 +129,7 @@ def _by_constant(scope: Scope, a: Value, by: Value) -> Value:
     return _new_quotient(scope, a, by)
 
 
-def aligned_part(scope: Scope, a: Value, c: int) -> Value | None:
+def aligned_part(scope: FactScope, a: Value, c: int) -> Value | None:
     """If 4 divides x and 0 <= y < 4, then (x + y) // 8 is x // 8. That holds for any
     positive divisor that `c` divides, and the signs of the two dividends agree."""
     algebra = scope.algebra
@@ -155,7 +156,7 @@ def constant_factors(a: Value, multiple: int = 0) -> list[int]:
     return sorted(found, reverse=True)
 
 
-def peel_constant(scope: Scope, a: Value, factor: int) -> Value | None:
+def peel_constant(scope: FactScope, a: Value, factor: int) -> Value | None:
     """As `peel`. Most sums are of plain variables, and most factors fail: that is the fast path."""
     if not a.is_affine or scope.related:
         return peel(scope, a, scope.algebra.constant(factor))
@@ -173,7 +174,7 @@ def peel_constant(scope: Scope, a: Value, factor: int) -> Value | None:
     return scope.algebra.sum(whole, low // factor) if low // factor == high // factor else None
 
 
-def peel(scope: Scope, a: Value, factor: Value) -> Value | None:
+def peel(scope: FactScope, a: Value, factor: Value) -> Value | None:
     """a // factor for a positive factor, if that needs no new quotient."""
     algebra = scope.algebra
     whole, rest = algebra.long_division(a, factor)
@@ -195,7 +196,29 @@ def peel(scope: Scope, a: Value, factor: Value) -> Value | None:
     return None
 
 
-def unnest(scope: Scope, a: Value) -> tuple[Value, Value] | None:
+def _peel_digits(scope: FactScope, a: Value, factor: int) -> Value | None:
+    """As `peel`, where a remainder has spread its divisor over a coefficient.
+
+    `x%100*8 + x//100` is `x*8 - x//100*799`, and only the residue of -799 shows that 8 divides
+    all of it but `x//100`.
+    """
+    algebra, half = scope.algebra, factor // 2
+    residues = {x: (k + half - 1) % factor - half + 1 for x, k in a.terms.items() if k % factor}
+    if residues.items() <= a.terms.items():
+        return None
+    rest = algebra.sum(residues, a.const)
+    whole = algebra.shrink(algebra.add(a, rest, -1), factor)
+    low, high = scope.bounds(rest)
+    if low // factor == high // factor:
+        return algebra.offset(whole, low // factor)
+    if len(residues) < len(a.terms) - 1 and algebra.afford():
+        total = algebra.add(whole, quotient(scope, rest, algebra.constant(factor)))
+        if total.terms.keys() < a.terms.keys():
+            return total
+    return None
+
+
+def unnest(scope: FactScope, a: Value) -> tuple[Value, Value] | None:
     """(b, d) such that a = b // d, where a is one quotient plus other terms."""
     algebra = scope.algebra
     for atom in sorted(a.terms, reverse=True):
@@ -209,7 +232,7 @@ def unnest(scope: Scope, a: Value) -> tuple[Value, Value] | None:
     return None
 
 
-def _by_residues(scope: Scope, a: Value, c: int) -> Value | None:
+def _by_residues(scope: FactScope, a: Value, c: int) -> Value | None:
     """The quotient as a sum, if what the coefficients leave modulo c stays within one period."""
     algebra = scope.algebra
     if len(a.terms) == 1:
@@ -228,7 +251,7 @@ def _by_residues(scope: Scope, a: Value, c: int) -> Value | None:
     return None
 
 
-def _small_quotient(scope: Scope, a: Value, by: Value) -> Value | None:
+def _small_quotient(scope: FactScope, a: Value, by: Value) -> Value | None:
     """a // by where it is provably a constant."""
     algebra = scope.algebra
     low, high = interval.quotient(scope.bounds(a), scope.bounds(by))
@@ -245,12 +268,12 @@ def _small_quotient(scope: Scope, a: Value, by: Value) -> Value | None:
                 guess == high or prover.at_most(scope, rest, by, 1)
             ):
                 return algebra.constant(guess)
-            if low >= 0 and not algebra.thorough:
+            if low >= 0 and not algebra.tries_harder():
                 break
     return None
 
 
-def _by_value(scope: Scope, a: Value, by: Value) -> Value:
+def _by_value(scope: FactScope, a: Value, by: Value) -> Value:
     algebra = scope.algebra
     if a is algebra.zero:
         return a
@@ -292,7 +315,7 @@ def _by_value(scope: Scope, a: Value, by: Value) -> Value:
     return _new_quotient(scope, a, by)
 
 
-def divide_exactly(scope: Scope, a: Value, by: Value) -> Value | None:
+def divide_exactly(scope: FactScope, a: Value, by: Value) -> Value | None:
     """The polynomial that gives `a` when multiplied by `by`."""
     algebra = scope.algebra
     if by is algebra.zero:
@@ -303,7 +326,7 @@ def divide_exactly(scope: Scope, a: Value, by: Value) -> Value | None:
     return whole if rest is algebra.zero else None
 
 
-def _factorings(scope: Scope, a: Value, by: Value) -> Iterator[tuple[Value, Value]]:
+def _factorings(scope: FactScope, a: Value, by: Value) -> Iterator[tuple[Value, Value]]:
     """Ways to write `by` as a product whose first factor may divide a part of `a`."""
     algebra = scope.algebra
     scale = math.gcd(content(by), by.const)
@@ -334,18 +357,18 @@ def _shared(factors: list[Atom], atom: Atom) -> list[Atom]:
     return result
 
 
-def ceiling(scope: Scope, a: Value, by: Value) -> Value:
+def ceiling(scope: FactScope, a: Value, by: Value) -> Value:
     return scope.algebra.scale(quotient(scope, scope.algebra.scale(a, -1), by), -1)
 
 
-def _sign(scope: Scope, value: Value) -> int:
+def _sign(scope: FactScope, value: Value) -> int:
     """1 if the value is never negative, -1 if it is never positive, else 0."""
     if prover.nonnegative(scope, value):
         return 1
     return -1 if prover.nonnegative(scope, scope.algebra.scale(value, -1)) else 0
 
 
-def truncated(scope: Scope, a: Value, by: Value) -> Value:
+def truncated(scope: FactScope, a: Value, by: Value) -> Value:
     """tdiv(a, by)."""
     algebra = scope.algebra
     if by is algebra.zero:
@@ -372,7 +395,7 @@ def truncated(scope: Scope, a: Value, by: Value) -> Value:
     return scope.settle(algebra.atom(TDIV, (a, by)))
 
 
-def truncated_remainder(scope: Scope, a: Value, by: Value) -> Value:
+def truncated_remainder(scope: FactScope, a: Value, by: Value) -> Value:
     """tmod(a, by)."""
     algebra = scope.algebra
     if (top := _sign(scope, a)) and (bottom := _sign(scope, by)):

@@ -6,14 +6,14 @@ import math
 from collections.abc import Sequence
 
 from egraph_simp.normal import interval, prover
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import MAX, WHERE, Algebra, Value, content
 
 _MAX_ARGS = 12
 _MAX_CHOICE_DEPTH = 3  # each nested choice doubles the work
 
 
-def maximum(scope: Scope, values: Sequence[Value]) -> Value:
+def maximum(scope: FactScope, values: Sequence[Value]) -> Value:
     """The greatest of the values, without those that never are."""
     algebra = scope.algebra
     kept: list[Value] = []
@@ -25,9 +25,8 @@ def maximum(scope: Scope, values: Sequence[Value]) -> Value:
         return plain
     for value in list(kept) if len(kept) > 2 else ():  # the others may cover it between them
         if len(kept) > 2 and any(a.kind in (MAX, WHERE) for a in value.terms):
-            algebra.hurried = True
             others = [k for k in kept if k is not value]
-            if algebra.thorough and prover.at_most(scope, value, greatest(algebra, others)):
+            if algebra.tries_harder() and prover.at_most(scope, value, greatest(algebra, others)):
                 kept = others
     result = greatest(algebra, kept)
     lows, highs = zip(*map(scope.bounds, kept), strict=True)
@@ -36,14 +35,13 @@ def maximum(scope: Scope, values: Sequence[Value]) -> Value:
     return result
 
 
-def _either_way(scope: Scope, values: Sequence[Value]) -> Value | None:
+def _either_way(scope: FactScope, values: Sequence[Value]) -> Value | None:
     """The maximum, if it is the same for both outcomes of a choice among the values."""
     algebra = scope.algebra
     atom = next((a for value in values for a in value.terms if a.kind is WHERE), None)
     if atom is None:
         return None
-    algebra.hurried = True
-    if not algebra.thorough or sum(a.kind is WHERE for v in values for a in v.terms) > 1:
+    if not algebra.tries_harder() or sum(a.kind is WHERE for v in values for a in v.terms) > 1:
         return None
     if atom.depth > _MAX_CHOICE_DEPTH or not algebra.afford(8):
         return None
@@ -54,7 +52,7 @@ def _either_way(scope: Scope, values: Sequence[Value]) -> Value | None:
     return first if first is second else None
 
 
-def minimum(scope: Scope, values: Sequence[Value]) -> Value:
+def minimum(scope: FactScope, values: Sequence[Value]) -> Value:
     algebra = scope.algebra
     return algebra.scale(maximum(scope, [algebra.scale(v, -1) for v in values]), -1)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from egraph_simp.errors import Contradiction
 from egraph_simp.normal import interval
 from egraph_simp.normal.interval import BOTTOM, TOP
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import (
     AND,
     DIV,
@@ -25,7 +25,7 @@ _DEPTH = 4  # how far a fact is followed into its atoms; also stops bounds that 
 _MAX_REVISITED = 4
 
 
-def branch(scope: Scope, condition: Value) -> Scope | None:
+def branch(scope: FactScope, condition: Value) -> FactScope | None:
     """The scope in which `condition` holds too, or None if it cannot."""
     if condition not in scope.branches:
         inner = scope.child()
@@ -37,14 +37,14 @@ def branch(scope: Scope, condition: Value) -> Scope | None:
     return scope.branches[condition]
 
 
-def assume(scope: Scope, fact: Value) -> None:
+def assume(scope: FactScope, fact: Value) -> None:
     _assume(scope, fact)
     if scope.changed & scope.related:
         scope.changed |= scope.related
     scope.forget()
 
 
-def _assume(scope: Scope, fact: Value) -> None:
+def _assume(scope: FactScope, fact: Value) -> None:
     algebra, atom = scope.algebra, fact.atom
     if fact is algebra.false or scope.truths.get(fact) is False:
         raise Contradiction
@@ -65,7 +65,7 @@ def _assume(scope: Scope, fact: Value) -> None:
         _nonzero(scope, args[0])
 
 
-def _nonnegative(scope: Scope, value: Value, depth: int) -> None:
+def _nonnegative(scope: FactScope, value: Value, depth: int) -> None:
     algebra, terms = scope.algebra, value.terms
     if (factor := content(value)) > 1:
         value = algebra.shrink(value, factor)
@@ -97,7 +97,7 @@ def _nonnegative(scope: Scope, value: Value, depth: int) -> None:
     _propagate(scope, value, depth)
 
 
-def _propagate(scope: Scope, value: Value, depth: int) -> None:
+def _propagate(scope: FactScope, value: Value, depth: int) -> None:
     """Bounds each atom of a value that is not negative by the bounds of the others."""
     algebra, terms = scope.algebra, value.terms
     slack = scope.plain_bounds(terms, value.const, value.const)[1]
@@ -120,7 +120,7 @@ def _propagate(scope: Scope, value: Value, depth: int) -> None:
                 _nonnegative(scope, algebra.replace(value, atom, arg), depth - 1)
 
 
-def _relate_operands(scope: Scope, atom: Atom) -> None:
+def _relate_operands(scope: FactScope, atom: Atom) -> None:
     """Lets a proof about an atom's operands find the facts about the atom."""
     algebra = scope.algebra
     links = []
@@ -133,7 +133,7 @@ def _relate_operands(scope: Scope, atom: Atom) -> None:
         scope.note_relation(link, [a for a in link.terms if a is not atom])
 
 
-def _narrow(scope: Scope, atom: Atom, bounds: interval.Interval, depth: int) -> None:
+def _narrow(scope: FactScope, atom: Atom, bounds: interval.Interval, depth: int) -> None:
     algebra = scope.algebra
     scope.limit(atom, bounds)
     scope.forget()
@@ -157,7 +157,7 @@ def _narrow(scope: Scope, atom: Atom, bounds: interval.Interval, depth: int) -> 
                 _propagate(scope, known, depth - 1)
 
 
-def _zero(scope: Scope, value: Value) -> None:
+def _zero(scope: FactScope, value: Value) -> None:
     algebra = scope.algebra
     for atom, k in value.terms.items():
         if abs(k) == 1:
@@ -177,7 +177,7 @@ def _zero(scope: Scope, value: Value) -> None:
     _nonnegative(scope, algebra.scale(value, -1), _DEPTH)
 
 
-def _nonzero(scope: Scope, value: Value) -> None:
+def _nonzero(scope: FactScope, value: Value) -> None:
     algebra = scope.algebra
     low, high = scope.bounds(value)
     if low == 0 or high == 0:

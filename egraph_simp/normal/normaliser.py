@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from egraph_simp.errors import Contradiction
 from egraph_simp.fuel import Meter
 from egraph_simp.normal import division, facts, operations
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.effort import QUICK, Effort
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import Algebra, Terms, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import UserOp
@@ -20,7 +21,6 @@ from egraph_simp.terms.types import BOOL, INT
 _MAX_NESTING = 80  # of atoms, which bounds every recursion over values
 _SMALL = 1 << 30  # a factor that needs no check on the size of the product
 _LONG = 32  # the depth from which sums are added up in one go
-_QUICK_CREDIT, _THOROUGH_CREDIT = 8, 400  # optional reasoning, for each term read
 _ADD, _SUB, _MUL, _DIV, _MOD, _CONST = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.MOD, ops.CONST
 
 
@@ -28,10 +28,10 @@ class Normaliser:
     """A term's value equals the term wherever the assumptions hold, with division total."""
 
     def __init__(
-        self, assume: Sequence[Expr] = (), thorough: bool = False, meter: Meter | None = None
+        self, assume: Sequence[Expr] = (), effort: Effort = QUICK, meter: Meter | None = None
     ) -> None:
-        self.algebra = Algebra(thorough, meter)
-        self.scope = Scope(self.algebra)
+        self.algebra = Algebra(effort, meter)
+        self.scope = FactScope(self.algebra)
         self.values: dict[Expr, Value] = {}
         # The shallow facts first: they are the bounds that the others are read under.
         for fact in sorted([c for a in assume for c in conjuncts(a)], key=lambda c: c.depth):
@@ -51,7 +51,7 @@ class Normaliser:
         """The values of the roots. `nodes` is their postorder, if the caller has it."""
         algebra, scope, values = self.algebra, self.scope, self.values
         nodes = postorder(roots, values) if nodes is None else nodes
-        algebra.credit += len(nodes) * (_THOROUGH_CREDIT if algebra.thorough else _QUICK_CREDIT)
+        algebra.credit += len(nodes) * algebra.effort.credit_per_term
         inner = _inner_nodes(nodes, roots) if any([r.depth > _LONG for r in roots]) else ()
         for node in nodes:
             op, args = node.op, node.args

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from egraph_simp.normal import bits, comparison, division, extrema, interval, prover
 from egraph_simp.normal.facts import branch
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import (
     AND,
     DIV,
@@ -32,7 +32,7 @@ from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import BOOL, INT, Type
 
 
-def apply(scope: Scope, op: Op, result: Type, args: Sequence[Value]) -> Value:
+def apply(scope: FactScope, op: Op, result: Type, args: Sequence[Value]) -> Value:
     if (op is ops.EQ or op is ops.NE) and args[0].type is BOOL:
         same = where(scope, args[0], args[1], scope.algebra.negate(args[1]))
         return same if op is ops.EQ else scope.algebra.negate(same)
@@ -41,7 +41,7 @@ def apply(scope: Scope, op: Op, result: Type, args: Sequence[Value]) -> Value:
     return _opaque(scope, op, result, args)
 
 
-def _opaque(scope: Scope, op: Op, result: Type, args: Sequence[Value]) -> Value:
+def _opaque(scope: FactScope, op: Op, result: Type, args: Sequence[Value]) -> Value:
     algebra = scope.algebra
     constants = [_constant(a) for a in args]
     if None not in constants and not op.defined:
@@ -61,11 +61,11 @@ def _constant(value: Value) -> int | None:
     return atom.term.value if atom and atom.kind is LEAF and atom.term.op is ops.CONST else None
 
 
-def _known(scope: Scope, fact: Value) -> Value:
+def _known(scope: FactScope, fact: Value) -> Value:
     return scope.algebra.truth(scope.truths[fact]) if fact in scope.truths else fact
 
 
-def multiply(scope: Scope, a: Value, b: Value) -> Value:
+def multiply(scope: FactScope, a: Value, b: Value) -> Value:
     if a is b and a.terms and (ends := scope.bounds(a))[0] >= -1 and ends[1] <= 1:
         return extrema.maximum(scope, (a, scope.algebra.scale(a, -1)))  # powers do not multiply out
     product = scope.algebra.multiply(a, b)
@@ -77,7 +77,7 @@ def multiply(scope: Scope, a: Value, b: Value) -> Value:
     return product
 
 
-def _compare(scope: Scope, test: Callable[[Scope, Value], Value], value: Value) -> Value:
+def _compare(scope: FactScope, test: Callable[[FactScope, Value], Value], value: Value) -> Value:
     """Tests a value, branch by branch where that decides one of them."""
     algebra = scope.algebra
     fact = test(scope, value)
@@ -91,13 +91,13 @@ def _compare(scope: Scope, test: Callable[[Scope, Value], Value], value: Value) 
     return fact
 
 
-def at_least(scope: Scope, a: Value, b: Value, gap: int = 0) -> Value:
+def at_least(scope: FactScope, a: Value, b: Value, gap: int = 0) -> Value:
     """a >= b + gap."""
     difference = scope.algebra.offset(scope.algebra.add(a, b, -1), -gap)
     return _compare(scope, comparison.at_least_zero, difference)
 
 
-def equal(scope: Scope, a: Value, b: Value) -> Value:
+def equal(scope: FactScope, a: Value, b: Value) -> Value:
     algebra = scope.algebra
     fact = _compare(scope, comparison.is_zero, algebra.add(a, b, -1))
     for value in fact.args_if(EQ):
@@ -108,7 +108,7 @@ def equal(scope: Scope, a: Value, b: Value) -> Value:
     return fact
 
 
-def conjoin(scope: Scope, facts: Sequence[Value]) -> Value:
+def conjoin(scope: FactScope, facts: Sequence[Value]) -> Value:
     algebra = scope.algebra
     parts: dict[Value, None] = {}
     floors: dict[object, Value] = {}  # the tightest lower bound on each sum
@@ -145,19 +145,18 @@ def all_of(algebra: Algebra, parts: Sequence[Value]) -> Value:
     return algebra.atom(AND, tuple(parts), BOOL)
 
 
-def disjoin(scope: Scope, facts: Sequence[Value]) -> Value:
+def disjoin(scope: FactScope, facts: Sequence[Value]) -> Value:
     negate = scope.algebra.negate
     return negate(conjoin(scope, [negate(fact) for fact in facts]))
 
 
-def cross_simplify(scope: Scope, fact: Value) -> Value:
+def cross_simplify(scope: FactScope, fact: Value) -> Value:
     """Simplifies each part of a conjunction or disjunction in the light of the others."""
     algebra = scope.algebra
     if inner := fact.args_if(NOT):
         return algebra.negate(cross_simplify(scope, inner[0]))
     parts = list(fact.args_if(AND))
-    if not parts or not algebra.thorough:
-        algebra.hurried |= bool(parts)
+    if not parts or not algebra.tries_harder():
         return fact
     for i in sorted(range(len(parts)), key=lambda i: -max(parts[i].terms)):
         others = [p for j, p in enumerate(parts) if j != i and _bears_on(algebra, p, parts[i])]
@@ -184,7 +183,7 @@ def _bears_on(algebra: Algebra, fact: Value, other: Value) -> bool:
     return bool(fact.mask & other.mask)
 
 
-def where(scope: Scope, condition: Value, a: Value, b: Value) -> Value:
+def where(scope: FactScope, condition: Value, a: Value, b: Value) -> Value:
     algebra = scope.algebra
     if not condition.terms or a is b:
         return a if condition.const else b
@@ -198,29 +197,30 @@ def where(scope: Scope, condition: Value, a: Value, b: Value) -> Value:
             if inner is None:
                 return other
             choices[i] = refine(inner, mine)
-            serves_both = (inner.zeros or algebra.thorough) and not _needs_guard(scope, other)
+            serves_both = (inner.zeros or algebra.effort.is_thorough) and not _needs_guard(
+                scope, other
+            )
             if serves_both and refine(inner, other) is choices[i]:
                 return other
     return _choose(scope, condition, choices[0], choices[1])
 
 
-def _needs_guard(scope: Scope, value: Value) -> bool:
+def _needs_guard(scope: FactScope, value: Value) -> bool:
     """Whether it plainly divides by something that may be zero."""
     divisors = [f.args[1] for a in value.terms for f in a.factors if f.kind in (DIV, TDIV)]
     return not all(prover.nonzero(scope, divisor) for divisor in divisors)
 
 
-def _may_learn(scope: Scope, fact: Value, mine: Value, other: Value) -> bool:
+def _may_learn(scope: FactScope, fact: Value, mine: Value, other: Value) -> bool:
     reach = fact.mask | (scope.related if fact.mask & scope.related else 0)
     if mine.mask & reach and (mine.type is BOOL or not mine.is_affine):
         return True
     if not (mine.mask | other.mask) & reach:
         return False
-    scope.algebra.hurried = True
-    return scope.algebra.thorough
+    return scope.algebra.tries_harder()
 
 
-def _choose(scope: Scope, condition: Value, a: Value, b: Value) -> Value:
+def _choose(scope: FactScope, condition: Value, a: Value, b: Value) -> Value:
     algebra = scope.algebra
     if a is b:
         return a
@@ -248,7 +248,7 @@ def _choose(scope: Scope, condition: Value, a: Value, b: Value) -> Value:
     return algebra.add(shared, choice, factor)
 
 
-def refine(scope: Scope, value: Value) -> Value:
+def refine(scope: FactScope, value: Value) -> Value:
     """A value of the enclosing scope, simplified by what this one knows besides."""
     if value not in scope.memo:
         algebra, result = scope.algebra, value
@@ -263,7 +263,7 @@ def refine(scope: Scope, value: Value) -> Value:
     return scope.memo[value]
 
 
-def _refine_atom(scope: Scope, atom: Atom) -> Value:
+def _refine_atom(scope: FactScope, atom: Atom) -> Value:
     if not atom.mask & scope.changed:
         return atom.value
     if atom not in scope.memo:
@@ -277,7 +277,7 @@ def _refine_atom(scope: Scope, atom: Atom) -> Value:
     return scope.memo[atom]
 
 
-def _rebuild(scope: Scope, atom: Atom) -> Value:
+def _rebuild(scope: FactScope, atom: Atom) -> Value:
     algebra, kind = scope.algebra, atom.kind
     if kind is PRODUCT:
         return functools.reduce(algebra.multiply, [refine(scope, f.value) for f in atom.factors])
@@ -292,7 +292,7 @@ def _rebuild(scope: Scope, atom: Atom) -> Value:
     return apply(scope, op, atom.type, args)
 
 
-def _bitwise(op: Op) -> Callable[[Scope, Value, Value], Value]:
+def _bitwise(op: Op) -> Callable[[FactScope, Value, Value], Value]:
     return lambda s, a, b: bits.bitwise(s, op, a, b)
 
 

@@ -20,7 +20,7 @@ from egraph_simp.normal.interval import TOP, Interval, is_finite
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.normal.safety import conditions, holds
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import GE, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import UserOp
@@ -71,9 +71,9 @@ class Context:
         self.are_parts = are_parts
         self.normaliser, self.survey, self.strict = normaliser, survey, survey.strict
         self.equals: dict[Value, dict[Value, None]] = {}  # what the rules showed a value to be
-        self._ranges: dict[Scope, Ranges] = {}
+        self._ranges: dict[FactScope, Ranges] = {}
 
-    def bounds(self, term: Expr, scope: Scope) -> Interval:
+    def bounds(self, term: Expr, scope: FactScope) -> Interval:
         if scope not in self._ranges:
             self._ranges[scope] = Ranges(analysis=Analysis(within=(self.normaliser, scope)))
         return self._ranges[scope].interval(term)
@@ -114,7 +114,7 @@ class Limits:
     `flags` are its hazards, less any that are known to be false alarms.
     """
 
-    def __init__(self, context: Context, scope: Scope, root: Expr, flags: int) -> None:
+    def __init__(self, context: Context, scope: FactScope, root: Expr, flags: int) -> None:
         self._context, self._scope, self._flags = context, scope, flags
         self._root = context.opened(root)
         self._nodes = postorder([self._root])
@@ -123,7 +123,7 @@ class Limits:
         self._types = sorted({machine.work for machine in machines if machine.work})
         self._grants: dict[Limit, list[tuple[Expr, Path]]] = {}
         self._by_value: dict[Limit, dict[Value, list[Path]]] = {}
-        self._scopes: dict[tuple[Limit, Path], Scope | None] = {}
+        self._scopes: dict[tuple[Limit, Path], FactScope | None] = {}
         self._proofs: dict[tuple[Limit, Expr, Path], bool] = {}
 
     def offenders(self, result: Expr, path: Path = ()) -> list[Expr]:
@@ -135,7 +135,7 @@ class Limits:
                 for node in self._breaking(limit, result, path):
                     found.append(node)
                     # A proof that fails takes long, and only a search has a use for more of them.
-                    if limit.operand is None and not self._scope.algebra.thorough:
+                    if limit.operand is None and not self._scope.algebra.effort.is_thorough:
                         return found
         return found
 
@@ -188,7 +188,7 @@ class Limits:
         above = [] if limit.high is TOP else [algebra.scale(value, -1, limit.high)]
         return [*above, algebra.offset(value, -limit.low)]
 
-    def _branch(self, scope: Scope | None, path: Path) -> Scope | None:
+    def _branch(self, scope: FactScope | None, path: Path) -> FactScope | None:
         for condition in conditions(self._context.normaliser, path):
             scope = scope and facts.branch(scope, condition)
         return scope
@@ -260,7 +260,7 @@ class Limits:
         scope.algebra.credit += _CREDIT
         return all(prover.nonnegative(scope, room) for room in self._rooms(limit, term))
 
-    def _where_input_keeps(self, limit: Limit, path: Path) -> Scope | None:
+    def _where_input_keeps(self, limit: Limit, path: Path) -> FactScope | None:
         """What is known under `path`, given that the input keeps to the limit. None if nowhere."""
         if (limit, path) not in self._scopes:
             normaliser = self._context.normaliser
@@ -289,7 +289,7 @@ class Limits:
             elif limit.operand is None and self._is_doubtful(limit, var):
                 yield limit, var
 
-    def _assuming(self, outer: Scope, known: Sequence[tuple[Limit, Expr]]) -> Scope | None:
+    def _assuming(self, outer: FactScope, known: Sequence[tuple[Limit, Expr]]) -> FactScope | None:
         scope = outer.child() if known else outer
         try:
             for limit, term in sorted(known, key=lambda pair: pair[1].depth):

@@ -11,45 +11,45 @@ from collections.abc import Iterator
 
 from egraph_simp.normal.facts import branch
 from egraph_simp.normal.interval import is_finite
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import DIV, EQ, LEAF, MAX, PRODUCT, TDIV, WHERE, Atom, Value, content
 from egraph_simp.terms.types import BOOL
 
-_QUICK_STEPS, _THOROUGH_STEPS = 6, 200
 _MAX_DEPTH = 14
 
 
-def nonnegative(scope: Scope, value: Value) -> bool:
+def nonnegative(scope: FactScope, value: Value) -> bool:
     low, high = scope.bounds(value)
     if low >= 0 or high < 0:
         return low >= 0
     if not _entangled(scope, value):
         return False
-    if not scope.algebra.thorough and not scope.relations and _is_about_digits(value):
-        scope.algebra.hurried = True  # a proof seldom adds anything to the spans of these
+    algebra = scope.algebra
+    # A proof about digits seldom adds anything to what their spans show.
+    if not scope.relations and _is_about_digits(value) and not algebra.tries_harder():
         return False
     if value not in scope.proofs:
-        proof = _Proof(_THOROUGH_STEPS if scope.algebra.thorough else _QUICK_STEPS)
+        proof = _Proof(algebra.effort.proof_steps)
         scope.proofs[value] = proof.holds(scope, value, _MAX_DEPTH)
-        scope.algebra.hurried |= proof.steps <= 0
+        algebra.skipped_work |= proof.steps <= 0
     return scope.proofs[value]
 
 
-def at_most(scope: Scope, a: Value, b: Value, gap: int = 0) -> bool:
+def at_most(scope: FactScope, a: Value, b: Value, gap: int = 0) -> bool:
     """a + gap <= b."""
     algebra = scope.algebra
     return nonnegative(scope, algebra.offset(algebra.add(b, a, -1), -gap))
 
 
-def positive(scope: Scope, value: Value) -> bool:
+def positive(scope: FactScope, value: Value) -> bool:
     return scope.bounds(value)[0] > 0 or nonnegative(scope, scope.algebra.offset(value, -1))
 
 
-def negative(scope: Scope, value: Value) -> bool:
+def negative(scope: FactScope, value: Value) -> bool:
     return scope.bounds(value)[0] < 0 and nonnegative(scope, scope.algebra.scale(value, -1, -1))
 
 
-def nonzero(scope: Scope, value: Value) -> bool:
+def nonzero(scope: FactScope, value: Value) -> bool:
     low, high = scope.bounds(value)
     if low > 0 or high < 0 or not value.terms:
         return low > 0 or high < 0
@@ -76,7 +76,7 @@ def _is_about_digits(value: Value) -> bool:
     return len(value.terms) > 2 and all([a.kind is LEAF or a.kind is DIV for a in value.terms])
 
 
-def _entangled(scope: Scope, value: Value) -> bool:
+def _entangled(scope: FactScope, value: Value) -> bool:
     """Whether anything could improve on adding up the bounds of the terms."""
     seen = scope.related
     for atom in value.terms:
@@ -91,9 +91,9 @@ def _entangled(scope: Scope, value: Value) -> bool:
 class _Proof:
     def __init__(self, steps: int) -> None:
         self.steps = steps
-        self.seen: dict[tuple[Scope, Value], bool] = {}
+        self.seen: dict[tuple[FactScope, Value], bool] = {}
 
-    def holds(self, scope: Scope, goal: Value, depth: int) -> bool:
+    def holds(self, scope: FactScope, goal: Value, depth: int) -> bool:
         if (factor := content(goal)) > 1:
             goal = scope.algebra.shrink(goal, factor)
         if scope.residues:  # a multiple of 8 that is at least -7 is not negative
@@ -112,7 +112,7 @@ class _Proof:
                 self.seen[scope, goal] = self._search(scope, goal, depth - 1)
         return self.seen[scope, goal]
 
-    def _search(self, scope: Scope, goal: Value, depth: int) -> bool:
+    def _search(self, scope: FactScope, goal: Value, depth: int) -> bool:
         algebra = scope.algebra
         atoms = sorted(goal.terms, reverse=True)
         for atom in atoms:  # a fact that settles the matter at once
@@ -142,7 +142,7 @@ class _Proof:
         return bool(ends) and all(self.holds(scope, end, depth) for end in ends)
 
 
-def _at_both_ends(scope: Scope, goal: Value, product: Atom) -> list[Value]:
+def _at_both_ends(scope: FactScope, goal: Value, product: Atom) -> list[Value]:
     """A goal that is linear in a bounded factor is least at one end of that factor's range."""
     algebra = scope.algebra
     for factor in product.factors if product.kind is PRODUCT else ():
@@ -153,7 +153,7 @@ def _at_both_ends(scope: Scope, goal: Value, product: Atom) -> list[Value]:
     return []
 
 
-def _eliminate(scope: Scope, goal: Value, atom: Atom, known: Value) -> Value:
+def _eliminate(scope: FactScope, goal: Value, atom: Atom, known: Value) -> Value:
     """A goal without `atom` that suffices. For integers, g >= 0 follows from f*g + f - 1 >= 0."""
     k, f = abs(goal.terms[atom]), abs(known.terms[atom])
     common = math.gcd(k, f)
@@ -161,7 +161,7 @@ def _eliminate(scope: Scope, goal: Value, atom: Atom, known: Value) -> Value:
     return scope.algebra.add(scope.algebra.scale(goal, f, f - 1) if f > 1 else goal, known, -k)
 
 
-def _weaken(scope: Scope, goal: Value, atom: Atom) -> Iterator[Value]:
+def _weaken(scope: FactScope, goal: Value, atom: Atom) -> Iterator[Value]:
     algebra, k = scope.algebra, goal.terms[atom]
     if atom.kind is DIV and atom.args[1].terms and scope.bounds(atom.args[1])[0] > 0:
         dividend, divisor = atom.args
@@ -186,7 +186,7 @@ def _weaken(scope: Scope, goal: Value, atom: Atom) -> Iterator[Value]:
         yield _eliminate(scope, goal, atom, algebra.add(algebra.scale(atom.value, 2), total, -1))
 
 
-def _bounding(scope: Scope, atom: Atom, below: bool) -> Iterator[Value]:
+def _bounding(scope: FactScope, atom: Atom, below: bool) -> Iterator[Value]:
     """Non-negative values that bound the atom from below, or from above."""
     algebra, sign = scope.algebra, 1 if below else -1
     for known in scope.relations.get(atom, ()):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from egraph_simp.normal import facts, operations
 from egraph_simp.normal.normaliser import Normaliser
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import SEALED, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, leaf
@@ -19,7 +19,7 @@ from egraph_simp.terms.types import BOOL
 class Domain:
     """The points at which one input is defined."""
 
-    def __init__(self, normaliser: Normaliser, scope: Scope, root: Expr | None) -> None:
+    def __init__(self, normaliser: Normaliser, scope: FactScope, root: Expr | None) -> None:
         self._normaliser, self._root = normaliser, root
         self.scope = scope
         self.is_empty = False
@@ -60,7 +60,7 @@ class Domain:
     def _is_guarded(self, node: Expr, path: Path, granted: list[tuple[Expr, Path]]) -> bool:
         normaliser = self._normaliser
         need, here = self._need(node), conditions(normaliser, path)
-        scope: Scope | None = self.scope
+        scope: FactScope | None = self.scope
         for condition in here:
             scope = scope and facts.branch(scope, condition)
         if scope is None or holds(scope, need):
@@ -85,7 +85,7 @@ def _flag(node: Expr) -> Expr:
     return leaf(ops.VAR, BOOL, f"defined{node.args[0].value}")
 
 
-def holds(scope: Scope, fact: Value) -> bool:
+def holds(scope: FactScope, fact: Value) -> bool:
     """Whether a fact of the outermost scope is known in this one."""
     if fact.terms and not scope.truths.get(fact):
         scope.algebra.credit += 200

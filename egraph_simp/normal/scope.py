@@ -29,7 +29,7 @@ _MAX_SPANS = 8
 _MAX_SAMPLED_FACTS = 32  # hardly any point satisfies more
 
 
-class Scope:
+class FactScope:
     """`facts.py` fills it in. A branch gets a copy, so that its condition stays inside it."""
 
     def __init__(self, algebra: Algebra) -> None:
@@ -55,9 +55,9 @@ class Scope:
         self._samples: Samples | None = None
         self.memo: dict[object, Value] = {}
         self.proofs: dict[Value, bool] = {}
-        self.branches: dict[Value, Scope | None] = {}
+        self.branches: dict[Value, FactScope | None] = {}
 
-    def child(self) -> Scope:
+    def child(self) -> FactScope:
         child = copy.copy(self)
         child.limits, child.residues = self.limits.copy(), self.residues.copy()
         child.spans, child.relations = self.spans.copy(), self.relations.copy()

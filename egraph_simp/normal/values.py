@@ -16,6 +16,7 @@ import random
 from collections.abc import Iterable
 
 from egraph_simp.fuel import Meter
+from egraph_simp.normal.effort import QUICK, Effort
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.ops import Op
@@ -103,7 +104,7 @@ class Value:
 class Algebra:
     """Makes values, by arithmetic that needs no facts, and holds the effort allowed for them."""
 
-    def __init__(self, thorough: bool = False, meter: Meter | None = None) -> None:
+    def __init__(self, effort: Effort = QUICK, meter: Meter | None = None) -> None:
         self._values: dict[int, Value] = {}
         self._atoms: dict[object, Atom] = {}
         self._leaves = 0
@@ -111,14 +112,20 @@ class Algebra:
         self.maxima: dict[frozenset[Value], Value] = {}
         self.zero, self.one = self.constant(0), self.constant(1)
         self.false, self.true = Value({}, 0, 0, BOOL), Value({}, 1, 0, BOOL)
-        self.thorough = thorough
-        self.hurried = False  # something was left untried that a thorough run would try
+        self.effort = effort
+        self.skipped_work = False  # Whether something was left untried that more effort would try.
         self.meter = meter or Meter()
         self.credit = 0  # optional reasoning stops when this runs out
 
+    def tries_harder(self) -> bool:
+        """Whether the effort allows reasoning that seldom pays. A refusal is noted."""
+        self.skipped_work |= not self.effort.is_thorough
+        return self.effort.is_thorough
+
     def afford(self, work: int = 1) -> bool:
+        """Whether there is credit for some optional work, which is then charged."""
         if self.credit < work:
-            self.hurried = True
+            self.skipped_work = True
             return False
         self.credit -= work
         self.meter.charge(work)

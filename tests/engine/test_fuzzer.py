@@ -9,7 +9,7 @@ from core_checks import ROOT
 import egraph_simp as es
 from egraph_simp.engine import windows
 from egraph_simp.normal import division
-from egraph_simp.normal.scope import Scope
+from egraph_simp.normal.scope import FactScope
 from egraph_simp.terms.expr import postorder, variables_of
 from egraph_simp.terms.ops import CONST
 from egraph_simp.terms.types import BOOL
@@ -37,7 +37,7 @@ def test_it_notices_floor_division_taken_for_truncation(fuzz, monkeypatch):
 
 
 def test_it_notices_a_condition_that_leaks_out_of_its_branch(fuzz, monkeypatch):
-    monkeypatch.setattr(Scope, "child", lambda self: self)
+    monkeypatch.setattr(FactScope, "child", lambda self: self)
     assert " gives " in first_fault(fuzz, 600)
 
 

@@ -11,6 +11,7 @@ import operator
 import pytest
 
 import egraph_simp as es
+from egraph_simp.normal.effort import QUICK, THOROUGH
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.values import Kind
 from egraph_simp.smt.check import check_equal, check_fact
@@ -48,8 +49,8 @@ def written_atom(atom):
 def check(text, variables, assume=()):
     term, facts = es.parse(text, variables), [es.parse(fact, variables) for fact in assume]
     forms = {}
-    for thorough in (False, True):
-        normaliser = Normaliser(facts, thorough)
+    for effort in (QUICK, THOROUGH):
+        normaliser = Normaliser(facts, effort)
         (value,) = normaliser.read([term])
         forms[written(value)] = None
     for form in forms:

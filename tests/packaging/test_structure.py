@@ -27,8 +27,6 @@ DISPLAY_HOOKS = {("terms.expr", "terms.printer"), ("terms.expr", "terms.markup")
 STILL_SHARED = {
     "Text",
     "Names",
-    "Scope",
-    "Builder",
     "Printer",
     "Code",
     "Machine",

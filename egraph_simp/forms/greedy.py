@@ -5,35 +5,45 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from egraph_simp.forms import conditions, recipes
-from egraph_simp.forms.menu import UNSAFE, Menu
+from egraph_simp.forms.book import RecipeBook
+from egraph_simp.forms.exclusions import Exclusions
 from egraph_simp.forms.plan import Plan, Step, ValueScale, is_given
 from egraph_simp.forms.sums import Adder, Parts
-from egraph_simp.normal.values import LEAF, MAX, PRODUCT, WHERE, Atom, Terms, Value
+from egraph_simp.normal.values import AND, LEAF, MAX, PRODUCT, WHERE, Atom, Terms, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL, INT
 
-_UNKNOWN = 1e6  # the price of a value while it is being priced
-_HORIZON = 8  # how many operations deep a price looks
-_OPEN = (MAX, WHERE)  # atoms that can take the other terms of a sum inside
+_UNKNOWN = 1e6  # The price of a value while it is being priced.
+_UNSAFE = 1000  # The price of an operation that is excluded.
+_HORIZON = 8  # A price looks this many operations deep.
+_FAR_SIGHTED_WORK = 300  # After this much work, a price looks only one operation deep.
+_OPEN = (MAX, WHERE)  # These atoms can take the other terms of a sum inside.
 _MAX_ACTIVE = 40
-_MAX_CANDIDATES = 24  # values of the plan tried for each atom
+_MAX_CANDIDATES = 24  # This many values of the plan are tried for each atom.
+
+Noise = Callable[[], float]
 
 
-class Builder:
+class GreedyPlanner:
     """`noise` is added to each estimate, so that repeated builds explore other choices."""
 
     def __init__(
-        self, menu: Menu, scale: ValueScale, plan: Plan, noise: Callable[[], float] | None = None
+        self,
+        book: RecipeBook,
+        scale: ValueScale,
+        exclusions: Exclusions,
+        plan: Plan,
+        noise: Noise | None = None,
     ) -> None:
-        self.menu, self.scale, self.plan, self._noise = menu, scale, plan, noise
+        self.book, self.scale, self.plan, self._noise = book, scale, plan, noise
         self.work = 0
-        self._adder = Adder(menu.algebra, plan, scale.frequency if scale.model.frequency else None)
+        self._adder = Adder(book.algebra, plan, scale.frequency if scale.model.frequency else None)
         self._active: set[Value] = set()
         self._prices: dict[Value, float] = {}
         self._by_head: dict[Atom, list[Value]] = {}  # the plan's sums, under their last atom
         self._steps: set[Step] = set()
         self._indexed = 0
-        self._has_bans = bool(menu.too_wide or menu.negative)
+        self._exclusions = exclusions
         self._add, self._multiply = scale.unit_weights()
 
     def _index(self) -> None:
@@ -58,17 +68,17 @@ class Builder:
         self._active.add(target)
         self.work += 2 + len(target.terms)
         self._index()
-        if target.type is BOOL and self.menu.rich and (test := conditions.tested(target)):
+        if target.type is BOOL and self.book.is_thorough and (test := conditions.tested(target)):
             if (
                 self.scale.model.frequency
             ):  # what changes most on one side, the invariant rest across
                 busiest, often = self.scale.frequency(test[1]), self.scale.frequency
                 hot = {a: k for a, k in test[1].terms.items() if often(a.value) == busiest}
-                conditions.offer_apart(self.menu, target, hot)
+                conditions.offer_apart(self.book, target, hot)
             for atom in test[1].terms:
-                at_hand = self._by_head.get(atom, []) + self.menu.carriers.get(atom, [])
-                conditions.offer_with(self.menu, target, at_hand[:_MAX_CANDIDATES])
-        recipes.study_sum(self.menu, target)
+                at_hand = self._by_head.get(atom, []) + self.book.carriers.get(atom, [])
+                conditions.offer_with(self.book, target, at_hand[:_MAX_CANDIDATES])
+        recipes.study_sum(self.book, target)
         if target.type is INT:
             self._build_sum(target)
         else:
@@ -77,8 +87,8 @@ class Builder:
 
     def _build_plainly(self, target: Value) -> None:
         if target.atom:
-            recipes.study_atom(self.menu, target.atom)
-            step = self.menu.definitions[target.atom]
+            recipes.study_atom(self.book, target.atom)
+            step = self.book.definitions[target.atom]
             for arg in step[1]:
                 self.build(arg, plain=True)
             self.plan.setdefault(target, step)
@@ -87,12 +97,13 @@ class Builder:
                 self.build(atom.value, plain=True)
             self._adder.add({atom.value: k for atom, k in target.terms.items()}, target.const)
 
-    def follow_recipe(self, value: Value) -> None:
+    def follow_recipe(self, value: Value, recipe: Step | None = None) -> None:
+        """Plans the value by this recipe, or else by the one that looks cheapest."""
         if value in self.plan or is_given(value):
             return
         if value.atom:
-            recipes.study_atom(self.menu, value.atom)
-        options, noise = self.menu.recipes[value], self._noise
+            recipes.study_atom(self.book, value.atom)
+        options, noise = [recipe] if recipe else self.book.recipes[value], self._noise
         best, lowest = options[0], _UNKNOWN * 100
         for step in options if len(options) > 1 else ():
             price = self._step_price(step, 0) + (noise() if noise else 0)
@@ -119,15 +130,15 @@ class Builder:
                             terms[atom] = left
                         else:
                             del terms[atom]
-                    if self.menu.rich and len(terms) < 12:
+                    if self.book.is_thorough and len(terms) < 12:
                         break
             if not moves or not terms:
                 break
             self._index()
             if len(terms) > 1 and any(
-                a.kind is PRODUCT or a.kind in _OPEN or self.menu.rich for a in terms
+                a.kind is PRODUCT or a.kind in _OPEN or self.book.is_thorough for a in terms
             ):
-                recipes.study_sum(self.menu, self.menu.algebra.sum(terms.copy(), const))
+                recipes.study_sum(self.book, self.book.algebra.sum(terms.copy(), const))
         for atom, k in terms.items():
             if atom.kind is not LEAF:
                 self.follow_recipe(atom.value)
@@ -136,7 +147,7 @@ class Builder:
 
     def _moves(self, terms: Terms, const: int) -> list[tuple[float, Value, int]]:
         """The multiples of known values whose removal leaves a cheaper sum, best first."""
-        plan, carriers, by_head, noise = self.plan, self.menu.carriers, self._by_head, self._noise
+        plan, carriers, by_head, noise = self.plan, self.book.carriers, self._by_head, self._noise
         add, multiply = self._add, self._multiply
         candidates: dict[Value, None] = {}
         for atom in terms:
@@ -162,8 +173,8 @@ class Builder:
                         gain += price if before else -price
                         shorter += 1 if before else -1
                     gain += multiply * ((before > 1 or before < -1) - (after > 1 or after < -1))
-                if self.menu.too_wide:
-                    gain += UNSAFE * self._wide_products_saved(terms, value, times)
+                if self._exclusions.is_tight:
+                    gain += _UNSAFE * self._wide_products_saved(terms, value, times)
                 if value.const:
                     gain += add * (bool(const) - (const != times * value.const))
                 if value not in plan and gain > -1:
@@ -177,7 +188,7 @@ class Builder:
 
     def _wide_products_saved(self, terms: Terms, value: Value, times: int) -> int:
         """How many fewer banned products the sum has with this multiple of the value taken out."""
-        is_wide = self.menu.is_too_wide
+        is_wide = self._exclusions.excludes_multiple
         saved = -is_wide(value, times)
         for atom, k in value.terms.items():
             before = terms.get(atom, 0)
@@ -188,7 +199,7 @@ class Builder:
         """Atoms that stay in the sum are paid for already."""
         staying = [a for a in value.terms if terms.get(a, 0) not in (0, times * value.terms[a])]
         lowest = _UNKNOWN
-        for step in self.menu.recipes.get(value, ()):
+        for step in self.book.recipes.get(value, ()):
             price = self._step_price(step, 0)
             for atom in staying:
                 if atom.value in step[1]:
@@ -200,8 +211,8 @@ class Builder:
 
     def _step_price(self, step: Step, depth: int) -> float:
         op, args = step
-        if self._has_bans and self.menu.is_banned(step):
-            return UNSAFE
+        if self._exclusions.excludes(step):
+            return _UNSAFE
         if op in ops.QUOTIENT and (ops.QUOTIENT[op], args) in self._steps:
             return self.scale.remainder_weight(step)
         price, plan = self.scale.weight(step), self.plan
@@ -220,17 +231,21 @@ class Builder:
         atom = value.atom
         if value in self.plan or (atom and atom.kind is LEAF):
             return 0
-        if depth > _HORIZON:
+        if depth > (_HORIZON if self.work <= _FAR_SIGHTED_WORK else 0):
             return 4 * self._add
         self._prices[value] = price = _UNKNOWN
         self.work += 1
-        if atom:
-            recipes.study_atom(self.menu, atom)
+        if atom and atom.kind is AND and depth and value not in self.book.recipes:
+            # A conjunction has exponentially many parts, so those of an operand are not studied.
+            parts = [self._price(part, depth + 1) for part in atom.args]
+            price = sum(parts) + self._add * (len(parts) - 1)
+        elif atom:
+            recipes.study_atom(self.book, atom)
         else:
-            if depth < 2 and self.menu.rich and any(a.kind in _OPEN for a in value.terms):
-                recipes.study_sum(self.menu, value)
+            if depth < 2 and self.book.is_thorough and any(a.kind in _OPEN for a in value.terms):
+                recipes.study_sum(self.book, value)
             price = self._sum_price(value, depth)
-        for step in self.menu.recipes.get(value, ()):
+        for step in self.book.recipes.get(value, ()):
             price = min(price, self._step_price(step, depth))
         self._prices[value] = price
         return price
@@ -241,8 +256,6 @@ class Builder:
         shares = {}
         for atom, k in terms.items():
             share = add + self._multiply if k > 1 or k < -1 else add
-            if self.menu.too_wide and self.menu.is_too_wide(atom.value, k):
-                share += UNSAFE
             shares[atom] = (
                 share if atom.kind is LEAF else share + self._price(atom.value, depth + 1)
             )
@@ -253,7 +266,7 @@ class Builder:
             for other in self._by_head.get(head, ()):
                 if other.linear == value.linear:
                     return add
-            for other in self.menu.carriers.get(head, ()):
+            for other in self.book.carriers.get(head, ()):
                 if other is not value and other.terms.items() <= terms.items():
                     rest = plain - sum([shares[atom] for atom in other.terms]) + add
                     rest += add if other.const and not value.const else 0

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from egraph_simp.egraph import forks, language
@@ -20,7 +22,7 @@ _MAX_RULES = 2000
 _local = threading.local()
 
 
-class Backend:
+class EgglogStore:
     def __init__(self) -> None:
         from egglog import bindings
 
@@ -32,9 +34,16 @@ class Backend:
         self._widths: set[int] = set()
         self._schedules: dict[str, list[Any]] = {}
         self._rows = 0
+        self._pending: list[str] = []
+        self._tuples = language.NIL
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (It lives with the graph.)
+        weakref.finalize(self, self._file.close)
         self.process = os.getpid()
         for command in language.PRELUDE:
             self._run(command)
+        name = self._file.name  # On POSIX the file has no name, and this is its descriptor.
+        path = f"/dev/fd/{name}" if isinstance(name, int) else Path(name).as_posix()
+        self._load = self._graph.parse_program(f'(input Row "{path}") (run load 1) (run name 1)')
 
     @property
     def is_worn(self) -> bool:
@@ -52,23 +61,36 @@ class Backend:
     def code(self, op: Op) -> int:
         return self._codes.setdefault(op, language.FIRST_OPERATOR + len(self._codes))
 
-    def insert(self, rows: Sequence[str]) -> None:
-        for start in range(0, len(rows), language.CHUNK):
-            self._run(f"(set (Batch (vec-of {' '.join(rows[start : start + language.CHUNK])})) 0)")
-        self._rows += len(rows)
-        self._run_sets("load", "unload")
+    def add_row(self, number: int, op: Op, args: Sequence[int]) -> None:
+        op, args = language.oriented(op, args)
+        if len(args) > 3:
+            args = language.three(args, language.NIL, self._add_tuple)
+        self._pending.append(language.row(number, self.code(op), args, language.is_symmetric(op)))
 
-    def _classes(self, frozen: Any) -> dict[Any, list[int]]:
-        members: dict[Any, list[int]] = {}
-        to_int = self._graph.value_to_i64
-        for row in frozen["Term"].rows:
-            if (number := to_int(row.inputs[0])) < language.MAX_TERMS:
-                members.setdefault(row.output, []).append(number)
-        return members
+    def _add_tuple(self, args: Sequence[int]) -> int:
+        self._tuples -= 1
+        self._pending.append(language.row(self._tuples, language.TUPLE, args))
+        return self._tuples
 
-    def classes(self) -> list[list[int]]:
-        """The numbers of the terms in each class, in no order."""
-        return list(self._classes(self._graph.freeze().functions).values())
+    def add_constant(self, number: int) -> None:
+        self._pending.append(language.row(number, language.CONSTANT, [number]))
+
+    def add_union(self, a: int, b: int) -> None:
+        self._pending.append(language.row(a, language.UNION, [b]))
+
+    def flush(self) -> dict[int, int] | None:
+        """Loads what was added, if anything. Returns the first value in the class of each other."""
+        if not self._pending:
+            return None
+        self._file.seek(0)
+        self._file.write("".join(self._pending).encode())
+        self._file.truncate()
+        self._file.seek(0)
+        self._rows += len(self._pending)
+        self._pending = []
+        self._graph.run_program(*self._load)
+        to_int, rows = self._graph.value_to_i64, self._graph.freeze().functions["First"].rows
+        return {to_int(row.inputs[0]): to_int(row.output) for row in rows}
 
     def matches(self, rules: Sequence[Rule]) -> list[tuple[Rule, tuple[int, ...]]]:
         """At least the matches not reported before, each class given by its first term."""
@@ -77,9 +99,11 @@ class Backend:
         rows = [row.inputs for width in self._widths for row in frozen[f"Match{width}"].rows]
         if not rows:
             return []
-        first = {value: min(numbers) for value, numbers in self._classes(frozen).items()}
         self._run_sets("unload")
-        to_int = self._graph.value_to_i64
+        to_int, first = self._graph.value_to_i64, dict[Any, int]()
+        for row in frozen["Term"].rows:
+            if (number := to_int(row.inputs[0])) >= 0:
+                first[row.output] = min(number, first.get(row.output, number))
         return [
             (self._rules[to_int(number)], tuple([first[value] for value in values]))
             for number, *values in rows
@@ -101,6 +125,7 @@ class Backend:
         del self._graph
 
     def clear(self) -> None:
+        self._pending, self._tuples = [], language.NIL
         self._run_sets("unload", "clear")
 
 
@@ -114,16 +139,16 @@ def _check_process(bindings: Any) -> None:
 
 
 @contextlib.contextmanager
-def borrowed() -> Iterator[Backend]:
+def borrowed() -> Iterator[EgglogStore]:
     """This thread's empty graph. After any exception it is not used again."""
-    backend: Backend | None = _local.__dict__.pop("backend", None)
-    if backend is None or backend.is_worn or backend.process != os.getpid():
-        backend = Backend()
+    store: EgglogStore | None = _local.__dict__.pop("store", None)
+    if store is None or store.is_worn or store.process != os.getpid():
+        store = EgglogStore()
     # On egglog 13 only this thread may free the graph, so no borrower's garbage may own it.
     try:
-        yield weakref.proxy(backend)
-        backend.clear()
-        _local.backend = backend
+        yield weakref.proxy(store)
+        store.clear()
+        _local.store = store
     except BaseException:
-        backend.discard()
+        store.discard()
         raise

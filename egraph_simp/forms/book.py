@@ -13,14 +13,12 @@ from egraph_simp.terms.ops import Op
 
 _NO_RECIPE = frozenset((ops.CONST, ops.VAR, ops.ADD, ops.SUB, ops.NEG, ops.INVERT))
 _MAX_CARRIERS = 48
-UNSAFE = 1000
-"""The price of an operation that would make a result unsafe."""
 
 
-class Menu:
+class RecipeBook:
     """Every recipe is exact in the outermost scope, so a plan may use it anywhere."""
 
-    def __init__(self, normaliser: Normaliser) -> None:
+    def __init__(self, normaliser: Normaliser, is_thorough: bool) -> None:
         self.scope, self.algebra = normaliser.scope, normaliser.algebra
         self._values, self._value = normaliser.values, normaliser.value
         self.recipes: dict[Value, list[Step]] = {}
@@ -28,9 +26,7 @@ class Menu:
         self.factors: dict[Value, None] = {}  # of the products and divisors seen
         self.definitions: dict[Atom, Step] = {}
         self.studied: set[object] = set()
-        self.too_wide: set[Value] = set()
-        self.negative: set[Value] = set()  # so no operands for a division
-        self.rich = False  # whether to look for more than the plainest recipes
+        self.is_thorough = is_thorough  # Otherwise only the plainest recipes are looked for.
 
     def offer(self, value: Value, op: Op, *args: Value) -> None:
         if value in args:
@@ -47,26 +43,6 @@ class Menu:
                         carriers.append(value)
         elif (op, args) not in recipes:
             recipes.append((op, args))
-
-    def ban(self, offenders: Iterable[Expr]) -> None:
-        """Notes what made a result unsafe, so that later plans go round it."""
-        for node in offenders:
-            if node.op in ops.DIVISIONS:
-                operands = map(self._value, node.args)
-                self.negative.update(a for a in operands if self.scope.bounds(a)[0] < 0)
-            else:
-                self.too_wide.add(self._value(node))
-
-    def is_banned(self, step: Step) -> bool:
-        op, args = step
-        if op in ops.DIVISIONS and not self.negative.isdisjoint(args):
-            return True
-        return not self.too_wide.isdisjoint(args)
-
-    def is_too_wide(self, value: Value, times: int) -> bool:
-        """Whether this multiple was banned, with either sign."""
-        scale = self.algebra.scale
-        return scale(value, times) in self.too_wide or scale(value, -times) in self.too_wide
 
     def learn(self, nodes: Iterable[Expr], skip: frozenset[Op] = frozenset()) -> None:
         """Takes the operations of terms that the normaliser has read."""

@@ -1,0 +1,185 @@
+"""Improves a result in one e-graph: add forms, apply the rules, extract, and ask the gate."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from egraph_simp.egraph.extraction import Extractor
+from egraph_simp.egraph.graph import Graph
+from egraph_simp.egraph.saturation import Saturation
+from egraph_simp.egraph.store import EgglogStore
+from egraph_simp.engine.run import Run
+from egraph_simp.engine.strategy import Strategy
+from egraph_simp.forms.exclusions import Exclusions
+from egraph_simp.forms.generators import Generator
+from egraph_simp.forms.plan import Plan, plan_terms
+from egraph_simp.forms.workshop import Workshop
+from egraph_simp.normal.values import Value
+from egraph_simp.rules.rule import Rule
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr, postorder
+
+_MAX_RULE_ROWS = 3000  # The rules may add this many rows, and two more for each term of the input.
+_MAX_EXTRACTIONS = 4  # In one round, while the gate refuses them.
+_MAX_OPENINGS = 3  # The roots are planned again for as long as the gate shows more to be unsafe.
+_CALM_ROUNDS = 2  # These first rounds gain enough by descent, and do not anneal.
+_MOVES_PER_CLASS = 2  # The length of one run of the annealer.
+_ROUND_FUEL, _ROW_FUEL, _MOVE_FUEL = 40, 2, 0.5
+
+
+class _Form(NamedTuple):
+    """Rows that the extractor tries together, and the values that they give to the roots."""
+
+    places: Sequence[int]
+    roots: Mapping[int, Value]
+
+
+class Rounds:
+    """`stand_ins` has the values that may stand for each root, each with the term it came from."""
+
+    def __init__(self, run: Run, rules: Sequence[Rule], store: EgglogStore) -> None:
+        task, reading = run.task, run.reading
+        self._run, self._reading, self._meter = run, reading, run.meter
+        self._strategy = task.settings.strategy or Strategy()
+        self.graph = Graph(store, reading.normaliser)
+        self.stand_ins: list[dict[Value, Expr]] = [{} for _ in task.roots]
+        self._trusted: set[int] = set()
+        self._untried: list[_Form] = []
+        for terms in dict.fromkeys(map(tuple, (task.roots, run.best))):
+            self._add_safe_terms(terms)
+        self._accepted = self._untried[-1]
+        scope, known = reading.normaliser.scope, self.graph.values
+        self._exclusions = Exclusions(scope, task.hazards(), known)
+        self._shop = Workshop(reading.normaliser, reading.scale, self._exclusions, known)
+        self._shop.book.learn(task.nodes)
+        room = _MAX_RULE_ROWS + 2 * len(task.nodes)
+        self.saturation = Saturation(self.graph, rules, self._shop.planned, self._meter, room)
+        self._extractor = self._new_extractor()
+        self._offered = math.inf  # The cost of the cheapest choice that the gate has judged.
+
+    def run(self) -> Iterator[None]:
+        """Yields between rounds, and ends once neither the rules nor the generators find gains."""
+        run, graph, strategy = self._run, self.graph, self._strategy
+        targets, sources = self._reading.targets, run.task.roots
+        self._open(targets, sources)
+        idle, improved, groups = 0, math.inf, list(strategy.improving)
+        for count in itertools.count(1):
+            score, refusals = run.score, self._exclusions.refusals
+            self._meter.charge(_ROUND_FUEL)
+            rules_are_active = self.saturation.step()
+            graph.rebuild()
+            self._extract(anneals=count > _CALM_ROUNDS)
+            plan, roots = self._extractor.plan()
+            has_gained, cost = run.score < score, self._extractor.annealer.cost
+            idle = 0 if has_gained else idle
+            if not run.score[0] or (idle > len(plan) and not rules_are_active):
+                return
+            yield
+            if has_gained and graph.unions and (values := self._values_of(run.best)) != targets:
+                # What a rule made of one part may cancel against the rest.
+                targets, sources = values, run.best
+                self._add_safe_terms(sources)
+                self._shop.book.learn(postorder(sources))
+                self._open(targets, sources)
+            elif refusals != self._exclusions.refusals and count < _MAX_OPENINGS:
+                self._open(targets, sources)
+            elif rules_are_active and count % 2:
+                continue  # The rules get this round to themselves.
+            else:
+                if cost < improved - self._extractor.margin:
+                    improved, groups = cost, list(strategy.improving)
+                idle += not groups
+                self._generate(groups.pop(0) if groups else strategy.exploring, plan, roots)
+
+    def _values_of(self, terms: Sequence[Expr]) -> list[Value]:
+        return self._reading.within_domains(self._reading.normaliser.read(terms))
+
+    def _note_stand_ins(self, values: Sequence[Value], terms: Sequence[Expr]) -> None:
+        for known, value, term in zip(self.stand_ins, values, terms, strict=True):
+            known.setdefault(value, term)
+
+    def _add_safe_terms(self, terms: Sequence[Expr]) -> None:
+        """Adds the input or a result that the gate accepted. Their rows are never excluded."""
+        places = self.graph.add_terms(terms)
+        self._meter.charge(_ROW_FUEL * len(places))
+        self._trusted.update(places)
+        values = [self._reading.normaliser.value(term) for term in terms]
+        self._note_stand_ins(values, terms)
+        self._untried.append(_Form(places, dict(enumerate(values))))
+
+    def _open(self, targets: Sequence[Value], sources: Sequence[Expr]) -> None:
+        self._note_stand_ins(targets, sources)
+        self._generate(self._strategy.opening, {}, dict(enumerate(targets)))
+
+    def _generate(
+        self, generators: Sequence[Generator], plan: Plan, roots: Mapping[int, Value]
+    ) -> None:
+        """Adds each form's steps, apart from those that it has taken over from the plan."""
+        for generator in generators:
+            for form in generator(self._shop, plan, list(roots.values())):
+                steps = [item for item in form.items() if plan.get(item[0]) is not item[1]]
+                self._meter.charge(_ROW_FUEL * len(steps))
+                self._untried.append(_Form(self.graph.add(steps), {} if plan else roots))
+
+    def _new_extractor(self) -> Extractor:
+        scale, annealer = self._reading.scale, self._strategy.annealer
+        return Extractor(self.graph, scale, self._exclusions, self._trusted, annealer)
+
+    def _extract(self, anneals: bool) -> None:
+        """Offers the cheapest choice, and then those without the values that were unsafe."""
+        forms, self._untried = self._untried, []
+        for _ in range(_MAX_EXTRACTIONS):
+            if self._extractor.is_stale:
+                self._extractor, forms = self._new_extractor(), [self._accepted, *forms]
+            extractor, annealer = self._extractor, self._extractor.annealer
+            extractor.read(self.stand_ins)
+            for form in forms:
+                extractor.try_form(*form)
+            annealer.descend()
+            if anneals:
+                annealer.anneal(_MOVES_PER_CLASS * len(annealer.in_use()))
+            self._meter.charge(_MOVE_FUEL * annealer.take_work())
+            if annealer.cost < self._offered - extractor.margin / 1024:
+                self._offer()
+            if not extractor.is_stale:
+                break
+
+    def _offer(self) -> None:
+        run, extractor = self._run, self._extractor
+        plan, roots = extractor.plan()
+        self._meter.charge(2 * _ROW_FUEL * len(plan))
+        terms = plan_terms(plan, roots.values())
+        self._tell_equalities(terms)
+        results = [terms[roots[i]] if i in roots else known for i, known in enumerate(run.best)]
+        self._exclude(run.offer(results), terms)
+        if not extractor.is_stale:
+            self._offered = extractor.annealer.cost
+            self._accepted = _Form(extractor.places(), roots)
+
+    def _tell_equalities(self, terms: Mapping[Value, Expr]) -> None:
+        """Tells the gates which parts of the input these terms equal, by their e-classes."""
+        graph, context = self.graph, self._reading.context
+        if context is None or not graph.merged:
+            return
+        normaliser, members = context.normaliser, dict[int, dict[Value, None]]()
+        for value in map(normaliser.values.get, self._run.task.nodes):
+            if value and graph.has(value):
+                members.setdefault(graph.find(value), {})[value] = None
+        for value, term in terms.items():
+            if equals := members.get(graph.find(value)):
+                context.equals.setdefault(normaliser.value(term), {}).update(equals)
+
+    def _exclude(self, offenders: Sequence[Expr], terms: Mapping[Value, Expr]) -> None:
+        planned = {term: value for value, term in terms.items()} if offenders else {}
+
+        def value_of(term: Expr) -> Value:
+            return planned.get(term) or self._reading.normaliser.value(term)
+
+        for node in offenders:
+            if node.op in ops.DIVISIONS:
+                self._exclusions.refuse_division(map(value_of, node.args))
+            else:
+                self._exclusions.refuse_width(value_of(node))
