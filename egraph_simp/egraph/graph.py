@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.egraph.store import EgglogStore
-from egraph_simp.forms.plan import Step, given_term, is_given
+from egraph_simp.forms.plan import Step, is_leaf, leaf_term
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.values import Value
 from egraph_simp.rules.rule import Rule
@@ -81,7 +81,7 @@ class Graph:
         self.normaliser.read(roots)
         for node in postorder(roots):
             args = [values.get(a) for a in node.args]
-            known = [a for a in args if a and (a in written or a in self.numbers or is_given(a))]
+            known = [a for a in args if a and (a in written or a in self.numbers or is_leaf(a))]
             if not args or len(known) < len(args):
                 continue
             if node in values or len(known[0].terms) < _MAX_PARTIAL_SUM:
@@ -91,7 +91,7 @@ class Graph:
 
     def has(self, value: Value) -> bool:
         """Whether the graph has some way to compute the value."""
-        return value in self.numbers or is_given(value)
+        return value in self.numbers or is_leaf(value)
 
     def number(self, value: Value) -> int:
         """The number of a value that the graph has, or is about to get a row for."""
@@ -100,9 +100,9 @@ class Graph:
             number = self.numbers[value] = len(self.values)
             self.values.append(value)
             self.class_of.append(number)
-            if is_given(value):
+            if is_leaf(value):
                 self.leaves[number] = number
-                term = self._terms[number] = given_term(value)
+                term = self._terms[number] = leaf_term(value)
                 if term.op is ops.CONST:
                     self.store.add_constant(number)
         return number

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from egraph_simp.egraph import census, language
 from egraph_simp.egraph.graph import Graph, Union
 from egraph_simp.errors import Error
-from egraph_simp.forms.plan import Plan, given_term
+from egraph_simp.forms.plan import Plan, leaf_term
 from egraph_simp.fuel import Meter
 from egraph_simp.normal import interval
 from egraph_simp.normal.values import Value
@@ -148,7 +148,7 @@ class Saturation:
                     scope.note_span(value, bounds)
             if bounds[0] == bounds[1] and a.terms and b.terms:
                 constant = scope.algebra.constant(bounds[0])
-                self._graph.merge(a, constant, Union(term, given_term(constant)))
+                self._graph.merge(a, constant, Union(term, leaf_term(constant)))
 
 
 def _leaves_the_range(pattern: Expr, bindings: Mapping[Expr, Expr]) -> bool:

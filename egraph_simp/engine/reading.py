@@ -23,7 +23,7 @@ from egraph_simp.terms.laziness import always_evaluated
 
 
 @dataclass(frozen=True)
-class Task:
+class RunInput:
     """`roots` are in canonical order, and `nodes` is their postorder.
 
     `survey` is None for plain mathematics. Where the roots stand for larger terms, `flags` has
@@ -61,20 +61,20 @@ class Task:
 class NormalisedInput:
     """`targets` are the values of the roots, each simplified where its root is defined."""
 
-    def __init__(self, task: Task, effort: Effort, meter: Meter) -> None:
-        roots, settings = task.roots, task.settings
+    def __init__(self, given: RunInput, effort: Effort, meter: Meter) -> None:
+        roots, settings = given.roots, given.settings
         try:
-            normaliser = Normaliser(task.facts(), effort, meter)
+            normaliser = Normaliser(given.facts(), effort, meter)
         except Contradiction:  # This is raised again, unless the input is defined nowhere.
             normaliser = Normaliser(settings.assume, effort, meter)
-        values = normaliser.read(roots, task.nodes)
+        values = normaliser.read(roots, given.nodes)
         self.normaliser, self._model = normaliser, settings.model
         self.context = None
-        if task.survey is None:
+        if given.survey is None:
             self.gates = [Gate(normaliser, root) for root in roots]
         else:
-            context = self.context = overflow.Context(normaliser, task.survey, task.are_parts)
-            pairs = zip(roots, task.flags or [ANY] * len(roots), strict=True)
+            context = self.context = overflow.Context(normaliser, given.survey, given.are_parts)
+            pairs = zip(roots, given.flags or [ANY] * len(roots), strict=True)
             self.gates = [MachineGate(context, self._model, root, flags) for root, flags in pairs]
         self.targets = self.within_domains(values)
 

@@ -41,21 +41,21 @@ class Rounds:
     """`stand_ins` has the values that may stand for each root, each with the term it came from."""
 
     def __init__(self, run: Run, rules: Sequence[Rule], store: EgglogStore) -> None:
-        task, reading = run.task, run.reading
+        given, reading = run.given, run.reading
         self._run, self._reading, self._meter = run, reading, run.meter
-        self._strategy = task.settings.strategy or Strategy()
+        self._strategy = given.settings.strategy or Strategy()
         self.graph = Graph(store, reading.normaliser)
-        self.stand_ins: list[dict[Value, Expr]] = [{} for _ in task.roots]
+        self.stand_ins: list[dict[Value, Expr]] = [{} for _ in given.roots]
         self._trusted: set[int] = set()
         self._untried: list[_Form] = []
-        for terms in dict.fromkeys(map(tuple, (task.roots, run.best))):
+        for terms in dict.fromkeys(map(tuple, (given.roots, run.best))):
             self._add_safe_terms(terms)
         self._accepted = self._untried[-1]
         scope, known = reading.normaliser.scope, self.graph.values
-        self._exclusions = Exclusions(scope, task.hazards(), known)
+        self._exclusions = Exclusions(scope, given.hazards(), known)
         self._shop = Workshop(reading.normaliser, reading.scale, self._exclusions, known)
-        self._shop.book.learn(task.nodes)
-        room = _MAX_RULE_ROWS + 2 * len(task.nodes)
+        self._shop.book.learn(given.nodes)
+        room = _MAX_RULE_ROWS + 2 * len(given.nodes)
         self.saturation = Saturation(self.graph, rules, self._shop.planned, self._meter, room)
         self._extractor = self._new_extractor()
         self._offered = math.inf  # The cost of the cheapest choice that the gate has judged.
@@ -63,7 +63,7 @@ class Rounds:
     def run(self) -> Iterator[None]:
         """Yields between rounds, and ends once neither the rules nor the generators find gains."""
         run, graph, strategy = self._run, self.graph, self._strategy
-        targets, sources = self._reading.targets, run.task.roots
+        targets, sources = self._reading.targets, run.given.roots
         self._open(targets, sources)
         idle, improved, groups = 0, math.inf, list(strategy.improving)
         for count in itertools.count(1):
@@ -165,7 +165,7 @@ class Rounds:
         if context is None or not graph.merged:
             return
         normaliser, members = context.normaliser, dict[int, dict[Value, None]]()
-        for value in map(normaliser.values.get, self._run.task.nodes):
+        for value in map(normaliser.values.get, self._run.given.nodes):
             if value and graph.has(value):
                 members.setdefault(graph.find(value), {})[value] = None
         for value, term in terms.items():

@@ -5,11 +5,11 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from egraph_simp.engine.reading import NormalisedInput, Task
+from egraph_simp.engine.reading import NormalisedInput, RunInput
 from egraph_simp.engine.salvage import Salvager
 from egraph_simp.forms.book import RecipeBook
 from egraph_simp.forms.draft import Drafter
-from egraph_simp.forms.plan import from_terms, is_given, plan_terms
+from egraph_simp.forms.plan import from_terms, is_leaf, plan_terms
 from egraph_simp.fuel import Meter
 from egraph_simp.normal.effort import QUICK, Effort
 from egraph_simp.terms import ops
@@ -21,12 +21,12 @@ _OPERATOR = operator.attrgetter("op")
 class Run:
     """A new run has written its draft, which is all that quick fuel buys."""
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.meter = task, Meter()
-        self._scale = task.settings.scale()
-        self.results = [task.roots]  # Each was the best for a time.
+    def __init__(self, given: RunInput) -> None:
+        self.given, self.meter = given, Meter()
+        self._scale = given.settings.scale()
+        self.results = [given.roots]  # Each was the best for a time.
         self.respelt: list[tuple[Expr, Expr]] = []  # What a gate made of the terms offered to it.
-        self.score = self._score(task.roots, task.nodes)
+        self.score = self._score(given.roots, given.nodes)
         self.read(QUICK)
         self._write_draft()
         self.draft = self.best
@@ -36,7 +36,7 @@ class Run:
         return self.results[-1]
 
     def read(self, effort: Effort) -> None:
-        self.reading = NormalisedInput(self.task, effort, self.meter)
+        self.reading = NormalisedInput(self.given, effort, self.meter)
 
     def _score(self, terms: Sequence[Expr], nodes: Sequence[Expr]) -> tuple[float, int]:
         """The cost, and then the number of variables."""
@@ -65,13 +65,13 @@ class Run:
         return offenders
 
     def _write_draft(self) -> None:
-        task, reading = self.task, self.reading
+        given, reading = self.given, self.reading
         book = RecipeBook(reading.normaliser, is_thorough=False)
-        book.learn(task.nodes, skip=frozenset((ops.DIV,)))  # A quotient is drafted as it is.
-        frequency = reading.scale.frequency if task.settings.model.frequency else None
-        write = Drafter(book, frequency, 8 + len(task.nodes)).write
+        book.learn(given.nodes, skip=frozenset((ops.DIV,)))  # A quotient is drafted as it is.
+        frequency = reading.scale.frequency if given.settings.model.frequency else None
+        write = Drafter(book, frequency, 8 + len(given.nodes)).write
         draft = Salvager(reading.normaliser, write, self._scale.cost).draft
-        self.offer(list(map(draft, reading.gates, task.roots, reading.targets)))
+        self.offer(list(map(draft, reading.gates, given.roots, reading.targets)))
         if len(self.results) == 1:
             self._share_equal_parts()
 
@@ -79,10 +79,10 @@ class Run:
         """Where the normal form is no gain as a whole, parts may still be constant or equal."""
         normaliser = self.reading.normaliser
         values = normaliser.values
-        found = [values[node] for node in self.task.nodes if node.args and node in values]
-        if len(set(found)) < len(found) or any(map(is_given, found)):
+        found = [values[node] for node in self.given.nodes if node.args and node in values]
+        if len(set(found)) < len(found) or any(map(is_leaf, found)):
             plan = from_terms(normaliser, self.best)
             targets = [normaliser.value(term) for term in self.best]
-            if all([value in plan or is_given(value) for value in targets]):
+            if all([value in plan or is_leaf(value) for value in targets]):
                 terms = plan_terms(plan, targets)
                 self.offer([terms[value] for value in targets])

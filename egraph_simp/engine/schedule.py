@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from egraph_simp.egraph import store
-from egraph_simp.engine.reading import Task
+from egraph_simp.engine.reading import RunInput
 from egraph_simp.engine.rounds import Rounds
 from egraph_simp.engine.run import Run
 from egraph_simp.fuel import DEFAULT_FUEL, OutOfFuel
@@ -30,7 +30,7 @@ class Schedule:
 
     def __init__(self, run: Run, fuel: float) -> None:
         self._run, self._fuel, self._meter = run, fuel, run.meter
-        terms, is_lone = len(run.task.nodes), len(run.task.roots) == 1
+        terms, is_lone = len(run.given.nodes), len(run.given.roots) == 1
         self._unit = _TINY_UNIT if terms <= _TINY_TERMS else max(1, terms / _UNIT_TERMS)
         is_small = terms <= (_LONE_TERMS if is_lone else _TINY_TERMS)
         self._is_small = is_small and run.meter.spent <= _LONE_WORK
@@ -62,9 +62,9 @@ class Schedule:
         with store.borrowed() as empty:
             try:
                 if effort is not QUICK:
-                    meter.charge(2 * len(run.task.nodes))
+                    meter.charge(2 * len(run.given.nodes))
                     run.read(effort)
-                self.history.append(rounds := Rounds(run, _rules(run.task), empty))
+                self.history.append(rounds := Rounds(run, _rules(run.given), empty))
                 if any(meter.spent >= budget for _ in rounds.run()):
                     return False
                 self._is_capped |= rounds.saturation.capped
@@ -77,10 +77,10 @@ class Schedule:
         return True
 
 
-def _rules(task: Task) -> Sequence[Rule]:
-    settings = task.settings
-    has_floats = any(node.type.is_float for node in task.nodes)
+def _rules(given: RunInput) -> Sequence[Rule]:
+    settings = given.settings
+    has_floats = any(node.type.is_float for node in given.nodes)
     rules = select(settings.rules, settings.without, settings.allow, floats=has_floats)
     if has_floats or settings.rules is not None:
-        return applicable(rules, [*task.roots, *settings.assume], settings.allow)
+        return applicable(rules, [*given.roots, *settings.assume], settings.allow)
     return rules

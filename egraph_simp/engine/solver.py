@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from egraph_simp.cost.total import Ledger
 from egraph_simp.engine import windows
-from egraph_simp.engine.reading import Task
+from egraph_simp.engine.reading import RunInput
 from egraph_simp.engine.run import Run
 from egraph_simp.engine.settings import Settings
 from egraph_simp.errors import Error
@@ -55,7 +55,7 @@ class Solver:
         survey = self.settings.survey(self.settings.assume if has_junction else ())
         if survey is not None and has_junction and any(map(survey.needs_guard, ordered)):
             nodes = postorder(ordered := Orderer(survey.ordered).canonical(roots))
-        run = Run(Task(ordered, nodes, self.settings, survey))
+        run = Run(RunInput(ordered, nodes, self.settings, survey))
         outcome = _spend(run, fuel)
         if self.settings.model.uses_ranges:  # The run's bounds depend on what it has seen.
             return outcome._replace(results=self.settings.cheapest(reversed(run.results)))

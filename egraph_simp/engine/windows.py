@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from egraph_simp.engine.reading import Task
+from egraph_simp.engine.reading import RunInput
 from egraph_simp.engine.run import Run
 from egraph_simp.engine.settings import Settings
 from egraph_simp.normal import interval
@@ -118,7 +118,7 @@ class Windows:
         bounds = interval.from_optional(*run.reading.bounds(0))
         if self.survey is not None:
             bounds = interval.meet(bounds, self.survey.bounds(term))
-        machine = Machine.widest(node.machine for node in run.task.nodes if not node.args)
+        machine = Machine.widest(node.machine for node in run.given.nodes if not node.args)
         machine = machine and replace(machine, own=None)
         return _Finished(restore(run.best)[0], *interval.to_optional(bounds), machine)
 
@@ -153,5 +153,5 @@ class Windows:
         flags = [] if survey is None else [survey.flags(root) for root in like or roots]
         roots = substitute(roots, inward, build)
         settings = self._settings
-        run = Run(Task(roots, postorder(roots), settings, settings.survey(), flags, are_parts))
+        run = Run(RunInput(roots, postorder(roots), settings, settings.survey(), flags, are_parts))
         return run, lambda terms: substitute(terms, outward, build)

@@ -39,7 +39,7 @@ def replay(inputs: Sequence[Expr], settings: Settings, fuel: float) -> History |
         return None
     # A window's best result need not be the best for the whole.
     kept = [terms for terms in run.results if outcome.restore(terms) == list(outcome.results)]
-    roots = run.task.roots
+    roots = run.given.roots
     links = [Link(*pair) for pair in run.respelt]
     root_links = [[Link(*pair)] for pair in zip(roots, run.draft, strict=True)]
     for rounds in outcome.history:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from egraph_simp.forms.plan import Step, is_given
+from egraph_simp.forms.plan import Step, is_leaf
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.values import LEAF, Atom, Value
 from egraph_simp.terms import ops
@@ -33,7 +33,7 @@ class RecipeBook:
             return
         recipes = self.recipes.get(value)
         if recipes is None:
-            if is_given(value):
+            if is_leaf(value):
                 return
             self.recipes[value] = [(op, args)]
             if not value.atom:

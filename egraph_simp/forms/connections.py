@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from egraph_simp.forms.book import RecipeBook
-from egraph_simp.forms.plan import Step, is_given
+from egraph_simp.forms.plan import Step, is_leaf
 from egraph_simp.normal.values import Atom, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import INT
@@ -41,7 +41,7 @@ class Connections:
 
     def _steps(self, value: Value) -> Iterator[Step]:
         for step in self._book.recipes.get(value, ()):
-            if all([a in self._indexed or is_given(a) for a in step[1]]):
+            if all([a in self._indexed or is_leaf(a) for a in step[1]]):
                 yield step
         if value.type is INT and not value.atom:
             yield from self._sums(value)

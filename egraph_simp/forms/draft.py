@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from egraph_simp.forms import recipes
 from egraph_simp.forms.book import RecipeBook
-from egraph_simp.forms.plan import Step, given_term, is_given
+from egraph_simp.forms.plan import Step, is_leaf, leaf_term
 from egraph_simp.normal.values import DIV, LEAF, MAX, PRODUCT, TDIV, WHERE, Atom, Terms, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, arithmetic, integer, make
@@ -38,7 +38,7 @@ class Drafter:
             return term
         atom, active = value.atom, self._active
         if not value.terms or (atom and atom.kind is LEAF):
-            term = given_term(value)
+            term = leaf_term(value)
         elif atom and atom.kind is DIV:
             term = arithmetic(
                 ops.DIV, self.write(atom.args[0], plain), self.write(atom.args[1], plain)
@@ -78,7 +78,7 @@ class Drafter:
                 price += _CIRCULAR
             elif arg.atom or arg in self._book.recipes:
                 price += 0 if arg in self._terms else 3 * max(arg.terms).depth
-                if arg.type is BOOL and arg not in self._book.recipes and not is_given(arg):
+                if arg.type is BOOL and arg not in self._book.recipes and not is_leaf(arg):
                     price += 1  # so that a condition stays the way round that it came
             elif arg.terms and arg not in self._terms:
                 price += bool(arg.const) - (max(arg.terms.values()) > 0)

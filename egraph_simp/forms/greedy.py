@@ -7,7 +7,7 @@ from collections.abc import Callable
 from egraph_simp.forms import conditions, recipes
 from egraph_simp.forms.book import RecipeBook
 from egraph_simp.forms.exclusions import Exclusions
-from egraph_simp.forms.plan import Plan, Step, ValueScale, is_given
+from egraph_simp.forms.plan import Plan, Step, ValueScale, is_leaf
 from egraph_simp.forms.sums import Adder, Parts
 from egraph_simp.normal.values import AND, LEAF, MAX, PRODUCT, WHERE, Atom, Terms, Value
 from egraph_simp.terms import ops
@@ -60,7 +60,7 @@ class GreedyPlanner:
 
     def build(self, target: Value, plain: bool = False) -> None:
         """`plain` follows the atoms' definitions only, which cannot go round in circles."""
-        if target in self.plan or is_given(target):
+        if target in self.plan or is_leaf(target):
             return
         if plain or target in self._active or len(self._active) > _MAX_ACTIVE:
             self._build_plainly(target)
@@ -99,7 +99,7 @@ class GreedyPlanner:
 
     def follow_recipe(self, value: Value, recipe: Step | None = None) -> None:
         """Plans the value by this recipe, or else by the one that looks cheapest."""
-        if value in self.plan or is_given(value):
+        if value in self.plan or is_leaf(value):
             return
         if value.atom:
             recipes.study_atom(self.book, value.atom)

@@ -19,7 +19,7 @@ Step = total.Step[Value]
 Plan = dict[Value, Step]
 
 
-def is_given(value: Value) -> bool:
+def is_leaf(value: Value) -> bool:
     """Constants and variables take no step."""
     return value.atom.kind is LEAF if value.atom else not value.terms
 
@@ -45,14 +45,14 @@ def from_terms(normaliser: Normaliser, roots: Sequence[Expr]) -> Plan:
     plan: Plan = {}
     for node in postorder(roots):
         value = normaliser.value(node)
-        if node.args and value not in plan and not is_given(value):
+        if node.args and value not in plan and not is_leaf(value):
             args = tuple([normaliser.values[a] for a in node.args])
-            if all(a in plan or is_given(a) for a in args):
+            if all(a in plan or is_leaf(a) for a in args):
                 plan[value] = node.op, args
     return plan
 
 
-def given_term(value: Value) -> Expr:
+def leaf_term(value: Value) -> Expr:
     if value.atom:
         return value.atom.term
     assert not value.terms, "a plan lacks an operand"
@@ -63,8 +63,8 @@ def plan_terms(plan: Plan, roots: Iterable[Value]) -> dict[Value, Expr]:
     """The term for each value that the plan computes, and for each root."""
     terms: dict[Value, Expr] = {}
     for value, (op, args) in plan.items():
-        terms[value] = ordered(op, *[terms[a] if a in terms else given_term(a) for a in args])
-    return {root: given_term(root) for root in roots if root not in terms} | terms
+        terms[value] = ordered(op, *[terms[a] if a in terms else leaf_term(a) for a in args])
+    return {root: leaf_term(root) for root in roots if root not in terms} | terms
 
 
 class ValueScale(total.Scale[Value]):

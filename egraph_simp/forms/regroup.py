@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from egraph_simp.forms.plan import Plan, Step, is_given, is_linear, pruned
+from egraph_simp.forms.plan import Plan, Step, is_leaf, is_linear, pruned
 from egraph_simp.forms.sums import Adder, Parts
 from egraph_simp.normal.values import Algebra, Value
 from egraph_simp.terms import ops
@@ -137,7 +137,7 @@ def _assemble(
     stack = [(root, False) for root in reversed(roots)]
     while stack:
         value, ready = stack.pop()
-        if value in plan or is_given(value):
+        if value in plan or is_leaf(value):
             continue
         is_sum = value in sums and (value not in old or bool(_signs(value, old[value])))
         if not ready:

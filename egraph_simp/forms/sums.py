@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from egraph_simp.forms.plan import Plan, is_given
+from egraph_simp.forms.plan import Plan, is_leaf
 from egraph_simp.normal.values import Algebra, Value
 from egraph_simp.terms import ops
 
@@ -23,7 +23,7 @@ class Adder:
         self._algebra, self._plan, self._frequency = algebra, plan, frequency
 
     def _define(self, value: Value, op: ops.Op, *args: Value) -> Value:
-        if value not in self._plan and not is_given(value):
+        if value not in self._plan and not is_leaf(value):
             self._plan[value] = op, args
         return value
 

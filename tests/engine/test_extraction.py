@@ -19,6 +19,7 @@ def test_together_is_cheaper_than_one_by_one(texts):
     terms = [es.parse(text) for text in texts]
     together = es.simplify(terms)
     assert cost(together) < cost([es.simplify(term) for term in terms])
+    assert cost(together) < cost(es.simplify(terms, fuel=es.QUICK_FUEL))
     assert_proved_equal(terms, together)
 
 
