@@ -171,7 +171,7 @@ TRAPS = {
     "guarded zero": "int d = t - 3; for (int i = 0; i < 9; ++i) if (d) x += i / d + n / d;",
     "loop that never runs": "for (int i = 0; i < t; ++i) x -= 100 / t + i / t;",
     "divisor that overflows unless it is used": "const int big = n * 230000000;"
-    " for (long long i = t; i < 5000000000LL; i += 1000000007)"
+    " for (long long i = t; i < n * 1000000000LL; i += 1000000007)"
     " if (n < 5) out[8 + t] ^= i % (big + (t << 27) + 1);",
     "guard in another scope": "if (t < n) y = t % n; x = t % n - 3;",
     "moved pointer": "int* p = out + 8; int* q = p + t; p += 1; q[0] = t / n;",
