@@ -176,18 +176,25 @@ def check_printers(trial: Trial, term: es.Expr, facts, variables, points, expect
     with trial.unless_refused():
         text = interop.to_python(term, assume=facts)
         trial.compare(f"Python {text}", points, machines.in_python(text, points), expected)
-    with trial.unless_refused():
-        text = interop.to_triton(term, assume=facts)
-        widths = {name: 64 if kind == "long long" else 32 for name, kind in types.items()}
-        trial.compare(f"Triton {text}", points, machines.in_triton(text, widths, points), expected)
-    with trial.unless_refused():
-        if len(text := interop.to_c(term, assume=facts)) < _MAX_TEXT:
-            trial.calls.append((f"C {text}", Call(text, types, points), expected))
+    widths = {name: {"bool": 1, "int": 32, "long long": 64}[kind] for name, kind in types.items()}
+    for options in ({}, {"fast": True, "invariant": last_name(term)}):
+        with trial.unless_refused():
+            text = interop.to_triton(term, assume=facts, **options)
+            got = machines.in_triton(text, widths, points)
+            trial.compare(f"Triton {text}", points, got, expected)
+        with trial.unless_refused():
+            if len(text := interop.to_c(term, assume=facts, **options)) < _MAX_TEXT:
+                trial.calls.append((f"C {text}", Call(text, types, points), expected))
+
+
+def last_name(term: es.Expr) -> list[str]:
+    """The variable to call invariant. The one that appears last is often a divisor."""
+    return [var.value for var in variables_of([term])[-1:]]
 
 
 def check_cuda(trial: Trial, name: str, term: es.Expr, facts, variables, points, expected) -> None:
     with trial.unless_refused():
-        source = es.to_cuda(term, assume=facts, name=name)
+        source = es.to_cuda(term, assume=facts, name=name, invariant=last_name(term))
         arguments = ", ".join(sorted(var.value for var in variables_of([term])))
         call = Call(f"{name}({arguments})", c_types(variables), points, source)
         trial.calls.append((f"CUDA {source}", call, expected))

@@ -74,43 +74,74 @@ def in_c(calls: list[Call]) -> list[list[int | str]]:
 class Tensor:
     """One element of a Triton tensor: it wraps, and its // and % truncate."""
 
-    def __init__(self, value: int, bits: int) -> None:
-        self.value, self.bits = (value + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1), bits
+    def __init__(self, value: int, bits: int, signed: bool = True) -> None:
+        low = -(2 ** (bits - 1)) * signed
+        self.value, self.bits, self.signed = (value - low) % 2**bits + low, bits, signed
 
     def __neg__(self) -> "Tensor":
-        return Tensor(-self.value, self.bits)
+        return Tensor(-self.value, self.bits, self.signed)
 
     def __invert__(self) -> "Tensor":
-        return Tensor(~self.value, self.bits)
+        return Tensor(~self.value, self.bits, self.signed)
 
 
 def _tensor(operand: "Tensor | int") -> Tensor:
-    return (
-        operand if isinstance(operand, Tensor) else Tensor(operand, 32 << (not fits(operand, 32)))
-    )
+    if isinstance(operand, Tensor):
+        return operand
+    kinds = ((32, True), (32, False), (64, True), (64, False))
+    return next(t for kind in kinds if (t := Tensor(operand, *kind)).value == operand)
+
+
+def _promoted(*operands: "Tensor | int") -> list[Tensor]:
+    """The widest tensor gives the type, and is unsigned on a tie. A number must fit that type."""
+    tensors = [x for x in operands if isinstance(x, Tensor)] or list(map(_tensor, operands))
+    bits, unsigned = max((t.bits, not t.signed) for t in tensors)
+    converted = [Tensor(_tensor(x).value, bits, not unsigned) for x in operands]
+    if any(isinstance(x, int) and t.value != x for x, t in zip(operands, converted, strict=True)):
+        raise ValueError
+    return converted
 
 
 def _elementwise(function):
     def apply(*operands):
-        tensors = list(map(_tensor, operands))
-        return Tensor(function(*(t.value for t in tensors)), max(t.bits for t in tensors))
+        tensors = _promoted(*operands)
+        return Tensor(function(*(t.value for t in tensors)), tensors[0].bits, tensors[0].signed)
+
+    return apply
+
+
+def _dividing(function):
+    def apply(a, b):
+        if len({x.signed for x in (a, b) if isinstance(x, Tensor)}) > 1:
+            raise ValueError  # Triton refuses such operands.
+        return _elementwise(function)(a, b)
 
     return apply
 
 
 def _comparing(function):
-    return lambda a, b: Tensor(function(_tensor(a).value, _tensor(b).value), 32)
+    return lambda a, b: Tensor(function(*(t.value for t in _promoted(a, b))), 1, signed=False)
 
 
 def _shifting(function):
     """A count beyond the width gives a value that nothing may rest on."""
 
     def apply(a, count):
-        a, count = _tensor(a), _tensor(count)
-        bits = max(a.bits, count.bits)
-        return Tensor(function(a.value, count.value) if 0 <= count.value < bits else 0xBAD, bits)
+        a, count = _promoted(a, count)
+        value = function(a.value, count.value) if 0 <= count.value < a.bits else 0xBAD
+        return Tensor(value, a.bits, a.signed)
 
     return apply
+
+
+def _where(condition, a, b) -> Tensor:
+    return _promoted(a, b)[not _tensor(condition).value]
+
+
+def _high_word(a, b) -> Tensor:
+    a, b = _promoted(_tensor(a), _tensor(b))
+    size = 2**a.bits
+    return Tensor(a.value % size * (b.value % size) // size, a.bits, a.signed)
 
 
 for _name, _method in {
@@ -118,24 +149,26 @@ for _name, _method in {
     **{n: _elementwise(getattr(operator, f"__{n}__")) for n in ("and", "or", "xor")},
     **{n: _comparing(getattr(operator, n)) for n in ("lt", "le", "gt", "ge", "eq", "ne")},
     **{n: _shifting(getattr(operator, n)) for n in ("lshift", "rshift")},
-    "floordiv": _elementwise(truncated),
-    "mod": _elementwise(truncated_remainder),
+    "floordiv": _dividing(truncated),
+    "mod": _dividing(truncated_remainder),
 }.items():
     setattr(Tensor, f"__{_name}__", _method)
     setattr(Tensor, f"__r{_name}__", lambda b, a, method=_method: method(a, b))
 
 _TL = SimpleNamespace(
-    where=_elementwise(lambda condition, a, b: a if condition else b),
+    where=_where,
     minimum=_elementwise(min),
     maximum=_elementwise(max),
     abs=_elementwise(abs),
-    cast=lambda operand, bits: Tensor(_tensor(operand).value, bits),
-    int64=64,
+    umulhi=_high_word,
+    cast=lambda operand, kind: Tensor(_tensor(operand).value, *kind),
+    **{f"{'u' * (not s)}int{bits}": (bits, s) for bits in (32, 64) for s in (True, False)},
 )
 
 
 def in_triton(text: str, widths: dict[str, int], points: list[dict[str, int]]) -> list[int | str]:
-    tensors = [{name: Tensor(p[name], bits) for name, bits in widths.items()} for p in points]
+    """A variable of one bit is a boolean."""
+    tensors = [{name: Tensor(p[name], n, n > 1) for name, n in widths.items()} for p in points]
     return [getattr(v, "value", v) for v in _evaluated(text, {"tl": _TL}, tensors)]
 
 

@@ -11,10 +11,12 @@ from egraph_simp.errors import Error
 from egraph_simp.rules.patterns import in_chains
 from egraph_simp.rules.rule import Rule
 from egraph_simp.rules.syntax import read_statements, unknown
-from egraph_simp.terms.custom import UserOp
+from egraph_simp.terms.custom import BIT_LENGTH, UserOp
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.floats import permissions
 from egraph_simp.terms.types import BOOL, INT
+
+_MACHINE = "machine"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,23 +95,31 @@ def _check_type(keyword: str, rules: object) -> None:
 
 
 def builtin(floats: bool = True) -> tuple[RuleSet, ...]:
-    """Returns one set for each shipped file, in the order of their names. The tests prove them.
+    """Returns the simplifier's sets, one for each file in the order of their names.
 
     The float rules take longer to read than all the others, so they can be left out.
     """
     return tuple(_shipped(name) for name in _shipped_names() if floats or name != "floats")
 
 
+def machine() -> RuleSet:
+    """Returns the rules of instruction selection, which the simplifier never uses."""
+    return _shipped(_MACHINE)
+
+
 @functools.cache
 def _shipped_names() -> list[str]:
     files = [file.name for file in resources.files("egraph_simp.rules").iterdir()]
-    return sorted(name.removesuffix(".rules") for name in files if name.endswith(".rules"))
+    names = {name.removesuffix(".rules") for name in files if name.endswith(".rules")}
+    return sorted(names - {_MACHINE})
 
 
 @functools.cache
 def _shipped(name: str) -> RuleSet:
     file = resources.files("egraph_simp.rules") / f"{name}.rules"
-    return read_unproved(file.read_text("utf-8-sig"), name, file.name)
+    primitives = [BIT_LENGTH] if name == _MACHINE else []
+    rules, operators = read_statements(file.read_text("utf-8-sig"), file.name, name, primitives)
+    return RuleSet(name, tuple(rules), tuple(operators))
 
 
 def select(

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from egraph_simp.errors import Error, ParseError
 from egraph_simp.rules.patterns import matchable
 from egraph_simp.rules.rule import Rule
-from egraph_simp.terms.custom import UserOp, check_spelling, declare_operator, expand
+from egraph_simp.terms.custom import Primitive, UserOp, check_spelling, declare_operator, expand
 from egraph_simp.terms.definedness import definedness
 from egraph_simp.terms.expr import NAME, TRUE, Expr, make, postorder, variable, variables_of
 from egraph_simp.terms.floats import PERMISSIONS
@@ -43,7 +43,7 @@ class _Slice(NamedTuple):
 
 
 def read_statements(
-    text: str, source: str, group: str, known: Iterable[UserOp] = ()
+    text: str, source: str, group: str, known: Iterable[UserOp | Primitive] = ()
 ) -> tuple[list[Rule], list[UserOp]]:
     """Returns the rules and the operators of `text`, which may also call the `known` operators."""
     reader = _RuleReader(text, source, group, known)
@@ -59,7 +59,9 @@ def unknown(kind: str, name: str, choices: Sequence[str]) -> str:
 
 
 class _RuleReader:
-    def __init__(self, text: str, source: str, group: str, known: Iterable[UserOp]) -> None:
+    def __init__(
+        self, text: str, source: str, group: str, known: Iterable[UserOp | Primitive]
+    ) -> None:
         self.original = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         # Comments become blanks, so that every offset still holds in the original.
         self.text = re.sub(r"#.*", lambda match: " " * len(match[0]), self.original)

@@ -7,6 +7,8 @@ import pytest
 
 from egraph_simp.cuda_files import cuda_report
 from egraph_simp.lowering.launch import sass
+from egraph_simp.lowering.machine.builder import MachineBuilder
+from egraph_simp.terms import ops
 
 KERNELS = Path(__file__).parent / "cuda" / "kernels"
 needs_nvrtc = pytest.mark.skipif(not sass.available(), reason="needs the cuda extra")
@@ -19,3 +21,15 @@ def sample(name):
 
 def unmeasured(source, variables=None, assume=(), **settings):
     return cuda_report(source, variables, assume, **{"measure": False, **settings})
+
+
+def spoil_multipliers(monkeypatch):
+    """Makes the high word of every product zero."""
+    apply = MachineBuilder.apply
+
+    def spoilt(self, op, kind, *operands):
+        if op.name.startswith("mulhi"):
+            op, operands = ops.SUB, operands[:1] * 2
+        return apply(self, op, kind, *operands)
+
+    monkeypatch.setattr(MachineBuilder, "apply", spoilt)

@@ -14,28 +14,28 @@ _MAX_LENGTH = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Text:
+class Fragment:
     level: int
-    parts: tuple[str | Text, ...]
+    parts: tuple[str | Fragment, ...]
     length: int
 
-    def at(self, level: int) -> Text:
+    def at(self, level: int) -> Fragment:
         """As an operand that has to bind at least as tightly as `level`."""
         return self if self.level >= level else text(ATOM, "(", self, ")")
 
 
-def text(level: int, *parts: str | Text) -> Text:
-    return Text(level, parts, sum(len(p) if isinstance(p, str) else p.length for p in parts))
+def text(level: int, *parts: str | Fragment) -> Fragment:
+    return Fragment(level, parts, sum(len(p) if isinstance(p, str) else p.length for p in parts))
 
 
-def called(name: str, *arguments: str | Text) -> Text:
+def called(name: str, *arguments: str | Fragment) -> Fragment:
     parts = [part for argument in arguments for part in (", ", argument)]
     return text(ATOM, f"{name}(", *parts[1:], ")")
 
 
-def laid_out(root: Expr, spell: Callable[..., Text]) -> str:
+def laid_out(root: Expr, spell: Callable[..., Fragment]) -> str:
     """The text that `spell(node, *its operands' texts)` gives."""
-    texts: dict[Expr, Text] = {}
+    texts: dict[Expr, Fragment] = {}
     for node in postorder([root]):
         texts[node] = spell(node, *[texts[a] for a in node.args])
         if texts[node].length > _MAX_LENGTH:
@@ -44,7 +44,7 @@ def laid_out(root: Expr, spell: Callable[..., Text]) -> str:
                 " its shared terms; to_text and to_cuda name them instead"
             )
     pieces: list[str] = []
-    stack: list[str | Text] = [texts[root]]
+    stack: list[str | Fragment] = [texts[root]]
     while stack:
         if isinstance(item := stack.pop(), str):
             pieces.append(item)

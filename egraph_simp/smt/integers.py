@@ -12,7 +12,7 @@ from typing import Any
 import z3
 
 from egraph_simp.smt.encoding import COMPARISONS, Encoding, Formula, Unsupported
-from egraph_simp.terms import ops
+from egraph_simp.terms import custom, ops
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.types import INT
 
@@ -77,6 +77,8 @@ class IntegerEncoding(Encoding):
                 return a + b - 2 * self._conjoin(a, b)
             case ops.GCD:
                 return self.function("gcd", a, b)
+            case custom.BIT_LENGTH:
+                return self.function("bit_length", a)
         raise Unsupported
 
     def _divide(self, dividend: Expr, divisor: Expr) -> tuple[Formula, Formula]:

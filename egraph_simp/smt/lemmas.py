@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from egraph_simp.smt.core import to_core
 from egraph_simp.terms import ops
+from egraph_simp.terms.custom import BIT_LENGTH
 from egraph_simp.terms.expr import Expr, const, fold, postorder, substitute, unused_names, variable
 from egraph_simp.terms.parser import parse
 
@@ -41,6 +42,9 @@ LAWS = {
     "powers": "not 0 <= a <= b or 1 << b == (1 << a) * (1 << (b - a)) and 1 << (b - a) > b - a",
     "power of a sum": "a < 0 or b < 0 or 1 << (a + b) == (1 << a) * (1 << b)",
     "power of a difference": "not 0 <= b <= a or 1 << a == (1 << (a - b)) * (1 << b)",
+    "bit length": """
+        bit_length(a) >= 0 and a < 1 << bit_length(a)
+        and (a < 0 or 1 << bit_length(a) <= max(2*a, 1))""",
     "gcd": """
         a % gcd(a, b) == 0 and b % gcd(a, b) == 0 and gcd(a, b) == gcd(b, a)
         and gcd(a, b) >= 0 and (gcd(a, b) == 0) == (a == 0 and b == 0)
@@ -58,7 +62,7 @@ _PARAMETERS = [variable(name) for name in "abp"]
 
 @functools.cache
 def _law(name: str) -> Expr:
-    return parse(LAWS[name])
+    return parse(LAWS[name], functions={BIT_LENGTH.name: BIT_LENGTH})
 
 
 def _instance(name: str, *args: Expr) -> Expr:
@@ -75,6 +79,7 @@ def lemmas(facts: Sequence[Expr], deep: bool) -> list[Expr]:
 
 
 def _about_powers(nodes: list[Expr]) -> Iterator[Expr]:
+    yield from (_instance("bit length", *node.args) for node in nodes if node.op is BIT_LENGTH)
     counts = [node.args[1] for node in nodes if node.op is ops.SHL]
     for count in counts:
         yield _instance("power", count)

@@ -1,22 +1,38 @@
-"""C's integer types on a 64-bit Linux host, with their promotions and literals."""
+"""The types of CUDA C++ on a 64-bit Linux host, with the integers' promotions and literals."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TypeAlias
 
+from egraph_simp.terms import types
 from egraph_simp.terms.widths import Bounds, IntType
 
 Range: TypeAlias = Bounds
 Integer: TypeAlias = IntType
 """`long` and `long long` differ only in `name`, which decides between overloads."""
 
+
+@dataclass(frozen=True)
+class FloatType:
+    name: str
+    kind: types.Type
+
+    @property
+    def bits(self) -> int:
+        return self.kind.bits
+
+
+CType: TypeAlias = Integer | FloatType
+
 BOOL = Integer("bool", 1, False)
 INT, UNSIGNED = Integer("int", 32, True), Integer("unsigned", 32, False)
 LONG, UNSIGNED_LONG = Integer("long", 64, True), Integer("unsigned long", 64, False)
 LONG_LONG = Integer("long long", 64, True)
 UNSIGNED_LONG_LONG = Integer("unsigned long long", 64, False)
+INT128, UNSIGNED_INT128 = Integer("__int128", 128, True), Integer("unsigned __int128", 128, False)
 ENUMERATOR = Integer("enum", 32, True)
 """Promotes to `int`, but cannot be spelt."""
 
@@ -25,6 +41,21 @@ _SHORT, _UNSIGNED_SHORT = Integer("short", 16, True), Integer("unsigned short", 
 _BY_RANK = (INT, UNSIGNED, LONG, UNSIGNED_LONG, LONG_LONG, UNSIGNED_LONG_LONG)
 _SMALL = (BOOL, _SIGNED_CHAR, _UNSIGNED_CHAR, _SHORT, _UNSIGNED_SHORT)
 _BY_WORDS = {tuple(sorted(kind.name.split())): kind for kind in (*_BY_RANK, *_SMALL)}
+_PROMOTED = (*_BY_RANK, INT128, UNSIGNED_INT128)
+
+ARITHMETIC = (INT, UNSIGNED, LONG_LONG, UNSIGNED_LONG_LONG, INT128, UNSIGNED_INT128)
+"""The types that generated code computes in: one signed and one unsigned for each width."""
+
+FLOATS = {
+    kind: FloatType(name, kind)
+    for kind, name in (
+        (types.FLOAT16, "__half"),
+        (types.BFLOAT16, "__nv_bfloat16"),
+        (types.BFLOAT16X2, "__nv_bfloat162"),
+        (types.FLOAT32, "float"),
+        (types.FLOAT64, "double"),
+    )
+}
 
 TYPEDEFS = {
     "int8_t": _SIGNED_CHAR,
@@ -58,13 +89,29 @@ def named(text: str) -> Integer | None:
     return TYPEDEFS.get(text.removeprefix("std::")) or spelt(text.split())
 
 
+def of_width(bits: int, is_signed: bool) -> Integer:
+    """The narrowest arithmetic type with at least this many bits."""
+    return ARITHMETIC[2 * ((bits > 32) + (bits > 64)) + (not is_signed)]
+
+
+def narrowest(*ranges: Range) -> Integer | None:
+    """The type to declare such values with. It is unsigned if it can be, for cheaper division."""
+    kinds = (of_width(bits, is_signed) for bits in (32, 64, 128) for is_signed in (False, True))
+    return next((kind for kind in kinds if kind.holds(*ranges)), None)
+
+
+def of_term_type(kind: types.Type) -> CType:
+    """The C type of a boolean or a float. That of an integer depends on its range."""
+    return BOOL if kind is types.BOOL else FLOATS[kind]
+
+
 def promoted(kind: Integer) -> Integer:
-    return kind if kind in _BY_RANK else INT
+    return kind if kind in _PROMOTED else INT
 
 
 def common(a: Integer, b: Integer) -> Integer:
     """The usual arithmetic conversions."""
-    lower, higher = sorted((promoted(a), promoted(b)), key=_BY_RANK.index)
+    lower, higher = sorted((promoted(a), promoted(b)), key=_PROMOTED.index)
     if higher.is_signed and not lower.is_signed and higher.bits == lower.bits:
         return UNSIGNED_LONG_LONG
     return higher

@@ -63,6 +63,15 @@ class UserOp(Op):
         return declare_operator, (self.name, self.parameters, self.definition, self.cost, self.cuda)
 
 
+class Primitive(Op):
+    """An operator that only the machine's rules may call. The prover knows its laws."""
+
+    def __call__(self, *operands: Operand) -> Expr:
+        return make(self, *map(const, operands))
+
+
+BIT_LENGTH = Primitive("bit_length", "bit_length", 1, ops.NEG.typing, int.bit_length)
+
 _DECLARED: weakref.WeakValueDictionary[tuple[object, ...], UserOp] = weakref.WeakValueDictionary()
 _LOCK = threading.Lock()
 

@@ -11,14 +11,13 @@ import numpy as np
 from egraph_simp.lowering.launch import launcher
 from egraph_simp.lowering.launch.faults import ThreadFault
 from egraph_simp.lowering.launch.interface import Array, Launch
-from egraph_simp.lowering.machine.widths import OTHER_TYPES, U64, CType
 from egraph_simp.lowering.text import floats
 from egraph_simp.lowering.text.code import Code
 from egraph_simp.lowering.text.function import Function
 from egraph_simp.lowering.text.preamble import preamble
+from egraph_simp.terms.c_types import UNSIGNED_LONG_LONG, CType, FloatType, Integer
 
 _BLOCK = 128
-_FLOAT_TYPES = {ctype: kind for kind, ctype in OTHER_TYPES.items() if kind.is_float}
 
 
 @dataclass(frozen=True)
@@ -69,8 +68,8 @@ def _kernel(job: Job) -> str:
     args = [f"a{k}" for k in range(len(job.inputs))]
     for arg, ctype in zip(args, job.inputs, strict=True):
         word = next(inputs)
-        if ctype in _FLOAT_TYPES:
-            word = floats.from_bits(_FLOAT_TYPES[ctype], Code(word, U64)).text
+        if isinstance(ctype, FloatType):
+            word = floats.from_bits(ctype.kind, Code(word, UNSIGNED_LONG_LONG)).text
         elif ctype.bits > 64:
             word += f" | (unsigned __int128){next(inputs)} << 64"
         lines.append(f"const {ctype.name} {arg} = {word};")
@@ -82,7 +81,7 @@ def _kernel(job: Job) -> str:
         else:
             lines.append(f"{function.name}({', '.join([*args, *results])});")
         for name, ctype in results.items():
-            kind = _FLOAT_TYPES.get(ctype)
+            kind = ctype.kind if isinstance(ctype, FloatType) else None
             word = floats.to_bits(kind, Code(name, ctype)).text if kind else name
             lines.append(f"{next(outputs)} = {word};")
             if ctype.bits > 64:
@@ -99,8 +98,8 @@ def _pack(job: Job) -> Array:
     rows = []
     for column, ctype in zip(job.columns, job.inputs, strict=True):
         # A value outside its type means a wrong bound. It wraps, and the comparison shows that.
-        for shift in range(0, max(ctype.bits, 1), 64):
-            rows.append([value >> shift & U64.high for value in column])
+        for shift in range(0, ctype.bits, 64):
+            rows.append([value >> shift & UNSIGNED_LONG_LONG.high for value in column])
     return np.array(rows, np.uint64).reshape(-1)
 
 
@@ -109,7 +108,8 @@ def _unpack(job: Job, words: Array) -> list[list[int]]:
     columns = []
     for ctype in job.outputs:
         low = next(rows).tolist() if ctype.bits > 64 else None
-        column = next(rows).view(np.int64 if ctype.is_signed else np.uint64).tolist()
+        is_signed = isinstance(ctype, Integer) and ctype.is_signed
+        column = next(rows).view(np.int64 if is_signed else np.uint64).tolist()
         columns.append([b << 64 | a for a, b in zip(low, column, strict=True)] if low else column)
     return columns
 

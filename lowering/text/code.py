@@ -1,83 +1,65 @@
-"""Pieces of C++ text that know their type and how tightly they bind."""
+"""A piece of text that knows its type and how tightly it binds."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from egraph_simp.lowering.machine.widths import I32, I64, I128, U32, U64, U128, CType, narrowest
+from egraph_simp.terms.c_precedence import PRECEDENCE, PREFIX, PRIMARY
+from egraph_simp.terms.c_types import CType, Integer
 
-_BINDING = ("?", "||", "&&", "|", "^", "&", "== != < <= > >=", "<< >>", "+ -", "* / %")
-_LEVEL = {sign: level for level, signs in enumerate(_BINDING) for sign in signs.split()}
-_UNARY, _PRIMARY = len(_BINDING), len(_BINDING) + 1
-_SUFFIX = {I32: "", U32: "u", I64: "ll", U64: "ull"}
+CHOICE = PRECEDENCE["="]
+"""The level of `?:`. All dialects use C's levels, and get brackets wherever they differ from C."""
+CONDITION = CHOICE + 1
+SUM = PRECEDENCE["+"]
+
+_LEVELS = PRECEDENCE | {"//": PRECEDENCE["/"], "and": PRECEDENCE["&&"], "or": PRECEDENCE["||"]}
+_BITWISE = ("|", "^", "&", "<<", ">>")
+_COMPARING = (PRECEDENCE["=="], PRECEDENCE["<"])
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     text: str
-    ctype: CType
-    level: int = _PRIMARY
-    exact: bool = True  # if not, the type is unsigned and the value is right only modulo its size
+    type: CType
+    precedence: int = PRIMARY
     constant: int | None = None
-
-    def within(self, level: int) -> str:
-        return self.text if self.level >= level else f"({self.text})"
+    uncast: Code | None = None  # A cast has its operand here.
+    operands: tuple[str, str, str] | None = None  # An infix operator has its sides and its sign.
 
     @property
-    def operand(self) -> str:
-        """The text, with the brackets that it needs beside any infix operator."""
-        return self.within(_UNARY)
+    def integer(self) -> Integer:
+        assert isinstance(self.type, Integer)
+        return self.type
+
+    def at(self, precedence: int) -> str:
+        """The text as an operand that has to bind at least this tightly."""
+        return f"({self.text})" if self.precedence < precedence else self.text
+
+    def converted(self, kind: CType) -> str:
+        """The text for a place that converts to `kind` by itself. A cast that drops bits stays."""
+        inner = self.uncast
+        is_idle = inner and inner.type.bits <= self.type.bits == kind.bits
+        return inner.text if inner and is_idle else self.text
 
 
-def literal(value: int, ctype: CType | None = None, hexadecimal: bool = False) -> Code:
-    """The value as `ctype`, modulo its size; by default as the first type that holds it."""
-    if ctype is None:
-        ctype = I32 if I32.holds((value, value)) else narrowest((value, value)) or U128
-    wrapped = ctype.wrap(value)
-    if ctype in (U128, I128):
-        high, low = divmod(wrapped % (1 << 128), 1 << 64)
-        text = f"((unsigned __int128){high:#x}ull << 64 | {low:#x}ull)"
-        if ctype.is_signed or not high:
-            text = f"({ctype.name}){text if high else f'{low}ull'}"
-    elif ctype not in _SUFFIX:
-        text = f"({ctype.name}){wrapped}"
-    elif wrapped == ctype.low < 0:  # its magnitude is no literal of this type
-        text = f"({wrapped + 1}{_SUFFIX[ctype]} - 1)"
-    else:
-        text = (hex(wrapped) if hexadecimal and wrapped > 255 else str(wrapped)) + _SUFFIX[ctype]
-    return Code(text, ctype, _UNARY, wrapped == value, value)
-
-
-def cast(code: Code, ctype: CType, exact: bool = True) -> Code:
-    if code.ctype == ctype:
-        return code
-    if code.constant is not None:
-        return literal(code.constant, ctype)
-    return Code(f"({ctype.name}){code.operand}", ctype, _UNARY, exact)
-
-
-def call(function: str, ctype: CType, *args: Code) -> Code:
-    return Code(f"{function}({', '.join(a.text for a in args)})", ctype)
+def call(function: str, kind: CType, *args: Code) -> Code:
+    return Code(f"{function}({', '.join(arg.text for arg in args)})", kind)
 
 
 def prefix(sign: str, a: Code) -> Code:
-    text = a.operand
-    return Code(f"{sign}({text})" if text[0] == "-" else sign + text, a.ctype, _UNARY)
+    text = a.at(PREFIX)
+    return Code(f"{sign}({text})" if text[0] == "-" else sign + text, a.type, PREFIX)
 
 
-def infix(a: Code, sign: str, b: Code, ctype: CType) -> Code:
-    level = _LEVEL[sign]
+def infix(a: Code, sign: str, b: Code, kind: CType) -> Code:
+    level = _LEVELS[sign]
     left, right = level, level + 1
-    if sign in ("|", "^", "&", "<<", ">>"):  # few readers know where these bind
-        right = _UNARY
-        left = level if a.level == level and len(sign) == 1 else _UNARY
-    elif level == _LEVEL["<"]:
-        left = right = _LEVEL["+"]
-    elif sign == "||":
-        right = _LEVEL["&&"] + 1
-        left = level if a.level == level else right
-    return Code(f"{a.within(left)} {sign} {b.within(right)}", ctype, level)
-
-
-def choice(condition: Code, a: Code, b: Code, ctype: CType) -> Code:
-    return Code(f"{condition.within(1)} ? {a.within(1)} : {b.text}", ctype, _LEVEL["?"])
+    if sign in _BITWISE:  # The languages differ on these, and few readers know where they bind.
+        right = PREFIX
+        left = level if a.precedence == level and len(sign) == 1 else PREFIX
+    elif level in _COMPARING:
+        left = right = SUM
+    elif level == PRECEDENCE["||"]:
+        right = PRECEDENCE["&&"] + 1
+        left = level if a.precedence == level else right
+    text = f"{a.at(left)} {sign} {b.at(right)}"
+    return Code(text, kind, level, operands=(a.text, sign, b.text))

@@ -1,158 +1,183 @@
-"""Terms to C++ expressions, for a function or for the statements of a kernel."""
+"""Terms as CUDA C++ with temporaries, for a function or for the statements of a kernel."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 from egraph_simp.errors import Error
-from egraph_simp.lowering.machine import temporaries
-from egraph_simp.lowering.machine.widths import (
-    I32,
-    I64,
-    OTHER_TYPES,
-    U64,
-    CType,
-    Facts,
-    Range,
-    Widths,
-    common_type,
-)
-from egraph_simp.lowering.text import floats, integers
-from egraph_simp.lowering.text.code import Code, cast, choice, infix, literal, prefix
-from egraph_simp.lowering.text.names import Names
-from egraph_simp.lowering.text.preamble import preamble
-from egraph_simp.terms import ops
+from egraph_simp.lowering.machine import targets, temporaries
+from egraph_simp.lowering.machine.builder import MachineBuilder, Setup
+from egraph_simp.lowering.machine.environment import Environment, Unavailable, Unfit
+from egraph_simp.lowering.machine.selection import Selector
+from egraph_simp.lowering.text import floats
+from egraph_simp.lowering.text.code import Code
+from egraph_simp.lowering.text.dialects import CUDA
+from egraph_simp.lowering.text.expression import operation, spell
+from egraph_simp.lowering.text.names import Identifiers
+from egraph_simp.normal import interval
+from egraph_simp.normal.interval import EVERYTHING, Interval
+from egraph_simp.terms import c_types, ops
+from egraph_simp.terms.c_types import INT128, LONG_LONG, CType, Integer
 from egraph_simp.terms.custom import UserOp
-from egraph_simp.terms.expr import Expr, postorder, substitute
+from egraph_simp.terms.expr import Expr, leaf, postorder, substitute
 from egraph_simp.terms.floats import KEEPS_BITS
-from egraph_simp.terms.types import BOOL, INT
+from egraph_simp.terms.printer import excerpt
+from egraph_simp.terms.types import INT
 
-_ONE_CALL = re.compile(r"[\w:]+\([\w{}, ]*\)")
-_LOGIC = {ops.AND: "&&", ops.OR: "||", ops.EQ: "==", ops.NE: "!="}
+_TARGET = targets.CUDA.with_operators("call")
+_UNKNOWN = Integer(
+    "auto", 0, True
+)  # A user's spelling may have any type, so it always gets a cast.
+
+
+@dataclass
+class _OpenBlock:
+    runs: float  # A thread runs through the block about this often.
+    lines: list[str] = field(default_factory=list)
+    setups: dict[Expr, Expr] = field(default_factory=dict)  # Each has a variable in this block.
 
 
 class Emitter:
-    """Emits terms over the variables that have been bound."""
+    """Emits terms over the variables that have been bound, into the innermost open block."""
 
-    def __init__(self, names: Names | None = None, allow: Collection[str] = ()) -> None:
-        self.names = names or Names()
-        self.assumed: dict[Expr, Range] = {}  # terms with no bound, and the range that they get
+    def __init__(self, names: Identifiers, allow: Collection[str] = ()) -> None:
+        self.names = names
+        self.assumed: dict[Expr, Interval] = {}  # Each term without a bound is given this range.
         self._allow = allow
-        self._bound: dict[Expr, Code] = {}
-        self._bound_ranges: dict[Expr, Range] = {}
-        self._emitted: list[str] = []
+        self._builder = MachineBuilder(_TARGET)
+        self._codes: dict[Expr, Code] = {}
+        self._blocks = [_OpenBlock(1)]
 
-    def bind(self, term: Expr, text: str, ctype: CType) -> None:
-        """From now on `text`, which needs no brackets, is the term's exact value."""
-        self._bound[term] = Code(text, I32 if 0 < ctype.bits < 32 else ctype)
-        self._emitted.append(ctype.name)
-        if ctype.bits:
-            self._bound_ranges[term] = ctype.range
+    @property
+    def lines(self) -> list[str]:
+        return self._blocks[-1].lines
 
-    def declare(self, var: Expr, facts: Facts) -> Code:
-        """Binds a variable to an identifier, of the type that its bounds ask for."""
-        widths = Widths([var], [var], facts, {})
-        self.assumed |= widths.assumed
-        self.bind(var, self.names.of(var.value), widths.ctype(var))
-        self._bound_ranges |= widths.range
-        return self._bound[var]
+    @contextmanager
+    def block(self, trips: float = 1) -> Iterator[list[str]]:
+        """Opens a block that runs `trips` times whenever the present one runs."""
+        self._blocks.append(_OpenBlock(self._blocks[-1].runs * trips))
+        yield self.lines
+        self._blocks.pop()
 
-    def ctype(self, term: Expr, facts: Facts) -> CType:
-        """The narrowest type that holds the term."""
+    def bind(self, var: Expr, text: str, ctype: CType, span: Interval = EVERYTHING) -> None:
+        """From now on `text`, which needs no brackets, is the variable's exact value."""
+        kind = ctype if isinstance(ctype, Integer) and var.type is INT else None
+        span = interval.meet(span, kind.range) if kind else span
+        self._builder.declare(var, kind and c_types.promoted(kind), span, self._blocks[-1].runs)
+        self._codes[var] = Code(text, c_types.promoted(kind) if kind else ctype)
+
+    def declared_type(self, term: Expr, environment: Environment) -> tuple[CType, Interval]:
+        """The type to keep the term's value in, and the range that this rests on."""
+        if term.type is not INT:
+            return c_types.of_term_type(term.type), EVERYTHING
         (term,) = _unfolded([term])
-        return self._widths(postorder([term], self._bound), [term], facts).ctype(term)
-
-    def preamble(self) -> str:
-        """The includes and helper functions that all code so far needs."""
-        return preamble("\n".join(self._emitted))
+        span = Selector(self._builder, self._assuming_fit(environment), []).range(term)
+        if ctype := c_types.narrowest(span):
+            return ctype, span
+        raise _refusal(Unfit(term))
 
     def emit(
-        self,
-        roots: Sequence[Expr],
-        facts: Any,
-        share: bool = True,
-        into: CType | None = None,
-        *,
-        implicit: bool = False,
-    ) -> tuple[list[str], list[Code]]:
-        """Declarations of temporaries, and then code for each root.
+        self, roots: Sequence[Expr], environment: Environment, into: CType | None = None
+    ) -> list[Code]:
+        """Declares the temporaries that the roots need, and returns the code of each root.
 
-        `facts` gives `bounds(term)`, and with `share` also `is_safe(term)`. Without `share` there
-        are no temporaries. `into` converts integer roots as C does, modulo its size. With
-        `implicit` the last conversion is left to C, as in an assignment or a subscript.
+        With `into`, an integer is right only once it is converted to that type, modulo its size.
         """
         roots = _unfolded(roots)
-        nodes = postorder(roots, self._bound)
-        widths = self._widths(nodes, roots, facts, max(into.bits, 32) if into and into.bits else 0)
-        self.assumed |= widths.assumed
-        named, speculated = temporaries.choose(nodes, roots, facts.is_safe) if share else ((), ())
-        observed = () if "ignore_nan_payload" in self._allow else _observed(nodes, roots)
-        lines: list[str] = []
-        codes: dict[Expr, Code] = {}
-        for node in nodes:
-            args = [codes.get(a) or self._bound[a] for a in node.args]
-            code = self._node(node, args, widths, node in speculated, node in observed)
-            if node in named:
-                name, ctype = self.names.fresh(), widths.ctype(node)
-                lines.append(f"const {ctype.name} {name} = {cast(code, ctype).text};")
-                code = Code(name, ctype, exact=node not in widths.wrapped)
-            codes[node] = code
-        results = [
-            _result(r, codes.get(r) or self._bound[r], widths, into, implicit) for r in roots
-        ]
-        self._emitted += [*lines, *(code.text for code in results)]
-        return lines, results
+        selector = Selector(self._builder, self._assuming_fit(environment), roots)
+        try:
+            if into is None:
+                values = [selector.exact(root) for root in roots]
+            else:
+                values = [selector.modular(root, max(into.bits, 32)) for root in roots]
+        except Unfit as unfit:
+            raise _refusal(unfit) from None
 
-    def _widths(
-        self, nodes: Sequence[Expr], roots: Sequence[Expr], facts: Facts, root_bits: int = 0
-    ) -> Widths:
-        used = (*roots, *(arg for node in nodes for arg in node.args))
-        given = {term: self._bound_ranges[term] for term in used if term in self._bound_ranges}
-        return Widths(nodes, roots, facts, given, root_bits)
+        def is_safe(node: Expr) -> bool:
+            division = self._builder.divisions.get(node)
+            if division is None or division.is_guarded:
+                return False
+            return environment.ranges.is_safe(environment.expand(division.term))
 
-    def _node(
-        self, node: Expr, args: list[Code], widths: Widths, speculated: bool, observed: bool
-    ) -> Code:
-        op, kind = node.op, node.type
-        if op is ops.VAR:
-            raise Error(f"the variable {node.value} is not declared")
-        if op is ops.CONST:
-            return _constant(node)
-        if isinstance(op, UserOp):
-            return _spelt(node, op, args, widths)
-        if op is ops.WHERE and kind is not INT:
-            return choice(args[0], args[1], args[2], args[1].ctype)
-        if op is ops.NOT:
-            return prefix("!", args[0])
-        if op in _LOGIC and node.args[0].type is BOOL:
-            return infix(args[0], _LOGIC[op], args[1], args[0].ctype)
-        if kind.is_float or node.args[0].type.is_float:
-            if node.args[0].type is INT and node.args[0] not in widths.wrapped:
-                args = [cast(args[0], widths.ctype(node.args[0]))]
-            return floats.operation(node, args, observed, self._allow)
-        return integers.operation(node, args, widths, speculated)
+        image = self._builder.with_setups_replaced(values, self._hoisted)
+        return self._spelt([image[value] for value in values], self.lines, is_safe)
+
+    def _assuming_fit(self, environment: Environment) -> Environment:
+        """Takes a term without a bound to fit 64 bits, or 128 beside an operand that does not."""
+
+        def bounds(term: Expr) -> Interval:
+            return environment.ranges.interval(environment.expand(term))
+
+        def limit(term: Expr) -> Interval:
+            span = bounds(term)
+            if all(map(interval.is_finite, span)):
+                return EVERYTHING
+            if term not in self.assumed:
+                spans = [span, *(self.assumed.get(arg) or bounds(arg) for arg in term.args)]
+                known = [abs(end) for span in spans for end in span if interval.is_finite(end)]
+                most = (LONG_LONG if max(known, default=0) <= 1 << 63 else INT128).high
+                most = max([most, *(abs(end) for end in span if interval.is_finite(end))])
+                self.assumed[term] = interval.meet(span, (-most, most))
+            return self.assumed[term]
+
+        return replace(environment, limit=limit)
+
+    def _hoisted(self, value: Expr, setup: Setup) -> Expr:
+        """Declares a set-up just before the outermost loop in which it does not change."""
+        builder = self._builder
+        block = [block for block in self._blocks if block.runs <= builder.runs(value)][-1]
+        if (
+            var := next((b.setups[value] for b in self._blocks if value in b.setups), None)
+        ) is None:
+            stem = self._codes[setup.divisor].text if setup.divisor in self._codes else "d"
+            name = self.names.unused(f"{stem if stem.isidentifier() else 'd'}_{setup.role}")
+            (code,), kind = self._spelt([value], block.lines), builder.type_of(value)
+            block.lines.append(f"const {kind.name} {name} = {code.converted(kind)};")
+            var = block.setups[value] = leaf(ops.VAR, INT, f"set-up {name}")
+            builder.declare(var, kind, builder.span(value), block.runs)
+            self._codes[var] = Code(name, kind)
+        return var
+
+    def _spelt(
+        self,
+        values: Sequence[Expr],
+        lines: list[str],
+        is_safe: Callable[[Expr], bool] = lambda node: False,
+    ) -> list[Code]:
+        values, named = temporaries.choose(self._builder, values, is_safe)
+        nodes = postorder(values)
+        observed = set() if "ignore_nan_payload" in self._allow else _observed(nodes, values)
+        leaves = {node: self._codes[node] for node in nodes if node.op is ops.VAR}
+
+        def hook(node: Expr, args: Sequence[Code]) -> Code:
+            if isinstance(node.op, UserOp):
+                kind = _UNKNOWN if node.type is INT else c_types.of_term_type(node.type)
+                code = Code(node.op.spell([arg.text for arg in args]), _UNKNOWN)
+                return CUDA.cast(code, kind)._replace(uncast=None)
+            if node.op is ops.CONST and node.type.is_float:
+                return floats.constant(node.type, node.value)
+            if node.op is not ops.WHERE and any(a.type.is_float for a in (node, *node.args)):
+                return floats.operation(node, args, node in observed, self._allow)
+            return operation(node, args, CUDA)
+
+        for node in (node for node in nodes if node in named):
+            code, name = spell(node, leaves, CUDA, hook), self.names.fresh()
+            kind = "auto" if code.type is _UNKNOWN else code.type.name
+            lines.append(f"const {kind} {name} = {code.text};")
+            leaves[node] = Code(name, code.type)
+        return [spell(value, leaves, CUDA, hook) for value in values]
 
 
-def _constant(node: Expr) -> Code:
-    if node.type is INT:
-        return literal(node.value)
-    if node.type is BOOL:
-        return Code("true" if node.value else "false", OTHER_TYPES[BOOL])
-    return floats.constant(node.type, node.value)
-
-
-def _result(root: Expr, code: Code, widths: Widths, into: CType | None, implicit: bool) -> Code:
-    if root.type is not INT:
-        return code
-    if not (into and into.bits and code.ctype.bits >= into.bits):
-        code = integers.exactly(code, root, widths)
-    return code if implicit else cast(code, into or widths.ctype(root))
+def _refusal(unfit: Unfit) -> Error:
+    if isinstance(unfit, Unavailable):
+        return Error(f"the variable {unfit.term.value} is not declared")
+    return Error(f"{excerpt(unfit.term)} may need more than the 128 bits of CUDA's widest integer")
 
 
 def _unfolded(roots: Sequence[Expr]) -> list[Expr]:
-    """With definitions in place of the users' operators that have no CUDA spelling."""
+    """Puts its definition in the place of each user's operator that has no CUDA spelling."""
     while calls := {
         node: node.op.instantiate(node.args)
         for node in postorder(roots)
@@ -160,23 +185,6 @@ def _unfolded(roots: Sequence[Expr]) -> list[Expr]:
     }:
         roots = substitute(roots, calls)
     return list(roots)
-
-
-def _spelt(node: Expr, op: UserOp, args: Iterable[Code], widths: Widths) -> Code:
-    """Integer operands come in one type that holds all values of the definition, signed if it can.
-
-    A spelling that is only a call, such as `__umul64hi({a}, {b})`, is not given 128 bits for them.
-    """
-    ranges = [widths.range[term] for term in (node, *node.args) if term.type is INT]
-    inner = widths.inner[node]
-    if not _ONE_CALL.fullmatch(op.cuda or "") or any(t.holds(*inner) for t in (I64, U64)):
-        ranges += inner
-    ctype = next((t for t in (I32, I64) if t.holds(*ranges)), None) or common_type(node, *ranges)
-    texts = [
-        (cast(integers.exactly(code, term, widths), ctype) if term.type is INT else code).text
-        for code, term in zip(args, node.args, strict=True)
-    ]
-    return cast(Code(op.spell(texts), CType("auto")), widths.ctype(node))
 
 
 def _observed(nodes: Sequence[Expr], roots: Sequence[Expr]) -> set[Expr]:

@@ -6,15 +6,28 @@ import math
 from collections.abc import Container, Sequence
 
 from egraph_simp.errors import Error
-from egraph_simp.lowering.machine.widths import I32, I64, OTHER_TYPES, U32, U64, CType
-from egraph_simp.lowering.text.code import Code, call, cast, infix, literal, prefix
-from egraph_simp.terms import floats, ieee, ops
+from egraph_simp.lowering.text.code import Code, call, infix, prefix
+from egraph_simp.lowering.text.dialects import CUDA
+from egraph_simp.terms import c_types, floats, ieee, ops
+from egraph_simp.terms.c_types import (
+    LONG_LONG,
+    UNSIGNED,
+    UNSIGNED_LONG_LONG,
+    CType,
+    Integer,
+    of_term_type,
+)
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import BFLOAT16, BFLOAT16X2, FLOAT16, FLOAT32, FLOAT64, INT, Type
 
 _HALF = {FLOAT16: "half", BFLOAT16: "bfloat16"}  # as the intrinsics spell them
-_INTEGER = {I32: "int", U32: "uint", I64: "ll", U64: "ull"}
+_INTEGER: dict[CType, str] = {
+    c_types.INT: "int",
+    UNSIGNED: "uint",
+    LONG_LONG: "ll",
+    UNSIGNED_LONG_LONG: "ull",
+}
 _BIT_CASTS = {
     FLOAT16: ("__half_as_ushort", "__ushort_as_half"),
     BFLOAT16: ("__bfloat16_as_ushort", "__ushort_as_bfloat16"),
@@ -53,13 +66,13 @@ _UNFUSED = {
 }
 
 
-def _word_type(kind: Type) -> CType:
-    return U64 if kind is FLOAT64 else U32
+def _word_type(kind: Type) -> Integer:
+    return UNSIGNED_LONG_LONG if kind is FLOAT64 else UNSIGNED
 
 
 def to_bits(kind: Type, code: Code) -> Code:
-    promoted = I32 if kind in _HALF else _word_type(kind)
-    return cast(call(_BIT_CASTS[kind][0], promoted, code), _word_type(kind))
+    promoted = c_types.INT if kind in _HALF else _word_type(kind)
+    return CUDA.cast(call(_BIT_CASTS[kind][0], promoted, code), _word_type(kind))
 
 
 def from_bits(kind: Type, code: Code) -> Code:
@@ -67,20 +80,20 @@ def from_bits(kind: Type, code: Code) -> Code:
     function = _BIT_CASTS[kind][1]
     if code.constant is not None:
         function = _CONSTANT_FROM_BITS.get(kind, function)
-    return call(function, OTHER_TYPES[kind], code)
+    return call(function, of_term_type(kind), code)
 
 
 def constant(kind: Type, pattern: int) -> Code:
     number = floats.values(kind, pattern)[0]
     if not math.isfinite(number) or ieee.encode(kind, number) != pattern:
-        return from_bits(kind, literal(pattern, _word_type(kind), hexadecimal=True))
+        return from_bits(kind, CUDA.literal(pattern, _word_type(kind), hexadecimal=True))
     wide = FLOAT64 if kind is FLOAT64 else FLOAT32
     text = ieee.shortest(wide, ieee.encode(wide, abs(number))) + "f" * (wide is FLOAT32)
-    code = Code(text, OTHER_TYPES[wide])
+    code = Code(text, of_term_type(wide))
     if math.copysign(1, number) < 0:
         code = prefix("-", code)
     if kind is BFLOAT16X2:
-        return call("__float2bfloat162_rn", OTHER_TYPES[kind], code)
+        return call("__float2bfloat162_rn", of_term_type(kind), code)
     return _convert(wide, kind, code)
 
 
@@ -98,8 +111,10 @@ def operation(node: Expr, args: Sequence[Code], observed: bool, allow: Container
         mask = ieee.sign_mask(kind)
         sign, mask = ("^", mask) if family == "fneg" else ("&", (1 << kind.bits) - 1 ^ mask)
         word = _word_type(kind)
-        return from_bits(kind, infix(to_bits(kind, first), sign, literal(mask, word, True), word))
-    ctype, unfused = OTHER_TYPES[node.type], {} if "contract" in allow else _UNFUSED[kind]
+        return from_bits(
+            kind, infix(to_bits(kind, first), sign, CUDA.literal(mask, word, True), word)
+        )
+    ctype, unfused = of_term_type(node.type), {} if "contract" in allow else _UNFUSED[kind]
     if family == "fdiv" and family in unfused and (inverse := _exact_inverse(node.args[1])):
         return call(unfused["fmul"], ctype, first, inverse)
     if function := unfused.get(family) or _FUNCTIONS[kind].get(family):
@@ -108,7 +123,7 @@ def operation(node: Expr, args: Sequence[Code], observed: bool, allow: Container
         return prefix("-", first)
     if kind in _HALF:  # __hdiv is approximate; float has enough digits to round twice
         a, b = (_convert(kind, FLOAT32, arg) for arg in args)
-        return _convert(FLOAT32, kind, infix(a, "/", b, a.ctype))
+        return _convert(FLOAT32, kind, infix(a, "/", b, a.type))
     return infix(first, node.op.symbol, args[1], ctype)
 
 
@@ -126,24 +141,26 @@ def _exact_inverse(divisor: Expr) -> Code | None:
 def _conversion(node: Expr, code: Code) -> Code:
     source, target = node.args[0].type, node.type
     if target is INT:
-        ctype = I32 if node.op.family == "to_int32" else I64
+        ctype = c_types.INT if node.op.family == "to_int32" else LONG_LONG
         code = code if source is FLOAT64 else _convert(source, FLOAT32, code)
-        if ctype == I32 and source is not FLOAT64:  # only this instruction turns a NaN into 0
+        if (
+            ctype == c_types.INT and source is not FLOAT64
+        ):  # only this instruction turns a NaN into 0
             return call("__float2int_rz", ctype, code)
         return call(f"es_truncate<{ctype.name}>", ctype, code)
     if source is INT and target in _HALF:
-        if code.ctype not in _INTEGER:
+        if code.type not in _INTEGER:
             raise Error(f"CUDA cannot convert more than 64 bits to {target}: {excerpt(node)}")
-        return call(f"__{_INTEGER[code.ctype]}2{_HALF[target]}_rn", OTHER_TYPES[target], code)
+        return call(f"__{_INTEGER[code.type]}2{_HALF[target]}_rn", of_term_type(target), code)
     return _convert(source, target, code)
 
 
 def _convert(source: Type, target: Type, code: Code) -> Code:
     if source in _HALF and source is not target:
-        source, code = FLOAT32, call(f"__{_HALF[source]}2float", OTHER_TYPES[FLOAT32], code)
+        source, code = FLOAT32, call(f"__{_HALF[source]}2float", of_term_type(FLOAT32), code)
     if source is target:
         return code
     if target in _HALF:
         name = f"__double2{_HALF[target]}" if source is FLOAT64 else f"__float2{_HALF[target]}_rn"
-        return call(name, OTHER_TYPES[target], code)
-    return cast(Code(code.text, code.ctype, code.level), OTHER_TYPES[target])
+        return call(name, of_term_type(target), code)
+    return CUDA.cast(code, of_term_type(target))

@@ -7,13 +7,16 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.errors import Error
-from egraph_simp.lowering.machine.widths import I64, CType, Range
-from egraph_simp.lowering.text.code import Code
+from egraph_simp.lowering.machine.environment import Environment
+from egraph_simp.lowering.machine.targets import USUAL_TRIPS
+from egraph_simp.lowering.text.dialects import CUDA
 from egraph_simp.lowering.text.emit import Emitter
-from egraph_simp.lowering.text.names import Names, identifier
+from egraph_simp.lowering.text.names import Identifiers, identifier, invariant_names
 from egraph_simp.lowering.text.preamble import preamble
+from egraph_simp.normal.interval import Interval
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import floats, ops
+from egraph_simp.terms.c_types import LONG_LONG, CType
 from egraph_simp.terms.definedness import requirement
 from egraph_simp.terms.expr import FALSE, Expr, variables_of
 from egraph_simp.terms.inputs import Reader, Sources, Variables
@@ -32,7 +35,9 @@ class Function:
     text: str  # without the preamble
     parameters: tuple[tuple[Expr, CType], ...]
     results: tuple[CType, ...]
-    assumed: dict[Expr, Range]  # values with no bound, which the caller must keep in these ranges
+    assumed: dict[
+        Expr, Interval
+    ]  # values with no bound, which the caller must keep in these ranges
 
 
 def to_cuda(
@@ -42,10 +47,12 @@ def to_cuda(
     *,
     allow: Iterable[str] = (),
     name: str = "simplified",
+    invariant: Iterable[str] = (),
 ) -> str:
     """CUDA C++ for a device function that computes the expressions, as they stand.
 
-    Its parameters are the declared variables in order, and then the others by name.
+    Its parameters are the declared variables in order, and then the others by name. `invariant`
+    names those that change less often than the rest, so that dividing by them is a multiplication.
 
     >>> print(to_cuda("(i - 9) // 4", {"i": (0, 63)}), end="")
     // Requires: 0 <= i <= 63
@@ -66,7 +73,8 @@ def to_cuda(
     known = reader.declared | {var.value: var for var in variables_of([*roots, *facts])}
     others = sorted({var.value for var in variables_of(roots)} - reader.declared.keys())
     parameters = [known[n] for n in (*reader.declared, *others)]
-    function = lower(name, roots, parameters, Ranges(facts), floats.permissions(allow))
+    steady = invariant_names(invariant, parameters)
+    function = lower(name, roots, parameters, Ranges(facts), floats.permissions(allow), steady)
     return preamble(function.text) + function.text
 
 
@@ -76,21 +84,30 @@ def lower(
     parameters: Sequence[Expr],
     known: Ranges,
     allow: Collection[str] = (),
+    invariant: Collection[str] = (),
 ) -> Function:
-    emitter = Emitter(Names([name]), allow)
+    emitter, environment = Emitter(Identifiers([name]), allow), Environment(known)
     for var in sorted(parameters, key=lambda var: identifier(var.value) != var.value):
-        emitter.names.of(var.value)  # a name that is already good is not given away to another
-    inputs = [emitter.declare(var, known) for var in parameters]
-    lines, results = emitter.emit(roots, known)
-    signature = [f"{code.ctype.name} {code.text}" for code in inputs]
+        emitter.names.of(var.value)  # A name that is already good is not given away to another.
+    typed = {var: emitter.declared_type(var, environment) for var in parameters}
+    for var in (var for var in parameters if var.value in invariant):
+        emitter.bind(var, emitter.names.of(var.value), *typed[var])
+    # The function is inlined into a loop, out of which the compiler lifts what is invariant.
+    with emitter.block(USUAL_TRIPS) as body:
+        for var in (var for var in parameters if var.value not in invariant):
+            emitter.bind(var, emitter.names.of(var.value), *typed[var])
+        kinds = [emitter.declared_type(root, environment)[0] for root in roots]
+        results = list(map(CUDA.cast, emitter.emit(roots, environment), kinds))
+    lines, inputs = [*emitter.lines, *body], [emitter.names.of(var.value) for var in parameters]
+    signature = [f"{typed[var][0].name} {text}" for var, text in zip(typed, inputs, strict=True)]
     if len(results) == 1:
-        returns = results[0].ctype.name
+        returns = kinds[0].name
         lines.append(f"return {results[0].text};")
     else:
         returns = "void"
-        for code in results:
+        for code, kind in zip(results, kinds, strict=True):
             output = emitter.names.fresh("out")
-            signature.append(f"{code.ctype.name}& {output}")
+            signature.append(f"{kind.name}& {output}")
             lines.append(f"{output} = {code.text};")
     head = f"__device__ __forceinline__ {returns} {name}("
     text = "\n".join(
@@ -101,8 +118,8 @@ def lower(
             "}\n",
         ]
     )
-    typed = tuple((var, code.ctype) for var, code in zip(parameters, inputs, strict=True))
-    return Function(name, text, typed, tuple(code.ctype for code in results), emitter.assumed)
+    declared = tuple((var, ctype) for var, (ctype, _) in typed.items())
+    return Function(name, text, declared, tuple(kinds), emitter.assumed)
 
 
 def _listed(items: Sequence[str], column: int) -> str:
@@ -121,19 +138,19 @@ def _filled(items: Sequence[str], margin: str, first: str = "") -> list[str]:
 
 def _contract(
     parameters: Sequence[Expr],
-    inputs: Sequence[Code],
+    inputs: Sequence[str],
     assume: Sequence[Expr],
-    assumed: dict[Expr, Range],
+    assumed: dict[Expr, Interval],
 ) -> list[str]:
     """A comment with all that the widths rest on."""
     ranges = [
-        f"{'' if var.low is None else f'{var.low} <= '}{code.text}"
+        f"{'' if var.low is None else f'{var.low} <= '}{text}"
         f"{'' if var.high is None else f' <= {var.high}'}"
-        for var, code in zip(parameters, inputs, strict=True)
+        for var, text in zip(parameters, inputs, strict=True)
         if var.type is INT and (var.low, var.high) != (None, None)
     ]
     lines = _filled([*ranges, *(excerpt(f, 200) for f in assume)], "//   ", "// Requires: ")
     if assumed:
-        limit = "2^63" if I64.holds(*assumed.values()) else "2^63 (2^127 in an __int128)"
+        limit = "2^63" if LONG_LONG.holds(*assumed.values()) else "2^63 (2^127 in an __int128)"
         lines.append(f"// Not every value has a bound: none may reach {limit} in magnitude.")
     return lines

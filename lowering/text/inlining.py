@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from egraph_simp.ir.scope import walk
 from egraph_simp.ir.statements import Block, For, Let, Load, Statement
 from egraph_simp.ir.structure import regions, stated, statements, values
-from egraph_simp.lowering.machine.widths import I64, U64
 from egraph_simp.terms import ops
+from egraph_simp.terms.c_types import LONG_LONG, UNSIGNED_LONG_LONG
 from egraph_simp.terms.expr import TRUE, Expr, postorder
 from egraph_simp.terms.types import INT
 
@@ -22,7 +22,9 @@ def wide_lets(body: Block, assume: Iterable[Expr]) -> set[Statement]:
         if isinstance(statement, Let)
         and statement.var.type is INT
         and scope.sees_through(statement)
-        and not any(scope.fits(statement.value, *ctype.range) for ctype in (I64, U64))
+        and not any(
+            scope.fits(statement.value, *ctype.range) for ctype in (LONG_LONG, UNSIGNED_LONG_LONG)
+        )
     }
 
 

@@ -6,6 +6,9 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from egraph_simp.errors import Error
+from egraph_simp.terms.expr import Expr
+
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
     char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr
@@ -41,7 +44,18 @@ def identifier(name: str) -> str:
     return f"{text}_" if text in _RESERVED or _MACRO_LIKE.fullmatch(text) else text
 
 
-class Names:
+def invariant_names(given: Iterable[str], variables: Iterable[Expr]) -> frozenset[str]:
+    """Checks a caller's list of the variables that change rarely."""
+    if not isinstance(given, Iterable):
+        raise Error(f"invariant must be names of variables, not a {type(given).__name__}")
+    names, known = [given] if isinstance(given, str) else list(given), {v.value for v in variables}
+    for name in names:
+        if not isinstance(name, str) or name not in known:
+            raise Error(f"invariant names {name!r}, which is not the name of a variable here")
+    return frozenset(names)
+
+
+class Identifiers:
     """The identifiers of one scope. No two names get the same."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
@@ -55,6 +69,14 @@ class Names:
             self._given[name] = self.fresh(f"{text.rstrip('_')}_v") if text in self._taken else text
             self._taken.add(self._given[name])
         return self._given[name]
+
+    def unused(self, wanted: str) -> str:
+        """An identifier like `wanted` that no name has, and that none will get."""
+        text = identifier(wanted)
+        if text in self._taken:
+            return self.fresh(text)
+        self._taken.add(text)
+        return text
 
     def fresh(self, stem: str = "t") -> str:
         count = self._counts.get(stem, 0)

@@ -64,30 +64,13 @@ _WITHOUT_BFLOAT16_FMA = "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800"
 
 # Template parameters, signature and body. Each may call those before it.
 _HELPERS = {
-    "es_floordiv": ("T", "T {}(T a, T b)", "return a / b - (a % b != 0 && (a < 0) != (b < 0));"),
-    "es_floormod": (
-        "T",
-        "T {}(T a, T b)",
-        "const T r = a % b;\n    return r != 0 && (r < 0) != (b < 0) ? r + b : r;",
-    ),
-    "es_ceildiv": ("T", "T {}(T a, T b)", "return a / b + (a % b != 0 && (a > 0) == (b > 0));"),
-    "es_floordiv_by_positive": ("T", "T {}(T a, T b)", "return a / b - (a % b < 0);"),
-    "es_floormod_by_positive": ("T", "T {}(T a, T b)", "return a % b < 0 ? a % b + b : a % b;"),
-    "es_ceildiv_by_positive": ("T", "T {}(T a, T b)", "return a / b + (a % b > 0);"),
     "es_min": ("T", "T {}(T a, T b)", "return a < b ? a : b;"),
     "es_max": ("T", "T {}(T a, T b)", "return a < b ? b : a;"),
-    "es_abs": ("U T", "U {}(T a)", "return a < 0 ? U(0) - U(a) : U(a);"),
     "es_gcd": (
         "U",
         "U {}(U a, U b)",
         "while (b != 0) {\n        const U r = a % b;\n        a = b;\n        b = r;\n    }\n"
         "    return a;",
-    ),
-    "es_shl": ("U N", "U {}(U a, N n)", "return n < N(8 * sizeof a) ? a << n : 0;"),
-    "es_shr": (
-        "T N",
-        "T {}(T a, N n)",
-        "return n < N(8 * sizeof a) ? a >> n : a >> (8 * sizeof a - 1) >> 1;",
     ),
     "es_truncate": (
         "T F",

@@ -12,34 +12,35 @@ from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.structure import ONE, ZERO, bound_in, descends, regions, statements, zero_of
 from egraph_simp.ir.variables import Substitution
 from egraph_simp.ir.weights import Static
-from egraph_simp.lowering.machine.widths import I32, I64, I128, OTHER_TYPES, U32, U64, CType
-from egraph_simp.lowering.text.code import Code, infix
+from egraph_simp.lowering.machine.environment import Environment
+from egraph_simp.lowering.machine.targets import USUAL_TRIPS
+from egraph_simp.lowering.text.code import CONDITION, Code, infix
+from egraph_simp.lowering.text.dialects import CUDA
 from egraph_simp.lowering.text.emit import Emitter
 from egraph_simp.lowering.text.entry import entry_name
 from egraph_simp.lowering.text.inlining import inlined_loads, wide_lets
-from egraph_simp.lowering.text.names import Names
+from egraph_simp.lowering.text.names import Identifiers
 from egraph_simp.lowering.text.preamble import preamble
-from egraph_simp.terms import ops
+from egraph_simp.normal import interval
+from egraph_simp.normal.interval import EVERYTHING, Interval
+from egraph_simp.terms import c_types, ops, types
+from egraph_simp.terms.c_types import (
+    INT,
+    INT128,
+    LONG_LONG,
+    UNSIGNED,
+    UNSIGNED_LONG_LONG,
+    CType,
+    Integer,
+)
 from egraph_simp.terms.expr import TRUE, Expr, make
-from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import Bounds
-
-_INTEGERS = {
-    "int8": CType("signed char", 8, True),
-    "uint8": CType("unsigned char", 8),
-    "int16": CType("short", 16, True),
-    "uint16": CType("unsigned short", 16),
-    "int32": I32,
-    "uint32": U32,
-    "int64": I64,
-    "uint64": U64,
-}
 
 
 def to_cuda(kernel: ir.Kernel) -> str:
     """Source that NVRTC and nvcc compile as it is. The kernel is `extern "C"`."""
     ir.check_kernel(kernel)
-    printer = _Printer(kernel)
+    printer = _KernelPrinter(kernel)
     signature = f"{entry_name(kernel)}({', '.join(printer.parameters)})"
     if all(extent.op is ops.CONST for extent in kernel.block):
         signature = f"__launch_bounds__({math.prod(n.value for n in kernel.block)})\n{signature}"
@@ -62,18 +63,22 @@ def _contract(kernel: ir.Kernel) -> list[str]:
 
 
 def _ctype(scalar: ir.Scalar) -> CType:
-    return _INTEGERS.get(scalar.name) or OTHER_TYPES[scalar.kind]
+    if scalar.integer is None:
+        return c_types.of_term_type(scalar.kind)
+    if scalar.integer.bits < 32:
+        return c_types.TYPEDEFS[f"{scalar.name}_t"]
+    return c_types.of_width(scalar.integer.bits, scalar.integer.is_signed)
 
 
 def _indented(lines: list[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
-class _Printer:
+class _KernelPrinter:
     def __init__(self, kernel: ir.Kernel) -> None:
         every = list(statements(kernel.body))
         functions = [s.function for s in every if isinstance(s, ir.Call)]
-        self._names = Names([entry_name(kernel), *functions])
+        self._names = Identifiers([entry_name(kernel), *functions])
         buffers = [s.buffer.name for s in every if isinstance(s, ir.Allocate)]
         for name in (*kernel.parameter_names, *buffers, *(v.value for v in bound_in(kernel.body))):
             self._names.of(name)  # before any temporary can take it
@@ -81,10 +86,9 @@ class _Printer:
         self._wide = wide_lets(kernel.body, threads.launch_facts(kernel))
         self._inlined = inlined_loads(kernel.body, self._wide)
         self._static, self._expand = Static(kernel.body), Substitution()
-        self._lines: list[str] = []
         for var in (*threads.BUILT_IN, *threads.narrowed(kernel).values()):
             if var.op is ops.VAR:
-                self._emitter.bind(var, var.value, U32)
+                self._emitter.bind(var, var.value, UNSIGNED)
         written = {s.buffer for s in every if isinstance(s, ir.Store)}
         written.update(buffer for statement in every for buffer in touched(statement))
         self.parameters = [
@@ -94,13 +98,12 @@ class _Printer:
             for p in kernel.parameters
         ]
 
-    def block(self, body: ir.Block, scope: Scope) -> list[str]:
-        outer, self._lines = self._lines, []
-        for statement in body:
-            own = self._statement(statement, scope)  # which may declare temporaries first
-            self._lines += own
-            scope = scope.after(statement)
-        lines, self._lines = self._lines, outer
+    def block(self, body: ir.Block, scope: Scope, trips: float = 1) -> list[str]:
+        with self._emitter.block(trips) as lines:
+            for statement in body:
+                own = self._statement(statement, scope)  # This may declare temporaries first.
+                lines += own
+                scope = scope.after(statement)
         return _indented(lines)
 
     def _statement(self, statement: ir.Statement, scope: Scope) -> list[str]:
@@ -129,11 +132,11 @@ class _Printer:
             case ir.For():
                 return self._for(statement, scope)
             case ir.Loop():
-                return ["for (;;) {", *self._bodies(statement, scope)[0], "}"]
+                return ["for (;;) {", *self._bodies(statement, scope, USUAL_TRIPS)[0], "}"]
         raise Error("opaque text is printed by the front end that it came from")
 
-    def _bodies(self, statement: ir.Statement, scope: Scope) -> list[list[str]]:
-        return [self.block(r.body, scope.inside(statement, r)) for r in regions(statement)]
+    def _bodies(self, statement: ir.Statement, scope: Scope, trips: float = 1) -> list[list[str]]:
+        return [self.block(r.body, scope.inside(statement, r), trips) for r in regions(statement)]
 
     def _let(self, let: ir.Let, scope: Scope) -> list[str]:
         if let in self._wide:
@@ -141,16 +144,16 @@ class _Printer:
             return []
         if let.opaque:
             return self._opaque(let, scope)
-        ctype = self._emitter.ctype(self._expand(let.value), scope)
+        ctype, span = self._emitter.declared_type(self._expand(let.value), _environment(scope))
         value = self._assigned(let.value, scope, ctype)
-        return [f"const {self._declared(let.var, ctype)} = {value};"]
+        return [f"const {self._declared(let.var, ctype, span)} = {value};"]
 
     def _opaque(self, let: ir.Let, scope: Scope) -> list[str]:
         """ptxas sees through an empty `asm`, but does not know that `gridDim.z` has 16 bits."""
-        value, name = self._code(let.value, scope, I32), self._names.of(let.var.value)
-        hidden = infix(Code(f"({name} >> 16)", I32), "^", value, I32)
+        value, name = self._code(let.value, scope, INT), self._names.of(let.var.value)
+        hidden = infix(Code(f"({name} >> 16)", INT), "^", value, INT)
         return [
-            f"{self._declared(let.var, I32)} = gridDim.z;",
+            f"{self._declared(let.var, INT)} = gridDim.z;",
             f'asm volatile("" : "+r"({name}));',
             f"{name} = {f'{name} >> 16' if let.value is ZERO else hidden.text};",
         ]
@@ -178,12 +181,11 @@ class _Printer:
                 return []
             return [f"const {self._declared(load.var, ctype)} = {element};"]
         guard, zero = self._code(load.guard, scope), self._code(zero_of(load.var.type), scope).text
-        outer, self._lines = self._lines, []
-        element = self._element(load.buffer, load.index, scope.assuming(load.guard))
-        behind, self._lines = self._lines, outer
+        with self._emitter.block() as behind:
+            element = self._element(load.buffer, load.index, scope.assuming(load.guard))
         head = self._declared(load.var, ctype)
         if not behind:
-            return [f"const {head} = {guard.within(1)} ? {element} : {zero};"]
+            return [f"const {head} = {guard.at(CONDITION)} ? {element} : {zero};"]
         behind.append(f"{self._names.of(load.var.value)} = {element};")
         return [f"{head} = {zero};", f"if ({guard.text}) {{", *_indented(behind), "}"]
 
@@ -197,7 +199,9 @@ class _Printer:
     def _argument(self, arg: Expr | ir.Buffer, bounds: Bounds, scope: Scope) -> str:
         if isinstance(arg, ir.Buffer):
             return self._names.of(arg.name)
-        return self._code(arg, scope, _signed_type([bounds]) if arg.type is INT else None).text
+        return self._code(
+            arg, scope, _signed_type([bounds]) if arg.type is types.INT else None
+        ).text
 
     def _for(self, loop: ir.For, scope: Scope) -> list[str]:
         ctype, end = _index_type(loop, loop.stop, scope), loop.stop
@@ -208,13 +212,21 @@ class _Printer:
                 ctype, end = narrower, clamped
         start, step = (self._assigned(term, scope, ctype) for term in (loop.start, loop.step))
         stop = self._code(end, scope, ctype)
-        head, name = self._declared(loop.var, ctype), self._names.of(loop.var.value)
+        name, (region,) = self._names.of(loop.var.value), regions(loop)
+        inside, trips = scope.inside(loop, region), _trips(loop, scope)
+        with self._emitter.block(trips):
+            head = self._declared(loop.var, ctype, interval.from_optional(*inside.bounds(loop.var)))
         test = infix(Code(name, ctype), ">" if descends(loop) else "<", stop, ctype).text
         advance = f"++{name}" if loop.step is ONE else f"{name} += {step}"
         if descends(loop):
             advance = f"--{name}" if loop.step.value == -1 else f"{name} -= {-loop.step.value}"
         lines = [f"for ({head} = {start}; {test}; {advance}) {{"]
-        return [*["#pragma unroll"] * loop.unroll, *lines, *self._bodies(loop, scope)[0], "}"]
+        return [
+            *["#pragma unroll"] * loop.unroll,
+            *lines,
+            *self.block(loop.body, inside, trips),
+            "}",
+        ]
 
     def _element(self, buffer: ir.Buffer, index: Expr, scope: Scope) -> str:
         name = self._names.of(buffer.name)
@@ -223,41 +235,57 @@ class _Printer:
         if buffer.space == "global" and self._has_offset(index, scope):
             # Were the sum 32 bits wide, it might wrap, and the offset could not be immediate.
             base, offset = index.args
-            wide = infix(self._code(base, scope, I64), "+", self._code(offset, scope, I32), I64)
+            wide = infix(
+                self._code(base, scope, LONG_LONG), "+", self._code(offset, scope, INT), LONG_LONG
+            )
             return f"{name}[{wide.text}]"
         # An index is inside its buffer, so it is right if its low bits are.
-        enough = I32 if buffer.size else I64
-        if any(scope.fits(index, *ctype.range) for ctype in (U32, enough)):
+        enough = INT if buffer.size else LONG_LONG
+        if any(scope.fits(index, *ctype.range) for ctype in (UNSIGNED, enough)):
             return f"{name}[{self._assigned(index, scope, None)}]"
         return f"{name}[{self._code(index, scope, enough).text}]"
 
     def _has_offset(self, index: Expr, scope: Scope) -> bool:
-        return self._static.has_offset(index) and scope.fits(index.args[1], *I32.range)
+        return self._static.has_offset(index) and scope.fits(index.args[1], *INT.range)
 
     def _assigned(self, term: Expr, scope: Scope, into: CType | None) -> str:
-        return self._code(term, scope, into, implicit=True).text
+        """The text for a place that converts it to `into` by itself, as an assignment does."""
+        (code,) = self._emitter.emit([self._expand(term)], _environment(scope), into)
+        return code.converted(into) if into else code.text
 
-    def _code(
-        self, term: Expr, scope: Scope, into: CType | None = None, implicit: bool = False
-    ) -> Code:
-        terms = [self._expand(term)]
-        lines, codes = self._emitter.emit(terms, scope, into=into, implicit=implicit)
-        self._lines += lines
-        return codes[0]
+    def _code(self, term: Expr, scope: Scope, into: CType | None = None) -> Code:
+        (code,) = self._emitter.emit([self._expand(term)], _environment(scope), into)
+        return CUDA.cast(code, into) if into else code
 
-    def _declared(self, var: Expr, ctype: CType) -> str:
-        self._emitter.bind(var, name := self._names.of(var.value), ctype)
+    def _declared(self, var: Expr, ctype: CType, span: Interval = EVERYTHING) -> str:
+        self._emitter.bind(var, name := self._names.of(var.value), ctype, span)
         return f"{ctype.name} {name}"
 
 
-def _index_type(loop: ir.For, stop: Expr, scope: Scope) -> CType:
+def _environment(scope: Scope) -> Environment:
+    return Environment(scope.ranges, scope.expand)
+
+
+def _trips(loop: ir.For, scope: Scope) -> int:
+    """About how often the loop runs, which decides whether a set-up before it pays."""
+    count = make(ops.CEILDIV, loop.stop - loop.start, loop.step)
+    most = scope.bounds(count)[1]
+    return USUAL_TRIPS if most is None else min(max(most, 1), USUAL_TRIPS)
+
+
+def _index_type(loop: ir.For, stop: Expr, scope: Scope) -> Integer:
     """The index takes one step past its last value, and that must not overflow."""
     beyond = stop + loop.step + (1 if descends(loop) else -1)
-    return _signed_type([scope.bounds(term) for term in (loop.start, stop, loop.step, beyond)], U32)
+    return _signed_type(
+        [scope.bounds(term) for term in (loop.start, stop, loop.step, beyond)], UNSIGNED
+    )
 
 
-def _signed_type(ranges: list[Bounds], *also: CType) -> CType:
+def _signed_type(ranges: list[Bounds], *also: Integer) -> Integer:
     """The narrowest that holds them all. A term without bounds is taken to fit 64 bits."""
     if any(None in ends for ends in ranges):
-        return I64
-    return next((ctype for ctype in (I32, *also, I64, U64) if ctype.holds(*ranges)), I128)
+        return LONG_LONG
+    return next(
+        (ctype for ctype in (INT, *also, LONG_LONG, UNSIGNED_LONG_LONG) if ctype.holds(*ranges)),
+        INT128,
+    )

@@ -1,9 +1,9 @@
 import json
 
 import pytest
+from cuda_checks import spoil_multipliers
 
 from egraph_simp.cli import main
-from egraph_simp.cuda_files.rewriting import multipliers
 
 SOURCE = b"""// caf\xe9\r
 extern "C" __global__ void k(const float* in, float* out, int n, int w) {\r
@@ -40,7 +40,7 @@ def test_it_verifies_and_writes(run, tmp_path):
 
 
 def test_a_mismatch_leaves_the_output_alone(run, monkeypatch):
-    monkeypatch.setattr(multipliers, "by_invariant", lambda m, x, *_: m.modular("-", 32, x, x))
+    spoil_multipliers(monkeypatch)
     status, written, report = run("--backend", "host", launches=[LAUNCH])
     assert (status, written) == (1, b"old")
     assert "k, launch 1: out[7] is" in report

@@ -1,10 +1,9 @@
 import random
 
 import pytest
-from cuda_checks import KERNELS, unmeasured
+from cuda_checks import KERNELS, spoil_multipliers, unmeasured
 from random_cuda import outcomes
 
-from egraph_simp.cuda_files.rewriting import multipliers
 from egraph_simp.errors import Error
 from egraph_simp.frontend.syntax.tokens import tokenize
 
@@ -16,10 +15,7 @@ def test_random_kernels_agree_with_the_compiler():
 
 
 def test_the_comparison_notices_a_wrong_multiplier(monkeypatch):
-    exact = multipliers.by_invariant
-    monkeypatch.setattr(
-        multipliers, "by_invariant", lambda m, x, *rest: m.modular("+", 32, exact(m, x, *rest), x)
-    )
+    spoil_multipliers(monkeypatch)
     assert outcomes(range(1000, 1012))[1]
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import egraph_simp as es
 from egraph_simp.cli import main
 from egraph_simp.interop import IndexingMap
-from egraph_simp.interop.maps.dialect import Dialect
+from egraph_simp.interop.maps.dialect import MapDialect
 from egraph_simp.interop.maps.printer import term_text
 from egraph_simp.interop.rewriting import BITWISE, TRUNCATING
 from egraph_simp.terms import ops
@@ -269,7 +269,7 @@ def test_the_models_go_through_xlas_text():
         kept = [
             t for t in case.terms if t.type is INT and not foreign & {n.op for n in postorder([t])}
         ]
-        results = ", ".join(term_text(term, Dialect(division="/")) for term in kept)
+        results = ", ".join(term_text(term, MapDialect(division="/")) for term in kept)
         ranges = ", ".join(f"{v} in [{v.low}, {v.high or 2**31}]" for v in case.variables)
         m = xla(f"({', '.join(map(str, case.variables))}) -> ({results}), domain: {ranges}")
         for point in case.points:

@@ -44,7 +44,7 @@ RANGES = {"i": (0, 99), "n": (1, 99), "big": (0, 2**30), "threadIdx.x": (0, 127)
         ),
         (to_triton, "not n > 3 or i < 2", "((n > 3) == 0) | (i < 2)"),
         (to_c, "x > -2**63", "x > (-9223372036854775807LL - 1)"),
-        (to_c, "(i - i) << n", "(long long)(i - i) << n"),
+        (to_c, "(i - i) << n", "(int)(n <= 31 ? (unsigned)(i - i) << (unsigned)n : 0u)"),
         (to_python, "tdiv(i, n) + x // 3", "i // n + x // 3"),
         (to_python, "(x < y) == (not y < z)", "(x < y) == (not y < z)"),
     ],

@@ -9,10 +9,10 @@ import egraph_simp as es
 from egraph_simp.lowering.launch import gpu, host_compiler, nvrtc, pointwise, sampling, sass
 from egraph_simp.lowering.launch.check import Check
 from egraph_simp.lowering.launch.verify_expressions import run_checks, verify
-from egraph_simp.lowering.machine.widths import OTHER_TYPES
 from egraph_simp.lowering.text.function import lower, to_cuda
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ieee
+from egraph_simp.terms.c_types import FLOATS as C_FLOATS
 from egraph_simp.terms.expr import make, variable
 from egraph_simp.terms.floats import FMA
 from egraph_simp.terms.inputs import Reader, declare
@@ -195,7 +195,7 @@ def test_no_architecture_turns_an_observed_sign_change_into_float_arithmetic():
     # For sm_100, a plain `__float_as_uint(x) ^ 0x80000000` compiles to an FADD.
     source = ""
     for kind in FLOATS:
-        ctype, texts = OTHER_TYPES[kind].name, ["-x", "abs(x)", "-abs(x)", "where(p, -x, y)"]
+        ctype, texts = C_FLOATS[kind].name, ["-x", "abs(x)", "-abs(x)", "where(p, -x, y)"]
         texts += [f"as_{kind}(bits(x) ^ {1 << kind.bits - 1})"]
         texts += ["where(x != x, -x, x)", "where(x < y, y, -x)"] * (kind.lanes == 1)
         for number, text in enumerate(texts):

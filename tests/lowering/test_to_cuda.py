@@ -25,26 +25,27 @@ VARIABLES = {
     "p": bool,
 }
 CASES = [
-    ("u // 8 + u % n", "u / 8 + u % n"),
+    ("u // 8 + u % n", "(u >> 3) + u % n"),
     ("s // 8", "s >> 3"),
-    ("s % 8", "(unsigned)s % 8"),
-    ("s // 7", "es_floordiv_by_positive<int>(s, 7)"),
-    ("s % d", "es_floormod<int>(s, d)"),
+    ("s % 8", "(unsigned)(s & 7)"),
+    ("s // 7", "(int)(((s ^ t0) / 7u) ^ t0)"),
+    ("s % d", "t0 + (t0 != 0 && (t0 ^ d) < 0 ? d : 0)"),
     ("tdiv(s, 7)", "s / 7"),
-    ("(s + 100) // 7", "(unsigned)(s + 100) / 7"),
-    ("ceildiv(u, 32)", "(u + 31) / 32"),
+    ("(s + 100) // 7", "(s + 100) / 7u"),
+    ("ceildiv(u, 32)", "(u + 31) >> 5"),
     ("ceildiv(s, 8)", "(s + 7) >> 3"),
-    ("ceildiv(i32, 8)", "es_ceildiv_by_positive<int>(i32, 8)"),
-    ("ceildiv(s, 2**31)", "(unsigned)(((long long)s + 2147483647ll) >> 31)"),
+    ("ceildiv(i32, 8)", "(int)((i32 + 7ll) >> 3)"),
+    ("ceildiv(s, 2**31)", "(s + 0x7fffffffu) >> 31"),
     ("u - 5 < s", "(int)(u - 5) < s"),
     ("big * 4", "big * 4ull"),
-    ("big*big % 1024", "big * big % 1024"),
+    ("big*big % 1024", "(big * big) & 1023"),
     ("big*big % 1000", "(unsigned)((unsigned long long)big * big % 1000)"),
     ("(big*big + u) - big*big", "t0 + u - t0"),
-    ("tdiv(i32, d)", "(long long)i32 / (long long)d"),
-    ("abs(i32)", "es_abs<unsigned>(i32)"),
-    ("u >> n", "es_shr(u, n)"),
-    ("-4 // 2**40", "(int)(-4ll >> 40)"),
+    ("tdiv(i32, d)", "(long long)i32 / d"),
+    ("abs(i32)", "i32 < 0 ? -(unsigned)i32 : (unsigned)i32"),
+    ("u >> n", "n <= 31 ? u >> n : 0u"),
+    ("s >> n", "s >> es_min<unsigned>(n, 31)"),
+    ("-4 // 2**40", "-1"),
     ("--s", "-(-s)"),
     ("where(d != 0, tdiv(s, d), 0)", "d != 0 ? s / d : 0"),
     ("d == 0 or tmod(s, d) == 1 and not p", "d == 0 || (s % d == 1 && !p)"),
@@ -96,7 +97,7 @@ def test_a_whole_function():
 
 def test_a_shared_division_keeps_a_guard(few_points):
     guarded = "where(d != 0, tdiv(s, d)*tdiv(s, d), 0)"
-    assert body(to_cuda(guarded, variables=VARIABLES))[0] == "const int t0 = d != 0 ? s / d : 0;"
+    assert body(to_cuda(guarded, variables=VARIABLES))[0] == "const int t0 = s / (d == 0 ? 1 : d);"
     # Here the division is evaluated in any case.
     both = [guarded, "tdiv(s, d)"]
     assert body(to_cuda(both, variables=VARIABLES))[0] == "const int t0 = s / d;"

@@ -23,14 +23,6 @@ ORDER = [
 # A term prints itself, and the printer reads terms. Python's `str` and Jupyter call methods, so
 # these two methods of `Expr` import their implementation when they run.
 DISPLAY_HOOKS = {("terms.expr", "terms.printer"), ("terms.expr", "terms.markup")}
-# These names are still shared, and each is to be given up by all but one class.
-STILL_SHARED = {
-    "Text",
-    "Names",
-    "Printer",
-    "Code",
-    "Machine",
-}
 
 PATHS = {
     **{p.relative_to(ROOT / "egraph_simp"): p for p in (ROOT / "egraph_simp").rglob("*.py")},
@@ -108,7 +100,6 @@ def test_no_two_classes_share_a_name(trees):
         for node in ast.walk(tree):
             if isinstance(node, ast.ClassDef):
                 homes[node.name.lstrip("_")].append(module)
-    homes = {name: modules for name, modules in homes.items() if name not in STILL_SHARED}
     shared = [f"{name}: {modules}" for name, modules in homes.items() if len(modules) > 1]
     assert not shared, "\n".join(shared)
 

@@ -113,9 +113,11 @@ def test_of_two_twins_only_the_later_is_redundant(write, run):
 
 def test_prove_without_a_file_takes_the_shipped_rules(run, monkeypatch):
     monkeypatch.setattr(sets, "_shipped_names", lambda: ["logic"])
+    monkeypatch.setattr(sets, "_MACHINE", "choice")  # The real ones take seconds.
     status, out, _ = run("prove")
     assert status == 0
-    assert [line.split(":")[0] for line in out.splitlines()] == list(sets.builtin()[0].by_name())
+    names = [*sets.builtin()[0].by_name(), *sets.machine().by_name()]
+    assert [line.split(":")[0] for line in out.splitlines()] == names
 
 
 def test_bad_files_exit_with_2(write, run):

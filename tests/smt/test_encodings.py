@@ -13,6 +13,7 @@ from egraph_simp.smt.digits import divide_symbolically
 from egraph_simp.smt.floats import agreement
 from egraph_simp.smt.integers import IntegerEncoding
 from egraph_simp.terms import ieee, ops
+from egraph_simp.terms.custom import BIT_LENGTH
 from egraph_simp.terms.definedness import definedness, total_value
 from egraph_simp.terms.evaluate import Evaluator
 from egraph_simp.terms.expr import call, const, leaf, make, variable
@@ -33,7 +34,7 @@ def grid(names, values):
 
 @pytest.mark.parametrize("name", lemmas.LAWS)
 def test_law_holds(name):
-    law = parse(lemmas.LAWS[name])
+    law = parse(lemmas.LAWS[name], functions={"bit_length": BIT_LENGTH})
     assert all(total_value(law, point) for point in grid("abp", [*range(-4, 9), 12, -16]))
 
 

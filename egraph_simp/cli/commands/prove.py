@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     from egraph_simp.redundancy import derived_rules
     from egraph_simp.rules.loading import read_file
     from egraph_simp.rules.proving import judge
-    from egraph_simp.rules.sets import builtin, read_unproved
+    from egraph_simp.rules.sets import builtin, machine, read_unproved
 
     written = None
     for path in args.files:
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     counts: Counter[str] = Counter()
     refused = set()
     order: dict[str, int] = {}
-    for group in [written] if written else builtin():
+    for group in [written] if written else [*builtin(), machine()]:
         for name, variants in group.by_name().items():
             judgement = judge(variants)
             counts[judgement.status] += 1

@@ -7,13 +7,11 @@ import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 
-from egraph_simp.cuda_files.rewriting.divisors import DIVISOR, SIGNED_DIVISOR, WORDS
-from egraph_simp.cuda_files.rewriting.hints import hints
+from egraph_simp.cuda_files.rewriting.hints import costly, hints
 from egraph_simp.cuda_files.rewriting.host import HostMultipliers, host_multipliers
 from egraph_simp.cuda_files.rewriting.loops import CSyntax
-from egraph_simp.cuda_files.rewriting.lowering import Lowered, Options, Style, lower
-from egraph_simp.cuda_files.rewriting.printer import Layout, Printer
-from egraph_simp.cuda_files.rewriting.selection import Unfit
+from egraph_simp.cuda_files.rewriting.lowering import Lowered, Style, lower
+from egraph_simp.cuda_files.rewriting.printer import BodyPrinter, Layout
 from egraph_simp.frontend.program import Assignment, Note, Reading, Repeat
 from egraph_simp.frontend.semantics.kernels import KernelDefinition, Read
 from egraph_simp.frontend.syntax.macros import directive
@@ -25,10 +23,12 @@ from egraph_simp.ir.passes.simplify import SimplifyOptions, simplify_all, simpli
 from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Block, Opaque
 from egraph_simp.ir.structure import statements, values
+from egraph_simp.lowering.machine.environment import Unfit
+from egraph_simp.lowering.text.dialects import BARE_CUDA, PLAIN_CUDA
 from egraph_simp.terms.definedness import divisions
 
 # Rewritten code may use these names.
-_INTRODUCED = ("min", "max", DIVISOR.name, SIGNED_DIVISOR.name)
+_INTRODUCED = ("min", "max")
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,6 @@ class Rewriter:
     _candidates: dict[Style, Candidate | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        own = {token.text for token in self.file.within(self.kernel.definition)}
-        clashes = own & {DIVISOR.name, SIGNED_DIVISOR.name} or self.file.macros & WORDS
-        self._options = Options(self.on_host, has_structs=self.read.has_min_max and not clashes)
         self._names = dict(self.read.program.names)
 
     def candidate(self, style: Style) -> Candidate | None:
@@ -84,8 +81,8 @@ class Rewriter:
         if body is None:
             return None
         program = replace(self.read.program, names=self._names)
-        lowered = lower(program, self.read.ranges, body, style, self._options)
-        printer = Printer(lowered, self._layout(lowered, style))
+        lowered = lower(program, self.read.ranges, body, style, self.on_host)
+        printer = BodyPrinter(lowered, self._layout(lowered, style))
         text = printer.body(self.read.premises)
         original = self.file.text[self.kernel.body.start_byte + 1 : self.kernel.body.end_byte - 1]
         # A directive stood in code that cannot be reached.
@@ -94,7 +91,8 @@ class Rewriter:
         multipliers = host_multipliers(self.kernel.name, lowered, printer.leaves)
         source = statements(self.read.program.body)
         divides = bool(divisions(value for statement in source for value in values(statement)))
-        is_promising = divides and (lowered.target.has_multipliers or not lowered.costly)
+        has_multipliers = any(division.group == "invariant" for _, division in lowered.divisions)
+        is_promising = divides and (has_multipliers or not costly(lowered))
         return Candidate(style, text, multipliers, hints(lowered), is_promising)
 
     def _body(self, loops: Splitting | None, regrouped: bool) -> Block | None:
@@ -125,9 +123,8 @@ class Rewriter:
         margin = _indentation(file.text, body.end_byte - 1) or ""
         first = body.named_children[0].start_byte if body.named_children else body.end_byte - 1
         step = (_indentation(file.text, first) or "").removeprefix(margin) or "    "
-        return Layout(
-            margin, step, self._claims(lowered.body), style.unrolled, self.read.has_min_max
-        )
+        dialect = PLAIN_CUDA if self.read.has_min_max else BARE_CUDA
+        return Layout(margin, step, self._claims(lowered.body), style.unrolled, dialect)
 
 
 class _Claims:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from egraph_simp.frontend.syntax.expressions import PRECEDENCE
 from egraph_simp.frontend.syntax.tokens import CLOSERS, tokenize
+from egraph_simp.terms.c_precedence import PRECEDENCE
 
 WIDTH = 100
 _LEVELS = {**PRECEDENCE, ";": -1, "?": 1, ":": 1, "+=": 1, "-=": 1}

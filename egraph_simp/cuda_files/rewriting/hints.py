@@ -7,7 +7,8 @@ from collections import defaultdict
 from egraph_simp.cuda_files.rewriting.lowering import Lowered
 from egraph_simp.frontend.program import Assignment, Note, Repeat, Variable
 from egraph_simp.ir.structure import statements
-from egraph_simp.terms.c_types import INT
+from egraph_simp.terms import ops
+from egraph_simp.terms.c_types import INT, UNSIGNED
 from egraph_simp.terms.expr import Expr, variables_of
 
 _HUGE = INT.high - 1  # the hardware's own bound on blockIdx.x
@@ -15,15 +16,15 @@ _HUGE = INT.high - 1  # the hardware's own bound on blockIdx.x
 
 def hints(lowered: Lowered) -> tuple[Note, ...]:
     """A note wherever a division is held back by a variable that no earlier note has blamed."""
-    target, sources = lowered.target, _sources(lowered)
+    glossary, sources = lowered.glossary, _sources(lowered)
     blamed: dict[tuple[int, str], set[str]] = defaultdict(set)
-    for line, division, reason in lowered.costly:
+    for line, division, reason in costly(lowered):
         reached = set(pending := variables_of([division]))
         while pending:
             new = set(variables_of(sources.get(pending.pop(), []))) - reached
             reached |= new
             pending += new
-        open_ = [target.readings.get(atom) for atom in reached if _is_open(atom)]
+        open_ = [glossary.readings.get(atom) for atom in reached if _is_open(atom)]
         blamed[line, reason] |= {read.variable.name for read in open_ if read and read.is_first}
     notes, told = [], set[str]()
     for (line, reason), names in blamed.items():
@@ -32,10 +33,27 @@ def hints(lowered: Lowered) -> tuple[Note, ...]:
             remedy = f"a range for {', '.join(sorted(names))} may make it cheaper"
             notes.append(Note(line, f"a division {reason}; {remedy}"))
     has_loop = any(isinstance(s.origin, Repeat) for s in statements(lowered.body))
-    if lowered.for_host and not has_loop:
+    for_host = [
+        line
+        for line, (term, _, _, group, _) in lowered.divisions
+        if line and not group and term.args[1].op is not ops.CONST
+        if glossary.is_of_parameters(term.args[1]) and not glossary.is_of_parameters(term.args[0])
+    ]
+    if for_host and not has_loop:
         message = "a division by a parameter would be cheaper with host multipliers"
-        notes.append(Note(lowered.for_host[0], message))
+        notes.append(Note(for_host[0], message))
     return tuple(notes)
+
+
+def costly(lowered: Lowered) -> list[tuple[int, Expr, str]]:
+    """Returns the divisions that a range might make cheaper, each with its line and the reason."""
+    found = []
+    for line, (term, ranges, _, group, _) in lowered.divisions:
+        if term.op in (ops.TDIV, ops.TMOD) and any(low < 0 for low, _ in ranges):
+            found.append((line, term, "keeps its sign fix-up"))
+        elif group not in ("shift", "small") and any(high > UNSIGNED.high for _, high in ranges):
+            found.append((line, term, "stays in 64 bits"))
+    return found
 
 
 def _sources(lowered: Lowered) -> dict[Expr, list[Expr]]:
@@ -47,8 +65,8 @@ def _sources(lowered: Lowered) -> dict[Expr, list[Expr]]:
             assigned[origin.target].append(origin.holes[0].term)
         for counter in origin.counters if isinstance(origin, Repeat) else ():
             stops[counter.value] = [] if counter.stop is None else [counter.stop]
-    sources = {atom: [term] for atom, term in lowered.target.wraps.items()}
-    for atom, read in lowered.target.readings.items():
+    sources = {atom: [term] for atom, term in lowered.glossary.builder.values.items()}
+    for atom, read in lowered.glossary.readings.items():
         sources[atom] = [] if read.is_first else [*assigned[read.variable], *stops.get(atom, ())]
     return sources
 

@@ -6,16 +6,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from egraph_simp.cuda_files.rewriting.lowering import Lowered
-from egraph_simp.cuda_files.rewriting.spelling import Code, spell
 from egraph_simp.errors import Error
+from egraph_simp.lowering.machine.instructions import meaning_of
+from egraph_simp.lowering.text.code import Code
+from egraph_simp.lowering.text.dialects import HOST
+from egraph_simp.lowering.text.expression import spell
 from egraph_simp.terms.c_types import Integer
+from egraph_simp.terms.custom import BIT_LENGTH
 from egraph_simp.terms.evaluate import evaluate
 from egraph_simp.terms.expr import Expr, postorder, substitute, variables_of
 
-_LEADING_ZEROS = (
-    "    const auto leading_zeros = [](unsigned x) {\n"
-    "        unsigned count = 32;\n"
-    "        for (; x; x >>= 1) --count;\n"
+_BIT_LENGTH = (
+    "    const auto bit_length = [](unsigned x) {\n"
+    "        unsigned count = 0;\n"
+    "        for (; x; x >>= 1) ++count;\n"
     "        return count;\n"
     "    };\n"
 )
@@ -45,28 +49,34 @@ def host_multipliers(
 ) -> HostMultipliers | None:
     if not lowered.from_host:
         return None
-    target = lowered.target
-    terms = {new: target.expanded(term) for new, term in lowered.from_host.items()}
-    for new in terms:  # one multiplier may divide by the result of another
-        terms[new] = substitute([terms[new]], {old: terms[old] for old in terms if old is not new})[
-            0
-        ]
-    inputs = {atom: target.readings[atom].variable.name for atom in variables_of(terms.values())}
-    codes = {a: Code(name.replace(".", "_"), target.machine.types[a]) for a, name in inputs.items()}
-    order = [atom for atom in target.readings if atom in inputs]
-    parameters = tuple((leaves[new].text, leaves[new].type, term) for new, term in terms.items())
+    glossary, builder = lowered.glossary, lowered.glossary.builder
+    terms: dict[Expr, Expr] = {}
+    for new, (value, _) in lowered.from_host.items():
+        # One multiplier may use another. The host computes them all, whatever the arguments are.
+        (value,) = substitute([glossary.expanded(value)], terms)
+        terms[new] = builder.speculated([value])[value]
+    inputs = {atom: glossary.readings[atom].variable.name for atom in variables_of(terms.values())}
+    codes = {a: Code(name.replace(".", "_"), builder.types[a]) for a, name in inputs.items()}
+    order = [atom for atom in glossary.readings if atom in inputs]
+    # The parameters come divisor by divisor, each with its inverse before its shift.
+    setups = {new: setup for new, (_, setup) in lowered.from_host.items()}
+    places = {
+        divisor: n for n, divisor in enumerate(dict.fromkeys(s.divisor for s in setups.values()))
+    }
+    listed = sorted(setups, key=lambda new: (places[setups[new].divisor], setups[new].role))
+    parameters = tuple((leaves[new].text, leaves[new].integer, terms[new]) for new in listed)
     arguments = ", ".join(f"{codes[atom].type.name} {codes[atom].text}" for atom in order)
-    counts_zeros = any(node.op.symbol == "clz" for node in postorder(terms.values()))
+    counts_bits = any(meaning_of(node) is BIT_LENGTH for node in postorder(terms.values()))
     helper = (
         "\n\n#ifndef __CUDACC_RTC__\n"
         f"// Pass these, in this order, after the other arguments of {kernel}.\n"
         f"struct {kernel}_multipliers {{\n"
         + "".join(f"    {kind.name} {name};\n" for name, kind, _ in parameters)
         + f"}};\n\ninline {kernel}_multipliers make_{kernel}_multipliers({arguments}) {{\n"
-        + _LEADING_ZEROS * counts_zeros
+        + _BIT_LENGTH * counts_bits
         + "    return {\n"
         + "".join(
-            f"        {spell(t, codes, on_host=True).to(k).text},\n" for _, k, t in parameters
+            f"        {HOST.cast(spell(t, codes, HOST), k).text},\n" for _, k, t in parameters
         )
         + "    };\n}\n#endif"
     )

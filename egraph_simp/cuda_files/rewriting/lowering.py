@@ -1,16 +1,14 @@
-"""Selects instructions for every hole of a kernel, then shares and hoists them."""
+"""Selects instructions for every hole of a C kernel, and then shares and hoists them."""
 
 from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 
-from egraph_simp.cuda_files.rewriting.machine import Machine, instruction, may_trap
+from egraph_simp.cuda_files.rewriting.glossary import Glossary
 from egraph_simp.cuda_files.rewriting.naming import for_readers
-from egraph_simp.cuda_files.rewriting.selection import Selector, Unfit
-from egraph_simp.cuda_files.rewriting.target import Target
 from egraph_simp.frontend.program import Assignment, Hole, Program, Reading, Repeat, Text, Variable
 from egraph_simp.ir.passes.counters import Splitting
 from egraph_simp.ir.passes.dead import remove_dead
@@ -28,16 +26,38 @@ from egraph_simp.ir.structure import (
     with_values,
 )
 from egraph_simp.ir.variables import Names
+from egraph_simp.lowering.machine import targets
+from egraph_simp.lowering.machine.builder import (
+    COMPILE_TIME,
+    ON_HOST,
+    Division,
+    MachineBuilder,
+    Setup,
+)
+from egraph_simp.lowering.machine.environment import Environment, Unfit
+from egraph_simp.lowering.machine.instructions import may_trap
+from egraph_simp.lowering.machine.rules import modular_operators
+from egraph_simp.lowering.machine.selection import Selector
+from egraph_simp.normal import interval
+from egraph_simp.normal.interval import EVERYTHING, Interval
 from egraph_simp.normal.ranges import Ranges
-from egraph_simp.terms import c_types, ops
+from egraph_simp.terms import c_types, ops, types
 from egraph_simp.terms.c_types import BOOL, INT, UNSIGNED, Integer, Range
 from egraph_simp.terms.expr import TRUE, Expr, fold, make, postorder, variable
-from egraph_simp.terms.laziness import always_evaluated
+from egraph_simp.terms.laziness import Path, always_evaluated
 
-_MAX_DEPTH = 180  # selection recurses
+_MAX_DEPTH = 180  # A kernel with a deeper term is left alone.
 _MAX_HOISTED = 32
+_TARGET = replace(
+    targets.CUDA,
+    types=c_types.ARITHMETIC[:4],
+    operators=targets.CUDA.operators - {"gcd"},
+    clamps_shifts=False,
+)
+# This stands for the index of `(p + base)[offset]`.
+_OFFSET = ops.Op("offset", "offset", 2, ops.ADD.typing, ops.ADD.apply, family=ops.ADD.family)
 
-_Known = ChainMap[tuple[Expr, int], Expr]
+_Known = ChainMap[tuple[Expr, int, Path], Expr]
 
 
 @dataclass(frozen=True)
@@ -45,10 +65,10 @@ class Style:
     """Choices whose worth only the compiler's output can show."""
 
     loops: Splitting | None = None
-    regrouped: bool = False  # sums are reordered and factored at will
-    signed: bool = False  # tells the compiler that sums do not wrap
-    bases: bool = False  # `(p + invariant)[varying]`
-    constants: bool = False  # divisions by constants are spelt as multiplications
+    regrouped: bool = False  # Sums are reordered and factored at will.
+    signed: bool = False  # The compiler is told that sums do not wrap.
+    bases: bool = False  # An access is written as `(p + invariant)[varying]`.
+    constants: bool = False  # A division by a constant is written as a multiplication.
     unrolled: bool = False
 
     def with_switched(self, switch: str) -> Style:
@@ -56,24 +76,20 @@ class Style:
 
 
 @dataclass(frozen=True)
-class Options:
-    on_host: bool  # multipliers may become parameters
-    has_structs: bool  # nothing in the file clashes with those of `divisors`
-
-
-@dataclass(frozen=True)
 class Lowered:
     body: Block
-    target: Target
+    glossary: Glossary
     narrowed: Mapping[Variable, Integer]
-    from_host: Mapping[Expr, Expr]  # each new parameter, with its machine term
-    costly: list[tuple[int, Expr, str]]  # line, division, reason
-    for_host: list[int]  # the lines where a multiplier from the host would serve
+    from_host: Mapping[Expr, tuple[Expr, Setup]]  # Each new parameter has its machine term here.
+    divisions: list[tuple[int, Division]]  # Each comes with its line in the source.
 
 
-def lower(program: Program, ranges: Ranges, body: Block, style: Style, options: Options) -> Lowered:
-    """`body` is that of the program, perhaps simplified. Raises `Unfit`."""
-    lowering = _Lowering(program, ranges, body, style, options)
+def lower(program: Program, ranges: Ranges, body: Block, style: Style, on_host: bool) -> Lowered:
+    """`body` is that of the program, perhaps simplified. Raises `Unfit`.
+
+    With `on_host`, the set-up of a multiplier may become a parameter.
+    """
+    lowering = _Lowering(program, ranges, body, style, on_host)
     selected = remove_dead(lowering.block(body, Scope(), ChainMap()))
 
     def can_speculate(node: Expr, scope: Scope) -> bool:
@@ -82,14 +98,9 @@ def lower(program: Program, ranges: Ranges, body: Block, style: Style, options: 
     fresh = Names(selected)
     selected = hoist(selected, fresh=fresh, can_speculate=can_speculate, max_live=_MAX_HOISTED)
     selected = share(selected, fresh=fresh, can_speculate=can_speculate, semantic=False)
-    selected = for_readers(selected, lowering.target, fresh)
+    selected = for_readers(selected, lowering.glossary, fresh)
     return Lowered(
-        selected,
-        lowering.target,
-        lowering.narrowed,
-        lowering.from_host,
-        lowering.costly,
-        lowering.for_host,
+        selected, lowering.glossary, lowering.narrowed, lowering.from_host, lowering.divisions
     )
 
 
@@ -114,21 +125,58 @@ def _narrowed(body: Block) -> dict[Variable, Integer]:
     }
 
 
+class _Promises:
+    """What C promises of the values in one hole, because their overflow would be undefined."""
+
+    def __init__(self, program: Program, ranges: Ranges, hole: Hole) -> None:
+        self._program, self._ranges = program, ranges
+        # A pass made a hole that has no line, so the source promises nothing of it.
+        self._limits = program.limits if hole.line else {}
+        self._certain = always_evaluated([hole.term] if hole.line else [])
+        self.are_used = False
+        spans = [self._limits[node] for node in postorder([hole.term]) if node in self._limits]
+        is_narrow = all(INT.holds(span) or UNSIGNED.holds(span) for span in spans)
+        self.bits = 32 if is_narrow and hole.type.bits <= 32 else 64
+
+    def limit_as_written(self, term: Expr) -> Interval:
+        """Holds for a term that is evaluated just where the source evaluates it."""
+        self.are_used = True
+        return interval.from_optional(*self._limits.get(term, (None, None)))
+
+    def limit(self, term: Expr) -> Interval:
+        """Holds wherever the hole is evaluated."""
+        found = self._always_used.get(self._ranges.key(term))
+        self.are_used |= found is not None
+        return interval.from_optional(*found) if found else EVERYTHING
+
+    def is_int_arithmetic(self, term: Expr) -> bool:
+        found = term in self._certain and self._program.is_int_arithmetic.get(term, False)
+        self.are_used |= found
+        return found
+
+    @cached_property
+    def _always_used(self) -> dict[Hashable, Range]:
+        """The limits of the terms whose exact value the hole always needs."""
+        inexact = {*modular_operators(), ops.WHERE}
+        nodes = [arg for node in self._certain if node.op not in inexact for arg in node.args]
+        nodes += [make(ops.TDIV, *n.args) for n in self._certain if n.op in (ops.TDIV, ops.TMOD)]
+        return {self._ranges.key(n): self._limits[n] for n in nodes if n in self._limits}
+
+
 class _Lowering:
     def __init__(
-        self, program: Program, ranges: Ranges, body: Block, style: Style, options: Options
+        self, program: Program, ranges: Ranges, body: Block, style: Style, on_host: bool
     ) -> None:
-        self._program, self._ranges, self._style = program, ranges, style
-        on_host = self._parameter if options.on_host else None
-        self.target = Target(
-            Machine(style.signed), style.constants, options.has_structs, on_host, program.names
-        )
+        self._program, self._ranges, self._style, self._on_host = program, ranges, style, on_host
+        target = _TARGET.with_rules("constant") if style.constants else _TARGET
+        self._builder = MachineBuilder(replace(target, prefers_signed=style.signed))
+        self.glossary = Glossary(self._builder, program.names)
         self.narrowed = _narrowed(body)
-        self.from_host: dict[Expr, Expr] = {}
-        self.costly: list[tuple[int, Expr, str]] = []
-        self.for_host: list[int] = []
+        self.from_host: dict[Expr, tuple[Expr, Setup]] = {}
+        self.divisions: list[tuple[int, Division]] = []
         self._fresh = Names(body)
         self._assigned: dict[Variable, Expr] = {}
+        self._runs = 1.0  # A thread gets to the present statement about this often.
 
     def block(self, body: Block, scope: Scope, known: _Known) -> Block:
         result: list[Statement] = []
@@ -139,7 +187,7 @@ class _Lowering:
         return tuple(result)
 
     def _statement(self, statement: Statement, scope: Scope, known: _Known) -> list[Statement]:
-        origin, target = statement.origin, self.target
+        origin, builder = statement.origin, self._builder
         if isinstance(origin, Reading):
             self._read(defines(statement)[0], origin)
         holes = origin.holes if isinstance(origin, Text) else ()
@@ -153,146 +201,135 @@ class _Lowering:
                 inner = scope if when is None else scope.assuming(when)
                 chosen.append(self._hole(hole, value, inner, known.new_child()))
         if isinstance(statement, Let):
-            target.wraps[statement.var] = target.machine.cast(holes[0].type, chosen[0])
+            builder.define(statement.var, value := builder.cast(holes[0].type, chosen[0]))
             if name := self._program.names.get(statement.var):
-                target.labels[target.wraps[statement.var]] = name
+                self.glossary.labels[value] = name
             return []
-        runs = target.runs_here
+        runs = self._runs
         bodies = [
             self.block(region.body, scope.inside(statement, region), known.new_child())
             for region in regions(statement)
         ]
-        target.runs_here = runs
+        self._runs = runs
         if isinstance(origin, Assignment):
-            self._assigned[origin.target] = target.machine.cast(holes[0].type, chosen[0])
+            self._assigned[origin.target] = builder.cast(holes[0].type, chosen[0])
         return [with_bodies(with_facts(with_values(statement, chosen), lambda _: TRUE), bodies)]
 
     def _read(self, atom: Expr, origin: Reading) -> None:
-        target, read = self.target, origin.variable
+        builder, glossary, read = self._builder, self.glossary, origin.variable
         assert read.type is not None
-        target.readings[atom] = origin
-        target.runs_here = max(target.runs_here, origin.runs)
-        kind = target.machine.types[atom] = self.narrowed.get(read, read.type)
-        definition = self._assigned.get(read) if origin.definition is not None else None
-        if definition is not None and not any(map(may_trap, postorder([definition]))):
-            target.definitions[atom] = definition
+        glossary.readings[atom], self._runs = origin, max(self._runs, origin.runs)
+        if origin.definition is not None and read in self._assigned:
+            glossary.definitions[atom] = self._assigned[read]
+        runs = COMPILE_TIME if read.is_static and not self._on_host else origin.runs
+        kind = self.narrowed.get(read, read.type)
+        builder.declare(atom, kind if atom.type is types.INT else None, runs=runs)
+        builder.types[atom] = kind
+        if self._on_host and glossary.is_of_parameters(atom):
+            builder.declare(atom, None, runs=ON_HOST)
         name = self._program.names.get(atom)
         is_given = origin.is_first and (read.is_parameter or read.position < 0)
         fits = kind not in (INT, BOOL) and INT.holds((atom.low, atom.high))
         # One conversion with a name reads better than a cast at every use.
         if is_given and fits and (name or (kind.bits > 32 and not read.is_static)):
             stem = read.name.rpartition(".")[2]
-            target.narrow[atom] = target.machine.cast(INT, atom)
-            target.labels[target.narrow[atom]] = name or f"{stem}{'_' * stem[-1].isdigit()}32"
+            builder.define(atom, narrow := builder.cast(INT, atom))
+            glossary.narrow[atom] = narrow
+            glossary.labels[narrow] = name or f"{stem}{'_' * stem[-1].isdigit()}32"
 
     def _hole(self, hole: Hole, simplified: Expr, scope: Scope, known: _Known) -> Expr:
         """If the simplified term needs more bits than the source did, the source's term is used."""
-        limits, ranges = self._program.limits if hole.line else {}, self._ranges
-        original = postorder([hole.term])
-        certain, used_limit = always_evaluated([hole.term] if hole.line else []), False
-
-        @cache
-        def evaluated() -> dict[Hashable, Range]:
-            operands = [n for n in certain if n.args]
-            nodes = [arg for n in operands if _is_exact(n) for arg in n.args]
-            nodes += [make(ops.TDIV, *n.args) for n in operands if n.op in (ops.TDIV, ops.TMOD)]
-            return {ranges.key(node): limits[node] for node in nodes if node in limits}
-
-        def limit_if_evaluated(term: Expr) -> Range:
-            nonlocal used_limit
-            found = evaluated().get(ranges.key(term), (None, None))
-            used_limit |= found != (None, None)
-            return found
-
-        def is_signed_here(term: Expr) -> bool:
-            nonlocal used_limit
-            found = term in certain and self._program.is_int_arithmetic.get(term, False)
-            used_limit |= found
-            return found
-
-        spans = [limits[node] for node in original if node in limits]
-        is_wide = hole.type.bits > 32 or not all(INT.holds(s) or UNSIGNED.holds(s) for s in spans)
-        first = len(self.target.costly)
-        selector = Selector(
-            self.target,
-            ranges,
-            scope.facts,
-            known.new_child(),
-            limit_if_evaluated,
-            is_signed_here,
-            32 << is_wide,
+        promises, selected = _Promises(self._program, self._ranges, hole), known.new_child()
+        environment = Environment(
+            self._ranges.assuming(*scope.facts),
+            limit=promises.limit,
+            is_int_arithmetic=promises.is_int_arithmetic,
+            goes_first=self.glossary.changes_faster,
+            runs=self._runs,
+            max_bits=promises.bits,
         )
         try:
-            value = self._root(selector, hole, simplified)
+            value = self._root(hole, simplified, environment, selected)
         except Unfit:
-            del self.target.costly[first:]
-            used_limit = True
-            selector = Selector(
-                self.target,
-                ranges,
-                scope.facts,
-                {},
-                lambda t: limits.get(t, (None, None)),
-                is_signed_here,
-            )
-            value = self._root(selector, hole, hole.term)
-        self.costly += [(hole.line, *entry) for entry in self.target.costly[first:]]
-        self.for_host += [hole.line] * bool(self.target.wants_host and hole.line)
-        self.target.wants_host = False
-        fresh = selector.known.maps[0] if isinstance(selector.known, ChainMap) else selector.known
-        if not used_limit:  # or else it may be wrong where this hole is not evaluated
-            known.update(fresh)
-        given = self._program.names
-        names = {ranges.key(n): given[n] for n in original if n in given and n.args}
-        for (term, _), selected in fresh.items():
-            if selected.args and (name := given.get(term) or names.get(ranges.key(term))):
-                self.target.labels.setdefault(selected, name)
-        return value
+            environment = replace(environment, limit=promises.limit_as_written, max_bits=64)
+            promises.are_used, selected = True, ChainMap()
+            value = self._root(hole, hole.term, environment, selected)
+        if not promises.are_used:  # Otherwise it may be wrong where this hole is not evaluated.
+            known.update(selected.maps[0])
+        self._label(hole, selected.maps[0])
+        return self._with_setups(hole, value)
 
-    def _root(self, selector: Selector, hole: Hole, term: Expr) -> Expr:
+    def _root(self, hole: Hole, term: Expr, environment: Environment, known: _Known) -> Expr:
         if term.depth > _MAX_DEPTH:
-            raise Unfit
-        if hole.type is BOOL:
-            return selector.truth(term)
-        if hole.keeps_type:
+            raise Unfit(term)
+        selector = Selector(self._builder, environment, [term], known)
+        if hole.type is BOOL or hole.keeps_type:
             return selector.modular(term, max(hole.type.bits, 32))
-        if hole.base and self._style.bases and (split := self._split(selector, term)):
-            offset = instruction("offset", c_types.LONG_LONG)
-            return make(offset, *map(selector.exact, split))
-        low, high = c_types.intersection(selector.bounds(term), selector.bounds(hole.term))
-        low, high = c_types.intersection((low, high), (hole.type.low, hole.type.high))
-        assert low is not None and high is not None
+        if hole.base and self._style.bases and (parts := self._split(term, environment.ranges)):
+            return make(_OFFSET, *map(selector.exact, parts))
+        low, high = hole.type.range
+        for form in dict.fromkeys((term, hole.term)):
+            low, high = interval.meet((low, high), selector.bounds(form))
         return selector.exact(term, (low, max(low, high)))
 
-    def _split(self, selector: Selector, index: Expr) -> tuple[Expr, Expr] | None:
-        """A base and an offset. Neither is negative, so the base points into the array too."""
+    def _split(self, index: Expr, ranges: Ranges) -> tuple[Expr, Expr] | None:
+        """Returns a base and an offset. Neither is negative, so the base is in the array too."""
         summands, stack = list[Expr](), [index]
         while stack and len(summands) < _MAX_HOISTED:
             term = stack.pop()
             stack += term.args[::-1] if term.op is ops.ADD else ()
             summands += [] if term.op is ops.ADD else [term]
-        runs = [self.target.runs(term) for term in summands]
+        runs = [max((atom.runs for atom in self.glossary.atoms(s)), default=0) for s in summands]
         cut = max(runs) if len(set(runs) - {0}) > 1 else max(runs) + 1
         base = [term for term, n in zip(summands, runs, strict=True) if 0 < n < cut]
         offset = [term for term, n in zip(summands, runs, strict=True) if not 0 < n < cut]
         if stack or not base or not offset:
             return None
         parts = fold(ops.ADD, base), fold(ops.ADD, offset)
-        return parts if all(UNSIGNED.holds(selector.bounds(part, True)) for part in parts) else None
+        return parts if all(ranges.fits(part, *UNSIGNED.range) for part in parts) else None
 
-    def _parameter(self, name: str, term: Expr) -> Expr:
-        for parameter, known in self.from_host.items():
-            if known is term:
+    def _label(self, hole: Hole, selected: Mapping[tuple[Expr, int, Path], Expr]) -> None:
+        """Gives a machine term the author's name for its value."""
+        given, key = self._program.names, self._ranges.key
+        names = {key(n): given[n] for n in postorder([hole.term]) if n in given and n.args}
+        for (term, _, _), value in selected.items():
+            if value.args and (name := given.get(term) or (names and names.get(key(term)))):
+                self.glossary.labels.setdefault(value, name)
+
+    def _with_setups(self, hole: Hole, value: Expr) -> Expr:
+        """Names the set-up of each multiplier, or makes it a parameter. Notes each division."""
+        builder, labels = self._builder, self.glossary.labels
+        nodes = postorder([value])
+        self.divisions += [
+            (hole.line, builder.divisions[n]) for n in nodes if n in builder.divisions
+        ]
+        for node in (node for node in nodes if node in builder.setups):
+            labels.setdefault(node, self._name_of(builder.setups[node]))
+        if not self._on_host:
+            return value
+        image = builder.with_setups_replaced([value], self._parameter)
+        for old, new in image.items():
+            if old in labels and new.args:
+                labels.setdefault(new, labels[old])
+            if old in builder.divisions:
+                builder.divisions.setdefault(new, builder.divisions[old])
+        return image[value]
+
+    def _name_of(self, setup: Setup) -> str:
+        divisor = setup.divisor.args[0] if setup.divisor.op is ops.ABS else setup.divisor
+        value = self._builder.values.get(divisor, setup.divisor_value)
+        return f"{self._program.names.get(divisor) or self.glossary.stem(value)}_{setup.role}"
+
+    def _parameter(self, value: Expr, setup: Setup) -> Expr:
+        builder = self._builder
+        if builder.runs(value) > ON_HOST:
+            return value
+        for parameter, (known, _) in self.from_host.items():
+            if known is value:
                 return parameter
-        machine = self.target.machine
-        parameter = variable(self._fresh.claim(name), term.type, *machine.span(term))
-        self.from_host[parameter] = term
-        machine.types[parameter] = machine.type_of(term)
+        parameter = variable(
+            self._fresh.claim(self._name_of(setup)), types.INT, *builder.span(value)
+        )
+        builder.declare(parameter, builder.type_of(value), runs=ON_HOST)
+        self.from_host[parameter] = value, setup
         return parameter
-
-
-def _is_exact(node: Expr) -> bool:
-    """Whether the operation needs the exact values of its operands."""
-    return node.op not in (ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.INVERT, ops.WHERE) and (
-        node.op not in (ops.BITAND, ops.BITOR, ops.XOR)
-    )

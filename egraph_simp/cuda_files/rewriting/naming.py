@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 
-from egraph_simp.cuda_files.rewriting.machine import Instruction, may_trap
-from egraph_simp.cuda_files.rewriting.target import Target
+from egraph_simp.cuda_files.rewriting.glossary import Glossary
 from egraph_simp.frontend.program import Assignment, Reading, Remark, Repeat, Text
 from egraph_simp.ir.statements import Block, Let, Opaque, Statement
 from egraph_simp.ir.structure import regions, statements, uses, values, with_bodies, with_values
 from egraph_simp.ir.variables import Substitution, definitions
+from egraph_simp.lowering.machine.instructions import Instruction, may_trap
 from egraph_simp.terms import types
 from egraph_simp.terms.c_types import INT
 from egraph_simp.terms.expr import Expr, make, postorder, substitute, variables_of
@@ -22,16 +22,16 @@ _CHEAP = ("+", "-", "*", "<<", ">>", "&", "cast", "<", "<=", ">", ">=", "==", "!
 _VERBS = {"/": "div", "%": "mod"}
 
 
-def for_readers(body: Block, target: Target, fresh: Callable[[Expr], Expr]) -> Block:
-    """The same values, with the author's names back, and `target.labels` for all the other lets."""
-    lines = _Lines(target, fresh, definitions(body))
+def for_readers(body: Block, glossary: Glossary, fresh: Callable[[Expr], Expr]) -> Block:
+    """Brings the author's names back, and notes a label for each of the other lets."""
+    lines = _Lines(glossary, fresh, definitions(body))
     body = lines.block(body)
     start = next((n for n, statement in enumerate(body) if not _is_opening(statement)), len(body))
     while start and isinstance(body[start - 1].origin, Remark):
         start -= 1
-    conversions = [lines.conversions[t] for t in target.narrow.values() if t in lines.conversions]
+    conversions = [lines.conversions[t] for t in glossary.narrow.values() if t in lines.conversions]
     body = (*body[:start], *conversions, *body[start:])
-    _label(body, target)
+    _label(body, glossary)
     return body
 
 
@@ -42,14 +42,14 @@ def _is_opening(statement: Statement) -> bool:
     return isinstance(origin, Remark) or (isinstance(origin, Reading) and origin.is_first)
 
 
-def _label(body: Block, target: Target) -> None:
+def _label(body: Block, glossary: Glossary) -> None:
     """By what a value is for, where that says more than how it is made."""
-    expand, every, labels = definitions(body), list(statements(body)), target.labels
-    own = set(target.names.values())
-    direct = {var: role for s in every for var, role in _roles(s, target).items()}
+    expand, every, labels = definitions(body), list(statements(body)), glossary.labels
+    own = set(glossary.names.values())
+    direct = {var: role for s in every for var, role in _roles(s, glossary).items()}
     for let in (statement for statement in every if isinstance(statement, Let)):
         is_for_loop = direct.get(let.var, "").endswith(("_step", "_end"))
-        if name := direct[let.var] if is_for_loop else _by_shape(expand(let.value), target):
+        if name := direct[let.var] if is_for_loop else _by_shape(expand(let.value), glossary):
             labels.setdefault(expand(let.value), name)
     roles: dict[Expr, str] = {}
     for statement in reversed(every):
@@ -64,7 +64,7 @@ def _label(body: Block, target: Target) -> None:
             part = name.replace("_index", "_offset") if name == role else f"{name}_base"
             roles |= dict.fromkeys(variables_of([statement.value]), part if is_sum else "t")
         else:
-            roles |= _roles(statement, target)
+            roles |= _roles(statement, glossary)
 
 
 def better_signed(body: Block) -> set[Expr]:
@@ -80,34 +80,31 @@ def _size(term: Expr) -> int:
     return sum(bool(node.args) and node.op.symbol != "cast" for node in postorder([term]))
 
 
-def _by_shape(meaning: Expr, target: Target) -> str | None:
-    while meaning.op.symbol == "cast" and meaning not in target.quotients:
+def _by_shape(meaning: Expr, glossary: Glossary) -> str | None:
+    while meaning.op.symbol == "cast" and not glossary.quotient(meaning):
         meaning = meaning.args[0]
-        if meaning in target.labels:
-            return target.labels[meaning]
-    if meaning.op.symbol == "divisor":
-        (size,) = meaning.args
-        return f"by_{target.stem(size.args[0] if size.op.symbol == 'max' else size)}"
-    operands = target.quotients.get(meaning, meaning.args if meaning.op.symbol in _VERBS else ())
+        if meaning in glossary.labels:
+            return glossary.labels[meaning]
+    operands = glossary.quotient(meaning) or (meaning.args if meaning.op.symbol in _VERBS else ())
     if operands:
-        x, d = (target.stem(operand, "") for operand in operands)
+        x, d = (glossary.stem(operand, "") for operand in operands)
         verb = _VERBS.get(meaning.op.symbol, "div")
         if x and d and x.isidentifier() and "_div_" not in x and len(x + d) < _LONG_NAME:
             return f"{x}_{verb}_{d}"
         return "quotient" if verb == "div" else "remainder"
-    name = target.stem(meaning, "")
+    name = glossary.stem(meaning, "")
     is_short = name.count("_") < 3 and not name[-1:].isdigit() and "_div_" not in name
     return name if meaning.op.symbol == "*" and name.isidentifier() and is_short else None
 
 
-def _roles(statement: Statement, target: Target) -> dict[Expr, str]:
+def _roles(statement: Statement, glossary: Glossary) -> dict[Expr, str]:
     """A name for each let that the statement uses, from what it is used for."""
     origin = statement.origin
     roles: dict[Expr, str] = {}
     holes = origin.holes if isinstance(origin, Text) else ()
     for hole, value in zip(holes, values(statement), strict=False):
         leaves = variables_of([value])
-        read = [target.readings[leaf].variable for leaf in leaves if leaf in target.readings]
+        read = [glossary.readings[leaf].variable for leaf in leaves if leaf in glossary.readings]
         if isinstance(origin, Assignment) and origin.target in read:
             role = f"{origin.target.name}_step" if len(leaves) == 2 and _size(value) == 1 else "t"
         elif isinstance(origin, Assignment):
@@ -129,10 +126,12 @@ def _roles(statement: Statement, target: Target) -> dict[Expr, str]:
 class _Lines:
     """Drops the lets that say less than their values, and adds those that the reader misses."""
 
-    def __init__(self, target: Target, fresh: Callable[[Expr], Expr], expand: Substitution) -> None:
-        self._target, self._fresh, self._expand = target, fresh, expand
+    def __init__(
+        self, glossary: Glossary, fresh: Callable[[Expr], Expr], expand: Substitution
+    ) -> None:
+        self._glossary, self._fresh, self._expand = glossary, fresh, expand
         self._inline = Substitution()
-        self._narrow = set(target.narrow.values())
+        self._narrow = set(glossary.narrow.values())
         self.conversions: dict[Expr, Let] = {}  # of parameters; these open the kernel
 
     def block(self, body: Block, has_room: bool = True) -> Block:
@@ -162,8 +161,7 @@ class _Lines:
 
     def _has_name(self, term: Expr) -> bool:
         meaning = self._expand(term)
-        is_obscure = meaning in self._target.quotients and meaning.op.symbol != "quotient"
-        return is_obscure or meaning in self._target.labels
+        return bool(self._glossary.quotient(meaning)) or meaning in self._glossary.labels
 
     def _is_idle(self, written: Expr, value: Expr) -> bool:
         is_cheap = all(node.op.symbol in _CHEAP for node in postorder([value]) if node.args)

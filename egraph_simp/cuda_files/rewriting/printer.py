@@ -7,14 +7,10 @@ from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from egraph_simp.cuda_files.rewriting import divisors
 from egraph_simp.cuda_files.rewriting.folding import WIDTH, folded
 from egraph_simp.cuda_files.rewriting.liveness import overwritten
 from egraph_simp.cuda_files.rewriting.lowering import Lowered
-from egraph_simp.cuda_files.rewriting.machine import Instruction
 from egraph_simp.cuda_files.rewriting.naming import better_signed
-from egraph_simp.cuda_files.rewriting.selection import Unfit
-from egraph_simp.cuda_files.rewriting.spelling import Code, spell
 from egraph_simp.frontend.program import (
     Assignment,
     Braces,
@@ -26,12 +22,16 @@ from egraph_simp.frontend.program import (
     Text,
     Verbatim,
 )
-from egraph_simp.frontend.syntax.expressions import PRECEDENCE, PREFIX
 from egraph_simp.ir.statements import Block, Lazy, Let, Opaque, Statement
 from egraph_simp.ir.structure import defines, regions, statements, values
 from egraph_simp.ir.variables import definitions
+from egraph_simp.lowering.machine.environment import Unfit
+from egraph_simp.lowering.text.code import Code
+from egraph_simp.lowering.text.dialects import Dialect
+from egraph_simp.lowering.text.expression import TooLong, spell
+from egraph_simp.terms.c_precedence import PRECEDENCE, PREFIX
 from egraph_simp.terms.c_types import INT, UNSIGNED
-from egraph_simp.terms.expr import FALSE, TRUE, Expr, postorder, variables_of
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, variables_of
 
 _COMPOUND = ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>")
 _MAX_COMMENT = 40
@@ -44,12 +44,12 @@ class Layout:
     step: str
     claim: Callable[[str], str]  # gives a name that nothing else has
     unrolls: bool
-    has_min_max: bool
+    dialect: Dialect
 
 
-class Printer:
+class BodyPrinter:
     def __init__(self, lowered: Lowered, layout: Layout) -> None:
-        self._lowered, self._layout, self._target = lowered, layout, lowered.target
+        self._lowered, self._layout, self._glossary = lowered, layout, lowered.glossary
         self._overwritten, self._expand = overwritten(lowered.body), definitions(lowered.body)
         self._lines = [""]
         self._is_open = True  # the last line may take a comment, or another statement
@@ -58,7 +58,7 @@ class Printer:
         self._comments: dict[str, str] = {}
         self._inlined: dict[Expr, Expr] = {}
         self.leaves: dict[Expr, Code] = {
-            new: Code(layout.claim(new.value), self._target.machine.type_of(new))
+            new: Code(layout.claim(new.value), self._glossary.builder.type_of(new))
             for new in lowered.from_host
         }
 
@@ -66,13 +66,6 @@ class Printer:
         """What stands between the function's braces."""
         for premise in premises:
             self._line(1, premise)
-            self._is_open = False
-        terms = postorder([v for s in statements(self._lowered.body) for v in values(s)])
-        structs = [node.op for node in terms if node.op.symbol == "divisor"]
-        for kind in dict.fromkeys(op.type for op in structs if isinstance(op, Instruction)):
-            for line in divisors.declaration(kind, self._layout.step):
-                self._line(1, line)
-            self._lines.append("")
             self._is_open = False
         self._block(self._lowered.body, 1)
         return "\n".join([*self._lines, self._layout.margin])
@@ -137,10 +130,10 @@ class Printer:
         self._is_open = False
 
     def _code(self, term: Expr) -> Code:
-        code = spell(term, self.leaves, has_min_max=self._layout.has_min_max)
-        if len(code.text) > _MAX_LINE:
-            raise Unfit
-        return code
+        try:
+            return spell(term, self.leaves, self._layout.dialect, max_length=_MAX_LINE)
+        except TooLong:
+            raise Unfit(term) from None
 
     def _let(self, let: Let, depth: int | None) -> None:
         """Without a depth there is no room for a declaration, as in the head of a loop."""
@@ -152,35 +145,35 @@ class Printer:
         if depth is None or not value.args:
             self._inlined[let.var], self.leaves[let.var] = value, code
             return
-        name, comment = self._layout.claim(self._target.labels.get(meaning, "t")), ""
-        if meaning in self._target.quotients and meaning.op.symbol != "quotient":
-            x, d = (self._outline(operand) for operand in self._target.quotients[meaning])
-            comment = f"  // {x} / {d}"
+        name, comment = self._layout.claim(self._glossary.labels.get(meaning, "t")), ""
+        if operands := self._glossary.quotient(meaning):
+            comment = f"  // {' / '.join(map(self._outline, operands))}"
         comment = self._comments.pop(name, comment)
         kind = INT if code.type is UNSIGNED and let.var in self._signed else code.type
-        declaration = f"const {kind.name} {name} = {code.to(kind).converted(kind)};"
-        if value.op.symbol == "divisor":
-            declaration = f"const {code.type.name} {name}{code.text.removeprefix(code.type.name)};"
+        cast = self._layout.dialect.cast
+        declaration = f"const {kind.name} {name} = {cast(code, kind).converted(kind)};"
         self._line(depth, self._folded(declaration, depth) + comment)
         self._is_open = not comment
-        self.leaves[let.var] = self._held[meaning] = Code(name, kind).to(code.type)
+        self.leaves[let.var] = self._held[meaning] = cast(Code(name, kind), code.type)
 
     def _outline(self, meaning: Expr) -> str:
         """For a comment: the term in the names that are there, without its casts."""
-        types = self._target.machine.types
-        readings = [(a, self._target.readings.get(a)) for a in variables_of([meaning])]
+        types = self._glossary.builder.types
+        readings = [(a, self._glossary.readings.get(a)) for a in variables_of([meaning])]
         unread = {atom: Code(read.variable.name, types[atom]) for atom, read in readings if read}
-        text = spell(meaning, ChainMap(self._held, self.leaves, unread)).at(PREFIX)
+        text = spell(meaning, ChainMap(self._held, self.leaves, unread), self._layout.dialect).at(
+            PREFIX
+        )
         text = re.sub(r"\((?:int|unsigned|(?:unsigned )?long long)\)|(?<=\d)u\b", "", text)
         return text if len(text) < _MAX_COMMENT else "(...)"
 
     def _reading(self, statement: Statement, depth: int | None) -> None:
         assert isinstance(statement.origin, Reading)
         (atom,), name = defines(statement), statement.origin.variable.name
-        self.leaves[atom] = code = Code(name, self._target.machine.types[atom])
+        self.leaves[atom] = code = Code(name, self._glossary.builder.types[atom])
         if atom in self._overwritten:
             if depth is None:
-                raise Unfit
+                raise Unfit(atom)
             self.leaves[atom] = Code(self._layout.claim(f"{name.replace('.', '_')}_old"), code.type)
             self._line(depth, f"const {code.type.name} {self.leaves[atom].text} = {name};")
 
@@ -192,7 +185,7 @@ class Printer:
         code = self._code(term)
         if hole.base:
             return f"{hole.base}[{code.text}]"
-        code = code.to(hole.type) if hole.keeps_type else code
+        code = self._layout.dialect.cast(code, hole.type) if hole.keeps_type else code
         # Against `a -` or `a +`, a sign of our own would make `--`.
         is_signed = hole.precedence > 1 and code.text[0] == "-"
         return f"({code.text})" if is_signed else code.at(hole.precedence)
@@ -222,12 +215,11 @@ class Printer:
         operands = (code.uncast if code.uncast and code.uncast.text == text else code).operands
         if operands and operands[1] in _COMPOUND:
             own, sign, other = operands
-            own, other = (
-                (other, own) if sign in "+*" and other.text == target.name else (own, other)
-            )
-            if own.text == target.name:
-                is_step = sign in "+-" and other.text == "1"
-                return f"{sign * 2}{own.text}" if is_step else f"{own.text} {sign}= {other.text}"
+            if sign in "+*" and other == target.name:
+                own, other = other, own
+            if own == target.name:
+                is_step = sign in "+-" and other == "1"
+                return f"{sign * 2}{own}" if is_step else f"{own} {sign}= {other}"
         return f"{target.name} = {text}"
 
     def _braced(self, head: str, body: Block, depth: int, continues: bool = False) -> None:

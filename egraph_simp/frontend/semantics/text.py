@@ -21,6 +21,7 @@ from egraph_simp.frontend.syntax.tokens import Token, tokenize
 from egraph_simp.ir.statements import Lazy
 from egraph_simp.ir.structure import ZERO
 from egraph_simp.terms import c_types
+from egraph_simp.terms.c_precedence import PRECEDENCE, PREFIX, PRIMARY
 from egraph_simp.terms.c_types import BOOL, ENUMERATOR, LONG_LONG
 from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import Expr
@@ -200,13 +201,13 @@ class Scanner:
             case c.Unary(sign="&", operand=operand):
                 self.reference(operand)
             case c.Unary(sign="!", operand=operand):
-                self.condition(operand, c.PREFIX)
+                self.condition(operand, PREFIX)
             case c.Unary(operand=operand):
-                self.scan(operand, c.PREFIX)
+                self.scan(operand, PREFIX)
             case c.Cast(words=words, operand=operand):
                 is_scalar = self.state.scope.type_of(words).is_scalar
                 if is_scalar or words[-1] == "*":
-                    self.scan(operand, c.PREFIX, keeps_type=words[-1] not in ("float", "double"))
+                    self.scan(operand, PREFIX, keeps_type=words[-1] not in ("float", "double"))
                 else:
                     self.reference(operand)
             case c.Binary():
@@ -225,9 +226,9 @@ class Scanner:
             case c.Index():
                 self._subscript(node)
             case c.Member(base=base):
-                self.scan(base, c.PRIMARY)
+                self.scan(base, PRIMARY)
 
-    def reference(self, node: c.Node, precedence: int = c.PREFIX) -> None:
+    def reference(self, node: c.Node, precedence: int = PREFIX) -> None:
         """Something may keep the address of `node`, and write to it at any later time."""
         match node:
             case c.Name():
@@ -236,7 +237,7 @@ class Scanner:
             case c.Group(inner=inner):
                 self.reference(inner, 0)
             case c.Member(base=base, sign="."):
-                self.reference(base, c.PRIMARY)
+                self.reference(base, PRIMARY)
             case c.Index(base=base) if (
                 self.values.variable(base) in self.state.tables.keys() | self.state.cells.keys()
             ):
@@ -305,7 +306,7 @@ class Scanner:
         return True
 
     def _binary(self, node: c.Binary) -> None:
-        level = c.PRECEDENCE[node.sign]
+        level = PRECEDENCE[node.sign]
         if node.sign in ("&&", "||"):
             self.condition(node.left, level)
             with self.state.guarded(self.values.implied(node.left, node.sign == "&&")):
@@ -321,7 +322,7 @@ class Scanner:
             self.scan(node.right, level + 1, keeps_type=not self._is_pointer(node.left))
 
     def _conditional(self, node: c.Conditional) -> None:
-        self.condition(node.condition, c.PRECEDENCE["||"])
+        self.condition(node.condition, PRECEDENCE["||"])
         for arm, outcome in ((node.then, True), (node.otherwise, False)):
             with self.state.guarded(self.values.implied(node.condition, outcome)):
                 self.scan(arm)
@@ -340,14 +341,14 @@ class Scanner:
             case c.Raw() as callee if self.values.instance(callee):
                 copies = True
             case callee:
-                self.reference(callee, c.PRIMARY)
+                self.reference(callee, PRIMARY)
         for argument in node.arguments:
             (self.scan if copies else self.reference)(argument, 1)
 
     def _subscript(self, node: c.Index) -> None:
         place, index = self._moved(node.base, node.index, "+"), self.values.of(node.index)
         if place is None or index is None or (index.is_static and place[1] is index.term):
-            self.scan(node.base, c.PRIMARY)
+            self.scan(node.base, PRIMARY)
             inner = node.base.base if isinstance(node.base, c.Index) else node.base
             array = self.values.variable(inner)
             is_plain = array and array.element and (inner is node.base or array.element[-1] != "1")

@@ -12,16 +12,13 @@ from typing import TypeAlias
 
 from egraph_simp.errors import ParseError
 from egraph_simp.frontend.syntax.tokens import Token, closer, tokenize
+from egraph_simp.terms.c_precedence import PRECEDENCE
 
 MAX_DEPTH = 100
 TYPE_WORDS = frozenset(
     "void bool char short int long signed unsigned float double const volatile struct".split()  # noqa: SIM905
 )
 ASSIGNMENTS = frozenset(("=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="))
-_LEVELS = (",", "=", "||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
-PRECEDENCE = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs.split()}
-PREFIX = len(_LEVELS)
-PRIMARY = PREFIX + 1
 _TOO_DEEP = f"the expression is nested more than {MAX_DEPTH} deep"
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
 _UNEVALUATED = ("sizeof", "alignof", "decltype", "__alignof__")

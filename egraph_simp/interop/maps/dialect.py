@@ -20,7 +20,7 @@ _FORBIDDEN = 10_000
 
 
 @dataclass(frozen=True)
-class Dialect:
+class MapDialect:
     mlir: bool = False
     alias: str = ""  # This is the `#map` of `#map = ...`.
     opening: str = ""  # It opens the attribute around the map, which puts the map on one line.
@@ -46,7 +46,7 @@ class Constraint(NamedTuple):
 class DialectCost(CostModel):
     """A cost model for one map, which weighs very heavily whatever the dialect cannot write."""
 
-    def __init__(self, dialect: Dialect, dims: Sequence[Expr], terms: Sequence[Expr]) -> None:
+    def __init__(self, dialect: MapDialect, dims: Sequence[Expr], terms: Sequence[Expr]) -> None:
         nodes = postorder(terms)
         # Only the XLA that prints `/` reads `min` and `max`.
         recent = dialect.division == "/" or any(node.op in rewriting.EXTREMA for node in nodes)

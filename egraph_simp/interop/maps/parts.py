@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from egraph_simp.interop.maps.dialect import Constraint, Dialect
+from egraph_simp.interop.maps.dialect import Constraint, MapDialect
 from egraph_simp.terms.expr import Expr, substitute
 
 EMPTY, UNDEFINED = "KNOWN EMPTY", "UNDEFINED"
@@ -24,7 +24,7 @@ class MapParts:
     results: tuple[Expr, ...] = ()
     constraints: tuple[Constraint, ...] = ()
     state: str = ""  # It is EMPTY or UNDEFINED for those special maps.
-    dialect: Dialect = field(default=Dialect(), compare=False)
+    dialect: MapDialect = field(default=MapDialect(), compare=False)
 
     @property
     def variables(self) -> tuple[Expr, ...]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from egraph_simp.interop.layout import ATOM, Text, called, laid_out, text
-from egraph_simp.interop.maps.dialect import Dialect
+from egraph_simp.interop.layout import ATOM, Fragment, called, laid_out, text
+from egraph_simp.interop.maps.dialect import MapDialect
 from egraph_simp.interop.maps.parts import MapParts
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr
@@ -42,10 +42,10 @@ def _body(parts: MapParts) -> str:
     return f"{head}{separator}domain:{blank}{separator.join(entries)}"
 
 
-def term_text(term: Expr, dialect: Dialect) -> str:
+def term_text(term: Expr, dialect: MapDialect) -> str:
     signs = {ops.MUL: "*", ops.DIV: dialect.division, ops.MOD: "mod", ops.CEILDIV: "ceildiv"}
 
-    def spell(node: Expr, *operands: Text) -> Text:
+    def spell(node: Expr, *operands: Fragment) -> Fragment:
         op = node.op
         if not operands:
             return text(_PREFIX if op is ops.CONST and node.value < 0 else ATOM, str(node.value))

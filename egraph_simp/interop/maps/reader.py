@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from egraph_simp.errors import Error, ParseError
 from egraph_simp.interop.maps import finder
-from egraph_simp.interop.maps.dialect import Constraint, Dialect, non_affine
+from egraph_simp.interop.maps.dialect import Constraint, MapDialect, non_affine
 from egraph_simp.interop.maps.parts import EMPTY, UNDEFINED, MapParts
 from egraph_simp.interop.rewriting import shortened
 from egraph_simp.terms import ops
@@ -76,7 +76,7 @@ class _MapReader:
         self._tokens = [*_tokens(piece), ("", len(piece.rstrip()))]
         self._next = 0
         self._names: dict[str, Expr] = {}
-        self._dialect = Dialect()
+        self._dialect = MapDialect()
 
     def peek(self, ahead: int = 0) -> str:
         at = self._next + ahead
@@ -114,7 +114,7 @@ class _MapReader:
             self._expect("<")
             quote = '"' * self._skip('"')
             opening, closing = f"{name}<{quote}", f"{quote}>"
-        self._dialect = Dialect(opening.startswith("affine_map"), alias, opening, closing)
+        self._dialect = MapDialect(opening.startswith("affine_map"), alias, opening, closing)
         if self._skip("KNOWN"):
             self._expect("EMPTY")
             parts = MapParts(state=EMPTY)

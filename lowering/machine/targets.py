@@ -1,0 +1,119 @@
+"""What each kind of output can compute: its types, its operators, its rules and their prices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from egraph_simp.cost.model import Operand
+from egraph_simp.cost.targets import named_model
+from egraph_simp.lowering.machine.instructions import AT_LEAST_INT, UNBOUNDED, Instruction
+from egraph_simp.terms import ops
+from egraph_simp.terms.c_types import ARITHMETIC, Integer
+from egraph_simp.terms.custom import UserOp
+
+Price: TypeAlias = Callable[[Instruction, int, int | None], float]
+"""Prices an instruction, given the bits of its widest operand and its last operand if constant."""
+
+USUAL_TRIPS = 16
+"""How often a loop is taken to run, where nothing else is known."""
+
+
+@dataclass(frozen=True)
+class Target:
+    language: str
+    types: tuple[Integer, ...]  # The narrowest comes first.
+    operators: frozenset[str]  # By name. The others are replaced through rules.
+    rules: frozenset[str]  # The groups of rules/machine.rules that it uses.
+    price: Price
+    prefers_signed: bool = False  # A sum is signed wherever it can be, so it is known not to wrap.
+    divides_unsigned: bool = True  # Otherwise a division takes the type of its operands.
+    overflow_wraps: bool = False  # Signed arithmetic is defined where it overflows.
+    clamps_shifts: bool = True  # Otherwise a count that may reach the width is refused.
+
+    def with_rules(self, *groups: str) -> Target:
+        return replace(self, rules=self.rules.union(groups))
+
+    def with_operators(self, *names: str) -> Target:
+        return replace(self, operators=self.operators.union(names))
+
+
+def sass_price(op: Instruction, operand_bits: int, constant: int | None) -> float:
+    """About how many SASS instructions it takes. GPUs differ too little to change a choice."""
+    words = op.type.bits // 32
+    if isinstance(op.meaning, UserOp):
+        return op.meaning.cost
+    if op.meaning is ops.MUL:
+        return words * words if operand_bits > 32 else 1
+    if op.meaning not in ops.DIVISIONS:
+        return words
+    value = Operand("int", None, *op.type.range)
+    divisor = value if constant is None else Operand("int", constant)
+    quotient = named_model("sm_90").weight(ops.TDIV.family, (value, divisor)) * max(words - 1, 1)
+    return quotient + (words * words + words) * (op.meaning is ops.TMOD)
+
+
+def _by_length(weights: Mapping[ops.Op, float]) -> Price:
+    """Prices text for a reader. Each operator counts about one, and twice that in 64 bits."""
+
+    def price(op: Instruction, operand_bits: int, constant: int | None) -> float:
+        return weights.get(op.meaning, 1) * (2 if op.type.bits == 64 else 1)
+
+    return price
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_EVERYWHERE = _words("add sub mul neg bitand bitor xor invert shl shr min max")
+_TRUNCATING = _EVERYWHERE | _words("tdiv tmod")
+_BASIC_RULES = _words("unfold natural shift floor ceiling magnitude")
+_GPU_RULES = _BASIC_RULES | _words("small invariant remainder sign")
+
+CUDA = Target(
+    "CUDA",
+    ARITHMETIC,
+    _TRUNCATING | _words("gcd mulhi32 mulhi64 bit_length"),
+    _GPU_RULES,
+    sass_price,
+)
+"""The compiler has multipliers of its own for constants, so the group `constant` is optional."""
+
+C = Target(
+    "C",
+    (AT_LEAST_INT,),
+    _TRUNCATING | {"abs"},
+    _BASIC_RULES,
+    _by_length({ops.MUL: 1.125, ops.SHR: 1.25, ops.BITAND: 1.25}),
+    prefers_signed=True,
+    divides_unsigned=False,
+)
+
+TRITON = replace(
+    C,
+    language="Triton",
+    operators=C.operators | _words("mulhi32 mulhi64"),
+    price=_by_length({ops.MUL: 1.125, ops.TDIV: 1.25, ops.TMOD: 1.25}),
+    overflow_wraps=True,
+)
+
+PYTHON = replace(
+    C,
+    language="Python",
+    types=(UNBOUNDED,),
+    operators=_EVERYWHERE | _words("div mod abs gcd bit_length"),
+    rules=_words("natural ceiling exact"),
+)
+
+
+def with_casts(target: Target) -> Target:
+    """The target with types of 32 and 64 bits, in place of whichever type its operands have."""
+    return replace(target, types=ARITHMETIC[:4])
+
+
+def tuned_for_gpu(target: Target) -> Target:
+    """The target with CUDA's rules and prices, which make its text faster and harder to read."""
+    rules = _GPU_RULES | {"constant"}
+    return replace(with_casts(target), rules=rules, price=sass_price, divides_unsigned=True)
