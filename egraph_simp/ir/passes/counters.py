@@ -28,6 +28,7 @@ from egraph_simp.ir.structure import (
     with_values,
 )
 from egraph_simp.ir.variables import Names
+from egraph_simp.rules import sets
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import divisions
 from egraph_simp.terms.expr import Expr, make, postorder, substitute, variable, variables_of
@@ -232,12 +233,10 @@ class _Splitter:
         for digit, following in itertools.pairwise(digits):
             assert digit.radix is not None
             total = self._variable(digit.highest)
-            carry = self._added(loop, following, following.highest - 1, ONE)
-            then = (syntax.assign(digit.name, total - digit.radix), *carry)
-            opening += (
-                syntax.read(digit.name, total, loop),
-                syntax.branch(total >= digit.radix, then),
-            )
+            is_over, lowered, carry = _carry(total, digit.radix)
+            raised = self._added(loop, following, following.highest - 1, carry)
+            branch = syntax.branch(is_over, (syntax.assign(digit.name, lowered), *raised))
+            opening += syntax.read(digit.name, total, loop), branch
         update: list[Statement] = []
         for digit, step in zip(digits, steps, strict=True):
             opening.append(syntax.read(digit.name, digit.value, loop))
@@ -274,6 +273,21 @@ class _Splitter:
             return ()
         old = self._variable(highest)
         return self.syntax.read(digit.name, old, loop), self.syntax.assign(digit.name, old + amount)
+
+
+def _carry(total: Expr, radix: Expr) -> list[Expr]:
+    """Returns when a digit's total is too large, what then remains of it, and what is carried.
+
+    They come from the proved `step_` rules, in which the total is `i % n + s % n`. A carry from the
+    digit below adds at most 1, so the total still stays under twice the radix.
+    """
+    rules = {rule.name: rule for rule in sets.machine()}
+    remainder, quotient = rules["step_remainder"], rules["step_quotient"]
+    is_over, lowered, sum_of_digits = remainder.rhs.args
+    carry = quotient.rhs.args[1].args[1]
+    return substitute(
+        [is_over, lowered, carry], {sum_of_digits: total, remainder.lhs.args[1]: radix}
+    )
 
 
 def _divides(radix: Expr, term: Expr, scope: Scope) -> bool:
