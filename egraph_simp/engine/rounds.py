@@ -26,7 +26,7 @@ _MAX_RULE_ROWS = 3000  # The rules may add this many rows, and two more for each
 _MAX_EXTRACTIONS = 4  # In one round, while the gate refuses them.
 _MAX_OPENINGS = 3  # The roots are planned again for as long as the gate shows more to be unsafe.
 _CALM_ROUNDS = 2  # These first rounds gain enough by descent, and do not anneal.
-_MOVES_PER_CLASS = 2  # The length of one run of the annealer.
+_MOVES_PER_CLASS = 5  # The length of one run of the annealer.
 _ROUND_FUEL, _ROW_FUEL, _MOVE_FUEL = 40, 2, 0.5
 
 

@@ -14,6 +14,7 @@ from egraph_simp.terms.laziness import common_paths
 from egraph_simp.terms.order import ordered_but_for_guards
 
 _Signed = list[tuple[Expr, bool]]  # summands, each with whether it is added
+_MAX_REFUSALS = 8  # After this many unsafe parts, the rest of a root stays as it is.
 _MAX_SUMMANDS = 64
 
 
@@ -44,15 +45,20 @@ class Salvager:
     def _by_parts(self, gate: Gate, root: Expr) -> Expr:
         values, cost = self._normaliser.values, self._cost
         drafts: dict[Expr, Expr] = {}
-        reached = set(root.args)
+        reached, refusals = set(root.args), 0
         for node, path in reversed(common_paths(root, lambda node: bool(node.args))):
             if node not in reached:
                 continue
-            if node in values and cost([draft := self._write(values[node])]) < cost([node]):
+            if (
+                refusals < _MAX_REFUSALS
+                and node in values
+                and cost([draft := self._write(values[node])]) < cost([node])
+            ):
                 draft, offenders = gate.mended(draft, path)
                 if not offenders:
                     drafts[node] = draft
                     continue
+                refusals += 1
             reached.update(node.args)
         return substitute([root], drafts, ordered_but_for_guards)[0]
 

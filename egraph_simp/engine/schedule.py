@@ -17,7 +17,8 @@ from egraph_simp.rules.sets import applicable, select
 _UNIT_TERMS = 64  # Beyond this many terms of input, a unit of fuel buys work in proportion.
 _TINY_TERMS, _TINY_UNIT = 16, 4  # A tiny input gets more, as its rounds are mostly fixed costs.
 _LONE_TERMS, _LONE_WORK = 128, 400  # A lone root within both counts as small.
-_MAX_WORK = 50_000  # One e-graph gets this much work at most, and twice the default fuel more.
+# One e-graph gets at most this much work, and this much fuel on top, which grows with the input.
+_MAX_WORK, _MAX_FUEL = {QUICK: 90_000, THOROUGH: 15_000}, 6000
 _OVERRUN = 16  # A round is given up once it has overrun the fuel by this multiple of it.
 
 
@@ -57,7 +58,7 @@ class Schedule:
         run, meter, budget = self._run, self._meter, self._budget
         if meter.spent >= budget:
             return False
-        cap = meter.spent + _MAX_WORK + 2 * DEFAULT_FUEL * self._unit
+        cap = meter.spent + _MAX_WORK[effort] + _MAX_FUEL * self._unit
         meter.limit = min(cap, budget + _OVERRUN * min(budget, DEFAULT_FUEL * self._unit))
         with store.borrowed() as empty:
             try:

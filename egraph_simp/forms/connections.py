@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from egraph_simp.forms.book import RecipeBook
@@ -10,6 +11,7 @@ from egraph_simp.normal.values import Atom, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import INT
 
+_MAX_STEPS = 5  # One value gets this many new steps at a time.
 _MAX_PARTNERS = 48  # A value is compared with this many of the latest values that share an atom.
 
 
@@ -34,8 +36,10 @@ class Connections:
                 self._by_sample[value.linear + value.const] = value
                 for atom in value.terms:
                     self._by_atom.setdefault(atom, []).append(value)
-        found = [(value, step) for value in values for step in self._steps(value)]
-        fresh = [item for item in found if item not in self._found]
+        fresh: list[tuple[Value, Step]] = []
+        for value in values:
+            found = ((value, step) for step in self._steps(value))
+            fresh += itertools.islice((i for i in found if i not in self._found), _MAX_STEPS)
         self._found.update(fresh)
         return fresh
 
