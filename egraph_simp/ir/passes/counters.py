@@ -160,13 +160,13 @@ class _Splitter:
             if stop is not None:
                 stop = stop // radix if is_whole else make(ops.CEILDIV, stop, radix)
                 top = top if (end := scope.bounds(stop)[1]) is None else min(top, max(end - 1, 0))
-            low, high = self._variable(most - 1), self._variable(top)
             is_short = scope.proves(rest.step < radix)
             steps = (rest.step, ZERO) if is_short else (rest.step % radix, rest.step // radix)
             size = radix.value.partition("[")[0] if radix.op is ops.VAR else ""
             plain = f"{size}_digit" if size.isidentifier() else f"{index.name}_low"
             # A digit may come close to twice its radix before the carry is taken from it.
             name = self.syntax.declare(self._name(rest.value % radix, scope) or plain, 2 * most)
+            low, high = self._variable(name, most - 1), self._variable(index.name, top)
             digits.append(Digit(name, low, radix, rest.start % radix, steps[0], 2 * most - 1))
             if quotient := self._name(rest.value // radix, scope):
                 self.names[high] = quotient
@@ -183,9 +183,9 @@ class _Splitter:
             digits.append(Digit(name, rest.value, rest.stop, rest.start, rest.step, rest.highest))
         return digits, body
 
-    def _variable(self, highest: int) -> Expr:
+    def _variable(self, name: str, highest: int) -> Expr:
         # No name of the user's has a dot.
-        return variable(self.fresh.claim("digit.v"), INT, 0, highest)
+        return variable(self.fresh.claim(f"{name}.v"), INT, 0, highest)
 
     def _name(self, term: Expr, scope: Scope) -> str | None:
         """Returns what the author calls this value."""
@@ -232,7 +232,7 @@ class _Splitter:
         opening: list[Statement] = []
         for digit, following in itertools.pairwise(digits):
             assert digit.radix is not None
-            total = self._variable(digit.highest)
+            total = self._variable(digit.name, digit.highest)
             is_over, lowered, carry = _carry(total, digit.radix)
             raised = self._added(loop, following, following.highest - 1, carry)
             branch = syntax.branch(is_over, (syntax.assign(digit.name, lowered), *raised))
@@ -261,7 +261,7 @@ class _Splitter:
             if digit.step.args and highest is not None and highest <= _MAX_INDEX:
                 name, steps[n] = (
                     syntax.declare(f"{digit.name}_step", highest),
-                    self._variable(highest),
+                    self._variable(f"{digit.name}_step", highest),
                 )
                 before.append(syntax.define(name, ZERO))
                 then.append(syntax.assign(name, digit.step))
@@ -271,7 +271,7 @@ class _Splitter:
     def _added(self, loop: Statement, digit: Digit, highest: int, amount: Expr) -> Block:
         if amount is ZERO:
             return ()
-        old = self._variable(highest)
+        old = self._variable(digit.name, highest)
         return self.syntax.read(digit.name, old, loop), self.syntax.assign(digit.name, old + amount)
 
 
