@@ -56,7 +56,7 @@ class Simplifier:
         if rules is not None or names:
             from egraph_simp.rules.sets import select
 
-            select(rules, names, permissions)  # unknown names fail now, at any fuel
+            select(rules, names, permissions)  # Unknown names fail now, at any fuel.
         if not isinstance(no_new_overflow, int | None):
             raise Error(f"no_new_overflow is True, False or None, not {no_new_overflow!r}")
         overflow = None if no_new_overflow is None else bool(no_new_overflow)
@@ -79,20 +79,21 @@ class Simplifier:
     def simplify(
         self, exprs: Sources, *, assume: Sources = (), fuel: float | None = None
     ) -> Expr | list[Expr]:
-        """One term for one; a list is simplified jointly. `assume` holds for this call only."""
+        """Returns a term for a term, and simplifies a list jointly. `assume` is for this call."""
         amount = self._amount(fuel)
         facts, roots = self._read(exprs, assume, reorder=amount > 0)
         results = self._cache.report(roots, facts, amount).results
         return results[0] if is_single(exprs) else list(results)
 
     def report(self, exprs: Sources, *, assume: Sources = (), fuel: float | None = None) -> Report:
-        """As `simplify`, with the costs, the fuel spent and the rules that fired."""
+        """Simplifies, and reports the costs, the fuel spent and the rules that fired."""
         facts, roots = self._read(exprs, assume)
         report = self._cache.report(roots, facts, self._amount(fuel))
-        return dataclasses.replace(report, rules_fired=dict(report.rules_fired))  # not the cache's
+        # The caller gets a dictionary that is not the cache's.
+        return dataclasses.replace(report, rules_fired=dict(report.rules_fired))
 
     def prove(self, fact: Source, *, assume: Sources = (), fuel: float | None = None) -> bool:
-        """True if the fact holds wherever it is defined. False means only that it was not shown."""
+        """Whether the fact holds wherever it is defined. False means only that it was not shown."""
         facts, (term,) = self._read([fact], assume)
         if term.type is not BOOL:
             raise Error(f"prove takes a boolean, and {excerpt(term)} is {term.type}")
@@ -118,7 +119,8 @@ class Simplifier:
         self, exprs: Sources, assume: Sources, reorder: bool = False
     ) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
         facts, roots = self._reader.read([*self._assume, *as_list(assume)], exprs, reorder=reorder)
-        if facts:  # a set: neither their order nor their operands' may change the result
+        # Neither the order of the facts nor that of their operands may change the result.
+        if facts:
             facts = sorted(dict.fromkeys(canonical(facts)), key=lambda fact: fact.key)
         return tuple(facts), tuple(roots)
 

@@ -30,7 +30,7 @@ _PLAIN_WEIGHTS = {
 }
 _OPERATOR, _STEP = operator.attrgetter("op"), operator.attrgetter("op", "args")
 _NONES = itertools.repeat(None)
-_MODIFIERS = ("fneg", "fabs")  # any number of these ride on one instruction
+_MODIFIERS = ("fneg", "fabs")  # Any number of these ride on one instruction.
 
 
 class Scale(Generic[N]):
@@ -64,7 +64,7 @@ class Scale(Generic[N]):
         return weight
 
     def remainder_weight(self, step: Step[N]) -> float:
-        """Of a remainder whose quotient is there too."""
+        """Returns the weight of a remainder whose quotient is computed too."""
         if step not in self._remainders:
             weight = self.model.remainder_weight(step[0].family, self._operands(step))
             if type(self.model) is not CostModel:
@@ -149,7 +149,7 @@ class TermScale(Scale[Expr]):
 
 @functools.lru_cache(maxsize=2048)
 def _portable_weights(op: Op, last: Expr | None = None) -> tuple[float, float]:
-    """Of an operation alone, and beside its quotient. `last` is its divisor, if a constant."""
+    """Returns an operation's weight alone and beside its quotient. `last` is a constant divisor."""
     if isinstance(op, UserOp):
         return op.cost, 0
     model, name = CostModel(), op.family
@@ -194,7 +194,7 @@ class Ledger:
             while stack:
                 node = stack.pop()
                 self._uses[node] += change
-                if self._uses[node] == (change > 0):  # it has just come, or just gone
+                if self._uses[node] == (change > 0):  # The node has just come, or just gone.
                     if change < 0:
                         del self._uses[node]
                     if node.args:

@@ -124,10 +124,9 @@ class Extractor:
         """Moves to the rows of one form all at once, if that is no costlier."""
         graph, known = self._graph, self._nodes
         nodes = [known[place] for place in places if place in known]
-        if len(places) > 1 or not places:
-            for index, value in roots.items():
-                if graph.has(value) and (node := self._root_nodes.get((index, graph.find(value)))):
-                    nodes.append(node)
+        for index, value in roots.items():
+            if graph.has(value) and (node := self._root_nodes.get((index, graph.find(value)))):
+                nodes.append(node)
         self.annealer.move(nodes, self._tie_break / 2)
 
     def places(self) -> list[int]:

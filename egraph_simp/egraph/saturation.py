@@ -20,8 +20,8 @@ from egraph_simp.terms.expr import FALSE, TRUE, Expr, leaf, postorder
 from egraph_simp.terms.order import ordered
 from egraph_simp.terms.types import BOOL, INT
 
-_MAX_SEARCH = 20_000  # a rule that could match more often is not given to egglog
-_MAX_APPLIED = 24  # for one rule in one round; the rest wait
+_MAX_SEARCH = 20_000  # A rule that could match more often is not given to egglog.
+_MAX_APPLIED = 24  # One rule is applied this often in one round, and its other matches wait.
 _MAX_DEPTH = 120
 
 Match = tuple[int, tuple[int, ...]]

@@ -16,7 +16,7 @@ from egraph_simp.errors import Error
 from egraph_simp.rules.rule import Rule
 from egraph_simp.terms.ops import Op
 
-_MAX_ROWS = 20_000  # deleted rows leave residue, so a graph is retired after this many
+_MAX_ROWS = 20_000  # Deleted rows leave residue, so a graph is retired after this many.
 _MAX_RULES = 2000
 
 _local = threading.local()
@@ -93,7 +93,7 @@ class EgglogStore:
         return {to_int(row.inputs[0]): to_int(row.output) for row in rows}
 
     def matches(self, rules: Sequence[Rule]) -> list[tuple[Rule, tuple[int, ...]]]:
-        """At least the matches not reported before, each class given by its first term."""
+        """Returns at least the matches not reported before. A class is named by its first value."""
         self._run_sets(*[f"r{self._number(rule)}" for rule in rules])
         frozen = self._graph.freeze().functions
         rows = [row.inputs for width in self._widths for row in frozen[f"Match{width}"].rows]

@@ -1,1 +1,1 @@
-"""Spends fuel on the stages in turn, and keeps the cheapest safe result."""
+"""Spends fuel on the draft and on rounds in the e-graph, and keeps the cheapest safe result."""

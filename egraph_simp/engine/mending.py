@@ -12,7 +12,7 @@ from egraph_simp.terms.order import ordered, ordered_but_for_guards
 
 
 def with_ranked_conditions(term: Expr, rank: Callable[[Expr], int]) -> Expr:
-    """With the operands of each chain of `and` or `or` in the order of their rank."""
+    """Puts the operands of each chain of `and` or `or` in the order of their rank."""
 
     def build(op: Op, *args: Expr) -> Expr:
         node = ordered_but_for_guards(op, *args)
@@ -26,7 +26,7 @@ def with_ranked_conditions(term: Expr, rank: Callable[[Expr], int]) -> Expr:
 
 
 def with_shifts(term: Expr, divisions: Collection[Expr]) -> Expr:
-    """With shifts and masks for these divisions, as those round down in every language."""
+    """Writes shifts and masks for these divisions, as those round down in every language."""
     image: dict[Expr, Expr] = {}
     for node in postorder([term]):
         op, args = node.op, [image[a] for a in node.args]
@@ -40,7 +40,7 @@ def with_shifts(term: Expr, divisions: Collection[Expr]) -> Expr:
 
 
 def without_ceilings(term: Expr, is_positive: Callable[[Expr], bool]) -> Expr:
-    """With `(a + b - 1) // b` for `ceildiv(a, b)`, where `b` is positive."""
+    """Writes `(a + b - 1) // b` for `ceildiv(a, b)`, where `b` is positive."""
 
     def build(op: Op, *args: Expr) -> Expr:
         if op is not ops.CEILDIV or not is_positive(args[1]):

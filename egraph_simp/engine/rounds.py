@@ -23,10 +23,12 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 
 _MAX_RULE_ROWS = 3000  # The rules may add this many rows, and two more for each term of the input.
-_MAX_EXTRACTIONS = 4  # In one round, while the gate refuses them.
+_MAX_EXTRACTIONS = 4  # One round extracts this often, if the gate refuses the results.
 _MAX_OPENINGS = 3  # The roots are planned again for as long as the gate shows more to be unsafe.
 _CALM_ROUNDS = 2  # These first rounds gain enough by descent, and do not anneal.
-_MOVES_PER_CLASS = 5  # The length of one run of the annealer.
+_TOLERANCE = 1e-6
+_MOVES_PER_CLASS = 5  # This sets the length of one run of the annealer.
+# These make a unit of fuel take about the same time, whatever it is spent on.
 _ROUND_FUEL, _ROW_FUEL, _MOVE_FUEL = 40, 2, 0.5
 
 
@@ -118,11 +120,15 @@ class Rounds:
         self, generators: Sequence[Generator], plan: Plan, roots: Mapping[int, Value]
     ) -> None:
         """Adds each form's steps, apart from those that it has taken over from the plan."""
+        places: dict[Value, list[int]] = {}
+        for index, value in roots.items():
+            places.setdefault(value, []).append(index)
         for generator in generators:
             for form in generator(self._shop, plan, list(roots.values())):
                 steps = [item for item in form.items() if plan.get(item[0]) is not item[1]]
                 self._meter.charge(_ROW_FUEL * len(steps))
-                self._untried.append(_Form(self.graph.add(steps), {} if plan else roots))
+                covered = {index: value for value, _ in steps for index in places.get(value, ())}
+                self._untried.append(_Form(self.graph.add(steps), covered))
 
     def _new_extractor(self) -> Extractor:
         scale, annealer = self._reading.scale, self._strategy.annealer
@@ -142,7 +148,7 @@ class Rounds:
             if anneals:
                 annealer.anneal(_MOVES_PER_CLASS * len(annealer.in_use()))
             self._meter.charge(_MOVE_FUEL * annealer.take_work())
-            if annealer.cost < self._offered - extractor.margin / 1024:
+            if annealer.cost < self._offered - _TOLERANCE:
                 self._offer()
             if not extractor.is_stale:
                 break

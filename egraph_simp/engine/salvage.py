@@ -13,7 +13,7 @@ from egraph_simp.terms.expr import Expr, substitute
 from egraph_simp.terms.laziness import common_paths
 from egraph_simp.terms.order import ordered_but_for_guards
 
-_Signed = list[tuple[Expr, bool]]  # summands, each with whether it is added
+_Signed = list[tuple[Expr, bool]]  # Each summand comes with whether it is added.
 _MAX_REFUSALS = 8  # After this many unsafe parts, the rest of a root stays as it is.
 _MAX_SUMMANDS = 64
 
@@ -78,7 +78,7 @@ class Salvager:
 
 
 def _summands(root: Expr) -> _Signed:
-    """From left to right. A sum of too many counts as one."""
+    """Returns the summands from left to right. A sum of too many counts as one."""
     found: _Signed = []
     stack = [(root, True)]
     while stack and len(found) <= _MAX_SUMMANDS:

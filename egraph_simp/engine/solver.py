@@ -102,7 +102,8 @@ class _Memory:
         run, restore = self._windows.top(ordered)
         results = restore(run.best)
         scale = self._settings.scale()
-        if scale.fuses or scale.model.uses_ranges or scale.model.frequency:  # beyond a ledger
+        # A ledger cannot follow these models.
+        if scale.fuses or scale.model.uses_ranges or scale.model.frequency:
             return self._settings.cheapest([results, ordered])
         return results if self._results.cost(results) <= before else ordered
 

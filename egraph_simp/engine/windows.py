@@ -21,7 +21,7 @@ from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import Machine
 
 HEIGHT = 48
-_SHALLOW = HEIGHT // 2  # lower terms belong to every window that uses them
+_SHALLOW = HEIGHT // 2  # Lower terms belong to every window that uses them.
 SIZE = 400
 
 Height = Callable[[Expr], int]
@@ -32,7 +32,8 @@ class Heights:
     """A term's depth, raised to the top of its window where that would hold too much."""
 
     def __init__(self) -> None:
-        self._known: dict[Expr, tuple[int, int]] = {}  # with the size as a tree, within the window
+        # Each term has its height, and its size as a tree within its window.
+        self._known: dict[Expr, tuple[int, int]] = {}
 
     def __len__(self) -> int:
         return len(self._known)

@@ -90,7 +90,7 @@ class Closure:
 
 
 def closed(terms: Iterable[Expr], links: Sequence[Link]) -> Closure:
-    """Of these terms and the links' own. An earlier link is preferred as a cause."""
+    """Closes these terms and the links' own. An earlier link is preferred as a cause."""
     closure = Closure([*terms, *(term for link in links for term in link[:2])])
     for link in links:
         closure.merge(link)

@@ -18,11 +18,11 @@ from egraph_simp.terms.expr import Expr, leaf, make, postorder
 from egraph_simp.terms.printer import excerpt
 
 _SOURCE_FORMATS, _IMAGE_FORMATS = ("dot", "gv"), ("svg", "png", "pdf")
-_MAX_NODES = 120  # a larger picture is unreadable, and takes minutes to lay out
+_MAX_NODES = 120  # A larger picture is unreadable, and takes minutes to lay out.
 _MAX_CHOSEN = 400
 _MAX_CAPTIONS = 12
 _MAX_LEAF = 20
-_HOLE, _MARKS = "•", "①②③④⑤⑥⑦⑧⑨"  # operands that an edge leads to
+_HOLE, _MARKS = "•", "①②③④⑤⑥⑦⑧⑨"  # These stand for operands that an edge leads to.
 _PAGE = {"compound": "true", "fontname": "Helvetica", "fontsize": "11"}
 _BOX = {"style": "rounded,dashed,filled", "fillcolor": "#f6f6f6", "color": "#777777", "label": ""}
 _NODE = {"shape": "box", "style": "rounded,filled", "fillcolor": "white", "color": "#888888"}

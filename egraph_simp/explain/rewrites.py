@@ -11,7 +11,7 @@ from egraph_simp.explain.steps import Step
 from egraph_simp.terms.expr import Expr, make
 
 Pair = tuple[Expr, Expr]
-_MAX_WORK = 200_000  # terms closed again, in looking for rules that can be spared
+_MAX_WORK = 200_000  # This many terms may be closed again in looking for rules that can be spared.
 
 
 class Rewrite(NamedTuple):

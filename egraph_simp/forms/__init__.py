@@ -1,1 +1,1 @@
-"""Finds cheap programs that compute a set of normal-form values together."""
+"""Ways to compute normal-form values: the draft, and the generators that feed the e-graph."""

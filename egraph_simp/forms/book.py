@@ -1,4 +1,7 @@
-"""The known ways to compute values by one operation that is not a sum."""
+"""The recipes found so far. A recipe computes a value by one operation that is not a sum.
+
+A sum that has a recipe, as `x - 8*(x//8)` has `x % 8`, is a carrier of the atoms in it.
+"""
 
 from __future__ import annotations
 
@@ -22,8 +25,10 @@ class RecipeBook:
         self.scope, self.algebra = normaliser.scope, normaliser.algebra
         self._values, self._value = normaliser.values, normaliser.value
         self.recipes: dict[Value, list[Step]] = {}
-        self.carriers: dict[Atom, list[Value]] = {}  # the sums with recipes in which an atom occurs
-        self.factors: dict[Value, None] = {}  # of the products and divisors seen
+        # This lists the sums with recipes in which each atom occurs.
+        self.carriers: dict[Atom, list[Value]] = {}
+        # These are the factors of the products and divisors seen.
+        self.factors: dict[Value, None] = {}
         self.definitions: dict[Atom, Step] = {}
         self.studied: set[object] = set()
         self.is_thorough = is_thorough  # Otherwise only the plainest recipes are looked for.
@@ -61,6 +66,7 @@ class RecipeBook:
                 self.offer(values[node], op, *args)
                 if op is ops.TDIV or op is ops.TMOD:
                     (low, _), (least, _) = map(self.scope.bounds, args)
-                    if low >= 0 and least >= 0:  # listed first, so that it wins the tie
+                    # The floor is listed first, so that it wins the tie.
+                    if low >= 0 and least >= 0:
                         floor = ops.DIV if op is ops.TDIV else ops.MOD
                         self.recipes.get(values[node], []).insert(0, (floor, tuple(args)))

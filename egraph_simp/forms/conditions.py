@@ -12,7 +12,7 @@ from egraph_simp.normal.operations import all_of
 from egraph_simp.normal.values import AND, EQ, GE, NOT, Algebra, Atom, Terms, Value
 from egraph_simp.terms import ops
 
-_MAX_PARTS = 8  # of a conjunction whose parts are tried in pairs
+_MAX_PARTS = 8  # The parts of a longer conjunction are not tried in pairs.
 
 
 def definition(algebra: Algebra, atom: Atom) -> Step:
@@ -41,7 +41,8 @@ def study(book: RecipeBook, atom: Atom) -> None:
     algebra, fact = book.algebra, atom.value
     if test := tested(fact):
         _compare(book, fact, *test)
-        if test[0] is ops.GE and not test[1].is_affine:  # x % 8 == 0 reads better than x % 8 < 1
+        # `x % 8 == 0` reads better than `x % 8 < 1`.
+        if test[0] is ops.GE and not test[1].is_affine:
             low, high = book.scope.bounds(test[1])
             if high == 0 or low == -1:
                 op, gap = (ops.EQ, 0) if high == 0 else (ops.NE, 1)
@@ -175,7 +176,7 @@ def _groups(book: RecipeBook, parts: tuple[Value, ...]) -> Iterator[tuple[Value,
 
 
 def _single_tests(book: RecipeBook, parts: tuple[Value, ...]) -> Iterator[tuple[ops.Op, Value]]:
-    """One comparison that says as much as all the parts, where it might be cheaper."""
+    """Yields single comparisons that say as much as all the parts, and might be cheaper."""
     algebra = book.algebra
     values = [value for part in parts for value in part.args_if(GE)]
     if len(values) < len(parts):
@@ -183,13 +184,13 @@ def _single_tests(book: RecipeBook, parts: tuple[Value, ...]) -> Iterator[tuple[
     if len(values) == 2 and not (span := algebra.add(values[0], values[1])).terms:
         low = max(values, key=lambda v: v.lead)
         width = span.const + 1
-        if low.const % width == 0:  # 8 <= x < 16 is x // 8 == 1
+        if low.const % width == 0:  # `8 <= x < 16` is `x // 8 == 1`.
             yield ops.EQ, division.quotient(book.scope, low, algebra.constant(width))
-        elif 2 * low.const == span.const:  # -3 <= x <= 3 is abs(x) <= 3
+        elif 2 * low.const == span.const:  # `-3 <= x <= 3` is `abs(x) <= 3`.
             yield ops.GE, algebra.scale(_greatest_negation(algebra, values), -1)
     elif algebra.common(values).terms or (
         len({v.const for v in values}) == 1 and len({v.lead > 0 for v in values}) == 1
-    ):  # a < n and b < n is max(a, b) < n
+    ):  # `a < n and b < n` is `max(a, b) < n`.
         yield ops.GE, algebra.scale(_greatest_negation(algebra, values), -1)
 
 

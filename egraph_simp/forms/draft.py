@@ -14,7 +14,7 @@ from egraph_simp.terms.order import ordered
 from egraph_simp.terms.types import BOOL
 
 _MAX_ACTIVE = 40
-_CIRCULAR = 1 << 20  # the price of an operand that is itself being written
+_CIRCULAR = 1 << 20  # This is the price of an operand that is itself being written.
 _ADD, _SUB, _MUL = ops.ADD, ops.SUB, ops.MUL
 
 
@@ -79,7 +79,7 @@ class Drafter:
             elif arg.atom or arg in self._book.recipes:
                 price += 0 if arg in self._terms else 3 * max(arg.terms).depth
                 if arg.type is BOOL and arg not in self._book.recipes and not is_leaf(arg):
-                    price += 1  # so that a condition stays the way round that it came
+                    price += 1  # A condition then stays the way round that it came.
             elif arg.terms and arg not in self._terms:
                 price += bool(arg.const) - (max(arg.terms.values()) > 0)
                 for atom, k in arg.terms.items():

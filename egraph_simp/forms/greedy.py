@@ -9,7 +9,7 @@ from egraph_simp.forms.book import RecipeBook
 from egraph_simp.forms.exclusions import Exclusions
 from egraph_simp.forms.plan import Plan, Step, ValueScale, is_leaf
 from egraph_simp.forms.sums import Adder, Parts
-from egraph_simp.normal.values import AND, LEAF, MAX, PRODUCT, WHERE, Atom, Terms, Value
+from egraph_simp.normal.values import AND, LEAF, MAX, WHERE, Atom, Terms, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL, INT
 
@@ -18,6 +18,7 @@ _UNSAFE = 1000  # The price of an operation that is excluded.
 _HORIZON = 8  # A price looks this many operations deep.
 _FAR_SIGHTED_WORK = 300  # After this much work, a price looks only one operation deep.
 _OPEN = (MAX, WHERE)  # These atoms can take the other terms of a sum inside.
+_SHORT_SUM = 12  # In a shorter sum, the moves are priced again after each one.
 _MAX_ACTIVE = 40
 _MAX_CANDIDATES = 24  # This many values of the plan are tried for each atom.
 
@@ -40,7 +41,8 @@ class GreedyPlanner:
         self._adder = Adder(book.algebra, plan, scale.frequency if scale.model.frequency else None)
         self._active: set[Value] = set()
         self._prices: dict[Value, float] = {}
-        self._by_head: dict[Atom, list[Value]] = {}  # the plan's sums, under their last atom
+        # This files the plan's sums under their last atom.
+        self._by_head: dict[Atom, list[Value]] = {}
         self._steps: set[Step] = set()
         self._indexed = 0
         self._exclusions = exclusions
@@ -68,22 +70,25 @@ class GreedyPlanner:
         self._active.add(target)
         self.work += 2 + len(target.terms)
         self._index()
-        if target.type is BOOL and self.book.is_thorough and (test := conditions.tested(target)):
-            if (
-                self.scale.model.frequency
-            ):  # what changes most on one side, the invariant rest across
-                busiest, often = self.scale.frequency(test[1]), self.scale.frequency
-                hot = {a: k for a, k in test[1].terms.items() if often(a.value) == busiest}
-                conditions.offer_apart(self.book, target, hot)
-            for atom in test[1].terms:
-                at_hand = self._by_head.get(atom, []) + self.book.carriers.get(atom, [])
-                conditions.offer_with(self.book, target, at_hand[:_MAX_CANDIDATES])
+        if target.type is BOOL and (test := conditions.tested(target)):
+            self._study_comparison(target, test[1])
         recipes.study_sum(self.book, target)
         if target.type is INT:
             self._build_sum(target)
         else:
             self.follow_recipe(target)
         self._active.remove(target)
+
+    def _study_comparison(self, fact: Value, tested: Value) -> None:
+        """Offers recipes for a comparison whose sides are at hand, or can be hoisted."""
+        if self.scale.model.frequency:
+            # What changes most goes on one side, and the invariant rest on the other.
+            busiest, often = self.scale.frequency(tested), self.scale.frequency
+            hot = {a: k for a, k in tested.terms.items() if often(a.value) == busiest}
+            conditions.offer_apart(self.book, fact, hot)
+        for atom in tested.terms:
+            at_hand = self._by_head.get(atom, []) + self.book.carriers.get(atom, [])
+            conditions.offer_with(self.book, fact, at_hand[:_MAX_CANDIDATES])
 
     def _build_plainly(self, target: Value) -> None:
         if target.atom:
@@ -130,14 +135,12 @@ class GreedyPlanner:
                             terms[atom] = left
                         else:
                             del terms[atom]
-                    if self.book.is_thorough and len(terms) < 12:
+                    if len(terms) < _SHORT_SUM:
                         break
             if not moves or not terms:
                 break
             self._index()
-            if len(terms) > 1 and any(
-                a.kind is PRODUCT or a.kind in _OPEN or self.book.is_thorough for a in terms
-            ):
+            if len(terms) > 1:
                 recipes.study_sum(self.book, self.book.algebra.sum(terms.copy(), const))
         for atom, k in terms.items():
             if atom.kind is not LEAF:
@@ -187,7 +190,7 @@ class GreedyPlanner:
         return moves
 
     def _wide_products_saved(self, terms: Terms, value: Value, times: int) -> int:
-        """How many fewer banned products the sum has with this multiple of the value taken out."""
+        """Counts the excluded products that go if this multiple of the value is taken out."""
         is_wide = self._exclusions.excludes_multiple
         saved = -is_wide(value, times)
         for atom, k in value.terms.items():
@@ -242,7 +245,7 @@ class GreedyPlanner:
         elif atom:
             recipes.study_atom(self.book, atom)
         else:
-            if depth < 2 and self.book.is_thorough and any(a.kind in _OPEN for a in value.terms):
+            if depth < 2 and any(a.kind in _OPEN for a in value.terms):
                 recipes.study_sum(self.book, value)
             price = self._sum_price(value, depth)
         for step in self.book.recipes.get(value, ()):
@@ -251,7 +254,7 @@ class GreedyPlanner:
         return price
 
     def _sum_price(self, value: Value, depth: int) -> float:
-        """Term by term, or from a known value that holds the last atom."""
+        """Prices a sum term by term, or from a known value that holds its last atom."""
         add, terms, head = self._add, value.terms, max(value.terms)
         shares = {}
         for atom, k in terms.items():

@@ -83,7 +83,7 @@ class ValueScale(total.Scale[Value]):
         self._units = model.weight("add", (index, index)), model.weight("mul", (index, three))
 
     def unit_weights(self) -> tuple[float, float]:
-        """Of an addition and of a multiplication by a constant, for estimates."""
+        """Returns the weights of an addition and of a multiplication by a constant."""
         return self._units
 
     def _frequency(self, value: Value) -> float:

@@ -1,4 +1,4 @@
-"""Fills the book: other ways to compute each kind of atom, or a sum that holds one."""
+"""Fills the recipe book with other ways to compute each kind of atom, or a sum that holds one."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL
 
 _MAX_SIBLINGS = 16
-_MAX_TERMS = 24  # a longer sum is not tried inside its atoms
+_MAX_TERMS = 24  # A longer sum is not tried inside its atoms.
 
 
 def study_atom(book: RecipeBook, atom: Atom) -> None:
@@ -103,7 +103,7 @@ def _remainder(book: RecipeBook, whole: Value, op: ops.Op, a: Value, by: Value) 
     rest = algebra.add(a, algebra.multiply(whole, by), -1)
     if op is ops.MOD and not by.terms and a.terms and (c := by.const) > 0:
         terms = a.terms
-        if max(map(abs, terms.values())) > c << 8:  # nested remainders would outgrow any width
+        if max(map(abs, terms.values())) > c << 8:  # Nested remainders would outgrow any width.
             terms = {atom: k % c for atom, k in terms.items() if k % c}
         if book.scope.residues:
             multiples = {x: math.gcd(*book.scope.congruence(x.value)) for x in terms}
@@ -174,7 +174,7 @@ def _chain(book: RecipeBook, fine: Atom, coarse: Atom) -> None:
 
 
 def _carry(book: RecipeBook, first: Atom, second: Atom) -> None:
-    """(x + 5)//3 - x//3 is (x % 3 + 5)//3."""
+    """Offers `(x + 5)//3 - x//3` as `(x % 3 + 5)//3`."""
     algebra, (a, by), (b, other) = book.algebra, first.args, second.args
     if by is other and b.terms.items() <= a.terms.items():
         rest = algebra.add(a, second.value, -by.const)
@@ -220,7 +220,7 @@ def _around_quotient(book: RecipeBook, target: Value, atom: Atom) -> None:
     least = scope.bounds(by)[0]
     if least < 1:
         return
-    if not by.terms:  # other terms may merge with those of the dividend
+    if not by.terms:  # Other terms may merge with those of the dividend.
         const = 0 if target.const % k else target.const // k
         near = {x: j // k for x, j in target.terms.items() if x.mask & atom.mask and not j % k}
         del near[atom]
@@ -285,7 +285,7 @@ def _extremum(book: RecipeBook, atom: Atom, times: int, plus: Value) -> None:
 
 
 def _take_inside(book: RecipeBook, target: Value, atom: Atom) -> None:
-    """x + max(y - x, z) is max(y, x + z), and likewise for `where`."""
+    """Offers `x + max(y - x, z)` as `max(y, x + z)`, and likewise for `where`."""
     algebra, k = book.algebra, target.terms[atom]
     others = algebra.replace(target, atom, algebra.zero)
     inside = [x for arg in atom.args[atom.kind is WHERE :] for x in arg.terms]
@@ -312,7 +312,7 @@ def _take_inside(book: RecipeBook, target: Value, atom: Atom) -> None:
 
 
 def _clamp(book: RecipeBook, first: Atom, second: Atom, others: Value, k: int) -> None:
-    """max(d + 5, 0) - max(d, 0) is d + 5 held between 0 and 5."""
+    """Offers `max(d + 5, 0) - max(d, 0)` as `d + 5` held between 0 and 5."""
     algebra = book.algebra
     if len(first.args) != 2 or len(second.args) != 2:
         return
@@ -386,7 +386,8 @@ def _factor(book: RecipeBook, target: Value) -> None:
         candidates += [f for f in book.factors if f.terms and not f.mask & ~mask][:_MAX_SIBLINGS]
     for factor in dict.fromkeys(candidates):
         other = _offer_multiple(book, target, factor)
-        if book.is_thorough and len(other.terms) + bool(other.const) > 1:  # x*(y + z) + w*(y + z)
+        # In `x*(y + z) + w*(y + z)`, the other factor is the one that is shared.
+        if book.is_thorough and len(other.terms) + bool(other.const) > 1:
             _offer_multiple(book, target, other)
 
 

@@ -12,13 +12,13 @@ from egraph_simp.forms.sums import Adder, Parts
 from egraph_simp.normal.values import Algebra, Value
 from egraph_simp.terms import ops
 
-_MAX_PARTS = 16  # the pairs of a longer sum are not counted
+_MAX_PARTS = 16  # The pairs of a longer sum are not counted.
 _MAX_ROUNDS = 24
 _Pair = tuple[Value, int, Value, int]
 
 
 def materialised_values(plan: Plan, roots: Sequence[Value]) -> list[Value]:
-    """The planned values that are more than a partial sum with one user."""
+    """Returns the values that need a result of their own. A partial sum used once is left out."""
     uses: Counter[Value] = Counter()
     for step in plan.values():
         for arg in step[1]:
@@ -141,7 +141,7 @@ def _assemble(
             continue
         is_sum = value in sums and (value not in old or bool(_signs(value, old[value])))
         if not ready:
-            if value in entered:  # two sums came to be made of each other
+            if value in entered:  # Two sums have come to be made of each other.
                 return old
             entered.add(value)
             stack.append((value, True))

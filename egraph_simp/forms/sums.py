@@ -11,7 +11,7 @@ from egraph_simp.terms import ops
 Parts = dict[Value, int]
 """Values with their coefficients."""
 
-_CHAIN = 32  # a longer sum is added in pieces, because each partial sum lists all its terms
+_CHAIN = 32  # A longer sum is added in pieces, because each partial sum lists all its terms.
 
 
 class Adder:
@@ -79,7 +79,7 @@ class Adder:
             signed.sort(key=lambda term: frequency(term[0]))
         else:
             signed.insert(0, signed.pop(next((i for i, t in enumerate(signed) if t[1] > 0), 0)))
-        total, sign = signed[0]  # the sum so far is total*sign
+        total, sign = signed[0]  # The sum so far is `total * sign`.
         for value, k in signed[1:]:
             if k == sign:
                 total = self._define(algebra.add(total, value), ops.ADD, total, value)

@@ -15,8 +15,8 @@ from egraph_simp.normal.values import Value
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.types import INT
 
-_CREDIT = 5000  # for each question
-_REACH = 1 << 64  # a missing bound is looked for this far
+_CREDIT = 5000  # Each question gets this much.
+_REACH = 1 << 64  # A missing bound is looked for this far.
 
 
 class Analysis:

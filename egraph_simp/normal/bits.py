@@ -46,7 +46,7 @@ def bitwise(scope: FactScope, op: Op, a: Value, b: Value) -> Value:
     if not b.terms and (conjunction := _mask(scope, a, b.const)):
         if op is ops.BITAND:
             return conjunction
-        if op is ops.BITOR or conjunction.is_affine:  # x + y = (x ^ y) + 2*(x & y)
+        if op is ops.BITOR or conjunction.is_affine:  # `x + y` is `(x ^ y) + 2*(x & y)`.
             return algebra.add(algebra.add(a, b), conjunction, -2 if op is ops.XOR else -1)
     unit = min(_alignment(scope, a), _alignment(scope, b))
     if unit > 1:
@@ -69,7 +69,7 @@ def bitwise(scope: FactScope, op: Op, a: Value, b: Value) -> Value:
 
 
 def _mask(scope: FactScope, a: Value, mask: int) -> Value | None:
-    """a & mask, if the mask is one run of ones."""
+    """Returns `a & mask`, if the mask is one run of ones."""
     algebra = scope.algebra
     if not mask:
         return algebra.zero

@@ -21,7 +21,7 @@ def _at_least_zero(scope: FactScope, value: Value) -> Value:
     low, high = scope.bounds(value)
     if low >= 0 or high < 0:
         return algebra.truth(low >= 0)
-    if value.lead < 0:  # so that a comparison and its opposite take the same path
+    if value.lead < 0:  # A comparison and its opposite must take the same path.
         return algebra.negate(at_least_zero(scope, algebra.scale(value, -1, -1)))
     if simpler := _same_sign(scope, value):
         return at_least_zero(scope, simpler)
@@ -75,7 +75,7 @@ def _clip(scope: FactScope, value: Value) -> Value | None:
 
 
 def _drop_decided(scope: FactScope, value: Value) -> Value | None:
-    """max(a, b) >= c is a >= c where b is below c, or is at least c only when a is."""
+    """Turns `max(a, b) >= c` into `a >= c`, if `b` reaches `c` only when `a` does."""
     algebra = scope.algebra
     for atom, k in value.terms.items():
         if atom.kind is MAX and algebra.afford(len(atom.args)):
@@ -107,7 +107,7 @@ def is_zero(scope: FactScope, value: Value) -> Value:
             low, high = scope.bounds(algebra.split(value, factor)[1])
             if is_finite(low) and low // factor == high // factor and low % factor:
                 return algebra.false
-    for atom, k in value.terms.items():  # an operand that stays short of the goal is irrelevant
+    for atom, k in value.terms.items():  # An operand that stays short of the goal is irrelevant.
         if atom.kind is MAX and algebra.afford(len(atom.args)):
             sign = 1 if k > 0 else -1
             cases = {a: algebra.scale(algebra.replace(value, atom, a), sign) for a in atom.args}

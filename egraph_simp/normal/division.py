@@ -12,7 +12,7 @@ from egraph_simp.terms import ops
 
 
 def quotient(scope: FactScope, a: Value, by: Value) -> Value:
-    """a // by."""
+    """Returns `a // by`."""
     key = (DIV, a, by)
     result = scope.memo.get(key)
     if result is None:
@@ -40,7 +40,7 @@ def _is_upside_down(scope: FactScope, by: Value) -> bool:
 
 
 def remainder(scope: FactScope, a: Value, by: Value, whole: Value | None = None) -> Value:
-    """a % by, whose bounds the scope then knows. `whole` is the quotient, if it is at hand."""
+    """Returns `a % by`, and notes its bounds. `whole` is the quotient, if it is at hand."""
     algebra = scope.algebra
     whole = whole or quotient(scope, a, by)
     if not by.terms:
@@ -52,11 +52,11 @@ def remainder(scope: FactScope, a: Value, by: Value, whole: Value | None = None)
                 modulus, residue = scope.congruence(a)
                 if modulus % by.const == 0:
                     if (zero := algebra.offset(rest, -(residue % by.const))) not in scope.zeros:
-                        scope.zeros += (zero,)  # so that x//6*6 is seen to be x
+                        scope.zeros += (zero,)  # `x//6*6` is then seen to be `x`.
                     return algebra.constant(residue % by.const)
         return rest
     (low, high), (least, most) = scope.bounds(a), scope.bounds(by)
-    if least <= 0 <= most and divide_exactly(scope, a, by):  # 0 % 0 is 0 too
+    if least <= 0 <= most and divide_exactly(scope, a, by):  # `0 % 0` is 0 too.
         return algebra.zero
     rest = algebra.add(a, algebra.multiply(whole, by), -1)
     bounds = min(least + 1, 0), max(most - 1, 0)
@@ -123,7 +123,7 @@ def _by_constant(scope: FactScope, a: Value, by: Value) -> Value:
             scope, algebra.offset(a, -(high // c) * c)
         ):
             return algebra.constant(high // c)
-    if c == 2 and a.const:  # the two halves of x add up to x
+    if c == 2 and a.const:  # The two halves of `x` add up to `x`.
         a = algebra.offset(a, -1)
         return algebra.add(a, quotient(scope, a, by), -1)
     return _new_quotient(scope, a, by)
@@ -157,7 +157,7 @@ def constant_factors(a: Value, multiple: int = 0) -> list[int]:
 
 
 def peel_constant(scope: FactScope, a: Value, factor: int) -> Value | None:
-    """As `peel`. Most sums are of plain variables, and most factors fail: that is the fast path."""
+    """Does what `peel` does, with a fast path for sums of plain variables."""
     if not a.is_affine or scope.related:
         return peel(scope, a, scope.algebra.constant(factor))
     whole, low, high = {}, a.const, a.const
@@ -175,7 +175,7 @@ def peel_constant(scope: FactScope, a: Value, factor: int) -> Value | None:
 
 
 def peel(scope: FactScope, a: Value, factor: Value) -> Value | None:
-    """a // factor for a positive factor, if that needs no new quotient."""
+    """Returns `a // factor` for a positive factor, if that needs no new quotient."""
     algebra = scope.algebra
     whole, rest = algebra.long_division(a, factor)
     if whole is algebra.zero:
@@ -197,7 +197,7 @@ def peel(scope: FactScope, a: Value, factor: Value) -> Value | None:
 
 
 def _peel_digits(scope: FactScope, a: Value, factor: int) -> Value | None:
-    """As `peel`, where a remainder has spread its divisor over a coefficient.
+    """Does what `peel` does, where a remainder has spread its divisor over a coefficient.
 
     `x%100*8 + x//100` is `x*8 - x//100*799`, and only the residue of -799 shows that 8 divides
     all of it but `x//100`.
@@ -219,7 +219,7 @@ def _peel_digits(scope: FactScope, a: Value, factor: int) -> Value | None:
 
 
 def unnest(scope: FactScope, a: Value) -> tuple[Value, Value] | None:
-    """(b, d) such that a = b // d, where a is one quotient plus other terms."""
+    """Returns `(b, d)` such that `a = b // d`, if `a` is one quotient plus other terms."""
     algebra = scope.algebra
     for atom in sorted(a.terms, reverse=True):
         if atom.kind is DIV and abs(sign := a.terms[atom]) == 1:
@@ -238,7 +238,7 @@ def _by_residues(scope: FactScope, a: Value, c: int) -> Value | None:
     if len(a.terms) == 1:
         ((atom, k),) = a.terms.items()
         low, high = scope.atom_bounds(atom)
-        if high - low == 1:  # two points lie on a line
+        if high - low == 1:  # Any two points lie on a line.
             first, second = (k * low + a.const) // c, (k * high + a.const) // c
             return algebra.scale(atom.value, second - first, first - (second - first) * low)
     if 2 * max(map(abs, a.terms.values())) < c:
@@ -252,7 +252,7 @@ def _by_residues(scope: FactScope, a: Value, c: int) -> Value | None:
 
 
 def _small_quotient(scope: FactScope, a: Value, by: Value) -> Value | None:
-    """a // by where it is provably a constant."""
+    """Returns `a // by` if it is provably a constant."""
     algebra = scope.algebra
     low, high = interval.quotient(scope.bounds(a), scope.bounds(by))
     if low == high:
@@ -290,7 +290,7 @@ def _by_value(scope: FactScope, a: Value, by: Value) -> Value:
     if known := _small_quotient(scope, a, by):
         return known
     for zero in scope.zeros if algebra.afford(4 * len(scope.zeros)) else ():
-        for atom, k in zero.terms.items():  # x % n == 0 says that x is x // n * n
+        for atom, k in zero.terms.items():  # `x % n == 0` says that `x` is `x // n * n`.
             if atom.kind is LEAF and abs(k) == 1:
                 multiple = divide_exactly(scope, algebra.add(atom.value, zero, -k), by)
                 times, others = algebra.long_division(a, atom.value)
@@ -369,7 +369,7 @@ def _sign(scope: FactScope, value: Value) -> int:
 
 
 def truncated(scope: FactScope, a: Value, by: Value) -> Value:
-    """tdiv(a, by)."""
+    """Returns `tdiv(a, by)`."""
     algebra = scope.algebra
     if by is algebra.zero:
         return by
@@ -396,7 +396,7 @@ def truncated(scope: FactScope, a: Value, by: Value) -> Value:
 
 
 def truncated_remainder(scope: FactScope, a: Value, by: Value) -> Value:
-    """tmod(a, by)."""
+    """Returns `tmod(a, by)`."""
     algebra = scope.algebra
     if (top := _sign(scope, a)) and (bottom := _sign(scope, by)):
         rest = remainder(scope, algebra.scale(a, top), algebra.scale(by, bottom))

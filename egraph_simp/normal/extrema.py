@@ -10,7 +10,7 @@ from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import MAX, WHERE, Algebra, Value, content
 
 _MAX_ARGS = 12
-_MAX_CHOICE_DEPTH = 3  # each nested choice doubles the work
+_MAX_CHOICE_DEPTH = 3  # Each nested choice doubles the work.
 
 
 def maximum(scope: FactScope, values: Sequence[Value]) -> Value:
@@ -23,7 +23,8 @@ def maximum(scope: FactScope, values: Sequence[Value]) -> Value:
         kept = [k for k in kept if not any(prover.at_most(scope, k, v) for v in fresh)] + fresh
     if len(kept) > 1 and (plain := _either_way(scope, kept)):
         return plain
-    for value in list(kept) if len(kept) > 2 else ():  # the others may cover it between them
+    # The others may cover one operand between them.
+    for value in list(kept) if len(kept) > 2 else ():
         if len(kept) > 2 and any(a.kind in (MAX, WHERE) for a in value.terms):
             others = [k for k in kept if k is not value]
             if algebra.tries_harder() and prover.at_most(scope, value, greatest(algebra, others)):

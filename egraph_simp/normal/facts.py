@@ -21,7 +21,8 @@ from egraph_simp.normal.values import (
 )
 from egraph_simp.terms.types import BOOL
 
-_DEPTH = 4  # how far a fact is followed into its atoms; also stops bounds that chase each other
+# A fact is followed this far into its atoms, which also stops bounds that chase each other.
+_DEPTH = 4
 _MAX_REVISITED = 4
 
 
@@ -101,7 +102,8 @@ def _propagate(scope: FactScope, value: Value, depth: int) -> None:
     """Bounds each atom of a value that is not negative by the bounds of the others."""
     algebra, terms = scope.algebra, value.terms
     slack = scope.plain_bounds(terms, value.const, value.const)[1]
-    before = {atom: scope.atom_bounds(atom) for atom in terms}  # those that `slack` is made of
+    # These are the bounds that `slack` is made of.
+    before = {atom: scope.atom_bounds(atom) for atom in terms}
     for atom, k in terms.items():
         least, most = before[atom]
         end = most if k > 0 else least
@@ -151,7 +153,8 @@ def _narrow(scope: FactScope, atom: Atom, bounds: interval.Interval, depth: int)
         unsigned = [f for f in atom.factors if scope.atom_bounds(f)[0] < 0]
         for factor in atom.factors if len(unsigned) < 2 else ():
             _nonnegative(scope, algebra.offset(factor.value, -1), depth - 1)
-    if atom.kind is LEAF and depth > 1:  # the facts may come in any order: j < n before 0 <= j
+    # The facts may come in any order, such as `j < n` before `0 <= j`.
+    if atom.kind is LEAF and depth > 1:
         for known in scope.relations.get(atom, ())[:_MAX_REVISITED]:
             if not any(a.args for a in known.terms):
                 _propagate(scope, known, depth - 1)

@@ -19,17 +19,17 @@ from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import INT32, INT64
 
 # A term's flags say what is true somewhere in it.
-BEYOND_32 = 1  # a value may leave 32 signed bits
+BEYOND_32 = 1  # A value may leave 32 signed bits.
 BEYOND_64 = 2
-GROWS = 4  # such a value is bounded or a product, so it counts even among unbounded sums
+GROWS = 4  # Such a value is bounded or a product, so it counts even among unbounded sums.
 NEGATIVE_DIVIDEND = 8
 NEGATIVE_DIVISOR = 16
-NEGATIVE_BITS = 32  # a value that may be negative is shifted right or masked
-RANGELESS = 64  # an integer variable has no bound at either end
-JUNCTION = 128  # there is an `and` or an `or`
-TYPED = 256  # a variable came from fixed-width arithmetic
-FOREIGN = 512  # a variable stands for an object of another compiler
-EXPANDED = 1024  # a variable came from a program that multiplies sums out
+NEGATIVE_BITS = 32  # A value that may be negative is shifted right or masked.
+RANGELESS = 64  # An integer variable has no bound at either end.
+JUNCTION = 128  # There is an `and` or an `or`.
+TYPED = 256  # A variable came from fixed-width arithmetic.
+FOREIGN = 512  # A variable stands for an object of another compiler.
+EXPANDED = 1024  # A variable came from a program that multiplies sums out.
 NEGATIVE = NEGATIVE_DIVIDEND | NEGATIVE_DIVISOR
 ANY = -1
 
@@ -114,7 +114,7 @@ class Hazards:
         return self.may_overflow(term) or bool(self.flags(term) & NEGATIVE)
 
     def ordered(self, op: Op, *args: Expr) -> Expr:
-        """As `order.ordered`, except that `x < 1000` stays or comes before `x*x*x > y`."""
+        """Does what `order.ordered` does, but keeps or puts `x < 1000` before `x*x*x > y`."""
         if op is ops.AND or op is ops.OR:
             if self.needs_guard(args[1]):
                 return make(op, *args)

@@ -60,7 +60,7 @@ class _Infinity(int):
 TOP: int = _Infinity(1)
 BOTTOM: int = _Infinity(-1)
 EVERYTHING = (BOTTOM, TOP)
-_HUGE = 1 << 8192  # repeated squaring must not grow bounds without end
+_HUGE = 1 << 8192  # Repeated squaring must not grow bounds without end.
 
 
 def is_finite(bound: int) -> bool:
@@ -96,7 +96,7 @@ def square(a: Interval) -> Interval:
 
 
 def quotient(a: Interval, b: Interval) -> Interval:
-    """Of floor division, in which a zero divisor gives 0."""
+    """Returns the bounds of a floor division, in which a zero divisor gives 0."""
     ends = [0] if b[0] <= 0 <= b[1] else []
     for (low, high), least, most in ((a, b[0], b[1]), ((-a[1], -a[0]), -b[1], -b[0])):
         if most > 0:
@@ -106,7 +106,7 @@ def quotient(a: Interval, b: Interval) -> Interval:
 
 
 def truncated(a: Interval, b: Interval) -> Interval:
-    """Of truncating division: floor division of the magnitudes, with a sign."""
+    """Returns the bounds of a truncating division, which divides the magnitudes."""
     signs = times((-(a[0] < 0), int(a[1] > 0)), (-(b[0] < 0), int(b[1] > 0)))
     most = max(abs(a[0]), abs(a[1])) // max(1, b[0], -b[1])
     if b[0] > 0:

@@ -18,9 +18,9 @@ from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import BOOL, INT
 
-_MAX_NESTING = 80  # of atoms, which bounds every recursion over values
-_SMALL = 1 << 30  # a factor that needs no check on the size of the product
-_LONG = 32  # the depth from which sums are added up in one go
+_MAX_NESTING = 80  # Atoms nest no deeper than this, which bounds every recursion over values.
+_SMALL = 1 << 30  # A smaller factor needs no check on the size of the product.
+_LONG = 32  # From this depth on, sums are added up in one go.
 _ADD, _SUB, _MUL, _DIV, _MOD, _CONST = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.MOD, ops.CONST
 
 

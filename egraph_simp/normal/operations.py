@@ -67,7 +67,8 @@ def _known(scope: FactScope, fact: Value) -> Value:
 
 def multiply(scope: FactScope, a: Value, b: Value) -> Value:
     if a is b and a.terms and (ends := scope.bounds(a))[0] >= -1 and ends[1] <= 1:
-        return extrema.maximum(scope, (a, scope.algebra.scale(a, -1)))  # powers do not multiply out
+        # Powers are not multiplied out.
+        return extrema.maximum(scope, (a, scope.algebra.scale(a, -1)))
     product = scope.algebra.multiply(a, b)
     if a.terms and b.terms and len(product.terms) + bool(product.const) > 1:
         x, y = scope.bounds(a), scope.bounds(b)
@@ -92,7 +93,7 @@ def _compare(scope: FactScope, test: Callable[[FactScope, Value], Value], value:
 
 
 def at_least(scope: FactScope, a: Value, b: Value, gap: int = 0) -> Value:
-    """a >= b + gap."""
+    """Returns the truth of `a >= b + gap`."""
     difference = scope.algebra.offset(scope.algebra.add(a, b, -1), -gap)
     return _compare(scope, comparison.at_least_zero, difference)
 
@@ -102,7 +103,7 @@ def equal(scope: FactScope, a: Value, b: Value) -> Value:
     fact = _compare(scope, comparison.is_zero, algebra.add(a, b, -1))
     for value in fact.args_if(EQ):
         if len(value.terms) == 1 and (merged := division.unnest(scope, value)):
-            dividend, divisor = merged  # a quotient is 0 on a range of its dividend
+            dividend, divisor = merged  # A quotient is 0 on a range of its dividend.
             ends = at_least(scope, dividend, algebra.zero), at_least(scope, divisor, dividend, 1)
             return conjoin(scope, ends)
     return fact
@@ -111,7 +112,7 @@ def equal(scope: FactScope, a: Value, b: Value) -> Value:
 def conjoin(scope: FactScope, facts: Sequence[Value]) -> Value:
     algebra = scope.algebra
     parts: dict[Value, None] = {}
-    floors: dict[object, Value] = {}  # the tightest lower bound on each sum
+    floors: dict[object, Value] = {}  # This keeps the tightest lower bound on each sum.
     equations: dict[object, Value] = {}
     for fact in facts:
         for part in fact.args_if(AND) or (fact,):
@@ -178,7 +179,7 @@ def cross_simplify(scope: FactScope, fact: Value) -> Value:
 
 def _bears_on(algebra: Algebra, fact: Value, other: Value) -> bool:
     for a, b in zip(fact.args_if(GE), other.args_if(GE), strict=False):
-        if not algebra.add(a, b).terms:  # the two ends of one range
+        if not algebra.add(a, b).terms:  # These are the two ends of one range.
             return False
     return bool(fact.mask & other.mask)
 
@@ -231,7 +232,7 @@ def _choose(scope: FactScope, condition: Value, a: Value, b: Value) -> Value:
         return _choose(scope, algebra.negate(condition), b, a)
     if a.type is not INT:
         return _known(scope, algebra.atom(WHERE, (condition, a, b), a.type))
-    for test in condition.args_if(GE):  # where(x < y, x, y) is a minimum
+    for test in condition.args_if(GE):  # `where(x < y, x, y)` is a minimum.
         gap, head = algebra.add(a, b, -1), max(test.terms)
         times = gap.terms.get(head, 0) // test.terms[head]
         if times and algebra.add(gap, test, -times) in (algebra.zero, algebra.constant(times)):

@@ -33,14 +33,15 @@ from egraph_simp.terms.widths import INT32, INT64, IntType
 # These give a value that fits wherever their operands do.
 _NEVER_GROW = {*ops.QUOTIENT, ops.MIN, ops.MAX, ops.WHERE, ops.SHR, ops.BITAND, ops.BITOR, ops.XOR}
 _QUOTIENTS = (ops.DIV, ops.TDIV, ops.CEILDIV)
-_CREDIT = 200  # for each proof
+_CREDIT = 200  # Each proof gets this much.
 
 
 class Limit(NamedTuple):
     low: int
     high: int
-    hazard: int  # a term without this flag keeps to the limit
-    operand: int | None = None  # the place in a division that it is about; None for all values
+    hazard: int  # A term without this flag keeps to the limit.
+    # The limit is about this operand of a division, or about all values if None.
+    operand: int | None = None
 
     def applies_to(self, node: Expr) -> bool:
         return node.type is INT if self.operand is None else node.op in ops.DIVISIONS
@@ -70,7 +71,8 @@ class Context:
     def __init__(self, normaliser: Normaliser, survey: Hazards, are_parts: bool) -> None:
         self.are_parts = are_parts
         self.normaliser, self.survey, self.strict = normaliser, survey, survey.strict
-        self.equals: dict[Value, dict[Value, None]] = {}  # what the rules showed a value to be
+        # This holds what the rules showed each value to equal.
+        self.equals: dict[Value, dict[Value, None]] = {}
         self._ranges: dict[FactScope, Ranges] = {}
 
     def bounds(self, term: Expr, scope: FactScope) -> Interval:
@@ -79,7 +81,7 @@ class Context:
         return self._ranges[scope].interval(term)
 
     def opened(self, term: Expr) -> Expr:
-        """With the inner values spelt out that no printer would make safe by itself."""
+        """Spells out the inner values that no printer would make safe by itself."""
         is_typed = self.survey.flags(term) & hazards.TYPED
 
         def build(op: Op, *args: Expr) -> Expr:
@@ -134,7 +136,7 @@ class Limits:
             if flags & limit.hazard:
                 for node in self._breaking(limit, result, path):
                     found.append(node)
-                    # A proof that fails takes long, and only a search has a use for more of them.
+                    # A proof that fails takes long, so a quick run stops at the first.
                     if limit.operand is None and not self._scope.algebra.effort.is_thorough:
                         return found
         return found
@@ -195,7 +197,7 @@ class Limits:
 
     def _breaking(self, limit: Limit, result: Expr, start: Path) -> Iterator[Expr]:
         def is_doubtful(node: Expr) -> bool:
-            if limit.operand is None and node is result:  # the input has this very value
+            if limit.operand is None and node is result:  # The input has this very value.
                 return False
             return self._counts(limit, node) and self._is_doubtful(limit, node)
 

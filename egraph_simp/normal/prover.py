@@ -36,7 +36,7 @@ def nonnegative(scope: FactScope, value: Value) -> bool:
 
 
 def at_most(scope: FactScope, a: Value, b: Value, gap: int = 0) -> bool:
-    """a + gap <= b."""
+    """Whether `a + gap <= b` can be proved."""
     algebra = scope.algebra
     return nonnegative(scope, algebra.offset(algebra.add(b, a, -1), -gap))
 
@@ -65,7 +65,7 @@ def nonzero(scope: FactScope, value: Value) -> bool:
         return True
     if positive(scope, value) or negative(scope, value):
         return True
-    for atom in value.terms:  # whichever operand is chosen
+    for atom in value.terms:  # It is enough if the value is not zero whichever operand is chosen.
         if (atom.kind is MAX or atom.kind is WHERE) and algebra.afford(4 * len(atom.args)):
             choices = atom.args[atom.kind is WHERE :]
             return all(nonzero(scope, algebra.replace(value, atom, c)) for c in choices)
@@ -96,7 +96,7 @@ class _Proof:
     def holds(self, scope: FactScope, goal: Value, depth: int) -> bool:
         if (factor := content(goal)) > 1:
             goal = scope.algebra.shrink(goal, factor)
-        if scope.residues:  # a multiple of 8 that is at least -7 is not negative
+        if scope.residues:  # A multiple of 8 that is at least -7 is not negative.
             modulus, residue = scope.congruence(goal)
             goal = scope.algebra.offset(goal, modulus - 1 - residue) if modulus else goal
         if (scope, goal) not in self.seen:
@@ -115,7 +115,7 @@ class _Proof:
     def _search(self, scope: FactScope, goal: Value, depth: int) -> bool:
         algebra = scope.algebra
         atoms = sorted(goal.terms, reverse=True)
-        for atom in atoms:  # a fact that settles the matter at once
+        for atom in atoms:  # One fact may settle the matter at once.
             for known in scope.relations.get(atom, ()):
                 if known.terms[atom] * goal.terms[atom] > 0:
                     rest = _eliminate(scope, goal, atom, known)
@@ -181,7 +181,7 @@ def _weaken(scope: FactScope, goal: Value, atom: Atom) -> Iterator[Value]:
                             yield _eliminate(scope, goal, atom, known)
     for known in _bounding(scope, atom, k > 0):
         yield _eliminate(scope, goal, atom, known)
-    if atom.kind is MAX and k > 1 and len(atom.args) == 2:  # a maximum is at least the mean
+    if atom.kind is MAX and k > 1 and len(atom.args) == 2:  # A maximum is at least the mean.
         total = algebra.add(atom.args[0], atom.args[1])
         yield _eliminate(scope, goal, atom, algebra.add(algebra.scale(atom.value, 2), total, -1))
 

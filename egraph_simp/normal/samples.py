@@ -53,7 +53,7 @@ class Samples:
 
     def go_negative(self, value: Value) -> bool:
         column = self._column(value) if self._valid else []
-        if len(self._valid) < _POINTS:  # a new column may have ruled points out
+        if len(self._valid) < _POINTS:  # A new column may have ruled points out.
             column = [column[i] for i in self._valid]
         return min(column, default=0) < 0
 
@@ -73,12 +73,12 @@ class Samples:
                 column = list(map(operator.mul, column, self._column(factor.value)))
         else:
             columns = [self._column(arg) for arg in atom.args]
-            if any(arg.type.is_float for arg in atom.args):  # a drawn integer is no bit pattern
+            if any(arg.type.is_float for arg in atom.args):  # A drawn integer is no bit pattern.
                 columns, self._valid = [[0] * _POINTS] * len(columns), []
             meaning = _MEANINGS.get(atom.kind, atom.op.apply)
             try:
                 column = list(map(meaning, *columns))
-            except Error:  # a shift beyond the limit
+            except Error:  # A shift was beyond the limit.
                 column, self._valid = columns[0], []
             if atom.kind is OPAQUE and max(map(int.bit_length, column)) > ops.MAX_BITS:
                 column, self._valid = [0] * _POINTS, []

@@ -24,9 +24,9 @@ from egraph_simp.normal.values import (
 )
 from egraph_simp.terms import ops
 
-_WIDE = 1 << 200  # stands for an infinite width when widths are compared
+_WIDE = 1 << 200  # This stands for an infinite width when widths are compared.
 _MAX_SPANS = 8
-_MAX_SAMPLED_FACTS = 32  # hardly any point satisfies more
+_MAX_SAMPLED_FACTS = 32  # Hardly any point satisfies more facts than this.
 
 
 class FactScope:
@@ -38,19 +38,21 @@ class FactScope:
         self.residues: dict[Atom, Congruence] = {}
         # Sums with tighter bounds than their terms show, such as remainders, under one atom each.
         self.spans: dict[Atom, dict[Value, Interval]] = {}
-        self.relations: dict[Atom, tuple[Value, ...]] = {}  # values >= 0, under each of their atoms
+        # Values that are at least 0 are filed under each of their atoms.
+        self.relations: dict[Atom, tuple[Value, ...]] = {}
         self.zeros: tuple[Value, ...] = ()
         self.truths: dict[Value, bool] = {}
         self.factorings: dict[Value, tuple[Value, Value]] = {}
-        self.related = 0  # the leaves that `relations` ties together
-        self.changed = 0  # the leaves about which this scope knows more than its parent
+        self.related = 0  # This has a bit for each leaf that `relations` ties to another.
+        # This has a bit for each leaf about which the scope knows more than its parent.
+        self.changed = 0
         self.forget()
 
     def forget(self) -> None:
         """Drops what was derived from fewer facts."""
         self._bounds: dict[Value, Interval] = {}
         self._atom_bounds: dict[Atom, Interval] = {}
-        self._widths: dict[Atom, int] = {}  # they only guide a choice, so they may be stale
+        self._widths: dict[Atom, int] = {}  # The widths only guide a choice, so they may be stale.
         self._congruences: dict[Atom, Congruence] = {}
         self._samples: Samples | None = None
         self.memo: dict[object, Value] = {}
@@ -67,7 +69,7 @@ class FactScope:
         return child
 
     def may_be_negative(self, value: Value) -> bool:
-        """True if it was seen to be; False says nothing."""
+        """Whether the value was negative at a sample. False says nothing."""
         if len(self.truths) > _MAX_SAMPLED_FACTS:
             return False
         if self._samples is None:
@@ -175,7 +177,8 @@ class FactScope:
             return interval.truncated(*args)
         if kind is MAX:
             low = max([a[0] for a in args])
-            if len(args) == 2 and atom.args[0].mask & atom.args[1].mask:  # at least their mean
+            # A maximum is at least the mean.
+            if len(args) == 2 and atom.args[0].mask & atom.args[1].mask:
                 total = self.algebra.add(atom.args[0], atom.args[1])
                 low = max(low, -(-self.bounds(total)[0] // 2))
             return low, max([a[1] for a in args])

@@ -23,7 +23,7 @@ from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import BOOL, INT, Type
 
 _COMPOUND = 1 << 28
-_MAX_TERMS = 48  # a larger product stays unexpanded
+_MAX_TERMS = 48  # A larger product stays unexpanded.
 _MAX_DEGREE = 8
 _random_bits = random.Random().getrandbits
 
@@ -56,12 +56,13 @@ class Atom(int):
     kind: Kind
     type: Type
     args: tuple[Value, ...]
-    factors: tuple[Atom, ...]  # in order; just itself unless it is a product
+    # These are in order. An atom that is no product is its own only factor.
+    factors: tuple[Atom, ...]
     op: Op
-    term: Expr  # of a leaf
-    depth: int  # of atoms within atoms
-    mask: int  # a bit for each leaf that it depends on
-    sample: int  # its coordinate of the random point
+    term: Expr  # Only a leaf has this.
+    depth: int  # This counts atoms within atoms.
+    mask: int  # This has a bit for each leaf that the atom depends on.
+    sample: int  # This is the atom's coordinate of the random point.
     value: Value
 
 
@@ -76,9 +77,10 @@ class Value:
     def __init__(self, terms: Terms, const: int, linear: int, kind: Type = INT) -> None:
         self.terms = terms
         self.const = const
-        self.linear = linear  # the terms at the random point, without the constant
+        # This is the sum of the terms at the random point, without the constant.
+        self.linear = linear
         self.type = kind
-        self.atom: Atom | None = None  # set where the value is just that atom
+        self.atom: Atom | None = None  # This is set where the value is just that atom.
 
     @property
     def mask(self) -> int:
@@ -115,7 +117,7 @@ class Algebra:
         self.effort = effort
         self.skipped_work = False  # Whether something was left untried that more effort would try.
         self.meter = meter or Meter()
-        self.credit = 0  # optional reasoning stops when this runs out
+        self.credit = 0  # Optional reasoning stops when this runs out.
 
     def tries_harder(self) -> bool:
         """Whether the effort allows reasoning that seldom pays. A refusal is noted."""
@@ -158,7 +160,7 @@ class Algebra:
         return value
 
     def add(self, a: Value, b: Value, times: int = 1) -> Value:
-        """a + b*times."""
+        """Returns `a + b*times`."""
         linear, const = a.linear + b.linear * times, a.const + b.const * times
         value = self._values.get(key := linear + const)
         if value is None:
@@ -172,7 +174,7 @@ class Algebra:
         return value
 
     def scale(self, a: Value, times: int, plus: int = 0) -> Value:
-        """a*times + plus."""
+        """Returns `a*times + plus`."""
         linear, const = a.linear * times, a.const * times + plus
         value = self._values.get(key := linear + const)
         if value is None:
@@ -183,7 +185,7 @@ class Algebra:
         return value
 
     def shrink(self, a: Value, by: int) -> Value:
-        """a // by, where `by` divides every coefficient but perhaps the constant."""
+        """Returns `a // by`, where `by` divides every coefficient but perhaps the constant."""
         linear, const = a.linear // by, a.const // by
         value = self._values.get(key := linear + const)
         if value is None:
@@ -196,7 +198,7 @@ class Algebra:
         return self.add(self.add(a, atom.value, -times), by, times)
 
     def split(self, a: Value, by: int) -> tuple[Value, Value]:
-        """(high, low) with a = high*by + low. `low` has the constant and the other terms."""
+        """Returns `(high, low)` with `a = high*by + low`. The constant goes to `low`."""
         high, low = {}, {}
         for atom, k in a.terms.items():
             if k % by:
@@ -285,7 +287,7 @@ class Algebra:
         return self.monomial(rest)
 
     def long_division(self, a: Value, by: Value) -> tuple[Value, Value]:
-        """(high, low) with a = high*by + low, as polynomials.
+        """Returns `(high, low)` with `a = high*by + low`, as polynomials.
 
         It takes a bounded number of steps, so `low` may still hold multiples of `by`.
         """
