@@ -23,7 +23,7 @@ from egraph_simp.ir.dependence import loops_of
 from egraph_simp.ir.optimize import optimize
 from egraph_simp.ir.statements import Kernel
 from egraph_simp.lowering.launch.verify_kernels import run, verify
-from egraph_simp.lowering.text.printer import to_cuda
+from egraph_simp.lowering.text.kernel import to_cuda
 from egraph_simp.terms.expr import Expr, Operand, call
 
 __all__ = ["Builder", "Kernel", "apply", "loops_of", "optimize", "run", "to_cuda", "verify"]

@@ -32,10 +32,10 @@ class IntType:
         return self.low, self.high
 
     def holds(self, *ranges: Bounds) -> bool:
-        return all(
-            low is not None and high is not None and self.low <= low and high <= self.high
-            for low, high in ranges
-        )
+        for low, high in ranges:  # This is hot, and a loop is faster than `all`.
+            if low is None or high is None or low < self.low or high > self.high:
+                return False
+        return True
 
     def overflows(self, bounds: Bounds) -> bool:
         """Returns whether a bound that is known lies outside the type."""

@@ -16,7 +16,7 @@ from egraph_simp.lowering.launch.compare import Comparison, compare
 from egraph_simp.lowering.launch.interface import Array, Launch
 from egraph_simp.lowering.launch.launcher import compiled
 from egraph_simp.lowering.text.entry import entry_name
-from egraph_simp.lowering.text.printer import to_cuda
+from egraph_simp.lowering.text.kernel import to_cuda
 
 Grid: TypeAlias = int | Sequence[int] | None
 

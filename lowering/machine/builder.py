@@ -225,6 +225,8 @@ class MachineBuilder:
             return low < 0 or high > kind.bits - 1
         if op not in GROWING or not kind.is_signed or self.target.overflow_wraps:
             return False
+        if isinstance(kind, OpenType):  # Such code is never moved.
+            return False
         return not kind.holds(bounds_of(op, [self.span(operand, kind) for operand in operands]))
 
     def _has_type(self, term: Expr, kind: Integer) -> bool:

@@ -11,7 +11,7 @@ import functools
 import operator
 from dataclasses import dataclass
 
-from egraph_simp.normal.interval import BOTTOM, TOP, is_finite
+from egraph_simp.normal.interval import BOTTOM, TOP
 from egraph_simp.terms import ops
 from egraph_simp.terms.c_types import Integer
 from egraph_simp.terms.expr import Expr
@@ -37,8 +37,11 @@ class OpenType(Integer):
     low, high = BOTTOM, TOP
 
     def holds(self, *ranges: Bounds) -> bool:
-        ends = [end for bounds in ranges for end in bounds if end is not None and is_finite(end)]
-        return all(max(end, ~end).bit_length() < self.bits for end in ends)
+        for bounds in ranges:
+            for end in bounds:
+                if end is not None and end.bit_length() >= self.bits <= max(end, ~end).bit_length():
+                    return False  # An infinite end counts as one bit.
+        return True
 
     def wrap(self, value: int) -> int:
         return value

@@ -135,7 +135,10 @@ def _shift(at: Position, term: Expr, bits: int) -> Expr:
     builder, op, (x, count) = at.builder, term.op, term.args
     if count is _ZERO:
         return at.modular(x, bits)
-    most = max(interval.meet(at.range(count), at.environment.limit(count))[1], 0)
+    most = at.range(count)[1]
+    if not at.is_from_rule(term):  # C also promises that a count is short.
+        most = min(most, at.environment.limit(count)[1])
+    most = max(most, 0)
     amount = at.exact(count, (0, most))
     if kind := _open_type(at):
         least = at.range(x)[0] if op is ops.SHL else 0
@@ -168,7 +171,9 @@ def _shift(at: Position, term: Expr, bits: int) -> Expr:
 
 def _division(at: Position, term: Expr) -> Expr:
     builder, op, (x, n) = at.builder, term.op, term.args
-    target, spans = builder.target, [at.range(x), at.range(n)]
+    target, spans = builder.target, [at.range(x, False), at.range(n, False)]
+    if min(spans[0][0], spans[1][0]) < 0 and _open_type(at) is not UNBOUNDED:
+        spans = [at.range(x), at.range(n)]
     is_natural = spans[0][0] >= 0 and spans[1][0] >= 0
     if is_natural and op.name not in target.operators:
         op = _TRUNCATED.get(op, op)  # On such operands, truncation rounds down.

@@ -72,7 +72,7 @@ class MachineRule:
             if not may_hold:
                 return None
             if may_fail and not (
-                _is_linear_relation(claim) and proves(*substitute([claim], image))
+                _is_plausible(claim, spans) and proves(*substitute([claim], image))
             ):
                 return None
         _evaluate(rhs, spans)
@@ -151,9 +151,16 @@ def _outcomes(comparison: Expr, spans: dict[Expr, Interval]) -> tuple[bool, bool
     return True in found, False in found
 
 
-@functools.cache
-def _is_linear_relation(claim: Expr) -> bool:
-    """Only for such a claim, as in `x < 2*n`, can the facts show more than the ranges do."""
-    products = [node for node in postorder([claim]) if node.op is ops.MUL]
-    is_linear = all(len(variables_of([product])) < 2 for product in products)
-    return is_linear and len(variables_of([claim])) > 1
+def _is_plausible(claim: Expr, spans: Mapping[Expr, Interval]) -> bool:
+    """Whether to ask the prover, which is slow, about a claim that the ranges do not decide.
+
+    The facts add to the ranges only for a linear relation such as `x < 2*n`. If they imply it, then
+    it also holds of the upper bounds.
+    """
+    variables, products = variables_of([claim]), [n for n in postorder([claim]) if n.op is ops.MUL]
+    if len(variables) < 2 or any(len(variables_of([product])) > 1 for product in products):
+        return False
+    if any(low == high for low, high in map(spans.__getitem__, variables)):
+        return False
+    tops = {var: (spans[var][1],) * 2 for var in variables}
+    return not all(interval.is_finite(top) for top, _ in tops.values()) or _outcomes(claim, tops)[0]

@@ -21,6 +21,7 @@ from egraph_simp.lowering.machine.instructions import (
     AT_LEAST_INT,
     CAST,
     GROWING,
+    UNBOUNDED,
     Instruction,
     OpenType,
     meaning_of,
@@ -153,15 +154,16 @@ class _Frame:
         if term in self.from_rules:
             return self.from_rules[term]
         expanded = self.environment.expand(term)
-        found = self.environment.ranges.anywhere.interval(expanded)
-        if is_tight or not INT.holds(found):
+        found = self.environment.ranges.interval(expanded)
+        if is_tight or (self.path and not INT.holds(found)):
             found = _meet(found, interval.from_optional(*self._ranges.bounds(expanded)))
         return _meet(found, self.builder.span(term)) if term in self.builder.types else found
 
     def exact(self, term: Expr, span: Interval | None = None) -> Expr:
-        if term.type is not types.INT:
-            return self._select(term, 1)
-        builder, span = self.builder, span or self.range(term, is_tight=False)
+        builder = self.builder
+        if term.type is not types.INT or builder.target.types[0] is UNBOUNDED:
+            return self._select(term, 32)
+        span = span or self.range(term, is_tight=False)
         kinds = [kind for kind in builder.target.types if kind.holds(span)]
         if not kinds:
             raise Unfit(term)
@@ -270,7 +272,15 @@ class _Frame:
             own = native(self, term, bits)
         except Unfit as unfit:
             failure = unfit
-        spans = [self.range(arg) for arg in term.args]
+        is_left = self.builder.target.leaves_constants and term.args[-1].op is ops.CONST
+        if own is not None and is_left and not bits < self.builder.type_of(own).bits <= 128:
+            return own
+        spans = [self.range(arg, is_tight=False) for arg in term.args]
+        is_power = term.args[-1].op is ops.CONST and term.args[-1].value.bit_count() == 1
+        if any(low < 0 for low, _ in spans) or (
+            "small" in self.builder.target.rules and not is_power
+        ):
+            spans = [self.range(arg) for arg in term.args]
         if term.op in ops.DIVISIONS:
             spans[1] = _without_zero(spans[1])
         best, group, setups = own, "", {}

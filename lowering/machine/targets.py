@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from egraph_simp.cost.model import Operand
+from egraph_simp.cost.model import Operand, kind_of
 from egraph_simp.cost.targets import named_model
 from egraph_simp.lowering.machine.instructions import AT_LEAST_INT, UNBOUNDED, Instruction
 from egraph_simp.terms import ops
@@ -27,6 +27,7 @@ class Target:
     operators: frozenset[str]  # By name. The others are replaced through rules.
     rules: frozenset[str]  # The groups of rules/machine.rules that it uses.
     price: Price
+    leaves_constants: bool = True  # Its own instruction is used wherever the operand is a constant.
     prefers_signed: bool = False  # A sum is signed wherever it can be, so it is known not to wrap.
     divides_unsigned: bool = True  # Otherwise a division takes the type of its operands.
     overflow_wraps: bool = False  # Signed arithmetic is defined where it overflows.
@@ -51,16 +52,13 @@ def sass_price(op: Instruction, operand_bits: int, constant: int | None) -> floa
     value = Operand("int", None, *op.type.range)
     divisor = value if constant is None else Operand("int", constant)
     quotient = named_model("sm_90").weight(ops.TDIV.family, (value, divisor)) * max(words - 1, 1)
-    return quotient + (words * words + words) * (op.meaning is ops.TMOD)
+    needs_product = op.meaning is ops.TMOD and kind_of(divisor) != "power_of_two"
+    return quotient + (words * words + words) * needs_product
 
 
-def _by_length(weights: Mapping[ops.Op, float]) -> Price:
-    """Prices text for a reader. Each operator counts about one, and twice that in 64 bits."""
-
-    def price(op: Instruction, operand_bits: int, constant: int | None) -> float:
-        return weights.get(op.meaning, 1) * (2 if op.type.bits == 64 else 1)
-
-    return price
+def _length(op: Instruction, operand_bits: int, constant: int | None) -> float:
+    """Prices text for a reader. Each operator counts once, and twice in 64 bits."""
+    return 2 if op.type.bits == 64 else 1
 
 
 def _words(text: str) -> frozenset[str]:
@@ -79,14 +77,14 @@ CUDA = Target(
     _GPU_RULES,
     sass_price,
 )
-"""The compiler has multipliers of its own for constants, so the group `constant` is optional."""
+"""The compiler has multipliers of its own for constants, which it can also carry along a loop."""
 
 C = Target(
     "C",
     (AT_LEAST_INT,),
     _TRUNCATING | {"abs"},
     _BASIC_RULES,
-    _by_length({ops.MUL: 1.125, ops.SHR: 1.25, ops.BITAND: 1.25}),
+    _length,
     prefers_signed=True,
     divides_unsigned=False,
 )
@@ -95,7 +93,7 @@ TRITON = replace(
     C,
     language="Triton",
     operators=C.operators | _words("mulhi32 mulhi64"),
-    price=_by_length({ops.MUL: 1.125, ops.TDIV: 1.25, ops.TMOD: 1.25}),
+    leaves_constants=False,
     overflow_wraps=True,
 )
 
@@ -116,4 +114,10 @@ def with_casts(target: Target) -> Target:
 def tuned_for_gpu(target: Target) -> Target:
     """The target with CUDA's rules and prices, which make its text faster and harder to read."""
     rules = _GPU_RULES | {"constant"}
-    return replace(with_casts(target), rules=rules, price=sass_price, divides_unsigned=True)
+    return replace(
+        with_casts(target),
+        rules=rules,
+        price=sass_price,
+        leaves_constants=False,
+        divides_unsigned=True,
+    )

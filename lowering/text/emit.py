@@ -26,7 +26,6 @@ from egraph_simp.terms.floats import KEEPS_BITS
 from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import INT
 
-_TARGET = targets.CUDA.with_operators("call")
 _UNKNOWN = Integer(
     "auto", 0, True
 )  # A user's spelling may have any type, so it always gets a cast.
@@ -42,11 +41,15 @@ class _OpenBlock:
 class Emitter:
     """Emits terms over the variables that have been bound, into the innermost open block."""
 
-    def __init__(self, names: Identifiers, allow: Collection[str] = ()) -> None:
+    def __init__(
+        self, names: Identifiers, allow: Collection[str] = (), prefers_signed: bool = False
+    ) -> None:
         self.names = names
         self.assumed: dict[Expr, Interval] = {}  # Each term without a bound is given this range.
         self._allow = allow
-        self._builder = MachineBuilder(_TARGET)
+        self._builder = MachineBuilder(
+            replace(targets.CUDA.with_operators("call"), prefers_signed=prefers_signed)
+        )
         self._codes: dict[Expr, Code] = {}
         self._blocks = [_OpenBlock(1)]
 
@@ -74,9 +77,10 @@ class Emitter:
             return c_types.of_term_type(term.type), EVERYTHING
         (term,) = _unfolded([term])
         span = Selector(self._builder, self._assuming_fit(environment), []).range(term)
-        if ctype := c_types.narrowest(span):
-            return ctype, span
-        raise _refusal(Unfit(term))
+        if not (ctype := c_types.narrowest(span)):
+            raise _refusal(Unfit(term))
+        signed = c_types.of_width(ctype.bits, True)
+        return signed if self._builder.target.prefers_signed and signed.holds(span) else ctype, span
 
     def emit(
         self, roots: Sequence[Expr], environment: Environment, into: CType | None = None

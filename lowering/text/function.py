@@ -73,7 +73,7 @@ def to_cuda(
     known = reader.declared | {var.value: var for var in variables_of([*roots, *facts])}
     others = sorted({var.value for var in variables_of(roots)} - reader.declared.keys())
     parameters = [known[n] for n in (*reader.declared, *others)]
-    steady = invariant_names(invariant, parameters)
+    steady = invariant_names(invariant, known)
     function = lower(name, roots, parameters, Ranges(facts), floats.permissions(allow), steady)
     return preamble(function.text) + function.text
 

@@ -136,8 +136,8 @@ def _text(
         return spell(value, leaves, dialect, max_length=_MAX_LENGTH).text
     nodes = postorder([value])
     is_plain = isinstance(builder.target.types[0], OpenType)
-    if not is_plain or any(builder.span(n)[0] < 0 for n in nodes if n.type is types.INT):
-        for var in (var for var in leaves if var.value in _UNSIGNED_NAMES):
+    for var in (var for var in leaves if var.value in _UNSIGNED_NAMES):
+        if not is_plain or any(builder.span(n)[0] < 0 for n in nodes if n.type is types.INT):
             leaves[var] = dialect.cast(
                 Code(var.value, UNSIGNED), builder.types[var] if not is_plain else INT
             )
@@ -159,7 +159,7 @@ def _declared(var: Expr, selector: Selector, dialect: Dialect, runs: float, narr
     if var.type is not types.INT:
         builder.declare(var, None, EVERYTHING, runs)
         return Code(var.value, BOOL)
-    kind, span = builder.target.types[0], selector.range(var)
+    kind, span = builder.target.types[0], selector.range(var, is_tight=False)
     own = var.machine.own if var.machine else None
     may_be_unsigned = INT32.overflows((var.low, var.high))
     is_wide = may_be_unsigned or (narrows and own not in (None, INT32))
@@ -176,8 +176,10 @@ def _misfolded_extrema(nodes: Sequence[Expr], builder: MachineBuilder) -> set[Ex
     """The minima and maxima that g++ would multiply out, where an arm might then overflow."""
     factors: dict[Expr, int] = {}
     for node in reversed(nodes):
+        if (op := meaning_of(node)) is not ops.NEG and op is not ops.MUL:
+            continue
         constants = [abs(arg.value) for arg in node.args if arg.op is ops.CONST]
-        if meaning_of(node) is ops.NEG or (meaning_of(node) is ops.MUL and constants):
+        if op is ops.NEG or constants:
             for arg in map(without_casts, node.args):
                 scale = factors.get(node, 1) * math.prod(constants)
                 factors[arg] = max(factors.get(arg, 1), scale)

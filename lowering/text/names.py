@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from egraph_simp.errors import Error
-from egraph_simp.terms.expr import Expr
 
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
@@ -44,11 +43,11 @@ def identifier(name: str) -> str:
     return f"{text}_" if text in _RESERVED or _MACRO_LIKE.fullmatch(text) else text
 
 
-def invariant_names(given: Iterable[str], variables: Iterable[Expr]) -> frozenset[str]:
+def invariant_names(given: Iterable[str], known: Collection[str]) -> frozenset[str]:
     """Checks a caller's list of the variables that change rarely."""
     if not isinstance(given, Iterable):
         raise Error(f"invariant must be names of variables, not a {type(given).__name__}")
-    names, known = [given] if isinstance(given, str) else list(given), {v.value for v in variables}
+    names = [given] if isinstance(given, str) else list(given)
     for name in names:
         if not isinstance(name, str) or name not in known:
             raise Error(f"invariant names {name!r}, which is not the name of a variable here")

@@ -128,8 +128,12 @@ def test_tritons_interpreter_gives_the_same_values(tmp_path, monkeypatch):
             f"{var} = tl.load(source + {i})" + " != 0" * (var.type is BOOL)
             for i, var in enumerate(case.variables)
         ]
-        for i, term in enumerate(case.terms):
-            body.append(f"tl.store(target + {i}, {to_triton(term, assume=case.facts)})")
+        # Every other case gets unsigned arithmetic and multipliers.
+        options = (
+            {"fast": True, "invariant": [v.value for v in case.variables[-1:]]} if n % 2 else {}
+        )
+        for i, text in enumerate(to_triton(case.terms, assume=case.facts, **options)):
+            body.append(f"tl.store(target + {i}, {text})")
         head = "import triton\nimport triton.language as tl\n@triton.jit\ndef f(source, target):"
         (path := tmp_path / f"kernel{n}.py").write_text("\n    ".join([head, *body]))
         kernel = runpy.run_path(str(path))["f"]

@@ -39,10 +39,10 @@ def test_im2col_becomes_a_nest_that_gives_the_same_columns(im2col):
 
 
 @needs_nvrtc
-def test_the_built_im2col_needs_half_of_the_instructions(im2col):
+def test_the_built_im2col_needs_a_third_of_the_instructions(im2col):
     per_access = runpy.run_path(str(ROOT / "bench" / "cuda_kernels.py"))["per_access"]
     before, after = (per_access(kernel, "sm_90") for kernel in im2col)
-    assert after < before / 2
+    assert after < before / 3
 
 
 def strided(jump=None, start=None, step=None):

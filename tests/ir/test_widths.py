@@ -30,3 +30,11 @@ def test_an_offset_is_not_split_off_beyond_32_bits():
     with k.loop("first", 3_000_000, 3_000_004, unroll=True) as first:
         out[(row - first) * 1536 + k.threadIdx.x] = 1
     assert "ull" not in kernels.to_cuda(kernels.optimize(k.build(grid=1, block=32)))
+
+
+@pytest.mark.parametrize(("high", "is_vast"), [(INT_MAX, True), (2**20, False)])
+def test_a_kernel_that_needs_128_bits_says_how_to_compile_it(high, is_vast):
+    k = kernels.Builder("volume")
+    n = k.parameter("n", "int32", 0, high)
+    k.buffer("out", "int32")[0] = n * n * n // 7
+    assert ("--device-int128" in kernels.to_cuda(k.build(grid=1, block=1))) == is_vast

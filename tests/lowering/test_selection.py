@@ -25,7 +25,7 @@ from egraph_simp.terms.expr import postorder, variable, variables_of
 from egraph_simp.terms.inputs import Reader
 from egraph_simp.terms.types import INT
 
-GPU = targets.CUDA.with_rules("constant")
+GPU = replace(targets.CUDA.with_rules("constant"), leaves_constants=False)
 RULES = sets.machine().by_name()
 I32, U32, U64 = (-(2**31), 2**31 - 1), (0, 2**32 - 1), (0, 2**64 - 1)
 ANY = (None, None)

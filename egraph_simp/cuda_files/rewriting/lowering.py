@@ -52,6 +52,7 @@ _TARGET = replace(
     targets.CUDA,
     types=c_types.ARITHMETIC[:4],
     operators=targets.CUDA.operators - {"gcd"},
+    leaves_constants=False,
     clamps_shifts=False,
 )
 # This stands for the index of `(p + base)[offset]`.

@@ -145,14 +145,21 @@ class BodyPrinter:
         if depth is None or not value.args:
             self._inlined[let.var], self.leaves[let.var] = value, code
             return
-        name, comment = self._layout.claim(self._glossary.labels.get(meaning, "t")), ""
-        if operands := self._glossary.quotient(meaning):
-            comment = f"  // {' / '.join(map(self._outline, operands))}"
-        comment = self._comments.pop(name, comment)
+        name, cast = (
+            self._layout.claim(self._glossary.labels.get(meaning, "t")),
+            self._layout.dialect.cast,
+        )
         kind = INT if code.type is UNSIGNED and let.var in self._signed else code.type
-        cast = self._layout.dialect.cast
-        declaration = f"const {kind.name} {name} = {cast(code, kind).converted(kind)};"
-        self._line(depth, self._folded(declaration, depth) + comment)
+        line = self._folded(
+            f"const {kind.name} {name} = {cast(code, kind).converted(kind)};", depth
+        )
+        comment = self._comments.pop(name, "")
+        if not comment and (operands := self._glossary.quotient(meaning)):
+            comment = f"  // {' / '.join(map(self._outline, operands))}"
+            if len((self._layout.step * depth + line + comment).expandtabs(4)) > WIDTH:
+                self._line(depth, comment.lstrip())
+                comment = ""
+        self._line(depth, line + comment)
         self._is_open = not comment
         self.leaves[let.var] = self._held[meaning] = cast(Code(name, kind), code.type)
 

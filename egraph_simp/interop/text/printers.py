@@ -77,7 +77,8 @@ def _printed(
     invariant: Iterable[str] = (),
 ) -> Any:
     roots, ranges = rewriting.read_terms(exprs, variables, assume)
-    steady = invariant_names(invariant, variables_of([*roots, *ranges.facts]))
+    known = {var.value for var in variables_of([*roots, *ranges.facts])}.union(variables or ())
+    steady = invariant_names(invariant, known)
     if language is not inline.C:
         for root in roots:
             _check_python_names(postorder([root]), language)

@@ -36,6 +36,10 @@ from egraph_simp.terms.c_types import (
 from egraph_simp.terms.expr import TRUE, Expr, make
 from egraph_simp.terms.widths import Bounds
 
+_VAST = (
+    "// NVRTC needs --device-int128 for it. Tighter ranges would keep its values within 64 bits."
+)
+
 
 def to_cuda(kernel: ir.Kernel) -> str:
     """Source that NVRTC and nvcc compile as it is. The kernel is `extern "C"`."""
@@ -45,7 +49,16 @@ def to_cuda(kernel: ir.Kernel) -> str:
     if all(extent.op is ops.CONST for extent in kernel.block):
         signature = f"__launch_bounds__({math.prod(n.value for n in kernel.block)})\n{signature}"
     body = printer.block(kernel.body, Scope.of(threads.launch_facts(kernel)))
-    lines = [*_contract(kernel), f'extern "C" __global__ void {signature}', "{", *body, "}", ""]
+    is_vast = any(INT128.name in line for line in body)
+    lines = [
+        *_contract(kernel),
+        *[_VAST] * is_vast,
+        f'extern "C" __global__ void {signature}',
+        "{",
+        *body,
+        "}",
+        "",
+    ]
     text = "\n".join([kernel.preamble.strip(), "", *lines] if kernel.preamble else lines)
     return preamble(text) + text
 
@@ -82,7 +95,9 @@ class _KernelPrinter:
         buffers = [s.buffer.name for s in every if isinstance(s, ir.Allocate)]
         for name in (*kernel.parameter_names, *buffers, *(v.value for v in bound_in(kernel.body))):
             self._names.of(name)  # before any temporary can take it
-        self._emitter = Emitter(self._names, kernel.allow)
+        # Signed sums do not wrap, so the compiler can turn a loop's index into a running address.
+        has_loops = any(isinstance(s, ir.For | ir.Loop) for s in every)
+        self._emitter = Emitter(self._names, kernel.allow, prefers_signed=has_loops)
         self._wide = wide_lets(kernel.body, threads.launch_facts(kernel))
         self._inlined = inlined_loads(kernel.body, self._wide)
         self._static, self._expand = Static(kernel.body), Substitution()
