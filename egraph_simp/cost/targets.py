@@ -14,8 +14,8 @@ from egraph_simp.cost.model import DIVISIONS, CostModel, Operand, deciding_opera
 TARGETS = ("sm_80", "sm_90", "sm_100", "sm_120")
 NAMES = ("portable", *TARGETS)
 
-_LEAST = 0.25
-"""What an operation weighs that adds no instruction, so that leaving it out still wins a tie."""
+_MIN_WEIGHT = 0.25
+"""An operation that adds no instruction weighs this, so that leaving it out still wins a tie."""
 
 
 class TargetModel(CostModel):
@@ -33,11 +33,13 @@ class TargetModel(CostModel):
 
     def weight(self, op: str, operands: Sequence[Operand]) -> float:
         count = _look_up(self._weights.get(op, {}), form_of(op, operands))
-        return super().weight(op, operands) if count is None else max(count, _LEAST)
+        return super().weight(op, operands) if count is None else max(count, _MIN_WEIGHT)
 
     def remainder_weight(self, op: str, operands: Sequence[Operand]) -> float:
         count = _look_up(self._remainders[op], form_of(op, operands))
-        return min(self.weight(op, operands), math.inf if count is None else max(count, _LEAST))
+        return min(
+            self.weight(op, operands), math.inf if count is None else max(count, _MIN_WEIGHT)
+        )
 
     def absorbs(self, user: str, op: str, operands: Sequence[Operand]) -> bool:
         return (user, op, form_of(op, operands)) in self._fusions
@@ -45,7 +47,7 @@ class TargetModel(CostModel):
 
 @functools.cache
 def named_model(name: str) -> CostModel:
-    """The model for one of `NAMES`."""
+    """Returns the model for one of `NAMES`."""
     if name == "portable":
         return CostModel()
     data = resources.files("egraph_simp.cost").joinpath(f"{name}.json")
@@ -53,7 +55,7 @@ def named_model(name: str) -> CostModel:
 
 
 def form_of(op: str, operands: Sequence[Operand]) -> str:
-    """A table's column: the machine type, then the kind of operand unless that is a variable."""
+    """Names a table's column: the machine type, then the kind of operand if it is no variable."""
     if operands[-1].type != "int":
         return operands[-1].type
     numbers = [operand for operand in operands if operand.type == "int"]
@@ -70,12 +72,12 @@ def form_of(op: str, operands: Sequence[Operand]) -> str:
 
 
 def _look_up(row: Mapping[str, float], form: str) -> float | None:
-    """Only the kinds that make a difference are stored."""
+    """Finds a weight. A table stores only the kinds of operand that make a difference."""
     return row.get(form, row.get(form.partition(" ")[0]))
 
 
 def _width(op: str, operands: Sequence[Operand]) -> str:
-    """u32, i32, u64 or i64, where u means never negative; "wide" is a 32 x 32 -> 64 product."""
+    """Returns u32, i32, u64, i64, or "wide" for a 32 x 32 -> 64 product. A u is never negative."""
     signed, sizes = False, []
     for operand in operands:
         low, high = operand.low, operand.high
@@ -95,8 +97,8 @@ def _width(op: str, operands: Sequence[Operand]) -> str:
 
 
 def _needs_long_multiplier(divisor: int, bits: int) -> bool:
-    """Whether its reciprocal takes one bit more than a register, as that of 7 does."""
-    if divisor % 2 == 0:  # shifting the dividend first frees a bit
+    """Returns whether the reciprocal takes one bit more than a register, as that of 7 does."""
+    if divisor % 2 == 0:  # Shifting the dividend first frees a bit.
         return False
     shift = divisor.bit_length() - 1
     rounding_error = -(1 << (bits + shift)) % divisor

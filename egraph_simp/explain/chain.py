@@ -1,4 +1,4 @@
-"""The whole explanation: the rules that the e-graph needed, and the normal form between them."""
+"""Builds an explanation from the rules that the e-graph needed, and the laws between them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from egraph_simp.terms.definedness import conjuncts, definedness
 from egraph_simp.terms.expr import Expr, postorder, substitute
 from egraph_simp.terms.order import canonical
 
-_MAX_NEEDS = 64  # of one input; more are not sorted out
+_MAX_NEEDS = 64  # An input with more conditions of definedness keeps them all, unproved.
 
 
 def explain(inputs: Terms, results: Terms, settings: Settings, fuel: float) -> Explanation:
@@ -46,7 +46,7 @@ def _without_detours(terms: Terms, steps: Sequence[Step]) -> tuple[Step, ...]:
 
 
 def _by_needs(inputs: Terms, results: Terms, assume: Sequence[Expr]) -> dict[Terms, list[int]]:
-    """The inputs that changed, by the further facts that hold where they are defined.
+    """Groups the inputs that changed by the further facts that hold where they are defined.
 
     That one input divides by `n` says nothing of `n` in another, which may be its mask.
     """
@@ -82,7 +82,7 @@ def _steps(start: Terms, rules: Iterable[Rewrite], goal: Terms, known: Knowledge
 
 
 def _as_written(start: Terms, rewrite: Rewrite) -> Step | None:
-    """The rule applied to `start` itself, where a step before it would only commute operands."""
+    """Applies the rule to `start` itself, if the step before it would only commute operands."""
     if canonical(start) == canonical(rewrite.before):
         nodes = postorder(start)
         (left,) = canonical([rewrite.step.before])

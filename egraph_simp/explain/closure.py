@@ -12,7 +12,7 @@ from egraph_simp.terms.expr import Expr, postorder
 
 
 class Link(NamedTuple):
-    """Why two terms are equal: by a rule, by their `operands`, or else by the normal form."""
+    """An equality of two terms, which a rule, equal `operands` or else the normal form gives."""
 
     a: Expr
     b: Expr
@@ -21,7 +21,10 @@ class Link(NamedTuple):
 
 
 class Closure:
-    """The links of a class form a tree, and those between operands are older than their users'."""
+    """Classes of equal terms.
+
+    The links of a class form a tree, and a link between operands is older than that of their users.
+    """
 
     def __init__(self, terms: Iterable[Expr]) -> None:
         self.terms = postorder(terms)
@@ -39,7 +42,7 @@ class Closure:
         return self._class[term]
 
     def signature(self, term: Expr) -> Hashable:
-        """The same for operations that are one e-node."""
+        """Returns a key that is the same for operations that are one e-node."""
         if not term.args:
             return term
         ways = forms(term.op, [self._class[arg] for arg in term.args])
@@ -74,7 +77,7 @@ class Closure:
         return tuple(zip(a.args, (b.args[1], b.args[0], *b.args[2:]), strict=True))
 
     def path(self, start: Expr, goal: Expr) -> list[tuple[Link, bool]]:
-        """The links between two terms of one class, and whether each is taken from `a` to `b`."""
+        """Returns the links between two equal terms, and whether each leads from `a` to `b`."""
         onward: dict[Expr, Link | None] = {goal: None}
         stack = [goal]
         while start not in onward:

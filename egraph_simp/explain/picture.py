@@ -63,7 +63,7 @@ def save(graph: graphviz.Digraph, path: str | os.PathLike[str]) -> None:
 def diagram(
     inputs: Sequence[Expr], results: Sequence[Expr], links: Sequence[Link], captions: Sequence[Expr]
 ) -> graphviz.Digraph:
-    """`captions` are the results as they are to be written above their classes."""
+    """Lays out the e-graph. `captions` are the results as they are written above their classes."""
     view = _View(inputs, results, links)
     count = f"{len(view.shown)} of " * (len(view.shown) < view.size) + str(view.size)
     legend = f"\n{_LEGEND}\ne-nodes: {count}"
@@ -126,7 +126,10 @@ class _View:
                     present.update(map(self.find, needed))
 
     def is_inline(self, operand: Expr) -> bool:
-        """A constant, or a variable that equals nothing else, is written where it is used."""
+        """Returns whether the operand is written where it is used.
+
+        That holds for a constant, and for a variable that equals nothing else.
+        """
         is_alone = len(self.boxes.get(self.find(operand), ())) < 2
         return operand.op is ops.CONST or (is_alone and not operand.args)
 
@@ -142,5 +145,5 @@ class _View:
 
 
 def _is_ordered(term: Expr, operands: Sequence[Expr]) -> bool:
-    """Whether the node's edges must be told apart."""
+    """Returns whether the node's edges must be told apart."""
     return len(operands) > 1 and not term.op.commutative

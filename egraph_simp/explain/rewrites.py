@@ -1,4 +1,4 @@
-"""The rule applications that an e-graph needed to get from some terms to others."""
+"""Finds the rule applications that an e-graph needed to get from some terms to others."""
 
 from __future__ import annotations
 
@@ -53,7 +53,10 @@ class _Unfolding:
         self._found: dict[Pair, list[Rewrite]] = {}
 
     def of(self, pairs: Sequence[Pair]) -> list[Rewrite]:
-        """Each generator yields the pairs that it needs done first, so that nothing recurses."""
+        """Returns the rewrites.
+
+        Each generator yields the pairs that it needs first, so nothing recurses.
+        """
         stack = [self._between(*pair) for pair in pairs]
         while stack:
             if (pair := next(stack[-1], None)) is None:
@@ -79,7 +82,10 @@ class _Unfolding:
         self._found[start, goal] = found
 
     def _side_by_side(self, pairs: Sequence[Pair]) -> list[Rewrite]:
-        """A rule that several of the terms need next, in a part that they share, is one step."""
+        """Merges the terms' rewrites.
+
+        A rule that several need next in a shared part is one step.
+        """
         queues = [self._found[pair][::-1] for pair in pairs]
         terms = [start for start, _ in pairs]
         merged = []

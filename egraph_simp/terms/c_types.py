@@ -44,7 +44,7 @@ _BY_WORDS = {tuple(sorted(kind.name.split())): kind for kind in (*_BY_RANK, *_SM
 _PROMOTED = (*_BY_RANK, INT128, UNSIGNED_INT128)
 
 ARITHMETIC = (INT, UNSIGNED, LONG_LONG, UNSIGNED_LONG_LONG, INT128, UNSIGNED_INT128)
-"""The types that generated code computes in: one signed and one unsigned for each width."""
+"""Generated code computes in these types, one signed and one unsigned for each width."""
 
 FLOATS = {
     kind: FloatType(name, kind)
@@ -77,7 +77,7 @@ _LITERAL = re.compile(r"(0x[0-9a-f]+|0b[01]+|0[0-7]*|[1-9][0-9]{0,30})(u?l{0,2}|
 
 
 def spelt(words: Iterable[str]) -> Integer | None:
-    """The type that keywords name. Plain `char` is none: its sign depends on the host."""
+    """Returns the type that keywords name, but not plain `char`, whose sign depends on the host."""
     rest = sorted(words)
     if "char" not in rest:
         rest = [word for word in rest if word not in ("int", "signed")] or (rest and ["int"])
@@ -85,23 +85,26 @@ def spelt(words: Iterable[str]) -> Integer | None:
 
 
 def named(text: str) -> Integer | None:
-    """The type that keywords or a standard typedef name."""
+    """Returns the type that keywords or a standard typedef name."""
     return TYPEDEFS.get(text.removeprefix("std::")) or spelt(text.split())
 
 
 def of_width(bits: int, is_signed: bool) -> Integer:
-    """The narrowest arithmetic type with at least this many bits."""
+    """Returns the narrowest arithmetic type with at least this many bits."""
     return ARITHMETIC[2 * ((bits > 32) + (bits > 64)) + (not is_signed)]
 
 
 def narrowest(*ranges: Range) -> Integer | None:
-    """The type to declare such values with. It is unsigned if it can be, for cheaper division."""
+    """Returns the type to declare such values with.
+
+    It is unsigned if it can be, for cheaper division.
+    """
     kinds = (of_width(bits, is_signed) for bits in (32, 64, 128) for is_signed in (False, True))
     return next((kind for kind in kinds if kind.holds(*ranges)), None)
 
 
 def of_term_type(kind: types.Type) -> CType:
-    """The C type of a boolean or a float. That of an integer depends on its range."""
+    """Returns the C type of a boolean or a float. That of an integer depends on its range."""
     return BOOL if kind is types.BOOL else FLOATS[kind]
 
 
@@ -110,7 +113,7 @@ def promoted(kind: Integer) -> Integer:
 
 
 def common(a: Integer, b: Integer) -> Integer:
-    """The usual arithmetic conversions."""
+    """Applies C's usual arithmetic conversions."""
     lower, higher = sorted((promoted(a), promoted(b)), key=_PROMOTED.index)
     if higher.is_signed and not lower.is_signed and higher.bits == lower.bits:
         return UNSIGNED_LONG_LONG
@@ -118,7 +121,7 @@ def common(a: Integer, b: Integer) -> Integer:
 
 
 def literal(text: str) -> tuple[int, Integer] | None:
-    """The value and type of an integer literal; None for any other number."""
+    """Returns the value and type of an integer literal; None for any other number."""
     match = _LITERAL.fullmatch(text.lower().replace("'", ""))
     if not match:
         return None

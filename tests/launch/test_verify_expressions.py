@@ -50,14 +50,14 @@ def test_a_mismatch_gives_the_point_and_both_values():
 @pytest.mark.parametrize(
     ("text", "right", "planted"),
     [
-        ("x // 7", "es_floordiv_by_positive<int>(x, 7)", "x / 7"),
+        ("x // 7", "x < 0 ? -1 : 0", "0"),
         ("u & 255", "u & 255", "u & 254"),
         ("u*4 // 3", "u * 4ull", "u * 4"),
         ("u + 1 < 77777777", "<", "<="),
         ("x*4", "x * 4ll", "x * 4"),
         ("where(d != 0, tdiv(x, d), 0)", "d != 0 ? x / d : 0", "(d != 0) * (x / d)"),
     ],
-    ids=["truncation", "mask", "unsigned wrap", "comparison", "signed overflow", "lost guard"],
+    ids=["lost sign", "mask", "unsigned wrap", "comparison", "signed overflow", "lost guard"],
 )
 def test_a_fault_planted_in_the_source_is_caught(text, right, planted):
     sound, faulty = check(text, text), check(text, text, name="faulty")
