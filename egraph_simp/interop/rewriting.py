@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 
 from egraph_simp.errors import Error
+from egraph_simp.lowering.machine.rules import rules_for
+from egraph_simp.normal import interval
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import expand
@@ -16,12 +18,10 @@ from egraph_simp.terms.widths import INT32, INT128
 
 ARITHMETIC = frozenset((ops.ADD, ops.SUB, ops.MUL, ops.NEG))
 COMPARISONS = frozenset((ops.LT, ops.LE, ops.GT, ops.GE, ops.EQ, ops.NE))
-LOGIC = COMPARISONS | ops.LAZY | {ops.NOT}
-BITWISE = frozenset((ops.BITAND, ops.BITOR, ops.XOR, ops.INVERT, ops.SHL, ops.SHR))
 EXTREMA = frozenset((ops.MIN, ops.MAX))
 FLOORING = frozenset((ops.DIV, ops.MOD))
-TRUNCATING = frozenset((ops.TDIV, ops.TMOD))
 
+_RULES = frozenset(("natural", "ceiling", "exact", "peer"))  # These are groups in machine.rules.
 _ZERO, _ONE = const(0), const(1)
 
 
@@ -155,135 +155,36 @@ def _as_remainder(a: Expr, b: Expr) -> tuple[Expr, Expr] | None:
 
 
 def restricted(
-    roots: Sequence[Expr],
-    ranges: Ranges,
-    available: Container[Op],
-    language: str,
-    *,
-    unbounded: bool = False,
+    roots: Sequence[Expr], ranges: Ranges, available: Container[Op], language: str
 ) -> list[Expr]:
-    """Returns equal terms of only `available` operators, with operations on constants folded.
+    """Returns equal terms with only `available` operators, and no operation on constants alone.
 
-    What is added fits any type that holds the terms' own values, unless integers are `unbounded`.
+    An operator that is missing gives way to the first of the machine's rules that applies. What is
+    added fits any type that holds the terms' own values.
     """
     for node in postorder(roots):
         if node.type.is_float:
             raise Error(f"{shortened(node)} is a {node.type}; only integers convert to {language}")
-    return substitute(roots, {}, _Restriction(ranges, available, language, unbounded).build)
 
+    def build(op: Op, *args: Expr) -> Expr:
+        term, last = make(op, *args), args[-1]
+        is_defined = not op.defined or (last.op is ops.CONST and op.defined(last.value))
+        if is_defined and all(arg.op is ops.CONST for arg in args):
+            return const(op.apply(*[arg.value for arg in args]))
+        if op in available:
+            return term
+        if op is ops.BITAND and (remainder := _as_remainder(*args)):
+            return build(ops.MOD, *remainder)
+        spans = [interval.from_optional(*ranges.bounds(arg)) for arg in args]
+        for rule in rules_for(op, _RULES):
+            found = rule.expansion(term, spans, ranges.proves)
+            if found and (rule.group == "peer" or not found.may_overflow(INT32)):
+                (restated,) = substitute([found.term], dict(zip(args, args, strict=True)), build)
+                ranges.equate(restated, term)
+                return restated
+        raise Error(f"{language} has no '{op.symbol}': {shortened(term)}")
 
-class _Restriction:
-    def __init__(
-        self, ranges: Ranges, available: Container[Op], language: str, unbounded: bool
-    ) -> None:
-        self._unbounded = unbounded
-        self._ranges, self._available, self._language = ranges, available, language
-
-    def build(self, op: Op, *args: Expr) -> Expr:
-        last = args[-1]
-        if last.op is ops.CONST:
-            undefined = op.defined and not op.defined(last.value)
-            if not undefined and all(a.op is ops.CONST for a in args):
-                return const(op.apply(*[a.value for a in args]))
-        if op in self._available:
-            return make(op, *args)
-        restated = self._restated(op, args[0], last)
-        if restated is None:
-            raise Error(f"{self._language} has no '{op.symbol}': {shortened(make(op, *args))}")
-        self._ranges.equate(restated, make(op, *args))
-        return restated
-
-    def _fits(self, term: Expr) -> bool:
-        return self._unbounded or INT32.holds(self._ranges.bounds(term))
-
-    def _restated(self, op: Op, a: Expr, b: Expr) -> Expr | None:
-        build = self.build
-        count = b.value if b.op is ops.CONST and 0 <= b.value <= ops.MAX_BITS else None
-        match op:
-            case ops.DIV | ops.MOD:
-                return self._by_truncation(op, a, b)
-            case ops.TDIV | ops.TMOD:
-                return self._by_flooring(op, a, b)
-            case ops.CEILDIV:
-                return self._ceiling(a, b)
-            case ops.MIN | ops.MAX if ops.WHERE in self._available:
-                return build(ops.WHERE, build(ops.LT if op is ops.MIN else ops.GT, a, b), a, b)
-            case ops.ABS if ops.MAX in self._available:
-                return build(ops.MAX, a, -a)
-            case ops.ABS:
-                return build(ops.WHERE, build(ops.LT, a, _ZERO), -a, a)
-            case ops.INVERT:
-                return -1 - a
-            case ops.SHL | ops.SHR if count is not None:
-                return build(ops.MUL if op is ops.SHL else ops.DIV, a, const(1 << count))
-            case ops.BITAND if remainder := _as_remainder(a, b):
-                return build(ops.MOD, *remainder)
-        return None
-
-    def _by_truncation(self, op: Op, a: Expr, b: Expr) -> Expr:
-        """Writes a floor division with truncating ones.
-
-        Each form is also right if its divisions round down, as on Triton's constexprs.
-        """
-        build, positive = self.build, self._ranges.natural(b)
-        if positive and self._ranges.natural(a):
-            return build(ops.TDIV if op is ops.DIV else ops.TMOD, a, b)
-        if b.op is ops.CONST and _is_power_of_two(b.value):
-            if op is ops.MOD:
-                return a & const(b.value - 1)
-            return (
-                a >> const(b.value.bit_length() - 1) if b.value < 1 << 32 else self._lowered(a, b)
-            )
-        if op is ops.DIV:
-            return self._lowered(a, b)
-        if not self._ranges.at_least(a, INT32.low + 1) and _may_be(b, -1, self._ranges):
-            # This avoids INT_MIN % -1.
-            b = make(ops.WHERE, b == -1, _ONE, b) if b.op is not ops.CONST else _ONE
-        remainder = build(ops.TMOD, a, b)
-        if self._fits(b + b):
-            return build(ops.TMOD, remainder + b, b)
-        return remainder + make(ops.WHERE, self._opposes(remainder, b), b, _ZERO)
-
-    def _opposes(self, remainder: Expr, b: Expr) -> Expr:
-        """Returns whether a truncated remainder is not zero and lacks the sign of `b`."""
-        if self._ranges.natural(b):
-            return remainder < 0
-        return make(ops.AND, remainder != 0, (remainder ^ b) < 0)
-
-    def _lowered(self, a: Expr, b: Expr) -> Expr:
-        too_high = self._opposes(self.build(ops.TMOD, a, b), b)
-        return self.build(ops.TDIV, a, b) - make(ops.WHERE, too_high, _ONE, _ZERO)
-
-    def _ceiling(self, a: Expr, b: Expr) -> Expr:
-        build, ranges = self.build, self._ranges
-        if ranges.at_least(b, 1):
-            if self._fits(total := build(ops.ADD, a, build(ops.SUB, b, _ONE))):
-                return build(ops.DIV, total, b)
-            if ranges.at_least(a, 1):
-                return build(ops.DIV, build(ops.SUB, a, _ONE), b) + 1
-        elif self._unbounded:
-            return build(ops.NEG, build(ops.DIV, build(ops.NEG, a), b))
-        if ops.DIV in self._available:
-            return build(ops.DIV, a, b) + make(ops.WHERE, build(ops.MOD, a, b) != 0, _ONE, _ZERO)
-        remainder = build(ops.TMOD, a, b)
-        too_low = remainder > 0
-        if not ranges.natural(b):
-            too_low = make(ops.AND, remainder != 0, (remainder ^ b) >= 0)
-        return build(ops.TDIV, a, b) + make(ops.WHERE, too_low, _ONE, _ZERO)
-
-    def _by_flooring(self, op: Op, a: Expr, b: Expr) -> Expr:
-        build, floor = self.build, ops.DIV if op is ops.TDIV else ops.MOD
-        positive = self._ranges.natural(b)
-        if positive and self._ranges.natural(a):
-            return build(floor, a, b)
-        alike = build(ops.GE, a, _ZERO)
-        if not positive:
-            alike = build(ops.EQ, alike, build(ops.GE, b, _ZERO))
-        floored = build(floor, a, b)
-        if self._fits(-a):
-            return build(ops.WHERE, alike, floored, -build(floor, -a, b))
-        is_same = build(ops.OR, alike, build(ops.EQ, build(ops.MOD, a, b), _ZERO))
-        return build(ops.WHERE, is_same, floored, floored + 1 if op is ops.TDIV else floored - b)
+    return substitute(roots, {}, build)
 
 
 def _is_power_of_two(value: int) -> bool:

@@ -78,7 +78,7 @@ class MachineBuilder:
         self.values[var], self._runs[var] = value, self.runs(value)
 
     def runs(self, term: Expr) -> float:
-        """How often a mathematical term or a machine term changes."""
+        """Returns how often a mathematical term or a machine term changes."""
         known = self._runs
         for node in () if term in known else postorder([term], known):
             known[node] = max((known[arg] for arg in node.args), default=COMPILE_TIME)
@@ -96,7 +96,7 @@ class MachineBuilder:
         return self.types[term]
 
     def span(self, term: Expr, kind: Integer | None = None) -> Interval:
-        """Its bounds, after a conversion to `kind` if that is given."""
+        """Returns its bounds, after a conversion to `kind` if that is given."""
         if term.op is ops.CONST:
             value = kind.wrap(term.value) if kind else term.value
             return value, value
@@ -119,23 +119,23 @@ class MachineBuilder:
         return make(chosen, *operands)
 
     def modular(self, op: Op, bits: int, *operands: Expr, cannot_overflow: bool = False) -> Expr:
-        """The operation modulo 2**bits. It is signed only where that cannot overflow."""
+        """Returns the operation modulo 2**bits. It is signed only where that cannot overflow."""
         signed = of_width(bits, True)
         if operands[-1].op is ops.CONST and op in (*_SUMS, ops.MUL):
+            # For the reader's sake, `x + 3 - 5` becomes `x - 2`, and `x * 1` becomes `x`.
             x, constant = operands[0], operands[1].value * (-1 if op is ops.SUB else 1)
             op = ops.MUL if op is ops.MUL else ops.ADD
             if isinstance(x.op, Instruction) and x.op.type.bits == bits and _merges(x, op):
                 cannot_overflow &= x.op.type is signed
                 inner = x.args[1].value * (-1 if x.op.meaning is ops.SUB else 1)
                 x, constant = x.args[0], op.apply(inner, constant)
-                cannot_overflow &= signed.holds((constant, constant))
+            cannot_overflow &= signed.holds((constant, constant))
             constant = signed.wrap(constant)
             if constant == (op is ops.MUL):
                 return x
-            is_difference = op is ops.ADD and signed.low < constant < 0
-            op, operands = (
-                (ops.SUB, (x, const(-constant))) if is_difference else (op, (x, const(constant)))
-            )
+            if op is ops.ADD and signed.low < constant < 0:
+                op, constant = ops.SUB, -constant
+            operands = x, const(constant)
         spans = [self.span(x, signed if x.op is ops.CONST else None) for x in operands]
         fits = cannot_overflow or signed.holds(*spans, bounds_of(op, spans))
         return self.apply(op, of_width(bits, fits and self.may_be_signed(*operands)), *operands)
@@ -158,14 +158,18 @@ class MachineBuilder:
         return term
 
     def total(self, node: Expr) -> Expr:
-        """An instruction that never traps, and gives this one's value wherever that has one."""
+        """Returns a term that never traps, and has the instruction's value where that has one."""
         if not isinstance(node.op, Instruction) or not node.op.may_trap:
             return node
         op, kind, (first, *rest) = node.op.meaning, node.op.type, node.args
         if op in ops.DIVISIONS:
             return make(instruction(op, kind, False), first, self._safe_divisor(kind, *node.args))
+        unsigned = of_width(min(kind.bits, 128), False)
+        if op is ops.ABS:
+            is_negative = self.apply(ops.LT, kind, first, _ZERO)
+            return self.select(is_negative, kind, self.apply(ops.NEG, unsigned, first), first)
         if op not in SHIFTS:
-            return self.cast(kind, self.apply(op, of_width(kind.bits, False), *node.args))
+            return self.cast(kind, self.apply(op, unsigned, *node.args))
         count = rest[0]
         if not isinstance(kind, OpenType):
             count = self.modular(ops.BITAND, 32, count, const(kind.bits - 1))

@@ -1,4 +1,4 @@
-"""What instruction selection may rely on, and how it says that a term cannot be computed."""
+"""Describes what instruction selection may rely on, and how it refuses a term."""
 
 from __future__ import annotations
 

@@ -44,7 +44,10 @@ class Position(Protocol):
 
 
 def native(at: Position, term: Expr, bits: int) -> Expr:
-    """A machine term that equals the term modulo 2**bits. Raises `Unfit` if there is none."""
+    """Returns a machine term that equals the term modulo 2**bits.
+
+    Raises `Unfit` if there is none.
+    """
     op = term.op
     if op in ops.LAZY:
         return _choice(at, term, bits)
@@ -69,7 +72,10 @@ def native(at: Position, term: Expr, bits: int) -> Expr:
 
 
 def _type_for(at: Position, term: Expr, *spans: Interval, unsigned: bool = False) -> Integer:
-    """The narrowest type that holds the spans. With `unsigned`, it is unsigned if it can be."""
+    """Returns the narrowest type that holds the spans.
+
+    With `unsigned`, it is unsigned if it can be.
+    """
     kinds = [kind for kind in at.builder.target.types if kind.holds(*spans)]
     if not kinds:
         raise Unfit(term)

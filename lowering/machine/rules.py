@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from egraph_simp.lowering.machine.instructions import GROWING
 from egraph_simp.normal import interval
 from egraph_simp.normal.interval import Interval
 from egraph_simp.rules import sets
@@ -19,6 +20,7 @@ from egraph_simp.terms.definedness import conjuncts
 from egraph_simp.terms.expr import Expr, const, make, postorder, substitute, variables_of
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import INT
+from egraph_simp.terms.widths import IntType
 
 
 class Expansion(NamedTuple):
@@ -27,6 +29,13 @@ class Expansion(NamedTuple):
     term: Expr
     ranges: dict[Expr, Interval]  # These are for the operations that the rule brings in.
     setups: dict[Expr, str]  # Each part that depends on the divisor alone has a role as its name.
+
+    def may_overflow(self, kind: IntType) -> bool:
+        """Whether a new value on the way to the result may not fit the type."""
+        return any(
+            part.op in GROWING and part is not self.term and not kind.holds(span)
+            for part, span in self.ranges.items()
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +50,7 @@ class MachineRule:
 
     @functools.cached_property
     def setups(self) -> dict[Expr, str]:
-        """The right side's largest parts that divide or count bits, and use only the divisor."""
+        """Finds the largest parts that divide or count bits, and that use only the divisor."""
         divisor, found = self.rule.lhs.args[-1], {}
         for node in postorder([self.rule.rhs]) if not is_constant_wildcard(divisor) else ():
             for arg in node.args if variables_of([node]) != [divisor] else ():
@@ -52,19 +61,21 @@ class MachineRule:
 
     @functools.cached_property
     def size(self) -> int:
-        """How many operations of the right side run as often as the one that it replaces."""
+        """Counts the operations of the right side that run as often as the left side does."""
         nodes = [node for node in postorder([self.rule.rhs], self.setups) if node.args]
         return sum(self.rule.lhs.args[0] in variables_of([node]) for node in nodes)
 
     def expansion(
         self, term: Expr, operands: Sequence[Interval], proves: Callable[[Expr], bool]
     ) -> Expansion | None:
-        """Is None if the rule does not match, or if its guard is not known to hold."""
+        """Returns None if the rule does not match, or if its guard is not known to hold."""
         lhs, rhs, guard = self.rule.lhs, self.rule.rhs, self.rule.guard
         image = dict(zip(lhs.args, term.args, strict=True))
         if any(is_constant_wildcard(var) and arg.op is not ops.CONST for var, arg in image.items()):
             return None
         spans = dict(zip(lhs.args, operands, strict=True))
+        if lhs.op in ops.DIVISIONS:
+            spans[lhs.args[1]] = _without_zero(operands[1])
         for claim in () if guard is None else conjuncts(guard):
             if lhs.op in ops.DIVISIONS and claim is make(ops.NE, lhs.args[1], const(0)):
                 continue  # The operation would be undefined otherwise.
@@ -87,15 +98,14 @@ class MachineRule:
         return Expansion(image[rhs], ranges, {image[n]: role for n, role in self.setups.items()})
 
 
-@functools.cache
-def rules_for(op: Op, groups: frozenset[str]) -> tuple[MachineRule, ...]:
-    """The rules of these groups that replace the operator, in the order of the file."""
-    return tuple(rule for rule in _by_operator().get(op, ()) if rule.group in groups)
+def rules_for(op: Op, groups: frozenset[str]) -> Sequence[MachineRule]:
+    """Returns the rules of these groups that replace the operator, in the order of the file."""
+    return _by_operator(groups).get(op, ())
 
 
 @functools.cache
 def modular_operators() -> frozenset[Op]:
-    """The operators whose low bits are proved to need only the low bits of their operands."""
+    """Returns the operators whose low bits are proved to need only their operands' low bits."""
     return frozenset(r.lhs.args[0].op for r in sets.machine() if _group(r) == "narrow")
 
 
@@ -120,10 +130,10 @@ def bounds_of(op: Op, operands: Sequence[Interval]) -> Interval:
 
 
 @functools.cache
-def _by_operator() -> Mapping[Op, list[MachineRule]]:
+def _by_operator(groups: frozenset[str]) -> Mapping[Op, list[MachineRule]]:
     found = defaultdict(list)
     for rule in sets.machine():
-        if all(arg.op is ops.VAR for arg in rule.lhs.args):
+        if _group(rule) in groups and all(arg.op is ops.VAR for arg in rule.lhs.args):
             found[rule.lhs.op].append(MachineRule(rule))
     return found
 
@@ -164,3 +174,8 @@ def _is_plausible(claim: Expr, spans: Mapping[Expr, Interval]) -> bool:
         return False
     tops = {var: (spans[var][1],) * 2 for var in variables}
     return not all(interval.is_finite(top) for top, _ in tops.values()) or _outcomes(claim, tops)[0]
+
+
+def _without_zero(divisor: Interval) -> Interval:
+    low, high = divisor
+    return divisor if low == high else (low + (low == 0), high - (high == 0))

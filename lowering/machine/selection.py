@@ -20,7 +20,6 @@ from egraph_simp.lowering.machine.environment import Environment, Unavailable, U
 from egraph_simp.lowering.machine.instructions import (
     AT_LEAST_INT,
     CAST,
-    GROWING,
     UNBOUNDED,
     Instruction,
     OpenType,
@@ -73,11 +72,11 @@ class Selector:
         return self._top.bounds(term, is_tight=False)
 
     def exact(self, term: Expr, span: Interval | None = None) -> Expr:
-        """A machine term with the term's value, which is within `span` if that is given."""
+        """Returns a machine term with the term's value, which is within `span` if that is given."""
         return self._walk(lambda: self._top.exact(term, span))
 
     def modular(self, term: Expr, bits: int) -> Expr:
-        """A machine term that equals the term modulo 2**bits."""
+        """Returns a machine term that equals the term modulo 2**bits."""
         return self._walk(lambda: self._top.modular(term, bits))
 
     def _walk(self, task: Callable[[], Expr]) -> Expr:
@@ -148,7 +147,7 @@ class _Frame:
         return _meet(found, self.environment.limit(term))
 
     def bounds(self, term: Expr, is_tight: bool) -> Interval:
-        """What the facts show, without any promise."""
+        """Returns what the facts show, without any promise."""
         if term.op is ops.CONST:
             return term.value, term.value
         if term in self.from_rules:
@@ -189,7 +188,7 @@ class _Frame:
         return self._select(term, bits)
 
     def operand(self, term: Expr, place: int) -> _Frame:
-        """The position of one operand of a lazy operator."""
+        """Returns the position of one operand of a lazy operator."""
         if term in self.from_rules:
             return self
         return replace(self, path=_operand_paths(term, self.path)[place])
@@ -208,12 +207,9 @@ class _Frame:
         else:
             shared = set(self.progress.paths.get(term, self.path))
             path = tuple(guard for guard in self.path if guard in shared)
-            is_same = len(path) == len(self.path) and not self.applying
-            at = (
-                self
-                if is_same
-                else _Frame(self.selector, self.progress, path, self.environment.runs)
-            )
+            at = self
+            if self.applying or len(path) < len(self.path):
+                at = _Frame(self.selector, self.progress, path, self.environment.runs)
             value = at._remembered(term, bits)
         self.progress.values[term].add(value)
         return value
@@ -229,7 +225,7 @@ class _Frame:
         return term if fits else const(of_width(bits, True).wrap(term.value))
 
     def _part_of_rule(self, term: Expr, bits: int) -> Expr:
-        """Only a division is shared with the rest, as only it is undefined where the rule's is."""
+        """Only a division is remembered, as other parts may rely on the divisor not being zero."""
         if term in self.setups:
             others = dict.fromkeys(part for part in self.setups if part is not term)
             value = self.setups[term] = replace(self, setups=others, is_in_setup=True).exact(term)
@@ -275,14 +271,7 @@ class _Frame:
         is_left = self.builder.target.leaves_constants and term.args[-1].op is ops.CONST
         if own is not None and is_left and not bits < self.builder.type_of(own).bits <= 128:
             return own
-        spans = [self.range(arg, is_tight=False) for arg in term.args]
-        is_power = term.args[-1].op is ops.CONST and term.args[-1].value.bit_count() == 1
-        if any(low < 0 for low, _ in spans) or (
-            "small" in self.builder.target.rules and not is_power
-        ):
-            spans = [self.range(arg) for arg in term.args]
-        if term.op in ops.DIVISIONS:
-            spans[1] = _without_zero(spans[1])
+        spans = self._operand_ranges(term)
         best, group, setups = own, "", {}
         lowest = float("inf") if own is None else self._price(own, term)
         for rule in self._worth_trying(term, spans, rules):
@@ -296,7 +285,7 @@ class _Frame:
                 if isinstance(failure, Unavailable) and not isinstance(unfit, Unavailable):
                     failure = unfit
                 continue
-            # The compiler makes more of its own division than of another one in its place.
+            # The compiler shares and hoists its own division, so a rule has to remove it to win.
             if own is not None and self._still_divides(value, term):
                 continue
             price = self._price(value, term)
@@ -311,6 +300,15 @@ class _Frame:
             division = Division(term, tuple(spans), bool(self.path), group, operands)
             self.builder.divisions[best] = division
         return best
+
+    def _operand_ranges(self, term: Expr) -> list[Interval]:
+        """Tight ranges take time, and matter only for a sign, a multiplier or a small dividend."""
+        spans, last = [self.range(arg, is_tight=False) for arg in term.args], term.args[-1]
+        is_power = last.op is ops.CONST and last.value.bit_count() == 1
+        sizes_matter = "small" in self.builder.target.rules and not is_power
+        if sizes_matter or any(low < 0 for low, _ in spans):
+            return [self.range(arg) for arg in term.args]
+        return spans
 
     def _worth_trying(
         self, term: Expr, spans: Sequence[Interval], rules: Sequence[MachineRule]
@@ -328,6 +326,9 @@ class _Frame:
     ) -> tuple[Expr, dict[Expr, Setup]]:
         """Selects the right side of a rule. Returns its machine term, and the set-ups in that."""
         builder, divisor = self.builder, term.args[-1]
+        # The caller promises that the term's own values fit such a type, but nothing of new ones.
+        if builder.target.types[0] is AT_LEAST_INT and expansion.may_overflow(INT):
+            raise Unfit(term)
         inner = replace(
             self,
             runs=max(self.runs, builder.runs(term)) if expansion.setups else self.runs,
@@ -346,7 +347,7 @@ class _Frame:
         }
 
     def _ranges_within(self, expansion: Expansion, term: Expr) -> dict[Expr, Interval]:
-        """The ranges of a rule's operations, with what the range of its result adds to them."""
+        """Returns the ranges of a rule's operations, narrowed by the range of its result."""
         ranges, result = dict(expansion.ranges), self.range(term, is_tight=False)
         if expansion.term in ranges:
             ranges[expansion.term] = _meet(ranges[expansion.term], result)
@@ -355,12 +356,6 @@ class _Frame:
             and (truncated := make(ops.TDIV, *term.args)) in ranges
         ):
             ranges[truncated] = _meet(ranges[truncated], interval.join(result, (0, 0)))
-        if self.builder.target.types[0] is AT_LEAST_INT:
-            # The caller promises that the term's own values fit, but nothing of new ones.
-            for part, span in ranges.items():
-                is_new = part.op in GROWING and part is not expansion.term
-                if is_new and not all(map(interval.is_finite, span)):
-                    raise Unfit(term)
         return ranges
 
     def _proves(self, claim: Expr) -> bool:
@@ -368,7 +363,7 @@ class _Frame:
         return is_plain and self._ranges.proves(self.environment.expand(claim))
 
     def _new_nodes(self, value: Expr, term: Expr) -> list[Expr]:
-        """The operations of a machine term for `term`, without those of its operands."""
+        """Returns the operations of a machine term for `term`, without those of its operands."""
         paid = set[Expr]().union(*(self.progress.values[arg] for arg in term.args))
         paid.update([arg for node in paid for arg in node.args])  # A constant may have been merged.
         return [node for node in postorder([value], paid) if node.args]
@@ -396,7 +391,10 @@ class _Frame:
 
 
 def _operand_paths(node: Expr, path: Path) -> list[Path]:
-    """The guards under which each operand is selected. A user's operator has its own types."""
+    """Returns the guards under which each operand is selected.
+
+    A user's operator has its own types.
+    """
     if isinstance(node.op, UserOp):
         return [()] * len(node.args)
     if node.op not in ops.LAZY or not node.args[0].args or node.depth > _MAX_GUARDED_DEPTH:
@@ -405,7 +403,7 @@ def _operand_paths(node: Expr, path: Path) -> list[Path]:
 
 
 def _shared_paths(roots: Sequence[Expr]) -> dict[Expr, Path]:
-    """For each subterm, the guards that all its uses share. So it is selected only once."""
+    """Returns the guards that all uses of each subterm share, so that it is selected once."""
     paths: dict[Expr, Path] = dict.fromkeys(roots, ())
     for node in reversed(postorder(roots)):
         if isinstance(node.op, UserOp):
@@ -420,8 +418,3 @@ def _meet(a: Interval, b: Interval) -> Interval:
     """If the two have nothing in common then no run gets here, and either will do."""
     low, high = interval.meet(a, b)
     return (low, high) if low <= high else a
-
-
-def _without_zero(divisor: Interval) -> Interval:
-    low, high = divisor
-    return divisor if low == high else (low + (low == 0), high - (high == 0))

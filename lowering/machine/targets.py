@@ -1,4 +1,4 @@
-"""What each kind of output can compute: its types, its operators, its rules and their prices."""
+"""Says what each kind of output can compute: its types, operators and rules, and their prices."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ USUAL_TRIPS = 16
 class Target:
     language: str
     types: tuple[Integer, ...]  # The narrowest comes first.
-    operators: frozenset[str]  # By name. The others are replaced through rules.
-    rules: frozenset[str]  # The groups of rules/machine.rules that it uses.
+    operators: frozenset[str]  # These are names. Other operators are replaced through rules.
+    rules: frozenset[str]  # It uses these groups of rules/machine.rules.
     price: Price
     leaves_constants: bool = True  # Its own instruction is used wherever the operand is a constant.
     prefers_signed: bool = False  # A sum is signed wherever it can be, so it is known not to wrap.
@@ -41,7 +41,10 @@ class Target:
 
 
 def sass_price(op: Instruction, operand_bits: int, constant: int | None) -> float:
-    """About how many SASS instructions it takes. GPUs differ too little to change a choice."""
+    """Returns about how many SASS instructions it takes.
+
+    GPUs differ too little to change a choice.
+    """
     words = op.type.bits // 32
     if isinstance(op.meaning, UserOp):
         return op.meaning.cost
@@ -67,7 +70,7 @@ def _words(text: str) -> frozenset[str]:
 
 _EVERYWHERE = _words("add sub mul neg bitand bitor xor invert shl shr min max")
 _TRUNCATING = _EVERYWHERE | _words("tdiv tmod")
-_BASIC_RULES = _words("unfold natural shift floor ceiling magnitude")
+_BASIC_RULES = _words("unfold natural shift floor ceiling roundup magnitude")
 _GPU_RULES = _BASIC_RULES | _words("small invariant remainder sign")
 
 CUDA = Target(
@@ -107,12 +110,12 @@ PYTHON = replace(
 
 
 def with_casts(target: Target) -> Target:
-    """The target with types of 32 and 64 bits, in place of whichever type its operands have."""
+    """Gives the target types of 32 and 64 bits, in place of whichever type its operands have."""
     return replace(target, types=ARITHMETIC[:4])
 
 
 def tuned_for_gpu(target: Target) -> Target:
-    """The target with CUDA's rules and prices, which make its text faster and harder to read."""
+    """Gives the target CUDA's rules and prices, which make its text faster and harder to read."""
     rules = _GPU_RULES | {"constant"}
     return replace(
         with_casts(target),

@@ -34,7 +34,7 @@ def choose(
     unsafe = {node for node in unsafe if not is_safe(node)}
     if not unsafe:
         return list(roots), named
-    # The test of a signed divisor repeats the operands.
+    # Making a signed division total repeats its operands, so they get names too.
     repeated = [
         n for n in unsafe if meaning_of(n) in ops.DIVISIONS and builder.type_of(n).is_signed
     ]

@@ -31,11 +31,14 @@ class Code(NamedTuple):
         return self.type
 
     def at(self, precedence: int) -> str:
-        """The text as an operand that has to bind at least this tightly."""
+        """Returns the text as an operand that has to bind at least this tightly."""
         return f"({self.text})" if self.precedence < precedence else self.text
 
     def converted(self, kind: CType) -> str:
-        """The text for a place that converts to `kind` by itself. A cast that drops bits stays."""
+        """Returns the text for a place that converts to `kind` by itself.
+
+        A cast that drops bits stays.
+        """
         inner = self.uncast
         is_idle = inner and inner.type.bits <= self.type.bits == kind.bits
         return inner.text if inner and is_idle else self.text

@@ -1,4 +1,4 @@
-"""How each output language spells types, numbers and the operators of machine terms."""
+"""Says how each output language spells types, numbers and the operators of machine terms."""
 
 from __future__ import annotations
 
@@ -56,7 +56,10 @@ class Dialect:
     )
 
     def literal(self, value: int, kind: Integer | None = None, hexadecimal: bool = False) -> Code:
-        """The value in `kind`, modulo its size. The default is the first type that holds it."""
+        """Returns the value in `kind`, modulo its size.
+
+        The default is the first type that holds it.
+        """
         kind = kind or (type_of_constant(value) if "cast" in self.forms else INT)
         value = kind.wrap(value) if "cast" in self.forms else value
         is_mask = value > 0xFFFF and value & (value + 1) == 0

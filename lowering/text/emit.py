@@ -1,4 +1,4 @@
-"""Terms as CUDA C++ with temporaries, for a function or for the statements of a kernel."""
+"""Prints terms as CUDA C++ with temporaries, for a function or for the statements of a kernel."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ class Emitter:
         self._codes[var] = Code(text, c_types.promoted(kind) if kind else ctype)
 
     def declared_type(self, term: Expr, environment: Environment) -> tuple[CType, Interval]:
-        """The type to keep the term's value in, and the range that this rests on."""
+        """Returns the type to keep the term's value in, and the range that this rests on."""
         if term.type is not INT:
             return c_types.of_term_type(term.type), EVERYTHING
         (term,) = _unfolded([term])
@@ -111,20 +111,22 @@ class Emitter:
     def _assuming_fit(self, environment: Environment) -> Environment:
         """Takes a term without a bound to fit 64 bits, or 128 beside an operand that does not."""
 
-        def bounds(term: Expr) -> Interval:
-            return environment.ranges.interval(environment.expand(term))
+        limits: dict[Expr, Interval] = {}
+        magnitudes: dict[Expr, int] = {}
 
         def limit(term: Expr) -> Interval:
-            span = bounds(term)
-            if all(map(interval.is_finite, span)):
-                return EVERYTHING
-            if term not in self.assumed:
-                spans = [span, *(self.assumed.get(arg) or bounds(arg) for arg in term.args)]
-                known = [abs(end) for span in spans for end in span if interval.is_finite(end)]
-                most = (LONG_LONG if max(known, default=0) <= 1 << 63 else INT128).high
-                most = max([most, *(abs(end) for end in span if interval.is_finite(end))])
-                self.assumed[term] = interval.meet(span, (-most, most))
-            return self.assumed[term]
+            for node in postorder([term], limits):
+                span = environment.ranges.interval(environment.expand(node))
+                ends = [abs(end) for end in span if interval.is_finite(end)]
+                limits[node], magnitudes[node] = EVERYTHING, max(ends, default=0)
+                if node.type is INT and len(ends) < 2:
+                    beside = max(magnitudes[part] for part in (node, *node.args))
+                    kind = LONG_LONG if beside <= 1 << 63 else INT128
+                    most = magnitudes[node] = max(kind.high, magnitudes[node])
+                    limits[node] = interval.meet(span, (-most, most))
+            if limits[term] is not EVERYTHING:
+                self.assumed[term] = limits[term]
+            return limits[term]
 
         return replace(environment, limit=limit)
 
@@ -192,7 +194,7 @@ def _unfolded(roots: Sequence[Expr]) -> list[Expr]:
 
 
 def _observed(nodes: Sequence[Expr], roots: Sequence[Expr]) -> set[Expr]:
-    """The terms whose bits reach a result or an integer unchanged."""
+    """Returns the terms whose bits reach a result or an integer unchanged."""
     observed = set(roots)
     for node in reversed(nodes):
         passes_on = node.op.family in KEEPS_BITS and node in observed

@@ -30,7 +30,7 @@ _DECLARED = frozenset(
 
 
 def entry_name(kernel: Kernel) -> str:
-    """The kernel's own name where C++ and CUDA allow it, else one that recalls it."""
+    """Returns the kernel's own name where C++ and CUDA allow it, else one that recalls it."""
     called = {s.function for s in statements(kernel.body) if isinstance(s, Call)}
     name = identifier(kernel.name)
     while name in _DECLARED or name in called:

@@ -120,7 +120,7 @@ def _plain(code: Code, kind: Integer, dialect: Dialect) -> Code:
 
 
 def _conversions(a: Code, b: Code, kind: Integer, dialect: Dialect) -> Iterator[tuple[Code, Code]]:
-    """Ways to write two operands, with the fewest casts first."""
+    """Returns ways to write two operands, with the fewest casts first."""
     a, b = _plain(a, kind, dialect), _plain(b, kind, dialect)
     if dialect.knows_types:
         bare_a, bare_b = (

@@ -1,4 +1,4 @@
-"""C++ for operations on floats, bit for bit."""
+"""Spells operations on floats in C++, bit for bit."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import BFLOAT16, BFLOAT16X2, FLOAT16, FLOAT32, FLOAT64, INT, Type
 
-_HALF = {FLOAT16: "half", BFLOAT16: "bfloat16"}  # as the intrinsics spell them
+_HALF = {FLOAT16: "half", BFLOAT16: "bfloat16"}  # The intrinsics spell them like this.
 _INTEGER: dict[CType, str] = {
     c_types.INT: "int",
     UNSIGNED: "uint",
@@ -35,7 +35,7 @@ _BIT_CASTS = {
     FLOAT32: ("es_float_bits", "es_float_from_bits"),
     FLOAT64: ("es_double_bits", "es_double_from_bits"),
 }
-_CONSTANT_FROM_BITS = {FLOAT32: "__uint_as_float", FLOAT64: "__longlong_as_double"}  # these fold
+_CONSTANT_FROM_BITS = {FLOAT32: "__uint_as_float", FLOAT64: "__longlong_as_double"}  # These fold.
 _FUNCTIONS = {
     FLOAT32: {"fma": "fmaf", "fabs": "fabsf"},
     FLOAT64: {"fma": "fma", "fabs": "fabs"},
@@ -76,7 +76,7 @@ def to_bits(kind: Type, code: Code) -> Code:
 
 
 def from_bits(kind: Type, code: Code) -> Code:
-    """Of the integer's low bits."""
+    """Returns the float whose pattern is the low bits of the integer."""
     function = _BIT_CASTS[kind][1]
     if code.constant is not None:
         function = _CONSTANT_FROM_BITS.get(kind, function)
@@ -98,7 +98,7 @@ def constant(kind: Type, pattern: int) -> Code:
 
 
 def operation(node: Expr, args: Sequence[Code], observed: bool, allow: Container[str]) -> Code:
-    """`observed`: the result's bits matter even if it is a NaN."""
+    """Spells an operation on floats. If it is `observed`, its bits matter even for a NaN."""
     family, kind, first = node.op.family, node.args[0].type, args[0]
     if family == "from_bits":
         return from_bits(node.type, first)
@@ -121,7 +121,7 @@ def operation(node: Expr, args: Sequence[Code], observed: bool, allow: Container
         return call(function, ctype, *args)
     if family == "fneg":
         return prefix("-", first)
-    if kind in _HALF:  # __hdiv is approximate; float has enough digits to round twice
+    if kind in _HALF:  # __hdiv is approximate, and a float has enough digits to round twice.
         a, b = (_convert(kind, FLOAT32, arg) for arg in args)
         return _convert(FLOAT32, kind, infix(a, "/", b, a.type))
     return infix(first, node.op.symbol, args[1], ctype)
@@ -143,9 +143,8 @@ def _conversion(node: Expr, code: Code) -> Code:
     if target is INT:
         ctype = c_types.INT if node.op.family == "to_int32" else LONG_LONG
         code = code if source is FLOAT64 else _convert(source, FLOAT32, code)
-        if (
-            ctype == c_types.INT and source is not FLOAT64
-        ):  # only this instruction turns a NaN into 0
+        # Only this instruction turns a NaN into 0.
+        if ctype == c_types.INT and source is not FLOAT64:
             return call("__float2int_rz", ctype, code)
         return call(f"es_truncate<{ctype.name}>", ctype, code)
     if source is INT and target in _HALF:

@@ -1,4 +1,4 @@
-"""Terms as a CUDA device function."""
+"""Prints terms as a CUDA device function."""
 
 from __future__ import annotations
 
@@ -32,12 +32,10 @@ class Function:
     """It returns its one result, or stores each of several through a reference."""
 
     name: str
-    text: str  # without the preamble
+    text: str  # This does not include the preamble.
     parameters: tuple[tuple[Expr, CType], ...]
     results: tuple[CType, ...]
-    assumed: dict[
-        Expr, Interval
-    ]  # values with no bound, which the caller must keep in these ranges
+    assumed: dict[Expr, Interval]  # The caller must keep each term that has no bound in its range.
 
 
 def to_cuda(
@@ -49,7 +47,7 @@ def to_cuda(
     name: str = "simplified",
     invariant: Iterable[str] = (),
 ) -> str:
-    """CUDA C++ for a device function that computes the expressions, as they stand.
+    """Returns CUDA C++ for a device function that computes the expressions, as they stand.
 
     Its parameters are the declared variables in order, and then the others by name. `invariant`
     names those that change less often than the rest, so that dividing by them is a multiplication.
@@ -128,7 +126,7 @@ def _listed(items: Sequence[str], column: int) -> str:
 
 
 def _filled(items: Sequence[str], margin: str, first: str = "") -> list[str]:
-    """Lines that break only between items."""
+    """Returns lines that break only between items."""
     text = ", ".join(item.replace(" ", "\0") for item in items)
     wrapper = textwrap.TextWrapper(
         _WIDTH - 3, first or margin, margin, break_long_words=False, break_on_hyphens=False
@@ -142,7 +140,7 @@ def _contract(
     assume: Sequence[Expr],
     assumed: dict[Expr, Interval],
 ) -> list[str]:
-    """A comment with all that the widths rest on."""
+    """Returns a comment with all that the widths rest on."""
     ranges = [
         f"{'' if var.low is None else f'{var.low} <= '}{text}"
         f"{'' if var.high is None else f' <= {var.high}'}"

@@ -1,4 +1,4 @@
-"""A term as one expression of C, Triton or Python, which needs no temporaries and no helpers."""
+"""Prints a term as one expression of C, Triton or Python, with no temporaries and no helpers."""
 
 from __future__ import annotations
 
@@ -173,7 +173,7 @@ def _declared(var: Expr, selector: Selector, dialect: Dialect, runs: float, narr
 
 
 def _misfolded_extrema(nodes: Sequence[Expr], builder: MachineBuilder) -> set[Expr]:
-    """The minima and maxima that g++ would multiply out, where an arm might then overflow."""
+    """Finds the minima and maxima that g++ would multiply out, so that an arm might overflow."""
     factors: dict[Expr, int] = {}
     for node in reversed(nodes):
         if (op := meaning_of(node)) is not ops.NEG and op is not ops.MUL:

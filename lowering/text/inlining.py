@@ -1,4 +1,4 @@
-"""Which statements are printed at the place where their value is used."""
+"""Decides which statements are printed at the place where their value is used."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from egraph_simp.terms.types import INT
 
 
 def wide_lets(body: Block, assume: Iterable[Expr]) -> set[Statement]:
-    """The lets that would need 128 bits, where their users may well need only the low 64."""
+    """Returns the lets that would need 128 bits, though their users may need only the low 64."""
     return {
         statement
         for statement, scope in walk(body, assume)
@@ -29,7 +29,7 @@ def wide_lets(body: Block, assume: Iterable[Expr]) -> set[Statement]:
 
 
 def inlined_loads(body: Block, wide: set[Statement]) -> set[Statement]:
-    """The loads that can stand as `x[i]` in their one user, with no write or jump in between."""
+    """Finds the loads that can stand as `x[i]` in their one user, with no write or jump between."""
     every = list(statements(body))
     own = {statement: _mentions(values(statement)) for statement in every}
     total: Counter[Expr] = Counter()
@@ -38,7 +38,7 @@ def inlined_loads(body: Block, wide: set[Statement]) -> set[Statement]:
         total.update(_mentions(stated(statement)))
     inlined: set[Statement] = set()
     for block in (body, *(region.body for statement in every for region in regions(statement))):
-        near: Counter[Expr] = Counter()  # mentions from here up to the next statement with effects
+        near: Counter[Expr] = Counter()  # It counts mentions up to the next statement with effects.
         for statement in reversed(block):
             if isinstance(statement, Load) and statement.guard is TRUE:
                 count = total[statement.var]

@@ -1,4 +1,4 @@
-"""A kernel as CUDA source. Each value's C type comes from the facts where it stands."""
+"""Prints a kernel as CUDA source. Each value's C type comes from the facts where it stands."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _VAST = (
 
 
 def to_cuda(kernel: ir.Kernel) -> str:
-    """Source that NVRTC and nvcc compile as it is. The kernel is `extern "C"`."""
+    """Returns source that NVRTC and nvcc compile as it is. The kernel is `extern "C"`."""
     ir.check_kernel(kernel)
     printer = _KernelPrinter(kernel)
     signature = f"{entry_name(kernel)}({', '.join(printer.parameters)})"
@@ -64,7 +64,7 @@ def to_cuda(kernel: ir.Kernel) -> str:
 
 
 def _contract(kernel: ir.Kernel) -> list[str]:
-    """Comments on what the code relies on, but cannot say itself."""
+    """Returns comments on what the code relies on, but cannot say itself."""
     shapes = (("grid", kernel.grid), ("block", kernel.block))
     shape = " and ".join(f"{what} {extents}" for what, extents in shapes if extents)
     ranges = [
@@ -94,7 +94,7 @@ class _KernelPrinter:
         self._names = Identifiers([entry_name(kernel), *functions])
         buffers = [s.buffer.name for s in every if isinstance(s, ir.Allocate)]
         for name in (*kernel.parameter_names, *buffers, *(v.value for v in bound_in(kernel.body))):
-            self._names.of(name)  # before any temporary can take it
+            self._names.of(name)  # No temporary may take this name.
         # Signed sums do not wrap, so the compiler can turn a loop's index into a running address.
         has_loops = any(isinstance(s, ir.For | ir.Loop) for s in every)
         self._emitter = Emitter(self._names, kernel.allow, prefers_signed=has_loops)
@@ -264,7 +264,7 @@ class _KernelPrinter:
         return self._static.has_offset(index) and scope.fits(index.args[1], *INT.range)
 
     def _assigned(self, term: Expr, scope: Scope, into: CType | None) -> str:
-        """The text for a place that converts it to `into` by itself, as an assignment does."""
+        """Returns text for a place that converts it to `into` by itself, as an assignment does."""
         (code,) = self._emitter.emit([self._expand(term)], _environment(scope), into)
         return code.converted(into) if into else code.text
 
@@ -282,7 +282,7 @@ def _environment(scope: Scope) -> Environment:
 
 
 def _trips(loop: ir.For, scope: Scope) -> int:
-    """About how often the loop runs, which decides whether a set-up before it pays."""
+    """Returns about how often the loop runs, which decides whether a set-up before it pays."""
     count = make(ops.CEILDIV, loop.stop - loop.start, loop.step)
     most = scope.bounds(count)[1]
     return USUAL_TRIPS if most is None else min(max(most, 1), USUAL_TRIPS)
@@ -297,7 +297,7 @@ def _index_type(loop: ir.For, stop: Expr, scope: Scope) -> Integer:
 
 
 def _signed_type(ranges: list[Bounds], *also: Integer) -> Integer:
-    """The narrowest that holds them all. A term without bounds is taken to fit 64 bits."""
+    """Returns the narrowest that holds them all. A term without bounds is taken to fit 64 bits."""
     if any(None in ends for ends in ranges):
         return LONG_LONG
     return next(

@@ -1,4 +1,4 @@
-"""C identifiers for variables, whatever they are called."""
+"""Makes C identifiers for variables, whatever they are called."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def _spell(letter: str) -> str:
 
 
 def identifier(name: str) -> str:
-    """The name itself where C++ allows it, else one that recalls it."""
+    """Returns the name itself where C++ allows it, else one that recalls it."""
     text = "".join(letter if letter.isascii() else _spell(letter) for letter in name)
     text = re.sub(r"[\W_]+", "_", text).strip("_")
     if not text[:1].isalpha():
@@ -70,7 +70,7 @@ class Identifiers:
         return self._given[name]
 
     def unused(self, wanted: str) -> str:
-        """An identifier like `wanted` that no name has, and that none will get."""
+        """Returns an identifier like `wanted` that no name has, and that none will get."""
         text = identifier(wanted)
         if text in self._taken:
             return self.fresh(text)

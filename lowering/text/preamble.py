@@ -1,4 +1,4 @@
-"""The includes and device functions that emitted code may need."""
+"""Supplies the includes and device functions that emitted code may need."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _INCLUDES = {
 def _bit_casts(
     floating: str, word: str, operand: str, to_word: str, to_float: str
 ) -> dict[str, tuple[str, str, str]]:
-    """Both directions, each with a free move that the compiler cannot see through.
+    """Returns both directions, each with a free move that the compiler cannot see through.
 
     Without them, NVRTC 13.0 turns a xor of the sign bit into an FADD on sm_100 and later, which
     changes a NaN's payload. Either move alone leaves some such cases.
@@ -37,7 +37,7 @@ def _bit_casts(
 def _rounded_alone(
     floating: str, suffix: str, register: str, fma: str
 ) -> dict[str, tuple[str, str, str]]:
-    """A quotient and an fma as PTX, which the compiler cannot turn into a product and then fuse.
+    """Writes a quotient and an fma as PTX, which the compiler cannot make a product of and fuse.
 
     The intrinsics do not suffice: NVRTC 13.0 fuses `__ddiv_rn(x, 4.0) + y`, and for sm_100 and
     later also `__fmaf_rn(x, y, -0.0f) + z`.
@@ -62,7 +62,7 @@ def _rounded_alone(
 
 _WITHOUT_BFLOAT16_FMA = "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800"
 
-# Template parameters, signature and body. Each may call those before it.
+# Each helper has template parameters, a signature and a body, and may call those before it.
 _HELPERS = {
     "es_min": ("T", "T {}(T a, T b)", "return a < b ? a : b;"),
     "es_max": ("T", "T {}(T a, T b)", "return a < b ? b : a;"),
@@ -132,7 +132,7 @@ _HELPERS = {
 
 
 def preamble(source: str) -> str:
-    """What must precede `source`. Guards let several preambles stand in one file."""
+    """Returns what must precede `source`. Guards let several preambles stand in one file."""
     used = set(_HELPER_NAME.findall(source))
     for name in reversed(_HELPERS):
         used.update(_HELPER_NAME.findall(_HELPERS[name][2]) if name in used else ())

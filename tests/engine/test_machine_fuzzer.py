@@ -6,7 +6,7 @@ import shutil
 import pytest
 from core_checks import ROOT
 
-from egraph_simp.lowering.machine import selection
+from egraph_simp.lowering.machine import rules
 from egraph_simp.normal import overflow
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
@@ -30,7 +30,7 @@ def test_it_notices_a_result_that_overflows(fuzz, monkeypatch):
 
 
 def test_it_notices_a_correction_that_overflows(fuzz, monkeypatch):
-    monkeypatch.setattr(selection, "GROWING", ())
+    monkeypatch.setattr(rules, "GROWING", ())
     x, n = fuzz.es.var("x"), fuzz.es.var("n")
     trial, point = fuzz.Trial(), {"x": 10**9, "n": 2 * 10**9}
     fuzz.check_printers(trial, x % n, [], [x, n], [point], [10**9])

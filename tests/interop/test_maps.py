@@ -15,7 +15,6 @@ from egraph_simp.cli import main
 from egraph_simp.interop import IndexingMap
 from egraph_simp.interop.maps.dialect import MapDialect
 from egraph_simp.interop.maps.printer import term_text
-from egraph_simp.interop.rewriting import BITWISE, TRUNCATING
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import postorder
 from egraph_simp.terms.types import INT
@@ -264,7 +263,8 @@ def test_mlir_itself_reads_the_output_and_folds_it_to_the_same_values():
 
 
 def test_the_models_go_through_xlas_text():
-    foreign = {*BITWISE, *TRUNCATING, ops.WHERE, ops.ABS}
+    foreign = {ops.BITAND, ops.BITOR, ops.XOR, ops.INVERT, ops.SHL, ops.SHR}
+    foreign |= {ops.TDIV, ops.TMOD, ops.WHERE, ops.ABS}
     for case in model_cases():
         kept = [
             t for t in case.terms if t.type is INT and not foreign & {n.op for n in postorder([t])}

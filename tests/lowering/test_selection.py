@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from term_strategies import random_terms
 
+from egraph_simp.interop.rewriting import restricted
 from egraph_simp.lowering.machine import rules, selection, targets
 from egraph_simp.lowering.machine.builder import ON_HOST, MachineBuilder
 from egraph_simp.lowering.machine.environment import Environment, Unfit
@@ -21,7 +22,7 @@ from egraph_simp.rules import sets
 from egraph_simp.rules.proving import judge
 from egraph_simp.terms import c_types, ops
 from egraph_simp.terms.evaluate import Evaluator
-from egraph_simp.terms.expr import postorder, variable, variables_of
+from egraph_simp.terms.expr import postorder, substitute, variable, variables_of
 from egraph_simp.terms.inputs import Reader
 from egraph_simp.terms.types import INT
 
@@ -119,8 +120,8 @@ WINNERS = {
     "floor_remainder_any_sign": ("x % n", I32, I32, targets.C),
     "ceiling_by_addition": ("ceildiv(x, n)", (0, 999), (1, 99)),
     "ceiling_by_subtraction": ("ceildiv(x, n)", (1, 2**31 - 1), (1, 99), targets.C),
-    "ceiling_quotient": ("ceildiv(x, n)", I32, (1, 99), targets.C),
-    "ceiling_quotient_any_sign": ("ceildiv(x, n)", I32, I32),
+    "roundup_quotient": ("ceildiv(x, n)", I32, (1, 99), targets.C),
+    "roundup_quotient_any_sign": ("ceildiv(x, n)", I32, I32),
     "exact_ceiling": ("ceildiv(x, n)", ANY, ANY, targets.PYTHON),
     "exact_tdiv": ("tdiv(x, n)", ANY, (1, 9), targets.PYTHON),
     "exact_tdiv_any_sign": ("tdiv(x, n)", ANY, ANY, targets.PYTHON),
@@ -132,11 +133,31 @@ WINNERS = {
     "unfold_mulhi32": ("x // n", (0, 999), (1, 99), targets.tuned_for_gpu(targets.C)),
 }
 
+FOR_PEERS = {
+    "peer_ceiling": ("ceildiv(x, n)", I32, I32),
+    "peer_tdiv": ("tdiv(x, n)", I32, (1, 9)),
+    "peer_tdiv_any_sign": ("tdiv(x, n)", I32, I32),
+    "peer_tmod": ("tmod(x, n)", I32, (1, 9)),
+    "peer_tmod_any_sign": ("tmod(x, n)", I32, I32),
+    "peer_abs": ("abs(x)", I32),
+    "peer_invert": ("~x", I32),
+    "peer_left_shift": ("x << 3", I32),
+    "peer_right_shift": ("x >> 3", I32),
+}
+
+
+@pytest.mark.parametrize("name", FOR_PEERS)
+def test_rule_restates_an_operator_that_a_peer_lacks(name):
+    term, (rule,) = read(*FOR_PEERS[name]), RULES[name]
+    (restated,) = restricted([term], Ranges(), set(ops.OPERATORS.values()) - {term.op}, "it")
+    (expected,) = substitute([rule.rhs], dict(zip(rule.lhs.args, term.args, strict=True)))
+    assert str(restated) == str(expected).replace("(1 << 3)", "8")
+
 
 def test_each_rule_that_selection_can_apply_has_a_case():
     # An operator's declaration makes both directions. The others are not applied to one operation.
     others = [name for name in RULES if name.startswith(("fold_", "narrow_", "step_"))]
-    assert {*WINNERS, *others, "unfold_mulhi64"} == set(RULES)
+    assert {*WINNERS, *FOR_PEERS, *others, "unfold_mulhi64"} == set(RULES)
     assert len(rules.modular_operators()) == sum(name.startswith("narrow_") for name in RULES)
 
 
@@ -240,3 +261,16 @@ def test_random_terms_keep_their_values_and_stay_within_their_spans(target):
                 assert run(value, point) == run(total[value], point) == expected, (seed, point)
                 compared += 1
     assert compared > 2000
+
+
+@pytest.mark.parametrize(
+    "text", ["where(x < 0, x - -2**31, 0)", "where(-9 < x < 9, abs(x) + 1, 0)"]
+)
+def test_signed_arithmetic_that_a_guard_allows_is_right_within_it_and_can_be_made_total(text):
+    term = read(text, I32)
+    builder = declared(term, targets.with_casts(targets.C))
+    value = select(term, builder)
+    total = builder.speculated([value])
+    for x in (*I32, -8, -1, 0):
+        assert run(value, {"x": x}) == run(total[value], {"x": x}) == Evaluator([term])({"x": x})[0]
+        run(total[value.args[1]], {"x": x})

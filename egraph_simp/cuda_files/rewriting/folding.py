@@ -8,11 +8,14 @@ from egraph_simp.terms.c_precedence import PRECEDENCE
 WIDTH = 100
 _LEVELS = {**PRECEDENCE, ";": -1, "?": 1, ":": 1, "+=": 1, "-=": 1}
 _NOT_FOLDED = ('"', "'", "\\", "#", "//", "/*")
-_SHORTEST = 24  # of what stands before a break
+_SHORTEST = 24  # At least this many characters stand before a break.
 
 
 def folded(text: str, margin: str, step: str) -> str:
-    """Code that will stand after `margin`. Its old line breaks were made for other lengths."""
+    """Returns code that will stand after `margin`.
+
+    Its old line breaks were made for other lengths.
+    """
     if any(sign in text for sign in _NOT_FOLDED):
         return text
     rest = " ".join(line.strip() for line in text.split("\n"))

@@ -11,11 +11,11 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.c_types import INT, UNSIGNED
 from egraph_simp.terms.expr import Expr, variables_of
 
-_HUGE = INT.high - 1  # the hardware's own bound on blockIdx.x
+_HUGE = INT.high - 1  # This is the hardware's own bound on blockIdx.x.
 
 
 def hints(lowered: Lowered) -> tuple[Note, ...]:
-    """A note wherever a division is held back by a variable that no earlier note has blamed."""
+    """Notes each division that is held back by a variable which no earlier note has blamed."""
     glossary, sources = lowered.glossary, _sources(lowered)
     blamed: dict[tuple[int, str], set[str]] = defaultdict(set)
     for line, division, reason in costly(lowered):
@@ -57,7 +57,7 @@ def costly(lowered: Lowered) -> list[tuple[int, Expr, str]]:
 
 
 def _sources(lowered: Lowered) -> dict[Expr, list[Expr]]:
-    """For each atom, the terms that its range follows from."""
+    """Returns, for each atom, the terms that its range follows from."""
     assigned: dict[Variable, list[Expr]] = defaultdict(list)
     stops: dict[Expr, list[Expr]] = {}
     for origin in (statement.origin for statement in statements(lowered.body)):

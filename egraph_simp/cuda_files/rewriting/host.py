@@ -1,4 +1,4 @@
-"""Multipliers that the host computes, and passes to the kernel as further arguments."""
+"""Lets the host compute multipliers, and pass them to the kernel as further arguments."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ _BIT_LENGTH = (
 
 @dataclass(frozen=True)
 class HostMultipliers:
-    parameters: tuple[tuple[str, Integer, Expr], ...]  # name, type, and value
-    inputs: Mapping[Expr, str]  # the kernel's own parameters that the values depend on
-    helper: str  # C++ that computes them
+    parameters: tuple[tuple[str, Integer, Expr], ...]  # Each has a name, a type and a value.
+    inputs: Mapping[Expr, str]  # The values depend on these parameters of the kernel.
+    helper: str  # This C++ function computes them.
 
     @property
     def declarations(self) -> str:

@@ -106,7 +106,7 @@ def lower(program: Program, ranges: Ranges, body: Block, style: Style, on_host: 
 
 
 def _narrowed(body: Block) -> dict[Variable, Integer]:
-    """The 64-bit variables that only we read and write, and whose values all fit 32 bits."""
+    """Returns the 64-bit variables that only our code touches, and whose values fit 32 bits."""
     ranges: dict[Variable, list[Range]] = {}
     ours, theirs = set[Variable](), set[Variable]()
     for statement in statements(body):
@@ -121,7 +121,7 @@ def _narrowed(body: Block) -> dict[Variable, Integer]:
         read: kind
         for read, found in ranges.items()
         if read in ours and read not in theirs and read.type and read.type.bits > 32
-        for kind in (UNSIGNED, INT)  # the later is preferred
+        for kind in (UNSIGNED, INT)  # The later one is preferred.
         if kind.holds(*found)
     }
 
@@ -157,7 +157,7 @@ class _Promises:
 
     @cached_property
     def _always_used(self) -> dict[Hashable, Range]:
-        """The limits of the terms whose exact value the hole always needs."""
+        """Returns the limits of the terms whose exact value the hole always needs."""
         inexact = {*modular_operators(), ops.WHERE}
         nodes = [arg for node in self._certain if node.op not in inexact for arg in node.args]
         nodes += [make(ops.TDIV, *n.args) for n in self._certain if n.op in (ops.TDIV, ops.TMOD)]

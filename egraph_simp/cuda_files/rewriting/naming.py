@@ -16,7 +16,7 @@ from egraph_simp.terms.c_types import INT
 from egraph_simp.terms.expr import Expr, make, postorder, substitute, variables_of
 from egraph_simp.terms.laziness import always_evaluated
 
-_LONG_INDEX = 5  # operations
+_LONG_INDEX = 5  # An index with this many operations gets a line of its own.
 _LONG_NAME = 16
 _CHEAP = ("+", "-", "*", "<<", ">>", "&", "cast", "<", "<=", ">", ">=", "==", "!=")
 _VERBS = {"/": "div", "%": "mod"}
@@ -43,7 +43,7 @@ def _is_opening(statement: Statement) -> bool:
 
 
 def _label(body: Block, glossary: Glossary) -> None:
-    """By what a value is for, where that says more than how it is made."""
+    """Labels a let by what it is for, where that says more than how it is made."""
     expand, every, labels = definitions(body), list(statements(body)), glossary.labels
     own = set(glossary.names.values())
     direct = {var: role for s in every for var, role in _roles(s, glossary).items()}
@@ -68,7 +68,7 @@ def _label(body: Block, glossary: Glossary) -> None:
 
 
 def better_signed(body: Block) -> set[Expr]:
-    """The variables that are mostly used as an `int`, so that declaring them as one saves casts."""
+    """Returns the variables that are mostly used as an `int`. That type saves them casts."""
     votes: Counter[Expr] = Counter()
     for node in postorder([value for statement in statements(body) for value in values(statement)]):
         if isinstance(node.op, Instruction) and node.op.symbol not in ("+", "-", "*"):
@@ -98,7 +98,7 @@ def _by_shape(meaning: Expr, glossary: Glossary) -> str | None:
 
 
 def _roles(statement: Statement, glossary: Glossary) -> dict[Expr, str]:
-    """A name for each let that the statement uses, from what it is used for."""
+    """Returns a name for each let that the statement uses, from what it is used for."""
     origin = statement.origin
     roles: dict[Expr, str] = {}
     holes = origin.holes if isinstance(origin, Text) else ()
@@ -132,7 +132,7 @@ class _Lines:
         self._glossary, self._fresh, self._expand = glossary, fresh, expand
         self._inline = Substitution()
         self._narrow = set(glossary.narrow.values())
-        self.conversions: dict[Expr, Let] = {}  # of parameters; these open the kernel
+        self.conversions: dict[Expr, Let] = {}  # These convert parameters, and open the kernel.
 
     def block(self, body: Block, has_room: bool = True) -> Block:
         result: list[Statement] = []

@@ -35,14 +35,14 @@ from egraph_simp.terms.expr import FALSE, TRUE, Expr, variables_of
 
 _COMPOUND = ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>")
 _MAX_COMMENT = 40
-_MAX_LINE = 20_000  # a term that cannot be named may grow exponentially as text
+_MAX_LINE = 20_000  # A term that cannot be named may grow exponentially as text.
 
 
 @dataclass(frozen=True)
 class Layout:
-    margin: str  # of the function itself
+    margin: str  # This indents the function itself.
     step: str
-    claim: Callable[[str], str]  # gives a name that nothing else has
+    claim: Callable[[str], str]  # It gives a name that nothing else has.
     unrolls: bool
     dialect: Dialect
 
@@ -52,8 +52,8 @@ class BodyPrinter:
         self._lowered, self._layout, self._glossary = lowered, layout, lowered.glossary
         self._overwritten, self._expand = overwritten(lowered.body), definitions(lowered.body)
         self._lines = [""]
-        self._is_open = True  # the last line may take a comment, or another statement
-        self._held: dict[Expr, Code] = {}  # by what they mean, the values that have a name
+        self._is_open = True  # The last line may take a comment, or another statement.
+        self._held: dict[Expr, Code] = {}  # These values have a name, and are keyed by meaning.
         self._signed = better_signed(lowered.body)
         self._comments: dict[str, str] = {}
         self._inlined: dict[Expr, Expr] = {}
@@ -63,7 +63,7 @@ class BodyPrinter:
         }
 
     def body(self, premises: Sequence[str]) -> str:
-        """What stands between the function's braces."""
+        """Returns what stands between the function's braces."""
         for premise in premises:
             self._line(1, premise)
             self._is_open = False
@@ -164,7 +164,7 @@ class BodyPrinter:
         self.leaves[let.var] = self._held[meaning] = cast(Code(name, kind), code.type)
 
     def _outline(self, meaning: Expr) -> str:
-        """For a comment: the term in the names that are there, without its casts."""
+        """Spells the term for a comment, in the names that are there and without its casts."""
         types = self._glossary.builder.types
         readings = [(a, self._glossary.readings.get(a)) for a in variables_of([meaning])]
         unread = {atom: Code(read.variable.name, types[atom]) for atom, read in readings if read}
@@ -270,7 +270,7 @@ class BodyPrinter:
         ]
 
     def _inline(self, body: Sequence[Statement]) -> str:
-        """The statements as one expression."""
+        """Returns the statements as one expression."""
         texts = []
         for statement in body:
             if isinstance(statement, Let):

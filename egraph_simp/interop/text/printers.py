@@ -1,4 +1,4 @@
-"""One term as one expression of C, Triton or Python, which needs no helper functions."""
+"""Prints each term as one expression of C, Triton or Python, which needs no helper functions."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def to_c(
     fast: bool = False,
     invariant: Iterable[str] = (),
 ) -> Any:
-    """C or CUDA text, or a list for a list, for names that are signed and at least an `int`.
+    """Returns C or CUDA text, or a list for a list, for signed names of at least an `int`.
 
     A value with no known bound stays in its operands' type. It takes 64 bits with `wide`, or if
     its variables came from 64-bit arithmetic. `fast` gives the text that a GPU runs fastest, with
@@ -50,7 +50,7 @@ def to_triton(
     fast: bool = False,
     invariant: Iterable[str] = (),
 ) -> Any:
-    """As `to_c`, for names that are signed tensors and `tl` that is `triton.language`.
+    """Is like `to_c`, for names that are signed tensors and `tl` that is `triton.language`.
 
     >>> to_triton("where(0 <= i < n, tdiv(i, 3), 0)")
     'tl.where((0 <= i) & (i < n), i // 3, 0)'
@@ -59,7 +59,7 @@ def to_triton(
 
 
 def to_python(exprs: Sources, variables: Variables | None = None, assume: Sources = ()) -> Any:
-    """Python text, or a list for a list. It needs `math` for a `gcd`, and no other import.
+    """Returns Python text, or a list for a list. It needs `math` for a `gcd`, and no other import.
 
     >>> to_python("tdiv(x, 3)")
     'x // 3 if x >= 0 else -(-x // 3)'
