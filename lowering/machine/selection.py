@@ -285,8 +285,7 @@ class _Frame:
                 if isinstance(failure, Unavailable) and not isinstance(unfit, Unavailable):
                     failure = unfit
                 continue
-            # The compiler shares and hoists its own division, so a rule has to remove it to win.
-            if own is not None and self._still_divides(value, term):
+            if (own is not None or rule.group == "sign") and self._is_futile(value, term, own):
                 continue
             price = self._price(value, term)
             if price < lowest or (price == lowest and not group):
@@ -368,10 +367,18 @@ class _Frame:
         paid.update([arg for node in paid for arg in node.args])  # A constant may have been merged.
         return [node for node in postorder([value], paid) if node.args]
 
-    def _still_divides(self, value: Expr, term: Expr) -> bool:
-        runs = self.builder.runs
-        divisions = [n for n in self._new_nodes(value, term) if meaning_of(n) in ops.DIVISIONS]
-        return any(runs(node) >= runs(term) for node in divisions)
+    def _is_futile(self, value: Expr, term: Expr, own: Expr | None) -> bool:
+        """Whether a rule left a division in the place of one that the compiler handles better.
+
+        The compiler shares and hoists its own division, knows multipliers for signed constants, and
+        has a short path for small values in 64 bits. Only a floor division of words can do better.
+        """
+        builder = self.builder
+        return any(
+            own is not None or node.args[1].op is ops.CONST or builder.type_of(node).bits > 32
+            for node in self._new_nodes(value, term)
+            if meaning_of(node) in ops.DIVISIONS and builder.runs(node) >= builder.runs(term)
+        )
 
     def _price(self, value: Expr, term: Expr) -> float:
         """Each new instruction counts as often as it runs."""

@@ -16,6 +16,8 @@ from egraph_simp.terms.custom import UserOp
 Price: TypeAlias = Callable[[Instruction, int, int | None], float]
 """Prices an instruction, given the bits of its widest operand and its last operand if constant."""
 
+_LAST_RESORT = 1000  # NVRTC compiles 128-bit arithmetic only with an option, so a rule avoids it.
+
 USUAL_TRIPS = 16
 """How often a loop is taken to run, where nothing else is known."""
 
@@ -45,6 +47,8 @@ def sass_price(op: Instruction, operand_bits: int, constant: int | None) -> floa
 
     GPUs differ too little to change a choice.
     """
+    if op.type.bits > 64:
+        return _LAST_RESORT * (4 if op.meaning in ops.DIVISIONS else 1)
     words = op.type.bits // 32
     if isinstance(op.meaning, UserOp):
         return op.meaning.cost
@@ -54,7 +58,7 @@ def sass_price(op: Instruction, operand_bits: int, constant: int | None) -> floa
         return words
     value = Operand("int", None, *op.type.range)
     divisor = value if constant is None else Operand("int", constant)
-    quotient = named_model("sm_90").weight(ops.TDIV.family, (value, divisor)) * max(words - 1, 1)
+    quotient = named_model("sm_90").weight(ops.TDIV.family, (value, divisor))
     needs_product = op.meaning is ops.TMOD and kind_of(divisor) != "power_of_two"
     return quotient + (words * words + words) * needs_product
 

@@ -72,7 +72,7 @@ def test_every_operator_is_measured(arch):
 
 @pytest.mark.parametrize("arch", TARGETS)
 def test_division_by_width_sign_and_divisor(arch):
-    rising = ["x // 8", "x // 12", "x // 7", "big // 12", "x // y", "tdiv(s, y)", "s // y"]
+    rising = ["x // 8", "x // 12", "x // 7", "big // 12", "x // y", "s // y", "tdiv(s, y)"]
     costs = [cost(arch, text) for text in rising]
     assert costs == sorted(set(costs))
     assert cost(arch, "x // y", "x % y") == cost(arch, "x // y") + 2

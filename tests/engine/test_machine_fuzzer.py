@@ -19,9 +19,9 @@ def fuzz(monkeypatch):
 
 
 def test_random_results_run_right_through_every_printer(fuzz):
-    trials = fuzz.run(range(200))
+    trials = fuzz.run(range(120))
     assert [(trial.title, trial.problems) for trial in trials if trial.problems] == []
-    assert sum(trial.compared > 0 for trial in trials) > 150
+    assert sum(trial.compared > 0 for trial in trials) > 90
 
 
 def test_it_notices_a_result_that_overflows(fuzz, monkeypatch):

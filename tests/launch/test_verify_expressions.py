@@ -50,7 +50,7 @@ def test_a_mismatch_gives_the_point_and_both_values():
 @pytest.mark.parametrize(
     ("text", "right", "planted"),
     [
-        ("x // 7", "x < 0 ? -1 : 0", "0"),
+        ("x // 7", "x % 7 < 0 ? 1 : 0", "0"),
         ("u & 255", "u & 255", "u & 254"),
         ("u*4 // 3", "u * 4ull", "u * 4"),
         ("u + 1 < 77777777", "<", "<="),

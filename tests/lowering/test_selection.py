@@ -110,6 +110,7 @@ WINNERS = {
     "invariant_estimate": ("x // n", U64, U64),
     "remainder_floored": ("x % n", (0, 9999), (1, 99)),
     "remainder_truncated": ("tmod(x, n)", I32, (1, 99)),
+    "remainder_by_choice": ("x % 7", I32, (1, 1), targets.CUDA),
     "sign_complement": ("x // n", I32, (1, 99)),
     "sign_magnitude": ("tdiv(x, n)", I32, (1, 99)),
     "sign_magnitudes": ("tdiv(x, n)", I32, I32),

@@ -28,7 +28,8 @@ CASES = [
     ("u // 8 + u % n", "u / 8 + u % n"),
     ("s // 8", "s >> 3"),
     ("s % 8", "(unsigned)(s & 7)"),
-    ("s // 7", "(int)(((s ^ t0) / 7u) ^ t0)"),
+    ("s // 7", "s / 7 - (s % 7 < 0 ? 1 : 0)"),
+    ("s // n", "(int)(((s ^ t0) / n) ^ t0)"),
     ("s % d", "t0 + (t0 != 0 && (t0 ^ d) < 0 ? d : 0)"),
     ("tdiv(s, 7)", "s / 7"),
     ("(s + 100) // 7", "(s + 100) / 7u"),
@@ -121,6 +122,7 @@ def test_values_beyond_64_bits(few_points):
     texts = ["big*big*big*i32 // 7", "(big + 2**100) // 3", "(big*3**200 + s) % 256", "x - 2**70"]
     assert "__int128" in to_cuda(texts[0], variables=VARIABLES)
     assert "__int128" not in to_cuda(texts[2], variables=VARIABLES)
+    assert "__int128" not in to_cuda(["ceildiv(x, 8)", "ceildiv(x, y)", "x // y", "x % y"])
     assert_all_verify(Reader(VARIABLES).read([], *texts)[1:])
     with pytest.raises(Error, match="more than the 128 bits"):
         to_cuda("u + 2**140", variables=VARIABLES)
