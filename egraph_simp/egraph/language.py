@@ -20,19 +20,25 @@ UNION, CONSTANT, TUPLE, FIRST_OPERATOR = range(4)
 NIL = -1  # This stands for no operand. Tuples are numbered downwards from it.
 _BACKWARDS = {op: other for op, other in MIRROR.items() if op.symbol in (">", ">=")}
 
-# `(Row n code a b c)` says that value `n` is an operation on three others, and its output is 1 if
-# the first two may be exchanged. `First` gives the smallest number in the class of a value.
+# `(Row n code a b c)` says that value `n` is an operation on three others. Its output is 1 if the
+# first two may be exchanged, and 2 for a union of `n` and `a`.
+# `First` gives the smallest number in the class of a value.
+_ROW, _NODE = "(Row n code a b c)", "(union (Term n) (Node code (Term {}) (Term {}) (Term c)))"
 PRELUDE = (
     "(sort T) (constructor Term (i64) T) (constructor Node (i64 T T T) T)",
     "(function Row (i64 i64 i64 i64 i64) i64 :merge old)",
     "(function First (i64) i64 :merge (min old new))",
     "(ruleset load) (ruleset name) (ruleset unload) (ruleset clear)",
-    f"""(rule ((= s (Row n code a b c)) (!= code {UNION}))
-              ((union (Term n) (Node code (Term a) (Term b) (Term c)))) :ruleset load)""",
-    """(rule ((= 1 (Row n code a b c)))
-             ((union (Term n) (Node code (Term b) (Term a) (Term c)))) :ruleset load)""",
-    f"(rule ((= s (Row n {UNION} a b c))) ((union (Term n) (Term a))) :ruleset load)",
-    "(rule ((= s (Row n code a b c))) ((delete (Row n code a b c))) :ruleset load)",
+    *(
+        f"(rule ((= {output} {_ROW})) ({actions} (delete {_ROW})) :ruleset load)"
+        for output, actions in enumerate(
+            [
+                _NODE.format(*"ab"),
+                _NODE.format(*"ab") + _NODE.format(*"ba"),
+                "(union (Term n) (Term a))",
+            ]
+        )
+    ),
     "(rule ((= (Term a) (Term b)) (<= 0 a) (< a b)) ((set (First b) a)) :ruleset name)",
     "(rule ((= a (First b))) ((delete (First b))) :ruleset clear)",
     "(rule ((= t (Term n))) ((delete (Term n))) :ruleset clear)",
@@ -42,8 +48,8 @@ PRELUDE = (
 
 def row(number: int, code: int, args: Sequence[int], is_commutative: bool = False) -> str:
     """A line of the file that egglog loads into `Row`. It takes at most three operands."""
-    a, b, c, *_ = *args, NIL, NIL
-    return f"{number}\t{code}\t{a}\t{b}\t{c}\t{is_commutative:d}\n"
+    a, b, c = (*args, NIL, NIL)[:3]
+    return f"{number}\t{code}\t{a}\t{b}\t{c}\t{2 if code == UNION else +is_commutative}\n"
 
 
 def is_symmetric(op: Op) -> bool:

@@ -126,7 +126,7 @@ class EgglogStore:
 
     def clear(self) -> None:
         self._pending, self._tuples = [], language.NIL
-        self._run_sets("unload", "clear")
+        self._run_sets("clear")
 
 
 def _check_process(bindings: Any) -> None:

@@ -29,7 +29,7 @@ _CALM_ROUNDS = 2  # These first rounds gain enough by descent, and do not anneal
 _TOLERANCE = 1e-6
 _MOVES_PER_CLASS = 5  # This sets the length of one run of the annealer.
 # These make a unit of fuel take about the same time, whatever it is spent on.
-_ROUND_FUEL, _ROW_FUEL, _MOVE_FUEL = 40, 2, 0.5
+_ROUND_FUEL, _ROW_FUEL, _MOVE_FUEL = 60, 3, 0.75
 
 
 class _Form(NamedTuple):
@@ -127,8 +127,9 @@ class Rounds:
             for form in generator(self._shop, plan, list(roots.values())):
                 steps = [item for item in form.items() if plan.get(item[0]) is not item[1]]
                 self._meter.charge(_ROW_FUEL * len(steps))
-                covered = {index: value for value, _ in steps for index in places.get(value, ())}
-                self._untried.append(_Form(self.graph.add(steps), covered))
+                if len(rows := self.graph.add(steps)) > 1:  # Descent tries every single row.
+                    covered = {i: value for value, _ in steps for i in places.get(value, ())}
+                    self._untried.append(_Form(rows, covered))
 
     def _new_extractor(self) -> Extractor:
         scale, annealer = self._reading.scale, self._strategy.annealer

@@ -15,10 +15,11 @@ from egraph_simp.rules.rule import Rule
 from egraph_simp.rules.sets import applicable, select
 
 _UNIT_TERMS = 64  # Beyond this many terms of input, a unit of fuel buys work in proportion.
-_TINY_TERMS, _TINY_UNIT = 16, 4  # A tiny input gets more, as its rounds are mostly fixed costs.
+_TINY_TERMS, _TINY_UNIT = 16, 6  # A tiny input gets more, as its rounds are mostly fixed costs.
 _LONE_TERMS, _LONE_WORK = 128, 400  # A lone root within both counts as small.
-# One e-graph gets at most this much work, and this much fuel on top, which grows with the input.
-_MAX_WORK, _MAX_FUEL = {QUICK: 90_000, THOROUGH: 15_000}, 6000
+_MAX_WORK = {QUICK: 130_000, THOROUGH: 45_000}  # The first e-graph gets at most this much work.
+_MAX_FURTHER_WORK = 15_000  # The second gets at most this much.
+_MAX_FUEL = 8000  # Each gets this much fuel on top, which grows with the input.
 _OVERRUN = 16  # A round is given up once it has overrun the fuel by this multiple of it.
 
 
@@ -58,7 +59,8 @@ class Schedule:
         run, meter, budget = self._run, self._meter, self._budget
         if meter.spent >= budget:
             return False
-        cap = meter.spent + _MAX_WORK[effort] + _MAX_FUEL * self._unit
+        work = _MAX_FURTHER_WORK if self.history else _MAX_WORK[effort]
+        cap = meter.spent + work + _MAX_FUEL * self._unit
         meter.limit = min(cap, budget + _OVERRUN * min(budget, DEFAULT_FUEL * self._unit))
         with store.borrowed() as empty:
             try:

@@ -29,6 +29,9 @@ class RecipeBook:
         self.carriers: dict[Atom, list[Value]] = {}
         # These are the factors of the products and divisors seen.
         self.factors: dict[Value, None] = {}
+        self.conjunctions: dict[
+            frozenset[Value], None
+        ] = {}  # These are the parts of each one seen.
         self.definitions: dict[Atom, Step] = {}
         self.studied: set[object] = set()
         self.is_thorough = is_thorough  # Otherwise only the plainest recipes are looked for.

@@ -144,7 +144,9 @@ def offer_with(book: RecipeBook, fact: Value, available: Iterable[Value]) -> Non
 
 def _conjunction(book: RecipeBook, fact: Value, parts: tuple[Value, ...], negated: bool) -> None:
     algebra = book.algebra
-    for group in dict.fromkeys(_groups(book, parts)):
+    groups = dict.fromkeys(_groups(book, parts))
+    book.conjunctions[frozenset(parts)] = None
+    for group in groups:
         rest = tuple(p for p in parts if p not in group)
         if group and rest:
             first, second = (group, rest) if parts[0] in group else (rest, group)
@@ -165,9 +167,8 @@ def _conjunction(book: RecipeBook, fact: Value, parts: tuple[Value, ...], negate
 def _groups(book: RecipeBook, parts: tuple[Value, ...]) -> Iterator[tuple[Value, ...]]:
     yield parts[-1:]
     if book.is_thorough and len(parts) <= _MAX_PARTS:
-        for atom in list(book.definitions):
-            other = (atom.value.args_if(NOT) or (atom.value,))[0].args_if(AND)
-            if len(shared := tuple(p for p in parts if p in other)) > 1:
+        for other in book.conjunctions:
+            if len(shared := tuple(filter(other.__contains__, parts))) > 1:
                 yield shared
         for pair in itertools.combinations(parts, 2):
             if len(parts) > 2 and next(_single_tests(book, pair), None):

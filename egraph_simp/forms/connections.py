@@ -11,7 +11,7 @@ from egraph_simp.normal.values import Atom, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import INT
 
-_MAX_STEPS = 5  # One value gets this many new steps at a time.
+_MAX_STEPS = 3  # One value gets this many new steps at a time.
 _MAX_PARTNERS = 48  # A value is compared with this many of the latest values that share an atom.
 
 

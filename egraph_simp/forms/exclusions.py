@@ -28,7 +28,7 @@ class Exclusions:
         self._scope, self._trusted = scope, set(trusted)
         self._checks_width = not flags & hazards.BEYOND_32
         self._checks_sign = not flags & hazards.NEGATIVE
-        # Where all values are far from the limit, a planner need not look at its products.
+        # Where all values are far from the limit, widths are left to the gate until it refuses one.
         self.is_tight = self._checks_width and any(map(self._is_large, self._trusted))
         self._safe_factors: dict[Value, int] = {}
         self._wide: dict[Value, bool] = {}
@@ -51,7 +51,7 @@ class Exclusions:
     def excludes(self, step: Step) -> bool:
         """Whether the step uses a value that is too wide, or divides one that may be negative."""
         op, args = step
-        for arg in args:
+        for arg in args if self.is_tight else ():
             if self._wide.get(arg) is not False and self._is_wide(arg):
                 return True
         return op in ops.DIVISIONS and self._divides_negative(op, *args)

@@ -13,10 +13,10 @@ from egraph_simp.normal.values import AND, LEAF, MAX, WHERE, Atom, Terms, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL, INT
 
-_UNKNOWN = 1e6  # The price of a value while it is being priced.
-_UNSAFE = 1000  # The price of an operation that is excluded.
-_HORIZON = 8  # A price looks this many operations deep.
-_FAR_SIGHTED_WORK = 300  # After this much work, a price looks only one operation deep.
+_UNKNOWN = 1e6  # This is the price of a value while it is being priced.
+_UNSAFE = 1000  # This is the price of an operation that is excluded.
+_HORIZON = 1  # A price looks at operands this deep. Looking further costs time and gains nothing.
+_PRICING_WORK = 200  # After this much work, all operands that are not at hand get one flat price.
 _OPEN = (MAX, WHERE)  # These atoms can take the other terms of a sum inside.
 _SHORT_SUM = 12  # In a shorter sum, the moves are priced again after each one.
 _MAX_ACTIVE = 40
@@ -234,7 +234,7 @@ class GreedyPlanner:
         atom = value.atom
         if value in self.plan or (atom and atom.kind is LEAF):
             return 0
-        if depth > (_HORIZON if self.work <= _FAR_SIGHTED_WORK else 0):
+        if depth > _HORIZON or self.work > _PRICING_WORK:
             return 4 * self._add
         self._prices[value] = price = _UNKNOWN
         self.work += 1
@@ -245,7 +245,7 @@ class GreedyPlanner:
         elif atom:
             recipes.study_atom(self.book, atom)
         else:
-            if depth < 2 and any(a.kind in _OPEN for a in value.terms):
+            if any(a.kind in _OPEN for a in value.terms):
                 recipes.study_sum(self.book, value)
             price = self._sum_price(value, depth)
         for step in self.book.recipes.get(value, ()):

@@ -16,7 +16,7 @@ from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.values import Value
 
 T = TypeVar("T")
-_STEP_FUEL = 4  # This is the price of one step of a planner.
+_STEP_FUEL = 6  # This is the price of one step of a planner.
 
 
 class Workshop:
