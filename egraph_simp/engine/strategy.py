@@ -14,7 +14,7 @@ from egraph_simp.forms.generators import Generator
 class Strategy:
     """To put a new generator to work, name it here."""
 
-    opening: tuple[Generator, ...] = (generators.greedy_plan,)
+    opening: tuple[Generator, ...] = (generators.hoisting_plan, generators.greedy_plan)
     """These run on roots that have not been planned yet, and are given no plan."""
     improving: tuple[tuple[Generator, ...], ...] = (
         (generators.alternatives, generators.shared_sums, generators.connections),

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from egraph_simp.forms.plan import Step
 from egraph_simp.normal import hazards
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import Value
+from egraph_simp.normal.values import PRODUCT, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import INT32
@@ -71,13 +71,19 @@ class Exclusions:
             self._safe_factors[value] = most
         return abs(times) > most and self._is_wide(scale(value, abs(times)))
 
+    def _is_judged_by_bounds(self, value: Value) -> bool:
+        """The bounds of a sum of products are too loose: `x%n*m` is `x*m - x//n*n*m`."""
+        if value.type is not INT or value in self._trusted:
+            return False
+        return len(value.terms) < 2 or not any([atom.kind is PRODUCT for atom in value.terms])
+
     def _is_large(self, value: Value) -> bool:
         low, high = self._scope.plain_bounds(value.terms, 0, 0) if value.type is INT else (0, 0)
         return max(high, -low) > _LARGE
 
     def _is_wide(self, value: Value) -> bool:
         if value not in self._wide:
-            is_wide = self._checks_width and value.type is INT and value not in self._trusted
+            is_wide = self._checks_width and self._is_judged_by_bounds(value)
             if is_wide:
                 low, high = self._scope.plain_bounds(value.terms, value.const, value.const)
                 if low < _LOW or high > _HIGH:
@@ -100,4 +106,5 @@ class Exclusions:
         scope = self._scope
         if value in self._trusted or scope.bounds(value)[0] >= 0:
             return False
-        return not value.mask & scope.related or scope.may_be_negative(value)
+        is_exact = self._is_judged_by_bounds(value) and not value.mask & scope.related
+        return is_exact or scope.may_be_negative(value)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
+from egraph_simp.forms.hoisting import HoistingPlanner
 from egraph_simp.forms.plan import Plan, Step, is_linear
 from egraph_simp.forms.regroup import materialised_values
 from egraph_simp.forms.workshop import Workshop
@@ -26,6 +27,12 @@ def greedy_plan(shop: Workshop, _: Plan, roots: Sequence[Value]) -> Iterator[Pla
     yield (plan := shop.planned(*roots))
     yield (regrouped := shop.regrouped(plan, roots))
     yield from connections(shop, plan | regrouped, roots)
+
+
+def hoisting_plan(shop: Workshop, _: Plan, roots: Sequence[Value]) -> Iterator[Plan]:
+    """Plans all the roots with their loop-invariant parts apart, if the cost model has loops."""
+    if shop.scale.model.frequency:
+        yield shop.planned(*roots, kind=HoistingPlanner)
 
 
 def shared_sums(shop: Workshop, plan: Plan, roots: Sequence[Value]) -> Iterator[Plan]:

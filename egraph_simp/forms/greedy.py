@@ -38,14 +38,15 @@ class GreedyPlanner:
     ) -> None:
         self.book, self.scale, self.plan, self._noise = book, scale, plan, noise
         self.work = 0
-        self._adder = Adder(book.algebra, plan, scale.frequency if scale.model.frequency else None)
-        self._active: set[Value] = set()
+        self._runs = scale.frequency if scale.model.frequency else None
+        self._adder = Adder(book.algebra, plan, self._runs)
+        self.active: set[Value] = set()
         self._prices: dict[Value, float] = {}
         # This files the plan's sums under their last atom.
         self._by_head: dict[Atom, list[Value]] = {}
         self._steps: set[Step] = set()
         self._indexed = 0
-        self._exclusions = exclusions
+        self.exclusions = exclusions
         self._add, self._multiply = scale.unit_weights()
 
     def _index(self) -> None:
@@ -64,10 +65,10 @@ class GreedyPlanner:
         """`plain` follows the atoms' definitions only, which cannot go round in circles."""
         if target in self.plan or is_leaf(target):
             return
-        if plain or target in self._active or len(self._active) > _MAX_ACTIVE:
+        if plain or target in self.active or len(self.active) > _MAX_ACTIVE:
             self._build_plainly(target)
             return
-        self._active.add(target)
+        self.active.add(target)
         self.work += 2 + len(target.terms)
         self._index()
         if target.type is BOOL and (test := conditions.tested(target)):
@@ -77,7 +78,7 @@ class GreedyPlanner:
             self._build_sum(target)
         else:
             self.follow_recipe(target)
-        self._active.remove(target)
+        self.active.remove(target)
 
     def _study_comparison(self, fact: Value, tested: Value) -> None:
         """Offers recipes for a comparison whose sides are at hand, or can be hoisted."""
@@ -151,7 +152,7 @@ class GreedyPlanner:
     def _moves(self, terms: Terms, const: int) -> list[tuple[float, Value, int]]:
         """The multiples of known values whose removal leaves a cheaper sum, best first."""
         plan, carriers, by_head, noise = self.plan, self.book.carriers, self._by_head, self._noise
-        add, multiply = self._add, self._multiply
+        add, multiply, runs = self._add, self._multiply, self._runs
         candidates: dict[Value, None] = {}
         for atom in terms:
             if atom in carriers:
@@ -167,16 +168,20 @@ class GreedyPlanner:
                 continue
             for times in {terms[a] // own[a] for a in shared if not terms[a] % own[a]}:
                 gain = -add if times == 1 or times == -1 else -add - multiply
+                gain *= runs(value) if runs else 1
                 shorter = 0
                 for atom, k in own.items():
                     before = terms.get(atom, 0)
                     after = before - times * k
+                    often = runs(atom.value) if runs else 1
                     if not before or not after:
-                        price = add if atom.kind is LEAF else add + self._price(atom.value, 0)
+                        price = add * often
+                        price += 0 if atom.kind is LEAF else self._price(atom.value, 0)
                         gain += price if before else -price
                         shorter += 1 if before else -1
-                    gain += multiply * ((before > 1 or before < -1) - (after > 1 or after < -1))
-                if self._exclusions.is_tight:
+                    saved = (before > 1 or before < -1) - (after > 1 or after < -1)
+                    gain += multiply * often * saved
+                if self.exclusions.is_tight:
                     gain += _UNSAFE * self._wide_products_saved(terms, value, times)
                 if value.const:
                     gain += add * (bool(const) - (const != times * value.const))
@@ -191,7 +196,7 @@ class GreedyPlanner:
 
     def _wide_products_saved(self, terms: Terms, value: Value, times: int) -> int:
         """Counts the excluded products that go if this multiple of the value is taken out."""
-        is_wide = self._exclusions.excludes_multiple
+        is_wide = self.exclusions.excludes_multiple
         saved = -is_wide(value, times)
         for atom, k in value.terms.items():
             before = terms.get(atom, 0)
@@ -214,7 +219,7 @@ class GreedyPlanner:
 
     def _step_price(self, step: Step, depth: int) -> float:
         op, args = step
-        if self._exclusions.excludes(step):
+        if self.exclusions.excludes(step):
             return _UNSAFE
         if op in ops.QUOTIENT and (ops.QUOTIENT[op], args) in self._steps:
             return self.scale.remainder_weight(step)
@@ -223,7 +228,7 @@ class GreedyPlanner:
             return price + self.scale.remainder_weight(rest) - self.scale.weight(rest)
         for arg in args:
             if arg.terms and arg not in plan:
-                price += _UNKNOWN if arg in self._active else self._price(arg, depth + 1)
+                price += _UNKNOWN if arg in self.active else self._price(arg, depth + 1)
         return price
 
     def _price(self, value: Value, depth: int) -> float:
@@ -235,7 +240,7 @@ class GreedyPlanner:
         if value in self.plan or (atom and atom.kind is LEAF):
             return 0
         if depth > _HORIZON or self.work > _PRICING_WORK:
-            return 4 * self._add
+            return 4 * self._add * (self._runs(value) if self._runs else 1)
         self._prices[value] = price = _UNKNOWN
         self.work += 1
         if atom and atom.kind is AND and depth and value not in self.book.recipes:
@@ -259,10 +264,14 @@ class GreedyPlanner:
         shares = {}
         for atom, k in terms.items():
             share = add + self._multiply if k > 1 or k < -1 else add
+            share *= self._runs(atom.value) if self._runs else 1
             shares[atom] = (
                 share if atom.kind is LEAF else share + self._price(atom.value, depth + 1)
             )
-        price = plain = sum(shares.values()) - (0 if value.const else add)
+        # The terms are added up from the one that changes least, which needs no addition.
+        first = add * (min([self._runs(a.value) for a in terms]) if self._runs else 1)
+        add *= self._runs(value) if self._runs else 1
+        price = plain = sum(shares.values()) - (0 if value.const else first)
         if not value.const and all([k == -1 for k in terms.values()]):
             price += add
         if price > add:

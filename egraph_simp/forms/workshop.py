@@ -40,9 +40,9 @@ class Workshop:
     def pick(self, items: Sequence[T]) -> T:
         return items[int(self.chance() * len(items))]
 
-    def planned(self, *roots: Value) -> Plan:
+    def planned(self, *roots: Value, kind: type[GreedyPlanner] = GreedyPlanner) -> Plan:
         """A greedy plan. The simplest roots come first, so that the others can use their parts."""
-        planner = GreedyPlanner(self.book, self.scale, self._exclusions, {})
+        planner = kind(self.book, self.scale, self._exclusions, {})
         for root in sorted(roots, key=_size):
             planner.build(root)
         self.charge(planner.work + len(planner.plan))
