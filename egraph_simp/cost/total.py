@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import itertools
 import math
@@ -30,7 +31,15 @@ _PLAIN_WEIGHTS = {
 }
 _OPERATOR, _STEP = operator.attrgetter("op"), operator.attrgetter("op", "args")
 _NONES = itertools.repeat(None)
-_MODIFIERS = ("fneg", "fabs")  # Any number of these ride on one instruction.
+_MODIFIERS = ("fneg", "fabs")
+
+
+class Absorption(enum.IntEnum):
+    """How an instruction takes in one of its operands."""
+
+    NONE = 0
+    FUSED = 1  # An instruction has room for one such operand, as an addition has for a product.
+    MODIFIER = 2  # Any number of these ride on one instruction, as negations do.
 
 
 class Scale(Generic[N]):
@@ -97,6 +106,14 @@ class Scale(Generic[N]):
                 weights.append(self.weight(step))
         return math.fsum(weights)
 
+    def absorption(self, user: Step[N], step: Step[N]) -> Absorption:
+        name = step[0].family
+        if not self.model.absorbs(user[0].family, name, self._operands(step)):
+            return Absorption.NONE
+        if name in _MODIFIERS:
+            return Absorption.MODIFIER
+        return Absorption.FUSED if self._runs(user) == self._runs(step) else Absorption.NONE
+
     def _absorbed(self, steps: Mapping[N, Step[N]], roots: Collection[N]) -> set[N]:
         users: dict[N, list[N]] = {}
         for node, (_, args) in steps.items():
@@ -105,16 +122,10 @@ class Scale(Generic[N]):
         free: set[N] = set()
         full: set[N] = set()
         for node, step in steps.items():
-            mine, name = users.get(node, ()), step[0].family
-            is_modifier = name in _MODIFIERS
+            mine, is_modifier = users.get(node, ()), step[0].family in _MODIFIERS
             if node in roots or node in full or not (is_modifier or full.isdisjoint(mine)):
                 continue
-            operands = self._operands(step)
-            if all(
-                self.model.absorbs(steps[user][0].family, name, operands)
-                and (is_modifier or self._runs(steps[user]) == self._runs(step))
-                for user in mine
-            ):
+            if all(self.absorption(steps[user], step) for user in mine):
                 free.add(node)
                 full.update(() if is_modifier else mine)
         return free

@@ -4,34 +4,15 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from egraph_simp.egraph.choices import EClass, ENode
+from egraph_simp.egraph.fusion import Fusion, Saving
 
 MIN_SHARED_COST = 2  # Only operands that cost more than this are tried as shared subexpressions.
 _TOLERANCE = 1e-9
 _HEAT = 2  # The most that the first move of a run may add to the cost, counted in additions.
-
-
-class ENode(NamedTuple):
-    """One way to compute a class. `needs` leaves out the operands that cost nothing."""
-
-    owner: EClass
-    weight: float
-    needs: tuple[EClass, ...]
-    label: int
-
-
-class EClass:
-    """A class is in use while the roots need it, through the nodes that are chosen."""
-
-    __slots__ = ("choice", "estimate", "nodes", "users", "uses")
-    choice: ENode
-
-    def __init__(self) -> None:
-        self.nodes: list[ENode] = []
-        self.users: list[ENode] = []
-        self.uses = 0
-        self.estimate = math.inf  # Roughly what it would add to the cost, when last looked at.
 
 
 class _Change(NamedTuple):
@@ -40,17 +21,18 @@ class _Change(NamedTuple):
     replaced: list[ENode]
     gained: list[EClass]
     lost: list[EClass]
+    savings: list[tuple[EClass, Saving]]
 
 
 class Annealer:
     """A move changes the nodes of some classes, and takes time in proportion to the change.
 
-    The cost is the sum of the weights, unless `exact` is given to compute it from the choice.
+    The cost is the sum of the weights, less what `fusion` saves.
     `unit` is the weight of an addition.
     """
 
-    def __init__(self, unit: float, exact: Callable[[], float] | None = None) -> None:
-        self._unit, self._exact = unit, exact
+    def __init__(self, unit: float, fusion: Fusion | None = None) -> None:
+        self._unit, self._fusion = unit, fusion
         self._chance = random.Random(0).random  # This one method is stable across versions.
         self.roots: list[EClass] = []
         self.cost = 0.0
@@ -77,13 +59,16 @@ class Annealer:
     def require(self, root: EClass) -> None:
         """Makes the class a root, by the first node of each class, as those form no cycle."""
         self.roots.append(root)
-        stack = [root]
+        stack, reached = [root], list[EClass]()
         while stack:
-            (top := stack.pop()).uses += 1
+            reached.append(top := stack.pop())
+            top.uses += 1
             if top.uses == 1:
                 top.choice = top.nodes[0]
                 self.cost += top.choice.weight
                 stack += top.choice.needs
+        if self._fusion:
+            self.cost -= self._fusion.update(reached, [])
 
     def in_use(self) -> list[EClass]:
         """The classes that the roots need, operands first."""
@@ -126,29 +111,41 @@ class Annealer:
                         if self.cost < best + _TOLERANCE:
                             best, since = self.cost, []
         for change in reversed(since):
-            _undo(change)
+            self._undo(change)
         self.cost = best
 
     def move(
         self, nodes: Iterable[ENode], allowance: float, invests: bool = False
     ) -> _Change | None:
         """Chooses these nodes together, unless that raises the cost by more than `allowance`."""
-        change = _Change([], [], [])
+        change = _Change([], [], [], [])
         rise = self._apply(nodes, change)
         if invests and rise > allowance:
             rise += self._apply(_sharers(change), change)
         self.work += 2 + len(change.gained) + len(change.lost)
-        if (self._exact or rise <= allowance) and not self._has_cycle(change):
-            if self._exact:
-                rise = self._exact() - self.cost
+        if (self._fusion or rise <= allowance) and not self._has_cycle(change):
+            if self._fusion:
+                touched = [*[old.owner for old in change.replaced], *change.gained, *change.lost]
+                rise -= self._fusion.update(touched, change.savings)
+                self.work += 2 * len(change.savings)
             if rise <= allowance:
                 self.cost += rise
                 return change
-        _undo(change)
+        self._undo(change)
         return None
 
+    def _undo(self, change: _Change) -> None:
+        for eclass in change.gained:
+            eclass.uses -= 1
+        for eclass in change.lost:
+            eclass.uses += 1
+        for old in reversed(change.replaced):
+            old.owner.choice = old
+        if self._fusion:
+            self._fusion.restore(change.savings)
+
     def _apply(self, nodes: Iterable[ENode], change: _Change) -> float:
-        replaced, gained, lost = change
+        replaced, gained, lost, _ = change
         rise = 0.0
         forced = set()
         for node in nodes:
@@ -232,12 +229,3 @@ def _sharers(change: _Change) -> Sequence[ENode]:
                 if owner.uses and owner not in taken and node.weight < owner.choice.weight:
                     found.setdefault(owner, node)
     return list(found.values())
-
-
-def _undo(change: _Change) -> None:
-    for eclass in change.gained:
-        eclass.uses -= 1
-    for eclass in change.lost:
-        eclass.uses += 1
-    for old in reversed(change.replaced):
-        old.owner.choice = old

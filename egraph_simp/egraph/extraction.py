@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from egraph_simp.egraph.annealing import Annealer, EClass, ENode
+from egraph_simp.cost.total import Absorption
+from egraph_simp.egraph.annealing import Annealer
+from egraph_simp.egraph.choices import EClass, ENode
+from egraph_simp.egraph.fusion import Fusion
 from egraph_simp.egraph.graph import Graph, Row
 from egraph_simp.forms.exclusions import Exclusions
-from egraph_simp.forms.plan import Plan, ValueScale
+from egraph_simp.forms.plan import Plan, Step, ValueScale
 from egraph_simp.normal.values import Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.payloads import passes_bits_on
@@ -16,7 +19,7 @@ _REMAINDER = {quotient: remainder for remainder, quotient in ops.QUOTIENT.items(
 _TIE_BREAK = 1 / 1024  # Each operation weighs this share of an addition more, so size breaks ties.
 _NO_ROW = -1  # A root's node has a label below this one, which names the class that it picks.
 
-AnnealerFactory = Callable[[float, Callable[[], float] | None], Annealer]
+AnnealerFactory = Callable[[float, Fusion | None], Annealer]
 
 
 class Extractor:
@@ -39,12 +42,14 @@ class Extractor:
         unit = scale.unit_weights()[0] or 1
         self.margin = unit / 16  # A smaller change of cost is only a change of size.
         self._tie_break = unit * _TIE_BREAK
-        self.annealer = annealer(unit, self._exact_cost if scale.fuses else None)
+        self.annealer = annealer(unit, Fusion(self._absorption) if scale.fuses else None)
         self._classes: dict[object, EClass] = {}
         self._nodes: dict[int, ENode] = {}  # The node of each usable row, by the row's place.
         self._waiting: dict[EClass, list[ENode]] = {}  # Nodes that need a class with no node yet.
         self._roots: dict[int, EClass] = {}
         self._root_nodes: dict[tuple[int, int], ENode] = {}
+        self._steps: dict[int, Step] = {}
+        self._absorptions: dict[tuple[int, int], Absorption] = {}
         self._read = 0
         self._unusable = _payload_losers(graph) if graph.merged else set()
 
@@ -84,6 +89,7 @@ class Extractor:
         step = op, tuple([values[leaves.get(class_of[a], a)] for a in args])
         if place not in self._trusted and self._exclusions.excludes(step):
             return None
+        self._steps[place] = step
         weight = self._scale.weight(step) + self._tie_break
         needs = [self._class(a) for a in names if a not in leaves]
         if op in ops.DIVISIONS and (remainder := _REMAINDER.get(op, op)) in ops.QUOTIENT:
@@ -148,10 +154,13 @@ class Extractor:
             plan[values[number]] = op, tuple([members[class_of[a]] for a in args])
         return plan, {index: members[name] for index, name in self._root_classes().items()}
 
-    def _exact_cost(self) -> float:
-        plan, roots = self.plan()
-        self.annealer.work += 8 * len(plan)
-        return self._scale.total(plan, set(roots.values())) + self._tie_break * len(plan)
+    def _absorption(self, user: ENode, operand: ENode) -> Absorption:
+        key = user.label, operand.label
+        if min(key) <= _NO_ROW:
+            return Absorption.NONE
+        if key not in self._absorptions:
+            self._absorptions[key] = self._scale.absorption(*[self._steps[place] for place in key])
+        return self._absorptions[key]
 
 
 def _payload_losers(graph: Graph) -> set[Row]:

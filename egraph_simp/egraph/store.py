@@ -9,8 +9,9 @@ import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from egraph_simp import files
 from egraph_simp.egraph import forks, language
 from egraph_simp.errors import Error
 from egraph_simp.rules.rule import Rule
@@ -36,8 +37,8 @@ class EgglogStore:
         self._rows = 0
         self._pending: list[str] = []
         self._tuples = language.NIL
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (It lives with the graph.)
-        weakref.finalize(self, self._file.close)
+        self._file = _scratch_file()
+        weakref.finalize(self, self._file.close).atexit = False  # Exit handlers may still call us.
         self.process = os.getpid()
         for command in language.PRELUDE:
             self._run(command)
@@ -82,10 +83,11 @@ class EgglogStore:
         """Loads what was added, if anything. Returns the first value in the class of each other."""
         if not self._pending:
             return None
-        self._file.seek(0)
-        self._file.write("".join(self._pending).encode())
-        self._file.truncate()
-        self._file.seek(0)
+        with files.failing_as("pass rows to egglog through a temporary file"):
+            self._file.seek(0)
+            self._file.write("".join(self._pending).encode())
+            self._file.truncate()
+            self._file.seek(0)
         self._rows += len(self._pending)
         self._pending = []
         self._graph.run_program(*self._load)
@@ -127,6 +129,14 @@ class EgglogStore:
     def clear(self) -> None:
         self._pending, self._tuples = [], language.NIL
         self._run_sets("clear")
+
+
+def _scratch_file() -> IO[bytes]:
+    """Opens a file without a name. On Linux it is in memory, so no folder need be writable."""
+    with files.failing_as("open a temporary file for egglog"):
+        if hasattr(os, "memfd_create"):
+            return open(os.memfd_create("egraph-simp"), "w+b")
+        return tempfile.TemporaryFile()
 
 
 def _check_process(bindings: Any) -> None:

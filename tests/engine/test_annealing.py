@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from egraph_simp.egraph.annealing import Annealer, EClass, ENode
+from egraph_simp.egraph.annealing import Annealer
+from egraph_simp.egraph.choices import EClass, ENode
 
 
 def random_graph(seed):

@@ -73,3 +73,10 @@ def test_several_divisions_share_a_reciprocal_that_none_would_pay_for():
     floats = dict.fromkeys("xyzw", "float32")
     report = es.Simplifier(floats, allow=["reciprocal"]).report(["x/w", "y/w", "z/w"])
     assert (report.cost_before, report.cost_after) == (60, 23)
+
+
+def test_a_target_that_fuses_gains_on_many_roots():
+    texts = [f"(x + {i * 32})//{7 + i % 3}%12*64 + (x + {i * 32})%197" for i in range(40)]
+    simplifier = es.Simplifier({"x": (0, 131071)}, cost="sm_90")
+    quick, best = (simplifier.report(texts, fuel=f) for f in (es.QUICK_FUEL, float("inf")))
+    assert best.cost_after < quick.cost_after

@@ -1,5 +1,7 @@
 """Generators only add forms. The forms are exact, and combine with the rules' in the e-graph."""
 
+from types import MappingProxyType
+
 import pytest
 from core_checks import assert_proved_equal, corpus, cost, sampled_points
 
@@ -8,7 +10,9 @@ from egraph_simp.engine.settings import Settings
 from egraph_simp.engine.solver import Solver
 from egraph_simp.engine.strategy import Strategy
 from egraph_simp.terms.evaluate import Evaluator
+from egraph_simp.terms.expr import postorder
 from egraph_simp.terms.inputs import Reader
+from egraph_simp.terms.types import INT
 
 NO_GENERATORS = Strategy((), (), ())
 
@@ -78,3 +82,15 @@ def test_the_safe_part_of_a_gain_is_kept():
     safe, plain = es.simplify(term), es.simplify(term, no_new_overflow=False)
     assert cost(plain) < cost(safe) < cost(es.simplify(term, fuel=es.QUICK_FUEL))
     assert_proved_equal([term], [safe])
+
+
+def test_what_is_invariant_stands_apart_from_what_changes():
+    class Loop(es.CostModel):
+        frequency = MappingProxyType({"k": 100})
+
+    texts = ["((a*n + k)*h + y)*w + x", "x*s - p + k >= 0 and x*s - p + k < w"]
+    variables = dict.fromkeys("anhywxspk", (0, 30))
+    results = es.simplify(texts, variables, cost=Loop())
+    in_loop = [node for node in postorder(results) if node.args and "k" in str(node)]
+    assert sorted(node.op.family for node in in_loop if node.type is INT) == ["add", "mul"]
+    assert_proved_equal([es.parse(text, variables) for text in texts], results)

@@ -3,6 +3,7 @@
 import gc
 import weakref
 
+import pytest
 from core_checks import run_python
 
 import egraph_simp as es
@@ -90,3 +91,30 @@ def test_a_simplifiers_cache_is_bounded():
 def test_a_repeated_query_is_answered_from_the_cache():
     shared = es.Simplifier()
     assert shared.report("x ^ y ^ y").results is shared.report("x^y^y").results
+
+
+def test_the_e_graph_needs_no_folder_and_works_in_an_exit_handler():
+    script = """
+        import atexit, os, tempfile
+        atexit.register(lambda: print(es.simplify("min(x//7, y//7)")))
+        import egraph_simp as es
+        if hasattr(os, "memfd_create"):
+            tempfile.tempdir = "missing"
+        print(es.simplify("max(x//6, y//6)"))
+    """
+    assert run_python(script).splitlines() == ["max(x, y)//6", "min(x, y)//7"]
+
+
+def test_rows_that_cannot_be_written_give_an_error():
+    pytest.importorskip("resource")
+    script = """
+        import os, resource
+        import egraph_simp as es
+        es.simplify("min(x//7, y//7)")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (40, -1))
+        try:
+            es.simplify("max(x//6, y//6)")
+        except es.Error as error:
+            print(error, flush=True)
+    """
+    assert "cannot pass rows to egglog" in run_python(script)
