@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from egraph_simp.cuda_files import cuda_report
-from egraph_simp.cuda_files.headers import library_includes
 from egraph_simp.cuda_files.verification import by_kernel, made
 from egraph_simp.lowering.launch import gpu
 from egraph_simp.lowering.launch.signature import members_of
@@ -46,8 +45,8 @@ def timings(cupy: Any, path: Path, repeats: int) -> Iterator[tuple[str, float, f
     report = cuda_report(path.read_text("utf-8"), arch=arch, filename=str(path))
     source, choices = report._read, [kernel._choice for kernel in report.kernels]
     launches = json.loads(path.with_suffix(".json").read_text("utf-8"))
-    includes = library_includes(source.file.source)
-    for choice, name, given in by_kernel(source, choices, launches):
+    includes = source.includes
+    for choice, name, given in by_kernel(choices, launches):
         if choice.subject.read is None:
             continue  # Its parameters are unknown, and it was left alone.
         (launch,) = made(choice, given[-1:])

@@ -6,12 +6,16 @@ from pathlib import Path
 import pytest
 
 from egraph_simp.cuda_files import cuda_report
+from egraph_simp.frontend.parsing import clang
 from egraph_simp.lowering.launch import sass
 from egraph_simp.lowering.machine.builder import MachineBuilder
 from egraph_simp.terms import ops
 
 KERNELS = Path(__file__).parent / "cuda" / "kernels"
-needs_nvrtc = pytest.mark.skipif(not sass.available(), reason="needs the cuda extra")
+needs_clang = pytest.mark.skipif(clang.missing() is not None, reason=str(clang.missing()))
+needs_nvrtc = pytest.mark.skipif(
+    bool(clang.missing()) or not sass.available(), reason="needs the cuda extra"
+)
 
 
 def sample(name):

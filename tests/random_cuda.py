@@ -9,6 +9,8 @@ import sys
 
 from egraph_simp.cuda_files.rewriting.lowering import Style
 from egraph_simp.cuda_files.source import Source
+from egraph_simp.frontend.parsing.clang import BuildFlags
+from egraph_simp.frontend.parsing.project import Project
 from egraph_simp.fuel import DEFAULT_FUEL, QUICK_FUEL
 from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.lowering.launch import host_compiler
@@ -54,6 +56,7 @@ template <class F> bool runs(F kernel) {
         printf("%s %s %d\\n", ran ? found : "undefined", label, point);   \\
     }
 """
+DECLARED = "__device__ unsigned long long digest; __device__ void mix(unsigned long long);"
 HELPERS = """
 #define TWICE(x) ((x) + (x))
 constexpr int K = 6;
@@ -135,12 +138,13 @@ class Writer:
             sign = self.pick(*OPERATORS.split())
             b = self.pick("1", "3", "17", "31", f"({b} & 7)") if sign in ("<<", ">>") else b
             return self.pick(f"({a} {sign} {b})", f"({a} {sign} {b})", f"{a} {sign} {b}")
+        first, second = self.pick(("int", "int"), ("int", "unsigned"), ("long", "size_t"))
         return self.pick(
             f"({self.pick(*TYPES)})({a})",
             f"static_cast<{self.pick(*TYPES)}>({a})",
             f"{self.pick(*'-~!')}({a})",
             f"({self.condition()} ? {a} : {b})",
-            f"{self.pick('min', 'max')}({a}, {b})",
+            f"{self.pick('min', 'max')}(({first})({a}), ({second})({b}))",
             f"abs((int)({a}))",
             f"clamp({a}, {b})",
             f"TWICE({a})",
@@ -225,14 +229,15 @@ class Writer:
         )
 
 
-def rewritings(text, styles, fuel=DEFAULT_FUEL):
-    """The text in each of the styles that gives a new one."""
-    source = Source(
-        text, "", [], SimplifyOptions(fuel, no_new_overflow=False), False, lambda _: True
-    )
-    subject = source.subjects[-1]
+def kernels_of(text, fuel=DEFAULT_FUEL):
+    options = SimplifyOptions(fuel, no_new_overflow=False)
+    return Source(Project(text, "", BuildFlags()), [], options, False).subjects
+
+
+def rewritings(subject, styles):
+    """The kernel's body in each of the styles that gives a new one."""
     candidates = map(subject.rewriter.candidate, styles) if subject.rewriter else ()
-    return sorted({source.edited([(subject, new)]) for new in candidates if new})
+    return sorted({f"{{{new.body}}}\n" for new in candidates if new})
 
 
 def outcomes(seeds):
@@ -248,11 +253,11 @@ def outcomes(seeds):
         functions.append(kernel)
         rows = ", ".join("{" + ", ".join(f"{n % 2**64}ull" for n in row) + "}" for row in points)
         functions.append(f"const unsigned long long points{seed}[][8] = {{{rows}}};")
-        for n, text in enumerate(
-            rewritings(HELPERS + kernel, styles, writer.pick(QUICK_FUEL, *[DEFAULT_FUEL] * 3))
-        ):
+        fuel = writer.pick(QUICK_FUEL, *[DEFAULT_FUEL] * 3)
+        (subject,) = kernels_of(DECLARED + HELPERS + kernel, fuel)
+        for n, body in enumerate(rewritings(subject, styles)):
             label = f"k{seed}_{n}"
-            functions.append(text.removeprefix(HELPERS).replace(f"k{seed}(", f"{label}(", 1))
+            functions.append(kernel.partition("{")[0].replace(f"k{seed}(", f"{label}(") + body)
             texts[label] = kernel, functions[-1], points
             calls.append(
                 f"for (int n = 0; n < {POINTS}; ++n) {{ const auto* x = points{seed}[n];"

@@ -23,7 +23,9 @@ class _CommandParser(argparse.ArgumentParser):
 
     def _parse_optional(self, arg_string: str):  # type: ignore[no-untyped-def]
         # `-x//2` is an expression and `-h*w` is no call for help: short options stand alone.
-        if arg_string.startswith("--") or arg_string in self._option_string_actions:
+        # A compiler's flags, such as `-DSIZE=4`, are the exception.
+        option = arg_string[:2] if arg_string.startswith(("-I", "-D", "-U")) else arg_string
+        if arg_string.startswith("--") or option in self._option_string_actions:
             return super()._parse_optional(arg_string)
         return None
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from egraph_simp import fuel as fuels
 from egraph_simp.cuda_files.choice import choose
-from egraph_simp.cuda_files.headers import compiles
 from egraph_simp.cuda_files.report import Counts, CudaReport, KernelReport, report_of
 from egraph_simp.cuda_files.source import Source
 from egraph_simp.errors import Error
+from egraph_simp.frontend.parsing.clang import BuildFlags
+from egraph_simp.frontend.parsing.project import Project
 from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.lowering.launch import nvrtc, sass
 from egraph_simp.terms.expr import Expr, variable
@@ -43,10 +44,15 @@ def cuda_report(
     measure: bool | None = None,
     host_multipliers: bool = False,
     filename: str | os.PathLike[str] = "",
+    include: Iterable[str | os.PathLike[str]] = (),
+    define: Iterable[str] = (),
+    undefine: Iterable[str] = (),
+    std: str = BuildFlags.std,
 ) -> CudaReport:
     """Does what `optimize_cuda` does, and reports instruction counts and what was skipped.
 
     `variables` and `assume` are about kernels' parameters and built-ins such as `blockDim.x`.
+    `include`, `define`, `undefine` and `std` are the compiler's `-I`, `-D`, `-U` and `--std`.
     With `measure`, by default wherever NVRTC is installed, the rewritings are compiled for `arch`
     and the best is kept. `host_multipliers` lets a kernel gain parameters that the host computes.
     """
@@ -67,8 +73,19 @@ def cuda_report(
     settings = SimplifyOptions(fuels.checked(fuel), rules, excluded, no_new_overflow=False)
     settings.simplifier()  # This refuses an unknown rule even if no kernel is rewritten.
     facts = _facts(variables, assume)
-    read = Source(source, str(filename), facts, settings, host_multipliers, compiles)
+    lists = {"include": include, "define": define, "undefine": undefine}
+    folders, defined, undefined = (_texts(name, given) for name, given in lists.items())
+    project = Project(source, str(filename), BuildFlags(folders, defined, undefined, std, arch))
+    read = Source(project, facts, settings, host_multipliers)
     return report_of(read, choose(read, arch if measure else None))
+
+
+def _texts(name: str, given: Any) -> tuple[str, ...]:
+    is_one = isinstance(given, str | os.PathLike | Mapping) or not isinstance(given, Iterable)
+    items = [given] if is_one else list(given)
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        raise Error(f"{name} must be a list of strings, not {given!r}")
+    return tuple(map(str, items))
 
 
 def _facts(variables: Variables | None, assume: Sources) -> list[Expr]:

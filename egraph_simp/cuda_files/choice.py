@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
-from egraph_simp.cuda_files.headers import library_includes, without_includes
+from egraph_simp.cuda_files.headers import OPTIONS, without_includes
 from egraph_simp.cuda_files.rewriting.candidates import Candidate
 from egraph_simp.cuda_files.rewriting.lowering import Style
 from egraph_simp.cuda_files.source import Source, Subject
@@ -98,9 +98,9 @@ class _Search:
         subject, causes = choice.subject, []
         contexts = (self._alone, self._with_libraries, self._whole_file)
         for context in [self._contexts[subject]] if candidate else contexts:
-            text, entry = context(subject, candidate), self._source.entry(subject)
+            text, entry = context(subject, candidate), subject.kernel.instance
             try:
-                cubin = nvrtc.compile_cubin(text, self._arch, kernels=[entry])
+                cubin = nvrtc.compile_cubin(text, self._arch, OPTIONS, kernels=[entry])
             except nvrtc.CompileError as error:
                 causes.append(str(error).partition("error: ")[2].partition("\n")[0])
             else:
@@ -113,7 +113,7 @@ class _Search:
 
     @cached_property
     def _includes(self) -> str:
-        return library_includes(self._source.file.source)
+        return self._source.includes
 
     def _alone(self, subject: Subject, candidate: Candidate | None) -> str:
         return self._source.alone(subject, candidate)
@@ -123,7 +123,7 @@ class _Search:
 
     def _whole_file(self, subject: Subject, candidate: Candidate | None) -> str:
         text = self._source.edited([(subject, candidate)] if candidate else [])
-        return self._includes + without_includes(text)
+        return self._source.project.flags.directives + self._includes + without_includes(text)
 
     def _judge(self, measured: Sequence[_Compiled]) -> None:
         listings = sass.disassemble([cubin for _, _, cubin in measured])

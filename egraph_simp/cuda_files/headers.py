@@ -8,11 +8,13 @@ from egraph_simp.lowering.launch import nvrtc
 
 _INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]*[<\"]([^>\"\n]+)[>\"]", re.MULTILINE)
 _COLLECTIVE = re.compile(r"\b(Block|Warp)((?:[A-Z][a-z]+)+)\b")
+OPTIONS = ("--device-as-default-execution-space",)
+"""NVRTC would refuse a struct for having a member function that only the host calls."""
 
 
 def compiles(text: str) -> bool:
     try:
-        return nvrtc.available() and bool(nvrtc.compile_cubin(text))
+        return nvrtc.available() and bool(nvrtc.compile_cubin(text, options=OPTIONS))
     except nvrtc.CompileError:
         return False
 

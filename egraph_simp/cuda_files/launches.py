@@ -103,7 +103,7 @@ def _number(name: str, kind: Integer | None, value: Any, named: dict[str, int]) 
 def _struct(parameter: Variable, members: Any, named: dict[str, int]) -> dict[str, Any]:
     if not isinstance(members, Mapping) or not members:
         raise Error('a struct is given as {"struct": {"member": 1, ...}}')
-    kinds = {path: member.type for path, member in parameter.fields.items()}
+    kinds = {leaf.name.partition(".")[2]: leaf.type for leaf in parameter.leaves()}
     return {
         path: _number(f"{parameter.name}.{path}", kinds.get(path), value, named)
         for name, member in members.items()

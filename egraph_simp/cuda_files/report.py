@@ -77,7 +77,7 @@ class CudaReport:
         return verify(self._read, [kernel._choice for kernel in self.kernels], launches, backend)
 
     def __str__(self) -> str:
-        lines = [*map(str, self._read.notes), *map(str, self.kernels)]
+        lines = [*map(str, self.kernels)]
         return "\n".join(lines if self.kernels else [*lines, "no __global__ function was found"])
 
 

@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from egraph_simp.cuda_files.excerpts import Excerpts, Piece
+from egraph_simp.cuda_files.headers import compiles, library_includes
 from egraph_simp.cuda_files.rewriting.candidates import Candidate, Rewriter
 from egraph_simp.errors import Error
+from egraph_simp.frontend.parsing.layout import Unreadable
+from egraph_simp.frontend.parsing.project import KernelDefinition, Project
 from egraph_simp.frontend.program import Note
-from egraph_simp.frontend.semantics.kernels import KernelDefinition, Read, read_kernel
-from egraph_simp.frontend.semantics.statements import Unreadable
-from egraph_simp.frontend.semantics.unit import kernels
-from egraph_simp.frontend.syntax.checks import check_brackets, first_error, has_excuse
-from egraph_simp.frontend.syntax.excerpts import Excerpt, Excerpts
-from egraph_simp.frontend.syntax.instances import instance
-from egraph_simp.frontend.syntax.outline import Declaration, outline
-from egraph_simp.frontend.syntax.tree import File
+from egraph_simp.frontend.semantics.kernels import Read, read_kernel
 from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.terms.expr import Expr, variables_of
 
-MAX_CHARACTERS = 4_000_000
-# A syntax error within one of these does not reach beyond it.
-_WHOLE = ("function_definition", "class_specifier", "struct_specifier")
+_FATAL = re.compile("file not found|nesting level exceeded")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,35 +27,22 @@ class Subject:
     kernel: KernelDefinition
     line: int
     notes: tuple[Note, ...]
-    declaration: Declaration | None = None
+    piece: Piece | None = None
     read: Read | None = None
     rewriter: Rewriter | None = None
 
 
 class Source:
-    """`compiles` says whether a compiler accepts some text on which the grammar has failed."""
+    """With `on_host`, kernels may gain parameters that the host computes."""
 
     def __init__(
-        self,
-        text: str,
-        name: str,
-        facts: Sequence[Expr],
-        settings: SimplifyOptions,
-        on_host: bool,
-        compiles: Callable[[str], bool],
+        self, project: Project, facts: Sequence[Expr], settings: SimplifyOptions, on_host: bool
     ) -> None:
-        if len(text) > MAX_CHARACTERS:
-            raise Error(
-                f"{name or 'the source'} is over the limit of {MAX_CHARACTERS:,} characters"
-            )
-        self.file = file = File(text, name)
-        check_brackets(file)
-        self._declarations = outline(file)
-        self._starts = [declaration.tree.start_byte for declaration in self._declarations]
-        self._excerpts = Excerpts(file, self._declarations)
-        self._newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
-        self.notes = tuple(self._unparsed(compiles))
-        self.subjects = [self._subject(k, facts, settings, on_host) for k in kernels(file)]
+        self.project, self.text = project, project.text
+        self._excerpts = Excerpts(project)
+        self._newline = "\r\n" if 2 * self.text.count("\r\n") > self.text.count("\n") else "\n"
+        self._doubts = dict(self._tolerated_errors())
+        self.subjects = [self._subject(k, facts, settings, on_host) for k in project.kernels()]
         used = {fact for subject in self.subjects if subject.read for fact in subject.read.facts}
         for fact in facts if all(subject.read for subject in self.subjects) else ():
             if fact not in used:
@@ -70,20 +52,33 @@ class Source:
                     " or its address or a reference to it is taken"
                 )
 
-    def _unparsed(self, compiles: Callable[[str], bool]) -> Iterable[Note]:
-        file = self.file
-        for declaration in (d for d in self._declarations if d.tree.has_error):
-            error, tree = first_error(file, declaration.tree), declaration.tree
-            text = file.source[declaration.start : declaration.end]
-            words = {token.text for token in file.within(tree)}
-            is_host_code = tree.type in _WHOLE and words.isdisjoint(("__global__", "__device__"))
-            is_excused = is_host_code or has_excuse(file, tree)
-            if not is_excused and not compiles(self._excerpt(declaration).around(text)):
+    @property
+    def includes(self) -> str:
+        """The file and its headers include these libraries of CUDA's, which NVRTC accepts."""
+        return library_includes("\n".join(self.project.sources.unit.texts.values()))
+
+    def _tolerated_errors(self) -> Iterator[tuple[Piece, str]]:
+        """Yields the declarations that a quirk of clang's touches, and raises any other error.
+
+        An error is a quirk if it lies in a system header, or if NVRTC accepts the declaration.
+        """
+        accepted: set[Piece] = set()
+        for found in self.project.errors:
+            error, pieces = (
+                self.project.error(found),
+                [self._excerpts.piece_at(*at) for at in found.places],
+            )
+            if _FATAL.search(found.message) or not (found.is_system or pieces[0]):
                 raise error
-            if not is_host_code:
-                yield Note(
-                    error.line, "kept as written: the grammar cannot follow this declaration"
-                )
+            if not found.is_system and (own := pieces[0]) and own not in accepted:
+                text = self._excerpts.of(own).around(own.text)
+                if not (
+                    compiles(text) or ((includes := self.includes) and compiles(includes + text))
+                ):
+                    raise error
+                accepted.add(own)
+            cause = str(error).partition("\n")[0]
+            yield from ((piece, cause) for piece in pieces if piece)
 
     def _subject(
         self,
@@ -92,58 +87,45 @@ class Source:
         settings: SimplifyOptions,
         on_host: bool,
     ) -> Subject:
-        file, tree = self.file, kernel.definition
-        line, index = file.line(tree.start_byte), bisect_right(self._starts, tree.start_byte)
-        found = [d for d in self._declarations[max(index - 1, 0) : index] if d.tree == tree]
-        declaration = found[0] if found else None
+        place = kernel.original.extent
+        line = self.project.sources.main.line(place.start)
+        piece = self._excerpts.piece_at(place.file, kernel.original.position)
         try:
-            if tree.has_error:
-                raise Unreadable("it does not parse before preprocessing")
-            edges = (kernel.parameters, kernel.body)
-            if not declaration or not all(file.source_span(*edge.byte_range) for edge in edges):
-                raise Unreadable("a macro defines it")
-            read = read_kernel(file, kernel, facts)
+            needed = self._excerpts.of(piece).pieces if piece and self._doubts else ()
+            if causes := sorted(self._doubts[own] for own in needed if own in self._doubts):
+                raise Unreadable(f"clang cannot follow it: {causes[0]}")
+            read = read_kernel(kernel, facts, self.project.name)
         except Unreadable as cause:
-            return Subject(kernel, line, (Note(line, f"left alone: {cause}"),), declaration)
-        rewriter = Rewriter(file, kernel, read, settings, on_host)
-        return Subject(kernel, line, read.notes, declaration, read, rewriter)
-
-    def _excerpt(self, declaration: Declaration) -> Excerpt:
-        return self._excerpts.of(declaration.start, declaration.end)
-
-    def entry(self, subject: Subject) -> str:
-        """Returns the kernel's name at file scope, with template arguments if it needs any."""
-        kernel = subject.kernel
-        return kernel.namespace + instance(self.file, kernel.name, kernel.template)
+            return Subject(kernel, line, (Note(line, f"left alone: {cause}"),), piece)
+        rewriter = Rewriter(kernel, read, settings, on_host and kernel.can_gain_parameters)
+        return Subject(kernel, line, read.notes, piece, read, rewriter)
 
     def alone(
         self, subject: Subject, candidate: Candidate | None, signature_only: bool = False
     ) -> str:
         """Returns source of this one kernel, which compiles without the file's host code."""
-        assert subject.declaration is not None
+        assert subject.piece is not None
         edits = self._edits(subject, candidate)[: 2 - signature_only] if candidate else []
-        text = self._spliced(edits, subject.declaration.start, subject.declaration.end)
-        return self._excerpt(subject.declaration).around(text)
+        text = self._spliced(edits, *subject.piece.extent[1:])
+        return self._excerpts.of(subject.piece, subject.kernel.instance).around(text)
 
     def edited(self, chosen: Iterable[tuple[Subject, Candidate]]) -> str:
         edits = [edit for subject, candidate in chosen for edit in self._edits(subject, candidate)]
-        return self._spliced(edits, 0, len(self.file.source))
+        return self._spliced(edits, 0, len(self.text))
 
     def _edits(self, subject: Subject, candidate: Candidate) -> list[tuple[int, int, str]]:
         """Returns the edits to the parameters, to the body, and after the kernel."""
-        kernel, host = subject.kernel, candidate.multipliers
-        head, body = (
-            self.file.source_span(*t.byte_range) for t in (kernel.parameters, kernel.body)
-        )
-        assert head and body
+        kernel, host = subject.kernel.original, candidate.multipliers
+        assert kernel.body is not None
+        last = kernel.parameters[-1].extent.end if kernel.parameters else kernel.position
         return [
-            (head[1] - 1, head[1] - 1, host.declarations if host else ""),
-            (body[0] + 1, body[1] - 1, candidate.body),
-            (body[1], body[1], host.helper if host else ""),
+            (last, last, host.declarations if host else ""),
+            (kernel.body.start + 1, kernel.body.end - 1, candidate.body),
+            (kernel.body.end, kernel.body.end, host.helper if host else ""),
         ]
 
     def _spliced(self, edits: Sequence[tuple[int, int, str]], start: int, end: int) -> str:
-        source, pieces = self.file.source, []
+        source, pieces = self.text, []
         for first, last, text in edits:
             pieces += [source[start:first], text.replace("\r\n", "\n").replace("\n", self._newline)]
             start = last

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from egraph_simp.cuda_files.choice import Choice
-from egraph_simp.cuda_files.headers import compiles, library_includes
+from egraph_simp.cuda_files.headers import compiles
 from egraph_simp.cuda_files.launches import launch_of
 from egraph_simp.cuda_files.source import Source
 from egraph_simp.errors import Error
@@ -27,7 +27,7 @@ def verify(
 ) -> Comparison:
     """Every rewritten kernel needs a launch. Those of a kernel that is left alone are not run."""
     backend, count = choose_backend(backend), 0
-    groups = by_kernel(source, choices, launches)
+    groups = by_kernel(choices, launches)
     for choice in choices:
         if choice.candidate and all(other is not choice for other, _, _ in groups):
             raise Error(f"no launch is given for {choice.subject.kernel.name}, which was rewritten")
@@ -40,7 +40,7 @@ def verify(
         before = source.alone(choice.subject, choice.candidate, signature_only=True)
         after = source.alone(choice.subject, choice.candidate)
         if backend == "cuda" and not compiles(before):
-            includes = library_includes(source.file.source)
+            includes = source.includes
             before, after = includes + before, includes + after
         assert choice.subject.read
         labels = [p.name for p in choice.subject.read.program.parameters if not p.is_static]
@@ -52,7 +52,7 @@ def verify(
 
 
 def by_kernel(
-    source: Source, choices: Sequence[Choice], launches: Iterable[Mapping[str, Any]]
+    choices: Sequence[Choice], launches: Iterable[Mapping[str, Any]]
 ) -> list[tuple[Choice, str, _Given]]:
     """Returns the launches of each kernel or instance of a template, with their numbers."""
     if isinstance(launches, str | Mapping) or not isinstance(launches, Iterable):
@@ -68,7 +68,7 @@ def by_kernel(
             known = ", ".join(choice.subject.kernel.name for choice in choices) or "none"
             raise Error(f"launch {number} must name one 'kernel'; the file has: {known}")
         subject = choices[found[0]].subject
-        entry = source.entry(subject)
+        entry = subject.kernel.instance
         name = entry.partition("<")[0] + name[name.index("<") :] if "<" in name else entry
         groups.setdefault((found[0], name), []).append((number, launch))
     return [(choices[index], name, given) for (index, name), given in groups.items()]

@@ -18,6 +18,8 @@ from egraph_simp.terms.c_types import Integer, Range
 from egraph_simp.terms.expr import Expr, variable
 from egraph_simp.terms.types import BOOL, INT
 
+HARDWARE = ("threadIdx", "blockDim", "blockIdx", "gridDim")
+
 
 @dataclass(frozen=True, eq=False)
 class Variable:
@@ -29,9 +31,14 @@ class Variable:
     is_const: bool = False
     is_parameter: bool = False
     is_static: bool = False  # It is a template's parameter, so the compiler will know it.
-    element: tuple[str, ...] | None = None  # A pointer or an array holds this type.
-    fields: Mapping[str, Variable] = field(default_factory=dict)
-    spelt_type: str = ""  # The spelling leaves out qualifiers.
+    element: str | None = None  # A pointer or an array holds this type.
+    fields: Mapping[str, Variable] = field(default_factory=dict)  # An array's go by their index.
+    layout: tuple[object, ...] = ()  # These are the declarations of a struct's own members.
+
+    def leaves(self) -> list[Variable]:
+        """Returns the variable itself if it is an integer, and else the integers within it."""
+        inner = [leaf for member in self.fields.values() for leaf in member.leaves()]
+        return inner if self.type is None else [self]
 
 
 @dataclass(frozen=True)

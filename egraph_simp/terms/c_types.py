@@ -33,8 +33,6 @@ LONG, UNSIGNED_LONG = Integer("long", 64, True), Integer("unsigned long", 64, Fa
 LONG_LONG = Integer("long long", 64, True)
 UNSIGNED_LONG_LONG = Integer("unsigned long long", 64, False)
 INT128, UNSIGNED_INT128 = Integer("__int128", 128, True), Integer("unsigned __int128", 128, False)
-ENUMERATOR = Integer("enum", 32, True)
-"""Promotes to `int`, but cannot be spelt."""
 
 _SIGNED_CHAR, _UNSIGNED_CHAR = Integer("signed char", 8, True), Integer("unsigned char", 8, False)
 _SHORT, _UNSIGNED_SHORT = Integer("short", 16, True), Integer("unsigned short", 16, False)

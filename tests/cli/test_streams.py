@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from cuda_checks import needs_clang
 
 from egraph_simp.cli import main
 
@@ -19,7 +20,7 @@ COMMANDS = [
     "simplify k*1 --fuel quick",
     "batch cases.jsonl --fuel quick",
     "map maps.txt --fuel quick",
-    "optimize empty.cu --no-measure",
+    pytest.param("optimize empty.cu --no-measure", marks=needs_clang),
     "equal k k",
     "prove own.rules",
     "rules division",
@@ -61,6 +62,7 @@ def test_a_closed_stdout_is_named(command, capsys, monkeypatch):
     assert "cannot write to standard output: it is closed" in capsys.readouterr().err
 
 
+@needs_clang
 def test_a_command_that_prints_no_result_needs_no_stdout(monkeypatch):
     monkeypatch.setattr(sys, "stdout", None)
     assert main(["optimize", "empty.cu", "--no-measure", "-o", "out.cu"]) == 0
@@ -87,11 +89,13 @@ def test_python_has_nothing_left_to_complain_of_at_exit():
     assert shell("egraph-simp --version >/dev/full") == (2, "", message)
 
 
+@needs_clang
 def test_a_full_stderr_fails_the_command_but_not_its_results():
     status, out, _ = shell("egraph-simp optimize empty.cu --no-measure 2>/dev/full")
     assert (status, out.count("\n")) == (2, 200)
 
 
+@needs_clang
 def test_a_short_write_is_noticed_without_buffering():
     line = "ulimit -f 1; egraph-simp optimize empty.cu --no-measure >out.cu"
     status, _, err = shell(line, PYTHONUNBUFFERED="1")
@@ -114,6 +118,7 @@ def test_results_are_utf_8_in_any_locale(monkeypatch):
     assert data.getvalue() == "höhe\n".encode()
 
 
+@needs_clang
 def test_source_on_stdout_keeps_its_bytes(tmp_path, capsysbinary):
     (tmp_path / "old.cu").write_bytes(source := b"// na\xefve\r\n")
     assert main(["optimize", "old.cu", "--no-measure"]) == 0

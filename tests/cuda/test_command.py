@@ -1,9 +1,11 @@
 import json
 
 import pytest
-from cuda_checks import spoil_multipliers
+from cuda_checks import needs_clang, spoil_multipliers
 
 from egraph_simp.cli import main
+
+pytestmark = needs_clang
 
 SOURCE = b"""// caf\xe9\r
 extern "C" __global__ void k(const float* in, float* out, int n, int w) {\r

@@ -3,9 +3,11 @@
 import subprocess
 
 import numpy as np
-from cuda_checks import unmeasured
+from cuda_checks import needs_clang, unmeasured
 
 from egraph_simp.lowering.launch import host_compiler
+
+pytestmark = needs_clang
 
 ROWS = """
 extern "C" __global__ void rows(int* out, int height, int width, int stride) {

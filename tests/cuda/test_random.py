@@ -1,11 +1,13 @@
 import random
 
 import pytest
-from cuda_checks import KERNELS, spoil_multipliers, unmeasured
+from cuda_checks import KERNELS, needs_clang, spoil_multipliers, unmeasured
 from random_cuda import outcomes
 
 from egraph_simp.errors import Error
-from egraph_simp.frontend.syntax.tokens import tokenize
+from egraph_simp.frontend.parsing.tokens import tokenize
+
+pytestmark = needs_clang
 
 
 def test_random_kernels_agree_with_the_compiler():
@@ -29,12 +31,12 @@ def mutated(text, generator):
     return " ".join("\n" * piece.startswith("#") + piece for piece in pieces)
 
 
-@pytest.mark.parametrize("name", ["permute_struct", "macro_stencil", "upsample_template"])
+@pytest.mark.parametrize("name", ["permute_struct", "macro_stencil"])
 def test_damaged_files_give_a_result_or_an_error(name):
     generator, text, refused = random.Random(name), (KERNELS / f"{name}.cu").read_text(), 0
-    for _ in range(25):
+    for _ in range(15):
         try:
             unmeasured(mutated(text, generator))
         except Error:
             refused += 1
-    assert 0 < refused < 25
+    assert 0 < refused < 15

@@ -1,10 +1,12 @@
 """Kernels in many styles: each is rewritten, and leaves the buffers that it did."""
 
 import pytest
-from cuda_checks import KERNELS, needs_nvrtc, sample, unmeasured
+from cuda_checks import KERNELS, needs_clang, needs_nvrtc, sample, unmeasured
 
 from egraph_simp.cuda_files import cuda_report, headers
 from egraph_simp.lowering.launch import gpu
+
+pytestmark = needs_clang
 
 NAMES = sorted(path.stem for path in KERNELS.glob("*.cu"))
 
@@ -40,11 +42,11 @@ def test_a_template_among_host_code_is_measured():
 
 @needs_nvrtc
 def test_a_kernel_that_nvrtc_refuses_is_rewritten_unmeasured():
-    source = sample("channel_sum")[0].replace("0.f", "zero_from_elsewhere()")
+    source = sample("channel_sum")[0].replace("0.f", "__builtin_flt_rounds()")
     (kernel,) = cuda_report(source).kernels
     assert kernel.is_rewritten
     assert kernel.before is None
-    assert "zero_from_elsewhere" in str(kernel)
+    assert "__builtin_flt_rounds" in str(kernel)
 
 
 @pytest.mark.gpu

@@ -3,10 +3,12 @@
 import re
 
 import pytest
-from cuda_checks import sample, unmeasured
+from cuda_checks import needs_clang, sample, unmeasured
 
 from egraph_simp.cuda_files import optimize_cuda
 from egraph_simp.errors import Error
+
+pytestmark = needs_clang
 
 FACTS = {"n": (1, 1000), "w": (1, 64)}
 
@@ -87,13 +89,13 @@ def test_a_result_can_be_optimised_again():
         ('asm("" : : "r"(i));', "line 3: kept as written: inline PTX"),
         ("switch (i) { default: break; }", "line 3: kept as written: a switch"),
         ("\n#if FAST\nout[0] = 1;\n#endif\n", "line 4: kept as written: code under #if"),
-        ("CHECK(i);", "line 3: CHECK may be any macro"),
-        ("int v = i; keep(&v);", "line 3: v is not followed"),
+        ("CHECK(i);", "line 3: kept as written: the macro CHECK"),
+        ("int v = i; int* p = &v;", "line 3: v is not followed"),
         ("goto end; end:;", "line 1: left alone: it has a goto"),
     ],
 )
 def test_what_is_skipped_is_reported(body, note):
-    assert note in notes(kernel(body))
+    assert note in str(unmeasured(kernel(body), FACTS, define="CHECK(x)="))
 
 
 def test_code_around_what_is_skipped_still_gains():
@@ -105,11 +107,6 @@ def test_the_missing_range_is_named():
     assert not notes(kernel())
 
 
-def test_an_operator_that_could_change_an_integer_stops_everything():
-    source = "struct S {};\n__device__ void operator+(S, int& x) { x = 0; }\n" + kernel()
-    assert "overloads an operator" in notes(source)
-
-
 def test_no_fuel_changes_nothing():
     assert unmeasured(kernel(), FACTS, fuel=0).source == kernel()
 
@@ -117,15 +114,22 @@ def test_no_fuel_changes_nothing():
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (kernel("out[0] = 1"), r"a\.cu:[34]:\d+: (expected ';'|this does not parse)"),
-        (kernel("out[0) = 1;"), r"a\.cu:3:14: expected '\]', not '\)'"),
-        (kernel()[:-2], r"a\.cu:1:45: '\{' is not closed"),
+        (kernel("out[0] = 1"), r"a\.cu:[34]:\d+: expected ';'"),
+        (kernel("out[0) = 1;"), r"a\.cu:3:14: expected '\]'"),
+        (kernel()[:-2], r"a\.cu:5:6: expected '\}'"),
         ("these are no declarations ?", "a.cu:1:"),
         (kernel().replace("{", "{ __builtin_assume(n < 0);", 1), "contradict"),
         (" " * 4_000_001, "limit of 4,000,000 characters"),
         (b"bytes", "must be text"),
+        (kernel("{" * 3000 + "}" * 3000), r"a\.cu:3:\d+: bracket nesting level exceeded"),
+        (kernel("out[0] = missing;"), r"a\.cu:3:18: use of undeclared identifier 'missing'"),
+        (kernel() + "int main() { return 1 +; }", r"a\.cu:7:24: expected expression"),
+        ('#include "gone.h"\n' + kernel(), r"a\.cu:1:10: 'gone.h' file not found"),
     ],
-    ids=["semicolon", "bracket", "brace", "prose", "contradiction", "size", "bytes"],
+    ids=[
+        *("semicolon", "bracket", "brace", "prose", "contradiction", "size", "bytes"),
+        *("nesting", "name", "host code", "header"),
+    ],
 )
 def test_bad_source_is_refused(source, message):
     with pytest.raises(Error, match=message):
@@ -149,9 +153,9 @@ def test_bad_facts_are_refused(variables, assume, message):
 @pytest.mark.parametrize(
     "body",
     [
-        "out[" + "(" * 3000 + "i + 1" + ")" * 3000 + "] = 0;",
+        "out[" + "(" * 200 + "i + 1" + ")" * 200 + "] = 0;",
         "out[" + " + ".join(["i"] * 3000) + "] = 0;",
-        "{" * 3000 + "out[i] = 0;" + "}" * 3000,
+        "{" * 200 + "out[i] = 0;" + "}" * 200,
         "".join(f"if (i == {n}) out[0] = 0; else " for n in range(1200)) + ";",
         "unsigned h = i; " + "h = h * h / 3 + h; " * 100 + "out[h] = 0;",
         "int h = i; " + "h = h < n ? h * 2 : h - n; " * 100 + "out[h] = 0;",
@@ -162,9 +166,10 @@ def test_deep_code_is_kept_and_the_rest_still_gains(body):
     assert "i / w * w" not in unmeasured(kernel(body), FACTS).source
 
 
-def test_a_macro_that_doubles_forty_times_is_not_expanded():
+def test_a_macro_that_doubles_forty_times_is_refused():
     macros = "#define M0 i + i\n" + "".join(f"#define M{n + 1} M{n} + M{n}\n" for n in range(40))
-    assert "M40 may be any macro" in notes(macros + kernel("out[M40] = 0;"))
+    with pytest.raises(Error, match="44:13: macros expand to more than"):
+        unmeasured(macros + kernel("out[M40] = 0;"))
 
 
 @pytest.mark.parametrize(

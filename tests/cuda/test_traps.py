@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
-from random_cuda import rewritings
+from cuda_checks import needs_clang
+from random_cuda import kernels_of, rewritings
 
 from egraph_simp.cuda_files.rewriting.lowering import Style
 from egraph_simp.lowering.launch.interface import Launch
 from egraph_simp.lowering.launch.launcher import compiled
+
+pytestmark = needs_clang
 
 PRELUDE = """
 #define SET(v, to) v = to
@@ -52,7 +55,8 @@ struct Crossed { int q, r; __device__ Crossed(int a, int b) : q(b), r(a) {} };
 __device__ Point point(int x, int d) { Point p; p.q = x / d; p.r = x % d; return p; }
 __device__ Point listed(int x, int d) { if (x < -3) return {x, 1}; return Point{x / d, 2}; }
 __device__ Crossed crossed(int x) { return {x, -9}; }
-struct Taker { int v; __device__ Taker(int& x) : v(x) { x = -9; } operator int() { return v; } };
+struct Taker { int v; __device__ Taker(int& x) : v(x) { x = -9; }
+    __device__ operator int() { return v; } };
 struct Extent { int rows, columns; };
 __device__ void below(int v, int bound) { __builtin_assume(v < bound); }
 __device__ void below_if(int v, int d, bool on) { if (!on) return; __builtin_assume(v < d); }
@@ -267,10 +271,12 @@ __device__ void {name}(int* out, int n) {{
 def results():
     """For each trap, the buffers that each of its versions leaves; the original's come first."""
     functions, owners = [], []
-    for trap, body in TRAPS.items():
+    kernels = "".join(kernel(f"k{n}", body) for n, body in enumerate(TRAPS.values()))
+    subjects = kernels_of(PRELUDE + kernels.replace("__device__", "__global__"))
+    for (trap, body), subject in zip(TRAPS.items(), subjects, strict=True):
         original = kernel("NAME", body)
-        texts = rewritings(PRELUDE + original.replace("__device__", "__global__"), STYLES)
-        for text in (original, *(text.removeprefix(PRELUDE) for text in texts)):
+        head = original.partition("{")[0]
+        for text in (original, *(head + new for new in rewritings(subject, STYLES))):
             functions.append(f'#line 1 "{trap}"' + text.replace("NAME", f"version{len(owners)}"))
             owners.append(trap)
     calls = [f"version{n}(out + {16 * n}, n);" for n in range(len(owners))]
@@ -287,5 +293,5 @@ def results():
 @pytest.mark.parametrize("trap", TRAPS)
 def test_every_rewriting_gives_the_same_buffer(results, trap):
     original, *rewritten = results[trap]
-    assert rewritten or trap in ("goto", "comma", "conditional operand", "conditional else")
+    assert rewritten or trap in ("goto", "comma")
     assert rewritten == [original] * len(rewritten)

@@ -6,6 +6,7 @@ import os
 import stat
 
 import pytest
+from cuda_checks import needs_clang
 
 import egraph_simp as es
 from egraph_simp import files
@@ -22,7 +23,10 @@ def own_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("existing", [{}, {"out.dot": "before"}], ids=["new", "existing"])
 @pytest.mark.parametrize(
     "command",
-    [["simplify", "k % 6 % 3", "--draw"], ["optimize", "/dev/null", "--no-measure", "-o"]],
+    [
+        ["simplify", "k % 6 % 3", "--draw"],
+        pytest.param(["optimize", "/dev/null", "--no-measure", "-o"], marks=needs_clang),
+    ],
     ids=lambda command: command[0],
 )
 def test_a_full_disk_changes_nothing(command, existing, tmp_path, monkeypatch, capsys):

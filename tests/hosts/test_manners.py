@@ -9,7 +9,7 @@ from core_checks import run_python
 import egraph_simp as es
 from egraph_simp.terms import table
 
-HEAVY = {"egglog", "z3", "numpy", "networkx", "tqdm", "tree_sitter", "sympy", "torch", "cupy"}
+HEAVY = {"egglog", "z3", "numpy", "networkx", "tqdm", "sympy", "torch", "cupy"}
 
 
 def test_each_level_of_fuel_imports_only_what_it_needs():

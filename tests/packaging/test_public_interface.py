@@ -13,6 +13,7 @@ from inspect import Parameter
 
 import numpy as np
 import pytest
+from cuda_checks import needs_clang
 
 import egraph_simp as es
 from egraph_simp import cli, interop, kernels, testing
@@ -52,7 +53,8 @@ SIGNATURES = {
         verify(before, after, variables=None, assume=(), *, allow=(), backend=None, seed=0)
         optimize_cuda(source, variables=None, assume=(), **settings)
         cuda_report(source, variables=None, assume=(), *, fuel=..., rules=None, without=(), \
-            arch="sm_90", measure=None, host_multipliers=False, filename="")
+            arch="sm_90", measure=None, host_multipliers=False, filename="", include=(), \
+            define=(), undefine=(), std="c++17")
         CudaReport.verify(self, launches, backend=None)
     """,
     "egraph_simp.kernels": """
@@ -137,6 +139,7 @@ COMMAND_LINES = [
     f"batch cases.jsonl {SETTINGS} --verify --jobs 2",
     f"optimize in.cu -o out.cu {FACTS} --fuel 10 --rules a --arch sm_80 --no-measure",
     "optimize in.cu --output out.cu --host-multipliers --verify --launches in.json",
+    "optimize in.cu -I a -Ib -D A=1 -DB -U C --std c++20",
     "map - --fuel 10 --compose --remove-unused",
     *(
         f"{start} {flag}"
@@ -237,6 +240,7 @@ def test_the_members_of_rule_sets_cost_models_builders_and_maps():
     assert_has(indexing_map, "dims symbols runtime results constraints")
 
 
+@needs_clang
 def test_the_members_of_a_cuda_report():
     report = es.cuda_report("__global__ void k(int* x) { x[threadIdx.x % 1024] = 1; }")
     assert_has(report, "source kernels verify")

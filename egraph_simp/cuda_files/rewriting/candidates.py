@@ -12,11 +12,10 @@ from egraph_simp.cuda_files.rewriting.host import HostMultipliers, host_multipli
 from egraph_simp.cuda_files.rewriting.loops import CSyntax
 from egraph_simp.cuda_files.rewriting.lowering import Lowered, Style, lower
 from egraph_simp.cuda_files.rewriting.printer import BodyPrinter, Layout
+from egraph_simp.frontend.parsing.project import KernelDefinition
+from egraph_simp.frontend.parsing.tokens import directive, tokenize
 from egraph_simp.frontend.program import Assignment, Note, Reading, Repeat
-from egraph_simp.frontend.semantics.kernels import KernelDefinition, Read
-from egraph_simp.frontend.syntax.macros import directive
-from egraph_simp.frontend.syntax.tokens import tokenize
-from egraph_simp.frontend.syntax.tree import File
+from egraph_simp.frontend.semantics.kernels import Read
 from egraph_simp.ir.passes.counters import Splitting, use_counters
 from egraph_simp.ir.passes.dead import remove_dead
 from egraph_simp.ir.passes.simplify import SimplifyOptions, simplify_all, simplify_divisions
@@ -44,7 +43,6 @@ class Candidate:
 class Rewriter:
     """Makes candidates on demand."""
 
-    file: File
     kernel: KernelDefinition
     read: Read
     settings: SimplifyOptions
@@ -53,7 +51,7 @@ class Rewriter:
     _candidates: dict[Style, Candidate | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._names = dict(self.read.program.names)
+        self.file, self._names = self.kernel.file, dict(self.read.program.names)
 
     def candidate(self, style: Style) -> Candidate | None:
         if style not in self._candidates:
@@ -72,7 +70,7 @@ class Rewriter:
         if not self.settings.fuel:
             return ()
         if (candidate := chosen or self.candidate(Style())) is None:
-            line = self.file.line(self.kernel.definition.start_byte)
+            line = self.file.line(self.kernel.entity.extent.start)
             return (Note(line, "left alone: its integer code is too deep or too wide to rewrite"),)
         return candidate.hints
 
@@ -83,8 +81,12 @@ class Rewriter:
         program = replace(self.read.program, names=self._names)
         lowered = lower(program, self.read.ranges, body, style, self.on_host)
         printer = BodyPrinter(lowered, self._layout(lowered, style))
-        text = printer.body(self.read.premises)
-        original = self.file.text[self.kernel.body.start_byte + 1 : self.kernel.body.end_byte - 1]
+        gone = [
+            n for n in self.read.kept_functions if n.rpartition(":")[2] not in _spelt(lowered.body)
+        ]
+        uses = [f"(void){name};  // Its calls are written out below." for name in gone]
+        text = printer.body([*self.read.premises, *uses])
+        original = self.file.text[self.kernel.body.start + 1 : self.kernel.body.end - 1]
         # A directive stood in code that cannot be reached.
         if _directives(text) != _directives(original):
             return None
@@ -113,15 +115,15 @@ class Rewriter:
 
     def _claims(self, body: Block) -> _Claims:
         """The name of a variable that has dissolved is free again."""
-        own = {token.text for token in self.file.within(self.kernel.definition)}
+        own = {token.text for token in self.file.between(*self.kernel.entity.extent[1:])}
         own = own - set(self.read.program.names.values()) | _spelt(body)
         own |= {parameter.name for parameter in self.read.program.parameters}
-        return _Claims(own | set(_INTRODUCED), self.file.reserved)
+        return _Claims(own | set(_INTRODUCED), self.kernel.configuration.sources.reserved)
 
     def _layout(self, lowered: Lowered, style: Style) -> Layout:
         file, body = self.file, self.kernel.body
-        margin = _indentation(file.text, body.end_byte - 1) or ""
-        first = body.named_children[0].start_byte if body.named_children else body.end_byte - 1
+        margin = _indentation(file.text, body.end - 1) or ""
+        first = body.parts[0].start if body.parts else body.end - 1
         step = (_indentation(file.text, first) or "").removeprefix(margin) or "    "
         dialect = PLAIN_CUDA if self.read.has_min_max else BARE_CUDA
         return Layout(margin, step, self._claims(lowered.body), style.unrolled, dialect)
@@ -133,6 +135,7 @@ class _Claims:
         self._numbers: dict[str, Iterator[int]] = {}
 
     def __call__(self, wanted: str) -> str:
+        wanted = re.sub(r"\[(\d+)\]", r"\1", wanted)  # It may come from an element of an array.
         numbers, name = self._numbers.setdefault(wanted, itertools.count(1)), wanted
         while name in self._taken or name in self._reserved:
             name = f"{wanted}{'_' * wanted[-1].isdigit()}{next(numbers)}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from egraph_simp.frontend.syntax.tokens import CLOSERS, tokenize
+from egraph_simp.frontend.parsing.tokens import CLOSERS, tokenize
 from egraph_simp.terms.c_precedence import PRECEDENCE
 
 WIDTH = 100

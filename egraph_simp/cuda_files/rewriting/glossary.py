@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from egraph_simp.frontend.program import Reading
-from egraph_simp.frontend.semantics.symbols import HARDWARE
+from egraph_simp.frontend.program import HARDWARE, Reading
 from egraph_simp.lowering.machine.builder import MachineBuilder
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, substitute, variables_of

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -56,7 +57,10 @@ def host_multipliers(
         (value,) = substitute([glossary.expanded(value)], terms)
         terms[new] = builder.speculated([value])[value]
     inputs = {atom: glossary.readings[atom].variable.name for atom in variables_of(terms.values())}
-    codes = {a: Code(name.replace(".", "_"), builder.types[a]) for a, name in inputs.items()}
+    codes = {
+        a: Code(re.sub(r"[.[]", "_", name).replace("]", ""), builder.types[a])
+        for a, name in inputs.items()
+    }
     order = [atom for atom in glossary.readings if atom in inputs]
     # The parameters come divisor by divisor, each with its inverse before its shift.
     setups = {new: setup for new, (_, setup) in lowered.from_host.items()}

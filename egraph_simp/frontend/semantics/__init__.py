@@ -1,1 +1,1 @@
-"""What the source means by the rules of C: from trees to the kernel IR."""
+"""Reads a kernel's syntax tree into the IR, and follows its integers, ranges and aliases."""

@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from egraph_simp.frontend.semantics.state import State
-from egraph_simp.frontend.semantics.symbols import TypedValue
+from egraph_simp.frontend.semantics.state import State, TypedValue
 from egraph_simp.terms import c_types, ops
-from egraph_simp.terms.c_types import BOOL, ENUMERATOR, Integer
+from egraph_simp.terms.c_types import BOOL, Integer
 from egraph_simp.terms.expr import Expr, const, make
 from egraph_simp.terms.ops import Op
 
@@ -32,7 +31,7 @@ def folded(op: Op, *args: Expr) -> Expr:
 
 
 def exact(state: State, value: TypedValue) -> TypedValue:
-    """The same value, with a term that equals it."""
+    """Returns the same value, with a term that equals it."""
     term, kind = value.term, value.type
     if not value.may_wrap:
         return value
@@ -66,7 +65,7 @@ def convert(state: State, value: TypedValue, kind: Integer) -> TypedValue:
 
 
 def operand(state: State, value: TypedValue, kind: Integer) -> Expr:
-    """The term for a value that is needed exactly, in the given type."""
+    """Returns the term for a value that is needed exactly, in the given type."""
     term = exact(state, convert(state, value, kind)).term
     if kind is not BOOL:
         state.limit(term, kind.low, kind.high)
@@ -97,6 +96,8 @@ def binary(state: State, sign: str, left: TypedValue, right: TypedValue) -> Type
         term, seen = folded(_MODULAR[sign], *terms), state.is_int_arithmetic
         seen[term] = seen.get(term, True) and kind is c_types.INT
         return _checked(TypedValue(term, kind, is_static, not kind.is_signed))
+    if sign not in _COMPARISONS and sign not in _EXACT:
+        raise Unknown
     a, b = operand(state, left, kind), operand(state, right, kind)
     if sign in _COMPARISONS:
         return TypedValue(folded(_COMPARISONS[sign], a, b), BOOL, is_static)
@@ -110,10 +111,8 @@ def binary(state: State, sign: str, left: TypedValue, right: TypedValue) -> Type
 def choice(
     state: State, condition: TypedValue, then: TypedValue, otherwise: TypedValue
 ) -> TypedValue:
-    """`condition ? then : otherwise`, for a boolean condition and exact operands."""
+    """Returns `condition ? then : otherwise`, for a boolean condition and exact operands."""
     kind = then.type if then.type == otherwise.type else c_types.common(then.type, otherwise.type)
-    if kind is ENUMERATOR:
-        raise Unknown
     with state.guarded(condition.term):
         a = convert(state, then, kind)
     with state.guarded(folded(ops.NOT, condition.term)):

@@ -1,52 +1,56 @@
-"""`if` statements, and what variables hold after them."""
+"""Reads `if` statements, and works out what variables hold after them."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
+from egraph_simp.frontend.parsing.layout import head_end
+from egraph_simp.frontend.parsing.tree import Syntax
 from egraph_simp.frontend.program import Branch, Variable
 from egraph_simp.frontend.semantics.keeping import is_unwieldy
 from egraph_simp.frontend.semantics.reader import EnclosingReader
-from egraph_simp.frontend.semantics.symbols import TypedValue
-from egraph_simp.frontend.syntax.tree import Tree, field
+from egraph_simp.frontend.semantics.state import TypedValue
 from egraph_simp.ir.statements import Opaque, Region, Statement
 from egraph_simp.terms import ops
 from egraph_simp.terms.c_types import BOOL
 from egraph_simp.terms.expr import make
 
 
-def read_branch(reader: EnclosingReader, tree: Tree) -> bool:
-    state, condition = reader.state, field(tree, "condition")
-    scanner, node, pieces = reader.condition(reader.file.within(condition)[1:-1])
-    facts = [scanner.values.implied(node, o) if node else None for o in (True, False)]
-    test = scanner.values.as_type(node, BOOL) if node else None
+def read_branch(reader: EnclosingReader, node: Syntax) -> bool:
+    state, file = reader.state, reader.file
+    condition, then, otherwise = (*node.parts, None)[:3]
+    assert condition and then
+    scanner, pieces = reader.condition(condition)
+    facts = [scanner.values.implied(condition, outcome) for outcome in (True, False)]
+    test = scanner.values.as_type(condition, BOOL)
     state.changing = set()
-    then, otherwise = field(tree, "consequence"), tree.child_by_field_name("alternative")
     serial, before = state.serial(), state.values
     regions, ends = [], []
     for arm, fact in zip((then, otherwise), facts, strict=True):
         state.values, jumps = dict(before), False
         with state.nested() as block:
             reader.reread(scanner.written)
-            if fact is not None:
-                state.learn(fact)
+            state.learn(fact)
             if arm is then:
-                jumps = reader.body(then, condition.end_byte)
+                jumps = reader.body(then, head_end(file, node))
             elif arm is not None:
-                reader.remark(then.end_byte, arm.start_byte)
-                jumps = reader.body(arm.named_children[0], arm.children[0].end_byte)
-        regions.append(Region(tuple(block), facts=() if fact is None else (fact,)))
+                keyword = file.after(then.end)
+                while keyword.text not in ("else", ""):
+                    keyword = file.after(keyword.end)
+                reader.remark(then.end, keyword.start)
+                jumps = reader.body(arm, keyword.end)
+        regions.append(Region(tuple(block), facts=(fact,)))
         ends += [] if jumps else [(state.values, fact)]
-    keyword = reader.file.text[tree.start_byte : condition.start_byte].split()
+    words = [token.text for token in file.between(node.start, condition.start)[:-1]]
     writes = tuple(variable.name for variable in scanner.written)
-    origin = Branch(pieces.holes, pieces.mentions, writes, writes, keyword=" ".join(keyword))
-    origin = replace(origin, is_braced=then.type == "compound_statement")
+    origin = Branch(pieces.holes, pieces.mentions, writes, writes, keyword=" ".join(words))
+    origin = replace(origin, is_braced=then.kind == "CompoundStmt")
     if test is not None:
         origin = replace(origin, only_for=())
     statement: Statement = Opaque((*pieces.parts, *regions), origin=origin)
     state.block.append(statement)
     state.values = before
-    if len(ends) == 1 and ends[0][1] is not None:
+    if len(ends) == 1:
         state.assume(ends[0][1])
     for variable, old in list(before.items()):
         _join(reader, variable, old, [values[variable] for values, _ in ends], test, serial)

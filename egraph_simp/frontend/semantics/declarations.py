@@ -1,145 +1,85 @@
-"""Declarations of types, constants and variables."""
+"""Makes the variable for a declaration, with one member for each integer within it."""
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from dataclasses import replace
 
+from egraph_simp.frontend.parsing.tree import CxxType, Entity, Syntax
 from egraph_simp.frontend.program import Variable
-from egraph_simp.frontend.semantics.arithmetic import Unknown
-from egraph_simp.frontend.semantics.state import State
-from egraph_simp.frontend.semantics.symbols import QUALIFIERS, Other, Symbol, TypedValue, TypeName
-from egraph_simp.frontend.semantics.values import Values
-from egraph_simp.frontend.syntax.tree import Declarator, Tree, declarators, field
-from egraph_simp.terms import c_types, ops
-from egraph_simp.terms.c_types import ENUMERATOR, Integer
-from egraph_simp.terms.expr import const
+from egraph_simp.frontend.semantics.state import State, TypedValue, Value
 
-TYPE_DECLARATIONS = frozenset(
-    (
-        "type_definition",
-        "alias_declaration",
-        "struct_specifier",
-        "class_specifier",
-        "enum_specifier",
-    )
-)
-_CONSTANT = ("const", "constexpr")
+MAX_LENGTH = 8  # The elements of a longer array are not followed.
+_MAX_LEAVES = 96
 
 
-def declare_types(state: State, tree: Tree) -> dict[str, Symbol]:
-    """The names that one of `TYPE_DECLARATIONS` brings in."""
-    file, name = state.file, tree.child_by_field_name("name")
-    if tree.type == "type_definition":
-        inner = field(tree, "type")
-        found = declare_types(state, inner) if inner.child_by_field_name("body") else {}
-        kind = _record(state, inner) if found or inner.child_by_field_name("body") else None
-        kind = kind or state.scope.type_of(file.specifiers(tree)[1:])
-        return found | {
-            file.spelling(d.name): kind if d.shape == "plain" else TypeName()
-            for d in declarators(tree)
-            if d.name
-        }
-    if tree.type == "alias_declaration":
-        words = file.specifiers(field(tree, "type"))
-        is_plain = field(tree, "type").child_by_field_name("declarator") is None
-        return {file.spelling(field(tree, "name")): state.scope.type_of(words if is_plain else ())}
-    found = _enumerators(state, tree) if tree.type == "enum_specifier" else {}
-    return found | ({file.spelling(name): _record(state, tree)} if name else {})
+def members(kind: CxxType) -> dict[str, CxxType]:
+    """Returns the types of a struct's members by name, or of a short array's by index."""
+    if kind.kind == "ConstantArray" and kind.element and kind.length <= MAX_LENGTH:
+        return dict.fromkeys(map(str, range(kind.length)), kind.element)
+    return {field.name: field.type for field in kind.fields}
 
 
-def _record(state: State, tree: Tree) -> TypeName:
-    body = tree.child_by_field_name("body")
-    if body is None or tree.type != "struct_specifier" or tree.has_error:
-        return TypeName()
-    fields = {}
-    for member in body.named_children:
-        if member.type != "field_declaration" or {":", "static", "mutable"} & {
-            token.text for token in state.file.within(member)
-        }:
-            continue
-        kind = state.scope.type_of(state.file.specifiers(member)).integer
-        for declarator in declarators(member):
-            if kind and declarator.name and declarator.shape == "plain":
-                fields[state.file.spelling(declarator.name)] = kind
-    tokens = state.file.within(body)[1:-1]
-    rest = [t.text for t in tokens if t.text not in fields and t.text not in (",", ";")]
-    is_plain = all(state.scope.type_of([word]).integer for word in rest)
-    is_plain &= all(child.type != "base_class_clause" for child in tree.children)
-    return TypeName(fields=fields, is_plain_record=is_plain and bool(fields))
+def is_plain(kind: CxxType) -> bool:
+    """Whether making, copying and ending a value of the type runs no code of the user's."""
+    if kind.is_array and kind.element:
+        return is_plain(kind.element)
+    return not kind.is_volatile and (kind.is_plain or kind.is_scalar)
 
 
-def _enumerators(state: State, tree: Tree) -> dict[str, Symbol]:
-    body = tree.child_by_field_name("body")
-    if body is None or tree.children[1].type in ("class", "struct"):
-        return {}
-    values: dict[str, int | None] = {}
-    following: int | None = 0
-    for enumerator in body.named_children:
-        if enumerator.type != "enumerator":
-            following = None
-            continue
-        if (given := enumerator.child_by_field_name("value")) is not None:
-            uses_sibling = any(token.text in values for token in state.file.within(given))
-            value = None if uses_sibling else constant(state, given)
-            following = int(value.term.value) if value else None
-        values[state.file.spelling(field(enumerator, "name"))] = following
-        following = None if following is None else following + 1
-    # All of them together decide whether they promote to `int`.
-    are_ints = tree.child_by_field_name("base") is None and all(
-        c_types.INT.holds((value, value)) for value in values.values()
-    )
-    return {
-        name: TypedValue(const(value or 0), ENUMERATOR, is_static=True) if are_ints else Other()
-        for name, value in values.items()
-    }
+def shaped(like: Variable, kind: CxxType, members_are_const: bool = False) -> Variable:
+    """Returns a variable of the type, which takes its name and the rest from `like`."""
+    if kind.is_volatile or _count(kind) > _MAX_LEAVES:
+        return like
+    hidden = {field.name for field in kind.fields if "hidden" in field.traits or not field.name}
+    is_const, fields = like.is_const or members_are_const, {}
+    for key, inner in members(kind).items():
+        name = f"{like.name}[{key}]" if kind.is_array else f"{like.name}.{key}"
+        member = shaped(replace(like, name=name, is_const=is_const, element=None), inner)
+        if member.leaves() and key not in hidden:
+            fields[key] = member
+    return replace(like, type=kind.integer, fields=fields, layout=kind.fields)
 
 
-def constant(state: State, tree: Tree, kind: Integer | None = None) -> TypedValue | None:
-    """The value of an initialiser, where it is a known constant."""
-    values, tokens = Values(state), state.file.within(tree)
-    with suppress(Unknown):
-        is_listed = tree.type in ("initializer_list", "argument_list")
-        value = values.as_type(values.parse(tokens[1:-1] if is_listed else tokens), kind)
-        if value and value.is_static and value.term.op is ops.CONST:
-            return value
-    return None
+def _count(kind: CxxType) -> int:
+    return 1 if kind.integer else sum(map(_count, members(kind).values()))
 
 
-def is_const(specifiers: tuple[str, ...]) -> bool:
-    return any(word in specifiers for word in _CONSTANT)
+def assigned(variable: Variable, value: Value) -> Iterator[tuple[Variable, TypedValue | None]]:
+    """Yields each integer of the variable with its part of the value."""
+    if variable.type is not None:
+        yield variable, value if isinstance(value, TypedValue) else None
+    for key, member in variable.fields.items():
+        inner = None if value is None or isinstance(value, TypedValue) else value.get(key)
+        yield from assigned(member, inner)
 
 
-def is_auto(specifiers: tuple[str, ...]) -> bool:
-    return [word for word in specifiers if word not in QUALIFIERS] == ["auto"]
+def has_fixed_type(state: State, declaration: Syntax, start: int) -> bool:
+    """Whether every build gives the variable the same type. Its specifiers begin at `start`."""
+    entity, configuration = declaration.entity, state.configuration
+    assert entity is not None
+    end = declaration.operands[0].start if declaration.operands else declaration.end
+    words = configuration.words(declaration.file, start, max(end, entity.position))
+    deciding = [*declaration.parts, *(declaration.operands if "auto" in words else ())]
+    is_configurable = configuration.has_configurable_macro(words)
+    return not (is_configurable or configuration.is_configurable(*deciding))
 
 
-def variable(
-    state: State,
-    specifiers: tuple[str, ...],
-    declarator: Declarator,
-    kind: TypeName,
-    is_parameter: bool = False,
-    is_static: bool = False,
-) -> Variable:
-    """That of a named declarator. Its value is followed only if nothing else can change it."""
-    assert declarator.name is not None
-    name, position = state.file.spelling(declarator.name), declarator.name.start_byte
-    if declarator.shape in ("pointer", "array"):
-        end = declarator.value.start_byte if declarator.value else declarator.tree.end_byte
-        signs = [token.text for token in state.file.between(declarator.tree.start_byte, end)]
-        words = [word for word in specifiers if word not in ("__shared__", "extern", "static")]
-        element = (*words, str(signs.count("*") + signs.count("[")))
-        return Variable(name, None, position, is_parameter=is_parameter, element=element)
-    state.integers |= {position} if kind.integer else set()
-    fixed = is_const(specifiers) or is_static
-    is_followed = declarator.shape == "plain" and position not in state.findings.escaped
-    if not is_followed or ("static" in specifiers and not fixed):
-        kind = TypeName()
-    fields = {
-        member: Variable(f"{name}.{member}", of, position, is_const=True, is_parameter=True)
-        for member, of in (kind.fields.items() if is_parameter else ())
-    }
-    spelt = " ".join(word for word in specifiers if word not in QUALIFIERS)
-    return Variable(
-        name, kind.integer, position, fixed, is_parameter, is_static, None, fields, spelt
-    )
+def variable(state: State, entity: Entity, is_typed: bool, is_cell: bool = False) -> Variable:
+    """Returns a variable of the kernel, which is followed only if nothing else can change it.
+
+    The members of a struct or an array are taken never to change, unless it `is_cell`.
+    """
+    kind, is_static = entity.type, entity.kind == "NonTypeTemplateParameter"
+    is_parameter, is_const = is_static or entity.kind == "ParmDecl", kind.is_const or is_static
+    element = None
+    if is_typed and kind.element and (kind.is_array or kind.kind == "Pointer"):
+        held = kind.element
+        qualifiers = held.is_const or (kind.is_array and kind.is_const), held.is_volatile
+        element = "const " * qualifiers[0] + "volatile " * qualifiers[1] + held.name
+    plain = Variable(entity.name, None, entity.position, is_const, is_parameter, is_static, element)
+    state.integers |= {entity.position} if kind.integer else set()
+    is_shared = "global" in entity.traits and not is_const
+    if not is_typed or is_shared or entity.position in state.findings.escaped:
+        return plain
+    return shaped(plain, kind, members_are_const=not is_cell)

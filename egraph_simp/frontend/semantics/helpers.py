@@ -1,35 +1,28 @@
-"""Calls of the file's own device functions, where those only compute integers."""
+"""Follows calls of the user's functions, and short loops, where those only compute integers."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from egraph_simp.frontend.parsing.tree import CxxType, Entity, Syntax
 from egraph_simp.frontend.program import Variable
-from egraph_simp.frontend.semantics import arithmetic
+from egraph_simp.frontend.semantics import arithmetic, declarations
 from egraph_simp.frontend.semantics.arithmetic import Unknown, convert, exact, folded
-from egraph_simp.frontend.semantics.state import State
-from egraph_simp.frontend.semantics.symbols import (
-    FunctionSymbol,
-    Symbol,
-    SymbolTable,
-    TypedValue,
-    TypeName,
-    is_built_in_function,
-)
-from egraph_simp.frontend.syntax import expressions as c
-from egraph_simp.frontend.syntax.tokens import Token
-from egraph_simp.frontend.syntax.tree import Tree, declarators, field
+from egraph_simp.frontend.semantics.state import State, TypedValue, Value
 from egraph_simp.terms import ops
-from egraph_simp.terms.c_types import BOOL, ENUMERATOR, Integer
-from egraph_simp.terms.expr import Expr
+from egraph_simp.terms.c_types import BOOL, Integer
+from egraph_simp.terms.expr import FALSE, TRUE, Expr, variables_of
 
-_MAX_CALLS = 3  # within each other
-_MAX_STATEMENTS = 40  # along all paths together
-MAX_DEPTH = 60
-ASSUME = ("__builtin_assume", "__assume")
+_MAX_CALLS = 4  # This many calls may stand within each other.
+_MAX_STATEMENTS = 100  # They are counted along all paths together.
+_MAX_DEPTH = 60
+_ASSUME = ("__builtin_assume", "__assume")
+_INERT = ("DeclRefExpr", "FloatingLiteral", "CXXNullPtrLiteralExpr")
+ONE = Syntax("IntegerLiteral", "", 0, 0, CxxType("Int", "int"), value=1)
+"""This is the step of `++` and `--`."""
 
 
 class Caller(Protocol):
@@ -38,260 +31,308 @@ class Caller(Protocol):
     state: State
     calls: int
 
-    def within_call(self) -> Caller: ...
-    def parse(self, tokens: Sequence[Token]) -> c.Node: ...
-    def required(self, node: c.Node) -> TypedValue: ...
-    def as_type(self, node: c.Node, kind: Integer | None = None) -> TypedValue | None: ...
-    def variable(self, node: c.Node) -> Variable | None: ...
+    def anew(self, calls: int) -> Caller: ...
+    def required(self, node: Syntax) -> TypedValue: ...
+    def whole(self, node: Syntax) -> Value: ...
+    def variable(self, node: Syntax) -> Variable | None: ...
+    def pointee(self, node: Syntax | None) -> Variable | None: ...
 
 
-def inline(
-    caller: Caller,
-    name: str,
-    function: FunctionSymbol,
-    operands: Sequence[TypedValue | None],
-    explicit: Sequence[Token] = (),
-    addresses: Collection[int] = (),
-    record: TypeName | None = None,
-    promises: list[Expr] | None = None,
-) -> tuple[TypedValue | None, dict[int, TypedValue]]:
-    """What the call returns, and what it leaves in its reference parameters, by their index.
-
-    An operand is None where it is a variable without a value yet. `explicit` are the template's
-    arguments, and `addresses` says which operands are passed as `&x`. The members of a `record`
-    that is returned count as further outputs, after the last operand. What the function
-    assumes on every path is added to `promises`.
-    """
-    state, definition = caller.state, function.definition
-    if definition is None or caller.calls >= _MAX_CALLS:
-        raise Unknown
-    parameters = field(field(definition, "declarator"), "parameters").named_children
-    if len(parameters) != len(operands):
-        raise Unknown
-    given = _template_arguments(caller, function, explicit)
-    saved = state.scope, state.values
-    state.scope, state.values = SymbolTable(function.scope), dict(state.values)
-    state.scope.symbols |= given
-    try:
-        call = Execution(caller)
-        may_be_overloaded = (
-            is_built_in_function(name) or state.file.preprocessed.has_foreign_headers
-        )
-        references = call.bind(function, parameters, operands, addresses, may_be_overloaded)
-        specifiers = function.result or state.file.specifiers(definition)
-        if record and state.scope.type_of(specifiers) is not record:
-            raise Unknown
-        call.record = record
-        call.is_deduced = function.result == ("auto",)
-        if not (record or call.is_deduced or "void" in specifiers):
-            call.returns = call.integer(specifiers)
-        result, *outputs = call.run([field(definition, "body")], list(references.values()))
-    finally:
-        state.scope, state.values = saved
-    if promises is not None:
-        promises += call.promises
-    if any(value and value.term.depth > MAX_DEPTH for value in (result, *outputs)):
-        raise Unknown
-    indices = [*references, *range(len(operands), len(operands) + len(outputs) - len(references))]
-    return result, {i: value for i, value in zip(indices, outputs, strict=True) if value}
+class CallEffect(NamedTuple):
+    result: Value
+    changed: Mapping[Variable, TypedValue]  # These variables of the caller's have new values.
 
 
-def promised(caller: Caller, name: str, arguments: Sequence[c.Node]) -> list[Expr]:
-    """What a call such as `assume_between(n, 1, 64)` assumes."""
-    function, found = caller.state.scope.lookup(name), list[Expr]()
-    if isinstance(function, FunctionSymbol) and function.copies_arguments:
-        with suppress(Unknown):
-            inline(caller, name, function, [*map(caller.required, arguments)], promises=found)
-    return found
+class _NextTrip(NamedTuple):
+    """Among the pending statements, this marks the end of a loop's body."""
+
+    loop: Syntax
+    trips: int
 
 
-def _template_arguments(
-    caller: Caller, function: FunctionSymbol, explicit: Sequence[Token]
-) -> dict[str, Symbol]:
-    scope, found = caller.state.scope, dict[str, Symbol]()
-    for (name, kind), token in zip(function.template_parameters.items(), explicit, strict=False):
-        value = caller.as_type(caller.parse([token]), kind) if kind else None
-        if kind and not value:
-            raise Unknown
-        found[name] = value or scope.type_of([token.text])
-    return found
+class _Ending(NamedTuple):
+    result: Value
+    values: Mapping[Variable, TypedValue | None]
+
+
+def is_assumption(node: Syntax) -> bool:
+    function = node.entity if node.kind == "CallExpr" else None
+    return function is not None and function.name in _ASSUME and "system" in function.traits
+
+
+def step_of(assignment: Syntax) -> tuple[str, Syntax]:
+    """Returns the operator and the operand of an assignment. That of `=` is empty."""
+    if assignment.kind == "UnaryOperator":
+        return assignment.sign[0], ONE
+    return assignment.sign[:-1], assignment.operands[1]
 
 
 class Execution:
-    """Follows every path through code that only computes integers, and joins them with `where`."""
+    """Follows every path through the code, and joins them with `where`. It raises `Unknown`."""
 
     def __init__(self, caller: Caller) -> None:
         self._caller, self._state = caller, caller.state
-        self._budget = _MAX_STATEMENTS
-        self.returns: Integer | None = None
-        self.is_deduced = False  # from the value returned, whose type is the same on every path
-        self.promises: list[Expr] = []
-        self.record: TypeName | None = None  # returned in place of an integer
+        self._calls, self._budget = caller.calls, _MAX_STATEMENTS
+        self._before, self._guards = caller.state.values, len(caller.state.guards)
+        self._returns: CxxType | None = None  # It is None outside a function.
+        self.promises: list[Expr] = []  # The code assumes these on every path.
 
-    def integer(self, specifiers: Sequence[str]) -> Integer:
-        kind = self._state.scope.type_of(specifiers).integer
-        if kind is None:
+    def call(self, node: Syntax) -> CallEffect:
+        state, caller = self._state, self._caller
+        if node.kind != "CallExpr" or self._calls >= _MAX_CALLS:
             raise Unknown
-        return kind
-
-    def bind(
-        self,
-        function: FunctionSymbol,
-        parameters: Sequence[Tree],
-        operands: Sequence[TypedValue | None],
-        addresses: Collection[int],
-        must_match: bool,
-    ) -> dict[int, Variable]:
-        """Declares the parameters, and returns those that the function can write through."""
-        symbols, references = self._state.scope.symbols, {}
-        for index, (parameter, value) in enumerate(zip(parameters, operands, strict=True)):
-            specifiers = self._state.file.specifiers(parameter)
-            for name in function.template_parameters:
-                if name in specifiers and value and name not in symbols:
-                    symbols[name] = TypeName(value.type, is_scalar=True)
-            kind, found = self.integer(specifiers), list(declarators(parameter))
-            shapes = ("pointer",) if index in addresses else ("plain", "reference")
-            if not found or found[0].name is None or found[0].shape not in shapes:
-                raise Unknown
-            if must_match and value and value.type != kind:
-                raise Unknown
-            variable = self._declare(found[0].name, kind, value)
-            if index in addresses:
-                symbols[variable.name] = pointer = Variable(variable.name, None)
-                self._state.pointees[pointer] = variable
-            if found[0].shape != "plain" and "const" not in specifiers:
-                references[index] = variable
-        if any(name not in symbols for name in function.template_parameters):
+        parameters, arguments, body, this = self._callee(node)
+        if len(parameters) != len(arguments):
             raise Unknown
-        return references
+        bound = [self._bind(*pair, caller) for pair in zip(parameters, arguments, strict=True)]
+        with self._apart():
+            self._calls += 1
+            state.this = this
+            for parameter, (variable, values) in zip(parameters, bound, strict=True):
+                state.variables[parameter] = variable
+                state.values |= values
+            outcome = self._outcome([body])
+        if node.entity and node.entity.body:
+            state.inlined[node.entity] = None
+        if isinstance(result := outcome.result, TypedValue):
+            # A constexpr function may be called where the compiler needs a constant.
+            is_static = state.static.issuperset(variables_of([result.term]))
+            is_static &= all(map(self._is_static, arguments))
+            outcome = outcome._replace(result=replace(result, is_static=is_static))
+        return outcome
 
-    def run(
-        self, pending: list[Tree | SymbolTable], outputs: Sequence[Variable]
-    ) -> list[TypedValue | None]:
-        """The result and the outputs. A scope among the statements is one to go back to."""
+    def loop(self, node: Syntax) -> Mapping[Variable, TypedValue]:
+        """Returns what a loop of a few trips leaves in the variables around it."""
+        with self._apart():
+            return self._outcome([node]).changed
+
+    @contextmanager
+    def _apart(self) -> Iterator[None]:
         state = self._state
-        while pending:
-            statement, *pending = pending
-            self._budget -= 1
-            if isinstance(statement, SymbolTable):
-                state.scope = statement
-            elif self._budget < 0:
+        saved = state.variables, state.values, state.this
+        state.variables, state.values = dict(state.variables), dict(state.values)
+        try:
+            yield
+        finally:
+            state.variables, state.values, state.this = saved
+
+    def _is_static(self, argument: Syntax) -> bool:
+        try:
+            return self._caller.required(argument).is_static
+        except Unknown:
+            return False
+
+    def _callee(
+        self, node: Syntax
+    ) -> tuple[Sequence[Entity], Sequence[Syntax], Syntax, Variable | None]:
+        """Returns the parameters, the arguments, the body and the object of a call."""
+        state, caller, function, arguments = self._state, self._caller, node.entity, node.operands
+        callee = node.parts[0].bare if node.parts else None
+        if function is None or callee is None:
+            raise Unknown
+        if (closure := state.variables.get(function)) in state.lambdas:
+            # In a template, clang leaves the call of a lambda unresolved.
+            assert closure is not None
+            *head, body = state.lambdas[closure].parts
+            own = [part.entity for part in head if part.kind == "ParmDecl" and part.entity]
+            if state.file.before(body.start).text not in (")", "]"):
                 raise Unknown
-            elif statement.type == "compound_statement":
-                pending = [*statement.named_children, state.scope, *pending]
-                state.scope = SymbolTable(state.scope)
-            elif statement.type == "if_statement":
-                return self._branch(statement, pending, outputs)
-            elif statement.type == "return_statement":
-                result = None
-                if statement.named_children and (self.returns or self.is_deduced):
-                    value = self._value(statement.named_children[0])
-                    if (kind := self.returns or value.type) is ENUMERATOR:
-                        raise Unknown
-                    result = self._as(value, kind)
-                members = (
-                    self.members(statement.named_children[0], self.record) if self.record else []
-                )
-                return [result, *[state.values[output] for output in outputs], *members]
+            self._returns = CxxType("Auto")
+            return own, arguments, body, None
+        if (
+            function.body is None
+            or function.kind == "CXXConstructor"
+            or "virtual" in function.traits
+        ):
+            raise Unknown
+        this, named = None, callee.parts
+        if function.kind != "FunctionDecl" and "static" not in function.traits:
+            if callee.kind == "MemberRefExpr":
+                this = caller.pointee(callee.operands[0] if callee.operands else None)
             else:
-                self.execute(statement)
-        if self.returns or self.record:
-            raise Unknown
-        return [None, *[state.values[output] for output in outputs]]
-
-    def _branch(
-        self, statement: Tree, rest: list[Tree | SymbolTable], outputs: Sequence[Variable]
-    ) -> list[TypedValue | None]:
-        state = self._state
-        test = self._as(self._value(field(statement, "condition")), BOOL)
-        otherwise = statement.child_by_field_name("alternative")
-        arms = [field(statement, "consequence")], otherwise.named_children if otherwise else []
-        scope, values, ends = state.scope, state.values, []
-        saved = [(outer, dict(outer.symbols)) for outer in _local(scope)]
-        for arm, fact in zip(arms, (test.term, folded(ops.NOT, test.term)), strict=True):
-            state.scope, state.values = SymbolTable(scope), dict(values)
-            for outer, symbols in saved:
-                outer.symbols = dict(symbols)
-            with state.guarded(fact):
-                ends.append(self.run([*arm, scope, *rest], outputs))
-        if any((a is None) != (b is None) for a, b in zip(*ends, strict=True)):
-            raise Unknown
-        return [
-            a if a is b or a is None or b is None else arithmetic.choice(state, test, a, b)
-            for a, b in zip(*ends, strict=True)
-        ]
-
-    def execute(self, statement: Tree) -> None:
-        state = self._state
-        if statement.type == "declaration":
-            specifiers = state.file.specifiers(statement)
-            for declarator in declarators(statement):
-                if declarator.shape != "plain" or not declarator.name or "static" in specifiers:
-                    raise Unknown
-                if (record := state.scope.type_of(specifiers)).is_plain_record:
-                    self._declare_record(declarator.name, record, declarator.value)
-                    continue
-                value = declarator.value and self._value(declarator.value)
-                kind = value.type if value and "auto" in specifiers else self.integer(specifiers)
-                self._declare(declarator.name, kind, value)
-            return
-        if statement.type != "expression_statement":
-            raise Unknown
-        self.assign(state.file.within(statement)[:-1])
-
-    def assign(self, tokens: Sequence[Token]) -> None:
-        state, values = self._state, self._caller.within_call()
-        match values.parse(tokens):
-            case c.Assign(sign=sign, target=target, value=source):
-                variable, value = values.variable(target), values.required(source)
-                if variable is None or variable.type is None or variable not in state.values:
-                    raise Unknown
-                if sign != "=":
-                    value = arithmetic.binary(state, sign[:-1], values.required(target), value)
-                state.values[variable] = self._as(value, variable.type)
-            case c.FunctionCall(callee=c.Name(text=name), arguments=[fact]) if name in ASSUME:
-                term = self._as(values.required(fact), BOOL).term
-                self.promises += [] if state.guards else [term]
-            case _:
+                this, arguments = caller.variable(arguments[0]), arguments[1:]
+            # A lambda's body names the variables that it captures directly.
+            if this is None or not (this.layout or this in state.lambdas or function.scope):
                 raise Unknown
-
-    def _declare(self, name: Tree, kind: Integer, value: TypedValue | None) -> Variable:
-        variable = Variable(self._state.file.spelling(name), kind)
-        self._state.scope.symbols[variable.name] = variable
-        self._state.values[variable] = value and self._as(value, kind)
-        return variable
-
-    def _declare_record(self, name: Tree, record: TypeName, given: Tree | None) -> None:
-        state, spelt = self._state, self._state.file.spelling(name)
-        members = self.members(given, record) if given else [None] * len(record.fields)
-        fields = {member: Variable(member, kind) for member, kind in record.fields.items()}
-        state.scope.symbols[spelt] = Variable(spelt, None, fields=fields)
-        state.values |= dict(zip(fields.values(), members, strict=True))
-
-    def members(self, tree: Tree, record: TypeName) -> list[TypedValue | None]:
-        """Of a variable, `{a, b}` or `Record{a, b}`."""
-        state = self._state
-        if tree.type == "identifier":
-            symbol = state.scope.lookup(state.file.spelling(tree))
-            if isinstance(symbol, Variable) and list(symbol.fields) == list(record.fields):
-                return [state.values.get(member) for member in symbol.fields.values()]
-        if tree.type == "compound_literal_expression":
-            is_same = state.scope.lookup(state.file.spelling(field(tree, "type"))) is record
-            tree = field(tree, "value") if is_same else tree
-        if tree.type != "initializer_list" or len(tree.named_children) != len(record.fields):
+        elif callee.kind != "DeclRefExpr":
             raise Unknown
-        pairs = zip(tree.named_children, record.fields.values(), strict=True)
-        return [self._as(self._value(element), kind) for element, kind in pairs]
+        if state.configuration.is_configurable_entity(function):
+            raise Unknown
+        if state.configuration.is_configurable(*named) or _has_configurable_name(state, callee):
+            raise Unknown
+        self._returns = function.result
+        return function.parameters, arguments, function.body, this
 
-    def _value(self, tree: Tree) -> TypedValue:
-        values = self._caller.within_call()
-        return values.required(values.parse(self._state.file.within(tree)))
+    def _bind(
+        self, entity: Entity, given: Syntax | None, values: Caller
+    ) -> tuple[Variable, dict[Variable, TypedValue | None]]:
+        """Returns the variable that a declaration names, and the values of what is new in it."""
+        kind, new = entity.type, Variable(entity.name, None)
+        target = kind.element if kind.is_reference or kind.kind == "Pointer" else None
+        if given and target and kind.is_reference:
+            place = values.variable(given)
+            if place and given.bare.type.name == target.name and not target.is_volatile:
+                return place, {}
+            if not target.is_const:
+                raise Unknown
+            kind = target
+        elif given and target and (place := values.pointee(given)) and not target.is_volatile:
+            if (given.bare.type.element or kind).name != target.name:
+                raise Unknown
+            self._state.pointees[new] = place
+            return new, {}
+        new = declarations.shaped(new, kind)
+        if not declarations.is_plain(kind):
+            raise Unknown
+        if given and kind.integer:
+            return new, {new: self._as(values.required(given), kind.integer)}
+        if given and (new.fields or given.bare.kind not in _INERT):
+            return new, dict(declarations.assigned(new, values.whole(given)))
+        return new, dict.fromkeys(new.leaves())
+
+    def _outcome(self, pending: list[Syntax | _NextTrip]) -> CallEffect:
+        result, after = self._run(pending)
+        changed = {v: after[v] for v, old in self._before.items() if after[v] is not old}
+        known = {variable: value for variable, value in changed.items() if value}
+        if len(known) < len(changed) or any(_is_deep(value) for value in (result, *known.values())):
+            raise Unknown
+        return CallEffect(result, known)
+
+    def _run(self, pending: list[Syntax | _NextTrip]) -> _Ending:
+        while pending:
+            node, *pending = pending
+            self._budget -= 1
+            if self._budget < 0:
+                raise Unknown
+            if isinstance(node, _NextTrip):
+                self._execute(node.loop.parts[2])
+                pending = [*self._trip(node.loop, node.trips), *pending]
+            elif node.kind in ("CompoundStmt", "UnexposedStmt", "ExprStmt"):
+                pending = [*node.parts, *pending]
+            elif node.kind == "IfStmt" and node.parts[0].is_expression and len(node.parts) < 4:
+                return self._branch(node, pending)
+            elif node.kind == "ForStmt" and [part.kind for part in node.parts[:-3]] == ["DeclStmt"]:
+                self._execute(node.parts[0])
+                pending = [*self._trip(node, 0), *pending]
+            elif node.kind in ("BreakStmt", "ContinueStmt"):
+                ends = [n for n, later in enumerate(pending) if isinstance(later, _NextTrip)]
+                pending = pending[ends[0] + (node.kind == "BreakStmt") :]
+            elif node.kind == "ReturnStmt":
+                return _Ending(self._returned(node), self._state.values)
+            else:
+                self._execute(node)
+        if self._returns and self._returns.kind != "Void":
+            raise Unknown
+        return _Ending(None, self._state.values)
+
+    def _trip(self, loop: Syntax, trips: int) -> list[Syntax | _NextTrip]:
+        test = self._as(self._values().required(loop.parts[1]), BOOL).term
+        if test is not FALSE and (test is not TRUE or trips == declarations.MAX_LENGTH):
+            raise Unknown
+        return [loop.parts[3], _NextTrip(loop, trips + 1)] if test is TRUE else []
+
+    def _returned(self, node: Syntax) -> Value:
+        if self._returns is None:
+            raise Unknown
+        if not node.parts:
+            return None
+        value = self._values().whole(node.parts[0])
+        if isinstance(value, TypedValue):
+            return self._as(value, self._returns.integer or value.type)
+        return value
+
+    def _branch(self, node: Syntax, rest: list[Syntax | _NextTrip]) -> _Ending:
+        state, test = self._state, self._as(self._values().required(node.parts[0]), BOOL)
+        arms = node.parts[1:2], node.parts[2:]
+        if test.term is TRUE or test.term is FALSE:
+            return self._run([*arms[test.term is FALSE], *rest])
+        ends = []
+        for arm, fact in zip(arms, (test.term, folded(ops.NOT, test.term)), strict=True):
+            with self._apart(), state.guarded(fact):
+                ends.append(self._run([*arm, *rest]))
+        a, b = ends
+        values = {v: self._either(test, a.values[v], b.values[v]) for v in self._before}
+        return _Ending(self._joined(test, a.result, b.result), values)
+
+    def _either(
+        self, test: TypedValue, a: TypedValue | None, b: TypedValue | None
+    ) -> TypedValue | None:
+        if (a is None) != (b is None) or (a and b and a.type != b.type):
+            raise Unknown
+        return a if a is b or a is None or b is None else arithmetic.choice(self._state, test, a, b)
+
+    def _joined(self, test: TypedValue, a: Value, b: Value) -> Value:
+        if isinstance(a, Mapping) and isinstance(b, Mapping):
+            return {key: self._joined(test, a.get(key), b.get(key)) for key in {**a, **b}}
+        if isinstance(a, Mapping) or isinstance(b, Mapping):
+            raise Unknown
+        return self._either(test, a, b)
+
+    def _execute(self, node: Syntax) -> None:
+        state, values, inner = self._state, self._values(), node.bare
+        if node.kind == "DeclStmt":
+            for part in node.parts:
+                self._declare(part, node.start)
+        elif inner.sign == ",":
+            for operand in inner.operands:
+                self._execute(operand)
+        elif inner.is_assignment:
+            self._assign(inner)
+        elif is_assumption(inner):
+            term = self._as(values.required(inner.operands[0]), BOOL).term
+            self.promises += [] if len(state.guards) > self._guards else [term]
+        elif inner.kind == "CallExpr":
+            call = Execution(values)
+            state.values |= call.call(inner).changed
+            self.promises += [] if len(state.guards) > self._guards else call.promises
+        elif inner.kind != "NullStmt" and not (inner.type.kind == "Void" and _is_inert(inner)):
+            raise Unknown
+
+    def _declare(self, node: Syntax, start: int) -> None:
+        state, entity = self._state, node.entity
+        if node.kind in ("StaticAssert", "TypeAliasDecl", "TypedefDecl"):
+            return
+        if node.kind != "VarDecl" or entity is None or "global" in entity.traits:
+            raise Unknown
+        if not declarations.has_fixed_type(state, node, start):
+            raise Unknown
+        given = node.operands[0] if node.operands else None
+        state.variables[entity], values = self._bind(entity, given, self._values())
+        state.values |= values
+
+    def _assign(self, node: Syntax) -> None:
+        state, values = self._state, self._values()
+        (sign, source), target = step_of(node), node.operands[0]
+        variable, value = values.variable(target), values.required(source)
+        if variable is None or variable.type is None or variable.is_const:
+            raise Unknown
+        if variable not in state.values:
+            raise Unknown
+        if sign:
+            value = arithmetic.binary(state, sign, values.required(target), value)
+        state.values[variable] = self._as(value, variable.type)
+
+    def _values(self) -> Caller:
+        return self._caller.anew(self._calls)
 
     def _as(self, value: TypedValue, kind: Integer) -> TypedValue:
         return replace(exact(self._state, convert(self._state, value, kind)), is_static=False)
 
 
-def _local(scope: SymbolTable) -> list[SymbolTable]:
-    """The scopes of a function's own blocks."""
-    *own, _ = scope.chain()
-    return [s for s in own if any(isinstance(v, Variable) for v in s.symbols.values())]
+def _has_configurable_name(state: State, callee: Syntax) -> bool:
+    words = state.configuration.words(callee.file, callee.start, callee.end)
+    return state.configuration.has_configurable_macro(words)
+
+
+def _is_inert(node: Syntax) -> bool:
+    """Whether it is a statement such as `(void)x`."""
+    return node.kind.endswith("CastExpr") and node.operands[0].bare.kind in (
+        *_INERT,
+        "IntegerLiteral",
+    )
+
+
+def _is_deep(value: Value) -> bool:
+    if isinstance(value, Mapping):
+        return any(map(_is_deep, value.values()))
+    return value is not None and value.term.depth > _MAX_DEPTH

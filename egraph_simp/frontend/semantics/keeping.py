@@ -1,4 +1,4 @@
-"""Which values stay in their variables, and are not followed as terms."""
+"""Decides which values stay in their variables, and are not followed as terms."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder, variables_of
 
 _MAX_DEPTH = 40
-_MAX_CHOICES = 5  # each is looked at under both outcomes of all those around it
+_MAX_CHOICES = 5  # Each is looked at under both outcomes of all those around it.
 
 
 def is_unwieldy(term: Expr) -> bool:

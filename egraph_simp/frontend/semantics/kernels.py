@@ -5,80 +5,100 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from egraph_simp.errors import Contradiction
-from egraph_simp.frontend.program import Note, Program, Variable
+from egraph_simp.frontend.parsing.layout import Unreadable, laid_out
+from egraph_simp.frontend.parsing.project import KernelDefinition
+from egraph_simp.frontend.parsing.tokens import directive
+from egraph_simp.frontend.parsing.tree import Syntax
+from egraph_simp.frontend.program import HARDWARE, Note, Program, Variable
 from egraph_simp.frontend.semantics import declarations
-from egraph_simp.frontend.semantics.arithmetic import Unknown
-from egraph_simp.frontend.semantics.helpers import ASSUME
+from egraph_simp.frontend.semantics.helpers import is_assumption
 from egraph_simp.frontend.semantics.loops import unwrapped
-from egraph_simp.frontend.semantics.premises import constant_checks, fact_comment
-from egraph_simp.frontend.semantics.state import Findings, State
-from egraph_simp.frontend.semantics.statements import StatementReader, Unreadable
-from egraph_simp.frontend.semantics.symbols import (
-    HARDWARE,
-    FunctionSymbol,
-    Other,
-    SymbolTable,
-    TypedValue,
-    TypeName,
-)
+from egraph_simp.frontend.semantics.premises import constant_checks, fact_comment, kept_functions
+from egraph_simp.frontend.semantics.state import Findings, State, TypedValue
+from egraph_simp.frontend.semantics.statements import StatementReader
 from egraph_simp.frontend.semantics.values import Values
-from egraph_simp.frontend.syntax import expressions as c
-from egraph_simp.frontend.syntax.tokens import Token, closer
-from egraph_simp.frontend.syntax.tree import File, Tree, declarators, field, signature
+from egraph_simp.ir.threads import BUILT_IN
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops, types
-from egraph_simp.terms.c_types import BOOL, Range
+from egraph_simp.terms.c_types import BOOL, UNSIGNED
 from egraph_simp.terms.expr import Expr, const, substitute, variables_of
 
-
-@dataclass(frozen=True)
-class KernelDefinition:
-    """A `__global__` function with a body."""
-
-    name: str
-    definition: Tree
-    template: Tree | None
-    scope: SymbolTable
-
-    @property
-    def namespace(self) -> str:
-        """What stands in front of its name at file scope, such as `outer::inner::`."""
-        return "".join(f"{scope.name}::" for scope in list(self.scope.chain())[::-1] if scope.name)
-
-    @property
-    def body(self) -> Tree:
-        return field(self.definition, "body")
-
-    @property
-    def parameters(self) -> Tree:
-        found = signature(self.definition)
-        assert found is not None
-        return field(found, "parameters")
+_LIMITS = {axis.value: (axis.low, axis.high) for axis in BUILT_IN}
+_MIN_MAX = {"min", "max"}
 
 
 @dataclass(frozen=True)
 class Read:
     program: Program
     notes: tuple[Note, ...]
-    facts: tuple[Expr, ...]  # those of the user's that are about this kernel
+    facts: tuple[Expr, ...]  # These of the user's facts are about this kernel.
     ranges: Ranges
-    has_min_max: bool  # these two names mean CUDA's functions throughout
-    premises: tuple[str, ...]  # lines that say what a rewritten body takes for granted
+    has_min_max: bool  # These two names mean CUDA's functions throughout.
+    premises: tuple[str, ...]  # These lines say what a rewritten body takes for granted.
+    kept_functions: tuple[str, ...]  # A rewritten body must still name these.
 
 
-def read_kernel(file: File, kernel: KernelDefinition, facts: Sequence[Expr] = ()) -> Read:
-    """`facts` name parameters and built-in variables; those that name anything else are ignored."""
-    if any(token.text == "goto" for token in file.within(kernel.body)):
+def read_kernel(kernel: KernelDefinition, facts: Sequence[Expr], source_name: str) -> Read:
+    """`facts` name parameters and built-in variables, and those that name others are ignored."""
+    _check_readable(kernel)
+    try:
+        return _read(kernel, facts, source_name)
+    except RecursionError:
+        raise Unreadable("its expressions and calls are nested too deeply") from None
+
+
+def _check_readable(kernel: KernelDefinition) -> None:
+    file, body, sources = kernel.file, kernel.body, kernel.configuration.sources
+    uses = [use for use in sources.unit.macro_uses if use.file == body.file]
+    ends = kernel.entity.position, body.start, body.end - 1
+    if body.file != sources.unit.name or any(u.start <= at < u.end for u in uses for at in ends):
+        raise Unreadable("a macro defines it")
+    tokens = file.within(body)
+    words = sources.macros.reached(token.text for token in tokens)
+    if "goto" in words:
         raise Unreadable("it has a goto")
-    if file.has_binding_operator:
-        raise Unreadable("the file overloads an operator on a reference to an integer")
-    findings = Findings()
+    if any(directive(token)[0] in ("include", "include_next", "line") for token in tokens):
+        raise Unreadable("it has an #include or a #line")
+    if any(token.kind == "directive" for token in file.between(kernel.entity.position, body.start)):
+        raise Unreadable("it has a directive among its parameters")
+    # New lines would renumber those of this kernel, and of all device code after it.
+    later = [
+        d for d in sources.unit.outline if d.extent.file == body.file and d.extent.end > body.start
+    ]
+    spans = [d.extent for d in later if d.parts & {"attribute(global)", "attribute(device)"}]
+    texts = {token.text for span in spans for token in file.between(span.start, span.end)}
+    if numbered := sources.macros.reached(texts) & {"__LINE__", "__COUNTER__"}:
+        raise Unreadable(f"a rewriting could change {min(numbered)} in device code")
+    for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        is_declared = before.kind == token.kind == "name" and after.text in "=;({[,"
+        is_declared &= before.text not in ("return", "else", "do", "case")
+        if is_declared and kernel.configuration.is_conditional(body.file, token.start):
+            _check_hides_nothing(kernel, token.text, token.start)
+
+
+def _check_hides_nothing(kernel: KernelDefinition, name: str, position: int) -> None:
+    """A declaration under `#if` gives a name another meaning in some builds only."""
+    depth, end = 0, kernel.body.end
+    for token in kernel.file.between(position, end):
+        if (depth := depth + (token.text in "({") - (token.text in ")}")) < 0:
+            end = token.start
+            break
+    for node in kernel.body.walk():
+        entity = node.entity if node.kind in ("DeclRefExpr", "TypeRef") else None
+        if entity is None or entity.name != name or not position < node.start < end:
+            continue
+        is_outer = entity.extent.file != node.file or entity.position < position
+        if is_outer and not kernel.configuration.is_conditional(node.file, node.start):
+            raise Unreadable(f"code under #if may declare another {name}")
+
+
+def _read(kernel: KernelDefinition, facts: Sequence[Expr], source_name: str) -> Read:
+    file, findings, body = kernel.file, Findings(), laid_out(kernel)
     while True:
-        size, state = findings.size(), State(file, SymbolTable(kernel.scope), findings)
+        size, state = findings.size(), State(kernel, findings)
         parameters = _declare_parameters(state, kernel)
         atoms = _enter(state, kernel, parameters)
         own = tuple(f for f in facts if all(v.value in atoms for v in variables_of([f])))
@@ -86,16 +106,17 @@ def read_kernel(file: File, kernel: KernelDefinition, facts: Sequence[Expr] = ()
             for fact in own:
                 named = {v: atoms[v.value] for v in variables_of([fact])}
                 state.promise(substitute([fact], named)[0])
-            _read_body(state, kernel, atoms)
+            _read_body(state, body, atoms)
         except Contradiction:
-            place = f"{file.name}:{file.line(max(state.position, kernel.body.start_byte))}"
+            place = f"{source_name}:{file.line(max(state.position, body.start))}"
             raise Contradiction(
                 f"{place.lstrip(':')}: the assumptions of {kernel.name} contradict each other,"
                 " its types or the limits of the hardware"
             ) from None
         if findings.size() == size:
             break
-    escaped = {t.text: t for t in file.within(kernel.definition) if t.start in findings.escaped}
+    tokens = file.between(kernel.entity.position, body.end)
+    escaped = {token.text: token for token in tokens if token.start in findings.escaped}
     notes = state.notes + [
         Note(file.line(token.start), f"{name} is not followed: a reference to it may be kept")
         for name, token in escaped.items()
@@ -104,48 +125,40 @@ def read_kernel(file: File, kernel: KernelDefinition, facts: Sequence[Expr] = ()
     program = Program(
         tuple(state.block), state.limits, state.is_int_arithmetic, state.names, tuple(parameters)
     )
-    tokens = [*_launch_bounds(file, kernel), *file.within(kernel.body)]
-    checks = constant_checks(State(file, kernel.scope), tokens, (p.name for p in parameters))
     return Read(
         program,
         tuple(dict.fromkeys(notes)),
         own,
         state.ranges,
-        _has_min_max(file, kernel),
-        (*fact_comment(own), *checks),
+        _has_min_max(kernel),
+        (*fact_comment(own), *constant_checks(state, kernel)),
+        kept_functions(state),
     )
 
 
-def _has_min_max(file: File, kernel: KernelDefinition) -> bool:
-    names, tokens = {"min", "max"}, file.within(kernel.definition)
-    if names & file.macros or any(map(kernel.scope.lookup, names)):
-        return False
-    # Any other use than a call in an expression may declare the name.
-    return all(
-        after.text == "(" and (before.kind == "sign" or before.text in ("return", "else"))
-        for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
-        if token.text in names
-    )
+def _has_min_max(kernel: KernelDefinition) -> bool:
+    sources, tree = kernel.configuration.sources, kernel.entity.tree
+    assert tree is not None
+    own = [
+        node.entity for node in tree.walk() if node.entity and "system" not in node.entity.traits
+    ]
+    outer = [name for declaration in sources.unit.outline for name in declaration.names]
+    return _MIN_MAX.isdisjoint((*sources.macros.changes, *outer, *(entity.name for entity in own)))
 
 
 def _declare_parameters(state: State, kernel: KernelDefinition) -> list[Variable]:
-    file, symbols, found = state.file, state.scope.symbols, []
-    static = field(kernel.template, "parameters").named_children if kernel.template else []
-    for parameter in (*static, *kernel.parameters.named_children):
-        if "type_parameter" in parameter.type or "template_template" in parameter.type:
-            for name in parameter.named_children[:1]:
-                symbols[file.spelling(name)] = TypeName(is_scalar=True)
-            continue
-        specifiers = file.specifiers(parameter)
-        kind = state.scope.type_of([word for word in specifiers if word != "__grid_constant__"])
-        for declarator in declarators(parameter):
-            if declarator.name is None:
-                continue
-            variable = declarations.variable(
-                state, specifiers, declarator, kind, True, parameter in static
-            )
-            symbols[variable.name] = Other() if parameter.has_error else variable
-            found.append(variable)
+    assert kernel.entity.tree is not None
+    found = []
+    for name in HARDWARE:
+        axes = {axis: Variable(f"{name}.{axis}", UNSIGNED, is_const=True) for axis in "xyz"}
+        state.built_ins[name] = Variable(name, None, is_const=True, fields=axes)
+    for node in kernel.entity.tree.parts:
+        if node.entity and node.kind in ("ParmDecl", "NonTypeTemplateParameter"):
+            is_pack = any(token.text == "..." for token in state.file.within(node))
+            is_typed = declarations.has_fixed_type(state, node, node.start)
+            is_typed &= bool(node.entity.name) and not is_pack
+            found.append(variable := declarations.variable(state, node.entity, is_typed))
+            state.variables[node.entity] = state.visible[variable.name] = variable
     return found
 
 
@@ -153,90 +166,56 @@ def _enter(
     state: State, kernel: KernelDefinition, parameters: Sequence[Variable]
 ) -> dict[str, Expr]:
     """Gives an atom to everything that has a value on entry, and states the hardware's limits."""
-    atoms = {}
-    hardware: dict[Variable, Range] = {}
-    for name, limits in HARDWARE.items():
-        record = kernel.scope.lookup(name)
-        if isinstance(record, Variable):
-            hardware |= dict(zip(record.fields.values(), limits, strict=True))
-    members = [member for parameter in parameters for member in parameter.fields.values()]
-    for variable in (*hardware, *parameters, *members):
-        if variable.type is not None:
-            bounds = state.findings.ranges.get(variable.name, hardware.get(variable, (None, None)))
-            atom = atoms[variable.name] = state.reread(variable, bounds, is_first=True)
-            if variable.type is not BOOL and atom.low == atom.high:
-                state.values[variable] = TypedValue(
-                    const(atom.low or 0), variable.type, variable.is_static
-                )
-    text, threads = state.file.text, _launch_bound(state, kernel)
+    atoms, names = {}, {parameter.name for parameter in parameters}
+    hardware = [variable for name, variable in state.built_ins.items() if name not in names]
+    scalars = [parameter for parameter in parameters if parameter.type]
+    records = [parameter for parameter in parameters if parameter.fields]
+    for variable in (leaf for own in (*hardware, *scalars, *records) for leaf in own.leaves()):
+        assert variable.type is not None
+        limits = (None, None) if variable.is_parameter else _LIMITS[variable.name]
+        bounds = state.findings.ranges.get(variable.name, limits)
+        atom = atoms[variable.name] = state.reread(variable, bounds, is_first=True)
+        if variable.type is not BOOL and atom.low == atom.high:
+            value = const(atom.low or 0)
+            state.values[variable] = TypedValue(value, variable.type, variable.is_static)
+    if len(hardware) < len(HARDWARE):
+        return atoms
+    text = "".join(file.text for file in state.configuration.sources.files.values())
+    bound = kernel.launch_bound and Values(state).as_type(kernel.launch_bound)
     for axis in "xyz":
         for index, size in (("threadIdx", "blockDim"), ("blockIdx", "gridDim")):
-            is_named = re.search(rf"{index}\s*\.\s*{axis}", text)
-            if is_named and f"{index}.x" in atoms and f"{size}.x" in atoms:
+            if re.search(rf"{index}\s*\.\s*{axis}", text):
                 state.assume(atoms[f"{index}.{axis}"] < atoms[f"{size}.{axis}"])
-        if threads is not None:
-            state.assume(atoms[f"blockDim.{axis}"] <= threads)
+        if bound and bound.term.op is ops.CONST and bound.term.value > 0:
+            state.assume(atoms[f"blockDim.{axis}"] <= bound.term.value)
     return atoms
 
 
-def _launch_bounds(file: File, kernel: KernelDefinition) -> Sequence[Token]:
-    """The attribute, unless #if can take it away."""
-    # It is hidden from tree-sitter, so it may stand before the definition's own start.
-    tokens = file.between(max(0, kernel.definition.start_byte - 200), kernel.parameters.start_byte)
-    texts = [token.text for token in tokens]
-    first = max((i for i, text in enumerate(texts) if text in (";", "}", "{")), default=0)
-    if "__launch_bounds__" not in texts[first:-1]:
-        return []
-    index = texts.index("__launch_bounds__", first)
-    if any(token.kind == "directive" for token in tokens[index:]):
-        return []
-    return tokens[index : (closer(tokens, index + 1) or index) + 1]
-
-
-def _launch_bound(state: State, kernel: KernelDefinition) -> int | None:
-    tokens, values = _launch_bounds(state.file, kernel), Values(state)
-    with suppress(Unknown):
-        call = values.parse(tokens) if tokens else None
-        if isinstance(call, c.FunctionCall) and call.arguments:
-            term = values.required(call.arguments[0]).term
-            return int(term.value) if term.op is ops.CONST and term.value > 0 else None
-    return None
-
-
-def _read_body(state: State, kernel: KernelDefinition, atoms: dict[str, Expr]) -> None:
+def _read_body(state: State, body: Syntax, atoms: dict[str, Expr]) -> None:
     """What the opening assumptions say of the parameters holds throughout, so it is kept."""
-    file, reader, body = state.file, StatementReader(state), kernel.body
-    trees = body.named_children
-    count = next(
-        (i for i, tree in enumerate(trees) if not _is_preamble(file, kernel.scope, tree)),
-        len(trees),
-    )
-    middle = trees[count - 1].end_byte if count else body.start_byte + 1
-    reader.statements(trees[:count], body.start_byte + 1, middle)
+    reader, opening = StatementReader(state), list(itertools.takewhile(_is_preamble, body.parts))
+    middle = opening[-1].end if opening else body.start + 1
+    reader.statements(opening, body.start + 1, middle)
     state.is_on_entry = False
     for name, atom in atoms.items():
         if atom.type is not types.BOOL:
             state.findings.ranges.setdefault(name, state.bounds(atom))
-    reader.statements(trees[count:], middle, body.end_byte - 1)
+    reader.statements(body.parts[len(opening) :], middle, body.end - 1)
 
 
-def _is_preamble(file: File, scope: SymbolTable, tree: Tree) -> bool:
+def _is_preamble(statement: Syntax) -> bool:
     """Whether every run gets past the statement, which neither reads memory nor writes it."""
-    tokens = file.within(tree)
-    if (inner := unwrapped(file, tree)) is not None:
-        return all(_is_preamble(file, scope, statement) for statement in inner.named_children)
-    if tree.type != "expression_statement":
-        is_declaration = tree.type in ("declaration", "type_definition", "alias_declaration")
-        return is_declaration and _is_inert(tokens)
-    function = scope.lookup(tokens[0].text)
-    if isinstance(function, FunctionSymbol) and function.definition and _is_inert(tokens[1:]):
-        body = field(function.definition, "body").named_children
-        return all(file.within(statement)[0].text in ASSUME for statement in body)
-    return tokens[0].text in ASSUME
+    if (inner := unwrapped(statement)) is not None:
+        return all(map(_is_preamble, inner.parts))
+    if statement.kind != "ExprStmt":
+        return statement.kind == "DeclStmt" and _is_inert(statement)
+    call = statement.parts[0].bare
+    body = call.entity.body if call.kind == "CallExpr" and call.entity else None
+    if body and all(map(_is_inert, call.operands)):
+        return all(is_assumption(part.bare) for part in body.parts)
+    return is_assumption(call)
 
 
-def _is_inert(tokens: Sequence[Token]) -> bool:
-    return all(
-        after.text not in ("(", "[") or before.kind == "sign" or before.text in c.TYPE_WORDS
-        for before, after in itertools.pairwise(tokens)
-    )
+def _is_inert(node: Syntax) -> bool:
+    unsafe = ("CallExpr", "ArraySubscriptExpr", "StmtExpr", "TooDeep")
+    return all(inner.kind not in unsafe for inner in node.walk())

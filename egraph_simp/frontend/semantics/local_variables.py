@@ -1,185 +1,177 @@
-"""Declarations within a kernel."""
+"""Reads the declarations within a kernel."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from contextlib import suppress
 
+from egraph_simp.frontend.parsing.tree import Entity, Syntax
 from egraph_simp.frontend.program import Text, Variable
 from egraph_simp.frontend.semantics import declarations
 from egraph_simp.frontend.semantics.arithmetic import Unknown
-from egraph_simp.frontend.semantics.helpers import Execution, inline
-from egraph_simp.frontend.semantics.lambdas import as_function
 from egraph_simp.frontend.semantics.reader import EnclosingReader
-from egraph_simp.frontend.semantics.symbols import FunctionSymbol, Other, TypedValue, TypeName
-from egraph_simp.frontend.semantics.tables import dissolved, table
-from egraph_simp.frontend.semantics.text import Pieces, Scanner, named
+from egraph_simp.frontend.semantics.state import State, Value
+from egraph_simp.frontend.semantics.text import Pieces, Scanner, captures, named
 from egraph_simp.frontend.semantics.values import Values
-from egraph_simp.frontend.syntax import expressions as c
-from egraph_simp.frontend.syntax.tokens import tokenize
-from egraph_simp.frontend.syntax.tree import Declarator, Tree, declarators
-from egraph_simp.terms.c_types import ENUMERATOR
+
+_WITHOUT_EFFECTS = (
+    *(
+        "UnexposedExpr",
+        "ParenExpr",
+        "DeclRefExpr",
+        "MemberRefExpr",
+        "ArraySubscriptExpr",
+        "TypeRef",
+    ),
+    *(
+        "UnaryOperator",
+        "BinaryOperator",
+        "ConditionalOperator",
+        "IntegerLiteral",
+        "FloatingLiteral",
+    ),
+    *("CStyleCastExpr", "CXXStaticCastExpr", "CXXFunctionalCastExpr", "CXXReinterpretCastExpr"),
+)
 
 
-def read_declaration(reader: EnclosingReader, tree: Tree) -> None:
-    state, found = reader.state, list(declarators(tree))
-    specifiers, tokens = reader.file.specifiers(tree), reader.file.within(tree)
-    is_plain = all(d.name and d.shape != "other" for d in found)
-    if not found or not is_plain or "{" in specifiers or any(t.kind == "macro" for t in tokens):
-        reader.verbatim(tree, "a declaration of this kind")
-        for declarator in found:
-            if declarator.name:
-                state.scope.symbols.setdefault(reader.file.spelling(declarator.name), Other())
+def read_declaration(reader: EnclosingReader, statement: Syntax) -> None:
+    state, file = reader.state, reader.file
+    found = [(part, part.entity) for part in statement.parts if part.entity]
+    if not found or any(part.kind != "VarDecl" for part in statement.parts):
+        has_variables = any(part.kind in ("VarDecl", "UnexposedDecl") for part in statement.parts)
+        reader.verbatim(statement, "a declaration of this kind" if has_variables else None)
         return
-    kind = state.scope.type_of(specifiers)
-    lead = reader.file.text[tree.start_byte : found[0].tree.start_byte]
-    is_in_head = tree.parent is not None and tree.parent.type == "for_statement"
-    if kind.integer or len(found) == 1 or (declarations.is_auto(specifiers) and not is_in_head):
-        for declarator in found:
-            _declare(reader, specifiers, lead, kind, declarator)
+    first = found[0][1].position
+    # Each declarator runs up to the comma or the semicolon after it.
+    ends = [file.after(part.end) for part, _ in found]
+    starts = [first, *(file.after(end.end).start for end in ends[:-1])]
+    is_typed = declarations.has_fixed_type(state, found[0][0], statement.start)
+    are_names = starts == [entity.position for _, entity in found]
+    are_names &= file.before(first).text not in ("*", "&", "&&", "(")
+    kinds = [entity.type for _, entity in found]
+    if len(found) == 1 or (are_names and any((k.element or k).integer or k.fields for k in kinds)):
+        lead = file.text[statement.start : first]
+        ends[-1] = file.before(statement.end)
+        for (part, entity), end in zip(found, ends, strict=True):
+            _declare(reader, lead, is_typed, part, entity, file.before(end.start).end)
         return
     scanner = Scanner(Values(state))
-    for declarator in found:
-        _initialise(reader, scanner, specifiers, kind, declarator, _initialiser(reader, declarator))
-        for variable in scanner.written:  # later declarators would see its old value
+    reader.changes_within(statement)
+    for part, entity in found:
+        _initialise(state, scanner, part, declarations.variable(state, entity, is_typed=False))
+        for variable in scanner.written:  # Later declarators would see its old value.
             state.escape(variable)
-    names = {d.name.start_byte: reader.file.spelling(d.name) for d in found if d.name}
-    pieces = scanner.pieces(tree.start_byte, tokens[-2].end, names)
+    names = {entity.position: entity.name for _, entity in found}
+    pieces = scanner.pieces(statement.start, file.before(statement.end).start, names)
     reader.emit(scanner, pieces, Text(writes=tuple(names.values())))
 
 
-def _initialiser(reader: EnclosingReader, declarator: Declarator) -> c.Node | None:
-    tokens = reader.file.within(declarator.value) if declarator.value else []
-    is_listed = declarator.value and declarator.value.type.endswith("_list")
-    if is_listed and declarator.shape == "plain" and "," not in [t.text for t in tokens]:
-        tokens = tokens[1:-1]
-    node = reader.parse(tokens) if tokens else None
-    if node is not None:
-        reader.changes_within(c.Group(node.start, node.end, node))
-    return node
-
-
 def _declare(
-    reader: EnclosingReader,
-    specifiers: tuple[str, ...],
-    lead: str,
-    kind: TypeName,
-    declarator: Declarator,
+    reader: EnclosingReader, lead: str, is_typed: bool, node: Syntax, entity: Entity, end: int
 ) -> None:
-    state, node = reader.state, _initialiser(reader, declarator)
+    """`lead` is all that stands before the first name, and the declarator stops at `end`."""
+    state, file, kind = reader.state, reader.file, entity.type
+    given = node.operands[0] if node.operands else None
+    reader.changes_within(node)
     scanner = Scanner(values := Values(state))
-    value = node and values.of(node)
-    if value and declarations.is_auto(specifiers) and value.type is not ENUMERATOR:
-        kind = TypeName(value.type, is_scalar=True)
-    variable = declarations.variable(state, specifiers, declarator, kind)
-    value = values.as_type(node, variable.type) if node and variable.type else None
+    members = _members(values, entity, given) if is_typed else None
+    is_cell = members == {} and not kind.is_const
+    variable = declarations.variable(
+        state, entity, is_typed and (bool(kind.integer) or members is not None), is_cell
+    )
+    value = values.as_type(given, variable.type) if given and variable.type else None
     is_fixed = bool(value and value.is_static and variable.is_const)
-    if value and not is_fixed:
+    needed = (
+        named(state, file.between(entity.position - len(lead), entity.position))
+        if "(" in lead
+        else []
+    )
+    if value and not is_fixed and "(" not in lead:
         reader.store(variable, value, lead.strip())
-        state.scope.symbols[variable.name] = variable
+        state.variables[entity] = state.visible[entity.name] = variable
         return
-    alias = scanner.pointer(node) if node and declarator.shape == "pointer" else None
-    members = None
-    if declarator.shape == "plain":
-        members = _returned(values, node, kind) or _listed(values, declarator.value, kind)
-    elements = function = None
-    if declarator.value and declarator.shape == "plain" and declarations.is_auto(specifiers):
-        function = as_function(state, declarator.value)
-    is_own_array = declarator.shape == "array" and "static" not in specifiers
-    if kind.integer and is_own_array:
-        elements = table(state, declarator, kind.integer, declarations.is_const(specifiers))
-    # Where the members are known, the initialiser only reads integers, like that of a scalar.
-    read_as = replace(kind, is_scalar=True) if members else kind
-    variable = _initialise(reader, scanner, specifiers, read_as, declarator, node)
-    if members and variable.position not in state.findings.escaped and "static" not in specifiers:
-        fields = {
-            name: Variable(f"{variable.name}.{name}", member.type, variable.position, is_const=True)
-            for name, member in members.items()
-        }
-        state.scope.symbols[variable.name] = variable = replace(variable, fields=fields)
-        state.values |= dict(zip(fields.values(), members.values(), strict=True))
-        for name, member in members.items():
-            state.names.setdefault(member.term, f"{variable.name}_{name}")
-    if function:
-        state.lambdas[variable] = function
-    if kind.integer and is_own_array and not declarator.value:
-        variable = dissolved(state, variable, declarator, kind.integer)
-    if elements:
-        state.tables[variable] = elements
+    if not variable.leaves():
+        variable = declarations.variable(state, entity, is_typed and not declarations.members(kind))
+    alias = scanner.pointer(given) if given and kind.kind == "Pointer" else None
     if alias and (
         alias[0].element != variable.element
         or {alias[0].position, variable.position} & state.findings.reassigned
-        or "static" in specifiers
+        or "global" in entity.traits
     ):
         alias = None
-    is_followed = is_fixed or alias or elements or members or function or variable in state.cells
-    is_removable = is_followed or (variable.type and not declarator.value)
-    pieces = scanner.pieces(*declarator.tree.byte_range, [variable.position])
-    mentions = (*pieces.mentions, *named(state, tokenize(lead)))
-    pieces = Pieces((lead, *pieces.parts), pieces.holes, mentions)
+    is_lambda = (
+        given is not None and not kind.is_reference and _is_followed_lambda(state, given.bare)
+    )
+    _initialise(state, scanner, node, variable)
+    if is_lambda and given:
+        state.lambdas[variable] = given.bare
+    is_idle = kind.is_scalar and "global" not in entity.traits and _has_no_effect(node)
+    is_removable = is_fixed or alias or variable.fields or is_lambda or is_idle
+    pieces = scanner.pieces(entity.position, end, [variable.position])
+    pieces = Pieces((lead, *pieces.parts), pieces.holes, (*pieces.mentions, *needed))
     origin = Text(writes=(variable.name,), only_for=(variable,) if is_removable else None)
     reader.emit(scanner, pieces, origin)
     if alias:
         state.aliases[variable] = alias
-    elif variable.type and declarator.value and not is_fixed:
+    elif variable.fields:
+        _follow_members(state, variable, members, is_cell)
+    elif variable.type and given and not is_fixed:
         state.reread(variable, is_first=True)
     elif variable.type:
         state.values[variable] = value
 
 
-def _initialise(
-    reader: EnclosingReader,
-    scanner: Scanner,
-    specifiers: tuple[str, ...],
-    kind: TypeName,
-    declarator: Declarator,
-    node: c.Node | None,
-) -> Variable:
+def _initialise(state: State, scanner: Scanner, node: Syntax, variable: Variable) -> None:
     """Scans the initialiser, and then brings the name into scope."""
-    state = reader.state
-    copies = kind.is_scalar or declarations.is_auto(specifiers) or declarator.shape == "pointer"
-    copies &= declarator.shape != "reference"
-    tokens = reader.file.within(declarator.value) if declarator.value else []
-    if isinstance(node, c.Raw):
-        scanner.tokens(tokens, copies)
-    elif node is None:
-        reader.unparsed(scanner, tokens)
-    else:
-        (scanner.scan if copies else scanner.reference)(node, 1)
-    variable = declarations.variable(state, specifiers, declarator, kind)
-    if isinstance(outer := state.scope.lookup(variable.name), Variable):
-        scanner.mentions.append(outer)  # the text before this point may mean that one
-    state.scope.symbols[variable.name] = variable
-    return variable
+    assert node.entity is not None
+    for given in node.operands:
+        scanner.initialiser(node.entity.type, given)
+    if outer := state.visible.get(variable.name):
+        scanner.mentions.append(outer)  # The text before this point may mean that one.
+    state.variables[node.entity] = state.visible[variable.name] = variable
 
 
-def _listed(values: Values, given: Tree | None, record: TypeName) -> dict[str, TypedValue] | None:
-    """The members of a struct that is initialised with a list of integers."""
-    if not record.is_plain_record or given is None or given.type == "identifier":
-        return None
-    try:
-        found = Execution(values).members(given, record)
-    except Unknown:
-        return None
-    return {name: value for name, value in zip(record.fields, found, strict=True) if value}
+def _members(values: Values, entity: Entity, given: Syntax | None) -> Value:
+    """Returns what a struct or an array starts with. It is empty if nothing is set yet."""
+    kind = entity.type
+    if declarations.members(kind) and declarations.is_plain(kind):
+        with suppress(Unknown):
+            return values.whole(given) if given else {}
+    return None
 
 
-def _returned(
-    values: Values, node: c.Node | None, record: TypeName
-) -> dict[str, TypedValue] | None:
-    """The members of the struct that a function of the file computes from integers."""
-    if not (
-        record.is_plain_record
-        and isinstance(node, c.FunctionCall)
-        and isinstance(node.callee, c.Name)
-    ):
-        return None
-    function = values.state.scope.lookup(node.callee.text)
-    if not isinstance(function, FunctionSymbol) or not function.copies_arguments:
-        return None
-    try:
-        operands = [values.required(argument) for argument in node.arguments]
-        outputs = inline(values, node.callee.text, function, operands, record=record)[1]
-    except Unknown:
-        return None
-    is_whole = len(outputs) == len(record.fields)
-    return dict(zip(record.fields, outputs.values(), strict=True)) if is_whole else None
+def _follow_members(state: State, variable: Variable, members: Value, is_cell: bool) -> None:
+    """The members of a cell are set later, and are followed as terms that are never stored.
+
+    That holds up only while its own block sets them and no text names it. Whatever breaks this
+    makes it escape, and then the kernel is read again.
+    """
+    for leaf, value in declarations.assigned(variable, members):
+        state.values[leaf] = value
+        if value and not variable.element:
+            state.names.setdefault(value.term, leaf.name.replace(".", "_"))
+    if is_cell:
+        state.cells |= dict.fromkeys((variable, *variable.leaves()), state.nesting)
+
+
+def _is_followed_lambda(state: State, node: Syntax) -> bool:
+    """Whether it takes integers by value, and sees the variables as they are at each call.
+
+    One that writes to a captured variable needs no check here, as that makes the variable escape.
+    """
+    if node.kind != "LambdaExpr" or not node.parts or state.configuration.is_configurable(node):
+        return False
+    kinds = [part.entity.type for part in node.parts if part.kind == "ParmDecl" and part.entity]
+    if (words := captures(state, node)) is None or not all(kind.integer for kind in kinds):
+        return False
+    changing = [
+        v for v in named(state, state.file.within(node)) if v.position in state.findings.reassigned
+    ]
+    return words == ["&"] or all(variable.is_const for variable in changing)
+
+
+def _has_no_effect(declaration: Syntax) -> bool:
+    return all(
+        node.kind in _WITHOUT_EFFECTS and not node.is_assignment and not node.type.is_volatile
+        for given in declaration.operands
+        for node in given.walk()
+    ) and not any(node.type.is_dependent for node in declaration.walk())

@@ -1,4 +1,4 @@
-"""Loops, and the ranges of the variables that they step.
+"""Reads loops, and finds the ranges of the variables that they step.
 
 A variable that only ever grows in a loop is at least its first value, and the loop's test or trip
 count bounds it from above. Both hold by induction once the last step is shown not to wrap around.
@@ -10,15 +10,14 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from egraph_simp.frontend.parsing.layout import head_end
+from egraph_simp.frontend.parsing.tokens import Token
+from egraph_simp.frontend.parsing.tree import Syntax
 from egraph_simp.frontend.program import Repeat, Variable, braces, loop
 from egraph_simp.frontend.semantics.reader import EnclosingReader
-from egraph_simp.frontend.semantics.state import OpenLoop, State, Write
-from egraph_simp.frontend.semantics.symbols import TypedValue
+from egraph_simp.frontend.semantics.state import OpenLoop, State, TypedValue, Write
 from egraph_simp.frontend.semantics.text import named
 from egraph_simp.frontend.semantics.values import Values
-from egraph_simp.frontend.syntax import expressions as c
-from egraph_simp.frontend.syntax.tokens import Token
-from egraph_simp.frontend.syntax.tree import File, Tree, field
 from egraph_simp.ir.passes.counters import Induction
 from egraph_simp.ir.statements import Statement
 from egraph_simp.ir.structure import ZERO
@@ -35,8 +34,8 @@ class _Stepped:
 
     start: Expr
     step: Expr
-    steps: tuple[int, int]  # the bounds of `step`, which have one sign
-    cannot_overflow: bool  # because that would be undefined
+    steps: tuple[int, int]  # These bounds of `step` have one sign.
+    cannot_overflow: bool  # An overflow would be undefined.
     is_certain: bool
     is_in_update: bool
 
@@ -52,32 +51,27 @@ class _Bounded:
     anywhere: tuple[int, int]
 
 
-def unwrapped(file: File, tree: Tree) -> Tree | None:
-    """The block of a macro's `do { ... } while (0)`, if it means the same without the wrapper."""
-    if tree.type != "do_statement":
+def unwrapped(node: Syntax) -> Syntax | None:
+    """Returns the block of a `do { ... } while (0)`, if it means the same without the wrapper."""
+    if node.kind != "DoStmt" or node.parts[0].kind != "CompoundStmt":
         return None
-    body, test = field(tree, "body"), file.within(field(tree, "condition"))[1:-1]
-    if body.type != "compound_statement" or [t.text for t in test] not in (["0"], ["false"]):
-        return None
-    is_straight = all(inner.type == "expression_statement" for inner in body.named_children)
-    may_jump = any(token.text in ("break", "continue") for token in file.within(body))
-    return body if is_straight and not may_jump else None
+    body, test = node.parts[0], node.parts[1].bare
+    is_straight = all(inner.kind == "ExprStmt" for inner in body.parts)
+    may_jump = any(inner.kind in ("BreakStmt", "ContinueStmt", "TooDeep") for inner in body.walk())
+    is_once = test.value == 0 and test.end - test.start in (len("0"), len("false"))
+    return body if is_straight and is_once and "Literal" in test.kind and not may_jump else None
 
 
-def read_loop(reader: EnclosingReader, tree: Tree) -> None:
-    state, file = reader.state, reader.file
+def read_loop(reader: EnclosingReader, node: Syntax) -> None:
+    state = reader.state
     pragmas, reader.pragmas = reader.pragmas, ()
     serial = state.serial()
     with state.nested() as outer:
-        if (first := tree.child_by_field_name("initializer")) is not None:
-            if first.type == "declaration":
-                reader.statement(first)
-            else:
-                reader.expression(file.within(first))
-        carried = [
-            v for v in state.values if (tree.start_byte, v.position) in state.findings.writes
-        ]
-        inductions = _LoopReader(reader, tree, carried).read(pragmas)
+        if node.kind == "ForStmt":
+            first = node.parts[0]
+            (reader.statement if first.kind == "DeclStmt" else reader.expression)(first)
+        carried = [v for v in state.values if (node.start, v.position) in state.findings.writes]
+        inductions = _LoopReader(reader, node, carried).read(pragmas)
     state.block.append(braces(tuple(outer), is_for=True))
     state.values |= {variable: None for variable in carried if variable in state.values}
     reader.forget_since(serial)
@@ -88,29 +82,27 @@ def read_loop(reader: EnclosingReader, tree: Tree) -> None:
 
 
 class _LoopReader:
-    def __init__(self, reader: EnclosingReader, tree: Tree, carried: Sequence[Variable]) -> None:
-        self._reader, self._state, self._tree, self._carried = reader, reader.state, tree, carried
-        self._keyword = tree.type.removesuffix("_statement")
-        condition = tree.child_by_field_name("condition")
-        tokens = reader.file.within(condition) if condition else []
-        self._test = tokens if self._keyword == "for" else tokens[1:-1]
+    def __init__(self, reader: EnclosingReader, node: Syntax, carried: Sequence[Variable]) -> None:
+        self._reader, self._state, self._node, self._carried = reader, reader.state, node, carried
+        self._keyword = node.kind.removesuffix("Stmt").lower()
+        self._body = node.parts[0 if self._keyword == "do" else -1]
+        test = node.parts[0 if self._keyword == "while" else 1]
+        self._test = test if test.is_expression else None
         self._inductions: dict[Variable, _Bounded] = {}
 
     def read(self, pragmas: tuple[str, ...]) -> Mapping[Variable, _Bounded]:
-        state, position = self._state, self._tree.start_byte
+        state, position = self._state, self._node.start
         trips = self._find_inductions()
-        body, before = field(self._tree, "body"), dict(state.values)
+        body, before = self._body, dict(state.values)
         runs, state.runs = state.runs, state.runs * min(trips or _USUAL_TRIPS, _USUAL_TRIPS)
-        state.loops.append(OpenLoop(position, body.start_byte, state.nesting + 1, state.scope))
+        state.loops.append(OpenLoop(position, body.start, state.nesting + 1))
         with state.nested() as test:
             self._enter(lambda induction: False)
             if self._test:
-                scanner, _, pieces = self._reader.condition(self._test)
-                self._reader.emit(scanner, pieces)
+                self._reader.emit(*self._reader.condition(self._test))
         with state.nested() as inner:
             counters = self._enter_body()
-            head_end = body.prev_sibling.end_byte if body.prev_sibling else body.start_byte
-            self._reader.body(body, head_end)
+            self._reader.body(body, head_end(state.file, self._node))
         update = self._update()
         state.loops.pop()
         state.values, state.runs = before, runs
@@ -151,29 +143,28 @@ class _LoopReader:
         return tuple(counters)
 
     def _is_whole_test(self, stop: Expr, serial: int) -> bool:
-        node = self._reader.parse(self._test)
-        is_known = node is not None and Values(self._state).of(node) is not None
+        is_known = self._test is not None and Values(self._state).of(self._test) is not None
         return is_known and self._state.is_older(stop, serial)
 
     def _passed(self) -> Expr:
-        """What the test says of the present values, at the top of the body."""
+        """Returns what the test says of the present values, at the top of the body."""
         return TRUE if self._keyword == "do" else self._outcome(self._test, True)
 
-    def _outcome(self, condition: Sequence[Token], outcome: bool) -> Expr:
-        node = self._reader.parse(condition) if condition else None
+    def _outcome(self, node: Syntax | None, outcome: bool) -> Expr:
         if node is None:
             return TRUE
-        self._reader.changes_within(c.Group(node.start, node.end, node))
+        self._reader.changes_within(node)
         fact = Values(self._state).implied(node, outcome)
         self._state.changing = set()
         return fact
 
     def _update(self) -> list[Statement]:
-        state, update = self._state, self._tree.child_by_field_name("update")
+        state = self._state
         state.loops[-1].is_in_update = True
         with state.nested() as block:
             self._enter(lambda induction: induction.stepped.is_in_update)
-            self._reader.expression(self._reader.file.within(update) if update else [])
+            if self._keyword == "for":
+                self._reader.expression(self._node.parts[2])
         return block
 
     def _find_inductions(self) -> int | None:
@@ -205,7 +196,7 @@ class _LoopReader:
         return min(trips, default=None)
 
     def _stepped(self, variable: Variable, start: TypedValue | None) -> _Stepped | None:
-        state, position, kind = self._state, self._tree.start_byte, variable.type
+        state, position, kind = self._state, self._node.start, variable.type
         writes: list[Write] = list(state.findings.writes[position, variable.position].values())
         if len(writes) > 1 or not writes[0].step or not start or kind is None or kind is BOOL:
             return None
@@ -228,10 +219,10 @@ class _LoopReader:
         )
 
     def _tested(self, variable: Variable, how: _Stepped) -> Range:
-        """The variable's range in the body, given that it has not wrapped around so far."""
+        """Returns the variable's range in the body, given that it has not wrapped around so far."""
         state = self._state
         low, high = _ends(state, how.start, variable)
-        serial, leaving = state.serial(), self._opening_exit() if self._is_endless() else []
+        serial, leaving = state.serial(), self._opening_exit() if self._is_endless() else None
         with state.nested():
             self._enter(lambda induction: False)
             probe = state.reread(variable, (low, None) if how.grows else (None, high))
@@ -239,27 +230,27 @@ class _LoopReader:
             state.learn(fact)
             least, most = state.bounds(probe)
             if fact.op is ops.NE and fact.args[0] is probe and how.steps == (1, 1):
-                first, last = state.bounds(fact.args[1])  # it cannot step over a fixed bound
+                first, last = state.bounds(fact.args[1])  # It cannot step over a fixed bound.
                 is_fixed = state.is_older(fact.args[1], serial) and self._keyword != "do"
                 most = min(most, last - 1) if is_fixed and high <= first else most
-        if leaving:  # the top of the body is reached once more, before the test fails
+        if leaving:  # The top of the body is reached once more, before the test fails.
             least, most = least + min(how.steps[0], 0), most + max(how.steps[1], 0)
         elif self._keyword != "do":
             return least, most
         return min(least, low), max(most, high)
 
     def _is_endless(self) -> bool:
-        return self._keyword != "do" and [t.text for t in self._test] in ([], ["true"], ["1"])
+        test = self._test and Values(self._state).as_type(self._test, BOOL)
+        is_true = self._test is None or bool(test and test.is_static and test.term is TRUE)
+        return self._keyword != "do" and is_true
 
-    def _opening_exit(self) -> list[Token]:
-        """The condition of an `if (...) break;` or `return` that stands first in the body."""
-        body, file = field(self._tree, "body"), self._reader.file
-        first = body.named_children[0] if body.named_children else body
-        if body.type != "compound_statement" or first.type != "if_statement":
-            return []
-        words = [token.text for token in file.within(field(first, "consequence"))]
-        leaves = [word for word in words if word not in "{}"] in (["break", ";"], ["return", ";"])
-        return file.within(field(first, "condition"))[1:-1] if leaves else []
+    def _opening_exit(self) -> Syntax | None:
+        """Returns the condition of an `if (...) break;` or `return` that opens the body."""
+        first = self._body.parts[0] if self._body.parts else self._body
+        if self._body.kind != "CompoundStmt" or first.kind != "IfStmt":
+            return None
+        kinds = [node.kind for node in first.parts[1].walk() if node.kind != "CompoundStmt"]
+        return first.parts[0] if kinds in (["BreakStmt"], ["ReturnStmt"]) else None
 
     def _admit(self, variable: Variable, how: _Stepped, in_body: Range) -> None:
         kind = variable.type

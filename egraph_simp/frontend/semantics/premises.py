@@ -1,19 +1,14 @@
-"""The lines that open a rewritten body, and say what it takes for granted."""
+"""Writes the lines that open a rewritten body, and say what it takes for granted."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 
-from egraph_simp.frontend.semantics.arithmetic import Unknown
+from egraph_simp.frontend.parsing.project import KernelDefinition
+from egraph_simp.frontend.parsing.tree import Entity, Syntax
 from egraph_simp.frontend.semantics.state import State
-from egraph_simp.frontend.semantics.symbols import TypedValue, file_scope
-from egraph_simp.frontend.semantics.values import Values
-from egraph_simp.frontend.syntax.macros import CONSTANT, directive
-from egraph_simp.frontend.syntax.tokens import Token
-from egraph_simp.terms import ops
-from egraph_simp.terms.c_types import INT
+from egraph_simp.terms import c_types
+from egraph_simp.terms.c_types import INT, LONG_LONG
 from egraph_simp.terms.expr import Expr
 
 _COMMENT_WIDTH = 92
@@ -28,18 +23,57 @@ def fact_comment(facts: Sequence[Expr]) -> list[str]:
     return lines
 
 
-def constant_checks(outer: State, tokens: Sequence[Token], parameters: Iterable[str]) -> list[str]:
-    """The file's constants are folded into the new code, so a later edit of one must not pass."""
-    values, own = Values(outer), set(parameters)
-    tests: dict[str, None] = {}
-    inner = [directive(token) for token in tokens if token.kind == "directive"]
-    own |= {name for word, rest in inner if word == "define" for name in re.findall(r"\w+", rest)}
-    for token in tokens:
-        symbol = outer.scope.lookup(token.text) if token.kind == "name" else None
-        is_constant = isinstance(symbol, TypedValue) and file_scope().lookup(token.text) is None
-        if (token.kind == CONSTANT or is_constant) and token.text not in own:
-            with suppress(Unknown):
-                value = values.required(values.parse([token]))
-                if value.term.op is ops.CONST and INT.holds((value.term.value, value.term.value)):
-                    tests[f"{token.text} == {int(value.term.value)}"] = None
-    return [f'static_assert({test}, "the kernel was rewritten for this value");' for test in tests]
+def constant_checks(state: State, kernel: KernelDefinition) -> list[str]:
+    """Constants are folded into the new code, so a later edit of one must not pass."""
+    named = (
+        _test(kernel, *pair) for pair in state.constants.items() if "hidden" not in pair[0].traits
+    )
+    tests = dict.fromkeys((*_macro_tests(state, kernel), *named))
+    lines = [f'static_assert({test}, "the kernel was rewritten for this value");' for test in tests]
+    return [
+        line for line in lines if line not in kernel.file.text[kernel.body.start : kernel.body.end]
+    ]
+
+
+def _macro_tests(state: State, kernel: KernelDefinition) -> Iterator[str]:
+    configuration, macros = state.configuration, state.configuration.sources.macros
+    nodes = [kernel.launch_bound, kernel.body, *(function.tree for function in state.inlined)]
+    words = [word for n in nodes if n for word in configuration.words(n.file, n.start, n.end)]
+    for name in dict.fromkeys([*words, *sorted(macros.reached(words))]):
+        if macros.is_constant(name) and not configuration.has_configurable_macro([name]):
+            numbers = [word for word in macros.reached([name]) if word.lstrip(".")[:1].isdigit()]
+            body = macros.definitions[name][0].body
+            if all(map(c_types.literal, numbers)):
+                text = " ".join(token.text for token in body)
+                yield f"{name} == {text.replace('( ', '(').replace(' )', ')')}"
+
+
+def _test(kernel: KernelDefinition, constant: Entity, use: Syntax) -> str:
+    assert use.value is not None and kernel.entity.tree is not None
+    own = {
+        part.entity.name
+        for part in kernel.entity.tree.parts
+        if part.kind != "TypeRef" and part.entity
+    }
+    is_plain = not constant.scope and not kernel.entity.scope and constant.name not in own
+    is_plain &= use.end - use.start == len(constant.name)
+    name = constant.name if is_plain else f"::{constant.scope}{constant.name}"
+    name = f"(long long){name}" if use.type.kind == "Enum" else name
+    if use.value == LONG_LONG.low:
+        return f"{name} == {use.value + 1}ll - 1"
+    suffix = (
+        "" if INT.holds((use.value, use.value)) else "ll" if use.value <= LONG_LONG.high else "ull"
+    )
+    return f"{name} == {use.value}{suffix}"
+
+
+def kept_functions(state: State) -> tuple[str, ...]:
+    """Returns the functions about which the compiler would warn, if no call of them were left."""
+    outline = state.configuration.sources.unit.outline
+    return tuple(
+        f"{function.scope}{function.name}"
+        for function in state.inlined
+        if function.kind == "FunctionDecl" and function.scope is not None
+        if "internal" in function.traits and function.traits.isdisjoint(("instance", "inline"))
+        if sum(function.name in declaration.names for declaration in outline) == 1
+    )

@@ -1,16 +1,17 @@
-"""What is known at one point of a kernel while it is read."""
+"""Holds what is known at one point of a kernel while it is read."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
+from egraph_simp.frontend.parsing.project import KernelDefinition
+from egraph_simp.frontend.parsing.tree import Entity, Syntax
 from egraph_simp.frontend.program import Hole, Note, Reading, Variable, Wrap, atom, reading
-from egraph_simp.frontend.semantics.symbols import FunctionSymbol, SymbolTable, TypedValue
-from egraph_simp.frontend.syntax.expressions import Node
-from egraph_simp.frontend.syntax.tree import File
 from egraph_simp.ir.statements import Assume, Let, Statement
 from egraph_simp.normal import interval
 from egraph_simp.normal.analysis import Analysis
@@ -23,12 +24,26 @@ from egraph_simp.terms.expr import TRUE, Expr, variables_of
 
 
 @dataclass(frozen=True)
-class Write:
-    """A place in a loop that may change a variable; by adding `step`, if that is given."""
+class TypedValue:
+    """An integer expression without effects."""
 
-    step: Node | None = None
+    term: Expr
+    type: Integer
+    is_static: bool = False  # The compiler takes it as a constant expression.
+    may_wrap: bool = False  # The term equals the value only modulo the size of the type.
+
+
+Value: TypeAlias = "TypedValue | Mapping[str, Value] | None"
+"""An integer, or the members of a struct or a short array. None stands for an unknown value."""
+
+
+@dataclass(frozen=True)
+class Write:
+    """A place in a loop that may change a variable. It adds `step`, if that is given."""
+
+    step: Syntax | None = None
     is_subtracted: bool = False
-    is_certain: bool = False  # every trip that is not cut short by a jump gets here
+    is_certain: bool = False  # Every trip that is not cut short by a jump gets here.
     is_in_update: bool = False
 
 
@@ -39,11 +54,12 @@ class Findings:
     Variables, loops and writes go by their positions in the file.
     """
 
-    escaped: set[int] = field(default_factory=set)  # something may hold a reference to these
+    escaped: set[int] = field(default_factory=set)  # Something may hold a reference to these.
     reassigned: set[int] = field(default_factory=set)
-    writes: dict[tuple[int, int], dict[int, Write]] = field(default_factory=dict)  # loop, variable
-    jumps: set[tuple[int, str]] = field(default_factory=set)  # loop, keyword
-    ranges: dict[str, Range] = field(default_factory=dict)  # of parameters, from the first lines
+    # The writes are kept by loop and variable, and the jumps by loop and keyword.
+    writes: dict[tuple[int, int], dict[int, Write]] = field(default_factory=dict)
+    jumps: set[tuple[int, str]] = field(default_factory=set)
+    ranges: dict[str, Range] = field(default_factory=dict)  # The first lines assume these.
     memory: Ranges = field(default_factory=lambda: Ranges(defined=True))
 
     def size(self) -> int:
@@ -54,30 +70,39 @@ class Findings:
 @dataclass
 class OpenLoop:
     position: int
-    first_inner: int  # variables declared from here on are the body's own
-    nesting: int  # of the body's own statements
-    scope: SymbolTable  # that of its head
+    first_inner: int  # Variables that are declared from here on are the body's own.
+    nesting: int  # The body's own statements are nested this deep.
     is_in_update: bool = False
 
 
 class State:
-    def __init__(self, file: File, scope: SymbolTable, findings: Findings | None = None) -> None:
-        self.file, self.scope, self.findings = file, scope, findings or Findings()
-        self.values: dict[Variable, TypedValue | None] = {}  # None while there is none yet
-        self.aliases: dict[Variable, tuple[Variable, Expr]] = {}  # a pointer is `base + offset`
-        self.pointees: dict[Variable, Variable] = {}  # of the pointer parameters of a call
-        self.tables: dict[Variable, tuple[TypedValue, ...]] = {}  # arrays that never change
-        self.cells: dict[Variable, int] = {}  # dissolved arrays and their elements, with nesting
-        self.lambdas: dict[Variable, FunctionSymbol] = {}
-        self.changing: set[Variable] = set()  # by the expression being read, in an unknown order
+    def __init__(self, kernel: KernelDefinition, findings: Findings) -> None:
+        self.file, self.configuration, self.findings = kernel.file, kernel.configuration, findings
+        self.variables: dict[Entity, Variable] = {}  # A reference has the variable that it binds.
+        self.built_ins: dict[str, Variable] = {}
+        self.this: Variable | None = None
+        # clang resolves the names. This only says which variable a name in new text would mean.
+        self.visible: ChainMap[str, Variable | None] = ChainMap()
+        self.resolved = _resolved(kernel.body)
+        self.values: dict[Variable, TypedValue | None] = {}  # It is None while there is none yet.
+        self.aliases: dict[Variable, tuple[Variable, Expr]] = {}  # A pointer is `base + offset`.
+        self.pointees: dict[Variable, Variable] = {}  # These serve the parameters of a call.
+        # These are the structs and arrays that are never stored, and their members, with nesting.
+        self.cells: dict[Variable, int] = {}
+        self.lambdas: dict[Variable, Syntax] = {}
+        self.constants: dict[Entity, Syntax] = {}  # The terms rest on the values of these.
+        self.inlined: dict[Entity, None] = {}
+        self.static: set[Expr] = set()  # These atoms are parameters of the template.
+        # The expression that is being read changes these, in an unknown order.
+        self.changing: set[Variable] = set()
         self.ranges = self.findings.memory
         self.facts: tuple[Expr, ...] = ()
-        self.guards: tuple[Expr, ...] = ()  # if there are any, the code may not be evaluated
+        self.guards: tuple[Expr, ...] = ()  # If there are any, the code may not be evaluated.
         self.block: list[Statement] = []
         self.loops: list[OpenLoop] = []
         self.is_on_entry = True
-        self.integers: set[int] = set()  # the positions of the variables that have integer types
-        self.uniform: set[Expr] = set()  # the atoms that all threads agree on
+        self.integers: set[int] = set()  # These are the positions of the integer variables.
+        self.uniform: set[Expr] = set()  # All threads agree on these atoms.
         self.nesting = 0
         self.runs = 1.0
         self.position = 0
@@ -141,6 +166,7 @@ class State:
         self.block.append(reading(value, Reading(target, self.runs, is_first, definition)))
         if is_first and (target.is_parameter or "Dim." in target.name):
             self.uniform.add(value)
+        self.static |= {value} if target.is_static else set()
         self.values[target] = TypedValue(value, target.type, target.is_static)
         return value
 
@@ -148,7 +174,7 @@ class State:
         return self._wraps.get((term, kind))
 
     def wrap(self, term: Expr, kind: Integer) -> Expr | None:
-        """An atom for `term` wrapped around to a type; None if that would divide out of turn."""
+        """Returns an atom for `term` wrapped to a type, unless that would divide out of turn."""
         if self.guards and term.risky:
             return None
         value = self._wraps[term, kind] = atom("wrapped", serial := self.serial(), kind)
@@ -172,7 +198,7 @@ class State:
 
     @contextmanager
     def guarded(self, fact: Expr) -> Iterator[None]:
-        """Within an expression, for an operand that is evaluated at most where `fact` holds."""
+        """Serves an operand that is evaluated at most where `fact` holds."""
         saved = self.facts, self.guards
         self.guards += (fact,)
         self.learn(fact)
@@ -184,13 +210,20 @@ class State:
     @contextmanager
     def nested(self) -> Iterator[list[Statement]]:
         """Collects a block, whose names and facts end with it."""
-        saved = self.scope, self.facts, self.block, self._wraps, self.runs
-        self.scope, self.block, self._wraps = SymbolTable(self.scope), [], dict(self._wraps)
+        saved = self.visible, self.facts, self.block, self._wraps, self.runs
+        self.visible, self.block, self._wraps = self.visible.new_child(), [], dict(self._wraps)
         self.nesting += 1
         yield self.block
         self.nesting -= 1
-        for symbol in self.scope.symbols.values():
-            if isinstance(symbol, Variable):
-                for variable in (symbol, *symbol.fields.values()):
-                    self.values.pop(variable, None)
-        self.scope, self.facts, self.block, self._wraps, self.runs = saved
+        for variable in filter(None, self.visible.maps[0].values()):
+            for leaf in variable.leaves():
+                self.values.pop(leaf, None)
+        self.visible, self.facts, self.block, self._wraps, self.runs = saved
+
+
+def _resolved(body: Syntax) -> set[int]:
+    """Returns where each name ends that clang has accounted for."""
+    named = [node for node in body.walk() if node.entity and node.kind != "CallExpr"]
+    ends = {node.end for node in named if node.kind.endswith(("Ref", "RefExpr"))}
+    declared = [node.entity for node in named if node.kind.endswith("Decl") and node.entity]
+    return ends | {entity.position + len(entity.name) for entity in declared}

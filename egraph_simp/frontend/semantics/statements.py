@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from egraph_simp.errors import ParseError
+from egraph_simp.frontend.parsing.layout import LOOPS
+from egraph_simp.frontend.parsing.tokens import Token, directive, tokenize
+from egraph_simp.frontend.parsing.tree import Syntax
 from egraph_simp.frontend.program import (
     Reading,
     Remark,
@@ -17,111 +18,101 @@ from egraph_simp.frontend.program import (
     assignment,
     braces,
 )
-from egraph_simp.frontend.semantics import arithmetic, declarations
+from egraph_simp.frontend.semantics import arithmetic
 from egraph_simp.frontend.semantics.arithmetic import Unknown
 from egraph_simp.frontend.semantics.branches import read_branch
-from egraph_simp.frontend.semantics.helpers import ASSUME, inline, promised
+from egraph_simp.frontend.semantics.helpers import Execution, is_assumption, step_of
 from egraph_simp.frontend.semantics.keeping import is_unwieldy, stays_in_variable
 from egraph_simp.frontend.semantics.local_variables import read_declaration
 from egraph_simp.frontend.semantics.loops import read_loop, unwrapped
-from egraph_simp.frontend.semantics.state import State, Write
-from egraph_simp.frontend.semantics.symbols import (
-    FunctionSymbol,
-    Other,
-    SymbolTable,
-    TypedValue,
-    TypeName,
-)
-from egraph_simp.frontend.semantics.tables import unrolled
-from egraph_simp.frontend.semantics.text import Pieces, Scanner, named, unknown_macro
+from egraph_simp.frontend.semantics.state import State, TypedValue, Write
+from egraph_simp.frontend.semantics.text import Pieces, Scanner, named
 from egraph_simp.frontend.semantics.values import Values
-from egraph_simp.frontend.syntax import expressions as c
-from egraph_simp.frontend.syntax.tokens import Token
-from egraph_simp.frontend.syntax.tree import Tree, field
 from egraph_simp.ir.statements import Opaque
 from egraph_simp.terms.expr import Expr, variables_of
 
 MAX_NESTING = 40
-_LOOPS = ("for_statement", "while_statement", "do_statement")
-_BEFORE_A_NAME = ("*", "&", ">", ",", "[", "{")  # in a declaration
-_CALLED = {"switch_statement": "a switch", "for_range_loop": "a range-based for"}
-
-
-class Unreadable(Exception):
-    """The kernel must be left as it is. The argument says why."""
+_SUBSCRIPTS = ("ArraySubscriptExpr", "CallExpr")
+_JUMPS = {"BreakStmt": "break", "ContinueStmt": "continue"}
+_CALLED = {
+    "SwitchStmt": "a switch",
+    "CXXForRangeStmt": "a range-based for",
+    "GCCAsmStmt": "inline PTX",
+}
 
 
 class StatementReader:
     def __init__(self, state: State) -> None:
         self.state, self.file = state, state.file
-        self.pragmas: tuple[str, ...] = ()  # just before the loop that is being entered
+        self.pragmas: tuple[str, ...] = ()  # These stand before the loop that is being entered.
         self._shares_line = False
 
-    def statements(self, trees: Sequence[Tree], start: int, end: int) -> bool:
+    def statements(self, nodes: Sequence[Syntax], start: int, end: int) -> bool:
         """Reads the statements and what lies between them. True if they always jump away."""
         jumps = False
-        for tree in trees:
-            gap, cut = self.file.between(start, tree.start_byte), tree.start_byte
-            while tree.type in _LOOPS and gap and gap[-1].text.replace(" ", "").count("#pragma"):
+        for node in nodes:
+            gap, cut = self.file.between(start, node.start), node.start
+            is_loop = node.kind in LOOPS or node.kind in ("CXXForRangeStmt", "Sealed")
+            while is_loop and gap and directive(gap[-1])[0] == "pragma":
                 self.pragmas, cut = (gap[-1].text.strip(), *self.pragmas), gap.pop().start
             self.remark(start, cut)
-            self._shares_line = "\n" not in self.file.text[start : tree.start_byte]
-            self._shares_line &= tree is not trees[0]
-            jumps |= self.statement(tree)
-            start = tree.end_byte
+            self._shares_line = "\n" not in self.file.text[start : node.start]
+            self._shares_line &= node is not nodes[0]
+            jumps |= self.statement(node)
+            start = node.end
         self.remark(start, end)
         return jumps
 
-    def body(self, tree: Tree, start: int) -> bool:
-        """The statement that a condition or loop governs, whose head ends at `start`."""
-        if tree.type != "compound_statement":
-            if macro := unknown_macro(self.state, self.file.within(tree)[:1]):
-                raise Unreadable(f"the macro {macro.text} may stand for several statements")
-            return self.statements([tree], start, tree.end_byte)
-        self.remark(start, tree.start_byte)
-        return self.statements(tree.named_children, tree.start_byte + 1, tree.end_byte - 1)
+    def body(self, node: Syntax, start: int) -> bool:
+        """Reads the statement that a condition or loop governs, whose head ends at `start`."""
+        if node.kind != "CompoundStmt":
+            return self.statements([node], start, node.end)
+        self.remark(start, node.start)
+        return self.statements(node.parts, node.start + 1, node.end - 1)
 
-    def statement(self, tree: Tree) -> bool:
-        state, kind, tokens = self.state, tree.type, self.file.within(tree)
-        state.position = tree.start_byte
+    def statement(self, node: Syntax) -> bool:
+        state, kind = self.state, node.kind
+        state.position = node.start
         if state.nesting > MAX_NESTING:
-            self.verbatim(tree, f"code nested more than {MAX_NESTING} deep")
-        elif kind == "expression_statement":
-            self.expression(tokens[:-1])
-        elif kind == "declaration":
-            read_declaration(self, tree)
-        elif kind in ("return_statement", "break_statement", "continue_statement"):
-            self.verbatim(tree, is_simple=True)
+            self.verbatim(node, f"code nested more than {MAX_NESTING} deep")
+        elif kind in ("ExprStmt", "NullStmt"):
+            for inner in node.parts:
+                self.expression(inner)
+        elif kind == "DeclStmt":
+            read_declaration(self, node)
+        elif kind == "ReturnStmt" or kind in _JUMPS:
+            self.verbatim(node, is_simple=True)
             return True
-        elif kind == "compound_statement":
+        elif kind == "CompoundStmt":
             serial = state.serial()
             with state.nested() as block:
-                jumps = self.body(tree, tree.start_byte)
+                jumps = self.body(node, node.start)
             state.block.append(braces(tuple(block)))
             self.forget_since(serial)
             return jumps
-        elif kind == "if_statement" and self.is_expression(field(tree, "condition")):
-            return read_branch(self, tree)
-        elif kind == "for_statement" and (outputs := unrolled(state, tree)):
+        elif kind == "IfStmt":
+            return read_branch(self, node)
+        elif kind == "ForStmt" and (outputs := self._unrolled(node)):
             self.pragmas = ()
             self._set_all(outputs)
-        elif (inner := unwrapped(self.file, tree)) and not unknown_macro(state, tokens):
+        elif once := unwrapped(node):
             self.pragmas = ()
-            self.body(inner, inner.start_byte)
-        elif kind in _LOOPS and self.is_expression(tree.child_by_field_name("condition")):
-            read_loop(self, tree)
-        elif kind in declarations.TYPE_DECLARATIONS:
-            self.verbatim(tree)
-            state.scope.symbols |= declarations.declare_types(state, tree)
+            self.body(once, once.start)
+        elif kind in LOOPS:
+            read_loop(self, node)
         else:
-            what = "code under #if" if kind.startswith("preproc") else "a statement of this kind"
-            self.verbatim(tree, None if "assert" in kind else _CALLED.get(kind, what))
+            what = node.sign or _CALLED.get(kind, "a statement of this kind")
+            self.verbatim(node, None if what == "assert" else what)
         return False
 
-    @staticmethod
-    def is_expression(condition: Tree | None) -> bool:
-        declaring = ("init_statement", "declaration")
-        return not condition or all(part.type not in declaring for part in condition.named_children)
+    def _unrolled(self, loop: Syntax) -> Mapping[Variable, TypedValue]:
+        """Returns what a short `for` over an array leaves in variables, if it does nothing else."""
+        values = Values(self.state)
+        arrays = (n.operands[0] for n in loop.walk() if n.kind in _SUBSCRIPTS and n.operands)
+        if any((array := values.variable(node)) and array.fields for node in arrays):
+            with suppress(Unknown):
+                return Execution(values).loop(loop)
+        return {}
 
     def forget_since(self, serial: int) -> None:
         """At the end of a block, rereads each variable whose term needs what the block defined."""
@@ -129,55 +120,29 @@ class StatementReader:
             if value and not self.state.is_older(value.term, serial):
                 self.state.reread(variable)
 
-    def parse(self, tokens: Sequence[Token]) -> c.Node | None:
-        """The tree of an expression. The variables that it changes on the way lose their values."""
-        self.state.changing = set()
-        if macro := unknown_macro(self.state, tokens):
-            self.state.note(f"{macro.text} may be any macro, so no variable is known after it")
-            return None
-        try:
-            root = c.parse_expression(self.file.text, self.state.scope.role, tokens)
-        except ParseError as error:
-            is_ptx = tokens[0].text.strip("_") == "asm"
-            self.state.note(f"kept as written: {'inline PTX' if is_ptx else error.cause}")
-            return None
-        return root
+    def changes_within(self, *nodes: Syntax) -> None:
+        """The variables that an expression changes on the way have no value while it is read."""
+        inner = (inner for node in nodes for inner in node.walk())
+        targets = [own.bare for n in inner if n.is_assignment for own in n.operands[:1]]
+        found = (self.state.variables.get(target.entity) for target in targets if target.entity)
+        self.state.changing = {variable for variable in found if variable}
 
-    def changes_within(self, root: c.Node) -> None:
-        values = Values(self.state)
-        self.state.changing = {
-            variable
-            for node, depth in c.descendants(root)
-            if isinstance(node, c.Assign) and depth and (variable := values.variable(node.target))
-        }
+    def condition(self, node: Syntax) -> tuple[Scanner, Pieces]:
+        scanner = Scanner(Values(self.state))
+        self.changes_within(node)
+        scanner.condition(node)
+        pieces = scanner.pieces(node.start, node.end)
+        self._note_jumps(pieces)
+        return scanner, pieces
 
-    def condition(self, tokens: Sequence[Token]) -> tuple[Scanner, c.Node | None, Pieces]:
-        node, scanner = self.parse(tokens), Scanner(Values(self.state))
-        if node is None:
-            self.unparsed(scanner, tokens)
-        else:
-            self.changes_within(c.Group(node.start, node.end, node))
-            scanner.condition(node)
-        return scanner, node, scanner.pieces(tokens[0].start, tokens[-1].end)
-
-    def expression(self, tokens: Sequence[Token]) -> None:
-        if not tokens:
-            return
-        root = self.parse(tokens)
-        if root is None:
-            scanner = Scanner(Values(self.state))
-            self.unparsed(scanner, tokens)
-            self.emit(scanner, scanner.pieces(tokens[0].start, tokens[-1].end))
-            self._shadow(tokens, if_macro=True)
-            return
-        nodes = [root]
-        while isinstance(nodes[0], c.Binary) and nodes[0].sign == ",":
-            nodes[:1] = nodes[0].left, nodes[0].right
+    def expression(self, root: Syntax) -> None:
+        nodes = [root.written] if root.is_expression else []
+        while nodes and nodes[0].kind == "BinaryOperator" and nodes[0].sign == ",":
+            nodes[:1] = [operand.written for operand in nodes[0].operands]
         for node in nodes:
             self.state.position = node.start
-            if not self._call_with_outputs(node):
-                self.changes_within(node)
-                self._effect(node)
+            self.changes_within(*node.operands, *node.parts)
+            self._effect(node)
 
     def emit(self, scanner: Scanner, pieces: Pieces, origin: Text | None = None) -> None:
         origin = origin or Text()
@@ -190,6 +155,7 @@ class StatementReader:
             shares_line=self._shares_line,
         )
         self._shares_line = False
+        self._note_jumps(pieces)
         self.state.block.append(Opaque(pieces.parts, origin=origin))
         self.reread(scanner.written)
 
@@ -211,26 +177,37 @@ class StatementReader:
                 about = last.only_for[0] if first.lstrip().startswith("//") else None
             block.append(Opaque((), jumps=False, origin=Remark(text, about)))
 
-    def _effect(self, node: c.Node) -> None:
+    def _note_jumps(self, pieces: Pieces) -> None:
+        """Any `break` or `continue` in kept text is taken to belong to the loop around it."""
         state = self.state
+        if state.loops:
+            text = " ".join(part for part in pieces.parts if isinstance(part, str))
+            words = state.configuration.sources.macros.reached(t.text for t in tokenize(text))
+            state.findings.jumps |= {
+                (state.loops[-1].position, w) for w in _JUMPS.values() if w in words
+            }
+
+    def _effect(self, node: Syntax) -> None:
+        state, inner = self.state, node.bare
         scanner = Scanner(values := Values(state))
-        match node:
-            case c.Assign(target=target) if (variable := values.variable(target)) in state.values:
-                assert variable is not None
-                with suppress(Unknown):
-                    self._assign(values, node, variable)
-                    return
-            case c.FunctionCall(callee=c.Name(text=name), arguments=[fact]) if name in ASSUME:
-                self._promise(scanner, node, [values.implied(fact, True)])
+        with suppress(Unknown):
+            if inner.is_assignment:
+                self._assign(values, inner)
                 return
-            case c.FunctionCall(callee=c.Name(text=name), arguments=arguments):
-                if facts := promised(values, name, arguments):
-                    self._promise(scanner, node, facts)
-                    return
-        scanner.scan(node)
+            if is_assumption(inner):
+                self._promise(scanner, node, [values.implied(inner.operands[0], True)])
+                return
+            call = Execution(values)
+            if changed := call.call(inner).changed:
+                self._set_all(changed)
+                return
+            if call.promises:
+                self._promise(scanner, node, call.promises)
+                return
+        scanner.read(node)
         self.emit(scanner, scanner.pieces(node.start, node.end))
 
-    def _promise(self, scanner: Scanner, node: c.Node, facts: Sequence[Expr]) -> None:
+    def _promise(self, scanner: Scanner, node: Syntax, facts: Sequence[Expr]) -> None:
         # Once it has been used, a promise about a local variable is not worth keeping it.
         pieces = scanner.pieces(node.start, node.end)
         if all(v.is_parameter or v.position < 0 for v in pieces.mentions):
@@ -238,26 +215,22 @@ class StatementReader:
         for fact in facts:
             self.state.promise(fact)
 
-    def _assign(self, values: Values, node: c.Assign, variable: Variable) -> None:
-        state, value = self.state, values.required(node.value)
-        if variable.is_const or variable in state.changing:
+    def _assign(self, values: Values, node: Syntax) -> None:
+        state, target, (sign, step) = self.state, node.operands[0], step_of(node)
+        variable = values.variable(target)
+        if variable not in state.values or variable.is_const or variable in state.changing:
             raise Unknown
-        sign, step = node.sign[:-1], node.value
+        value, total = values.required(step), step.bare
         if sign:
-            value = arithmetic.binary(state, sign, values.required(node.target), value)
-        elif (
-            isinstance(sum_ := c.ungrouped(step), c.Binary)
-            and values.variable(sum_.left) is variable
-        ):
-            sign, step = sum_.sign, sum_.right
+            value = arithmetic.binary(state, sign, values.required(target), value)
+        elif total.kind == "BinaryOperator" and values.variable(total.operands[0]) is variable:
+            sign, step = total.sign, total.operands[1]
         self.store(variable, value)
         write = Write()
         if state.loops and sign in ("+", "-"):
             loop = state.loops[-1]
-            # The step is evaluated before the loop, where its names must mean the same.
-            words = [token.text for token in self.file.between(step.start, step.end)]
-            if all(state.scope.lookup(word) is loop.scope.lookup(word) for word in words):
-                write = Write(step, sign == "-", state.nesting == loop.nesting, loop.is_in_update)
+            is_certain = state.nesting == loop.nesting
+            write = Write(step.written, sign == "-", is_certain, loop.is_in_update)
         state.record_write(variable, write)
 
     def store(self, variable: Variable, value: TypedValue, specifiers: str | None = None) -> None:
@@ -283,85 +256,34 @@ class StatementReader:
         ):
             state.names.setdefault(term, variable.name)
 
-    def _call_with_outputs(self, node: c.Node) -> bool:
-        """Follows a statement such as `divmod(i, n, q, r)` or `divmod(i, n, &q, &r)`."""
-        state, values = self.state, Values(self.state)
-        if not isinstance(node, c.FunctionCall) or not isinstance(node.callee, c.Name):
-            return False
-        function = state.scope.lookup(node.callee.text)
-        arguments = [
-            a.operand if isinstance(a, c.Unary) and a.sign == "&" else a for a in node.arguments
-        ]
-        addresses = [n for n, given in enumerate(node.arguments) if given is not arguments[n]]
-        if not isinstance(function, FunctionSymbol) or (
-            function.copies_arguments and not addresses
-        ):
-            return False
-        operands, targets = [*map(values.of, arguments)], [*map(values.variable, arguments)]
-        if any(v is None and t not in state.values for v, t in zip(operands, targets, strict=True)):
-            return False
-        try:
-            outputs = inline(values, node.callee.text, function, operands, (), addresses)[1]
-        except Unknown:
-            return False
-        changed = [targets[index] for index in outputs]
-        if any(t is None or t.is_const or targets.count(t) > 1 for t in changed):
-            return False
-        self._set_all({t: v for t, v in zip(changed, outputs.values(), strict=True) if t})
-        return True
-
     def _set_all(self, outputs: Mapping[Variable, TypedValue]) -> None:
         """The assignments happen in turn, and only the old values of the others are meant."""
         for target, value in outputs.items():
             self.store(target, value)
             self.state.record_write(target)
 
-    def unparsed(self, scanner: Scanner, tokens: Sequence[Token]) -> None:
-        scanner.tokens(tokens)
-        words = {token.text for token in tokens} & {"break", "continue"}
-        if unknown_macro(self.state, tokens):
-            scanner.reach_everything()
-            words = {"break", "continue"}
-        if self.state.loops:
-            self.state.findings.jumps |= {(self.state.loops[-1].position, word) for word in words}
-
-    def verbatim(self, tree: Tree, what: str | None = None, is_simple: bool = False) -> None:
-        tokens, scanner = self.file.within(tree), Scanner(Values(self.state))
+    def verbatim(self, node: Syntax, what: str | None = None, is_simple: bool = False) -> None:
+        """Keeps a statement as it is. A simple one is printed with a new semicolon."""
+        state, scanner = self.state, Scanner(Values(self.state))
         if what:
-            self.state.note(f"kept as written: {what}")
-        self.unparsed(scanner, tokens)
+            state.note(f"kept as written: {what}")
+        scanner.keep(node)
         pragmas, self.pragmas = "".join(f"{line}\n" for line in self.pragmas), ()
-        pieces = scanner.pieces(tokens[0].start, tokens[-2 if is_simple else -1].end)
-        mentions = (*pieces.mentions, *named(self.state, [Token("directive", pragmas, 0, 0)]))
-        pieces = Pieces((pragmas, *pieces.parts), (), mentions)
-        self.emit(scanner, pieces, Text() if is_simple else Verbatim())
-        if not tree.type.endswith(("_statement", "_loop")):
-            self._shadow(tokens)
+        pieces = scanner.pieces(
+            node.start, self.file.before(node.end).start if is_simple else node.end
+        )
+        mentions = (*pieces.mentions, *named(state, [Token("directive", pragmas, 0, 0)]))
+        declared = tuple(self._declared(node))
+        origin = Text() if is_simple else Verbatim(writes=declared)
+        self.emit(scanner, Pieces((pragmas, *pieces.parts), (), mentions), origin)
+        for name in declared:
+            if node.kind == "Sealed" and (outer := state.visible.get(name)):
+                state.escape(outer)  # In another build the name may go on meaning this one.
+            state.visible.maps[0].setdefault(name, None)
 
-    def _shadow(self, tokens: Sequence[Token], if_macro: bool = False) -> None:
-        """Gives up on the outer names that unread code may have declared anew."""
-        state, words = self.state, {token.text for token in tokens}
-        if if_macro and not unknown_macro(state, tokens):
-            return
-        names = [
-            token.text
-            for before, token in itertools.pairwise(tokens)
-            if if_macro
-            or "using" in words
-            or before.kind == "name"
-            or before.text in _BEFORE_A_NAME
-        ]
-        for name in list(names) if "using" in words else ():
-            if isinstance(namespace := state.scope.lookup(name), SymbolTable):
-                names += namespace.symbols
-        is_broad = not words.isdisjoint(("using", "typedef", "struct", "auto"))
-        for name in names:
-            symbol = None if name in state.scope.symbols else state.scope.lookup(name)
-            if isinstance(symbol, Variable) and not symbol.is_const:
-                state.escape(symbol)
-            elif isinstance(symbol, Variable):
-                state.scope.symbols |= {name: Other()} if symbol.position >= 0 else {}
-            elif isinstance(symbol, TypedValue) or (
-                is_broad and isinstance(symbol, TypeName | FunctionSymbol)
-            ):
-                state.scope.symbols[name] = Other()
+    def _declared(self, node: Syntax) -> Iterator[str]:
+        """Yields the names that a kept statement brings into its block."""
+        statements = node.parts if node.kind == "Sealed" else (node,)
+        for inner in (n for s in statements if s.kind == "DeclStmt" for n in s.walk()):
+            if inner.kind.endswith(("Decl", "Declaration")) and inner.entity:
+                yield inner.entity.name

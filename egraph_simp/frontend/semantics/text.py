@@ -1,64 +1,34 @@
-"""Code that stays text: the integer holes in it, and the variables that it can reach."""
+"""Finds the integer holes in code that stays text, and the variables that such code can change.
+
+An expression is either read for its value, or bound, which means that something may keep its
+address. Whatever is not known to be read counts as bound.
+"""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
+from egraph_simp.frontend.parsing.tokens import Token, tokenize
+from egraph_simp.frontend.parsing.tree import FUNCTIONS, CxxType, Entity, Syntax
 from egraph_simp.frontend.program import Hole, Variable
-from egraph_simp.frontend.semantics.state import State
-from egraph_simp.frontend.semantics.symbols import (
-    FunctionSymbol,
-    TypedValue,
-    is_built_in,
-    is_built_in_function,
-)
-from egraph_simp.frontend.semantics.values import Values
-from egraph_simp.frontend.syntax import expressions as c
-from egraph_simp.frontend.syntax.macros import MACRO
-from egraph_simp.frontend.syntax.tokens import Token, tokenize
+from egraph_simp.frontend.semantics import declarations
+from egraph_simp.frontend.semantics.state import State, TypedValue
+from egraph_simp.frontend.semantics.values import Values, casts_to_reference, may_be_lvalue
 from egraph_simp.ir.statements import Lazy
 from egraph_simp.ir.structure import ZERO
 from egraph_simp.terms import c_types
 from egraph_simp.terms.c_precedence import PRECEDENCE, PREFIX, PRIMARY
-from egraph_simp.terms.c_types import BOOL, ENUMERATOR, LONG_LONG
+from egraph_simp.terms.c_types import BOOL, LONG_LONG
 from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import Expr
 
-_KEYWORDS = c.TYPE_WORDS | frozenset(
-    [
-        "if",
-        "else",
-        "for",
-        "while",
-        "do",
-        "switch",
-        "case",
-        "default",
-        "break",
-        "continue",
-        "return",
-        "sizeof",
-        "alignof",
-        "decltype",
-        "asm",
-        "static_cast",
-        "reinterpret_cast",
-        "const_cast",
-        "auto",
-        "constexpr",
-        "static",
-        "extern",
-        "typename",
-        "template",
-        "static_assert",
-        "using",
-        "typedef",
-    ]
+_READS = frozenset(("+", "-", "*", "/", "%", "<", ">", "<=", ">=", "==", "!=", "|", "^"))
+_DISCARDING = (
+    *("CompoundStmt", "ExprStmt", "Sealed", "IfStmt", "ForStmt", "WhileStmt", "DoStmt"),
+    *("SwitchStmt", "CaseStmt", "DefaultStmt"),
 )
-_READS = frozenset(("+", "-", "*", "/", "%", "<", ">", "<=", ">=", "==", "!=", "<<", "|", "^"))
-_STEPS = ("++", "--")
 
 
 class Pieces(NamedTuple):
@@ -67,40 +37,33 @@ class Pieces(NamedTuple):
     mentions: tuple[Variable, ...]
 
 
-class _Extent(NamedTuple):
+class _Gap(NamedTuple):
     start: int
     end: int
     hole: Hole
     guards: tuple[Expr, ...]
-
-
-def unknown_macro(state: State, tokens: Sequence[Token]) -> Token | None:
-    """The first name that may expand to any code at all."""
-    for index, token in enumerate(tokens):
-        if token.kind == MACRO:
-            return token
-        before = tokens[index - 1].text if index else ""
-        after = tokens[index + 1].text if index + 1 < len(tokens) else ""
-        if token.kind != "name" or before in (".", "->", "::") or after == "::":
-            continue
-        if token.text in _KEYWORDS or is_built_in(token.text) or state.scope.lookup(token.text):
-            continue
-        is_code = token.text.isupper() and (after == "(" or len(tokens) == 1)
-        if is_code or state.file.preprocessed.has_foreign_headers:
-            return token
-    return None
+    is_copied: bool = False  # A reference binds it, so it must not become the name of a variable.
 
 
 def named(state: State, tokens: Sequence[Token]) -> list[Variable]:
-    """The variables that the tokens name, in a pragma too."""
-    found = []
+    """Returns the variables that the tokens may name, in a pragma or through a macro too."""
+    words: list[str] = []
     for index, token in enumerate(tokens):
         if token.kind == "directive":
-            found += named(state, tokenize(token.text.replace("#", " ")))
-        elif not (index and tokens[index - 1].text in (".", "->")):
-            symbol = state.scope.lookup(token.text) if token.kind == "name" else None
-            found += [symbol] if isinstance(symbol, Variable) else []
-    return found
+            words += [inner.text for inner in tokenize(token.text.replace("#", " "))]
+        elif token.kind == "name" and not (index and tokens[index - 1].text in (".", "->")):
+            words.append(token.text)
+    words += sorted(state.configuration.sources.macros.reached(words).difference(words))
+    return [variable for word in words if (variable := state.visible.get(word))]
+
+
+def captures(state: State, closure: Syntax) -> list[str] | None:
+    """Returns the words of a lambda's capture list, unless it declares a name of its own."""
+    file, opener = state.file, state.file.after(closure.start)
+    last = file.closing(opener) if opener.text == "[" else None
+    words = [token.text for token in file.between(opener.end, (last or opener).start)]
+    is_plain = "=" not in words[1:] and all(word.isidentifier() or word in "&,=" for word in words)
+    return words if last and is_plain else None
 
 
 class Scanner:
@@ -109,161 +72,174 @@ class Scanner:
     def __init__(self, values: Values) -> None:
         self.values, self.state = values, values.state
         self.written: dict[Variable, None] = {}
-        self._spans: list[_Extent] = []
         self.mentions: list[Variable] = []
+        self._gaps: list[_Gap] = []
+        self._is_kept = False  # The code gets no holes.
+        self._runs_later = False
 
     def pieces(self, start: int, end: int, declared: Collection[int] = ()) -> Pieces:
-        """The text between two offsets. Names at the `declared` offsets are not mentions."""
+        """Returns the text between two offsets. Names at the `declared` offsets are no mentions."""
         file, mentions = self.state.file, list(self.mentions)
-        spans = sorted(self._spans, key=lambda span: span.start)
+        gaps = sorted(self._gaps, key=lambda gap: gap.start)
         parts: list[str | Expr | Lazy] = []
-        for span in (*spans, None):
-            stop = span.start if span else end
+        for gap in (*gaps, None):
+            stop = gap.start if gap else end
             parts += [file.text[start:stop]] * (start < stop)
             tokens = [token for token in file.between(start, stop) if token.start not in declared]
             mentions += named(self.state, tokens)
-            if span:
-                term, start = span.hole.term, span.end
-                parts.append(Lazy(term, conjunction(span.guards)) if span.guards else term)
+            self._unresolved(tokens)
+            if gap:
+                term, start = gap.hole.term, gap.end
+                part = Lazy(term, conjunction(gap.guards)) if gap.guards else term
+                parts += (
+                    [f"static_cast<{gap.hole.type.name}>(", part, ")"] if gap.is_copied else [part]
+                )
         for variable in mentions:
-            if variable in self.state.cells:  # the text needs the array itself
+            if variable in self.state.cells:  # The text needs the struct or the array itself.
                 self.state.escape(variable)
-        return Pieces(tuple(parts), tuple(s.hole for s in spans), tuple(dict.fromkeys(mentions)))
+        return Pieces(tuple(parts), tuple(gap.hole for gap in gaps), tuple(dict.fromkeys(mentions)))
+
+    def _unresolved(self, tokens: Sequence[Token]) -> None:
+        """Gives up on the variables in text that clang skipped, or that another build changes."""
+        state, file, macros = self.state, self.state.file, self.state.configuration.sources.macros
+        for token in tokens:
+            if token.kind != "name" or file.before(token.start).text in (".", "->", "::"):
+                continue
+            if token.text in macros.definitions:
+                following = file.after(token.end)
+                last = file.closing(following) if following.text == "(" else None
+                for variable in named(state, file.between(token.start, (last or token).end)):
+                    state.escape(variable)
+            elif token.end not in state.resolved and (found := state.visible.get(token.text)):
+                before, after = file.before(token.start), file.after(token.end)
+                if not _is_only_read(before.text, after.text, found):
+                    state.escape(found)
 
     def write(self, target: Variable) -> None:
         self.written[target] = None
         self.state.record_write(target)
-        if target.fields:
+        if target.fields or self._runs_later:
             self.state.escape(target)
 
-    def reach_everything(self) -> None:
-        for variable in self.state.scope.variables():
-            self.mentions.append(variable)
-            if not variable.is_const:
-                self.write(variable)
+    @contextmanager
+    def _keeping(self, runs_later: bool = False) -> Iterator[None]:
+        saved = self._is_kept, self._runs_later
+        self._is_kept, self._runs_later = True, self._runs_later or runs_later
+        yield
+        self._is_kept, self._runs_later = saved
 
-    def tokens(self, tokens: Sequence[Token], copies: bool = False, is_part: bool = False) -> None:
-        """Judges each variable in unparsed code by its neighbours.
-
-        With `copies`, the code as a whole binds no reference. If it `is_part` of an expression,
-        the rest of that may run before or after it.
-        """
-        texts = ["", "", *(token.text for token in tokens), ""]
-        pairs = set(itertools.pairwise(texts))
-        # A lambda that captures references writes whenever it is called.
-        runs_later = is_part or bool(pairs & {("[", "&"), (",", "&")})
-        # A call or a constructor within the code may bind one all the same.
-        copies &= "(" not in texts and not any(
-            b == "{" and (a.isidentifier() or a in (">", ">>")) for a, b in pairs
-        )
-        for index, token in enumerate(tokens):
-            earlier, before, _, after = texts[index : index + 4]
-            if before in (".", "->") or token.kind == "directive":
-                continue
-            for variable in named(self.state, [token]):
-                is_operand = (before, after) == ("(", ")") and earlier.endswith('"')  # of asm
-                if variable.is_const:
-                    continue
-                if before == "&" or variable.fields:
-                    self.state.escape(variable)
-                elif variable.element is not None and after in ("[", "->") and before not in _STEPS:
-                    continue
+    def keep(self, node: Syntax) -> None:
+        """Notes what any statement or expression does to the variables, and makes no hole in it."""
+        with self._keeping(runs_later=node.kind == "LambdaExpr"):
+            if node.kind == "VarDecl" and node.entity and node.operands:
+                self.initialiser(node.entity.type, node.operands[0])
+                return
+            is_plain_capture = node.kind == "LambdaExpr" and captures(self.state, node) is not None
+            for child in (*node.operands, *node.parts):
+                if is_plain_capture and child.kind == "DeclRefExpr":
+                    continue  # The body shows what is done with the variable.
+                if not child.is_expression:
+                    self.keep(child)
+                elif node.kind in _DISCARDING:
+                    self.read(child)
                 elif (
-                    before in _STEPS
-                    or after in _STEPS
-                    or after in c.ASSIGNMENTS
-                    or (is_operand and earlier[1] in "=+")
+                    "Asm" in node.kind and (output := self._named(child)) and not child.is_implicit
                 ):
-                    (self.state.escape if runs_later else self.write)(variable)
-                elif not (
-                    is_operand
-                    or before in _READS
-                    or after in _READS
-                    or (before, after) == ("[", "]")
-                    or (earlier in ("if", "while", "switch") and after == ")")
-                    or copies
-                ):
-                    self.state.escape(variable)
-
-    def condition(self, node: c.Node, precedence: int = 0) -> None:
-        if not self._hole(node, precedence, kind=BOOL):
-            self.scan(node, precedence)
-
-    def scan(self, node: c.Node, precedence: int = 1, keeps_type: bool = True) -> None:
-        """`node` is read for its value. Commas bind less tightly than the default precedence."""
-        if self._hole(node, precedence, keeps_type):
-            return
-        match node:
-            case c.Group(inner=inner):
-                self.scan(inner, 0, keeps_type)
-            case c.Raw():
-                self.tokens(self.state.file.between(node.start, node.end), is_part=True)
-            case c.Unary(sign="&", operand=operand):
-                self.reference(operand)
-            case c.Unary(sign="!", operand=operand):
-                self.condition(operand, PREFIX)
-            case c.Unary(operand=operand):
-                self.scan(operand, PREFIX)
-            case c.Cast(words=words, operand=operand):
-                is_scalar = self.state.scope.type_of(words).is_scalar
-                if is_scalar or words[-1] == "*":
-                    self.scan(operand, PREFIX, keeps_type=words[-1] not in ("float", "double"))
+                    self.write(output)
                 else:
-                    self.reference(operand)
-            case c.Binary():
+                    self.bind(child)
+
+    def initialiser(self, kind: CxxType, node: Syntax) -> None:
+        (self.bind if kind.is_reference or _is_undeduced_reference(kind, node) else self.read)(node)
+
+    def condition(self, node: Syntax, precedence: int = 0) -> None:
+        if not self._hole(node.written, precedence, kind=BOOL):
+            self.read(node, precedence)
+
+    def read(self, node: Syntax, precedence: int = 1, keeps_type: bool = True) -> None:
+        """Commas bind less tightly than the default precedence."""
+        node = node.written
+        if node.type.is_array and node.kind != "InitListExpr":  # It becomes a pointer.
+            self.bind(node, precedence)
+        elif not self._hole(node, precedence, keeps_type):
+            self._within(node, keeps_type)
+
+    def _within(self, node: Syntax, keeps_type: bool = True) -> None:
+        """Goes through the operands of an expression that is read."""
+        match node:
+            case Syntax(kind="DeclRefExpr"):
+                pass
+            case Syntax(kind="ParenExpr", operands=[inner]):
+                self.read(inner, 0, keeps_type)
+            case Syntax(kind="MemberRefExpr", operands=[base]):
+                self.read(base, PRIMARY)
+            case Syntax(kind="ArraySubscriptExpr", operands=[_, _]):
+                self._subscript(node)
+            case _ if node.is_assignment:
+                self._assignment(node)
+            case Syntax(kind="UnaryOperator", sign=sign, operands=[operand]):
+                {"&": self.bind, "!": self.condition}.get(sign, self.read)(operand, PREFIX)
+            case Syntax(kind="BinaryOperator", operands=[_, _]) if node.sign in PRECEDENCE:
                 self._binary(node)
-            case c.Conditional():
-                self._conditional(node)
-            case c.Assign(sign=sign, target=target, value=value):
-                variable = self.values.variable(target)
-                if variable is not None and isinstance(c.ungrouped(target), c.Name):
-                    self.write(variable)
-                else:
-                    self.reference(target)
-                self.scan(value, keeps_type=sign == "=" or not self._is_pointer(target))
-            case c.FunctionCall():
+            case Syntax(kind="ConditionalOperator"):
+                self._conditional(node, is_bound=False)
+            case Syntax(kind="CallExpr"):
                 self._call(node)
-            case c.Index():
-                self._subscript(node)
-            case c.Member(base=base):
-                self.scan(base, PRIMARY)
-
-    def reference(self, node: c.Node, precedence: int = PREFIX) -> None:
-        """Something may keep the address of `node`, and write to it at any later time."""
-        match node:
-            case c.Name():
-                if variable := self.values.variable(node):
-                    self.state.escape(variable)
-            case c.Group(inner=inner):
-                self.reference(inner, 0)
-            case c.Member(base=base, sign="."):
-                self.reference(base, PRIMARY)
-            case c.Index(base=base) if (
-                self.values.variable(base) in self.state.tables.keys() | self.state.cells.keys()
-            ):
-                self._subscript(node)
-            case c.Conditional() | c.Assign() | c.Binary(sign=","):
-                for inner, _ in c.descendants(node):
-                    if isinstance(inner, c.Name):
-                        self.reference(inner)
+            case Syntax(kind="InitListExpr") if _copies_elements(node.type):
+                for element in node.operands:
+                    self.read(element)
+            case Syntax(operands=[operand]) if node.kind.endswith("CastExpr"):
+                self._cast(node, operand)
             case _:
-                self.scan(node, precedence)
+                self.keep(node)
 
-    def pointer(self, node: c.Node) -> tuple[Variable, Expr] | None:
-        """A pointer expression as a variable and an offset from it."""
-        match c.ungrouped(node):
-            case c.Name() if (variable := self.values.variable(node)) and variable.element:
+    def bind(self, node: Syntax, precedence: int = PREFIX) -> None:
+        """Something may keep the address of `node`, and write to it at any later time."""
+        inner = node.written
+        is_loaded = node.is_implicit and node.type.is_scalar and not node.type.is_const
+        is_named = inner.bare.kind in ("DeclRefExpr", "MemberRefExpr")
+        if is_loaded and is_named and not inner.type.is_array:
+            self.read(inner, precedence)
+            return
+        match inner:
+            case Syntax(kind="DeclRefExpr"):
+                if variable := self._named(inner):
+                    self.state.escape(variable)
+            case Syntax(kind="ParenExpr", operands=[operand]):
+                self.bind(operand, 0)
+            case Syntax(kind="MemberRefExpr", operands=[base]) if base.type.kind != "Pointer":
+                self.bind(base, PRIMARY)
+            case Syntax(kind="ArraySubscriptExpr", operands=[_, _]):
+                self._subscript(inner, is_bound=True)
+            case Syntax(kind="ConditionalOperator"):
+                self._conditional(inner, is_bound=True)
+            case Syntax(sign=",", operands=[left, right]):
+                self.read(left, 0)
+                with self.state.guarded(conjunction([])):
+                    self.bind(right, 1)
+            case _ if inner.is_assignment:
+                self._assignment(inner, is_bound=True)
+            case _ if may_be_lvalue(inner) or not self._hole(inner, 1, is_copied=True):
+                self._within(inner)
+
+    def _named(self, node: Syntax) -> Variable | None:
+        return self.values.variable(node) if node.bare.kind == "DeclRefExpr" else None
+
+    def pointer(self, node: Syntax) -> tuple[Variable, Expr] | None:
+        """Returns a pointer expression as a variable and an offset from it."""
+        match node := node.bare:
+            case Syntax(kind="DeclRefExpr") if (variable := self._named(node)) and variable.element:
                 base, offset = self.state.aliases.get(variable, (variable, ZERO))
-                is_visible = self.state.scope.lookup(base.name) is base
+                is_visible = self.state.visible.get(base.name) is base
                 return (base, offset) if is_visible else (variable, ZERO)
-            case c.Binary(sign="+" | "-" as sign, left=left, right=right):
+            case Syntax(kind="BinaryOperator", sign="+" | "-" as sign, operands=[left, right]):
                 return self._moved(left, right, sign)
-            case c.Unary(sign="&", operand=c.Index(base=left, index=right)):
-                return self._moved(left, right, "+")
+            case Syntax(sign="&", operands=[operand]) if operand.bare.kind == "ArraySubscriptExpr":
+                return self._moved(operand.bare.operands[0], operand.bare.operands[1], "+")
         return None
 
-    def _moved(self, pointer: c.Node, by: c.Node, sign: str) -> tuple[Variable, Expr] | None:
-        start = self.pointer(pointer)
+    def _moved(self, pointer: Syntax, by: Syntax, sign: str) -> tuple[Variable, Expr] | None:
+        start = None if self._is_kept else self.pointer(pointer)
         step = start and self._offset(by)
         if not start or not step or step.type is BOOL:
             return None
@@ -275,88 +251,196 @@ class Scanner:
         self.state.is_int_arithmetic[total] = False
         return base, total
 
-    def _offset(self, node: c.Node) -> TypedValue | None:
+    def _offset(self, node: Syntax) -> TypedValue | None:
         """Addresses wrap around as `size_t` does, so the signed value gives the same one."""
-        value = self.values.of(node)
+        value = self.values.of(node.written)
         if value and value.may_wrap and value.type.bits == LONG_LONG.bits:
             low, high = self.state.bounds(value.term)
             if low < 0 and LONG_LONG.holds((low, high)):
                 return TypedValue(value.term, LONG_LONG)
-        return self.values.as_type(node)
-
-    def _is_pointer(self, node: c.Node) -> bool:
-        while isinstance(node := c.ungrouped(node), c.Binary) and node.sign == "+":
-            node = node.left
-        return bool((variable := self.values.variable(node)) and variable.element)
+        return self.values.as_type(node.written)
 
     def _hole(
         self,
-        node: c.Node,
+        node: Syntax,
         precedence: int,
         keeps_type: bool = True,
         kind: c_types.Integer | None = None,
+        is_copied: bool = False,
     ) -> bool:
-        """Whether the node is an integer one. A constant keeps its text; others are holes."""
-        value = self.values.as_type(node, kind)
+        """Whether the node is an integer one. A constant keeps its text, and others are holes."""
+        value = None if self._is_kept else self.values.as_type(node, kind)
         if value is None:
             return False
-        if not value.is_static and value.type is not ENUMERATOR:
+        if not value.is_static and node.file:
             hole = Hole(value.term, value.type, self.state.line, keeps_type, precedence)
-            self._spans.append(_Extent(node.start, node.end, hole, self.state.guards))
+            self._gaps.append(_Gap(node.start, node.end, hole, self.state.guards, is_copied))
         return True
 
-    def _binary(self, node: c.Binary) -> None:
-        level = PRECEDENCE[node.sign]
-        if node.sign in ("&&", "||"):
-            self.condition(node.left, level)
-            with self.state.guarded(self.values.implied(node.left, node.sign == "&&")):
-                self.condition(node.right, level + 1)
-            return
-        self.scan(node.left, level)
-        if node.sign == ",":  # the left side may never return
-            with self.state.guarded(conjunction([])):
-                self.scan(node.right)
-        elif node.sign == ">>" and (left := self.values.variable(node.left)) and not left.type:
-            self.reference(node.right, level + 1)  # it may be a stream
+    def _implied(self, node: Syntax, outcome: bool) -> Expr:
+        return conjunction([]) if self._is_kept else self.values.implied(node, outcome)
+
+    def _assignment(self, node: Syntax, is_bound: bool = False) -> None:
+        target, *sources = node.operands
+        if not is_bound and (variable := self._named(target)):
+            self.write(variable)
         else:
-            self.scan(node.right, level + 1, keeps_type=not self._is_pointer(node.left))
+            self.bind(target)
+        # The value is converted at once, so it may have any type that holds it.
+        is_converted = target.type.kind == "Pointer" or (node.sign == "=" and target.type.integer)
+        for source in sources:
+            is_wide = source.written.type.name in ("long", "unsigned long")
+            self._operand(
+                source, 1, keeps_type=not (is_converted and (is_wide or node.sign != "="))
+            )
 
-    def _conditional(self, node: c.Conditional) -> None:
-        self.condition(node.condition, PRECEDENCE["||"])
-        for arm, outcome in ((node.then, True), (node.otherwise, False)):
-            with self.state.guarded(self.values.implied(node.condition, outcome)):
-                self.scan(arm)
+    def _operand(self, node: Syntax, precedence: int, keeps_type: bool = True) -> None:
+        """In a template, an operator may turn out to be a function that changes a struct."""
+        if node.type.kind == "Record":
+            self.bind(node, precedence)
+        else:
+            self.read(node, precedence, keeps_type)
 
-    def _call(self, node: c.FunctionCall) -> None:
-        copies = False
-        match node.callee:
-            case c.Name(text="assert"):  # it prints its own text
-                self.tokens(self.state.file.between(node.callee.end + 1, node.end - 1), True)
-                return
-            case c.Name(text=name):
-                symbol = self.state.scope.lookup(name)
-                copies = symbol is None and is_built_in_function(name)
-                copies |= isinstance(symbol, FunctionSymbol) and symbol.copies_arguments
-                copies |= isinstance(symbol, Variable) and symbol in self.state.lambdas
-            case c.Raw() as callee if self.values.instance(callee):
-                copies = True
-            case callee:
-                self.reference(callee, PRIMARY)
-        for argument in node.arguments:
-            (self.scan if copies else self.reference)(argument, 1)
-
-    def _subscript(self, node: c.Index) -> None:
-        place, index = self._moved(node.base, node.index, "+"), self.values.of(node.index)
-        if place is None or index is None or (index.is_static and place[1] is index.term):
-            self.scan(node.base, PRIMARY)
-            inner = node.base.base if isinstance(node.base, c.Index) else node.base
-            array = self.values.variable(inner)
-            is_plain = array and array.element and (inner is node.base or array.element[-1] != "1")
-            self.scan(node.index, 0, keeps_type=not is_plain)
+    def _binary(self, node: Syntax) -> None:
+        level, (left, right) = PRECEDENCE[node.sign], node.operands
+        if node.sign in ("&&", "||"):
+            self.condition(left, level)
+            with self.state.guarded(self._implied(left, node.sign == "&&")):
+                self.condition(right, level + 1)
             return
-        base, offset = place
-        exact = self._offset(node.index)
-        kind = exact.type if exact and offset is exact.term else LONG_LONG
-        hole = Hole(offset, kind, self.state.line, keeps_type=False, base=base.name)
-        self._spans.append(_Extent(node.start, node.end, hole, self.state.guards))
-        self.mentions.append(base)
+        self._operand(left, level)
+        if node.sign == ",":  # The left side may never return.
+            with self.state.guarded(conjunction([])):
+                self.read(right)
+        elif node.sign == ">>" and left.type.is_dependent:  # It may be a stream.
+            self.bind(right, level + 1)
+        else:
+            is_offset = left.type.kind == "Pointer" or left.type.is_array
+            self._operand(right, level + 1, keeps_type=not is_offset)
+
+    def _conditional(self, node: Syntax, is_bound: bool) -> None:
+        test, *arms = node.operands
+        self.condition(test, PRECEDENCE["||"])
+        for arm, outcome in zip(arms, (True, False), strict=True):
+            with self.state.guarded(self._implied(test, outcome)):
+                (self.bind if is_bound else self.read)(arm, 1)
+
+    def _cast(self, node: Syntax, operand: Syntax) -> None:
+        is_reference = casts_to_reference(node)
+        if node.type.is_dependent or operand.type.is_dependent:  # clang has converted nothing yet.
+            is_reference = "&" in self.state.file.text[node.start : operand.start]
+        if is_reference:
+            self.bind(operand)
+        else:
+            self.read(operand, PREFIX, keeps_type=node.type.kind not in ("Float", "Double"))
+
+    def _call(self, node: Syntax) -> None:
+        function, arguments = node.entity, node.operands
+        callees = [part for part in node.parts if part.is_expression]
+        candidates = [own for part in callees for inner in part.parts for own in inner.overloads]
+        if function and function.kind in FUNCTIONS:
+            candidates = [function]
+            is_method = function.kind == "CXXMethod" and "static" not in function.traits
+            if is_method and callees and callees[0].bare.kind != "MemberRefExpr":
+                self.bind(arguments[0], PRIMARY)  # An operator's object comes first.
+                arguments = arguments[1:]
+        if any(self._may_differ(candidate) for candidate in candidates):
+            candidates, arguments = [], tuple(argument.written for argument in arguments)
+        for callee in callees:
+            self.bind(callee, PRIMARY)
+        closure = self.state.lambdas.get(self._named(callees[0]) or _NOTHING) if callees else None
+        types = [part.entity for part in node.parts if part.kind == "TypeRef" and part.entity]
+        is_conversion = not callees and not function and len(types) == len(arguments) == 1
+        is_conversion = is_conversion and types[0].kind == "TemplateTypeParameter"
+        for index, argument in enumerate(arguments):
+            copies = bool(candidates) and all(_copies(own, index) for own in candidates)
+            is_read = copies or is_conversion or closure is not None
+            (self.read if is_read else self.bind)(argument, self._precedence(argument))
+
+    def _may_differ(self, function: Entity) -> bool:
+        """Whether another build could declare the function with a reference as a parameter."""
+        configuration, name = self.state.configuration, function.extent.file
+        if function.tree is None or not configuration.is_conditional(name, function.position):
+            return False
+        file = configuration.sources.files.get(name)
+        if file is None or not file.branches(function.position):  # Its header is conditional.
+            return True
+        openers = (file.after(token.end) for token in file.tokens if token.text == function.name)
+        lists = (file.text[o.start : (file.closing(o) or o).end] for o in openers if o.text == "(")
+        return any("&" in text for text in lists)
+
+    def _precedence(self, argument: Syntax) -> int:
+        """An operator, or a conversion that is not written, has no brackets around its operand."""
+        before, after = self.state.file.before(argument.start), self.state.file.after(argument.end)
+        return 1 if before.text in "([{,=" and after.text in ")]},;" else PREFIX
+
+    def _subscript(self, node: Syntax, is_bound: bool = False) -> None:
+        base, index = node.operands
+        array, is_built_in = base.written, base.type.kind == "Pointer" or base.type.is_array
+        if (
+            is_bound
+            and array.type.is_array
+            and (variable := self._named(array))
+            and variable.fields
+        ):
+            self.state.escape(variable)
+        place = self._moved(base, index, "+")
+        value = self._offset(index) if place else None
+        if place and value and not (value.is_static and place[1] is value.term):
+            kind = value.type if place[1] is value.term else LONG_LONG
+            hole = Hole(place[1], kind, self.state.line, keeps_type=False, base=place[0].name)
+            self._gaps.append(_Gap(node.start, node.end, hole, self.state.guards))
+            self.mentions.append(place[0])
+            return
+        if not is_built_in:  # It is an operator of a template's type, or it is written `i[p]`.
+            self._operand(base, PRIMARY)
+        elif not array.type.is_array:
+            self.read(base, PRIMARY)
+        elif is_bound and array.bare.kind != "DeclRefExpr":
+            self.bind(array, PRIMARY)
+        else:
+            self._within(array.bare)
+        self.read(index, 0, keeps_type=not is_built_in)
+
+
+_NOTHING = Variable("", None)
+
+
+def _copies(function: Entity, index: int) -> bool:
+    """Whether the function can neither change this argument nor keep its address."""
+    if function.kind not in FUNCTIONS:
+        return False
+    if index >= len(function.parameters):
+        return not any(parameter.type.is_dependent for parameter in function.parameters[-1:])
+    kind = function.parameters[index].type
+    if not kind.is_reference or kind.element is None:
+        return "..." not in kind.name or "&" not in kind.name
+    if "defaulted" in function.traits:
+        return kind.element.is_plain
+    is_harmless = "system" in function.traits and function.kind == "FunctionDecl"
+    return is_harmless and kind.element.is_const and function.result.kind not in _MAY_REFER
+
+
+_MAY_REFER = ("LValueReference", "RValueReference", "Pointer", "Record", "Void")
+
+
+def _copies_elements(kind: CxxType) -> bool:
+    if kind.is_array and kind.element:
+        return _copies_elements(kind.element) or kind.element.is_dependent
+    members = declarations.members(kind).values()
+    return kind.is_scalar or (kind.is_plain and all(map(_copies_elements, members)))
+
+
+def _is_undeduced_reference(kind: CxxType, node: Syntax) -> bool:
+    """Whether an instance of the template may hand the initialiser to a constructor."""
+    return kind.is_dependent and node.type.kind == "Record"
+
+
+def _is_only_read(before: str, after: str, variable: Variable) -> bool:
+    """Judges a name in text that clang did not parse by its neighbours."""
+    if before in ("&", "++", "--") or variable.fields:
+        return False
+    if variable.element is not None and after in ("[", "->"):
+        return True
+    is_changed = after in ("++", "--") or (after.endswith("=") and after not in _READS)
+    return not is_changed and (before in _READS or after in _READS or (before, after) == ("[", "]"))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, overload
 
 from egraph_simp.errors import Error, ParseError
-from egraph_simp.frontend.syntax import expressions as c
+from egraph_simp.interop.text import c_parser as c
 from egraph_simp.interop.text.c_widths import CTypes
 from egraph_simp.ir.threads import BUILT_IN
 from egraph_simp.normal.ranges import Ranges
@@ -127,7 +127,7 @@ class _CReader:
         if not isinstance(text, str):
             raise Error(f"from_c reads text, not a {type(text).__name__}")
         self._text = text
-        tree = c.parse_expression(text.rstrip("; \t\r\n"), self.role, long_chains=True)
+        tree = c.parse_expression(text.rstrip("; \t\r\n"), self.role)
         return self.exact(self.value(tree))
 
     def role(self, name: str) -> str:

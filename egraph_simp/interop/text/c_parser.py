@@ -1,17 +1,16 @@
-"""C expressions, read from tokens.
+"""Parses one C expression for `from_c`, which needs no compiler.
 
-tree-sitter finds the statements, but knows no type names: it reads `(n)-x*2` as a cast,
-`(idx_t)(a)` as a call and `i < n && j > (m)` as a template. This parser asks what each name is.
+The parser asks what each name is, since `(n)-x*2` is a cast only if `n` is a type.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from egraph_simp.errors import ParseError
-from egraph_simp.frontend.syntax.tokens import Token, closer, tokenize
+from egraph_simp.frontend.parsing.tokens import Token, closer, tokenize
 from egraph_simp.terms.c_precedence import PRECEDENCE
 
 MAX_DEPTH = 100
@@ -116,37 +115,14 @@ class Assign(Node):
     value: Node
 
 
-def ungrouped(node: Node) -> Node:
-    while isinstance(node, Group):
-        node = node.inner
-    return node
-
-
-def descendants(root: Node) -> Iterator[tuple[Node, int]]:
-    """Every node of the tree, with its depth."""
-    stack = [(root, 0)]
-    while stack:
-        node, depth = stack.pop()
-        yield node, depth
-        stack += [(child, depth + 1) for child in _children(node)]
-
-
 def _children(node: Node) -> list[Node]:
     fields = (*vars(node).values(), *getattr(node, "arguments", ()))
     return [field for field in fields if isinstance(field, Node)]
 
 
-def parse_expression(
-    text: str,
-    role: Role = lambda name: "value",
-    tokens: Sequence[Token] | None = None,
-    long_chains: bool = False,
-) -> Node:
-    """The tree of `text`, or of those of its `tokens` that are given.
-
-    With `long_chains`, the left operand of a `Binary` counts as no deeper than the node itself.
-    """
-    parser = _ExpressionParser(text, tokenize(text) if tokens is None else tokens, role)
+def parse_expression(text: str, role: Role) -> Node:
+    """Returns the tree. The left operand of a `Binary` counts as no deeper than the node itself."""
+    parser = _ExpressionParser(text, tokenize(text), role)
     root = parser.expression(0)
     if parser.peek():
         raise parser.error(f"unexpected '{parser.peek()}'")
@@ -155,7 +131,7 @@ def parse_expression(
         node, depth = stack.pop()
         if depth > MAX_DEPTH:
             raise ParseError(_TOO_DEEP, text, node.start)
-        spine = node.left if long_chains and isinstance(node, Binary) else None
+        spine = node.left if isinstance(node, Binary) else None
         stack += [(child, depth + (child is not spine)) for child in _children(node)]
     return root
 
@@ -268,11 +244,6 @@ class _ExpressionParser:
             while self.peek() and self._tokens[self._next].kind == "string":
                 self._take()
             return Raw(token.start, self._end)
-        if token.expansion:
-            pieces = [
-                t._replace(start=token.start, end=token.end) for t in tokenize(token.expansion)
-            ]
-            return Group(token.start, token.end, parse_expression(self._text, self._role, pieces))
         if token.text in _UNEVALUATED and self.peek() == "(":
             words = _words(self._bracketed())
             return Unevaluated(token.start, self._end, token.text, words)

@@ -1,4 +1,4 @@
-"""C++ tokens, each with its place in the text."""
+"""Splits C++ text into tokens, for its layout and its directives. clang gives it meaning."""
 
 from __future__ import annotations
 
@@ -19,21 +19,27 @@ _TOKEN = re.compile(
     |(?P<sign><<=|>>=|\.\.\.|->|\+\+|--|<<|>>|&&|\|\||::|\#\#|[-+*/%&|^<>=!]=|.)""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
+_DIRECTIVE = re.compile(r"\s*#\s*(\w*)(.*)", re.DOTALL)
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 class Token(NamedTuple):
-    """`kind` is a group of the pattern above, or one that `macros.preprocess` gives to a name."""
+    """`kind` is a group of the pattern above."""
 
     kind: str
     text: str
     start: int
     end: int
-    expansion: str = ""
+
+
+def directive(token: Token) -> tuple[str, str]:
+    """Returns the keyword of a preprocessor line and the rest of it, or two empty strings."""
+    match = _DIRECTIVE.match(token.text) if token.kind == "directive" else None
+    return (match[1], match[2]) if match else ("", "")
 
 
 def tokenize(text: str) -> list[Token]:
-    """All but blanks and comments. A preprocessor line is one token."""
+    """Returns all but blanks and comments. A preprocessor line is one token."""
     return [
         Token(match.lastgroup or "", match[0], *match.span())
         for match in _TOKEN.finditer(text)
@@ -42,14 +48,14 @@ def tokenize(text: str) -> list[Token]:
 
 
 def closer(tokens: Sequence[Token], opener: int) -> int | None:
-    """The index of the bracket that closes the one at `opener`."""
+    """Returns the index of the bracket that closes the one at `opener`."""
     expected = []
     for index in range(opener, len(tokens)):
         text = tokens[index].text
         if text in CLOSERS:
             expected.append(CLOSERS[text])
         elif text in (")", "]", "}"):
-            if expected.pop() != text:
+            if not expected or expected.pop() != text:
                 return None
             if not expected:
                 return index

@@ -1,0 +1,179 @@
+"""Cuts out one kernel with just the declarations that it needs, as source that compiles by itself.
+
+NVRTC refuses host code and has no standard headers, and the host's compiler refuses `<<<`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from egraph_simp.frontend.parsing.file import File
+from egraph_simp.frontend.parsing.project import Project
+from egraph_simp.frontend.parsing.tokens import directive
+from egraph_simp.frontend.parsing.tree import FUNCTIONS, Declaration, Extent
+from egraph_simp.terms import c_types
+
+_DEVICE_HEADER = re.compile(r"\s*[<\"](?:cuda_(?:fp|bf)\w+\.h|mma\.h|cooperative_groups)")
+_CONSTANTS = {
+    "INT_MAX": "2147483647",
+    "INT_MIN": "(-2147483647 - 1)",
+    "UINT_MAX": "4294967295u",
+    "FLT_MAX": "0x1.fffffep127f",
+    "FLT_MIN": "0x1p-126f",
+    "FLT_EPSILON": "0x1p-23f",
+    "DBL_MAX": "0x1.fffffffffffffp1023",
+    "INFINITY": "__int_as_float(0x7f800000)",
+    "M_PI": "3.14159265358979323846",
+}
+
+
+_DEVICE_WORDS = frozenset(("const", "constexpr", "__device__", "__constant__", "__managed__"))
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A declaration, or the directives and the brackets of namespaces between two of them."""
+
+    extent: Extent
+    text: str
+    names: tuple[str, ...] = ()  # It declares these.
+    is_frame: bool = False  # Every excerpt has it.
+    is_for_device: bool = True
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    before: str
+    after: str
+    pieces: tuple[Piece, ...]  # These are the declarations in it.
+
+    def around(self, kernel: str) -> str:
+        return self.before + kernel + self.after
+
+
+class Excerpts:
+    """The user's headers are written out in the places where they are first included."""
+
+    def __init__(self, project: Project) -> None:
+        self._sources, self._directives = project.sources, project.flags.directives
+        self._texts = {**project.sources.unit.texts, project.sources.unit.name: project.text}
+        self._pieces = list(self._cut(project.sources.unit.name, set()))
+        self._declaring: dict[str, list[Piece]] = defaultdict(list)
+        for piece in self._pieces:
+            for name in piece.names if piece.is_for_device else ():
+                self._declaring[name].append(piece)
+        self._frame = [piece for piece in self._pieces if piece.is_frame]
+        self._everywhere = _names(" ".join(piece.text for piece in self._frame))
+
+    def piece_at(self, file: str, offset: int) -> Piece | None:
+        found = (p for p in self._pieces if p.names and p.extent.holds(file, offset))
+        return next(found, None)
+
+    def of(self, own: Piece, use: str = "") -> Excerpt:
+        """Returns what must stand around a declaration, and what its `use` needs besides."""
+        reached = self._everywhere | _names(f"{own.text} {use}")
+        pending, kept = [piece for name in reached for piece in self._declaring[name]], {own}
+        while pending:
+            if (piece := pending.pop()) not in kept:
+                kept.add(piece)
+                new = _names(piece.text) - reached
+                reached |= new
+                pending += [found for name in new for found in self._declaring[name]]
+        pieces = [piece for piece in self._pieces if piece.is_frame or piece in kept]
+        texts, at = [piece.text for piece in pieces], pieces.index(own)
+        before = "\n".join([*self._prelude(reached), *texts[:at]])
+        after = "".join(f"\n{text}" for text in texts[at + 1 :])
+        return Excerpt(f"{self._directives}{before}\n", after, tuple(kept))
+
+    def _cut(self, name: str, seen: set[str]) -> Iterator[Piece]:
+        seen.add(name)
+        file, done = self._sources.files[name], 0
+        for piece in self._declarations(name):
+            yield from self._between(Extent(name, done, piece.extent.start), seen)
+            yield piece
+            done = piece.extent.end
+        yield from self._between(Extent(name, done, len(file.text)), seen)
+
+    def _declarations(self, name: str) -> list[Piece]:
+        """Those that overlap, as in `typedef struct {...} T;`, become one piece."""
+        file, pieces = self._sources.files[name], list[Piece]()
+        own = [found for found in self._sources.unit.outline if found.extent.file == name]
+        for declaration in sorted(own, key=lambda found: found.extent):
+            start, end = _widened(file, declaration.extent)
+            names, is_for_device = declaration.names, _is_for_device(file, declaration)
+            if pieces and start < pieces[-1].extent.end:
+                last = pieces.pop()
+                start, end = min(start, last.extent.start), max(end, last.extent.end)
+                names, is_for_device = last.names + names, last.is_for_device or is_for_device
+            is_unnamed = declaration.kind == "UsingDirective" or names[0].startswith("operator")
+            piece = Piece(Extent(name, start, end), self._texts[name][start:end], names)
+            pieces.append(
+                replace(piece, is_frame=is_unnamed and is_for_device, is_for_device=is_for_device)
+            )
+        return pieces
+
+    def _between(self, extent: Extent, seen: set[str]) -> Iterator[Piece]:
+        file, kept, is_skipping = self._sources.files[extent.file], list[str](), False
+        for token in file.between(extent.start, extent.end):
+            word, rest = directive(token)
+            # libclang does not list an explicit instantiation, and the template may be left out.
+            is_skipping |= token.text == "template" and file.after(token.end).text != "<"
+            if word == "include" and (
+                header := self._included(extent.file, token.start, token.end)
+            ):
+                yield Piece(extent, "\n".join(kept), is_frame=True)
+                yield from () if header in seen else self._cut(header, seen)
+                kept = []
+            elif word == "include":
+                kept += [token.text] if _DEVICE_HEADER.match(rest) else []
+            elif (word or not is_skipping) and (word, rest.strip()) != ("pragma", "once"):
+                kept.append(token.text)
+            is_skipping &= token.text != ";"
+        if kept:
+            yield Piece(extent, "\n".join(kept), is_frame=True)
+
+    def _included(self, file: str, start: int, end: int) -> str | None:
+        line, includes = Extent(file, start, end), self._sources.unit.includes
+        paths = (path for site, path in includes.items() if line.holds(site.file, site.start))
+        return next((path for path in paths if path in self._texts), None)
+
+    def _prelude(self, names: set[str]) -> Iterable[str]:
+        """Yields what the standard headers would have given."""
+        for name, kind in c_types.TYPEDEFS.items():
+            if name in names and not self._declaring[name]:
+                yield f"typedef {kind.name} {name};"
+                yield f"namespace std {{ using ::{name}; }}"
+        if "assert" in names:
+            yield "#ifndef __CUDACC_RTC__\n#include <assert.h>\n#endif"
+        for name, value in _CONSTANTS.items():
+            if name in names and not self._declaring[name]:
+                yield f"#ifndef {name}\n#define {name} {value}\n#endif"
+
+
+def _names(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))
+
+
+def _widened(file: File, extent: Extent) -> tuple[int, int]:
+    """Takes in an `extern "C"` or an attribute before a declaration, and the semicolon after it."""
+    start, following = extent.start, file.after(extent.end)
+    while (token := file.before(start)).text not in ("", ";", "{", "}"):
+        is_near = file.line(token.start) == file.line(start) or token.text in ('"C"', "extern")
+        if token.kind == "directive" or not is_near:
+            break
+        start = token.start
+    return start, following.end if following.text == ";" else extent.end
+
+
+def _is_for_device(file: File, declaration: Declaration) -> bool:
+    """Whether a kernel may use it."""
+    words = [token.text for token in file.between(*declaration.extent[1:])]
+    if declaration.kind in FUNCTIONS:
+        head = words[: words.index("{")] if "{" in words else words
+        is_marked = "attribute(device)" in declaration.parts or "constexpr" in head
+        return is_marked and "attribute(global)" not in declaration.parts
+    is_marked = any(part.startswith("attribute(") for part in declaration.parts)
+    return declaration.kind != "VarDecl" or is_marked or not _DEVICE_WORDS.isdisjoint(words)

@@ -1,0 +1,1 @@
+"""Turns a CUDA file into typed syntax trees, through clang."""

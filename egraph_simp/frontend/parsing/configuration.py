@@ -1,0 +1,120 @@
+"""Decides what another `-D` or another branch of an `#if` could change about a kernel.
+
+Such a macro or declaration is called configurable. A rewriting may rest on nothing that is
+configurable, since it must hold for every build of the file.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from egraph_simp.frontend.parsing.clang import BuildFlags
+from egraph_simp.frontend.parsing.file import File
+from egraph_simp.frontend.parsing.macros import Macros
+from egraph_simp.frontend.parsing.tokens import directive
+from egraph_simp.frontend.parsing.tree import FUNCTIONS, Entity, Syntax, TranslationUnit
+
+_VERSIONS = re.compile(r"__CUDA\w*__|CUDA(RT)?_VERSION|__cplusplus")
+_RECORDS = ("StructDecl", "ClassDecl", "UnionDecl", "ClassTemplate")
+_COMMAND_LINE = ""
+
+
+class Sources:
+    """The user's files of one translation unit."""
+
+    def __init__(self, unit: TranslationUnit, flags: BuildFlags) -> None:
+        self.unit = unit
+        self.files = {name: File(text) for name, text in unit.texts.items()}
+        self.main = self.files[unit.name]
+        self.macros = Macros({**self.files, _COMMAND_LINE: File(flags.directives)})
+        self._included_at = {path: site for site, path in reversed(list(unit.includes.items()))}
+
+    def chain(self, file: str, offset: int) -> list[tuple[str, int]]:
+        """Returns the `#include` lines that lead to a place, from the main file on, and then it."""
+        places = [(file, offset)]
+        while places[0][0] != self.unit.name and places[0][0] in self._included_at:
+            places.insert(0, self._included_at[places[0][0]][:2])
+        return places
+
+    def branches(self, file: str, offset: int) -> set[tuple[str, int]]:
+        """Returns the branches of `#if` on which a place depends."""
+        places = [(name, at) for name, at in self.chain(file, offset) if name in self.files]
+        return {(name, start) for name, at in places for start in self.files[name].branches(at)}
+
+    @cached_property
+    def reserved(self) -> frozenset[str]:
+        """A new variable may have none of these names."""
+        return frozenset(self.macros.changes)
+
+
+class Configuration:
+    """Whatever shares the kernel's own branches of `#if` counts as fixed."""
+
+    def __init__(self, sources: Sources, kernel: Entity) -> None:
+        self.sources, self._start = sources, kernel.position
+        self._own = sources.branches(kernel.extent.file, kernel.position)
+        self._macros: dict[str, bool] = {}
+        self._entities: dict[Entity, bool] = {}
+
+    def is_declared_before(self, file: str, offset: int) -> bool:
+        return self.sources.chain(file, offset)[0][1] < self._start
+
+    def is_conditional(self, file: str, offset: int) -> bool:
+        return file == _COMMAND_LINE or not self.sources.branches(file, offset) <= self._own
+
+    def has_configurable_macro(self, words: Iterable[str]) -> bool:
+        return any(map(self.is_configurable_macro, self.sources.macros.reached(words)))
+
+    def is_configurable_macro(self, name: str) -> bool:
+        macros = self.sources.macros
+        if name not in macros.changes:
+            return bool(_VERSIONS.fullmatch(name))
+        if name not in self._macros:
+            changes = macros.changes[name]
+            # One `static_assert` at the top of the kernel must be able to pin a constant.
+            is_steady = len(changes) == 1 and self.is_declared_before(*changes[0])
+            is_unsteady = macros.is_constant(name) and not is_steady
+            self._macros[name] = is_unsteady or any(self.is_conditional(*at) for at in changes)
+        return self._macros[name]
+
+    def is_configurable(self, *nodes: Syntax) -> bool:
+        """Whether any name within the nodes, or any macro in their text, is configurable."""
+        if any(self.has_configurable_macro(self.words(n.file, n.start, n.end)) for n in nodes):
+            return True
+        named = (inner.entity for node in nodes for inner in node.walk())
+        return any(self.is_configurable_entity(entity) for entity in named if entity)
+
+    def is_configurable_entity(self, entity: Entity) -> bool:
+        if entity not in self._entities:
+            seen, pending = {entity}, [entity]
+            while pending and not self._is_configurable_itself(pending[-1]):
+                new = [other for other in _needs(pending.pop()) if other not in seen]
+                seen.update(new)
+                pending += [other for other in new if self._entities.get(other, True)]
+            self._entities |= {entity: True} if pending else dict.fromkeys(seen, False)
+        return self._entities[entity]
+
+    def _is_configurable_itself(self, entity: Entity) -> bool:
+        file = self.sources.files.get(entity.extent.file)
+        if entity.tree is None or file is None:
+            return False
+        tokens = file.between(entity.extent.start, entity.extent.end)
+        if any(directive(token)[0].startswith(("if", "el", "endif")) for token in tokens):
+            return True
+        words = [] if entity.kind in _RECORDS else [token.text for token in tokens]
+        is_conditional = self.is_conditional(entity.extent.file, entity.position)
+        return is_conditional or self.has_configurable_macro(words)
+
+    def words(self, name: str, start: int, end: int) -> list[str]:
+        file = self.sources.files.get(name)
+        return [token.text for token in file.between(start, end)] if file else []
+
+
+def _needs(entity: Entity) -> Iterator[Entity]:
+    """Yields what a declaration names. A class does not depend on its member functions."""
+    parts = (*entity.tree.operands, *entity.tree.parts) if entity.tree else ()
+    for part in parts:
+        if entity.kind not in _RECORDS or part.kind not in FUNCTIONS:
+            yield from (node.entity for node in part.walk() if node.entity)

@@ -1,0 +1,26 @@
+// What nvcc and NVRTC declare before the first line of a file.
+#pragma clang system_header
+
+// clang's own built-in variables have properties for members, and libclang does not name those.
+#define __CUDA_BUILTIN_VARS_H
+struct uint3;
+struct dim3;
+#define EGRAPH_SIMP_BUILT_IN(name)                         \
+    struct __cuda_builtin_##name##_t {                     \
+        unsigned x, y, z;                                  \
+        __attribute__((device)) operator dim3() const;     \
+        __attribute__((device)) operator uint3() const;    \
+    };                                                     \
+    extern const __attribute__((device)) __cuda_builtin_##name##_t name;
+EGRAPH_SIMP_BUILT_IN(threadIdx)
+EGRAPH_SIMP_BUILT_IN(blockIdx)
+EGRAPH_SIMP_BUILT_IN(blockDim)
+EGRAPH_SIMP_BUILT_IN(gridDim)
+#undef EGRAPH_SIMP_BUILT_IN
+__attribute__((device)) const int warpSize = 32;
+
+#include <__clang_cuda_runtime_wrapper.h>
+#include <assert.h>
+#include <float.h>
+#include <stdint.h>
+#include <stdio.h>

@@ -1,0 +1,157 @@
+"""Parses a file, and finds its kernels."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from egraph_simp.errors import Error, ParseError
+from egraph_simp.frontend.parsing import clang
+from egraph_simp.frontend.parsing.clang import PROBE, BuildFlags
+from egraph_simp.frontend.parsing.configuration import Configuration, Sources
+from egraph_simp.frontend.parsing.expansion import expansions, spliced
+from egraph_simp.frontend.parsing.file import File
+from egraph_simp.frontend.parsing.macros import Macros
+from egraph_simp.frontend.parsing.tokens import Token
+from egraph_simp.frontend.parsing.tree import Diagnostic, Entity, Extent, Syntax
+from egraph_simp.terms import c_types
+
+MAX_CHARACTERS = 4_000_000
+
+
+@dataclass(frozen=True)
+class KernelDefinition:
+    """A `__global__` function with a body."""
+
+    original: Entity  # Its offsets are those of the user's text.
+    entity: Entity  # Its offsets are those of `file`, where the macros in bodies are written out.
+    configuration: Configuration
+    launch_bound: Syntax | None  # This is the most threads that a block may have.
+
+    @property
+    def name(self) -> str:
+        return self.entity.name
+
+    @property
+    def file(self) -> File:
+        return self.configuration.sources.main
+
+    @property
+    def body(self) -> Syntax:
+        assert self.entity.body is not None
+        return self.entity.body
+
+    @property
+    def instance(self) -> str:
+        """This names it at file scope. A template has the arguments of its last use, or a guess."""
+        entity, name = self.entity, f"{self.entity.scope or ''}{self.name}"
+        assert entity.tree is not None
+        texts = [token.text for token in self.file.between(entity.position, self.body.start)]
+        if entity.kind != "FunctionTemplate":  # It may be a specialisation.
+            return name + " ".join(texts[1 : texts.index("(")] if texts[1] == "<" else [])
+        for signature in self.configuration.sources.unit.roots[entity][::-1]:
+            if found := re.search(rf"\b{self.name}(<[\w\s,:<>&*-]+>)\(", signature):
+                return name + found[1]
+        guesses = []
+        for part in (part for part in entity.tree.parts if part.kind.endswith("Parameter")):
+            if {"=", "..."}.isdisjoint(token.text for token in self.file.within(part)):
+                kind = part.entity and part.entity.type.integer
+                guesses.append("true" if kind is c_types.BOOL else "4" if kind else "float")
+        return f"{name}<{', '.join(guesses)}>"
+
+    @property
+    def can_gain_parameters(self) -> bool:
+        """Nothing may follow a parameter pack or a default argument."""
+        head = self.file.between(self.entity.position, self.body.start)
+        return {"...", "="}.isdisjoint(token.text for token in head)
+
+
+class Project:
+    """A file with the headers that it includes. `name` is what messages call the file."""
+
+    def __init__(self, text: str, name: str, flags: BuildFlags) -> None:
+        if len(text) > MAX_CHARACTERS:
+            raise Error(
+                f"{name or 'the source'} is over the limit of {MAX_CHARACTERS:,} characters"
+            )
+        self.text, self.name, self.flags = text, name, flags
+        self._path = os.path.abspath(name or "source.cu")
+        file = File(text)
+        Macros({name: file}).check_size(file, name)
+        try:
+            text.encode(errors="surrogateescape")
+        except UnicodeEncodeError as error:
+            raise ParseError("this is no character", text, error.start, name) from None
+        self.sources = self._parsed(file.text)
+        self.errors = [found for found in self.sources.unit.diagnostics if found.is_error]
+
+    def _parsed(self, text: str) -> Sources:
+        return Sources(clang.parse(text, self._path, self.flags), self.flags)
+
+    def error(self, diagnostic: Diagnostic) -> Error:
+        """Returns clang's message with its place."""
+        path, offset = diagnostic.places[0]
+        if not path:
+            return Error(f"clang: {diagnostic.message}")
+        text = self.sources.unit.texts.get(path) or clang.read_header(path)
+        name = self.name if path == self._path else os.path.relpath(path)
+        name = path if name.startswith("..") and path != self._path else name
+        return ParseError(diagnostic.message, text, min(offset, len(text)), name)
+
+    def kernels(self) -> list[KernelDefinition]:
+        sources, originals = self.sources, _kernels(self.sources)
+        bodies = [(k.body, Configuration(sources, k)) for k in originals if k.body]
+        edits = expansions(sources, bodies, self.flags)
+        for number, (kernel, (body, _)) in enumerate(zip(originals, bodies, strict=True)):
+            if bound := _launch_bound(sources, kernel, body):
+                text = " ".join(token.text for token in bound)
+                edits[Extent(body.file, body.end, body.end)] = (
+                    f" const int {PROBE}{number} = {text};"
+                )
+        if edits:
+            expanded = self._parsed(spliced(sources.main.text, edits))
+            # Written out, tokens may run together, as in `- -1`.
+            sources = expanded if _shapes(expanded) == _shapes(sources) else sources
+        probes = {root.name: root.tree for root in sources.unit.roots if root.kind == "VarDecl"}
+        found = []
+        for number, pair in enumerate(zip(originals, _kernels(sources), strict=True)):
+            probe = probes.get(f"{PROBE}{number}")
+            value = probe.operands[0] if probe and probe.operands else None
+            found.append(KernelDefinition(*pair, Configuration(sources, pair[1]), value))
+        return found
+
+
+def _kernels(sources: Sources) -> list[Entity]:
+    return [root for root in sources.unit.roots if root.body]
+
+
+def _shapes(sources: Sources) -> list[object]:
+    nodes: Iterator[Syntax] = (n for k in _kernels(sources) if k.body for n in k.body.walk())
+    shapes = [(n.kind, n.sign, n.value, len(n.operands), n.entity and n.entity.kind) for n in nodes]
+    return [*shapes, sum(found.is_error for found in sources.unit.diagnostics)]
+
+
+def _launch_bound(sources: Sources, kernel: Entity, body: Syntax) -> Sequence[Token]:
+    """Returns the attribute's first argument, if every build and every instance has the same."""
+    assert kernel.tree is not None
+    file, configuration = sources.main, Configuration(sources, kernel)
+    head = file.between(kernel.extent.start, body.start)
+    marks = [token for token in head if token.text == "__launch_bounds__"]
+    if len(marks) != 1 or configuration.is_conditional(body.file, marks[0].start):
+        return []
+    opener, depth = file.after(marks[0].end), 0
+    tokens = file.between(opener.end, (file.closing(opener) or opener).start)
+    for index, token in enumerate(tokens):
+        depth += (token.text in "([{<") - (token.text in ")]}>")
+        if token.text == "," and depth <= 0:
+            tokens = tokens[:index]
+            break
+    own = {part.entity.name for part in kernel.tree.parts if part.entity}
+    is_plain = all(token.kind != "directive" for token in tokens) and file.text[body.end - 1] == "}"
+    return (
+        tokens
+        if is_plain and own.isdisjoint(sources.macros.reached(t.text for t in tokens))
+        else []
+    )

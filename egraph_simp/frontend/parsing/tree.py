@@ -1,0 +1,167 @@
+"""What clang found in a file, as plain values. Kinds have the names that libclang gives them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from egraph_simp.terms import c_types
+from egraph_simp.terms.c_types import Integer
+
+_FLOATS = ("Float", "Double", "LongDouble", "Half", "Float16", "BFloat16")
+_OTHER_SCALARS = ("Pointer", "Enum", "Char_S", "Char_U", "Int128", "UInt128", "NullPtr")
+CASTS = ("CStyleCastExpr", "CXXStaticCastExpr", "CXXFunctionalCastExpr")
+FUNCTIONS = ("FunctionDecl", "CXXMethod", "CXXConstructor", "CXXConversion", "FunctionTemplate")
+
+
+@dataclass(eq=False)
+class CxxType:
+    """A type with its typedefs resolved."""
+
+    kind: str = "Invalid"
+    name: str = ""  # It leaves out `const` and `volatile`.
+    is_const: bool = False
+    is_volatile: bool = False
+    element: CxxType | None = None  # This is what it points to or holds, or an enum's integer.
+    length: int = -1
+    fields: tuple[Entity, ...] = ()  # Bit fields and mutable members are left out.
+    is_plain: bool = False  # It is a struct of just its `fields`, which is copied bit by bit.
+
+    @property
+    def integer(self) -> Integer | None:
+        return c_types.spelt(self.name.split())
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.integer is not None or self.kind in (*_FLOATS, *_OTHER_SCALARS)
+
+    @property
+    def is_reference(self) -> bool:
+        return self.kind.endswith("Reference")
+
+    @property
+    def is_array(self) -> bool:
+        return self.kind.endswith("Array")
+
+    @property
+    def is_dependent(self) -> bool:
+        """Whether only an instance of the template knows it."""
+        return self.kind in ("Dependent", "Unexposed", "Auto")
+
+
+class Extent(NamedTuple):
+    """Offsets count characters. Code from a macro's body has the extent of the macro's use."""
+
+    file: str
+    start: int
+    end: int
+
+    def holds(self, file: str, offset: int) -> bool:
+        return file == self.file and self.start <= offset <= self.end
+
+
+@dataclass(eq=False, repr=False)
+class Entity:
+    """Something that is declared: a variable, a function, a type, a member or a template."""
+
+    kind: str
+    name: str
+    extent: Extent
+    position: int  # This is the offset of its name.
+    scope: str | None  # This qualifies it at file scope. It is None if nothing does.
+    traits: frozenset[str]  # `clang_process.py` lists them, such as "system" and "global".
+    type: CxxType = field(default_factory=CxxType)
+    tree: Syntax | None = None  # What a system header declares has none.
+    parameters: tuple[Entity, ...] = ()
+    result: CxxType = field(default_factory=CxxType)
+
+    @property
+    def body(self) -> Syntax | None:
+        parts = self.tree.parts if self.tree else ()
+        return next((part for part in parts if part.kind == "CompoundStmt"), None)
+
+
+@dataclass(eq=False, repr=False)
+class Syntax:
+    """An expression, a statement, a declaration, or a name within one of them."""
+
+    kind: str
+    file: str
+    start: int
+    end: int
+    type: CxxType = field(default_factory=CxxType)
+    sign: str = ""
+    value: int | None = None  # It is given for a literal, a `sizeof` and a named constant.
+    entity: Entity | None = None  # The node names, calls or declares this.
+    overloads: tuple[Entity, ...] = ()  # A template's instance will choose among these.
+    # These are an expression's operands, a call's arguments or a variable's initialiser.
+    operands: tuple[Syntax, ...] = ()
+    parts: tuple[Syntax, ...] = ()  # These are all its other children.
+
+    @property
+    def is_expression(self) -> bool:
+        return self.type.kind != "Invalid"
+
+    @property
+    def is_implicit(self) -> bool:
+        """Whether it has no text of its own, like a conversion or the read of a variable."""
+        inner = self.operands
+        is_wrapper = self.kind == "UnexposedExpr" and len(inner) == 1 and not self.parts
+        return is_wrapper and (inner[0].start, inner[0].end) == (self.start, self.end)
+
+    @property
+    def is_assignment(self) -> bool:
+        return self.kind == "CompoundAssignOperator" or self.sign in ("=", "++", "--")
+
+    @property
+    def written(self) -> Syntax:
+        """The expression without the implicit steps around it."""
+        node = self
+        while node.is_implicit:
+            node = node.operands[0]
+        return node
+
+    @property
+    def bare(self) -> Syntax:
+        """The expression without the implicit steps and the brackets around it."""
+        node = self.written
+        while node.kind == "ParenExpr" and node.operands:
+            node = node.operands[0].written
+        return node
+
+    def walk(self) -> Iterator[Syntax]:
+        stack = [self]
+        while stack:
+            yield (node := stack.pop())
+            stack += (*node.operands, *node.parts)[::-1]
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """One declaration at namespace scope, in the user's files."""
+
+    extent: Extent
+    kind: str
+    names: tuple[str, ...]  # A member that is defined outside its class goes by the class's name.
+    parts: frozenset[str]  # These are the kinds of its children, such as "attribute(device)".
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    message: str
+    is_error: bool
+    is_system: bool  # It is about a line of a system header.
+    places: tuple[tuple[str, int], ...]  # Its own file and offset come before those of its notes.
+
+
+@dataclass(frozen=True)
+class TranslationUnit:
+    name: str
+    texts: Mapping[str, str]  # These are the main file and the user's headers.
+    # These are the main file's kernels and our probes, each with the signatures of its instances.
+    roots: Mapping[Entity, tuple[str, ...]]
+    outline: tuple[Declaration, ...]
+    macro_uses: Mapping[Extent, str]
+    includes: Mapping[Extent, str]  # Each directive has the path that it leads to.
+    diagnostics: tuple[Diagnostic, ...]

@@ -1,1 +1,0 @@
-"""Source text to tokens and trees."""
