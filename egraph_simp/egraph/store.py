@@ -38,7 +38,9 @@ class EgglogStore:
         self._pending: list[str] = []
         self._tuples = language.NIL
         self._file = _scratch_file()
-        weakref.finalize(self, self._file.close).atexit = False  # Exit handlers may still call us.
+        weakref.finalize(
+            self, _close, self._file
+        ).atexit = False  # Exit handlers may still call us.
         self.process = os.getpid()
         for command in language.PRELUDE:
             self._run(command)
@@ -137,6 +139,11 @@ def _scratch_file() -> IO[bytes]:
         if hasattr(os, "memfd_create"):
             return open(os.memfd_create("egraph-simp"), "w+b")
         return tempfile.TemporaryFile()
+
+
+def _close(file: IO[bytes]) -> None:
+    with contextlib.suppress(OSError):  # A write that failed was reported when it did.
+        file.close()
 
 
 def _check_process(bindings: Any) -> None:

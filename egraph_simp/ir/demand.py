@@ -14,6 +14,7 @@ from egraph_simp.ir.effects import memory_of, writes_in
 from egraph_simp.ir.statements import Block, Let, Load, Statement
 from egraph_simp.ir.structure import (
     defines,
+    is_transparent,
     regions,
     rewritten,
     stated,
@@ -62,13 +63,13 @@ class _Demand:
                 self._defer(statement, following)
             else:
                 paths = _ALWAYS
-                if _is_name(statement) and not statement.value.risky:
+                if is_transparent(statement) and not statement.value.risky:
                     # Such a let may hold anything where no one needs its value.
                     paths = self._needed[statement.var]
                 self._spread([*values(statement), *stated(statement)], paths)
                 following.insert(0, statement)
             for var in defines(statement):
-                self._later[var] = statement.value if _is_name(statement) else None
+                self._later[var] = statement.value if is_transparent(statement) else None
         return tuple(following)
 
     def _defer(self, statement: Load | Let, following: list[Statement]) -> None:
@@ -128,14 +129,10 @@ class _Demand:
                 reached.setdefault(arg, {}).update(dict.fromkeys((*path, *extra) for path in own))
 
 
-def _is_name(statement: Statement) -> TypeGuard[Let]:
-    return isinstance(statement, Let) and not statement.opaque
-
-
 def _may_fail(statement: Statement) -> TypeGuard[Load | Let]:
     if isinstance(statement, Load):
         return not statement.buffer.is_scalar
-    return _is_name(statement) and statement.value.risky
+    return is_transparent(statement) and statement.value.risky
 
 
 def _overtaking(

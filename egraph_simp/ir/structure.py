@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from egraph_simp.ir.statements import (
     Allocate,
@@ -191,7 +191,7 @@ def defines(statement: Statement) -> tuple[Expr, ...]:
     return ()
 
 
-def is_transparent(statement: Statement) -> bool:
+def is_transparent(statement: Statement) -> TypeGuard[Let]:
     """Returns whether it is a let that passes may look through."""
     return isinstance(statement, Let) and not statement.opaque
 

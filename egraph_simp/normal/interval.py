@@ -231,3 +231,9 @@ def _powers_of_two(counts: Interval) -> Interval:
     """A negative count shifts by nothing."""
     low, high = max(counts[0], 0), max(counts[1], 0)
     return 1 << min(low, ops.MAX_BITS), TOP if high > ops.MAX_BITS else 1 << high
+
+
+def narrowed(a: Interval, b: Interval) -> Interval:
+    """Returns what the two share. If that is nothing then no run gets here, and `a` will do."""
+    low, high = meet(a, b)
+    return (low, high) if low <= high else a

@@ -166,7 +166,11 @@ class Ranges:
 
     def _tightest(self, term: Expr) -> Interval:
         found = self.interval(term)
-        return _meet(found, self._algebraic(term)) if term.args and term.type is INT else found
+        return (
+            interval.narrowed(found, self._algebraic(term))
+            if term.args and term.type is INT
+            else found
+        )
 
     def _walk(self, root: Expr, nesting: int) -> Interval:
         known = self._intervals
@@ -191,13 +195,17 @@ class Ranges:
                 arm = node.args[place]
                 if arm.op is not ops.CONST and arm.depth <= _MAX_ARM_DEPTH:
                     inner = self.assuming(condition)._walk(arm, nesting - 1)
-                    operands[place] = _meet(operands[place], inner)
+                    operands[place] = interval.narrowed(operands[place], inner)
         low, high = found = interval.of_operation(node.op, operands, defined=self._defined)
         is_quotient = node.op is ops.DIV or node.op is ops.TDIV
         above = self.ceiling(node) if is_quotient and self.facts else None
         if above is not None and above.depth <= _MAX_BOUNDED_DEPTH:
-            found = _meet(found, (low, self._algebraic(above)[1] - 1))
-        return _meet(found, self._algebraic(node)) if low < 0 or high > INT32.high else found
+            found = interval.narrowed(found, (low, self._algebraic(above)[1] - 1))
+        return (
+            interval.narrowed(found, self._algebraic(node))
+            if low < 0 or high > INT32.high
+            else found
+        )
 
     def _compared(self, node: Expr, found: Interval) -> Interval:
         """Narrows by the facts that compare this very term with another."""
@@ -208,7 +216,7 @@ class Ranges:
             else:
                 low = found[0] if op in (ops.LT, ops.LE) else low + (op is ops.GT)
                 high = found[1] if op in (ops.GT, ops.GE) else high - (op is ops.LT)
-            found = _meet(found, (low, high))
+            found = interval.narrowed(found, (low, high))
         return found
 
     def _algebraic(self, term: Expr) -> Interval:
@@ -230,9 +238,3 @@ class Ranges:
                 short = leaf(ops.VAR, node.type, name, *interval.to_optional(self._intervals[node]))
             shallow[node] = short
         return make(term.op, *[shallow[arg] for arg in term.args])
-
-
-def _meet(a: Interval, b: Interval) -> Interval:
-    """If the two have nothing in common then no run gets here, and either will do."""
-    low, high = interval.meet(a, b)
-    return (low, high) if low <= high else a

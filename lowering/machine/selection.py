@@ -144,7 +144,7 @@ class _Frame:
         found = self.bounds(term, is_tight)
         if INT.holds(found) or term in self.from_rules or term.op is ops.CONST:
             return found
-        return _meet(found, self.environment.limit(term))
+        return interval.narrowed(found, self.environment.limit(term))
 
     def bounds(self, term: Expr, is_tight: bool) -> Interval:
         """Returns what the facts show, without any promise."""
@@ -155,8 +155,12 @@ class _Frame:
         expanded = self.environment.expand(term)
         found = self.environment.ranges.interval(expanded)
         if is_tight or (self.path and not INT.holds(found)):
-            found = _meet(found, interval.from_optional(*self._ranges.bounds(expanded)))
-        return _meet(found, self.builder.span(term)) if term in self.builder.types else found
+            found = interval.narrowed(found, interval.from_optional(*self._ranges.bounds(expanded)))
+        return (
+            interval.narrowed(found, self.builder.span(term))
+            if term in self.builder.types
+            else found
+        )
 
     def exact(self, term: Expr, span: Interval | None = None) -> Expr:
         builder = self.builder
@@ -349,12 +353,12 @@ class _Frame:
         """Returns the ranges of a rule's operations, narrowed by the range of its result."""
         ranges, result = dict(expansion.ranges), self.range(term, is_tight=False)
         if expansion.term in ranges:
-            ranges[expansion.term] = _meet(ranges[expansion.term], result)
+            ranges[expansion.term] = interval.narrowed(ranges[expansion.term], result)
         if (
             term.op in (ops.DIV, ops.CEILDIV)
             and (truncated := make(ops.TDIV, *term.args)) in ranges
         ):
-            ranges[truncated] = _meet(ranges[truncated], interval.join(result, (0, 0)))
+            ranges[truncated] = interval.narrowed(ranges[truncated], interval.join(result, (0, 0)))
         return ranges
 
     def _proves(self, claim: Expr) -> bool:
@@ -419,9 +423,3 @@ def _shared_paths(roots: Sequence[Expr]) -> dict[Expr, Path]:
             shared = set(paths.get(arg, path))
             paths[arg] = tuple(guard for guard in path if guard in shared)
     return paths
-
-
-def _meet(a: Interval, b: Interval) -> Interval:
-    """If the two have nothing in common then no run gets here, and either will do."""
-    low, high = interval.meet(a, b)
-    return (low, high) if low <= high else a

@@ -82,8 +82,15 @@ def inline(
     elif language.target.types[0] is AT_LEAST_INT:
         choices = [*choices * (not wide), targets.with_casts(language.target)]
 
+    oversized: set[Expr] = set()  # These have a constant or a shift that 64 bits cannot hold.
+    for node in nodes:
+        if _is_oversized(node) or not oversized.isdisjoint(node.args):
+            oversized.add(node)
+
     def limit(term: Expr) -> Interval:
         """What has no bound is taken to fit 64 bits, and so is all that came from such types."""
+        if term in oversized:
+            return EVERYTHING
         low, high = ranges.interval(term)
         is_typed = bool(work) and work <= {INT32, INT64}
         return (
@@ -107,6 +114,12 @@ def inline(
         name, symbol = language.target.language, failure.term.op.symbol
         raise Error(f"{name} has no '{symbol}': {excerpt(failure.term)}")
     raise Error(f"{excerpt(failure.term)} may need more than 64 bits")
+
+
+def _is_oversized(node: Expr) -> bool:
+    if node.op is ops.SHL and node.args[1].op is ops.CONST:
+        return bool(node.args[1].value >= LONG_LONG.bits)
+    return node.op is ops.CONST and node.value.bit_length() > LONG_LONG.bits
 
 
 def _text(

@@ -143,3 +143,10 @@ def test_tritons_interpreter_gives_the_same_values(tmp_path, monkeypatch):
                 target = torch.zeros(len(row), dtype=torch.int64)
                 kernel[(1,)](source, target)
                 assert target.tolist() == row, (body, point)
+
+
+@pytest.mark.parametrize("text", ["x*2**64 % 1000003", "((x << 64) + 1) // 7", "x*2**70 // 3"])
+@pytest.mark.parametrize("printer", [to_c, to_triton])
+def test_a_constant_beyond_64_bits_is_refused_and_never_wrapped(printer, text):
+    with pytest.raises(es.Error, match="more than 64 bits"):
+        printer(text, {"x": (0, None)})
