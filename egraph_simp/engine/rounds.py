@@ -23,6 +23,8 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 
 _MAX_RULE_ROWS = 3000  # The rules may add this many rows, and two more for each term of the input.
+# A caller who brings rules or permissions counts on them, and one rule may lead to another.
+_RULE_STEPS = 4  # One round then applies the rules this often.
 _MAX_EXTRACTIONS = 4  # One round extracts this often, if the gate refuses the results.
 _MAX_OPENINGS = 3  # The roots are planned again for as long as the gate shows more to be unsafe.
 _CALM_ROUNDS = 2  # These first rounds gain enough by descent, and do not anneal.
@@ -67,13 +69,18 @@ class Rounds:
         run, graph, strategy = self._run, self.graph, self._strategy
         targets, sources = self._reading.targets, run.given.roots
         self._open(targets, sources)
+        settings = run.given.settings
+        rule_steps = _RULE_STEPS if settings.rules is not None or settings.allow else 1
         idle, improved, groups = 0, math.inf, list(strategy.improving)
         for count in itertools.count(1):
             score, refusals = run.score, self._exclusions.refusals
-            self._meter.charge(_ROUND_FUEL)
-            rules_are_active = self.saturation.step()
-            graph.rebuild()
-            self._extract(anneals=count > _CALM_ROUNDS)
+            for _ in range(rule_steps):
+                self._meter.charge(_ROUND_FUEL)
+                rules_are_active = self.saturation.step()
+                graph.rebuild()
+                self._extract(anneals=count > _CALM_ROUNDS)
+                if not rules_are_active or not run.score[0]:
+                    break
             plan, roots = self._extractor.plan()
             has_gained, cost = run.score < score, self._extractor.annealer.cost
             idle = 0 if has_gained else idle

@@ -94,3 +94,12 @@ def test_what_is_invariant_stands_apart_from_what_changes():
     in_loop = [node for node in postorder(results) if node.args and "k" in str(node)]
     assert sorted(node.op.family for node in in_loop if node.type is INT) == ["add", "mul"]
     assert_proved_equal([es.parse(text, variables) for text in texts], results)
+
+
+def test_default_fuel_follows_a_chain_of_rules_in_a_whole_kernel():
+    rules = es.parse_rules(
+        "first: (x | y) - (x & y) => (x | y) ^ (x & y)\nsecond: (x | y) ^ (x & y) => x ^ y"
+    )
+    others = [f"(t + {i})//{3 + i}%7*64 + t%{5 + i}" for i in range(6)]
+    results = es.simplify(["(a | b) - (a & b)", *others], {"t": (0, 9999)}, rules=rules)
+    assert str(results[0]) == "a ^ b"
