@@ -65,6 +65,19 @@ struct Shape {
     __device__ int& operator[](int d) { return d ? columns : rows; }
     __device__ int at(int row, int column) const { return row * columns + column; }
 };
+__device__ const int* saved;
+__device__ inline void save(int* out, const int& x) { *out += 1; saved = &x; }
+__device__ inline void hand_on(int* out, const int& x) { save(out, x); }
+__device__ inline void spoil(int* out, const Shape& s) { *out += 1; const_cast<Shape&>(s)[0] = -7; }
+__device__ inline int load(const int* from, const Shape& s) { return from[s.at(1, s.rows) % 9]; }
+__device__ inline Shape split(int i, const Shape& s) {
+    Shape digits;
+    digits.rows = i / s.columns;
+    digits.columns = i % s.columns;
+    return digits;
+}
+__device__ inline int changed(int& x) { x = -9; return 1; }
+__device__ inline int changed(const int& x) { return 2; }
 struct Derived : Shape { int rows; };
 template <class T, int N> struct Sizes {
     T items[N];
@@ -108,6 +121,10 @@ MEANINGS = {
     "temporary": "const int& old = n + 0; n += out[t] + 1; out[t] = n - old;",
     "kept_reference": "int i = t; View v = view(i); i += 3; out[t] = v.at;",
     "returned_reference": "int i = t; const int& r = pass(i); i += 3; out[t] = r;",
+    "reference_handed_on": "int i = t; hand_on(out + t, i); i = -9; out[t] += *saved;",
+    "const_cast_in_a_helper": "Shape s{t, n}; spoil(out + t, s); out[t] += s.rows;",
+    "value_category": "int i = t; out[t] = changed(i + 0); out[t] += i;",
+    "declarators": "int (i) = t; int j(t), k{n}; out[t] = i + j / k;",
     "carriage_return": "int i = t; // the start\r i += 3;\nout[t] = i;",
     "wide_characters": '/* é€ */ int i = t + sizeof("é"); /* é */ out[t] = i / 2;',
 }
@@ -131,8 +148,9 @@ def test_names_and_macros_mean_what_the_compiler_says(tmp_path):
         "EACH(i, 9) { index_t j = i; out[j / n * n + j % n] = 2; }",
         "const Shape s{9, n}; out[s.at(t / n, t % n)] = 2;",
         "const Sizes<int, 2> sizes{{n, 3}}; out[offset(t, sizes)] = 2;",
+        "Shape s{9, n}; load(out, s); const Shape d = split(t, s); out[s.at(d.rows, t % n)] = 2;",
     ],
-    ids=["macro and typedef", "member function", "loop in a template"],
+    ids=["macro and typedef", "member function", "loop in a template", "helper that loads"],
 )
 def test_a_header_is_seen_through(body, tmp_path):
     (tmp_path / "include").mkdir()

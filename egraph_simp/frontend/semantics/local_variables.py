@@ -42,7 +42,8 @@ def read_declaration(reader: EnclosingReader, statement: Syntax) -> None:
         return
     first = found[0][1].position
     # Each declarator runs up to the comma or the semicolon after it.
-    ends = [file.after(part.end) for part, _ in found]
+    rests = (file.between(part.end, statement.end) for part, _ in found)
+    ends = [next((t for t in rest if t.text in ",;"), file.before(statement.end)) for rest in rests]
     starts = [first, *(file.after(end.end).start for end in ends[:-1])]
     is_typed = declarations.has_fixed_type(state, found[0][0], statement.start)
     are_names = starts == [entity.position for _, entity in found]

@@ -14,6 +14,7 @@ from egraph_simp.frontend.parsing.tokens import Token, tokenize
 from egraph_simp.frontend.parsing.tree import FUNCTIONS, CxxType, Entity, Syntax
 from egraph_simp.frontend.program import Hole, Variable
 from egraph_simp.frontend.semantics import declarations
+from egraph_simp.frontend.semantics.references import arguments_of, only_reads
 from egraph_simp.frontend.semantics.state import State, TypedValue
 from egraph_simp.frontend.semantics.values import Values, casts_to_reference, may_be_lvalue
 from egraph_simp.ir.statements import Lazy
@@ -335,25 +336,30 @@ class Scanner:
             self.read(operand, PREFIX, keeps_type=node.type.kind not in ("Float", "Double"))
 
     def _call(self, node: Syntax) -> None:
-        function, arguments = node.entity, node.operands
+        function, configuration = node.entity, self.state.configuration
+        this, arguments = arguments_of(node)
         callees = [part for part in node.parts if part.is_expression]
         candidates = [own for part in callees for inner in part.parts for own in inner.overloads]
-        if function and function.kind in FUNCTIONS:
-            candidates = [function]
-            is_method = function.kind == "CXXMethod" and "static" not in function.traits
-            if is_method and callees and callees[0].bare.kind != "MemberRefExpr":
-                self.bind(arguments[0], PRIMARY)  # An operator's object comes first.
-                arguments = arguments[1:]
+        candidates = [function] if function and function.kind in FUNCTIONS else candidates
         if any(self._may_differ(candidate) for candidate in candidates):
             candidates, arguments = [], tuple(argument.written for argument in arguments)
-        for callee in callees:
-            self.bind(callee, PRIMARY)
+        if this is None:
+            for callee in callees:
+                self.bind(callee, PRIMARY)
+        elif this.type.kind == "Pointer" or (
+            function and only_reads(configuration, function, None)
+        ):
+            self.read(this, PRIMARY)
+        else:
+            self.bind(this, PRIMARY)
         closure = self.state.lambdas.get(self._named(callees[0]) or _NOTHING) if callees else None
         types = [part.entity for part in node.parts if part.kind == "TypeRef" and part.entity]
         is_conversion = not callees and not function and len(types) == len(arguments) == 1
         is_conversion = is_conversion and types[0].kind == "TemplateTypeParameter"
         for index, argument in enumerate(arguments):
-            copies = bool(candidates) and all(_copies(own, index) for own in candidates)
+            copies = bool(candidates) and all(
+                only_reads(configuration, own, index) for own in candidates
+            )
             is_read = copies or is_conversion or closure is not None
             (self.read if is_read else self.bind)(argument, self._precedence(argument))
 
@@ -404,24 +410,6 @@ class Scanner:
 
 
 _NOTHING = Variable("", None)
-
-
-def _copies(function: Entity, index: int) -> bool:
-    """Whether the function can neither change this argument nor keep its address."""
-    if function.kind not in FUNCTIONS:
-        return False
-    if index >= len(function.parameters):
-        return not any(parameter.type.is_dependent for parameter in function.parameters[-1:])
-    kind = function.parameters[index].type
-    if not kind.is_reference or kind.element is None:
-        return "..." not in kind.name or "&" not in kind.name
-    if "defaulted" in function.traits:
-        return kind.element.is_plain
-    is_harmless = "system" in function.traits and function.kind == "FunctionDecl"
-    return is_harmless and kind.element.is_const and function.result.kind not in _MAY_REFER
-
-
-_MAY_REFER = ("LValueReference", "RValueReference", "Pointer", "Record", "Void")
 
 
 def _copies_elements(kind: CxxType) -> bool:
