@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TypeAlias
 
 from egraph_simp.cuda_files.headers import OPTIONS, without_includes
@@ -111,19 +110,17 @@ class _Search:
         choice.note(f"{what}, as NVRTC cannot compile it: {causes[:2][-1]}")
         return None
 
-    @cached_property
-    def _includes(self) -> str:
-        return self._source.includes
-
     def _alone(self, subject: Subject, candidate: Candidate | None) -> str:
         return self._source.alone(subject, candidate)
 
     def _with_libraries(self, subject: Subject, candidate: Candidate | None) -> str:
-        return self._includes + self._alone(subject, candidate)
+        return self._source.includes + self._alone(subject, candidate)
 
     def _whole_file(self, subject: Subject, candidate: Candidate | None) -> str:
         text = self._source.edited([(subject, candidate)] if candidate else [])
-        return self._source.project.flags.directives + self._includes + without_includes(text)
+        return (
+            self._source.project.flags.directives + self._source.includes + without_includes(text)
+        )
 
     def _judge(self, measured: Sequence[_Compiled]) -> None:
         listings = sass.disassemble([cubin for _, _, cubin in measured])

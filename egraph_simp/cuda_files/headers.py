@@ -1,9 +1,16 @@
-"""Finds the headers of CUDA's libraries that a kernel may need to compile by itself."""
+"""Asks NVIDIA's compilers whether they accept some source, and with which of their headers."""
 
 from __future__ import annotations
 
+import os
 import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 
+from egraph_simp.frontend.parsing.clang import MAX_SECONDS
+from egraph_simp.frontend.parsing.project import Project
 from egraph_simp.lowering.launch import nvrtc
 
 _INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]*[<\"]([^>\"\n]+)[>\"]", re.MULTILINE)
@@ -17,6 +24,27 @@ def compiles(text: str) -> bool:
         return nvrtc.available() and bool(nvrtc.compile_cubin(text, options=OPTIONS))
     except nvrtc.CompileError:
         return False
+
+
+def nvcc_compiles(project: Project) -> bool:
+    """Whether nvcc is installed, and accepts the whole file."""
+    if (nvcc := shutil.which("nvcc")) is None:
+        return False
+    flags, own = project.flags, os.path.dirname(project.sources.unit.name)
+    # nvcc hands its arguments to a shell, so the user's text and paths reach it only as files.
+    with tempfile.TemporaryDirectory() as work:
+        command = [nvcc, f"-std={flags.std}", "-w", "--ptx", "--expt-relaxed-constexpr", "in.cu"]
+        text = flags.directives + project.text.removeprefix("\ufeff")
+        try:
+            Path(work, "in.cu").write_bytes(text.encode(errors="surrogateescape"))
+            for number, folder in enumerate((own, *flags.include)):
+                Path(work, f"include{number}").symlink_to(os.path.abspath(folder))
+                command.append(f"-Iinclude{number}")
+            command += ["--extended-lambda", f"-arch={flags.known_arch}"]
+            done = subprocess.run(command, cwd=work, capture_output=True, timeout=MAX_SECONDS)
+        except (OSError, subprocess.TimeoutExpired):
+            return False
+    return not done.returncode
 
 
 def library_includes(file: str) -> str:

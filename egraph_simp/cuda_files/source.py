@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from egraph_simp.cuda_files.excerpts import Excerpts, Piece
-from egraph_simp.cuda_files.headers import compiles, library_includes
+from egraph_simp.cuda_files.headers import compiles, library_includes, nvcc_compiles
 from egraph_simp.cuda_files.rewriting.candidates import Candidate, Rewriter
 from egraph_simp.errors import Error
 from egraph_simp.frontend.parsing.layout import Unreadable
@@ -17,6 +18,7 @@ from egraph_simp.frontend.semantics.kernels import Read, read_kernel
 from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.terms.expr import Expr, variables_of
 
+_ABOUT_OVERLOADS = re.compile("no matching|ambiguous|reference to __|undeclared identifier '__")
 _FATAL = re.compile("file not found|nesting level exceeded")
 
 
@@ -52,7 +54,7 @@ class Source:
                     " or its address or a reference to it is taken"
                 )
 
-    @property
+    @cached_property
     def includes(self) -> str:
         """The file and its headers include these libraries of CUDA's, which NVRTC accepts."""
         return library_includes("\n".join(self.project.sources.unit.texts.values()))
@@ -60,25 +62,30 @@ class Source:
     def _tolerated_errors(self) -> Iterator[tuple[Piece, str]]:
         """Yields the declarations that a quirk of clang's touches, and raises any other error.
 
-        An error is a quirk if it lies in a system header, or if NVRTC accepts the declaration.
+        An error is a quirk if it lies in a system header, or if NVIDIA's compiler accepts the code.
         """
         accepted: set[Piece] = set()
         for found in self.project.errors:
-            error, pieces = (
-                self.project.error(found),
-                [self._excerpts.piece_at(*at) for at in found.places],
-            )
+            error = self.project.error(found)
+            pieces = [self._excerpts.piece_at(*place) for place in found.places]
             if _FATAL.search(found.message) or not (found.is_system or pieces[0]):
                 raise error
             if not found.is_system and (own := pieces[0]) and own not in accepted:
-                text = self._excerpts.of(own).around(own.text)
-                if not (
-                    compiles(text) or ((includes := self.includes) and compiles(includes + text))
-                ):
+                is_doubtful = _ABOUT_OVERLOADS.search(found.message)
+                if not ((is_doubtful and self._suits_nvcc) or self._suits_nvrtc(own)):
                     raise error
                 accepted.add(own)
-            cause = str(error).partition("\n")[0]
-            yield from ((piece, cause) for piece in pieces if piece)
+            # The notes of an error name the overloads that it tried, which are not at fault.
+            touched = pieces if found.is_system else pieces[:1]
+            yield from ((piece, str(error).partition("\n")[0]) for piece in touched if piece)
+
+    @cached_property
+    def _suits_nvcc(self) -> bool:
+        return nvcc_compiles(self.project)
+
+    def _suits_nvrtc(self, piece: Piece) -> bool:
+        text = self._excerpts.of(piece).around(piece.text)
+        return compiles(text) or (bool(self.includes) and compiles(self.includes + text))
 
     def _subject(
         self,

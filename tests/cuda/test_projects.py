@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import stat
 import subprocess
 import sys
@@ -124,7 +125,7 @@ MEANINGS = {
     "reference_handed_on": "int i = t; hand_on(out + t, i); i = -9; out[t] += *saved;",
     "const_cast_in_a_helper": "Shape s{t, n}; spoil(out + t, s); out[t] += s.rows;",
     "value_category": "int i = t; out[t] = changed(i + 0); out[t] += i;",
-    "declarators": "int (i) = t; int j(t), k{n}; out[t] = i + j / k;",
+    "declarators": "int (i) = t; int j(t), k{n}; out[t] = i + j * k;",
     "carriage_return": "int i = t; // the start\r i += 3;\nout[t] = i;",
     "wide_characters": '/* é€ */ int i = t + sizeof("é"); /* é */ out[t] = i / 2;',
 }
@@ -243,6 +244,20 @@ def test_what_only_clang_refuses_costs_only_the_kernels_that_it_touches():
     touched, other = unmeasured(source, filename="a.cu").kernels
     assert "left alone: clang cannot follow it: a.cu:1:19: typedef redefinition" in str(touched)
     assert other.is_rewritten
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_a_call_in_host_code_that_only_clang_refuses_does_no_harm():
+    host = "#include <vector>\nfloat root(std::vector<float>& v) { return rsqrtf(v[0]); }"
+    assert unmeasured(kernel("", host)).kernels[0].is_rewritten
+    with pytest.raises(Error, match="no matching function for call to 'rsqrtf'"):
+        unmeasured(kernel("", host.replace("v[0]", "v")))
+
+
+def test_what_nvcc_declares_needs_no_include():
+    body = "__stcs(out + t, __ldcs(out + 1));"
+    source = kernel(body) + "bool f(float x) { return isfinite(x) && clock() > 0; }"
+    assert unmeasured(source).kernels[0].is_rewritten
 
 
 @needs_nvrtc

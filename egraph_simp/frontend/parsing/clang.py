@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -62,6 +63,11 @@ class BuildFlags:
         for folder in self.include:
             if not folder or "\0" in folder:
                 raise Error(f"{folder!r} is no name of a folder")
+
+    @property
+    def known_arch(self) -> str:
+        """A wrong `arch` is refused only where candidates are compiled for it."""
+        return self.arch if re.fullmatch(r"sm_[0-9]{2,3}[af]?", self.arch) else BuildFlags.arch
 
     @property
     def directives(self) -> str:
@@ -122,14 +128,22 @@ def _installation() -> tuple[str, tuple[str, ...]]:
 
 
 def _run(task: str, text: str, name: str, flags: BuildFlags) -> Any:
-    arch = flags.arch if re.fullmatch(r"sm_[0-9]{2,3}[af]?", flags.arch) else BuildFlags.arch
     common = (
         *("-x", "cuda", "--cuda-device-only", "-nocudainc", "-nocudalib", f"-std={flags.std}"),
-        *(f"--cuda-gpu-arch={arch}", "-Xclang", "-target-sdk-version=12.8", "-ferror-limit=0"),
+        *(
+            f"--cuda-gpu-arch={flags.known_arch}",
+            "-Xclang",
+            "-target-sdk-version=12.8",
+            "-ferror-limit=0",
+        ),
         *("-Wno-everything", "-W#pragma-messages", "-fbracket-depth=256", *_installation()[1]),
     )
     own = [
-        *(word for folder in flags.include for word in _search(os.path.abspath(folder))),
+        *(
+            word
+            for folder in (*flags.include, *_toolkit())
+            for word in _search(os.path.abspath(folder))
+        ),
         *(f"-D{definition}" for definition in flags.define),
         *(f"-U{macro}" for macro in flags.undefine),
     ]
@@ -145,6 +159,14 @@ def _run(task: str, text: str, name: str, flags: BuildFlags) -> Any:
         with suppress(OSError):
             header.unlink()
     return reply
+
+
+def _toolkit() -> list[str]:
+    """Returns the headers of an installed toolkit, which nvcc would find without being told."""
+    nvcc = shutil.which("nvcc")
+    homes = os.environ.get("CUDA_HOME"), nvcc and Path(nvcc).resolve().parents[1], "/usr/local/cuda"
+    folders = [os.path.join(home, "include") for home in homes if home]
+    return [folder for folder in folders if os.path.isfile(f"{folder}/cuda_runtime.h")][:1]
 
 
 def _search(folder: str) -> tuple[str, str]:

@@ -14,10 +14,11 @@ from egraph_simp.frontend.parsing.clang import BuildFlags
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.macros import Macros
 from egraph_simp.frontend.parsing.tokens import directive
-from egraph_simp.frontend.parsing.tree import FUNCTIONS, Entity, Syntax, TranslationUnit
+from egraph_simp.frontend.parsing.tree import FUNCTIONS, Entity, Extent, Syntax, TranslationUnit
 
 _VERSIONS = re.compile(r"__CUDA\w*__|CUDA(RT)?_VERSION|__cplusplus")
 _RECORDS = ("StructDecl", "ClassDecl", "UnionDecl", "ClassTemplate")
+_DEVICE = {"attribute(global)", "attribute(device)"}
 _COMMAND_LINE = ""
 
 
@@ -42,6 +43,27 @@ class Sources:
         """Returns the branches of `#if` on which a place depends."""
         places = [(name, at) for name, at in self.chain(file, offset) if name in self.files]
         return {(name, start) for name, at in places for start in self.files[name].branches(at)}
+
+    @cached_property
+    def main_uses(self) -> list[Extent]:
+        """These are the uses of macros in the main file, in their order."""
+        return sorted(use for use in self.unit.macro_uses if use.file == self.unit.name)
+
+    @cached_property
+    def last_numbered(self) -> int:
+        """The last device function of the main file that may use `__LINE__` ends here."""
+        for _, start, end in sorted(
+            (
+                d.extent
+                for d in self.unit.outline
+                if d.extent.file == self.unit.name and d.parts & _DEVICE
+            ),
+            reverse=True,
+        ):
+            words = self.macros.reached(token.text for token in self.main.between(start, end))
+            if words & {"__LINE__", "__COUNTER__"}:
+                return end - 1
+        return -1
 
     @cached_property
     def reserved(self) -> frozenset[str]:

@@ -25,8 +25,8 @@ _BUILT_IN = re.compile(r"__VA_\w+|defined")
 
 def outermost_uses(sources: Sources, body: Syntax) -> list[Extent]:
     found: list[Extent] = []
-    for use in sorted(sources.unit.macro_uses):
-        is_inside = use.file == body.file and body.start < use.start < body.end
+    for use in sources.main_uses:
+        is_inside = body.start < use.start < body.end
         if is_inside and (not found or found[-1].end <= use.start):
             found.append(use)
     return found

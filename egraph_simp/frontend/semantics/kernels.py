@@ -52,7 +52,7 @@ def read_kernel(kernel: KernelDefinition, facts: Sequence[Expr], source_name: st
 
 def _check_readable(kernel: KernelDefinition) -> None:
     file, body, sources = kernel.file, kernel.body, kernel.configuration.sources
-    uses = [use for use in sources.unit.macro_uses if use.file == body.file]
+    uses = sources.main_uses
     ends = kernel.entity.position, body.start, body.end - 1
     if body.file != sources.unit.name or any(u.start <= at < u.end for u in uses for at in ends):
         raise Unreadable("a macro defines it")
@@ -65,13 +65,11 @@ def _check_readable(kernel: KernelDefinition) -> None:
     if any(token.kind == "directive" for token in file.between(kernel.entity.position, body.start)):
         raise Unreadable("it has a directive among its parameters")
     # New lines would renumber those of this kernel, and of all device code after it.
-    later = [
-        d for d in sources.unit.outline if d.extent.file == body.file and d.extent.end > body.start
-    ]
-    spans = [d.extent for d in later if d.parts & {"attribute(global)", "attribute(device)"}]
-    texts = {token.text for span in spans for token in file.between(span.start, span.end)}
-    if numbered := sources.macros.reached(texts) & {"__LINE__", "__COUNTER__"}:
-        raise Unreadable(f"a rewriting could change {min(numbered)} in device code")
+    if sources.last_numbered >= body.start:
+        raise Unreadable("a rewriting could change __LINE__ or __COUNTER__ in device code")
+    for entity in (node.entity for node in body.walk() if node.entity):
+        if "invalid" in entity.traits:
+            raise Unreadable(f"clang cannot follow the declaration of {entity.name}")
     for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
         is_declared = before.kind == token.kind == "name" and after.text in "=;({[,"
         is_declared &= before.text not in ("return", "else", "do", "case")
@@ -91,7 +89,8 @@ def _check_hides_nothing(kernel: KernelDefinition, name: str, position: int) -> 
         if entity is None or entity.name != name or not position < node.start < end:
             continue
         is_outer = entity.extent.file != node.file or entity.position < position
-        if is_outer and not kernel.configuration.is_conditional(node.file, node.start):
+        places = (node.file, node.start), (entity.extent.file, entity.position)
+        if is_outer and not any(kernel.configuration.is_conditional(*at) for at in places):
             raise Unreadable(f"code under #if may declare another {name}")
 
 

@@ -22,5 +22,22 @@ __attribute__((device)) const int warpSize = 32;
 #include <__clang_cuda_runtime_wrapper.h>
 #include <assert.h>
 #include <float.h>
+#include <math.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <time.h>
+
+// clang lacks most of the loads and stores with cache hints. Where it has one, that one is chosen.
+#define EGRAPH_SIMP_LOAD(name) template <class T> __device__ T name(const T*);
+#define EGRAPH_SIMP_STORE(name) template <class T, class U> __device__ void name(T*, U);
+EGRAPH_SIMP_LOAD(__ldca)
+EGRAPH_SIMP_LOAD(__ldcg)
+EGRAPH_SIMP_LOAD(__ldcs)
+EGRAPH_SIMP_LOAD(__ldcv)
+EGRAPH_SIMP_LOAD(__ldlu)
+EGRAPH_SIMP_STORE(__stcg)
+EGRAPH_SIMP_STORE(__stcs)
+EGRAPH_SIMP_STORE(__stwb)
+EGRAPH_SIMP_STORE(__stwt)
+#undef EGRAPH_SIMP_LOAD
+#undef EGRAPH_SIMP_STORE
