@@ -26,6 +26,7 @@ from egraph_simp.terms import ops
 
 _WIDE = 1 << 200  # This stands for an infinite width when widths are compared.
 _MAX_SPANS = 8
+_MANY_ATOMS = 128
 _MAX_SAMPLED_FACTS = 32  # Hardly any point satisfies more facts than this.
 
 
@@ -46,12 +47,15 @@ class FactScope:
         self.related = 0  # This has a bit for each leaf that `relations` ties to another.
         # This has a bit for each leaf about which the scope knows more than its parent.
         self.changed = 0
+        self._atom_bounds: dict[Atom, Interval] = {}
         self.forget()
 
     def forget(self) -> None:
-        """Drops what was derived from fewer facts."""
+        """Drops what was derived from fewer facts. To derive a great deal again costs fuel."""
+        if len(self._atom_bounds) > _MANY_ATOMS:
+            self.algebra.meter.charge(len(self._atom_bounds))
         self._bounds: dict[Value, Interval] = {}
-        self._atom_bounds: dict[Atom, Interval] = {}
+        self._atom_bounds = {}
         self._widths: dict[Atom, int] = {}  # The widths only guide a choice, so they may be stale.
         self._congruences: dict[Atom, Congruence] = {}
         self._samples: Samples | None = None
