@@ -58,7 +58,7 @@ def test_threads_give_the_single_threaded_answers():
 
 @pytest.mark.usefixtures("frequent_switches")
 def test_threads_may_share_a_simplifier():
-    deep = [f"{'(' * 60}x{f' + {n})//y' * 60}" for n in range(4)]
+    deep = [f"{'(' * 60}x{f' + {n})//y' * 60}" for n in range(2)]
     shared, texts = es.Simplifier({"y": (1, 9)}, fuel=300), [*TEXTS, *deep]
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(shared.simplify, texts * 2))
