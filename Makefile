@@ -8,7 +8,7 @@ demo: $(VENV)/ready
 	@$(VENV)/bin/python examples/demo.py
 
 test: $(VENV)/ready
-	$(VENV)/bin/python -m pytest -q -n auto --maxprocesses 8 $(TESTS)
+	$(VENV)/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal $(TESTS)
 
 lint: $(VENV)/ready
 	$(VENV)/bin/python -m pip install --quiet --editable ".[lint]"

@@ -42,7 +42,7 @@ def test_a_term_deeper_than_the_stack(fuel):
         pytest.param(lambda t, i: i - t, X, id="right-nested difference"),
         pytest.param(lambda t, i: es.max(t, X - i) + Y, X, id="maxima"),
         pytest.param(lambda t, i: es.where(i == X, Y, t), X, id="choices"),
-        pytest.param(lambda t, i: (t + X) // Y, X, id="quotients"),
+        pytest.param(lambda t, i: (t + X) // (Y if i % 16 == 0 else 3), X, id="quotients"),
         pytest.param(lambda t, i: (t ^ X) + i, X, id="xor"),
         pytest.param(lambda t, i: (i > X) & t if i % 2 else (i != X) | ~t, P, id="booleans"),
     ],
