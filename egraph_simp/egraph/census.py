@@ -41,9 +41,7 @@ class Census:
         self._counts: dict[Shape, dict[int, int]] = {True: dict.fromkeys(constants, 1)}
 
     def most_matches(self, rule: Rule) -> int:
-        if self._by_op.keys() >= _operators(rule.lhs):
-            return sum(self._count(_shape(rule.lhs)).values())
-        return 0
+        return sum(self._count(_shape(rule.lhs)).values())
 
     def _count(self, shape: Shape) -> dict[int, int]:
         counts = self._counts.get(shape)

@@ -1,7 +1,8 @@
-"""Prices the rows of an e-graph, has the annealer choose among them, and writes the terms."""
+"""Prices the rows of an e-graph, has the annealer choose among them, and returns the plan."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from egraph_simp.cost.total import Absorption
@@ -43,7 +44,7 @@ class Extractor:
         self.margin = unit / 16  # A smaller change of cost is only a change of size.
         self._tie_break = unit * _TIE_BREAK
         self.annealer = annealer(unit, Fusion(self._absorption) if scale.fuses else None)
-        self._classes: dict[object, EClass] = {}
+        self._classes: defaultdict[object, EClass] = defaultdict(EClass)
         self._nodes: dict[int, ENode] = {}  # The node of each usable row, by the row's place.
         self._waiting: dict[EClass, list[ENode]] = {}  # Nodes that need a class with no node yet.
         self._roots: dict[int, EClass] = {}
@@ -73,34 +74,27 @@ class Extractor:
                 if (index, name) not in self._root_nodes:
                     self._add_root(index, name)
 
-    def _class(self, key: object) -> EClass:
-        eclass = self._classes.get(key)
-        if eclass is None:
-            eclass = self._classes[key] = EClass()
-        return eclass
-
     def _priced(self, place: int) -> ENode | None:
         graph = self._graph
-        number, op, args = graph.rows[place]
-        class_of, leaves, values = graph.class_of, graph.leaves, graph.values
-        name, names = class_of[number], tuple([class_of[a] for a in args])
+        row, leaves, values = graph.rows[place], graph.leaves, graph.values
+        name, op, names = graph.over_classes(row)
         if name in leaves or name in names or (name, op, names) in self._unusable:
             return None
-        step = op, tuple([values[leaves.get(class_of[a], a)] for a in args])
+        step = op, tuple([values[leaves.get(graph.class_of[a], a)] for a in row[2]])
         if place not in self._trusted and self._exclusions.excludes(step):
             return None
         self._steps[place] = step
         weight = self._scale.weight(step) + self._tie_break
-        needs = [self._class(a) for a in names if a not in leaves]
+        needs = [self._classes[a] for a in names if a not in leaves]
         if op in ops.DIVISIONS and (remainder := _REMAINDER.get(op, op)) in ops.QUOTIENT:
             # What a remainder saves beside its quotient is a class of its own, which both need.
             pair = remainder, step[1]
             if shared := self._scale.weight(pair) - self._scale.remainder_weight(pair):
-                needs.append(common := self._class((remainder, names)))
+                needs.append(common := self._classes[remainder, names])
                 weight -= shared
                 if not common.nodes:
                     self.annealer.add(ENode(common, shared, (), _NO_ROW))
-        return ENode(self._class(name), weight, tuple(needs), place)
+        return ENode(self._classes[name], weight, tuple(needs), place)
 
     def _admit(self, node: ENode) -> None:
         """Hands the node to the annealer, as soon as there is a way to compute its operands."""
@@ -118,7 +112,7 @@ class Extractor:
 
     def _add_root(self, index: int, name: int) -> None:
         """A root is a class of its own, with a free node for each class that may stand for it."""
-        needs = () if name in self._graph.leaves else (self._class(name),)
+        needs = () if name in self._graph.leaves else (self._classes[name],)
         if all([need.nodes for need in needs]):
             root = self._roots.setdefault(index, EClass())
             self._root_nodes[index, name] = node = ENode(root, 0, needs, _NO_ROW - 1 - name)

@@ -56,13 +56,12 @@ class Graph:
 
     def add(self, form: Iterable[tuple[Value, Step]]) -> list[int]:
         """Adds steps that come after their operands, and returns the places of their rows."""
-        numbers, places, class_of, found = self.numbers, self._places, self.class_of, []
+        numbers, places, found = self.numbers, self._places, []
         for value, (op, args) in form:
             operands = tuple([numbers[a] if a in numbers else self.number(a) for a in args])
             number = numbers[value] if value in numbers else self.number(value)
-            key = row = number, op, operands
-            if self.merged:
-                key = class_of[number], op, tuple([class_of[a] for a in operands])
+            row = number, op, operands
+            key = self.over_classes(row)
             place = places.get(key)
             if place is None and op.commutative:
                 place = places.get((key[0], op, key[2][::-1]))
@@ -110,6 +109,13 @@ class Graph:
     def find(self, value: Value) -> int:
         return self.class_of[self.number(value)]
 
+    def over_classes(self, row: Row) -> Row:
+        """Returns the row with the name of each value's class in place of the value's number."""
+        if not self.merged:
+            return row
+        number, op, args = row
+        return self.class_of[number], op, tuple([self.class_of[a] for a in args])
+
     def term(self, number: int) -> Expr:
         """A term for the value, made of the first row of each value that it needs."""
         terms, stack = self._terms, [number]
@@ -147,9 +153,8 @@ class Graph:
             if self._terms[number].op is ops.CONST or class_of[number] not in self.leaves:
                 self.leaves[class_of[number]] = number
         self._places = {}
-        for place, (number, op, args) in enumerate(self.rows):
-            key = class_of[number], op, tuple([class_of[a] for a in args])
-            self._places.setdefault(key, place)
+        for place, row in enumerate(self.rows):
+            self._places.setdefault(self.over_classes(row), place)
 
     def nodes(self) -> Iterable[Row]:
         """The distinct rows, over classes."""

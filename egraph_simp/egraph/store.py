@@ -38,9 +38,8 @@ class EgglogStore:
         self._pending: list[str] = []
         self._tuples = language.NIL
         self._file = _scratch_file()
-        weakref.finalize(
-            self, _close, self._file
-        ).atexit = False  # Exit handlers may still call us.
+        closer = weakref.finalize(self, _close, self._file)
+        closer.atexit = False  # Exit handlers may still call us.
         self.process = os.getpid()
         for command in language.PRELUDE:
             self._run(command)
