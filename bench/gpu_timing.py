@@ -43,16 +43,13 @@ def timings(cupy: Any, path: Path, repeats: int) -> Iterator[tuple[str, float, f
     """For each kernel, its name and the milliseconds before, after, and of the copy."""
     arch = f"sm_{cupy.cuda.Device().compute_capability}"
     report = cuda_report(path.read_text("utf-8"), arch=arch, filename=str(path))
-    source, choices = report._read, [kernel._choice for kernel in report.kernels]
+    names = [kernel.name for kernel in report.kernels]
     launches = json.loads(path.with_suffix(".json").read_text("utf-8"))
-    includes = source.includes
-    for choice, name, given in by_kernel(choices, launches):
-        if choice.subject.read is None:
-            continue  # Its parameters are unknown, and it was left alone.
-        (launch,) = made(choice, given[-1:])
+    for versions, name, given in by_kernel(report._versions(), names, launches):
+        (launch,) = made(versions, given[-1:])
         times = []
-        for candidate in (None, choice.candidate):
-            text = includes + source.alone(choice.subject, candidate)
+        for source in (versions.before, versions.after):
+            text = versions.includes + source
             # NVRTC's default options are those with which a user would compile it.
             module = gpu.GpuModule(text, {name: members_of(launch.args)}, options=())
             fit = module.interface(name).checked(launch)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from egraph_simp import fuel as fuels
 from egraph_simp.cuda_files.choice import choose
+from egraph_simp.cuda_files.kernel_names import check_names
 from egraph_simp.cuda_files.report import Counts, CudaReport, KernelReport, report_of
 from egraph_simp.cuda_files.source import Source
 from egraph_simp.errors import Error
@@ -43,6 +44,8 @@ def cuda_report(
     arch: str = nvrtc.DEFAULT_ARCH,
     measure: bool | None = None,
     host_multipliers: bool = False,
+    edit_launches: bool = False,
+    kernels: Iterable[str] | None = None,
     filename: str | os.PathLike[str] = "",
     include: Iterable[str | os.PathLike[str]] = (),
     define: Iterable[str] = (),
@@ -55,6 +58,7 @@ def cuda_report(
     `include`, `define`, `undefine` and `std` are the compiler's `-I`, `-D`, `-U` and `--std`.
     With `measure`, by default wherever NVRTC is installed, the rewritings are compiled for `arch`
     and the best is kept. `host_multipliers` lets a kernel gain parameters that the host computes.
+    `edit_launches` does so too, and edits their launches. `kernels` names the only ones to rewrite.
     """
     if not isinstance(source, str):
         raise Error(f"the source must be text, not {type(source).__name__}")
@@ -63,7 +67,8 @@ def cuda_report(
     if not isinstance(arch, str):
         raise Error(f"arch must be a name such as {nvrtc.DEFAULT_ARCH!r}, not {arch!r}")
     measure = sass.available() if measure is None else measure
-    for name, switch in (("measure", measure), ("host_multipliers", host_multipliers)):
+    switches = {"host_multipliers": host_multipliers, "edit_launches": edit_launches}
+    for name, switch in {"measure": measure, **switches}.items():
         if not isinstance(switch, int):
             raise Error(f"{name} must be True or False, not {switch!r}")
     if measure:
@@ -76,6 +81,9 @@ def cuda_report(
     lists = {"include": include, "define": define, "undefine": undefine}
     folders, defined, undefined = (_texts(name, given) for name, given in lists.items())
     project = Project(source, str(filename), BuildFlags(folders, defined, undefined, std, arch))
+    if kernels is not None:
+        kernels = _texts("kernels", kernels)
+        check_names(kernels, [root.name for root in project.sources.unit.roots if root.body])
     read = Source(project, facts, settings, host_multipliers)
     return report_of(read, choose(read, arch if measure else None))
 

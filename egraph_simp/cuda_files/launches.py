@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from egraph_simp.cuda_files.rewriting.candidates import Candidate
+from egraph_simp.cuda_files.rewriting.host import HostMultipliers
+from egraph_simp.cuda_files.versions import Versions
 from egraph_simp.errors import Error
-from egraph_simp.frontend.program import Variable
-from egraph_simp.frontend.semantics.kernels import Read
+from egraph_simp.frontend.parsing.tree import CxxType, Entity
 from egraph_simp.ir import threads
 from egraph_simp.ir.arguments import checked_scalar
 from egraph_simp.lowering.launch.interface import Array, Launch
 from egraph_simp.terms import c_types
 from egraph_simp.terms.c_types import BOOL, Integer
-from egraph_simp.terms.evaluate import evaluate
-from egraph_simp.terms.expr import variables_of
 
 _KEYS = ("kernel", "grid", "block", "args", "shared_bytes", "end_blocks_only")
 _FLOATS = {"half": "f2", "__half": "f2", "float": "f4", "double": "f8"}
@@ -27,7 +26,7 @@ _MAX_PATH = 500
 _USUAL_RANGE = (0, 99)
 
 
-def launch_of(given: Mapping[str, Any], read: Read, candidate: Candidate | None) -> Launch:
+def launch_of(given: Mapping[str, Any], versions: Versions) -> Launch:
     """The same description always gives the same data."""
     if unknown := [key for key in given if key not in _KEYS]:
         raise Error(f"unknown key {unknown[0]!r}; known: {', '.join(_KEYS)}")
@@ -39,7 +38,7 @@ def launch_of(given: Mapping[str, Any], read: Read, candidate: Candidate | None)
         raise Error("'shared_bytes' must be a number of bytes")
     if not isinstance(ends_only := given.get("end_blocks_only") or False, int):
         raise Error("'end_blocks_only' must be true or false")
-    parameters = [p for p in read.program.parameters if not p.is_static]
+    parameters = versions.parameters
     if len(parameters) != len(given["args"]):
         raise Error(f"the kernel takes {len(parameters)} arguments, not {len(given['args'])}")
     random, args = np.random.default_rng(0), []
@@ -50,22 +49,19 @@ def launch_of(given: Mapping[str, Any], read: Read, candidate: Candidate | None)
             args.append(_argument(parameter, value, random, named))
         except Error as error:
             raise Error(f"{parameter.name}: {error}") from None
-    for fact in read.facts:
-        if all(v.value in named for v in variables_of([fact])) and not evaluate(fact, named):
-            raise Error(f"it breaks the assumption {fact}")
-    args += multipliers(candidate, named)
+    args += multipliers(versions.multipliers, named)
     return Launch(grid, block, args, bool(ends_only), shared)
 
 
-def multipliers(candidate: Candidate | None, arguments: Mapping[str, int]) -> list[Any]:
+def multipliers(host: HostMultipliers | None, arguments: Mapping[str, int]) -> list[Any]:
     if not isinstance(arguments, Mapping):
         raise Error("the arguments must map the names of integer parameters to their values")
-    if not candidate or not candidate.multipliers:
+    if host is None:
         return []
-    for atom, name in candidate.multipliers.inputs.items():
+    for atom, name in host.inputs.items():
         if name in arguments:
             checked_scalar(atom, arguments[name], name)
-    return [_dtype(kind).type(value) for kind, value in candidate.multipliers.values(arguments)]
+    return [_dtype(kind).type(value) for kind, value in host.values(arguments)]
 
 
 def _dtype(kind: Integer) -> np.dtype[Any]:
@@ -73,7 +69,7 @@ def _dtype(kind: Integer) -> np.dtype[Any]:
 
 
 def _argument(
-    parameter: Variable, value: Any, random: np.random.Generator, named: dict[str, int]
+    parameter: Entity, value: Any, random: np.random.Generator, named: dict[str, int]
 ) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         named |= {parameter.name: int(value)} if isinstance(value, np.integer) else {}
@@ -84,9 +80,9 @@ def _argument(
         return _buffer(value, random)
     if not isinstance(value, int | float):
         raise Error(f'give a number or a buffer such as {{"float": 100}}, not {value!r}')
-    if parameter.element is not None:
+    if parameter.type.kind == "Pointer" or parameter.type.is_array:
         raise Error(f'a pointer takes a buffer such as {{"float": 100}}, not {value!r}')
-    return _number(parameter.name, parameter.type, value, named)
+    return _number(parameter.name, parameter.type.integer, value, named)
 
 
 def _number(name: str, kind: Integer | None, value: Any, named: dict[str, int]) -> Any:
@@ -100,15 +96,23 @@ def _number(name: str, kind: Integer | None, value: Any, named: dict[str, int]) 
     return _dtype(kind).type(number)
 
 
-def _struct(parameter: Variable, members: Any, named: dict[str, int]) -> dict[str, Any]:
+def _struct(parameter: Entity, members: Any, named: dict[str, int]) -> dict[str, Any]:
     if not isinstance(members, Mapping) or not members:
         raise Error('a struct is given as {"struct": {"member": 1, ...}}')
-    kinds = {leaf.name.partition(".")[2]: leaf.type for leaf in parameter.leaves()}
     return {
-        path: _number(f"{parameter.name}.{path}", kinds.get(path), value, named)
+        path: _number(
+            f"{parameter.name}.{path}", _member(parameter.type, path).integer, value, named
+        )
         for name, member in members.items()
         for path, value in _leaves(str(name), member)
     }
+
+
+def _member(found: CxxType, path: str) -> CxxType:
+    for name in re.findall(r"\w+", path):
+        fields = {field.name: field.type for field in found.fields}
+        found = (found.element if name.isdigit() else fields.get(name)) or CxxType()
+    return found
 
 
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from egraph_simp.cuda_files.choice import Choice
 from egraph_simp.cuda_files.source import Source
+from egraph_simp.cuda_files.versions import Versions
 from egraph_simp.frontend.program import Note
 from egraph_simp.lowering.launch.sass import KernelSass
 
@@ -39,7 +41,8 @@ class KernelReport:
         """Returns NumPy scalars to pass after the other arguments, given the integers by name."""
         from egraph_simp.cuda_files.launches import multipliers
 
-        return multipliers(self._choice.candidate, arguments)
+        candidate = self._choice.candidate
+        return multipliers(candidate.multipliers if candidate else None, arguments)
 
     def __str__(self) -> str:
         old, new, candidate = self.before, self.after, self._choice.candidate
@@ -66,7 +69,8 @@ class KernelReport:
 class CudaReport:
     source: str = field(repr=False)
     kernels: tuple[KernelReport, ...]
-    _read: Source = field(repr=False, compare=False)
+    # This cuts out the rewritten kernels, which only verifying and timing need.
+    _versions: Callable[[], Sequence[Versions]] = field(repr=False, compare=False)
 
     def verify(
         self, launches: Iterable[Mapping[str, Any]], backend: str | None = None
@@ -74,7 +78,7 @@ class CudaReport:
         """Runs the old and the new kernels on random data, and compares every buffer's bits."""
         from egraph_simp.cuda_files.verification import verify
 
-        return verify(self._read, [kernel._choice for kernel in self.kernels], launches, backend)
+        return verify(self._versions(), [kernel.name for kernel in self.kernels], launches, backend)
 
     def __str__(self) -> str:
         lines = [*map(str, self.kernels)]
@@ -83,7 +87,22 @@ class CudaReport:
 
 def report_of(read: Source, choices: Sequence[Choice]) -> CudaReport:
     text = read.edited((c.subject, c.candidate) for c in choices if c.candidate)
-    return CudaReport(text, tuple(map(_kernel_report, choices)), read)
+    versions = cache(partial(_versions, read, choices))
+    return CudaReport(text, tuple(map(_kernel_report, choices)), versions)
+
+
+def _versions(read: Source, choices: Sequence[Choice]) -> list[Versions]:
+    return [
+        Versions(
+            subject.kernel,
+            read.alone(subject, candidate, signature_only=True),
+            read.alone(subject, candidate),
+            subject.read.facts,
+            multipliers=candidate.multipliers,
+        )
+        for subject, candidate in ((choice.subject, choice.candidate) for choice in choices)
+        if candidate and subject.read
+    ]
 
 
 def _kernel_report(choice: Choice) -> KernelReport:

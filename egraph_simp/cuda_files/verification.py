@@ -7,10 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from egraph_simp.cuda_files.choice import Choice
-from egraph_simp.cuda_files.headers import compiles
 from egraph_simp.cuda_files.launches import launch_of
-from egraph_simp.cuda_files.source import Source
+from egraph_simp.cuda_files.versions import Versions
 from egraph_simp.errors import Error
 from egraph_simp.lowering.launch.compare import Comparison, compare
 from egraph_simp.lowering.launch.interface import Launch
@@ -20,30 +18,24 @@ _Given = Sequence[tuple[int, Mapping[str, Any]]]
 
 
 def verify(
-    source: Source,
-    choices: Sequence[Choice],
+    rewritten: Sequence[Versions],
+    names: Sequence[str],
     launches: Iterable[Mapping[str, Any]],
     backend: str | None,
 ) -> Comparison:
-    """Every rewritten kernel needs a launch. Those of a kernel that is left alone are not run."""
+    """Every rewritten kernel needs a launch. `names` are those of all the file's kernels."""
     backend, count = choose_backend(backend), 0
-    groups = by_kernel(choices, launches)
-    for choice in choices:
-        if choice.candidate and all(other is not choice for other, _, _ in groups):
-            raise Error(f"no launch is given for {choice.subject.kernel.name}, which was rewritten")
-    for choice, name, given in groups:
-        if choice.candidate is None:
-            continue
-        pending = made(choice, given)
+    groups = by_kernel(rewritten, names, launches)
+    for versions in rewritten:
+        if all(other is not versions for other, _, _ in groups):
+            raise Error(f"no launch is given for {versions.kernel.name}, which was rewritten")
+    for versions, name, given in groups:
+        pending = made(versions, given)
         # A bad launch fails before anything is compiled.
         runs = itertools.chain([next(pending)], pending)
-        before = source.alone(choice.subject, choice.candidate, signature_only=True)
-        after = source.alone(choice.subject, choice.candidate)
-        if backend == "cuda" and not compiles(before):
-            includes = source.includes
-            before, after = includes + before, includes + after
-        assert choice.subject.read
-        labels = [p.name for p in choice.subject.read.program.parameters if not p.is_static]
+        includes = versions.includes if backend == "cuda" else ""
+        before, after = includes + versions.before, includes + versions.after
+        labels = [parameter.name for parameter in versions.parameters]
         result = compare(before, after, name, runs, backend, labels=labels)
         count += result.launches
         if not result.ok:
@@ -52,33 +44,31 @@ def verify(
 
 
 def by_kernel(
-    choices: Sequence[Choice], launches: Iterable[Mapping[str, Any]]
-) -> list[tuple[Choice, str, _Given]]:
-    """Returns the launches of each kernel or instance of a template, with their numbers."""
+    rewritten: Sequence[Versions], names: Sequence[str], launches: Iterable[Mapping[str, Any]]
+) -> list[tuple[Versions, str, _Given]]:
+    """Returns the launches of each rewritten kernel or instance of one, with their numbers."""
     if isinstance(launches, str | Mapping) or not isinstance(launches, Iterable):
         raise Error("the launches must be a list")
-    groups: dict[tuple[int, str], list[tuple[int, Mapping[str, Any]]]] = {}
+    groups: dict[tuple[Versions, str], list[tuple[int, Mapping[str, Any]]]] = {}
     for number, launch in enumerate(launches, 1):
         if not isinstance(launch, Mapping):
             raise Error(f"launch {number} must be an object with 'grid', 'block' and 'args'")
         name = str(launch.get("kernel", ""))
         stem = name.partition("<")[0].rpartition("::")[2].strip()
-        found = [n for n, c in enumerate(choices) if stem in ("", c.subject.kernel.name)]
-        if len(found) != 1:
-            known = ", ".join(choice.subject.kernel.name for choice in choices) or "none"
+        if len(found := [own for own in names if stem in ("", own)]) != 1:
+            known = ", ".join(names) or "none"
             raise Error(f"launch {number} must name one 'kernel'; the file has: {known}")
-        subject = choices[found[0]].subject
-        entry = subject.kernel.instance
-        name = entry.partition("<")[0] + name[name.index("<") :] if "<" in name else entry
-        groups.setdefault((found[0], name), []).append((number, launch))
-    return [(choices[index], name, given) for (index, name), given in groups.items()]
+        for versions in (versions for versions in rewritten if versions.kernel.name == found[0]):
+            entry = versions.kernel.instance
+            name = entry.partition("<")[0] + name[name.index("<") :] if "<" in name else entry
+            groups.setdefault((versions, name), []).append((number, launch))
+    return [(versions, name, given) for (versions, name), given in groups.items()]
 
 
-def made(choice: Choice, given: _Given) -> Iterator[Launch]:
+def made(versions: Versions, given: _Given) -> Iterator[Launch]:
     """Yields the launches one at a time, since their buffers may be large."""
-    assert choice.subject.read is not None
     for number, launch in given:
         try:
-            yield launch_of(launch, choice.subject.read, choice.candidate)
+            yield launch_of(launch, versions)
         except Error as error:
             raise Error(f"launch {number}: {error}") from None

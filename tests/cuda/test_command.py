@@ -74,7 +74,6 @@ def arguments(first=None, n=20):
         (launch(grids=[1]), "launch 1: unknown key 'grids'"),
         (launch(block=32), "'block' must be a list"),
         (launch(args=[1]), "takes 4 arguments, not 1"),
-        (arguments(n=91), "it breaks the assumption n <= 90"),
         (arguments(n=1.5), "n: 1.5 is no int"),
         (arguments(4), "in: a pointer takes a buffer"),
         (arguments({"real": 4}), "unknown element type 'real'"),
@@ -86,6 +85,12 @@ def test_bad_launches_are_refused(run, launches, message):
     status, written, report = run("--verify", launches=launches)
     assert (status, written) == (2, b"old")
     assert message in report
+
+
+def test_an_unknown_kernel_is_refused_with_the_known_ones(run):
+    status, written, report = run("--kernel", "k", "--kernel", "other")
+    assert (status, written) == (2, b"old")
+    assert "no kernel is called other; known: k" in report
 
 
 def test_missing_files_and_folders_are_named(run, tmp_path):

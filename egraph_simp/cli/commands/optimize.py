@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ _MAX_JOBS = 256
 class _Optimised(NamedTuple):
     source: str | None  # It is None after a mismatch.
     report: str
+    kernels: Sequence[str] = ()  # The file has at least these.
 
 
 def register(subparsers: Any) -> None:
@@ -57,6 +59,12 @@ def register(subparsers: Any) -> None:
         action="store_true",
         help="let kernels gain parameters for division, with a helper that computes them",
     )
+    add(
+        "--edit-launches",
+        action="store_true",
+        help="compute multipliers on the host, and edit each launch and prototype to pass them",
+    )
+    add("--kernel", dest="kernels", metavar="NAME", help="rewrite only these kernels", **many)
     options.add_verify(parser)
     add("--launches", metavar="FILE", help="JSON to verify with; by default IN.json")
     parser.set_defaults(run=run)
@@ -65,20 +73,25 @@ def register(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     """Nothing is written unless every file succeeds."""
     from egraph_simp.cli.workers import in_order
+    from egraph_simp.cuda_files.kernel_names import check_names
 
     if not 1 <= args.jobs <= _MAX_JOBS:
         raise Error(f"--jobs must be from 1 to {_MAX_JOBS}, not {args.jobs}")
     args.verify |= args.launches is not None
     inputs = _inputs(args)
     outputs, sources = _outputs(args, list(inputs)), []
+    kernels: list[str] = []
     work = partial(_optimised, args)
     with closing(in_order(work, inputs.items(), min(args.jobs, len(inputs)))) as results:
-        for number, (path, (source, report)) in enumerate(zip(inputs, results, strict=True), 1):
+        for number, (path, result) in enumerate(zip(inputs, results, strict=True), 1):
+            source, report, own = result
+            kernels += own
             heading = f"[{number}/{len(inputs)}] {path}\n" if len(inputs) > 1 else ""
             print(heading + report, file=sys.stderr)
             if source is None:
                 return 1
             sources.append(source)
+    check_names(args.kernels, kernels)
     for output, source in zip(outputs, sources, strict=True):
         if output == "-":
             sys.stdout.write(source)
@@ -122,12 +135,14 @@ def _outputs(args: argparse.Namespace, paths: list[str]) -> list[str]:
 
 def _optimised(args: argparse.Namespace, file: tuple[str, dict[str, Any]]) -> _Optimised:
     from egraph_simp.cuda_files import cuda_report
+    from egraph_simp.cuda_files.kernel_names import UnknownKernel
     from egraph_simp.lowering.launch import nvrtc, sass
 
     path, flags = file
     source, backend = options.read_bytes(path).decode(*_CODEC), options.backend(args)
     launches = _launches(args, path) if backend else []
-    report = cuda_report(
+    optimise = partial(
+        cuda_report,
         source,
         options.variables(args),
         args.assume,
@@ -136,9 +151,18 @@ def _optimised(args: argparse.Namespace, file: tuple[str, dict[str, Any]]) -> _O
         arch=args.arch,
         measure=False if args.no_measure else None,
         host_multipliers=args.host_multipliers,
+        edit_launches=args.edit_launches,
         filename=options.input_name(path),
         **flags,
     )
+    known: Sequence[str] = args.kernels
+    try:
+        report = optimise(kernels=args.kernels or None)
+    except UnknownKernel as error:
+        if len(args.inputs) == 1:
+            raise
+        known = error.known  # Another file may have the kernel.
+        report = optimise(kernels=[name for name in args.kernels if name in known])
     lines = [str(report)]
     if not args.no_measure and not sass.available():
         lines.append(f"nothing was measured without the cuda extra; {nvrtc.INSTALL}")
@@ -149,7 +173,7 @@ def _optimised(args: argparse.Namespace, file: tuple[str, dict[str, Any]]) -> _O
             return _Optimised(None, "\n".join(lines))
         done = f"verified on {backend}: {verdict.launches} launch{'es' * (verdict.launches > 1)}"
         lines.append(done if verdict.launches else "no kernel changed, so none was launched")
-    return _Optimised(report.source, "\n".join(lines))
+    return _Optimised(report.source, "\n".join(lines), known)
 
 
 def _launches(args: argparse.Namespace, source: str) -> Any:

@@ -1,0 +1,49 @@
+"""A kernel before and after its rewriting. Verifying and timing need nothing else."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from egraph_simp.cuda_files.headers import compiles, library_includes
+from egraph_simp.cuda_files.rewriting.host import HostMultipliers
+from egraph_simp.frontend.parsing.project import KernelDefinition
+from egraph_simp.frontend.parsing.tree import Entity
+from egraph_simp.terms.expr import Expr
+
+
+@dataclass(frozen=True)
+class NewSignature:
+    """A kernel that takes a struct from the host, as it stands in the rewritten file."""
+
+    source: str
+    # This kernel of `source` takes the old arguments and a `void*`, and stores the struct there.
+    # It is named at file scope, and takes the template arguments of the kernel itself.
+    preparer: str
+    # Each parameter takes the old argument at this position. None stands for the struct.
+    positions: tuple[int | None, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Versions:
+    """Both sources compile by themselves, and their kernels have the same signature."""
+
+    kernel: KernelDefinition  # This is the original.
+    before: str
+    after: str
+    # `after` tests these at run time. They name parameters, members and built-ins as the user does.
+    facts: tuple[Expr, ...] = ()
+    # Each of these stands in `after` as `if (GUARD)`. Verification counts launches on either side.
+    guards: tuple[str, ...] = ()
+    multipliers: HostMultipliers | None = None  # Both kernels take these after the other arguments.
+    timed: NewSignature | None = None  # If it is given, it is timed in place of `after`.
+
+    @property
+    def parameters(self) -> tuple[Entity, ...]:
+        return self.kernel.entity.parameters
+
+    @cached_property
+    def includes(self) -> str:
+        """NVRTC needs these lines in front of either source."""
+        texts = self.kernel.configuration.sources.unit.texts.values()
+        return "" if compiles(self.before) else library_includes("\n".join(texts))
