@@ -6,18 +6,20 @@ import io
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from egraph_simp.errors import Error
 from egraph_simp.lowering.launch import nvrtc
+from egraph_simp.lowering.launch.executed import GLOBAL_ACCESSES, SassLine, Trace, executed, opcode
 from egraph_simp.lowering.launch.nvrtc import Cubin
 
 _INSTRUCTION_BYTES = 16
 _LINE = re.compile(r"^\s+/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", re.MULTILINE)
 _BRANCH = re.compile(r"\bBRA\b.*\b0x([0-9a-f]+)$")
-_GLOBAL_ACCESS = frozenset(("LDG", "STG", "LDGSTS", "ATOMG", "RED", "REDG"))
+_JUMP = re.compile(r"\b(?:BRA|CALL\.REL)\b.*\b0x([0-9a-f]+)$")
 _RESOURCES = re.compile(
     r"Function properties for (\S+)\n.* (\d+) bytes spill stores.*\n.*Used (\d+) registers"
 )
@@ -46,6 +48,17 @@ class KernelSass:
     registers: int  # Each thread is given this many.
     spills: int  # It counts the bytes stored.
     loops: tuple[CodeRange, ...]
+    lines: tuple[SassLine, ...] = field(repr=False)  # These include the subroutines.
+    subroutines: Mapping[int, str] = field(repr=False)  # Each has its name, by its first line.
+
+    @cached_property
+    def trace(self) -> Trace:
+        """One thread executes this much, where each loop of unknown length runs once."""
+        return executed(self.lines, self.subroutines)
+
+    @property
+    def executed(self) -> int:
+        return self.trace.instructions
 
     @property
     def instructions(self) -> int:
@@ -74,12 +87,6 @@ def available() -> bool:
     return nvrtc.available()
 
 
-def opcode(instruction: str) -> str:
-    """Returns the bare mnemonic, such as IMAD for `@P0 IMAD.WIDE R2, R0, 0x4, R2`."""
-    words = instruction.split()
-    return words[words[0].startswith("@")].partition(".")[0]
-
-
 def measure(
     source: str, arch: str = nvrtc.DEFAULT_ARCH, options: Sequence[str] = ()
 ) -> dict[str, KernelSass]:
@@ -100,14 +107,15 @@ def disassemble(cubins: Sequence[Cubin]) -> list[dict[str, KernelSass]]:
         kernels = []
         for cubin, result in zip(cubins, results, strict=True):
             if cubin.arch == arch:
-                for name, body, registers, spills in _kernels(cubin):
+                for name, body, subroutines, registers, spills in _kernels(cubin):
                     addresses = range(len(binary), len(binary) + len(body), _INSTRUCTION_BYTES)
-                    kernels.append((result, name, addresses, registers, spills))
+                    kernels.append((result, name, addresses, subroutines, registers, spills))
                     binary += body
         listing = _listing(tool, arch, binary) if binary else {}
-        for result, name, addresses, registers, spills in kernels:
-            code, loops = _read(listing, addresses)
-            result[name] = KernelSass(name, code, registers, spills, loops)
+        for result, name, addresses, subroutines, registers, spills in kernels:
+            code, loops = _read(listing, addresses[: min(subroutines, default=None)])
+            lines = tuple(_line(listing[address], addresses) for address in addresses)
+            result[name] = KernelSass(name, code, registers, spills, loops, lines, subroutines)
     return results
 
 
@@ -123,8 +131,8 @@ def _nvdisasm() -> str:
     return tool
 
 
-def _kernels(cubin: Cubin) -> Iterator[tuple[str, bytes, int, int]]:
-    """Yields each kernel's name, machine code, registers and spilled bytes, by name."""
+def _kernels(cubin: Cubin) -> Iterator[tuple[str, bytes, dict[int, str], int, int]]:
+    """Yields each kernel's name, machine code, subroutines, registers and spilled bytes, by name."""
     from elftools.elf.elffile import ELFFile
     from elftools.elf.sections import SymbolTableSection
 
@@ -132,16 +140,16 @@ def _kernels(cubin: Cubin) -> Iterator[tuple[str, bytes, int, int]]:
     table = elf.get_section_by_name(".symtab")
     assert isinstance(table, SymbolTableSection)
     section_of: dict[str, int] = {}
-    ends: dict[int, int] = {}
+    subroutines: dict[int, dict[int, str]] = {}
     for symbol in table.iter_symbols():
         if symbol["st_info"]["type"] == "STT_FUNC":
             section, offset = symbol["st_shndx"], symbol["st_value"]
             section_of[symbol.name] = section
             if offset:  # This is a subroutine, which follows the kernel in the kernel's section.
-                ends[section] = min(offset, ends.get(section, offset))
+                subroutines.setdefault(section, {})[offset // _INSTRUCTION_BYTES] = symbol.name
     for name, spills, registers in sorted(_RESOURCES.findall(cubin.log)):
         body = elf.get_section(section_of[name]).data()
-        yield name, body[: ends.get(section_of[name])], int(registers), int(spills)
+        yield name, body, subroutines.get(section_of[name], {}), int(registers), int(spills)
 
 
 def _listing(tool: str, arch: str, binary: bytearray) -> dict[int, str]:
@@ -158,6 +166,12 @@ def _listing(tool: str, arch: str, binary: bytearray) -> dict[int, str]:
     if done.returncode:
         raise Error(f"nvdisasm cannot read code for {arch}: {done.stderr.strip()}")
     return {int(address, 16): text for address, text in _LINE.findall(done.stdout)}
+
+
+def _line(text: str, addresses: range) -> SassLine:
+    jump = _JUMP.search(text)
+    is_inside = jump and int(jump[1], 16) in addresses
+    return SassLine(text, addresses.index(int(jump[1], 16)) if jump and is_inside else None)
 
 
 def _read(
@@ -179,4 +193,4 @@ def _read(
 
 
 def _span(code: Sequence[str], start: int, stop: int) -> CodeRange:
-    return CodeRange(start, stop, sum(opcode(text) in _GLOBAL_ACCESS for text in code[start:stop]))
+    return CodeRange(start, stop, sum(opcode(text) in GLOBAL_ACCESSES for text in code[start:stop]))
