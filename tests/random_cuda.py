@@ -247,7 +247,11 @@ def outcomes(seeds):
         writer = Writer(seed)
         kernel, points = writer.kernel(f"k{seed}")
         styles = [
-            Style(loops, *(writer.random.random() < 0.4 for _ in range(4)))
+            Style(
+                loops,
+                *(writer.random.random() < 0.4 for _ in range(4)),
+                multipliers=loops is None or seed % 2 == 0,
+            )
             for loops in (None, "nested", "counted")
         ]
         functions.append(kernel)

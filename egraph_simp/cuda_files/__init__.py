@@ -84,7 +84,7 @@ def cuda_report(
     if kernels is not None:
         kernels = _texts("kernels", kernels)
         check_names(kernels, [root.name for root in project.sources.unit.roots if root.body])
-    read = Source(project, facts, settings, host_multipliers)
+    read = Source(project, facts, settings, host_multipliers, kernels)
     return report_of(read, choose(read, arch if measure else None))
 
 

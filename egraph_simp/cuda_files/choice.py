@@ -12,14 +12,13 @@ from egraph_simp.cuda_files.rewriting.candidates import Candidate
 from egraph_simp.cuda_files.rewriting.lowering import Style
 from egraph_simp.cuda_files.source import Source, Subject
 from egraph_simp.frontend.program import Note
-from egraph_simp.ir.passes.counters import Splitting
 from egraph_simp.lowering.launch import nvrtc, sass
 from egraph_simp.lowering.launch.sass import KernelSass
 
 _FREE_REGISTERS = 32  # Up to this many registers do not limit how many threads run.
+_WORTHWHILE = 0.92  # A higher score is too small a gain for anyone to review.
 _TOLL = 1.025  # Each step away from the code as written multiplies the score by this.
-_LOOPS: tuple[Splitting | None, ...] = (None, "nested", "counted")
-_SWITCHES = ("regrouped", "signed", "bases", "constants", "unrolled")
+_SWITCHES = ("multipliers", "regrouped", "signed", "bases", "constants", "unrolled")
 _ROUNDS = 2
 
 
@@ -29,8 +28,12 @@ class Choice:
     candidate: Candidate | None = None
     before: KernelSass | None = None
     after: KernelSass | None = None
+    score: float = _WORTHWHILE
     notes: list[Note] = field(default_factory=list)
+    failure: str = ""  # This is why NVRTC cannot compile the original.
     tried: set[str] = field(default_factory=set)  # These bodies have been compiled.
+    # It fills in `before` and `after`, for a kernel that there was no reason to compile.
+    measure: Callable[[], None] = lambda: None
 
     def note(self, message: str) -> None:
         self.notes.append(Note(self.subject.line, message))
@@ -45,23 +48,31 @@ def choose(source: Source, arch: str | None) -> list[Choice]:
     readable = [choice for choice in choices if choice.subject.rewriter]
     if arch is not None:
         _Search(source, arch).run(readable)
+        return choices
     for choice in readable:
         assert choice.subject.rewriter
-        if choice.before is None:
-            choice.candidate = choice.subject.rewriter.likeliest()
+        choice.candidate = choice.subject.rewriter.likeliest()
     return choices
 
 
-def _score(code: KernelSass, original: KernelSass, style: Style | None) -> float:
-    """Lower is better. The hot loop counts most, and then length, registers and readability."""
-    if code.spills > original.spills or code.per_access > original.per_access:
+def _score(code: KernelSass, original: KernelSass, candidate: Candidate) -> float:
+    """Lower is better. The hot loop counts most, and then one trip, registers and readability."""
+    # A path with more accesses has gone through more copies of an unrolled loop.
+    share = min(1, max(code.trace.accesses, 1) / max(original.trace.accesses, 1))
+    once, hot = code.executed / (original.executed * share), code.per_access / original.per_access
+    further = max(0, candidate.least_trips - code.trace.accesses)
+    saved = further * (original.per_access - code.per_access)
+    if not (original.hot in original.loops or code.hot in code.loops):
+        hot = once
+    if (
+        code.spills > original.spills
+        or hot > 1
+        or code.executed > original.executed * share + saved
+    ):
         return math.inf
     crowding = max(0, code.registers - max(original.registers, _FREE_REGISTERS)) / _FREE_REGISTERS
-    hot = code.per_access / original.per_access * (1 + crowding / 4)
-    size = code.instructions / original.instructions
-    steps = 0 if style is None else 1 + sum(map(bool, vars(style).values()))
-    # Unrolling makes a kernel longer and no slower, so length counts for less above the original's.
-    return hot * math.pow(size, 0.2 if size < 1 else 0.03) * _TOLL**steps
+    steps = sum(map(bool, vars(candidate.style).values()))
+    return math.pow(hot, 0.8) * math.pow(min(once, 1), 0.2) * (1 + crowding / 4) * _TOLL**steps
 
 
 class _Search:
@@ -70,22 +81,28 @@ class _Search:
     def __init__(self, source: Source, arch: str) -> None:
         self._source, self._arch = source, arch
         self._contexts: dict[Subject, Callable[[Subject, Candidate | None], str]] = {}
+        self._idle: list[Choice] = []
 
     def run(self, choices: Sequence[Choice]) -> None:
-        originals = [(choice, self._compile(choice, None)) for choice in choices]
-        measured: list[_Compiled] = [(choice, None, cubin) for choice, cubin in originals if cubin]
-        for choice, _, _ in list(measured):
-            plain = [Style(loops) for loops in _LOOPS]
-            bold = [Style(loops, regrouped=True, signed=True, constants=True) for loops in _LOOPS]
-            measured += self._new(choice, [*plain, *bold])
+        measured: list[_Compiled] = []
+        for choice in choices:
+            assert choice.subject.rewriter
+            if not (candidates := choice.subject.rewriter.promising()):
+                self._idle.append(choice)
+                choice.measure = self._measure_idle
+            elif cubin := self._compile(choice, None):
+                measured += [(choice, None, cubin), *self._new(choice, candidates)]
         self._judge(measured)
         for _ in range(_ROUNDS):
-            self._judge([new for c in choices if c.before for new in self._new(c, _neighbours(c))])
+            self._judge([new for c in choices for new in self._new(c, _neighbours(c))])
 
-    def _new(self, choice: Choice, styles: Iterable[Style]) -> list[_Compiled]:
-        assert choice.subject.rewriter
+    def _measure_idle(self) -> None:
+        idle, self._idle = self._idle, []
+        self._judge([(c, None, cubin) for c in idle if (cubin := self._compile(c, None))])
+
+    def _new(self, choice: Choice, candidates: Iterable[Candidate | None]) -> list[_Compiled]:
         found: list[_Compiled] = []
-        for candidate in map(choice.subject.rewriter.candidate, styles):
+        for candidate in candidates:
             if candidate and candidate.body not in choice.tried:
                 choice.tried.add(candidate.body)
                 if cubin := self._compile(choice, candidate):
@@ -106,8 +123,10 @@ class _Search:
                 self._contexts[subject] = context
                 return cubin
         # The whole file's first error is mostly about host code, which says nothing of the kernel.
-        what = "a rewriting was dropped" if candidate else "not measured"
-        choice.note(f"{what}, as NVRTC cannot compile it: {causes[:2][-1]}")
+        if candidate:
+            choice.note(f"a rewriting was dropped, as NVRTC cannot compile it: {causes[0]}")
+        else:
+            choice.failure = causes[1]
         return None
 
     def _alone(self, subject: Subject, candidate: Candidate | None) -> str:
@@ -128,19 +147,12 @@ class _Search:
             (code,) = (listing[symbol] for symbol in cubin.symbols.values())
             if candidate is None:
                 choice.before = choice.after = code
-            elif choice.before and choice.after:
-                best = _score(
-                    choice.after,
-                    choice.before,
-                    choice.candidate.style if choice.candidate else None,
-                )
-                if _score(code, choice.before, candidate.style) < best:
-                    choice.candidate, choice.after = candidate, code
+            elif choice.before and (score := _score(code, choice.before, candidate)) < choice.score:
+                choice.candidate, choice.after, choice.score = candidate, code, score
 
 
-def _neighbours(choice: Choice) -> list[Style]:
-    """Returns the styles that differ in one switch from the best so far."""
-    if choice.candidate:
-        return [choice.candidate.style.with_switched(switch) for switch in _SWITCHES]
-    # A pragma alone is no reason to rewrite a kernel.
-    return [Style().with_switched(switch) for switch in _SWITCHES if switch != "unrolled"]
+def _neighbours(choice: Choice) -> list[Candidate | None]:
+    """Returns the rewritings that differ in one switch from the best so far."""
+    best, rewriter = choice.candidate, choice.subject.rewriter
+    styles: list[Style] = [best.style.with_switched(s) for s in _SWITCHES] if best else []
+    return [rewriter.candidate(style) for style in styles if rewriter]

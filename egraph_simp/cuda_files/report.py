@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from egraph_simp.cuda_files.causes import first_division, why_unchanged
 from egraph_simp.cuda_files.choice import Choice
 from egraph_simp.cuda_files.source import Source
 from egraph_simp.cuda_files.versions import Versions
@@ -25,6 +26,7 @@ class Counts:
     instructions: int
     registers: int
     spills: int  # They are counted in bytes.
+    executed: int = 0  # One thread runs this many, where each loop of unknown length runs once.
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,19 @@ class KernelReport:
     name: str
     line: int
     is_rewritten: bool
-    before: Counts | None  # It is None if nothing was compiled.
-    after: Counts | None
     notes: tuple[Note, ...]  # These say what was skipped and why, and which range would help.
     _choice: Choice = field(repr=False, compare=False)
+
+    @property
+    def before(self) -> Counts | None:
+        """It is None if nothing is compiled. A kernel with nothing to gain is compiled only now."""
+        self._choice.measure()
+        return _counts(self._choice.before)
+
+    @property
+    def after(self) -> Counts | None:
+        self._choice.measure()
+        return _counts(self._choice.after)
 
     def multipliers(self, arguments: Mapping[str, int]) -> list[Any]:
         """Returns NumPy scalars to pass after the other arguments, given the integers by name."""
@@ -45,21 +56,23 @@ class KernelReport:
         return multipliers(candidate.multipliers if candidate else None, arguments)
 
     def __str__(self) -> str:
-        old, new, candidate = self.before, self.after, self._choice.candidate
-        if old is None or new is None:
-            outcome = "rewritten, not measured" if self.is_rewritten else "unchanged"
-        elif self.is_rewritten:
+        old, new, candidate = self._choice.before, self._choice.after, self._choice.candidate
+        if not self.is_rewritten:
+            cause = why_unchanged(self._choice)
+            outcome = f"unchanged at line {cause.line}: {cause.message}"
+        elif old is None or new is None:
+            outcome = "rewritten, not measured"
+        else:
             outcome = (
                 f"{old.per_access:.1f} -> {new.per_access:.1f} instructions per access,"
                 f" {old.instructions} -> {new.instructions} in all,"
+                f" {old.executed} -> {new.executed} executed,"
                 f" {old.registers} -> {new.registers} registers"
             )
-        else:
-            outcome = (
-                f"unchanged, as nothing beat {old.per_access:.1f} instructions per access,"
-                f" {old.instructions} in all, {old.registers} registers"
-            )
-        lines = [f"{self.name}: {outcome}", *(f"  {note}" for note in self.notes)]
+        subject = self._choice.subject
+        has_details = self.is_rewritten or (subject.rewriter and first_division(subject.kernel))
+        notes = self.notes if has_details else ()
+        lines = [f"{self.name}: {outcome}", *(f"  {note}" for note in notes)]
         if candidate and candidate.multipliers:
             lines.append(f"  every launch must now pass {candidate.multipliers.declarations[2:]}")
         return "\n".join(lines)
@@ -110,13 +123,10 @@ def _kernel_report(choice: Choice) -> KernelReport:
     assert subject.rewriter or not candidate
     hints = subject.rewriter.hints(candidate) if subject.rewriter else ()
     notes = sorted(dict.fromkeys((*subject.notes, *choice.notes, *hints)), key=lambda n: n.line)
-    before, after = _counts(choice.before), _counts(choice.after)
-    return KernelReport(
-        subject.kernel.name, subject.line, bool(candidate), before, after, tuple(notes), choice
-    )
+    return KernelReport(subject.kernel.name, subject.line, bool(candidate), tuple(notes), choice)
 
 
 def _counts(code: KernelSass | None) -> Counts | None:
     if code is None:
         return None
-    return Counts(code.per_access, code.instructions, code.registers, code.spills)
+    return Counts(code.per_access, code.instructions, code.registers, code.spills, code.executed)

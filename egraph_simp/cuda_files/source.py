@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,21 +32,37 @@ class Subject:
     piece: Piece | None = None
     read: Read | None = None
     rewriter: Rewriter | None = None
+    obstacle: str = ""  # This is why it has no rewriter.
 
 
 class Source:
-    """With `on_host`, kernels may gain parameters that the host computes."""
+    """With `on_host`, kernels may gain parameters that the host computes.
+
+    Only the `kernels` with these names are subjects, or all if that is None. Those that are
+    `served` get multipliers from a later pass, so their divisions by parameters stay as they are.
+    """
 
     def __init__(
-        self, project: Project, facts: Sequence[Expr], settings: SimplifyOptions, on_host: bool
+        self,
+        project: Project,
+        facts: Sequence[Expr],
+        settings: SimplifyOptions,
+        on_host: bool,
+        kernels: Collection[str] | None = None,
+        served: Collection[str] = (),
     ) -> None:
         self.project, self.text = project, project.text
         self._excerpts = Excerpts(project)
         self._newline = "\r\n" if 2 * self.text.count("\r\n") > self.text.count("\n") else "\n"
         self._doubts = dict(self._tolerated_errors())
-        self.subjects = [self._subject(k, facts, settings, on_host) for k in project.kernels()]
+        every = project.kernels()
+        self.subjects = [
+            self._subject(kernel, facts, settings, on_host, kernel.name in served)
+            for kernel in every
+            if kernels is None or kernel.name in kernels
+        ]
         used = {fact for subject in self.subjects if subject.read for fact in subject.read.facts}
-        for fact in facts if all(subject.read for subject in self.subjects) else ():
+        for fact in facts if sum(bool(s.read) for s in self.subjects) == len(every) else ():
             if fact not in used:
                 names = " and ".join(sorted(v.value for v in variables_of([fact])))
                 raise Error(
@@ -93,6 +109,7 @@ class Source:
         facts: Sequence[Expr],
         settings: SimplifyOptions,
         on_host: bool,
+        is_served: bool,
     ) -> Subject:
         place = kernel.original.extent
         line = self.project.sources.main.line(place.start)
@@ -103,8 +120,12 @@ class Source:
                 raise Unreadable(f"clang cannot follow it: {causes[0]}")
             read = read_kernel(kernel, facts, self.project.name)
         except Unreadable as cause:
-            return Subject(kernel, line, (Note(line, f"left alone: {cause}"),), piece)
-        rewriter = Rewriter(kernel, read, settings, on_host and kernel.can_gain_parameters)
+            return Subject(
+                kernel, line, (Note(line, f"left alone: {cause}"),), piece, obstacle=str(cause)
+            )
+        rewriter = Rewriter(
+            kernel, read, settings, on_host and kernel.can_gain_parameters, is_served
+        )
         return Subject(kernel, line, read.notes, piece, read, rewriter)
 
     def alone(

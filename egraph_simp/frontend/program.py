@@ -111,6 +111,7 @@ class Reading(Provenance):
     runs: float = 1  # A thread gets here about this often.
     is_first: bool = False  # No assignment has happened yet.
     definition: Expr | None = None  # This was just assigned, if the variable is kept on purpose.
+    least_runs: float = 1  # A thread that gets here does so at least this often.
 
     def reads(self) -> Iterable[Hashable]:
         return [(self.variable, "declared")] if self.is_first else _values_of([self.variable])
@@ -172,6 +173,7 @@ class Program:
     is_int_arithmetic: Mapping[Expr, bool]
     names: Mapping[Expr, str]  # Variables with these names held the terms.
     parameters: tuple[Variable, ...]
+    divisions: Mapping[tuple[Expr, ...], Integer]  # The source divides these operands in this type.
 
 
 def _values_of(variables: Iterable[Variable]) -> list[Hashable]:

@@ -1,9 +1,9 @@
 """Counts the instructions that one thread executes, from the control flow of a kernel's SASS.
 
 The thread takes the longest way to the end. It never traps, and it avoids the slow paths that the
-compiler adds for large integers and special floats. A loop runs once, unless its bounds are
-constants. Of the copies that the compiler has made of a loop by unrolling it, one trip needs only
-the smallest.
+compiler adds for large integers and special floats, and calls that a branch jumps over. A loop
+runs once, unless its bounds are constants. Of the copies that the compiler has made of a loop by
+unrolling it, one trip needs only the smallest.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ class Trace(NamedTuple):
 
 
 @dataclass
-class _Node:
+class _FlowNode:
     """A basic block, or a whole loop. It goes by the number of its first line."""
 
     trace: Trace
@@ -63,9 +63,9 @@ def executed(lines: Sequence[SassLine], subroutines: Mapping[int, str]) -> Trace
             if not _FLOAT_SLOW_PATH.search(subroutines.get(start, "")):
                 stop = min((n for n in subroutines if n > start), default=len(lines))
                 nodes = _blocks(lines, range(start, stop))
-                _without_long_divisions(nodes, lines, subroutines)
+                _without_slow_paths(nodes, lines, subroutines)
                 for node in nodes.values():
-                    called = (lines[n].target for n in node.lines)
+                    called = (lines[n].target or _END for n in node.lines)
                     node.trace = _sum(node.trace, *(traced(n) for n in called if n in subroutines))
                 traces[start] = _whole(nodes, start, lines)
         return traces[start]
@@ -97,7 +97,7 @@ def _jumps(line: SassLine, number: int, span: range) -> set[int] | None:
     return found if is_certain else found | {number + 1}
 
 
-def _blocks(lines: Sequence[SassLine], span: range) -> dict[int, _Node]:
+def _blocks(lines: Sequence[SassLine], span: range) -> dict[int, _FlowNode]:
     jumps = {n: found for n in span if (found := _jumps(lines[n], n, span)) is not None}
     cuts = {span.start, span.stop, *(n + 1 for n in jumps), *itertools.chain(*jumps.values())}
     nodes = {}
@@ -106,30 +106,33 @@ def _blocks(lines: Sequence[SassLine], span: range) -> dict[int, _Node]:
         trace = Trace(len(names), sum(name in GLOBAL_ACCESSES for name in names))
         work = Counter(name for name in names if name in _WORK)
         successors = jumps.get(stop - 1, {stop}) - {span.stop}
-        nodes[start] = _Node(trace, work, successors, list(range(start, stop)))
+        nodes[start] = _FlowNode(trace, work, successors, list(range(start, stop)))
     return nodes
 
 
-def _without_long_divisions(
-    nodes: Mapping[int, _Node], lines: Sequence[SassLine], subroutines: Mapping[int, str]
+def _without_slow_paths(
+    nodes: Mapping[int, _FlowNode], lines: Sequence[SassLine], subroutines: Mapping[int, str]
 ) -> None:
-    """Where the compiler offers a division in 32 bits beside its subroutine, that one is taken."""
+    """A division in 32 bits is taken if there is one, and a call of the user's if it must be."""
 
-    def calls(start: int) -> bool:
-        targets = (lines[n].target for n in nodes[start].lines)
-        return any(_INTEGER_DIVISION.search(subroutines.get(n or _END, "")) for n in targets)
+    def called(start: int) -> str:
+        return "".join(subroutines.get(lines[n].target or _END, "") for n in nodes[start].lines)
 
-    def is_short(start: int) -> bool:
-        texts = [lines[n].text for n in nodes[start].lines]
-        return not nodes[start].work and any("MUFU.RCP" in text for text in texts)
+    def is_detour(slow: int, fast: int) -> bool:
+        if not (name := called(slow)) or called(fast):
+            return False
+        if _INTEGER_DIVISION.search(name):
+            texts = [lines[n].text for n in nodes[fast].lines]
+            return not nodes[fast].work and any("MUFU.RCP" in text for text in texts)
+        return not nodes[slow].work and nodes[slow].successors in ({fast}, nodes[fast].successors)
 
     for node in nodes.values():
         for slow, fast in itertools.permutations(node.successors - {_END}, 2):
-            if calls(slow) and not calls(fast) and is_short(fast):
+            if is_detour(slow, fast):
                 node.successors = {fast}
 
 
-def _whole(nodes: dict[int, _Node], entry: int, lines: Sequence[SassLine]) -> Trace:
+def _whole(nodes: dict[int, _FlowNode], entry: int, lines: Sequence[SassLine]) -> Trace:
     """Shrinks each loop to one node, from the innermost outwards."""
     rank = {start: n for n, start in enumerate(_reverse_postorder(nodes, entry))}
     nodes = {start: nodes[start] for start in rank}
@@ -146,14 +149,14 @@ def _whole(nodes: dict[int, _Node], entry: int, lines: Sequence[SassLine]) -> Tr
         trace = Trace(*(count * (trips or 1) for count in _longest(body, head)))
         work = sum((node.work for node in body.values()), Counter[str]())
         exits = {n for node in body.values() for n in node.successors} - inside
-        nodes[head] = _Node(trace, work, exits, own, True, trips is not None)
+        nodes[head] = _FlowNode(trace, work, exits, own, True, trips is not None)
         nodes = {n: node for n, node in nodes.items() if n == head or n not in inside}
         for node in nodes.values():
             node.successors = {head if n in inside else n for n in node.successors}
     return _longest(nodes, _END)
 
 
-def _reverse_postorder(nodes: Mapping[int, _Node], entry: int) -> list[int]:
+def _reverse_postorder(nodes: Mapping[int, _FlowNode], entry: int) -> list[int]:
     order, seen, stack = list[int](), {entry, _END}, [entry]
     while stack:
         if unseen := nodes[stack[-1]].successors - seen:
@@ -164,7 +167,7 @@ def _reverse_postorder(nodes: Mapping[int, _Node], entry: int) -> list[int]:
     return order[::-1]
 
 
-def _longest(nodes: Mapping[int, _Node], goal: int) -> Trace:
+def _longest(nodes: Mapping[int, _FlowNode], goal: int) -> Trace:
     """Returns the longest way from the first node to a jump to `goal`. The nodes are in order."""
     spare, nothing = _spare_copies(nodes), Trace(0, 0)
     before, found = {next(iter(nodes)): nothing}, nothing
@@ -176,7 +179,7 @@ def _longest(nodes: Mapping[int, _Node], goal: int) -> Trace:
     return found
 
 
-def _spare_copies(nodes: Mapping[int, _Node]) -> set[int]:
+def _spare_copies(nodes: Mapping[int, _FlowNode]) -> set[int]:
     """Returns the unrolled loops, and the parts of their remainders, that one trip does not run."""
     alike: dict[frozenset[tuple[str, int]], dict[int, int]] = {}
     for start, node in nodes.items():

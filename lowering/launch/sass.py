@@ -132,7 +132,7 @@ def _nvdisasm() -> str:
 
 
 def _kernels(cubin: Cubin) -> Iterator[tuple[str, bytes, dict[int, str], int, int]]:
-    """Yields each kernel's name, machine code, subroutines, registers and spilled bytes, by name."""
+    """Yields each kernel's name, machine code, subroutines, registers and spilled bytes."""
     from elftools.elf.elffile import ELFFile
     from elftools.elf.sections import SymbolTableSection
 

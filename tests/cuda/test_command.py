@@ -9,7 +9,7 @@ pytestmark = needs_clang
 
 SOURCE = b"""// caf\xe9\r
 extern "C" __global__ void k(const float* in, float* out, int n, int w) {\r
-    for (int i = 0; i < n; ++i) out[i] = in[i % w];\r
+    for (int i = 0; i < n + 70; ++i) out[i] = in[(i ^ 1) % w];\r
 }\r
 """
 LAUNCH = {"grid": [1], "block": [1], "args": [{"float": 90}, {"float": 90}, 20, 7]}
@@ -45,7 +45,7 @@ def test_a_mismatch_leaves_the_output_alone(run, monkeypatch):
     spoil_multipliers(monkeypatch)
     status, written, report = run("--backend", "host", launches=[LAUNCH])
     assert (status, written) == (1, b"old")
-    assert "k, launch 1: out[7] is" in report
+    assert "k, launch 1: out[6] is" in report
 
 
 def test_a_file_that_does_not_parse_leaves_the_output_alone(run, tmp_path):

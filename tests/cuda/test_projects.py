@@ -242,7 +242,9 @@ def test_a_kernel_is_left_alone_with_the_cause(source, cause, tmp_path):
 def test_what_only_clang_refuses_costs_only_the_kernels_that_it_touches():
     source = "typedef long long int64_t;" + kernel("int64_t i = t;") + kernel("", name="j")
     touched, other = unmeasured(source, filename="a.cu").kernels
-    assert "left alone: clang cannot follow it: a.cu:1:19: typedef redefinition" in str(touched)
+    assert "unchanged at line 2: clang cannot follow it: a.cu:1:19: typedef redefinition" in str(
+        touched
+    )
     assert other.is_rewritten
 
 

@@ -15,10 +15,11 @@ NAMES = sorted(path.stem for path in KERNELS.glob("*.cu"))
 def test_the_likeliest_rewriting_verifies(name):
     source, launches = sample(name)
     report = unmeasured(source)
-    assert report.kernels[0].is_rewritten
+    # Only multipliers would help these, and their loops may run just once.
+    assert report.kernels[0].is_rewritten == (name not in ("depth_to_space", "no_ranges"))
     verdict = report.verify(launches, "host")
     assert verdict.ok, verdict.mismatch
-    assert verdict.launches
+    assert bool(verdict.launches) == report.kernels[0].is_rewritten
 
 
 @needs_nvrtc
@@ -41,10 +42,10 @@ def test_a_template_among_host_code_is_measured():
 
 
 @needs_nvrtc
-def test_a_kernel_that_nvrtc_refuses_is_rewritten_unmeasured():
+def test_a_kernel_that_nvrtc_refuses_is_left_alone():
     source = sample("channel_sum")[0].replace("0.f", "__builtin_flt_rounds()")
     (kernel,) = cuda_report(source).kernels
-    assert kernel.is_rewritten
+    assert not kernel.is_rewritten
     assert kernel.before is None
     assert "__builtin_flt_rounds" in str(kernel)
 

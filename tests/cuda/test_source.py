@@ -67,7 +67,7 @@ def test_a_macro_continues_over_a_windows_line_ending():
 
 def test_comments_and_names_survive():
     body = "// Two a row.\nint row = i / w;  // from the top\nout[row] = row;  // stays"
-    result = unmeasured(kernel(body), FACTS).source
+    result = unmeasured(kernel(body).replace("i = 0", "i = threadIdx.x"), FACTS).source
     assert "// Two a row." in result
     assert re.search(r" row = .*;  // from the top\n", result)
     assert re.search(r"out\[row\] = .*;  // stays\n", result)
@@ -78,7 +78,7 @@ def test_an_edit_of_a_folded_constant_stops_the_compiler():
 
 
 def test_a_result_can_be_optimised_again():
-    source, launches = sample("depth_to_space")
+    source, launches = sample("reflect_pad")
     again = unmeasured(unmeasured(source).source)
     assert again.verify(launches[:1], "host").ok
 
@@ -91,7 +91,7 @@ def test_a_result_can_be_optimised_again():
         ("\n#if FAST\nout[0] = 1;\n#endif\n", "line 4: kept as written: code under #if"),
         ("CHECK(i);", "line 3: kept as written: the macro CHECK"),
         ("int v = i; int* p = &v;", "line 3: v is not followed"),
-        ("goto end; end:;", "line 1: left alone: it has a goto"),
+        ("goto end; end:;", "k: unchanged at line 1: it has a goto"),
     ],
 )
 def test_what_is_skipped_is_reported(body, note):

@@ -19,6 +19,22 @@ extern "C" __global__ void nest(int* a, const int* b, int n) {
 }
 __global__ void mangled(int* a) { atomicAdd(a, a[threadIdx.x]); }
 """
+PATHS = """
+#define KERNEL(name) extern "C" __global__ void name(unsigned long long* a, unsigned n)
+__device__ __noinline__ unsigned long long slow(unsigned long long x) { return x * x * x / 7; }
+KERNEL(bypassed) { a[0] = a[1] / n; }
+KERNEL(inverse) { a[0] = ~0ull / n; }
+KERNEL(trapping) { if (n > 9) { a[0] = ~0ull / n; __trap(); } a[0] = n; }
+KERNEL(detour) { unsigned long long x = n; if (n > 9) x = slow(x); a[0] = x; }
+KERNEL(unrolled) {
+#pragma unroll 8
+  for (int i = 0; i < n; ++i) a[i * 32] = i;
+}
+KERNEL(counted) {
+#pragma unroll 4
+  for (int i = 0; i < 400; ++i) a[i * n] = i;
+}
+"""
 CROWDED = """
 extern "C" __global__ void __launch_bounds__(1024, 2) fused(volatile float* a) {
   float held[48];
@@ -37,6 +53,7 @@ def batch():
         "blackwell": (SOURCE, "sm_120"),
         "nothing": ("",),
         "unfused": (SOURCE, "sm_90", ["--fmad=false"]),
+        "paths": (PATHS,),
         "crowded": (CROWDED,),
     }
     cubins = [nvrtc.compile_cubin(*request) for request in requests.values()]
@@ -75,6 +92,23 @@ def test_without_a_loop_the_whole_kernel_is_hot(batch):
     assert fused.per_access == fused.instructions / 4
     assert empty.per_access == empty.instructions
     assert batch["plain"]["_Z7mangledPi"].hot.accesses == 2
+
+
+def test_a_subroutine_counts_only_where_it_runs(batch):
+    bypassed, inverse, trapping, detour = map(
+        batch["paths"].get, ("bypassed", "inverse", "trapping", "detour")
+    )
+    assert 20 < bypassed.executed < bypassed.instructions
+    assert inverse.executed > inverse.instructions + 40
+    assert trapping.executed < trapping.instructions
+    assert detour.executed <= detour.instructions
+
+
+def test_a_loop_runs_once_unless_its_bounds_are_constants(batch):
+    unrolled, counted = batch["paths"]["unrolled"], batch["paths"]["counted"]
+    assert (unrolled.hot.accesses, unrolled.trace.accesses) == (8, 1)
+    assert (counted.hot.accesses, counted.trace.accesses) == (4, 400)
+    assert counted.executed > 100 * counted.hot.instructions
 
 
 def test_registers_and_spills(batch):

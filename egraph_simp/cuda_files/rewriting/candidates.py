@@ -6,8 +6,11 @@ import itertools
 import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from egraph_simp.cuda_files.rewriting.hints import costly, hints
+from egraph_simp.cuda_files.rewriting import estimates
+from egraph_simp.cuda_files.rewriting.estimates import Estimate
+from egraph_simp.cuda_files.rewriting.hints import hints
 from egraph_simp.cuda_files.rewriting.host import HostMultipliers, host_multipliers
 from egraph_simp.cuda_files.rewriting.loops import CSyntax
 from egraph_simp.cuda_files.rewriting.lowering import Lowered, Style, lower
@@ -21,13 +24,16 @@ from egraph_simp.ir.passes.dead import remove_dead
 from egraph_simp.ir.passes.simplify import SimplifyOptions, simplify_all, simplify_divisions
 from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Block, Opaque
-from egraph_simp.ir.structure import statements, values
+from egraph_simp.ir.structure import regions, statements
 from egraph_simp.lowering.machine.environment import Unfit
 from egraph_simp.lowering.text.dialects import BARE_CUDA, PLAIN_CUDA
-from egraph_simp.terms.definedness import divisions
+from egraph_simp.terms.c_types import INT
 
 # Rewritten code may use these names.
 _INTRODUCED = ("min", "max")
+_LOOPS: tuple[Splitting | None, ...] = (None, "nested", "counted")
+# Estimates are rough, so a rewriting is compiled even if it seems to lose this much at one trip.
+_DOUBT = 1.25
 
 
 @dataclass(frozen=True)
@@ -36,17 +42,19 @@ class Candidate:
     body: str  # This is the text between the braces.
     multipliers: HostMultipliers | None
     hints: tuple[Note, ...]
-    is_promising: bool  # It makes divisions cheaper, which the compiler is unlikely to do.
+    estimate: Estimate
+    least_trips: float  # Each innermost loop runs at least this often.
 
 
 @dataclass
 class Rewriter:
-    """Makes candidates on demand."""
+    """Makes candidates on demand. A kernel that `is_served` gets multipliers from a later pass."""
 
     kernel: KernelDefinition
     read: Read
     settings: SimplifyOptions
     on_host: bool = False
+    is_served: bool = False
     _bodies: dict[tuple[Splitting | None, bool], Block | None] = field(default_factory=dict)
     _candidates: dict[Style, Candidate | None] = field(default_factory=dict)
 
@@ -61,13 +69,53 @@ class Rewriter:
                 self._candidates[style] = None
         return self._candidates[style]
 
+    @cached_property
+    def estimate(self) -> Estimate:
+        """This is for the kernel as it is."""
+        return estimates.of_source(self.read.program, self._live)
+
+    def promising(self) -> list[Candidate]:
+        """Returns the candidates that are worth compiling."""
+        atoms = estimates.readings_of(self._live)
+        narrows = not self.is_served and any(
+            read.variable.type and read.variable.type.bits > 32 and INT.holds((a.low, a.high))
+            for a, read in atoms.items()
+        )
+        if not (self.estimate.once or narrows):
+            return []
+        found = [
+            new
+            for new in self._first_candidates()
+            if new.estimate.once <= _DOUBT * self.estimate.once
+            if new.estimate.usual < self.estimate.usual or narrows
+        ]
+        bold = (replace(new.style, regrouped=True, signed=True, constants=True) for new in found)
+        return [*found, *filter(None, map(self.candidate, bold))]
+
     def likeliest(self) -> Candidate | None:
         """Returns the candidate to take where none can be compiled."""
-        best = self.candidate(Style(loops="nested")) or self.candidate(Style())
-        return best if best and best.is_promising else None
+        old = self.estimate
+        found = self._first_candidates() if old.once else []
+        found = [c for c in found if c.estimate.once <= old.once and c.estimate.usual < old.usual]
+        return min(found, key=lambda candidate: candidate.estimate.usual, default=None)
+
+    def _first_candidates(self) -> list[Candidate]:
+        """Multipliers are tried only where a division by a variable is left in a loop."""
+        found = [new for loops in _LOOPS if (new := self.candidate(Style(loops)))]
+        slow = [
+            new.style
+            for new in found
+            if new.estimate.usual > new.estimate.once or new.least_trips > 1
+        ]
+        others = (self.candidate(style.with_switched("multipliers")) for style in slow)
+        return list({new.body: new for new in [*found, *filter(None, others)][::-1]}.values())[::-1]
+
+    @cached_property
+    def _live(self) -> Block:
+        return remove_dead(self.read.program.body)
 
     def hints(self, chosen: Candidate | None) -> tuple[Note, ...]:
-        if not self.settings.fuel:
+        if self.is_served or not (self.settings.fuel and self.estimate.once):
             return ()
         if (candidate := chosen or self.candidate(Style())) is None:
             line = self.file.line(self.kernel.entity.extent.start)
@@ -75,6 +123,8 @@ class Rewriter:
         return candidate.hints
 
     def _candidate(self, style: Style) -> Candidate | None:
+        if self.is_served and (style.multipliers or style.loops != "nested"):
+            return None
         body = self._body(style.loops, style.regrouped)
         if body is None:
             return None
@@ -91,11 +141,10 @@ class Rewriter:
         if _directives(text) != _directives(original):
             return None
         multipliers = host_multipliers(self.kernel.name, lowered, printer.leaves)
-        source = statements(self.read.program.body)
-        divides = bool(divisions(value for statement in source for value in values(statement)))
-        has_multipliers = any(division.group == "invariant" for _, division in lowered.divisions)
-        is_promising = divides and (has_multipliers or not costly(lowered))
-        return Candidate(style, text, multipliers, hints(lowered), is_promising)
+        estimate = estimates.of_lowered(lowered)
+        return Candidate(
+            style, text, multipliers, hints(lowered), estimate, _least_trips(self._live)
+        )
 
     def _body(self, loops: Splitting | None, regrouped: bool) -> Block | None:
         if (loops, regrouped) not in self._bodies:
@@ -108,7 +157,7 @@ class Rewriter:
             body = self._body(loops, False)
             return body and simplify_all(body, scope, options, names)
         if loops is None:
-            return simplify_divisions(remove_dead(self.read.program.body), scope, options, names)
+            return simplify_divisions(self._live, scope, options, names)
         plain = self._body(None, False)
         assert plain is not None
         return use_counters(plain, scope, loops, CSyntax(self._claims(plain)), options, names)
@@ -141,6 +190,13 @@ class _Claims:
             name = f"{wanted}{'_' * wanted[-1].isdigit()}{next(numbers)}"
         self._taken.add(name)
         return name
+
+
+def _least_trips(body: Block) -> float:
+    loops = [regions(s)[1].body for s in statements(body) if isinstance(s.origin, Repeat)]
+    innermost = [b for b in loops if not any(isinstance(s.origin, Repeat) for s in statements(b))]
+    readings = (estimates.readings_of(own).values() for own in innermost)
+    return min((max((read.least_runs for read in own), default=1) for own in readings), default=1)
 
 
 def _spelt(body: Block) -> set[str]:

@@ -60,20 +60,21 @@ class CSyntax:
         return assignment(self._variables[name], value)
 
     def read(self, name: str, into: Expr, repeat: Statement | None) -> Statement:
-        return reading(into, Reading(self._variables[name], _runs(repeat) if repeat else 1))
+        own = self._variables[name]
+        return reading(into, _like(_opening(repeat), own) if repeat else Reading(own))
 
     def branch(self, condition: Expr, then: Block) -> Statement:
         arms = Region(then, facts=(condition,)), Region(())
         return Opaque((condition, *arms), origin=Branch((Hole(condition, BOOL),), only_for=()))
 
     def nested(self, repeat: Statement, digits: Sequence[Digit], body: Block) -> Block:
-        update, runs = regions(repeat)[2].body, _runs(repeat)
+        update, read = regions(repeat)[2].body, _opening(repeat)
         for digit in digits:
             target = self._variables[digit.name]
             assert digit.radix is not None and target.type is not None
             tested = atom(f"{digit.name}.tested", 0, target.type, (0, digit.highest))
             stepped = atom(f"{digit.name}.stepped", 0, target.type, (0, digit.value.high))
-            read, test = Reading(target, runs), tested < digit.radix
+            read, test = _like(read, target), tested < digit.radix
             new = loop(
                 Repeat("for"),
                 (reading(tested, read), Opaque((test,), origin=Text((Hole(test, BOOL),)))),
@@ -81,7 +82,8 @@ class CSyntax:
                 (*update, reading(stepped, read), assignment(target, stepped + ONE)),
             )
             start = self.define(digit.name, digit.start if digit is digits[-1] else ZERO)
-            body, update, runs = (braces((start, new), True),), (), runs * _OUTER_RUNS
+            body, update = (braces((start, new), True),), ()
+            read = replace(read, runs=read.runs * _OUTER_RUNS)
         return body
 
     def counted(self, repeat: Statement, opening: Block, body: Block, update: Block) -> Statement:
@@ -91,6 +93,10 @@ class CSyntax:
         return loop(origin, test.body, (*opening, *body), (*own.body, *update))
 
 
-def _runs(repeat: Statement) -> float:
-    """Returns about how often a thread gets to the body, which opens with its readings."""
-    return next(s.origin.runs for s in regions(repeat)[1].body if isinstance(s.origin, Reading))
+def _opening(repeat: Statement) -> Reading:
+    """A body opens with its readings, which say how often a thread gets there."""
+    return next(s.origin for s in regions(repeat)[1].body if isinstance(s.origin, Reading))
+
+
+def _like(other: Reading, variable: Variable) -> Reading:
+    return Reading(variable, other.runs, least_runs=other.least_runs)

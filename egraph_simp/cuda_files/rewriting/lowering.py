@@ -71,6 +71,7 @@ class Style:
     bases: bool = False  # An access is written as `(p + invariant)[varying]`.
     constants: bool = False  # A division by a constant is written as a multiplication.
     unrolled: bool = False
+    multipliers: bool = False  # A divisor that changes rarely may get a multiplier.
 
     def with_switched(self, switch: str) -> Style:
         return Style(**{**vars(self), switch: not getattr(self, switch)})
@@ -170,6 +171,8 @@ class _Lowering:
     ) -> None:
         self._program, self._ranges, self._style, self._on_host = program, ranges, style, on_host
         target = _TARGET.with_rules("constant") if style.constants else _TARGET
+        if not (style.multipliers or on_host):
+            target = replace(target, rules=target.rules - {"invariant"})
         self._builder = MachineBuilder(replace(target, prefers_signed=style.signed))
         self.glossary = Glossary(self._builder, program.names)
         self.narrowed = _narrowed(body)

@@ -292,11 +292,13 @@ class BodyPrinter:
             return
         *before, loop = body
         texts = [s for s in before if isinstance(s.origin, Text)]
-        own = [s for s in texts if not _is_ours(s)] or texts[-1:]
+        own = [s for s in texts if not _is_ours(s)] or [s for s in texts[-1:] if not regions(s)]
         at = before.index(own[0]) if own else len(before)
         read = [s for s in before[at:] if isinstance(s.origin, Reading)]
         between = [s for s in before[at + 1 :] if s not in read]
-        needed = set(variables_of([value for s in between for value in values(s)]))
+        needed = set(
+            variables_of([value for s in statements(tuple(between)) for value in values(s)])
+        )
         needed |= self._overwritten
         if len(own) > 1 or any(defines(s)[0] in needed for s in read):
             self._braced("", body, depth)
@@ -323,4 +325,7 @@ class BodyPrinter:
 
 
 def _is_ours(statement: Statement) -> bool:
+    """A branch before a loop sets the steps of counters, since the head has no room for one."""
+    if isinstance(statement.origin, Branch):
+        return True
     return isinstance(statement.origin, Assignment) and statement.origin.target.position < 0

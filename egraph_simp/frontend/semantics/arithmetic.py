@@ -105,6 +105,7 @@ def binary(state: State, sign: str, left: TypedValue, right: TypedValue) -> Type
         if b is _ZERO:
             raise Unknown
         state.limit(make(ops.TDIV, a, b), kind.low, kind.high)  # INT_MIN % -1 is undefined too
+        state.divisions[a, b] = kind
     return _checked(TypedValue(folded(_EXACT[sign], a, b), kind, is_static))
 
 

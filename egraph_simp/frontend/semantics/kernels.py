@@ -122,7 +122,12 @@ def _read(kernel: KernelDefinition, facts: Sequence[Expr], source_name: str) -> 
         if token.start in state.integers
     ]
     program = Program(
-        tuple(state.block), state.limits, state.is_int_arithmetic, state.names, tuple(parameters)
+        tuple(state.block),
+        state.limits,
+        state.is_int_arithmetic,
+        state.names,
+        tuple(parameters),
+        state.divisions,
     )
     return Read(
         program,

@@ -100,17 +100,33 @@ class _LoopReader:
             self._enter(lambda induction: False)
             if self._test:
                 self._reader.emit(*self._reader.condition(self._test))
+        least = state.least_runs
+        state.least_runs *= self._least_trips()
         with state.nested() as inner:
             counters = self._enter_body()
             self._reader.body(body, head_end(state.file, self._node))
         update = self._update()
         state.loops.pop()
-        state.values, state.runs = before, runs
+        state.values, state.runs, state.least_runs = before, runs, least
         mentions = named(state, [Token("directive", " ".join(pragmas), 0, 0)])
         may_break = (position, "break") in state.findings.jumps
         origin = Repeat(self._keyword, pragmas, tuple(mentions), counters, may_break)
         state.block.append(loop(origin, test, inner, update))
         return self._inductions
+
+    def _least_trips(self) -> int:
+        """Returns how often a loop that starts is sure to run. This only guides choices."""
+        state, leaves = self._state, ("BreakStmt", "ReturnStmt", "TooDeep")
+        if any(node.kind in leaves for node in self._body.walk()):
+            return 1
+        with state.nested():
+            atoms, passed = self._enter(lambda induction: False), self._passed()
+            for variable, induction in self._inductions.items():
+                how = induction.stepped
+                if passed.op is ops.LT and passed.args[0] is atoms[variable] and how.steps[1] > 0:
+                    distance = state.bounds(passed.args[1])[0] - state.bounds(how.start)[1]
+                    return max(1, -(-distance // how.steps[1])) if distance > 0 else 1
+        return 1
 
     def _enter(self, is_in_body: Callable[[_Bounded], bool]) -> dict[Variable, Expr]:
         atoms = {}

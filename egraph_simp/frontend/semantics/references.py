@@ -103,3 +103,19 @@ def _besides(place: Syntax, target: Entity | None) -> Iterator[Syntax]:
             return
         node, subscripts = base, [*subscripts, *node.operands[1:]]
     yield from subscripts
+
+
+def reached(body: Syntax) -> Iterator[tuple[Syntax, Syntax]]:
+    """Yields the nodes of the body and of the user's functions that it may call.
+
+    Each comes after the node of the body that first leads to it.
+    """
+    seen: set[Entity] = set()
+    for own in body.walk():
+        pending = [own]
+        while pending:
+            yield own, (node := pending.pop())
+            for callee in (node.entity, *node.overloads):
+                if callee and callee.kind in FUNCTIONS and callee.tree and callee not in seen:
+                    seen.add(callee)
+                    pending += callee.tree.walk()

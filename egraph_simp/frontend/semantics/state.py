@@ -104,10 +104,11 @@ class State:
         self.integers: set[int] = set()  # These are the positions of the integer variables.
         self.uniform: set[Expr] = set()  # All threads agree on these atoms.
         self.nesting = 0
-        self.runs = 1.0
+        self.runs = self.least_runs = 1.0
         self.position = 0
         self.limits: dict[Expr, tuple[int, int]] = {}
         self.is_int_arithmetic: dict[Expr, bool] = {}
+        self.divisions: dict[tuple[Expr, ...], Integer] = {}
         self.names: dict[Expr, str] = {}
         self.notes: list[Note] = []
         self._defined: dict[Expr, int] = {}
@@ -163,7 +164,8 @@ class State:
         assert target.type is not None
         value = atom(target.name, serial := self.serial(), target.type, bounds)
         self._defined[value] = serial
-        self.block.append(reading(value, Reading(target, self.runs, is_first, definition)))
+        origin = Reading(target, self.runs, is_first, definition, self.least_runs)
+        self.block.append(reading(value, origin))
         if is_first and (target.is_parameter or "Dim." in target.name):
             self.uniform.add(value)
         self.static |= {value} if target.is_static else set()
