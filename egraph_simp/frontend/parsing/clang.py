@@ -26,6 +26,7 @@ from egraph_simp.frontend.parsing.tree import (
     Diagnostic,
     Entity,
     Extent,
+    Instance,
     Syntax,
     TranslationUnit,
 )
@@ -86,9 +87,9 @@ def missing() -> str | None:
     return None
 
 
-def parse(text: str, name: str, flags: BuildFlags) -> TranslationUnit:
+def parse(text: str, name: str, flags: BuildFlags, instances: bool = False) -> TranslationUnit:
     """`name` is the file's path, beside which its headers are looked for."""
-    return _decoded(_run("parse", text, name, flags), text, name)
+    return _decoded(_run("instances" if instances else "parse", text, name, flags), text, name)
 
 
 def messages(text: str, name: str, flags: BuildFlags) -> list[str]:
@@ -292,7 +293,10 @@ def _decoded(reply: Mapping[str, Any], text: str, name: str) -> TranslationUnit:
     return TranslationUnit(
         name,
         texts,
-        {entities[index]: tuple(instances) for index, instances in reply["roots"]},
+        {
+            entities[index]: tuple(Instance(s, n if n is None else entities[n]) for s, n in found)
+            for index, found in reply["roots"]
+        },
         tuple(Declaration(extent(r), r[3], tuple(r[4]), frozenset(r[5])) for r in reply["outline"]),
         {extent(row): row[3] for row in reply["macros"]},
         {extent(row): row[3] for row in reply["includes"]},

@@ -19,7 +19,6 @@ _MAX_FIELDS = 64
 _PREPROCESSING_RECORD, _INCOMPLETE, _FOR_SERIALIZATION = 0x1, 0x2, 0x10
 _SKIP_BODIES, _KEEP_GOING = 0x40, 0x200
 _ERROR, _PUBLIC, _INTERNAL_LINKAGE, _EVALUATED_INTEGER = 3, 1, 2, 1
-_TERSE_OUTPUT = 17
 _SCOPES = ("Namespace", "LinkageSpec")
 _RECORDS = ("StructDecl", "ClassDecl", "UnionDecl")
 _FUNCTIONS = ("FunctionDecl", "CXXMethod", "CXXConstructor", "CXXConversion", "FunctionTemplate")
@@ -50,13 +49,13 @@ _RESULTS = {
     _TYPE: "getCursorType getCanonicalType getPointeeType getArrayElementType getCursorResultType"
     " getEnumDeclIntegerType getUnqualifiedType",
     _STRING: "getCursorKindSpelling getCursorSpelling getTypeSpelling getTypeKindSpelling"
-    " getCursorPrettyPrinted"
+    " Cursor_getMangling"
     " getFileName getDiagnosticSpelling getBinaryOperatorKindSpelling getUnaryOperatorKindSpelling",
     _LOCATION: "getCursorLocation getRangeStart getRangeEnd getDiagnosticLocation"
     " getLocationForOffset",
     _RANGE: "getCursorExtent",
     c_void_p: "createIndex getDiagnostic getChildDiagnostics getDiagnosticInSet Cursor_Evaluate"
-    " getIncludedFile getCursorPrintingPolicy",
+    " getIncludedFile",
     c_longlong: "getArraySize EvalResult_getAsLongLong Cursor_getOffsetOfField",
     c_ulonglong: "EvalResult_getAsUnsigned",
 }
@@ -86,8 +85,8 @@ class _Library:
 class _Tables:
     """Holds the user's kernels, and every declaration of the user's that they reach."""
 
-    def __init__(self, clang: Any, unit: Any) -> None:
-        self._clang, self._unit = clang, unit
+    def __init__(self, clang: Any, unit: Any, reads_instances: bool) -> None:
+        self._clang, self._unit, self._reads_instances = clang, unit, reads_instances
         self.rows: dict[str, list[Any]] = {
             name: []
             for name in ("nodes", "entities", "types", "roots", "outline", "macros", "includes")
@@ -96,7 +95,7 @@ class _Tables:
         self._files: dict[int | None, str] = {None: ""}
         self._entities: dict[int, int] = {}
         self._types: dict[int, int] = {}
-        self._bodies: dict[tuple[str, int, int] | None, list[str]] = {}
+        self._bodies: dict[tuple[str, int, int] | None, list[tuple[str, int | None]]] = {}
         self._pending: list[tuple[Any, dict[str, Any]]] = []
 
     def kind(self, cursor: Any) -> str:
@@ -153,10 +152,11 @@ class _Tables:
         kinds = {self.kind(child) for child in children}
         body = next((self.extent(c) for c in children if self.kind(c) == "CompoundStmt"), None)
         is_specialised = not clang.Cursor_isNull(clang.getSpecializedCursorTemplate(cursor))
+        is_kernel = is_in_main and {"attribute(global)", "CompoundStmt"} <= kinds
         if is_specialised and body in self._bodies:  # It is an instance of a template.
-            policy = clang.getCursorPrintingPolicy(cursor)
-            clang.PrintingPolicy_setProperty(policy, _TERSE_OUTPUT, 1)
-            self._bodies[body].append(clang.getCursorPrettyPrinted(cursor, policy))
+            if is_kernel:
+                entity = self._with_trees(cursor) if self._reads_instances else None
+                self._bodies[body].append((self._signature(cursor), entity))
             return
         self._bodies |= {body: []} if body else {}
         owner = clang.getCursorSemanticParent(cursor)
@@ -164,13 +164,25 @@ class _Tables:
         names = [clang.getCursorSpelling(owner) if is_member else name]
         names += [clang.getCursorSpelling(child) for child in children if kind == "EnumDecl"]
         self.rows["outline"].append((*extent, kind, names, sorted(kinds)))
-        is_kernel = {"attribute(global)", "CompoundStmt"} <= kinds
-        if is_in_main and (is_kernel or name.startswith(probe)):
-            self.rows["roots"].append((self.entity(cursor), self._bodies[body] if body else []))
-            while self._pending:
-                pending, row = self._pending.pop()
-                if row["tree"] is None:
-                    self.node(pending, 0)
+        if is_kernel or (is_in_main and name.startswith(probe)):
+            instances = self._bodies[body] if body else []
+            self.rows["roots"].append((self._with_trees(cursor), instances))
+
+    def _with_trees(self, cursor: Any) -> int | None:
+        """Returns the entity, once it and all that it reaches have their trees."""
+        index = self.entity(cursor)
+        while self._pending:
+            pending, row = self._pending.pop()
+            if row["tree"] is None:
+                self.node(pending, 0)
+        return index
+
+    def _signature(self, cursor: Any) -> str:
+        """clang's own printer drops the arguments of a function that is a template's argument."""
+        demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+        demangle.restype = c_char_p
+        text = demangle(_encoded(self._clang.Cursor_getMangling(cursor)), None, None, None) or b""
+        return text.decode(errors="surrogateescape")
 
     def node(self, cursor: Any, depth: int) -> int:
         clang, kind = self._clang, self.kind(cursor)
@@ -385,10 +397,14 @@ def _encoded(text: str) -> bytes:
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
-    """The request's `task` is to "parse", only to "preprocess", or to "precompile" a header."""
+    """The request's `task` is to "parse", only to "preprocess", or to "precompile" a header.
+
+    The task "instances" is a parse that also gives the trees of the instances of kernels.
+    """
     clang, task = _Library(request["library"]), request["task"]
     options = {
         "parse": _PREPROCESSING_RECORD,
+        "instances": _PREPROCESSING_RECORD,
         "preprocess": _SKIP_BODIES,
         "precompile": _INCOMPLETE | _FOR_SERIALIZATION,
     }
@@ -402,9 +418,9 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
     )
     if status:
         return {"status": status}
-    tables, count = _Tables(clang, unit), clang.getNumDiagnostics(unit)
+    tables, count = _Tables(clang, unit, task == "instances"), clang.getNumDiagnostics(unit)
     diagnostics = [tables.diagnostic(clang.getDiagnostic(unit, n)) for n in range(count)]
-    if task == "parse":
+    if task in ("parse", "instances"):
         tables.scope(clang.getTranslationUnitCursor(unit), request["name"], request["probe"])
     elif task == "precompile":
         status = clang.saveTranslationUnit(unit, _encoded(request["output"]), 0)

@@ -42,6 +42,16 @@ class File:
         index = closer(self.tokens, bisect_left(self._starts, opener.start))
         return None if index is None else self.tokens[index]
 
+    def enclosing(self, offset: int) -> list[Token]:
+        """Returns the braces that are open at the offset, from the outermost on."""
+        opened: list[Token] = []
+        for token in self.between(0, offset):
+            if token.text == "{":
+                opened.append(token)
+            elif token.text == "}" and opened:
+                opened.pop()
+        return opened
+
     def line(self, offset: int) -> int:
         return bisect_right(self._newlines, offset - 1) + 1
 

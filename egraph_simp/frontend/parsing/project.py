@@ -14,7 +14,7 @@ from egraph_simp.frontend.parsing.configuration import Configuration, Sources
 from egraph_simp.frontend.parsing.expansion import expansions, spliced
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.macros import Macros
-from egraph_simp.frontend.parsing.tokens import Token
+from egraph_simp.frontend.parsing.tokens import Token, closer, tokenize
 from egraph_simp.frontend.parsing.tree import Diagnostic, Entity, Extent, Syntax
 from egraph_simp.terms import c_types
 
@@ -51,9 +51,9 @@ class KernelDefinition:
         texts = [token.text for token in self.file.between(entity.position, self.body.start)]
         if entity.kind != "FunctionTemplate":  # It may be a specialisation.
             return name + " ".join(texts[1 : texts.index("(")] if texts[1] == "<" else [])
-        for signature in self.configuration.sources.unit.roots[entity][::-1]:
-            if found := re.search(rf"\b{self.name}(<[\w\s,:<>&*-]+>)\(", signature):
-                return name + found[1]
+        for signature, _ in self.configuration.sources.unit.roots[entity][::-1]:
+            if arguments := _template_arguments(signature, self.name):
+                return name + arguments
         guesses = []
         for part in (part for part in entity.tree.parts if part.kind.endswith("Parameter")):
             if {"=", "..."}.isdisjoint(token.text for token in self.file.within(part)):
@@ -69,9 +69,12 @@ class KernelDefinition:
 
 
 class Project:
-    """A file with the headers that it includes. `name` is what messages call the file."""
+    """A file with the headers that it includes. `name` is what messages call the file.
 
-    def __init__(self, text: str, name: str, flags: BuildFlags) -> None:
+    With `instances`, the trees of the instances of kernel templates are read too.
+    """
+
+    def __init__(self, text: str, name: str, flags: BuildFlags, instances: bool = False) -> None:
         if len(text) > MAX_CHARACTERS:
             raise Error(
                 f"{name or 'the source'} is over the limit of {MAX_CHARACTERS:,} characters"
@@ -84,11 +87,11 @@ class Project:
             text.encode(errors="surrogateescape")
         except UnicodeEncodeError as error:
             raise ParseError("this is no character", text, error.start, name) from None
-        self.sources = self._parsed(file.text)
+        self.sources = self._parsed(file.text, instances)
         self.errors = [found for found in self.sources.unit.diagnostics if found.is_error]
 
-    def _parsed(self, text: str) -> Sources:
-        return Sources(clang.parse(text, self._path, self.flags), self.flags)
+    def _parsed(self, text: str, instances: bool = False) -> Sources:
+        return Sources(clang.parse(text, self._path, self.flags, instances), self.flags)
 
     def error(self, diagnostic: Diagnostic) -> Error:
         """Returns clang's message with its place."""
@@ -121,6 +124,21 @@ class Project:
             value = probe.operands[0] if probe and probe.operands else None
             found.append(KernelDefinition(*pair, Configuration(sources, pair[1]), value))
         return found
+
+
+def _template_arguments(signature: str, name: str) -> str | None:
+    """Returns the `<...>` of a demangled instance as source, unless it holds a lambda's type."""
+    text = signature.replace("(anonymous namespace)::", "")
+    # A function appears as `&(void f<int>(char*))`, and the innermost one is the last.
+    while (start := text.rfind("&(")) >= 0:
+        tokens = tokenize(text[start:])
+        end = closer(tokens, 1) or 1
+        opener = max((n for n in range(2, end) if closer(tokens, n) == end - 1), default=end)
+        head = text[start + 2 : start + tokens[opener].start]
+        function = re.sub(r"^[^<]*[ *&](?=[\w:]+<)", "", head)
+        text = text[:start] + function + text[start + tokens[end].end :]
+    found = re.search(rf"\b{name}(<[\w\s,:<>&*()-]+?>)\(", text)
+    return found[1] if found else None
 
 
 def _kernels(sources: Sources) -> list[Entity]:

@@ -100,6 +100,10 @@ class Syntax:
     parts: tuple[Syntax, ...] = ()  # These are all its other children.
 
     @property
+    def extent(self) -> Extent:
+        return Extent(self.file, self.start, self.end)
+
+    @property
     def is_expression(self) -> bool:
         return self.type.kind != "Invalid"
 
@@ -137,6 +141,13 @@ class Syntax:
             stack += (*node.operands, *node.parts)[::-1]
 
 
+class Instance(NamedTuple):
+    """An instance of a kernel template. Its nodes have the extents of the template's text."""
+
+    signature: str
+    entity: Entity | None  # It is only there if the parse asked for instances.
+
+
 @dataclass(frozen=True)
 class Declaration:
     """One declaration at namespace scope, in the user's files."""
@@ -159,8 +170,8 @@ class Diagnostic:
 class TranslationUnit:
     name: str
     texts: Mapping[str, str]  # These are the main file and the user's headers.
-    # These are the main file's kernels and our probes, each with the signatures of its instances.
-    roots: Mapping[Entity, tuple[str, ...]]
+    # These are the main file's kernels and our probes, each with its instances.
+    roots: Mapping[Entity, tuple[Instance, ...]]
     outline: tuple[Declaration, ...]
     macro_uses: Mapping[Extent, str]
     includes: Mapping[Extent, str]  # Each directive has the path that it leads to.
