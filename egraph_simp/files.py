@@ -7,7 +7,7 @@ import errno
 import io
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import BinaryIO, TypeAlias
 
 from egraph_simp.errors import Error
@@ -71,31 +71,49 @@ def write_whole(path: Name, data: bytes) -> None:
 
     A link is followed, and a mode is kept.
     """
-    with failing_as(f"write {path}"):
-        try:
-            mode = os.stat(path).st_mode
-        except FileNotFoundError:
-            mode = None
-        if mode is not None and not stat.S_ISREG(mode):  # A device or a pipe cannot be replaced.
-            with open(path, "wb") as device:
-                device.write(data)
-        elif mode is not None and not os.access(path, os.W_OK):  # A rename would not ask.
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        else:
-            _replace(os.path.realpath(path), data, mode)
+    write_all({os.fspath(path): data})
 
 
-def _replace(path: str, data: bytes, mode: int | None) -> None:
-    draft = os.path.join(os.path.dirname(path), f".egraph-simp-{os.urandom(8).hex()}")
+def write_all(contents: Mapping[str, bytes]) -> None:
+    """Does what `write_whole` does, and replaces no file until a draft of each is on the disk."""
+    with contextlib.ExitStack() as cleanup:
+        drafts = {}
+        for path, data in contents.items():
+            with failing_as(f"write {path}"):
+                drafts[path] = _draft(path, data, cleanup)
+        for path, draft in drafts.items():
+            with failing_as(f"write {path}"):
+                if draft:
+                    os.replace(draft, os.path.realpath(path))
+                    continue
+                with open(path, "wb") as device:
+                    device.write(contents[path])
+
+
+def _draft(path: str, data: bytes, cleanup: contextlib.ExitStack) -> str | None:
+    """A device or a pipe has none, as it cannot be replaced."""
     try:
-        with open(draft, "xb") as file:
-            if mode is not None:
-                os.chmod(draft, stat.S_IMODE(mode))
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())  # Some file systems report a full disk only now.
-        os.replace(draft, path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
-        raise
+        mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        mode = None
+    if mode is not None and stat.S_ISDIR(mode):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if mode is not None and not stat.S_ISREG(mode):
+        return None
+    if mode is not None and not os.access(path, os.W_OK):  # A rename would not ask.
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    folder = os.path.dirname(os.path.realpath(path))
+    draft = os.path.join(folder, f".egraph-simp-{os.urandom(8).hex()}")
+    cleanup.callback(_remove, draft)
+    with open(draft, "xb") as file:
+        if mode is not None:
+            os.chmod(draft, stat.S_IMODE(mode))
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())  # Some file systems report a full disk only now.
+    return draft
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from egraph_simp.cuda_files import cuda_report
+from egraph_simp.cuda_files.excerpts import Excerpts
 from egraph_simp.frontend.parsing import clang
+from egraph_simp.frontend.parsing.project import Project
 from egraph_simp.lowering.launch import sass
 from egraph_simp.lowering.machine.builder import MachineBuilder
 from egraph_simp.terms import ops
@@ -25,6 +27,17 @@ def sample(name):
 
 def unmeasured(source, variables=None, assume=(), **settings):
     return cuda_report(source, variables, assume, **{"measure": False, **settings})
+
+
+def definitions(source):
+    """Returns each kernel by name, with source of it that compiles by itself."""
+    project = Project(source, "", clang.BuildFlags())
+    excerpts, found = Excerpts(project), {}
+    for kernel in project.kernels():
+        piece = excerpts.piece_at(kernel.original.extent.file, kernel.original.position)
+        excerpt = excerpts.of(piece, " ".join(kernel.instances))
+        found[kernel.name] = kernel, excerpt.around(piece.text)
+    return found
 
 
 def spoil_multipliers(monkeypatch):

@@ -16,12 +16,12 @@ class Buffer:
     """As on a machine with unified memory, it shares the array that it is made from."""
 
     def __init__(self, array):
-        self.cells = array
+        self.cells, self.data = array, SimpleNamespace(ptr=id(self))
 
 
 class Kernel:
-    def __init__(self, cupy, symbol, image):
-        self.cupy, self.symbol, self.image, self.dynamic_bytes = cupy, symbol, image, None
+    def __init__(self, cupy, symbol, module):
+        self.cupy, self.symbol, self.module, self.dynamic_bytes = cupy, symbol, module, None
 
     def _opt_in(self, size):
         if size > OPT_IN_BYTES:
@@ -39,15 +39,18 @@ class Kernel:
 
 
 def install(monkeypatch):
-    """The result lists its `launches`, calls `on_launch`, and raises `error` when it waits."""
+    """The result lists its `launches`, calls `on_launch`, and raises `error` when it waits.
+
+    Events read its `clock`, which a copy moves by the number of its bytes.
+    """
     if not nvrtc.available():
         pytest.skip("needs NVRTC")
 
     def module(*, path):
         def get_function(symbol):
-            if f".text.{symbol}\0".encode() not in (image := Path(path).read_bytes()):
+            if f".text.{symbol}\0".encode() not in Path(path).read_bytes():
                 raise RuntimeError("CUDA_ERROR_NOT_FOUND: named symbol not found")
-            return Kernel(cupy, symbol, image)
+            return Kernel(cupy, symbol, path)
 
         return SimpleNamespace(get_function=get_function)
 
@@ -55,12 +58,38 @@ def install(monkeypatch):
         if cupy.error:
             raise RuntimeError(cupy.error)
 
-    device = SimpleNamespace(compute_capability="90", synchronize=synchronize)
+    def asarray(array):
+        buffer = Buffer(array)
+        cupy.buffers[buffer.data.ptr] = buffer
+        return buffer
+
+    def copyto(target, source):
+        cupy.clock += source.nbytes
+
+    class Event:
+        def record(self):
+            self.time = cupy.clock
+
+        def synchronize(self):
+            synchronize()
+
+    device = SimpleNamespace(id=0, compute_capability="90", synchronize=synchronize)
     runtime = SimpleNamespace(getDeviceCount=lambda: 1, driverGetVersion=lambda: 13000)
+    runtime.getDeviceProperties = lambda number: {"name": b"a stand-in"}
     cupy = SimpleNamespace(
-        cuda=SimpleNamespace(runtime=runtime, Device=lambda: device),
+        cuda=SimpleNamespace(
+            runtime=runtime,
+            Device=lambda: device,
+            Event=Event,
+            get_elapsed_time=lambda start, end: end.time - start.time,
+        ),
         RawModule=module,
-        asarray=Buffer,
+        asarray=asarray,
+        copyto=copyto,
+        empty=np.empty,
+        zeros=np.zeros,
+        buffers={},
+        clock=0,
         asnumpy=lambda buffer: buffer.cells.copy(),
         launches=[],
         on_launch=lambda launch: None,

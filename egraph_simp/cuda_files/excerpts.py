@@ -6,30 +6,20 @@ NVRTC refuses host code and has no standard headers, and the host's compiler ref
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from egraph_simp.cuda_files.prelude import prelude
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.project import Project
-from egraph_simp.frontend.parsing.tokens import directive
+from egraph_simp.frontend.parsing.tokens import directive, tokenize
 from egraph_simp.frontend.parsing.tree import FUNCTIONS, Declaration, Extent
-from egraph_simp.terms import c_types
 
 _DEVICE_HEADER = re.compile(r"\s*[<\"](?:cuda_(?:fp|bf)\w+\.h|mma\.h|cooperative_groups)")
-_CONSTANTS = {
-    "INT_MAX": "2147483647",
-    "INT_MIN": "(-2147483647 - 1)",
-    "UINT_MAX": "4294967295u",
-    "FLT_MAX": "0x1.fffffep127f",
-    "FLT_MIN": "0x1p-126f",
-    "FLT_EPSILON": "0x1p-23f",
-    "DBL_MAX": "0x1.fffffffffffffp1023",
-    "INFINITY": "__int_as_float(0x7f800000)",
-    "M_PI": "3.14159265358979323846",
-}
-
-
+_LIBRARY = re.compile(r"#\s*include\s*[<\"](?:cooperative_groups|cuda/|cub/)")
+_NEARBY_MACROS = 16  # A macro around a declaration is among this many before its start.
 _DEVICE_WORDS = frozenset(("const", "constexpr", "__device__", "__constant__", "__managed__"))
 
 
@@ -60,13 +50,15 @@ class Excerpts:
     def __init__(self, project: Project) -> None:
         self._sources, self._directives = project.sources, project.flags.directives
         self._texts = {**project.sources.unit.texts, project.sources.unit.name: project.text}
+        self._has_library = any(map(_LIBRARY.search, self._texts.values()))
         self._pieces = list(self._cut(project.sources.unit.name, set()))
         self._declaring: dict[str, list[Piece]] = defaultdict(list)
         for piece in self._pieces:
             for name in piece.names if piece.is_for_device else ():
                 self._declaring[name].append(piece)
-        self._frame = [piece for piece in self._pieces if piece.is_frame]
-        self._everywhere = _names(" ".join(piece.text for piece in self._frame))
+        frame = tokenize("\n".join(piece.text for piece in self._pieces if piece.is_frame))
+        # What a macro names is needed only where the macro is used.
+        self._everywhere = self._names(" ".join(t.text for t in frame if t.kind != "directive"))
 
     def piece_at(self, file: str, offset: int) -> Piece | None:
         found = (p for p in self._pieces if p.names and p.extent.holds(file, offset))
@@ -74,19 +66,23 @@ class Excerpts:
 
     def of(self, own: Piece, use: str = "") -> Excerpt:
         """Returns what must stand around a declaration, and what its `use` needs besides."""
-        reached = self._everywhere | _names(f"{own.text} {use}")
+        reached = self._everywhere | self._names(f"{own.text} {use}")
         pending, kept = [piece for name in reached for piece in self._declaring[name]], {own}
         while pending:
             if (piece := pending.pop()) not in kept:
                 kept.add(piece)
-                new = _names(piece.text) - reached
+                new = self._names(piece.text) - reached
                 reached |= new
                 pending += [found for name in new for found in self._declaring[name]]
         pieces = [piece for piece in self._pieces if piece.is_frame or piece in kept]
         texts, at = [piece.text for piece in pieces], pieces.index(own)
-        before = "\n".join([*self._prelude(reached), *texts[:at]])
+        undeclared = {name for name in reached if not self._declaring[name]}
+        before = "\n".join([*prelude(undeclared, self._has_library), *texts[:at]])
         after = "".join(f"\n{text}" for text in texts[at + 1 :])
         return Excerpt(f"{self._directives}{before}\n", after, tuple(kept))
+
+    def _names(self, text: str) -> set[str]:
+        return self._sources.macros.reached(re.findall(r"\w+", text))
 
     def _cut(self, name: str, seen: set[str]) -> Iterator[Piece]:
         seen.add(name)
@@ -101,10 +97,11 @@ class Excerpts:
         """Those that overlap, as in `typedef struct {...} T;`, become one piece."""
         file, pieces = self._sources.files[name], list[Piece]()
         own = [found for found in self._sources.unit.outline if found.extent.file == name]
+        uses = sorted(use for use in self._sources.unit.macro_uses if use.file == name)
         for declaration in sorted(own, key=lambda found: found.extent):
-            start, end = _widened(file, declaration.extent)
+            start, end = _widened(file, _with_macros(declaration.extent, uses))
             names, is_for_device = declaration.names, _is_for_device(file, declaration)
-            if pieces and start < pieces[-1].extent.end:
+            while pieces and start < pieces[-1].extent.end:
                 last = pieces.pop()
                 start, end = min(start, last.extent.start), max(end, last.extent.end)
                 names, is_for_device = last.names + names, last.is_for_device or is_for_device
@@ -140,28 +137,23 @@ class Excerpts:
         paths = (path for site, path in includes.items() if line.holds(site.file, site.start))
         return next((path for path in paths if path in self._texts), None)
 
-    def _prelude(self, names: set[str]) -> Iterable[str]:
-        """Yields what the standard headers would have given."""
-        for name, kind in c_types.TYPEDEFS.items():
-            if name in names and not self._declaring[name]:
-                yield f"typedef {kind.name} {name};"
-                yield f"namespace std {{ using ::{name}; }}"
-        if "assert" in names:
-            yield "#ifndef __CUDACC_RTC__\n#include <assert.h>\n#endif"
-        for name, value in _CONSTANTS.items():
-            if name in names and not self._declaring[name]:
-                yield f"#ifndef {name}\n#define {name} {value}\n#endif"
 
-
-def _names(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text))
+def _with_macros(extent: Extent, uses: Sequence[Extent]) -> Extent:
+    """Takes in a macro that has the declaration as an argument, as in `DEPRECATED(void f());`."""
+    file, start, end = extent
+    last = bisect_left(uses, Extent(file, end, 0))
+    first = bisect_left(uses, Extent(file, start, 0))
+    for use in uses[max(0, first - _NEARBY_MACROS) : last]:
+        if use.end > extent.start:
+            start, end = min(start, use.start), max(end, use.end)
+    return Extent(file, start, end)
 
 
 def _widened(file: File, extent: Extent) -> tuple[int, int]:
     """Takes in an `extern "C"` or an attribute before a declaration, and the semicolon after it."""
     start, following = extent.start, file.after(extent.end)
     while (token := file.before(start)).text not in ("", ";", "{", "}"):
-        is_near = file.line(token.start) == file.line(start) or token.text in ('"C"', "extern")
+        is_near = file.line(token.start) == file.line(start) or token.text in ('"C"', "extern", "]")
         if token.kind == "directive" or not is_near:
             break
         start = token.start
@@ -175,5 +167,7 @@ def _is_for_device(file: File, declaration: Declaration) -> bool:
         head = words[: words.index("{")] if "{" in words else words
         is_marked = "attribute(device)" in declaration.parts or "constexpr" in head
         return is_marked and "attribute(global)" not in declaration.parts
+    if words == [";"]:  # It would join the function before it, and pass that off as the device's.
+        return False
     is_marked = any(part.startswith("attribute(") for part in declaration.parts)
     return declaration.kind != "VarDecl" or is_marked or not _DEVICE_WORDS.isdisjoint(words)

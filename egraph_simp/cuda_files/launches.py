@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -25,8 +25,41 @@ _MAX_BYTES = 1 << 33
 _MAX_PATH = 500
 _USUAL_RANGE = (0, 99)
 
+Numbered: TypeAlias = Sequence[tuple[int, Mapping[str, Any]]]
 
-def launch_of(given: Mapping[str, Any], versions: Versions) -> Launch:
+
+def by_kernel(
+    rewritten: Sequence[Versions], names: Sequence[str], launches: Iterable[Mapping[str, Any]]
+) -> list[tuple[Versions, str, Numbered]]:
+    """Returns the launches of each rewritten kernel or instance of one, with their numbers."""
+    if isinstance(launches, str | Mapping) or not isinstance(launches, Iterable):
+        raise Error("the launches must be a list")
+    groups: dict[tuple[Versions, str], list[tuple[int, Mapping[str, Any]]]] = {}
+    for number, launch in enumerate(launches, 1):
+        if not isinstance(launch, Mapping):
+            raise Error(f"launch {number} must be an object with 'grid', 'block' and 'args'")
+        name = str(launch.get("kernel", ""))
+        stem = name.partition("<")[0].rpartition("::")[2].strip()
+        if len(found := [own for own in names if stem in ("", own)]) != 1:
+            known = ", ".join(names) or "none"
+            raise Error(f"launch {number} must name one 'kernel'; the file has: {known}")
+        for versions in (versions for versions in rewritten if versions.kernel.name == found[0]):
+            entry = versions.kernel.instance
+            name = entry.partition("<")[0] + name[name.index("<") :] if "<" in name else entry
+            groups.setdefault((versions, name), []).append((number, launch))
+    return [(versions, name, given) for (versions, name), given in groups.items()]
+
+
+def launches_of(versions: Versions, given: Numbered) -> Iterator[Launch]:
+    """Yields the launches one at a time, since their buffers may be large."""
+    for number, launch in given:
+        try:
+            yield _launch_of(launch, versions)
+        except Error as error:
+            raise Error(f"launch {number}: {error}") from None
+
+
+def _launch_of(given: Mapping[str, Any], versions: Versions) -> Launch:
     """The same description always gives the same data."""
     if unknown := [key for key in given if key not in _KEYS]:
         raise Error(f"unknown key {unknown[0]!r}; known: {', '.join(_KEYS)}")

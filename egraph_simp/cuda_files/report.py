@@ -15,7 +15,8 @@ from egraph_simp.frontend.program import Note
 from egraph_simp.lowering.launch.sass import KernelSass
 
 if TYPE_CHECKING:
-    from egraph_simp.lowering.launch.compare import Comparison
+    from egraph_simp.cuda_files.timing import KernelTiming
+    from egraph_simp.cuda_files.verification import FileComparison
 
 
 @dataclass(frozen=True)
@@ -86,12 +87,21 @@ class CudaReport:
     _versions: Callable[[], Sequence[Versions]] = field(repr=False, compare=False)
 
     def verify(
-        self, launches: Iterable[Mapping[str, Any]], backend: str | None = None
-    ) -> Comparison:
-        """Runs the old and the new kernels on random data, and compares every buffer's bits."""
+        self, launches: Iterable[Mapping[str, Any]] | None = None, backend: str | None = None
+    ) -> FileComparison:
+        """Runs the old and the new kernels on random data, and compares every buffer's bits.
+
+        Without `launches`, it makes some from the types of the parameters.
+        """
         from egraph_simp.cuda_files.verification import verify
 
         return verify(self._versions(), [kernel.name for kernel in self.kernels], launches, backend)
+
+    def time(self, launches: Iterable[Mapping[str, Any]] | None = None) -> list[KernelTiming]:
+        """Times the rewritten kernels on a GPU. One that has no launch gets a large made one."""
+        from egraph_simp.cuda_files.timing import timings
+
+        return timings(self._versions(), [kernel.name for kernel in self.kernels], launches)
 
     def __str__(self) -> str:
         lines = [*map(str, self.kernels)]

@@ -135,7 +135,7 @@ class Source:
         assert subject.piece is not None
         edits = self._edits(subject, candidate)[: 2 - signature_only] if candidate else []
         text = self._spliced(edits, *subject.piece.extent[1:])
-        return self._excerpts.of(subject.piece, subject.kernel.instance).around(text)
+        return self._excerpts.of(subject.piece, " ".join(subject.kernel.instances)).around(text)
 
     def edited(self, chosen: Iterable[tuple[Subject, Candidate]]) -> str:
         edits = [edit for subject, candidate in chosen for edit in self._edits(subject, candidate)]

@@ -11,6 +11,8 @@ from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.parsing.tree import Entity
 from egraph_simp.terms.expr import Expr
 
+_DEVICE_MACROS = {"__CUDACC__": 1, "__CUDACC_VER_MAJOR__": 13, "CUDART_VERSION": 13000}
+
 
 @dataclass(frozen=True)
 class NewSignature:
@@ -41,6 +43,15 @@ class Versions:
     @property
     def parameters(self) -> tuple[Entity, ...]:
         return self.kernel.entity.parameters
+
+    @property
+    def host_preludes(self) -> list[str]:
+        """The first lets the host see what a GPU's compiler sees, which may hold inline PTX."""
+        arch = self.kernel.configuration.sources.flags.known_arch
+        macros = {"__CUDA_ARCH__": f"{arch[3:].rstrip('af')}0", **_DEVICE_MACROS}
+        prelude = "".join(f"#define {name} {value}\n" for name, value in macros.items())
+        is_used = any(name in self.before or name in self.after for name in macros)
+        return [prelude, ""] if is_used else [prelude]
 
     @cached_property
     def includes(self) -> str:

@@ -21,9 +21,9 @@ from egraph_simp.lowering.launch.signature import Kernels, Signature
 
 _SECONDS = 600
 _CANARY = b"\xa5"  # This byte fills the rest of an array's pages.
-# host_runtime.h prints such a line exactly when the kernel is at fault.
+# The runtime prints such a line exactly when the kernel is at fault.
 _PLACE = re.compile(r"in block \((.*)\), thread \((.*)\)|in some block")
-_HAS_BARRIER = re.compile(r"__sync|_sync\b|#\s*include\s*\"")
+_HAS_BARRIER = re.compile(r"__sync|_sync\b|cooperative_groups|#\s*include\s*\"")
 _DYNAMIC_SHARED = re.compile(
     r"\bextern\s+(?:__align__\([^)]*\)\s*)?__shared__\s+(?:__align__\([^)]*\)\s*)?"
     r"([^;\[]*?)\b(\w+)\s*\[\s*\]\s*;"
@@ -34,9 +34,13 @@ _TOO_LARGE = re.compile(r"uses too much .*|Formal parameter space overflowed .*"
 @contextmanager
 def load(source: str, kernels: Kernels, must_suit_nvrtc: bool) -> Iterator[HostModule]:
     limits = _declared_limits(source, list(kernels), must_suit_nvrtc)
-    runtime = _runtime_object(host_compiler.executable())
-    with host_compiler.program(_program_text(source, kernels), objects=[runtime]) as path:
-        yield HostModule(path, kernels, limits, bool(_HAS_BARRIER.search(source)))
+    runtime = runtime_object(host_compiler.executable(), "host_runtime.h")
+    with host_compiler.program(program_text(source, kernels), objects=[runtime]) as path:
+        yield HostModule(path, kernels, limits, has_barrier(source))
+
+
+def has_barrier(source: str) -> bool:
+    return bool(_HAS_BARRIER.search(source))
 
 
 def _declared_limits(
@@ -57,18 +61,21 @@ def _declared_limits(
 
 
 @cache
-def _runtime_object(compiler: str) -> bytes:
-    """Compiles the runtime once for each compiler, apart from any kernel's names and macros."""
+def runtime_object(compiler: str, header: str, *flags: str) -> bytes:
+    """Compiles a runtime once for each compiler, apart from any kernel's names and macros."""
     with (
-        host_compiler.program('#include "host_runtime.h"', ["-c"]) as path,
+        host_compiler.program(f'#include "{header}"', ["-c", *flags]) as path,
         failing_as(f"read what {compiler} wrote"),
     ):
         return path.read_bytes()
 
 
-def _program_text(source: str, kernels: Kernels) -> str:
-    """Wraps the source in a program whose first argument selects a kernel."""
-    source = _DYNAMIC_SHARED.sub(r"static \1* const \2 = (\1*)es_host::dynamic_shared;", source)
+def program_text(source: str, kernels: Kernels, shared: str = "es_host::dynamic_shared") -> str:
+    """Wraps the source in a program whose first argument selects a kernel.
+
+    `shared` is the address of dynamic shared memory.
+    """
+    source = _DYNAMIC_SHARED.sub(rf"static \1* const \2 = (\1*){shared};", source)
     macros, renamed, cases = [], {}, []
     for number, (name, members) in enumerate(kernels.items()):
         path, bracket, arguments = name.partition("<")

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 from egraph_simp.errors import Error
@@ -35,12 +36,22 @@ _OWN_SIGNALS = [
 _EXHAUSTED = re.compile(r"out of memory|memory exhausted|No space left|signal terminated program")
 
 
+class Uncompilable(Error):
+    """The compiler works, but refuses the source."""
+
+
 def executable() -> str:
     """Returns the path of the compiler that $CXX names, or else that of g++."""
     name = os.environ.get("CXX") or "g++"
     if path := shutil.which(name):
         return path
     raise Error(f"the host backend needs a C++ compiler, and {name} is missing: install g++")
+
+
+@cache
+def accepted(compiler: str, flag: str) -> bool:
+    command = [compiler, flag, "-Werror", "-E", "-x", "c++", os.devnull]
+    return not subprocess.run(command, capture_output=True).returncode
 
 
 @contextmanager
@@ -59,9 +70,9 @@ def program(
                 (folder / name).write_bytes(code)
             if errors := _compile(folder, source, [*flags, *names]):
                 # The kernel is to blame only if the compiler works on an empty program.
-                if _EXHAUSTED.search(errors) or _compile(folder, "int main() {}", flags):
+                if _EXHAUSTED.search(errors) or _compile(folder, "int main() {}", ()):
                     raise Error(f"{executable()} does not work on this machine:\n{errors}")
-                raise Error(f"{executable()} cannot compile the kernel:\n{errors}")
+                raise Uncompilable(f"{executable()} cannot compile the kernel:\n{errors}")
         yield folder / "main"
 
 

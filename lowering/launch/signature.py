@@ -83,6 +83,10 @@ class Signature:
         pairs = zip(members, slots[count:], strict=True)
         self._members = {member: slot for member, slot in pairs if slot.size}
 
+    @property
+    def sizes(self) -> list[int]:
+        return [slot.size for slot in self._parameters]
+
     def arguments(self, args: Sequence[Any], labels: Sequence[str] = ()) -> list[Any]:
         """Returns an array for each pointer, and a NumPy scalar for every other parameter."""
         if len(args) != len(self._parameters):

@@ -4,6 +4,7 @@ import pytest
 from cuda_checks import needs_clang, spoil_multipliers
 
 from egraph_simp.cli import main
+from egraph_simp.cuda_files import verification
 
 pytestmark = needs_clang
 
@@ -41,6 +42,17 @@ def test_it_verifies_and_writes(run, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.cu", "in.json", "out.cu"]
 
 
+def test_without_launches_some_are_made_and_what_they_cannot_check_is_left(
+    run, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(verification, "EFFORT", 32)
+    ptx = SOURCE.replace(b"void k", b"void ptx").replace(b"\n}", b'\n    asm("membar.gl;");}')
+    (tmp_path / "in.cu").write_bytes(SOURCE + ptx)
+    status, written, report = run("--verify")
+    assert status == 0 and b"__umulhi" in written and written.endswith(ptx)
+    assert "made launches counted" in report and "ptx: not checked, as the host cannot" in report
+
+
 def test_a_mismatch_leaves_the_output_alone(run, monkeypatch):
     spoil_multipliers(monkeypatch)
     status, written, report = run("--backend", "host", launches=[LAUNCH])
@@ -66,7 +78,6 @@ def arguments(first=None, n=20):
 @pytest.mark.parametrize(
     ("launches", "message"),
     [
-        (None, "--verify needs launches: write them in in.json"),
         ([], "no launch is given for k"),
         (LAUNCH, "must be a list"),
         ([3], "launch 1 must be an object"),

@@ -10,19 +10,20 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from egraph_simp import files
-from egraph_simp.cli import options
+from egraph_simp.cli import destinations, options
+from egraph_simp.cli.destinations import EditedFile
 from egraph_simp.errors import Error
 
-# Bytes that are not UTF-8, such as those of an old comment, come back as they were.
-_CODEC = ("utf-8", "surrogateescape")
+if TYPE_CHECKING:
+    from egraph_simp.cuda_files import CudaReport
+
 _MAX_JOBS = 256
 
 
 class _Optimised(NamedTuple):
-    source: str | None  # It is None after a mismatch.
+    file: EditedFile | None  # It is None after a mismatch.
     report: str
     kernels: Sequence[str] = ()  # The file has at least these.
 
@@ -39,9 +40,11 @@ def register(subparsers: Any) -> None:
         "-o",
         "--output",
         metavar="OUT.cu",
-        default="-",
         help="by default stdout; for several sources, a folder",
     )
+    add("--in-place", action="store_true", help="overwrite the sources that change")
+    add("--diff", action="store_true", help="write a unified diff in place of the sources")
+    add("--check", action="store_true", help="write no file; exit 1 if a source would change")
     add("-p", dest="commands", metavar="JSON", help="take flags from a compile_commands.json")
     add("--jobs", type=int, default=1, metavar="N", help="processes (default 1)")
     many: dict[str, Any] = {"action": "append", "default": []}
@@ -66,7 +69,12 @@ def register(subparsers: Any) -> None:
     )
     add("--kernel", dest="kernels", metavar="NAME", help="rewrite only these kernels", **many)
     options.add_verify(parser)
-    add("--launches", metavar="FILE", help="JSON to verify with; by default IN.json")
+    add(
+        "--launches",
+        metavar="FILE",
+        help="JSON to verify or time with; by default IN.json, or else launches are made",
+    )
+    add("--time", action="store_true", help="time each kernel on a GPU, and keep only faster ones")
     parser.set_defaults(run=run)
 
 
@@ -75,32 +83,38 @@ def run(args: argparse.Namespace) -> int:
     from egraph_simp.cli.workers import in_order
     from egraph_simp.cuda_files.kernel_names import check_names
 
-    if not 1 <= args.jobs <= _MAX_JOBS:
-        raise Error(f"--jobs must be from 1 to {_MAX_JOBS}, not {args.jobs}")
-    args.verify |= args.launches is not None
     inputs = _inputs(args)
-    outputs, sources = _outputs(args, list(inputs)), []
+    _check(args, list(inputs))
+    edited: list[EditedFile] = []
     kernels: list[str] = []
     work = partial(_optimised, args)
     with closing(in_order(work, inputs.items(), min(args.jobs, len(inputs)))) as results:
-        for number, (path, result) in enumerate(zip(inputs, results, strict=True), 1):
-            source, report, own = result
-            kernels += own
-            heading = f"[{number}/{len(inputs)}] {path}\n" if len(inputs) > 1 else ""
-            print(heading + report, file=sys.stderr)
-            if source is None:
+        for number, path in enumerate(inputs, 1):
+            if len(inputs) > 1:
+                print(f"[{number}/{len(inputs)}] {path}", file=sys.stderr, flush=True)
+            result = next(results)
+            print(result.report, file=sys.stderr, flush=True)
+            if result.file is None:
                 return 1
-            sources.append(source)
+            edited.append(result.file)
+            kernels += result.kernels
     check_names(args.kernels, kernels)
-    for output, source in zip(outputs, sources, strict=True):
-        if output == "-":
-            sys.stdout.write(source)
-            continue
-        if output != args.output:
-            with files.failing_as(f"write {output}"):
-                os.makedirs(os.path.dirname(output), exist_ok=True)
-        files.write_whole(output, source.encode(*_CODEC))
-    return 0
+    return destinations.deliver(args, edited)
+
+
+def _check(args: argparse.Namespace, paths: Sequence[str]) -> None:
+    if not 1 <= args.jobs <= _MAX_JOBS:
+        raise Error(f"--jobs must be from 1 to {_MAX_JOBS}, not {args.jobs}")
+    destinations.check(args, paths)
+    # With --time the launches may be meant for timing alone, and too large to verify on.
+    args.verify |= args.launches is not None and not args.time
+    args.verify = options.backend(args) is not None
+    if args.time:
+        from egraph_simp.cuda_files.timing import require_gpu
+
+        if args.jobs > 1:
+            raise Error("--time needs the GPU to itself, so it cannot go with --jobs")
+        require_gpu()
 
 
 def _inputs(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
@@ -109,7 +123,10 @@ def _inputs(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
     from egraph_simp.frontend.parsing.clang import BuildFlags
 
     commands, found = args.commands and CompileCommands(args.commands), {}
+    seen: dict[str, str] = {}
     for path in args.inputs or (commands.sources if commands else ()):
+        if args.output is None and seen.setdefault(os.path.realpath(path), path) != path:
+            continue  # A file with two names is edited once.
         flags = commands.flags(path) if commands else BuildFlags()
         defined = {text.partition("=")[0] for text in args.define}
         found[path] = {
@@ -123,24 +140,14 @@ def _inputs(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
     return found
 
 
-def _outputs(args: argparse.Namespace, paths: list[str]) -> list[str]:
-    """Several files keep their paths below the folder that they share."""
-    if len(args.inputs) == 1:
-        return [args.output]
-    if args.output == "-" or "-" in paths or args.launches:
-        raise Error("several files need -o FOLDER, and take neither stdin nor --launches")
-    shared = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
-    return [os.path.join(args.output, os.path.relpath(path, shared)) for path in paths]
-
-
 def _optimised(args: argparse.Namespace, file: tuple[str, dict[str, Any]]) -> _Optimised:
     from egraph_simp.cuda_files import cuda_report
     from egraph_simp.cuda_files.kernel_names import UnknownKernel
     from egraph_simp.lowering.launch import nvrtc, sass
 
     path, flags = file
-    source, backend = options.read_bytes(path).decode(*_CODEC), options.backend(args)
-    launches = _launches(args, path) if backend else []
+    source = options.read_bytes(path).decode(*destinations.CODEC)
+    launches = _launches(args, path) if args.verify or args.time else None
     optimise = partial(
         cuda_report,
         source,
@@ -166,21 +173,45 @@ def _optimised(args: argparse.Namespace, file: tuple[str, dict[str, Any]]) -> _O
     lines = [str(report)]
     if not args.no_measure and not sass.available():
         lines.append(f"nothing was measured without the cuda extra; {nvrtc.INSTALL}")
-    if backend:
-        verdict = report.verify(launches, backend)
-        if not verdict.ok:
-            lines.append(f"mismatch on {backend}, so nothing is written: {verdict.mismatch}")
-            return _Optimised(None, "\n".join(lines))
-        done = f"verified on {backend}: {verdict.launches} launch{'es' * (verdict.launches > 1)}"
-        lines.append(done if verdict.launches else "no kernel changed, so none was launched")
-    return _Optimised(report.source, "\n".join(lines), known)
+    if (dropped := _tried(args, report, launches, lines)) is None:
+        return _Optimised(None, "\n".join(lines))
+    if dropped:
+        rewritten = [kernel.name for kernel in report.kernels if kernel.is_rewritten]
+        report = optimise(kernels=[name for name in rewritten if name not in dropped])
+        lines.append(f"left as they were after all: {', '.join(dict.fromkeys(dropped))}")
+    return _Optimised(EditedFile(path, source, report.source), "\n".join(lines), known)
+
+
+def _tried(
+    args: argparse.Namespace, report: CudaReport, launches: Any, lines: list[str]
+) -> list[str] | None:
+    """Returns the kernels that could not be checked or are no faster, or None for a mismatch."""
+    dropped = []
+    if args.verify:
+        verdict = report.verify(launches, args.backend)
+        if verdict.mismatch:
+            lines.append(
+                f"mismatch on {verdict.backend}, so nothing is written: {verdict.mismatch}"
+            )
+            return None
+        lines.append(str(verdict))
+        dropped += [kernel.name for kernel in verdict.kernels if not kernel.counted]
+    if args.time:
+        timings = report.time(launches)
+        lines += map(str, timings)
+        dropped += [timing.name for timing in timings if not timing.is_faster]
+    return dropped
 
 
 def _launches(args: argparse.Namespace, source: str) -> Any:
+    """Returns None if there is no file of launches, so that they are made."""
     path = args.launches or Path(source).with_suffix(".json")
-    if args.launches is None and not Path(path).exists():
-        raise Error(f"--verify needs launches: write them in {path}, or give --launches FILE")
+    if args.launches is None and (source == "-" or not Path(path).exists()):
+        return None
     try:
-        return json.loads(options.read_text(path))
+        launches = json.loads(options.read_text(path))
     except (ValueError, RecursionError) as error:
         raise Error(f"{path} is not JSON: {error}") from None
+    if launches is None:
+        raise Error("the launches must be a list")
+    return launches

@@ -56,7 +56,7 @@ _RESULTS = {
     _RANGE: "getCursorExtent",
     c_void_p: "createIndex getDiagnostic getChildDiagnostics getDiagnosticInSet Cursor_Evaluate"
     " getIncludedFile",
-    c_longlong: "getArraySize EvalResult_getAsLongLong Cursor_getOffsetOfField",
+    c_longlong: "getArraySize EvalResult_getAsLongLong Cursor_getOffsetOfField Type_getSizeOf",
     c_ulonglong: "EvalResult_getAsUnsigned",
 }
 
@@ -362,8 +362,10 @@ class _Tables:
             row["element"] = self.type(
                 clang.getEnumDeclIntegerType(clang.getTypeDeclaration(found))
             )
-        elif kind == "Record" and self.kind(clang.getTypeDeclaration(found)) != "UnionDecl":
-            self._record(found, row)
+        elif kind == "Record":
+            row["size"] = clang.Type_getSizeOf(found)
+            if self.kind(clang.getTypeDeclaration(found)) != "UnionDecl":
+                self._record(found, row)
         return index
 
     def _record(self, found: Any, row: dict[str, Any]) -> None:
@@ -377,6 +379,7 @@ class _Tables:
         is_whole = bool(fields) and usual == fields and not clang.Cursor_getOffsetOfField(fields[0])
         row["is_plain"] = is_whole and bool(clang.isPODType(found))
         row["fields"] = [self.entity(field) for field in usual]
+        row["offsets"] = [clang.Cursor_getOffsetOfField(field) // 8 for field in usual]
 
     def diagnostic(self, diagnostic: Any) -> dict[str, Any]:
         clang = self._clang

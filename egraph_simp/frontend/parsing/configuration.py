@@ -26,7 +26,7 @@ class Sources:
     """The user's files of one translation unit."""
 
     def __init__(self, unit: TranslationUnit, flags: BuildFlags) -> None:
-        self.unit = unit
+        self.unit, self.flags = unit, flags
         self.files = {name: File(text) for name, text in unit.texts.items()}
         self.main = self.files[unit.name]
         self.macros = Macros({**self.files, _COMMAND_LINE: File(flags.directives)})

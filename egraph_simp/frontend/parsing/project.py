@@ -45,21 +45,25 @@ class KernelDefinition:
 
     @property
     def instance(self) -> str:
-        """This names it at file scope. A template has the arguments of its last use, or a guess."""
+        return self.instances[-1]
+
+    @property
+    def instances(self) -> list[str]:
+        """These name it at file scope. A template has the arguments of each use, or a guess."""
         entity, name = self.entity, f"{self.entity.scope or ''}{self.name}"
         assert entity.tree is not None
         texts = [token.text for token in self.file.between(entity.position, self.body.start)]
         if entity.kind != "FunctionTemplate":  # It may be a specialisation.
-            return name + " ".join(texts[1 : texts.index("(")] if texts[1] == "<" else [])
-        for signature, _ in self.configuration.sources.unit.roots[entity][::-1]:
-            if arguments := _template_arguments(signature, self.name):
-                return name + arguments
+            return [name + " ".join(texts[1 : texts.index("(")] if texts[1] == "<" else [])]
+        uses = self.configuration.sources.unit.roots[entity]
+        if found := [*filter(None, (_template_arguments(u.signature, self.name) for u in uses))]:
+            return [name + arguments for arguments in found]
         guesses = []
         for part in (part for part in entity.tree.parts if part.kind.endswith("Parameter")):
             if {"=", "..."}.isdisjoint(token.text for token in self.file.within(part)):
                 kind = part.entity and part.entity.type.integer
                 guesses.append("true" if kind is c_types.BOOL else "4" if kind else "float")
-        return f"{name}<{', '.join(guesses)}>"
+        return [f"{name}<{', '.join(guesses)}>"]
 
     @property
     def can_gain_parameters(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ class CxxType:
     element: CxxType | None = None  # This is what it points to or holds, or an enum's integer.
     length: int = -1
     fields: tuple[Entity, ...] = ()  # Bit fields and mutable members are left out.
+    size: int = -1  # A complete struct or union has this many bytes.
+    offsets: Sequence[int] = ()  # Each of the `fields` starts at this byte.
     is_plain: bool = False  # It is a struct of just its `fields`, which is copied bit by bit.
 
     @property

@@ -70,6 +70,8 @@ struct alignas(4) __nv_bfloat162 { __nv_bfloat16 x, y; };
     }                                                                                        \
     inline T __hneg(T a) { return T::nearest(-a.value()); }                                  \
     inline T __habs(T a) { return T::nearest(__builtin_fabs(a.value())); }                   \
+    inline T __hmax(T a, T b) { return T::nearest(__builtin_fmax(a.value(), b.value())); }   \
+    inline T __hmin(T a, T b) { return T::nearest(__builtin_fmin(a.value(), b.value())); }   \
     inline bool __hlt(T a, T b) { return a.value() < b.value(); }                            \
     inline bool __hle(T a, T b) { return a.value() <= b.value(); }                           \
     inline bool __hgt(T a, T b) { return a.value() > b.value(); }                            \
@@ -113,6 +115,7 @@ ES_HALF(__nv_bfloat16, bfloat16)
         return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)};                       \
     }                                                                                \
     ES_LANEWISE(P, __hadd) ES_LANEWISE(P, __hsub) ES_LANEWISE(P, __hmul)             \
+    ES_LANEWISE(P, __hmax) ES_LANEWISE(P, __hmin)                                    \
     ES_OPERATOR(P, +, __hadd2) ES_OPERATOR(P, -, __hsub2) ES_OPERATOR(P, *, __hmul2) \
     inline P operator-(P a) { return __hneg2(a); }
 ES_PAIR(__half2, __half, half)

@@ -1,4 +1,4 @@
-// Gives a kernel on the host what it would find on a GPU, and connects it to host_runtime.h.
+// Gives a kernel on the host what it would find on a GPU, and connects it to a runtime.
 // Threads take turns, so an atomic operation is a plain update.
 
 // CUDA declares printf, malloc and memcpy without being asked.
@@ -55,13 +55,14 @@ inline dim3 blockDim, gridDim;
 constexpr int warpSize = 32;
 
 namespace es_host {
-// host_runtime.h defines these.
+// host_runtime.h and host_trials.h define these. Only the second has `side`.
 [[noreturn]] void fail(const char* cause);
 void wait_for_block();
 void wait_for_warp(unsigned lanes);
 char** configure(char** words);
 void* mapped(const char* word);
 int run_grid(void (*run_thread)());
+bool side(int guard, bool holds);
 
 inline unsigned thread_number;
 inline unsigned long long posted[1024];  // Each thread shows a value to the others here.
@@ -114,9 +115,27 @@ inline unsigned __ballot_sync(unsigned lanes, int vote) {
 inline int __any_sync(unsigned lanes, int vote) { return __ballot_sync(lanes, vote) != 0; }
 inline int __all_sync(unsigned lanes, int vote) { return __ballot_sync(lanes, !vote) == 0; }
 
+#define ES_REDUCE(name, result)                                                            \
+    template <class T> T __reduce_##name##_sync(unsigned lanes, T own) {                   \
+        T a = __shfl_sync(lanes, own, __builtin_ctz(lanes));                               \
+        for (unsigned rest = lanes & lanes - 1; rest; rest &= rest - 1) {                  \
+            const T b = __shfl_sync(lanes, own, __builtin_ctz(rest));                      \
+            a = result;                                                                    \
+        }                                                                                  \
+        return a;                                                                          \
+    }
+ES_REDUCE(add, 0u + a + b) ES_REDUCE(min, b < a ? b : a) ES_REDUCE(max, a < b ? b : a)
+
 template <class A, class B> auto min(A a, B b) -> decltype(a + b) { return b < a || a != a ? b : a; }
 template <class A, class B> auto max(A a, B b) -> decltype(a + b) { return b > a || a != a ? b : a; }
-template <class T> T __ldg(const T* address) { return *address; }
+
+// The host has no use for hints about caches, nor for the overlap of one launch with the next.
+#define ES_LOAD(name) template <class T> T name(const T* address) { return *address; }
+#define ES_STORE(name) template <class T, class V> void name(T* address, V x) { *address = x; }
+ES_LOAD(__ldg) ES_LOAD(__ldca) ES_LOAD(__ldcg) ES_LOAD(__ldcs) ES_LOAD(__ldlu) ES_LOAD(__ldcv)
+ES_STORE(__stwb) ES_STORE(__stcg) ES_STORE(__stcs) ES_STORE(__stwt)
+inline void cudaGridDependencySynchronize() {}
+inline void cudaTriggerProgrammaticLaunchCompletion() {}
 
 #define ES_ATOMIC(name, result)                           \
     template <class T, class V> T name(T* cell, V given) { \
@@ -144,6 +163,8 @@ extern "C" {
 ES_UNARY(sqrt) ES_UNARY(exp) ES_UNARY(exp2) ES_UNARY(expm1) ES_UNARY(log) ES_UNARY(log2)
 ES_UNARY(log1p) ES_UNARY(sin) ES_UNARY(cos) ES_UNARY(tan) ES_UNARY(tanh) ES_UNARY(erf)
 ES_UNARY(floor) ES_UNARY(ceil) ES_UNARY(trunc) ES_UNARY(round) ES_UNARY(rint)
+ES_UNARY(log10) ES_UNARY(cbrt) ES_UNARY(sinh) ES_UNARY(cosh) ES_UNARY(asin) ES_UNARY(acos)
+ES_UNARY(atan) ES_UNARY(erfc) ES_UNARY(nearbyint) ES_BINARY(hypot)
 ES_BINARY(fmin) ES_BINARY(fmax) ES_BINARY(pow) ES_BINARY(fmod) ES_BINARY(copysign) ES_BINARY(atan2)
 }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
@@ -152,6 +173,13 @@ inline float __fadd_rn(float a, float b) { return a + b; }
 inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
 #define __expf expf
 #define __logf logf
+#define __powf powf
+#define __sinf sinf
+#define __cosf cosf
+template <class T> bool isnan(T x) { return x != x; }
+template <class T> bool isinf(T x) { return __builtin_isinf(x); }
+template <class T> bool isfinite(T x) { return __builtin_isfinite(x); }
+inline void sincosf(float x, float* sine, float* cosine) { *sine = sinf(x), *cosine = cosf(x); }
 
 namespace es_host {
 template <class T> T argument(const char* word) {

@@ -1,0 +1,1 @@
+"""Makes launches for a kernel from the types of its parameters."""

@@ -1,0 +1,1 @@
+// The host has no floats of 4 bits. This lets a file that only includes their header compile.
