@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from egraph_simp import fuel as fuels
+from egraph_simp.cuda_files import divisors
 from egraph_simp.cuda_files.choice import choose
 from egraph_simp.cuda_files.kernel_names import check_names
 from egraph_simp.cuda_files.report import Counts, CudaReport, KernelReport, report_of
@@ -14,6 +16,7 @@ from egraph_simp.cuda_files.source import Source
 from egraph_simp.errors import Error
 from egraph_simp.frontend.parsing.clang import BuildFlags
 from egraph_simp.frontend.parsing.project import Project
+from egraph_simp.frontend.program import Note
 from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.lowering.launch import nvrtc, sass
 from egraph_simp.terms.expr import Expr, variable
@@ -84,8 +87,25 @@ def cuda_report(
     if kernels is not None:
         kernels = _texts("kernels", kernels)
         check_names(kernels, [root.name for root in project.sources.unit.roots if root.body])
-    read = Source(project, facts, settings, host_multipliers, kernels)
-    return report_of(read, choose(read, arch if measure else None))
+    launched = divisors.launched_kernels(project) if settings.fuel else {}
+    launched = {k: uses for k, uses in launched.items() if kernels is None or k.name in kernels}
+    editable = [k.name for k, uses in launched.items() if not isinstance(uses, Note)]
+    served = [
+        *(editable if edit_launches else ()),
+        *(k.name for k in launched if divisors.is_served(k)),
+    ]
+    read = Source(project, facts, settings, host_multipliers, kernels, served)
+    choices = choose(read, arch if measure else None)
+    text = read.edited((c.subject, c.candidate) for c in choices if c.candidate)
+    prepared = divisors.Served(text, {})
+    if editable and (edit_launches or not host_multipliers):
+        edited = project if text == source else Project(text, project.name, project.flags)
+        prepared = divisors.serve(edited, editable, arch if measure else None).numbered_as(
+            source, text
+        )
+    fixed = {k.name: divisors.Service(n) for k, n in launched.items() if isinstance(n, Note)}
+    prepared = replace(prepared, kernels=prepared.kernels | fixed)
+    return report_of(read, choices, text, prepared, edit_launches)
 
 
 def _texts(name: str, given: Any) -> tuple[str, ...]:

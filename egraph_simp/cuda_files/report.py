@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from egraph_simp.cuda_files.causes import first_division, why_unchanged
 from egraph_simp.cuda_files.choice import Choice
+from egraph_simp.cuda_files.divisors import Served, Service
 from egraph_simp.cuda_files.source import Source
 from egraph_simp.cuda_files.versions import Versions
 from egraph_simp.frontend.program import Note
@@ -37,6 +38,7 @@ class KernelReport:
     is_rewritten: bool
     notes: tuple[Note, ...]  # These say what was skipped and why, and which range would help.
     _choice: Choice = field(repr=False, compare=False)
+    _obstacle: Note | None = field(default=None, repr=False)  # This is why the host gives no help.
 
     @property
     def before(self) -> Counts | None:
@@ -59,7 +61,7 @@ class KernelReport:
     def __str__(self) -> str:
         old, new, candidate = self._choice.before, self._choice.after, self._choice.candidate
         if not self.is_rewritten:
-            cause = why_unchanged(self._choice)
+            cause = self._obstacle or why_unchanged(self._choice)
             outcome = f"unchanged at line {cause.line}: {cause.message}"
         elif old is None or new is None:
             outcome = "rewritten, not measured"
@@ -71,7 +73,7 @@ class KernelReport:
                 f" {old.registers} -> {new.registers} registers"
             )
         subject = self._choice.subject
-        has_details = self.is_rewritten or (subject.rewriter and first_division(subject.kernel))
+        has_details = self.is_rewritten or self._obstacle or first_division(subject.kernel)
         notes = self.notes if has_details else ()
         lines = [f"{self.name}: {outcome}", *(f"  {note}" for note in notes)]
         if candidate and candidate.multipliers:
@@ -108,32 +110,54 @@ class CudaReport:
         return "\n".join(lines if self.kernels else [*lines, "no __global__ function was found"])
 
 
-def report_of(read: Source, choices: Sequence[Choice]) -> CudaReport:
-    text = read.edited((c.subject, c.candidate) for c in choices if c.candidate)
-    versions = cache(partial(_versions, read, choices))
-    return CudaReport(text, tuple(map(_kernel_report, choices)), versions)
+def report_of(
+    read: Source, choices: Sequence[Choice], text: str, served: Served, edits_launches: bool
+) -> CudaReport:
+    """`text` has the chosen bodies. Without `edits_launches`, `served` only shows what might be."""
+    kernels = tuple(_kernel_report(choice, served, edits_launches) for choice in choices)
+    versions = cache(partial(_versions, read, choices, served if edits_launches else None))
+    return CudaReport(served.text if edits_launches else text, kernels, versions)
 
 
-def _versions(read: Source, choices: Sequence[Choice]) -> list[Versions]:
-    return [
-        Versions(
-            subject.kernel,
-            read.alone(subject, candidate, signature_only=True),
-            read.alone(subject, candidate),
-            subject.read.facts,
-            multipliers=candidate.multipliers,
-        )
-        for subject, candidate in ((choice.subject, choice.candidate) for choice in choices)
-        if candidate and subject.read
-    ]
+def _versions(read: Source, choices: Sequence[Choice], served: Served | None) -> list[Versions]:
+    found = []
+    for subject, candidate in ((choice.subject, choice.candidate) for choice in choices):
+        own = None
+        if candidate and subject.read:
+            own = Versions(
+                subject.kernel,
+                read.alone(subject, candidate, signature_only=True),
+                read.alone(subject, candidate),
+                subject.read.facts,
+                multipliers=candidate.multipliers,
+            )
+        if served and served.trial and served.has(subject.kernel.name):
+            own = served.trial.versions(subject.kernel.name, read.project, own)
+        found += [own] if own else []
+    return found
 
 
-def _kernel_report(choice: Choice) -> KernelReport:
-    subject, candidate = choice.subject, choice.candidate
+def _kernel_report(choice: Choice, served: Served, edits_launches: bool) -> KernelReport:
+    subject, candidate, name = choice.subject, choice.candidate, choice.subject.kernel.name
     assert subject.rewriter or not candidate
+    service, obstacle = served.kernels.get(name, Service()), None
+    is_served = edits_launches and served.has(name)
     hints = subject.rewriter.hints(candidate) if subject.rewriter else ()
-    notes = sorted(dict.fromkeys((*subject.notes, *choice.notes, *hints)), key=lambda n: n.line)
-    return KernelReport(subject.kernel.name, subject.line, bool(candidate), tuple(notes), choice)
+    notes = [*subject.notes, *choice.notes, *hints]
+    if is_served:
+        notes = [*choice.notes, *service.notes, *service.losses]
+        before = choice.before if candidate else service.before
+        choice = replace(choice, before=before, after=service.after, measure=lambda: None)
+    elif served.has(name):
+        old, new = service.before, service.after
+        gain = f": {old.executed} -> {new.executed} instructions executed" if old and new else ""
+        divisions = f"{service.count} division{'s' * (service.count > 1)}"
+        obstacle = Note(subject.line, f"--edit-launches would make {divisions} cheaper{gain}")
+    elif edits_launches and (service.count or first_division(subject.kernel)):
+        obstacle, notes = service.obstacle, [*notes, *service.notes]
+    notes += [obstacle] if obstacle and candidate else []
+    ordered = tuple(sorted(dict.fromkeys(notes), key=lambda note: note.line))
+    return KernelReport(name, subject.line, is_served or bool(candidate), ordered, choice, obstacle)
 
 
 def _counts(code: KernelSass | None) -> Counts | None:

@@ -87,9 +87,9 @@ def missing() -> str | None:
     return None
 
 
-def parse(text: str, name: str, flags: BuildFlags, instances: bool = False) -> TranslationUnit:
+def parse(text: str, name: str, flags: BuildFlags) -> TranslationUnit:
     """`name` is the file's path, beside which its headers are looked for."""
-    return _decoded(_run("instances" if instances else "parse", text, name, flags), text, name)
+    return _decoded(_run("parse", text, name, flags), text, name)
 
 
 def messages(text: str, name: str, flags: BuildFlags) -> list[str]:

@@ -16,6 +16,7 @@ from typing import Any
 
 _MAX_DEPTH = 140  # Deeper nodes lose their children.
 _MAX_FIELDS = 64
+_MAX_INSTANCES = 16  # Further instances of a kernel have only their signatures.
 _PREPROCESSING_RECORD, _INCOMPLETE, _FOR_SERIALIZATION = 0x1, 0x2, 0x10
 _SKIP_BODIES, _KEEP_GOING = 0x40, 0x200
 _ERROR, _PUBLIC, _INTERNAL_LINKAGE, _EVALUATED_INTEGER = 3, 1, 2, 1
@@ -85,8 +86,8 @@ class _Library:
 class _Tables:
     """Holds the user's kernels, and every declaration of the user's that they reach."""
 
-    def __init__(self, clang: Any, unit: Any, reads_instances: bool) -> None:
-        self._clang, self._unit, self._reads_instances = clang, unit, reads_instances
+    def __init__(self, clang: Any, unit: Any) -> None:
+        self._clang, self._unit = clang, unit
         self.rows: dict[str, list[Any]] = {
             name: []
             for name in ("nodes", "entities", "types", "roots", "outline", "macros", "includes")
@@ -155,7 +156,8 @@ class _Tables:
         is_kernel = is_in_main and {"attribute(global)", "CompoundStmt"} <= kinds
         if is_specialised and body in self._bodies:  # It is an instance of a template.
             if is_kernel:
-                entity = self._with_trees(cursor) if self._reads_instances else None
+                is_read = len(self._bodies[body]) < _MAX_INSTANCES
+                entity = self._with_trees(cursor) if is_read else None
                 self._bodies[body].append((self._signature(cursor), entity))
             return
         self._bodies |= {body: []} if body else {}
@@ -400,14 +402,10 @@ def _encoded(text: str) -> bytes:
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
-    """The request's `task` is to "parse", only to "preprocess", or to "precompile" a header.
-
-    The task "instances" is a parse that also gives the trees of the instances of kernels.
-    """
+    """The request's `task` is to "parse", only to "preprocess", or to "precompile" a header."""
     clang, task = _Library(request["library"]), request["task"]
     options = {
         "parse": _PREPROCESSING_RECORD,
-        "instances": _PREPROCESSING_RECORD,
         "preprocess": _SKIP_BODIES,
         "precompile": _INCOMPLETE | _FOR_SERIALIZATION,
     }
@@ -421,9 +419,9 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
     )
     if status:
         return {"status": status}
-    tables, count = _Tables(clang, unit, task == "instances"), clang.getNumDiagnostics(unit)
+    tables, count = _Tables(clang, unit), clang.getNumDiagnostics(unit)
     diagnostics = [tables.diagnostic(clang.getDiagnostic(unit, n)) for n in range(count)]
-    if task in ("parse", "instances"):
+    if task == "parse":
         tables.scope(clang.getTranslationUnitCursor(unit), request["name"], request["probe"])
     elif task == "precompile":
         status = clang.saveTranslationUnit(unit, _encoded(request["output"]), 0)

@@ -73,12 +73,9 @@ class KernelDefinition:
 
 
 class Project:
-    """A file with the headers that it includes. `name` is what messages call the file.
+    """A file with the headers that it includes. `name` is what messages call the file."""
 
-    With `instances`, the trees of the instances of kernel templates are read too.
-    """
-
-    def __init__(self, text: str, name: str, flags: BuildFlags, instances: bool = False) -> None:
+    def __init__(self, text: str, name: str, flags: BuildFlags) -> None:
         if len(text) > MAX_CHARACTERS:
             raise Error(
                 f"{name or 'the source'} is over the limit of {MAX_CHARACTERS:,} characters"
@@ -91,11 +88,11 @@ class Project:
             text.encode(errors="surrogateescape")
         except UnicodeEncodeError as error:
             raise ParseError("this is no character", text, error.start, name) from None
-        self.sources = self._parsed(file.text, instances)
+        self.sources = self._parsed(file.text)
         self.errors = [found for found in self.sources.unit.diagnostics if found.is_error]
 
-    def _parsed(self, text: str, instances: bool = False) -> Sources:
-        return Sources(clang.parse(text, self._path, self.flags, instances), self.flags)
+    def _parsed(self, text: str) -> Sources:
+        return Sources(clang.parse(text, self._path, self.flags), self.flags)
 
     def error(self, diagnostic: Diagnostic) -> Error:
         """Returns clang's message with its place."""

@@ -147,7 +147,7 @@ class Instance(NamedTuple):
     """An instance of a kernel template. Its nodes have the extents of the template's text."""
 
     signature: str
-    entity: Entity | None  # It is only there if the parse asked for instances.
+    entity: Entity | None  # Only the first few instances of a kernel have one.
 
 
 @dataclass(frozen=True)

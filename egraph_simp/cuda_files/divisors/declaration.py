@@ -1,0 +1,121 @@
+"""Writes the struct of a kernel's divisors, whose constructor the host calls at each launch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from egraph_simp.cuda_files.divisors.demands import DivisorSlot, KernelDemand
+from egraph_simp.cuda_files.divisors.edits import width
+from egraph_simp.cuda_files.divisors.parameters import ParameterList
+from egraph_simp.cuda_files.divisors.variants import fresh
+from egraph_simp.frontend.divisors.known import Known
+from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.tree import Entity
+
+_QUALIFIERS = ("const", "__grid_constant__")
+
+
+def struct_name(kernel: str) -> str:
+    is_camel = "_" not in kernel and kernel != kernel.lower()
+    return f"{kernel}Divisors" if is_camel else f"{kernel.rstrip('_')}_divisors"
+
+
+@dataclass(frozen=True)
+class DivisorStruct:
+    kernel: Entity
+    parameters: ParameterList
+    demand: KernelDemand
+    members: Mapping[DivisorSlot, str]
+    type_of: Callable[[DivisorSlot], str]
+
+    @property
+    def inputs(self) -> list[int]:
+        """The constructor takes the arguments for these parameters of the kernel."""
+        texts = " ".join(self.demand.values[slot].text for slot in self.members)
+        return sorted({int(number) for number in re.findall(r"\{(\d+)\}", texts)})
+
+    def text(self, sources: Sources, step: str) -> str:
+        name, members = struct_name(self.kernel.name), set(self.members.values())
+        names = [parameter.name for parameter in self.kernel.parameters]
+        taken, limit = members | sources.reserved, width(sources.main)
+        if any(names[n] in members for n in self.inputs):  # Compilers may warn of a shadow.
+            names = [fresh(f"{own.rstrip('_')}_", taken) for own in names]
+        lines = [f"// The divisors of {self.kernel.name}. The host prepares them for each launch."]
+        lines += [f"struct {name} {{", *self._members(step, limit), ""]
+        generic, given = [], []
+        for n in self.inputs:
+            kind = self._parameter_type(n, sources)
+            if kind is None:
+                generic.append(kind := fresh(names[n].title().replace("_", "") + "Type", taken))
+            is_integer = kind not in generic and self.kernel.parameters[n].type.is_scalar
+            given.append(f"{kind} {names[n]}" if is_integer else f"const {kind}& {names[n]}")
+        if generic:
+            lines.append(f"{step}template <{', '.join(f'typename {kind}' for kind in generic)}>")
+        lines.append(_filled(f"{step}__host__ __device__ {name}(", given, ")", step * 3, limit))
+        index = fresh("i", {*names, *taken})
+        values = {
+            slot: self.demand.values[slot].text.format(*names, i=index) for slot in self.members
+        }
+        scalars = [f"{own}({values[s]})" for s, own in self.members.items() if not s.is_array]
+        if scalars:
+            lines.append(_filled(f"{step * 3}: ", scalars, "", step * 3 + "  ", limit))
+        loops = [
+            f"{step * 2}{line}"
+            for slot, own in self.members.items()
+            if slot.is_array
+            for line in self._loop(
+                slot, f"{own}[{index}] = {self.type_of(slot)}({values[slot]});", index, names, step
+            )
+        ]
+        lines[-1] += " {" if loops else " {}"
+        return "\n".join([*lines, *loops, *[f"{step}}}"] * bool(loops), "};"])
+
+    def _members(self, step: str, limit: int) -> Iterator[str]:
+        for kind in dict.fromkeys(map(self.type_of, self.members)):
+            declarators = [
+                f"{name}[{self.demand.lengths[slot]}]" if slot.is_array else name
+                for slot, name in self.members.items()
+                if self.type_of(slot) == kind
+            ]
+            yield _filled(f"{step}{kind} ", declarators, ";", step * 3, limit)
+
+    def _parameter_type(self, position: int, sources: Sources) -> str | None:
+        """Returns the type as it is written, unless it names a parameter of the template."""
+        parameter, tokens = self.kernel.parameters[position], self.parameters.items[position]
+        parts = self.kernel.tree.parts if self.kernel.tree else ()
+        generic = {p.entity.name for p in parts if p.entity and p.kind.endswith("Parameter")}
+        if generic & sources.macros.reached(token.text for token in tokens):
+            return None
+        text = sources.main.text[tokens[0].start : parameter.position]
+        return " ".join(word for word in text.split() if word not in _QUALIFIERS)
+
+    def _loop(
+        self, slot: DivisorSlot, assignment: str, index: str, names: Sequence[str], step: str
+    ) -> Iterator[str]:
+        value: Known = self.demand.values[slot]
+        assert value.subscript is not None
+        length, arrays = (
+            self.demand.lengths[slot],
+            sorted({t.format(*names) for t, _ in value.subscript.arrays if t}),
+        )
+        sizes = [f"sizeof({array}) / sizeof({array}[0])" for array in arrays]
+        if value.is_sure:
+            yield from (
+                f'static_assert({size} == {length}, "resize the divisors");' for size in sizes
+            )
+        bounds = [str(length), *([] if value.is_sure else sizes)]
+        condition = " && ".join(f"{index} < {bound}" for bound in bounds)
+        yield f"for (unsigned {index} = 0; {condition}; ++{index})"
+        yield f"{step}{assignment}"
+
+
+def _filled(opening: str, parts: Sequence[str], closing: str, indent: str, limit: int) -> str:
+    lines = [opening + parts[0]]
+    for part in parts[1:]:
+        if len((lines[-1] + part).expandtabs(4)) + 5 > limit:
+            lines[-1:] = [lines[-1] + ",", indent + part]
+        else:
+            lines[-1] += f", {part}"
+    return "\n".join(lines) + closing

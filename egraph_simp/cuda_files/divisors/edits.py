@@ -1,0 +1,116 @@
+"""Small changes to text, which follow the layout around them."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from egraph_simp.frontend.parsing.file import File
+from egraph_simp.frontend.parsing.tokens import Token
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str = ""
+
+
+def applied(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
+    """Insertions at one place keep their order. New lines end as most of the text's do."""
+    newline, pieces = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n", []
+    for edit in sorted(edits, key=lambda edit: edit[:2]):
+        assert start <= edit.start, "edits overlap"
+        pieces += [text[start : edit.start], re.sub(r"\r?\n", newline, edit.text)]
+        start = edit.end
+    return "".join([*pieces, text[start:end]])
+
+
+def width(file: File) -> int:
+    """New lines may be as long as the file's own, within reason."""
+    return min(max(80, *map(len, file.text.expandtabs(4).splitlines())), 120)
+
+
+def line_start(text: str, offset: int) -> int:
+    return max(text.rfind("\n", 0, offset) + 1, text.startswith("\ufeff"))
+
+
+def margin(text: str, offset: int) -> str:
+    line = text[line_start(text, offset) : offset]
+    return line[: len(line) - len(line.lstrip())]
+
+
+def before_comments(file: File, offset: int) -> int:
+    """Returns where something new may stand before a declaration and the comments about it."""
+    previous = file.before(offset).end
+    gap = file.text[previous:offset]
+    blank = re.sub(r"/\*.*?\*/", lambda found: "x" * len(found[0]), gap, flags=re.DOTALL)
+    ends = [found.end() for found in re.finditer(r"\n[^\S\n]*(?=\n)", blank)]
+    if ends:
+        return previous + ends[-1] + 1
+    if not previous:
+        return int(file.text.startswith("\ufeff"))
+    return previous + blank.index("\n") + 1 if "\n" in blank else offset
+
+
+def removal(file: File, start: int, end: int) -> Edit:
+    """Removes a statement, and its line if only a comment would be left there."""
+    first, rest = (
+        line_start(file.text, start),
+        re.match(r"[^\S\n]*(//[^\\\n]*)?\n", file.text[end:]),
+    )
+    if rest and not file.text[first:start].strip():
+        return Edit(first, end + rest.end())
+    return Edit(start, end + file.text.startswith(" ", end))
+
+
+def list_edits(
+    file: File,
+    opener: Token,
+    spans: Sequence[tuple[int, int]],
+    removed: Collection[int],
+    position: int,
+    added: Sequence[str],
+) -> list[Edit]:
+    """Removes items from a list of arguments or parameters, and adds some before a position."""
+    text, kept = file.text, [n for n in range(len(spans)) if n not in removed]
+    edits = [Edit(spans[0][0], spans[kept[0]][0] if kept else spans[-1][1])] if 0 in removed else []
+    for first, last in itertools.pairwise([*kept, len(spans)]):
+        if last > first + 1:
+            # Of the separators around the items that go, one with a line break stays.
+            gaps = [text[a[1] : b[0]] for a, b in itertools.pairwise(spans[first : last + 1])]
+            end = spans[last][0] if last < len(spans) else spans[-1][1]
+            gap = max(gaps, key=lambda gap: "\n" in gap) if last < len(spans) else ""
+            edits.append(Edit(spans[first][1], end, gap))
+    earlier = [n for n in kept if n < position]
+    if not earlier:
+        at = spans[0][0] if spans else opener.end
+        return [Edit(at, at, ", ".join(added) + ", " * bool(kept)), *edits]
+    at, new = spans[earlier[-1]][1], ""
+    start = line_start(text, at)
+    is_macro = any(line.start <= at <= line.end for line in file.directives)
+    newline = " \\\n" if is_macro else "\n"
+    is_first_line = start <= opener.start
+    indent = (
+        " " * len(text[start : opener.end].expandtabs(4)) if is_first_line else margin(text, at)
+    )
+    rest = re.match(r"[^\r\n]*", text[spans[position - 1][1] :])
+    tail = len(rest[0].rstrip("\\ ")) if rest else 0
+    column = len(applied(text[start:at], _moved(edits, start, at)).expandtabs(4))
+    for item in added:
+        if column + len(item) + 2 + min(tail, 4) > width(file):
+            deep = len(indent) + len(item) > width(file)
+            indent = margin(text, opener.start) + " " * 4 if deep else indent
+            new, column = f"{new},{newline}{indent}{item}", len(indent + item)
+        else:
+            new, column = f"{new}, {item}", column + len(item) + 2
+    return [Edit(at, at, new), *edits]
+
+
+def _moved(edits: Iterable[Edit], start: int, end: int) -> list[Edit]:
+    return [
+        Edit(e.start - start, e.end - start, e.text)
+        for e in edits
+        if start <= e.start and e.end <= end
+    ]

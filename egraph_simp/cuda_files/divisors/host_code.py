@@ -1,0 +1,191 @@
+"""Answers two questions about host code, from its tokens under every branch of every `#if`."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from egraph_simp.cuda_files.divisors.syntax import (
+    Tokens,
+    callee,
+    items,
+    opener_around,
+    streams,
+    text_at,
+)
+from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.tokens import closer
+from egraph_simp.terms import c_types
+
+_WRITE = re.compile(r"\+\+|--|([-+*/%&|^]|<<|>>)?=")
+_WORDS = (
+    *("static_cast", "reinterpret_cast", "const_cast", "sizeof", "decltype", "float", "double"),
+    *("char", "dim3", "if", "for", "while", "return", "min", "max", "abs", "forward", "move"),
+)
+# A library's member function of such a name is taken to change nothing.
+_GETTERS = ("size", "sizes", "stride", "strides", "numel", "dim", "length", "at", "front", "back")
+_IMPURE = frozenset(("static", "new", "delete", "volatile", "asm", "__COUNTER__", "__LINE__", "##"))
+_MAX_DEPTH = 6
+
+
+@dataclass(frozen=True)
+class HostFunction:
+    """A definition of a function, or of a macro with parameters."""
+
+    parameters: list[Tokens]
+    body: Tokens
+
+
+class HostCode:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+
+    def is_repeatable(
+        self, tokens: Tokens, own: frozenset[str] = frozenset(), depth: int = 0
+    ) -> bool:
+        """Whether evaluating the tokens once more changes nothing, but the variables in `own`."""
+        if depth > _MAX_DEPTH:
+            return False
+        macros = self._sources.macros.definitions
+        for at, token in enumerate(tokens):
+            if token.text in _IMPURE or token.kind == "directive":
+                return False
+            if _WRITE.fullmatch(token.text) and not _writes_own(tokens, at, own):
+                return False
+            bodies = [found.body for found in macros.get(token.text, ())]
+            if not all(self.is_repeatable(body, own, depth + 1) for body in bodies):
+                return False
+            if token.text == "(" and not self._is_repeatable_call(tokens, at, depth):
+                return False
+        return True
+
+    def _is_repeatable_call(self, tokens: Tokens, opener: int, depth: int) -> bool:
+        at = callee(tokens, opener)
+        name = text_at(tokens, at)
+        if not name.isidentifier() or name in self._sources.macros.definitions:
+            return True
+        if c_types.named(name) or name in self._aliases:
+            return True
+        if name in _GETTERS and text_at(tokens, at - 1) in (".", "->") and name not in self._names:
+            return True
+        found = list(self._definitions(name))
+        is_own = all(self.is_repeatable(f.body, _locals(f), depth + 1) for f in found)
+        return is_own and (bool(found) or name in _WORDS)
+
+    def fixed_parameters(self, name: str, depth: int = 0) -> int | None:
+        """If all that a helper does with its last arguments is to end a launch with them, returns
+        how many others it takes."""
+        if name == "cudaLaunchKernelEx":
+            return 2
+        found = list(self._definitions(name)) if depth <= _MAX_DEPTH else []
+        counts = {len(function.parameters) - 1 for function in found}
+        is_forwarding = all(self._forwards(function, depth) for function in found)
+        return counts.pop() if len(counts) == 1 and is_forwarding else None
+
+    def _forwards(self, function: HostFunction, depth: int) -> bool:
+        last = [token.text for token in function.parameters[-1]] if function.parameters else []
+        if "..." not in last:
+            return False
+        name, body = "__VA_ARGS__" if last == ["..."] else last[-1], function.body
+        uses = [at for at, token in enumerate(body) if token.text == name]
+        uses = [
+            at
+            for at in uses
+            if text_at(body, at - 2) != "..." and text_at(body, at - 2) != "decltype"
+        ]
+        return bool(uses) and all(self._ends_launch(body, at, depth) for at in uses)
+
+    def _ends_launch(self, body: Tokens, at: int, depth: int) -> bool:
+        end = at + 1
+        if text_at(body, at - 1) == "(" and text_at(body, callee(body, at - 1)) in (
+            "forward",
+            "move",
+        ):
+            end += 1
+        end += text_at(body, end) == "..."
+        opener = opener_around(body, end)
+        if opener is None or closer(body, opener) != end:
+            return False
+        given = items(body[opener + 1 : end])
+        words = {token.text for token in given[-1] if token.kind != "name"}
+        if body[opener].text == "{":  # These are the addresses for `cudaLaunchKernel`.
+            return "&" in words and words <= set("&*()<>") | {"..."}
+        if not words <= {"::", "<", ">", "(", ")", "..."}:
+            return False
+        if "".join(token.text for token in body[max(opener - 3, 0) : opener]).endswith(">>>"):
+            return True
+        fixed = self.fixed_parameters(text_at(body, callee(body, opener)), depth + 1)
+        return fixed is not None and fixed < len(given)
+
+    def _definitions(self, name: str) -> Iterator[HostFunction]:
+        for tokens, at in self._names.get(name, ()):
+            yield from _definition(tokens, at)
+        for tokens, head in self._macros.get(name, ()):
+            yield HostFunction(items(head[2:-1]), tokens)
+
+    @cached_property
+    def _names(self) -> dict[str, list[tuple[Tokens, int]]]:
+        """These are the places where a function of each name is defined."""
+        found: dict[str, list[tuple[Tokens, int]]] = defaultdict(list)
+        for file in self._sources.files.values():
+            for at, (name, after) in enumerate(itertools.pairwise(file.tokens)):
+                is_named = (
+                    after.text == "("
+                    and name.kind == "name"
+                    and name.text not in ("if", "for", "while", "switch", "constexpr")
+                )
+                if is_named and name.text not in self._sources.macros.definitions:
+                    found[name.text] += [(file.tokens, at) for _ in _definition(file.tokens, at)]
+        return {name: places for name, places in found.items() if places}
+
+    @cached_property
+    def _macros(self) -> dict[str, list[tuple[Tokens, Tokens]]]:
+        found: dict[str, list[tuple[Tokens, Tokens]]] = defaultdict(list)
+        for file in self._sources.files.values():
+            for body, head in streams(file):
+                if len(head) > 1:
+                    found[head[0].text].append((body, head))
+        return found
+
+    @cached_property
+    def _aliases(self) -> set[str]:
+        """These are the names of typedefs and of the parameters of templates."""
+        outline = self._sources.unit.outline
+        found = {name for d in outline if d.kind.startswith("Type") for name in d.names}
+        for file in self._sources.files.values():
+            pairs = itertools.pairwise(file.tokens)
+            found |= {b.text for a, b in pairs if a.text in ("using", "typename")}
+        return found - self._names.keys()
+
+
+def _definition(tokens: Tokens, name: int) -> Iterator[HostFunction]:
+    end = closer(tokens, name + 1)
+    if end is None:
+        return
+    at, is_trailing = end + 1, False
+    while text_at(tokens, at) in ("const", "noexcept", "override", "->") or is_trailing:
+        is_trailing |= tokens[at].text == "->"
+        at += 1
+        is_trailing &= text_at(tokens, at) not in ("{", ";", "}", "")
+    if text_at(tokens, at) == "{" and (last := closer(tokens, at)):
+        yield HostFunction(items(tokens[name + 2 : end], True), tokens[at + 1 : last])
+
+
+def _locals(function: HostFunction) -> frozenset[str]:
+    """Returns the names that are declared right after a type's name, so without `&` or `*`."""
+    tokens = [*(token for parameter in function.parameters for token in parameter), *function.body]
+    pairs = [(a, b) for a, b in itertools.pairwise(tokens) if a.kind == b.kind == "name"]
+    return frozenset(b.text for a, b in pairs if a.text not in ("return", "else", "do"))
+
+
+def _writes_own(tokens: Tokens, sign: int, own: frozenset[str]) -> bool:
+    is_step = tokens[sign].text in ("++", "--")
+    at = sign + 1 if is_step and text_at(tokens, sign + 1).isidentifier() else sign - 1
+    is_whole = text_at(tokens, at - 1) not in (".", "->", "*", "::")
+    return (
+        text_at(tokens, at) in own and is_whole and text_at(tokens, at + 1) not in (".", "->", "[")
+    )

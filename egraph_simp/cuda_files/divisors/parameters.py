@@ -1,0 +1,51 @@
+"""The parameters of a function, as they are written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from egraph_simp.cuda_files.divisors.syntax import Tokens, items
+from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.tokens import Token
+
+
+@dataclass(frozen=True)
+class ParameterList:
+    name: int  # This is the offset of the function's name.
+    opener: Token
+    closer: Token
+    items: list[Tokens]
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        return [(item[0].start, item[-1].end) for item in self.items]
+
+    @property
+    def position(self) -> int:
+        """New parameters go here, as nothing may follow a pack or a default argument."""
+        ends = (n for n, item in enumerate(self.items) if any(t.text in ("=", "...") for t in item))
+        return next(ends, len(self.items))
+
+    @property
+    def is_plain(self) -> bool:
+        return self.position == len(self.items)
+
+
+def parameter_list(sources: Sources, path: str, name: int) -> ParameterList | None:
+    """Returns None if the list is not simply written after the name."""
+    file = sources.files.get(path)
+    if file is None or any(
+        u.file == path and u.start <= name < u.end for u in sources.unit.macro_uses
+    ):
+        return None
+    word = file.after(name)
+    opener = file.after(word.end)
+    if word.text == "operator":
+        second = file.after(opener.end)
+        opener = file.after(second.end) if second.text in (")", "]") else second
+    end = file.closing(opener) if opener.text == "(" else None
+    tokens = file.between(opener.end, end.start) if end else []
+    found = items(tokens, are_declarations=True)
+    if end is None or not all(found) or any(token.kind == "directive" for token in tokens):
+        return None
+    return ParameterList(name, opener, end, found)

@@ -1,0 +1,223 @@
+"""Puts together all the edits that give some kernels of a file prepared divisors."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import resources
+
+from egraph_simp.cuda_files.divisors import copies
+from egraph_simp.cuda_files.divisors.declaration import DivisorStruct, struct_name
+from egraph_simp.cuda_files.divisors.demands import DivisorSlot, KernelDemand, Route, demand_of
+from egraph_simp.cuda_files.divisors.edits import (
+    Edit,
+    applied,
+    before_comments,
+    list_edits,
+    margin,
+)
+from egraph_simp.cuda_files.divisors.helpers import HelperEdits, helper_edits
+from egraph_simp.cuda_files.divisors.launch_sites import KernelUses, LaunchSite
+from egraph_simp.cuda_files.divisors.syntax import namespaces
+from egraph_simp.cuda_files.divisors.variants import Editor, Undeliverable, Variant, fresh
+from egraph_simp.frontend.divisors.trace import KernelTrace
+from egraph_simp.frontend.parsing.project import Project
+from egraph_simp.frontend.parsing.tokens import directive, tokenize
+from egraph_simp.frontend.parsing.tree import Entity
+from egraph_simp.terms import c_types
+
+HELPER = resources.files(__package__).joinpath("fast_divisor.cuh").read_text("utf-8")
+_HELPER_NAMES = ("FastDivisor", "HostDivisor", "LaunchDivisor")
+_MAX_STEM = 32
+
+
+@dataclass(eq=False)
+class TracedKernel:
+    entity: Entity
+    uses: KernelUses
+    traces: list[KernelTrace]
+    refused: dict[Route, str] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class KernelPlan:
+    kernel: TracedKernel
+    demand: KernelDemand
+    struct: DivisorStruct
+    variant: Variant
+    parameter: str
+    removed: set[int]  # The struct takes the place of these parameters.
+    count: int
+
+
+class FilePlan:
+    """Kernels with no division to edit have a demand, but are not among the `kernels`."""
+
+    def __init__(self, project: Project, traced: Sequence[TracedKernel]) -> None:
+        self._project, self._sources, self._file = project, project.sources, project.sources.main
+        self._words = {t.text for file in self._sources.files.values() for t in file.tokens}
+        self._words |= self._sources.reserved
+        self._helper, self._has_helper = self._helper_name()
+        while True:
+            self.demands = {k: demand_of(k.traces, self._sources, k.refused) for k in traced}
+            try:
+                plans = [self._kernel(kernel) for kernel in traced]
+                self.kernels = [plan for plan in plans if plan.count and plan.struct.inputs]
+                self._helpers = helper_edits([plan.variant for plan in self.kernels], self._sources)
+                return
+            except Undeliverable as cause:
+                for kernel in traced:
+                    kernel.refused |= cause.reasons
+
+    def _helper_name(self) -> tuple[str, bool]:
+        """An earlier run may have left the helper in the file."""
+        present = _squeezed(self._file.text) if self._words.intersection(_HELPER_NAMES) else ""
+        for name in _HELPER_NAMES:
+            if _squeezed(HELPER.replace(_HELPER_NAMES[0], name)) in present:
+                return name, True
+        free = (n for n in _HELPER_NAMES if self._words.isdisjoint((n, f"{n}32")))
+        return next(free, fresh(_HELPER_NAMES[0], self._words)), False
+
+    def _type_of(self, slot: DivisorSlot) -> str:
+        """`long` has 32 bits on Windows, so it must not stand in for `int64_t`."""
+        names = {c_types.LONG: "int64_t", c_types.UNSIGNED_LONG: "size_t"}
+        is_declared = slot.type is not c_types.LONG or not self._words.isdisjoint(
+            ("int64_t", "uint64_t")
+        )
+        name = names.get(slot.type, slot.type.name) if is_declared else slot.type.name
+        return f"{self._helper}<{name}>"
+
+    def _kernel(self, kernel: TracedKernel) -> KernelPlan:
+        entity, demand, members = kernel.entity, self.demands[kernel], dict[DivisorSlot, str]()
+        own = self._sources.macros.reached(t.text for t in self._file.between(*entity.extent[1:]))
+        parameter = "by" if "by" not in own | self._sources.reserved else fresh("divisors", own)
+
+        def spell(slot: DivisorSlot, wanted: str) -> str:
+            stem = demand.values[slot].stem
+            stem = stem if stem.isidentifier() and len(stem) <= _MAX_STEM else wanted
+            members[slot] = fresh(
+                stem.removeprefix("by_").strip("_") or "d",
+                {*members.values(), *self._sources.reserved},
+            )
+            return f"{parameter}.{members[slot]}"
+
+        body = Editor(self._sources, self._type_of).body(demand.root, spell)
+        struct = DivisorStruct(entity, kernel.uses.declarations[-1], demand, members, self._type_of)
+        variant = Variant(entity.extent, tuple(body.edits), tuple(body.calls), demand.root)
+        removed = body.idle.intersection(struct.inputs)
+        return KernelPlan(kernel, demand, struct, variant, parameter, removed, body.count)
+
+    @cached_property
+    def text(self) -> str:
+        edits = [*self._shared(self._helpers), *self._helpers.edits] if self.kernels else []
+        taken = set(self._words)
+        for plan in self.kernels:
+            edits += self._declarations(plan)
+            for launch in plan.kernel.uses.launches:
+                edits += self._launch(plan, launch, taken)
+        return applied(self._project.text, edits)
+
+    @cached_property
+    def _step(self) -> str:
+        """This is one level of the file's indentation."""
+        body = self.kernels[0].kernel.entity.body
+        assert body is not None
+        first = margin(self._file.text, self._file.after(body.start + 1).start)
+        return first.removeprefix(margin(self._file.text, body.end - 1)) or " " * 4
+
+    def _start(self, offset: int) -> int:
+        """Returns where the declaration at namespace scope that holds the offset begins."""
+        path, file = self._sources.unit.name, self._file
+        start = min(
+            d.extent.start for d in self._sources.unit.outline if d.extent.holds(path, offset)
+        )
+        while (token := file.before(start)).text not in ("", ";", "{", "}") and file.line(
+            token.start
+        ) == file.line(start):
+            start = token.start
+        return start
+
+    def _declarations(self, plan: KernelPlan) -> Iterator[Edit]:
+        declarations, name = plan.kernel.uses.declarations, struct_name(plan.kernel.entity.name)
+        at = before_comments(self._file, self._start(min(own.name for own in declarations)))
+        yield Edit(at, at, f"{plan.struct.text(self._sources, self._step)}\n\n")
+        position = min(own.position for own in declarations)
+        for own in declarations:
+            added = [f"const {name} {plan.parameter}"]
+            yield from list_edits(self._file, own.opener, own.spans, plan.removed, position, added)
+
+    def _launch(self, plan: KernelPlan, launch: LaunchSite, taken: set[str]) -> Iterator[Edit]:
+        file, given = self._file, []
+        spans = [(argument[0].start, argument[-1].end) for argument in launch.arguments]
+        for n in plan.struct.inputs:
+            start, end = spans[n + launch.shift]
+            tokens = launch.arguments[n + launch.shift]
+            gaps = [
+                "",
+                *(" " * (a.end < b.start) for a, b in itertools.pairwise(tokens)),
+            ]
+            text = "".join(gap + token.text for gap, token in zip(gaps, tokens, strict=True))
+            if n not in launch.repeatable and n not in plan.removed:
+                taken.add(name := fresh(plan.kernel.entity.parameters[n].name, taken))
+                line = f"const auto {name} = {text};\n{margin(file.text, launch.statement)}"
+                yield from (Edit(launch.statement, launch.statement, line), Edit(start, end, name))
+                text = name
+            given.append(text)
+        value = f"{launch.qualifier}{struct_name(plan.kernel.entity.name)}({', '.join(given)})"
+        position = min(own.position for own in plan.kernel.uses.declarations) + launch.shift
+        removed = {n + launch.shift for n in plan.removed}
+        yield from list_edits(file, launch.opener, spans, removed, position, [value])
+
+    def _shared(self, helpers: HelperEdits) -> Iterator[Edit]:
+        """Yields the helper, and the copies of functions."""
+        file, path = self._file, self._sources.unit.name
+        users = [v.frame.function.position for v in helpers.edited]
+        users += [own.name for plan in self.kernels for own in plan.kernel.uses.declarations]
+        users += [v.extent.start for v, _ in helpers.copies if v.extent.file == path]
+        helper = re.sub(r"(?m)^ +", lambda m: self._step * (len(m[0]) // 4), HELPER.strip())
+        texts = [] if self._has_helper else [helper.replace(_HELPER_NAMES[0], self._helper)]
+        for variant, text in helpers.copies:
+            outer = copies.outer_declaration(variant.frame.function, self._sources)
+            if variant.extent.file == path and outer:
+                end = file.after(outer.extent.end)
+                at = end.end if end.text == ";" else outer.extent.end
+                rest = re.match(r"[^\S\n]*//[^\r\n]*", file.text[at:])
+                yield Edit(
+                    at + len(rest[0]) if rest else at,
+                    at + len(rest[0]) if rest else at,
+                    f"\n\n{text}",
+                )
+                continue
+            own = self._sources.files[variant.extent.file]
+            for name in reversed(namespaces(own, variant.extent.start)):
+                title = f"namespace {name}".rstrip()
+                text = f"{title} {{\n{text}\n}}  // {title}"
+            texts.append(text)
+        at = self._top(users)
+        yield Edit(at, at, "".join(f"{text}\n\n" for text in texts))
+
+    def _top(self, users: Sequence[int]) -> int:
+        """Returns a place before all the users, outside namespaces and the `#if`s of only some."""
+        file = self._file
+        at = self._start(min(users))
+        while True:
+            groups = [g for g in file.groups if g[0].start < at < g[-1].start]
+            groups = [g for g in groups if len({sum(t.start < u for t in g) for u in users}) > 1]
+            if groups:
+                at = min(group[0].start for group in groups)
+            elif braces := file.enclosing(at):
+                at = braces[0].start
+                while (token := file.before(at)).text not in ("", ";", "}") and not directive(
+                    token
+                )[0]:
+                    at = token.start
+            else:
+                return before_comments(file, at)
+
+
+def _squeezed(text: str) -> str:
+    """Returns the code without its comments and its layout, which a formatter may have changed."""
+    return "".join("".join(token.text for token in tokenize(text)).split())

@@ -1,0 +1,92 @@
+"""Reads lists and scopes from tokens, so that code which clang has not compiled is covered too."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from egraph_simp.frontend.parsing.file import File
+from egraph_simp.frontend.parsing.tokens import CLOSERS, Token, closer, directive, tokenize
+
+Tokens = Sequence[Token]
+
+
+def streams(file: File) -> Iterator[tuple[Tokens, Tokens]]:
+    """Yields the file's code, and then the body of each macro with its name and parameters."""
+    yield file.tokens, ()
+    for line in file.directives:
+        if directive(line)[0] == "define":
+            at = line.start + line.text.index("define") + len("define")
+            found = tokenize(file.text[at : line.end])
+            tokens = [t._replace(start=t.start + at, end=t.end + at) for t in found]
+            is_called = len(tokens) > 1 and tokens[1][1:3] == ("(", tokens[0].end)
+            end = (closer(tokens, 1) or 0) + 1 if is_called else 1
+            yield tokens[end:], tokens[:end]
+
+
+def text_at(tokens: Tokens, index: int) -> str:
+    return tokens[index].text if 0 <= index < len(tokens) else ""
+
+
+def after_template_arguments(tokens: Tokens, index: int) -> int:
+    """Skips a `<...>` that starts at the index, if one does."""
+    depth, at = 0, index
+    while text_at(tokens, index) == "<" and text_at(tokens, at) not in ("", ";", ")", "]", "}"):
+        text = tokens[at].text
+        depth += {"<": 1, ">": -1, ">>": -2}.get(text, 0)
+        at = (closer(tokens, at) or len(tokens) if text in CLOSERS else at) + 1
+        if depth <= 0:
+            return at
+    return index
+
+
+def items(tokens: Tokens, are_declarations: bool = False) -> list[Tokens]:
+    """Splits at the commas that lie outside all brackets, those of templates included."""
+    found: list[Tokens] = []
+    start = at = 0
+    while at < len(tokens):
+        text, end = tokens[at].text, at + 1
+        if text in CLOSERS:
+            end = (closer(tokens, at) or len(tokens)) + 1
+        elif text == "<" and at and tokens[at - 1].kind == "name":
+            skipped = after_template_arguments(tokens, at)
+            if skipped > at and (
+                are_declarations or text_at(tokens, skipped) in ("(", "{", "::", ",", "")
+            ):
+                end = skipped
+        elif text == ",":
+            found.append(tokens[start:at])
+            start = end
+        at = end
+    return [*found, tokens[start:]] if tokens else []
+
+
+def opener_around(tokens: Tokens, index: int) -> int | None:
+    """Returns the index of the innermost bracket that is open at a token."""
+    depth = 0
+    for at in reversed(range(index)):
+        depth += (tokens[at].text in CLOSERS.values()) - (tokens[at].text in CLOSERS)
+        if depth < 0:
+            return at
+    return None
+
+
+def callee(tokens: Tokens, opener: int) -> int:
+    """Returns the index of the name that is called at a bracket, before its template arguments."""
+    if text_at(tokens, opener - 1) in (">", ">>"):
+        for at in reversed(range(max(opener - 60, 1), opener)):
+            if tokens[at].text == "<" and after_template_arguments(tokens, at) == opener:
+                return at - 1
+    return opener - 1
+
+
+def namespaces(file: File, offset: int) -> list[str]:
+    """Returns the names of the namespaces around a place. An anonymous one has an empty name."""
+    found = []
+    for brace in file.enclosing(offset):
+        head = " ".join(
+            token.text for token in file.between(max(brace.start - 200, 0), brace.start)
+        )
+        if match := re.search(r"\bnamespace((?: \w+| ::)*)$", head):
+            found += [name.strip() for name in match[1].split("::")]
+    return found

@@ -1,0 +1,176 @@
+"""Decides what holds in every build and every instance of a kernel, and not only in those at hand.
+
+Whatever fails here is merely a guess, which the rewritten kernel compares with the real divisor.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from egraph_simp.frontend.parsing.configuration import Configuration
+from egraph_simp.frontend.parsing.file import File
+from egraph_simp.frontend.parsing.tokens import Token, directive
+from egraph_simp.frontend.parsing.tree import CASTS, FUNCTIONS, Entity, Syntax
+from egraph_simp.terms import c_types
+
+_DEDUCING = frozenset(("decltype", "typename", "template"))
+_PLAIN = (
+    *("DeclRefExpr", "MemberRefExpr", "CXXThisExpr", "ParenExpr", "ArraySubscriptExpr"),
+    *("IntegerLiteral", "CXXBoolLiteralExpr", "UnaryExpr", "ConditionalOperator", "InitListExpr"),
+    *("BinaryOperator", "UnaryOperator", "UnexposedExpr", *CASTS),
+)
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """What the text of one function shows beyond the tree of one of its instances."""
+
+    unseen: frozenset[str]  # Another build or instance may change or hide these variables.
+    generic: frozenset[str]  # These names mean something else in another instance.
+    has_other_forms: bool  # Another build has other statements.
+
+
+class Trust:
+    def __init__(self, configuration: Configuration, kernel: Entity) -> None:
+        self.configuration, self.sources = configuration, configuration.sources
+        self._kernel, self._doubts = kernel, dict[Entity, Doubts]()
+
+    def is_fixed(self, function: Entity, node: Syntax) -> bool:
+        """Whether a part of the function means the same everywhere, given its variables."""
+        words = self.sources.macros.reached(
+            self.configuration.words(node.file, node.start, node.end)
+        )
+        is_generic = not self.doubts(function).generic.isdisjoint(words)
+        return not is_generic and not self.configuration.is_configurable(node)
+
+    def is_only_callee(self, caller: Entity, call: Syntax) -> bool:
+        """Whether the call reaches this text in every build and instance."""
+        callee = call.entity
+        assert callee is not None
+        if "system" in callee.traits:
+            return True
+        is_conditional = self.configuration.is_conditional(callee.extent.file, callee.position)
+        head = self.configuration.words(call.file, call.start, call.end)
+        head = head[: head.index(callee.name)] if callee.name in head else []
+        if is_conditional or self.configuration.has_configurable_macro([*head, callee.name]):
+            return False
+        if not self.doubts(caller).generic.isdisjoint(head):
+            return False
+        is_fixed = self._kernel.kind != "FunctionTemplate"
+        is_fixed &= not any(map(self.configuration.is_configurable, call.operands))
+        return callee.name not in self._conditional_names and (
+            is_fixed or self._definitions[callee.name] <= 1
+        )
+
+    def doubts(self, function: Entity) -> Doubts:
+        if function not in self._doubts:
+            self._doubts[function] = self._read(function)
+        return self._doubts[function]
+
+    def _read(self, function: Entity) -> Doubts:
+        path, start, end = function.extent
+        file = self.sources.files.get(path)
+        if file is None or function.tree is None:
+            return Doubts(frozenset(), frozenset(), True)
+        tokens, nodes = file.between(start, end), list(function.tree.walk())
+        seen = {node.start for node in nodes if node.kind == "DeclRefExpr"}
+        seen |= {node.entity.position for node in nodes if node.entity}
+        # An instance lacks the branches that `if constexpr` discards.
+        unseen = {
+            token.text
+            for before, token in itertools.pairwise(tokens)
+            if token.start not in seen and before.text not in (".", "->", "::")
+        }
+        unseen = self.sources.macros.reached(unseen - self._expanded(function))
+        unseen -= {p.name for p in function.parameters if p.type.is_const}
+        spans = [(g[0].start, g[-1].end) for g in file.groups if start < g[0].start < end]
+        spans += [
+            use[1:]
+            for use, name in self.sources.unit.macro_uses.items()
+            if use.file == path and start <= use.start < end
+            if not self.sources.macros.is_constant(name)
+            if self.configuration.has_configurable_macro([name])
+        ]
+        varying = self.sources.macros.reached(t.text for s in spans for t in file.between(*s))
+        is_partial = any(a.text + b.text == "ifconstexpr" for a, b in itertools.pairwise(tokens))
+        return Doubts(
+            frozenset(unseen | varying), self._generic(function, nodes), bool(spans) or is_partial
+        )
+
+    def _expanded(self, function: Entity) -> set[str]:
+        """Returns the macros whose code is in the function's tree, as some node has their place."""
+        assert function.tree is not None
+        starts = {node.start for node in function.tree.walk()}
+        uses = self.sources.unit.macro_uses.items()
+        own = [(use, name) for use, name in uses if function.extent.holds(use.file, use.start)]
+        missing = {name for use, name in own if use.start not in starts}
+        return {name for _, name in own} - missing
+
+    def _generic(self, function: Entity, nodes: list[Syntax]) -> frozenset[str]:
+        if self._kernel.kind != "FunctionTemplate":
+            return frozenset()
+        names = template_parameters(self.sources.files[function.extent.file], function)
+        aliases = {n.entity.name for n in nodes if n.entity and n.kind.startswith("Type")}
+        local = {
+            n.entity.name for n in nodes if n.entity and n.kind in ("TypedefDecl", "TypeAliasDecl")
+        }
+        return frozenset(names | (aliases & local) | _DEDUCING)
+
+    @cached_property
+    def _definitions(self) -> Counter[str]:
+        outline = self.sources.unit.outline
+        bodies = [d for d in outline if d.kind in FUNCTIONS and "CompoundStmt" in d.parts]
+        return Counter(name for found in bodies for name in found.names)
+
+    @cached_property
+    def _conditional_names(self) -> set[str]:
+        """Another build may define functions of these names."""
+        found: set[str] = set()
+        for path, file in self.sources.files.items():
+            for first, last in (p for group in file.groups for p in itertools.pairwise(group)):
+                if self.configuration.is_conditional(path, first.end):
+                    tokens = file.between(first.end, last.start)
+                    found |= {
+                        name.text
+                        for before, name, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
+                        if after.text in "(<" and before.text != "return"
+                        if before.kind == "name" or before.text in "&*>"
+                    }
+        return found
+
+
+def template_head(before: list[Token]) -> list[Token]:
+    """Returns the `template <...>` with which the tokens end, if they do."""
+    if before and before[-1].text in (">", ">>"):
+        for index in reversed(range(len(before))):
+            if before[index].text in (";", "}") or directive(before[index])[0]:
+                break
+            if before[index].text == "template" and before[index - 1].text not in ("<", ","):
+                return before[index:]
+    return []
+
+
+def template_parameters(file: File, function: Entity) -> set[str]:
+    pairs = itertools.pairwise(template_head(file.between(0, function.extent.start)))
+    names = {a.text for a, b in pairs if a.kind == "name" and b.text in (",", ">", ">>", "=", ")")}
+    return {name for name in names if not c_types.named(name)} - {"typename", "class"}
+
+
+def is_pure(node: Syntax, depth: int = 0) -> bool:
+    """Whether the expression may be left out, or evaluated twice."""
+    if node.kind == "CallExpr" and node.entity and depth < 8:
+        callee, statements = node.entity, node.entity.body.parts if node.entity.body else ()
+        is_formula = [statement.kind for statement in statements] == ["ReturnStmt"]
+        if is_formula and not all(is_pure(value, depth + 1) for value in statements[0].parts):
+            return False
+        is_library = "system" in callee.traits and callee.name in ("min", "max", "abs")
+        is_copy = callee.kind == "CXXConstructor" and "defaulted" in callee.traits
+        if not (is_formula or is_library or is_copy):
+            return False
+    elif node.kind not in _PLAIN or node.is_assignment or node.type.is_volatile:
+        return False
+    inner = [part for part in (*node.operands, *node.parts) if part.is_expression]
+    return all(is_pure(part, depth) for part in inner)
