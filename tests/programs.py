@@ -34,7 +34,7 @@ _FLAGS = ("-std=c++17", "-w", "-fsanitize=undefined", "-fno-sanitize-recover=all
 
 
 def run_program(source, folder, define=()):
-    """Returns the lines that it prints, and how often a prepared divisor took the plain division."""
+    """Returns the lines that it prints, and how often a prepared divisor divided plainly."""
     source = re.sub(r"(X slow_\w+\(X x, X d\) \{)", r"\1 ++slow_divisions;", source)
     options = [f"-D{name}" for name in define]
     text = _gxx(RUNTIME + source, "-E", "-P", "-x", "c++", "-I", folder, *options)

@@ -153,7 +153,7 @@ def _kernel_report(choice: Choice, served: Served, edits_launches: bool) -> Kern
         gain = f": {old.executed} -> {new.executed} instructions executed" if old and new else ""
         divisions = f"{service.count} division{'s' * (service.count > 1)}"
         obstacle = Note(subject.line, f"--edit-launches would make {divisions} cheaper{gain}")
-    elif edits_launches and (service.count or first_division(subject.kernel)):
+    elif edits_launches and (service.divides or first_division(subject.kernel)):
         obstacle, notes = service.obstacle, [*notes, *service.notes]
     notes += [obstacle] if obstacle and candidate else []
     ordered = tuple(sorted(dict.fromkeys(notes), key=lambda note: note.line))

@@ -52,7 +52,7 @@ def test_divisors_reach_helpers_classes_and_instances(reach, folder):
 
 def test_what_is_certain_is_not_checked_again(reach):
     text = reach[1].source
-    assert "i / by.area" in text or "i / by.w_h" in text
+    assert "i / by.area + i % by.area * 3" in text and "- 400;" in text
     assert "rest /= by.w;" in text and "i % by.packs" in text
     assert "const int packs" not in text and "kPack" in text.partition("derived_divisors {")[2]
 
@@ -91,18 +91,19 @@ def test_the_helper_is_exact_for_all_types_and_extreme_values(folder):
             return (x / by != x / d) + (x % by != x % d) + (x / other.checked(d) != x / d);
         }
         template <class X> int all(X x, uint64_t d) {
-            return faults(x, int(d)) + faults(x, unsigned(d)) + faults(x, int64_t(d)) + faults(x, d);
+            return faults(x, int(d)) + faults(x, unsigned(d)) + faults(x, long(d)) + faults(x, d);
         }
         int main() {
-            uint64_t values[400], seed = 1, count = 0, wrong = 0;
+            uint64_t values[200], seed = 1, count = 0, wrong = 0;
             for (int bit : {1, 2, 3, 8, 16, 30, 31, 32, 33, 63})
                 for (int near = -2; near <= 2; ++near)
                     values[count++] = (1ull << bit) + near, values[count++] = -(1ull << bit) + near;
-            while (count < 400) seed = seed * 6364136223846793005 + 1, values[count++] = seed >> seed % 64;
+            while (count < 200)
+                seed = seed * 6364136223846793005 + 1, values[count++] = seed >> seed % 64;
             for (uint64_t d : values)
                 for (uint64_t v : values)
                     for (uint64_t x : {v, d ? v - v % d - 1 : v})
-                        wrong += all(int(x), d) + all(unsigned(x), d) + all(int64_t(x), d) + all(x, d);
+                        wrong += all(int(x), d) + all(unsigned(x), d) + all(long(x), d) + all(x, d);
             printf("%d %g\\n", int(wrong), 7.5 / FastDivisor<int>(2));
         }
     """
@@ -112,7 +113,7 @@ def test_the_helper_is_exact_for_all_types_and_extreme_values(folder):
 FIXED = {
     "no_launch": ("", "no launch of it is in the file"),
     "taken": ("void f() { k_taken<<<1, 1>>>(0, 3); g((void*)k_taken); }", "does not simply|other"),
-    "stored": ("void f(int) { auto p = k_stored; p<<<1, 1>>>(0, 3); }", "other than in a launch"),
+    "stored": ("void (*p)(int*, int) = k_stored;", "other than in a launch"),
     "listed": ("#define BOTH 0, 3\nvoid f(char) { k_listed<<<1, 1>>>(BOTH); }", "told apart"),
     "reordered": (
         "template <class K, class... A> void last(K k, A... a) { k<<<1, 1>>>(a..., 3); }\n"

@@ -13,15 +13,17 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from egraph_simp.cuda_files.divisors.declaration import struct_name
+from egraph_simp.cuda_files.divisors.demands import IN_MACRO
 from egraph_simp.cuda_files.divisors.host_code import HostCode
 from egraph_simp.cuda_files.divisors.launch_sites import FixedSignature, KernelUses, uses_of
+from egraph_simp.cuda_files.divisors.macros import written_out
 from egraph_simp.cuda_files.divisors.plan import FilePlan, KernelPlan, TracedKernel
 from egraph_simp.cuda_files.divisors.trials import Trial
 from egraph_simp.frontend.divisors.trace import trace
 from egraph_simp.frontend.divisors.trust import Trust
 from egraph_simp.frontend.parsing.configuration import Configuration
 from egraph_simp.frontend.parsing.project import Project
-from egraph_simp.frontend.parsing.tree import Entity
+from egraph_simp.frontend.parsing.tree import Entity, Extent
 from egraph_simp.frontend.program import Note
 from egraph_simp.lowering.launch.sass import KernelSass
 
@@ -34,6 +36,8 @@ class Service:
     """What the host can do for one kernel. Without an `obstacle`, it is done."""
 
     obstacle: Note | None = None
+    divides: bool = False  # Something that it reaches divides by a variable.
+    hidden: list[Extent] = field(default_factory=list)  # Macros divide by these known divisors.
     count: int = 0  # This many divisions take a prepared divisor.
     before: KernelSass | None = None
     after: KernelSass | None = None
@@ -105,6 +109,20 @@ def launched_kernels(project: Project) -> dict[Entity, KernelUses | Note]:
 def serve(project: Project, names: Collection[str], arch: str | None) -> Served:
     """With an architecture, an edit is kept only if the kernel is seen to gain from it."""
     project = _with_instances(project, names)
+    served = _served(project, names, arch)
+    hidden = {name: own.hidden for name, own in served.kernels.items() if own.hidden}
+    while hidden and (opened := written_out(project, [p for own in hidden.values() for p in own])):
+        better = _served(opened, names, arch)
+        gained = {
+            n for n in hidden if better.has(n) and better.kernels[n].count > served.kernels[n].count
+        }
+        if len(gained) == len(hidden):
+            return better.numbered_as(project.text, opened.text)
+        hidden = {name: places for name, places in hidden.items() if name in gained}
+    return served
+
+
+def _served(project: Project, names: Collection[str], arch: str | None) -> Served:
     services, traced = {name: Service() for name in names}, list[TracedKernel]()
     for kernel, uses in launched_kernels(project).items():
         if kernel.name in names and isinstance(uses, Note):
@@ -157,11 +175,11 @@ def _traced(
     project: Project, kernel: Entity, uses: KernelUses, service: Service
 ) -> Iterator[TracedKernel]:
     sources = project.sources
-    trust = Trust(Configuration(sources, kernel), kernel)
+    trust = Trust(Configuration(sources, kernel), kernel, uses.constants)
     instances = [found.entity for found in sources.unit.roots[kernel] if found.entity] or [kernel]
     line = sources.main.line(kernel.position)
     try:
-        traces = [trace(instance, trust, uses.given) for instance in instances]
+        traces = [trace(instance, trust, uses.given, uses.positions) for instance in instances]
     except RecursionError:
         service.obstacle = Note(line, "its expressions and calls are nested too deeply")
         return
@@ -188,6 +206,8 @@ def _take_notes(project: Project, plan: FilePlan, services: dict[str, Service]) 
             message = f"the division by {text}{place} stays, as {reason}"
             notes.append(Note(sources.main.line(start) if is_here else line, message))
         service.count, service.notes = counts.get(kernel, 0), list(dict.fromkeys(notes))
+        service.hidden = [place for place, reason in demand.left.items() if reason == IN_MACRO]
+        service.divides = bool(service.count or notes)
         if not service.count:
             none = Note(line, "it divides by no integer that changes from launch to launch")
             service.obstacle, service.notes = next(iter(service.notes), none), service.notes[1:]

@@ -1,31 +1,28 @@
-"""Writes an edited copy of a function that cannot be edited where it stands.
+"""Writes an edited copy of a function or a class that cannot be edited where it stands.
 
-That is one in a header, or one that other callers still need. A member function becomes a free one.
+That is one in a header, or one that other callers still need.
 """
 
 from __future__ import annotations
 
-import itertools
 import os
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 
+from egraph_simp.cuda_files.divisors import members
 from egraph_simp.cuda_files.divisors.edits import Edit, applied, line_start, margin
 from egraph_simp.cuda_files.divisors.parameters import parameter_list
-from egraph_simp.cuda_files.divisors.syntax import (
-    Tokens,
-    after_template_arguments,
-    items,
-    namespaces,
-)
-from egraph_simp.cuda_files.divisors.variants import EditedCall, Variant, fresh
+from egraph_simp.cuda_files.divisors.syntax import items, namespaces
+from egraph_simp.cuda_files.divisors.variants import EditedCall, Variant
 from egraph_simp.frontend.divisors.trust import template_head
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.file import File
-from egraph_simp.frontend.parsing.tree import Declaration, Entity, Syntax
+from egraph_simp.frontend.parsing.tokens import Token, directive
+from egraph_simp.frontend.parsing.tree import Declaration, Entity
 
 _OPERATORS = {"operator()": "call", "operator[]": "at"}
+_PLACED = frozenset(("__shared__", "__LINE__", "__COUNTER__", "__func__", "__FILE__"))
 
 
 def stem(function: Entity) -> str:
@@ -40,210 +37,130 @@ def outer_declaration(function: Entity, sources: Sources) -> Declaration | None:
 
 
 def obstacle(variant: Variant, sources: Sources) -> str | None:
-    """Returns why a copy might not do what the function does, if there is a reason."""
+    """Returns why a copy might not do what the original does, if there is a reason."""
     frame, function = variant.frame, variant.frame.function
     outer, file = outer_declaration(function, sources), sources.files[variant.extent.file]
-    tokens = file.between(function.position, variant.extent.end)
-    words = sources.macros.reached(token.text for token in tokens)
     is_named = function.name.isidentifier() or function.name in _OPERATORS
-    if outer is None or function.kind not in ("FunctionDecl", "CXXMethod") or not is_named:
-        return "it is a constructor or an operator"
+    is_function = is_named and function.kind in ("FunctionDecl", "CXXMethod")
+    if outer is None or not (is_function or variant.demand.is_held):
+        return "it is a constructor, a lambda or an operator"
     if not frame.is_only_callee or file.before(function.position).text == "::":
         return "another build or instance may call another function there"
-    if words & {"static", "__shared__", "__LINE__", "__COUNTER__", "__func__", "__FILE__"}:
-        return "it has a static variable, or knows its own place"
-    if any(
-        len(sources.macros.changes.get(word, ())) > 1 and _is_redefined(word, sources)
-        for word in words
+    start, end = (
+        outer.extent[1:] if variant.demand.is_held else (function.position, variant.extent.end)
+    )
+    tokens = file.between(start, end)
+    words = sources.macros.reached(token.text for token in tokens)
+    statics = [t for t in tokens if t.text == "static" and file.after(t.end).text != "constexpr"]
+    if words & _PLACED or any(
+        file.enclosing(t.start)[-1].start > function.position for t in statics
     ):
+        return "it has a static variable, or knows its own place"
+    if any(_is_redefined(word, sources) for word in words):
         return "it uses a macro that is defined anew"
     here = [at for _, at in sources.chain(outer.extent.file, outer.extent.end)]
-    own = {
-        n.entity.name
-        for n in _nodes(function)
-        if n.entity and n.kind in ("CallExpr", "DeclRefExpr")
-        if n.entity.scope is not None or "instance" in n.entity.traits
-    }
+    called = {t.text for t in tokens if file.after(t.end).text in ("(", "<")} - {*outer.names}
     for other in sources.unit.outline if variant.extent.file != sources.unit.name else ():
-        is_later = [at for _, at in sources.chain(*other.extent[:2])] > here
-        if is_later and own.intersection(other.names):
+        if (
+            called.intersection(other.names)
+            and [at for _, at in sources.chain(*other.extent[:2])] > here
+        ):
             return f"{other.names[0]} is declared again after it"
-    return _member_obstacle(function, outer, sources) if function.kind == "CXXMethod" else None
+    if variant.demand.is_held:
+        is_plain = members.is_only_class(function, outer, sources) and _type_name(variant, sources)
+        is_whole = sum(d.names == outer.names for d in sources.unit.outline) == 1
+        return (
+            None if is_plain and is_whole else "its class is not all in one place, or has an alias"
+        )
+    return members.why_not_free(function, outer, sources) if function.kind == "CXXMethod" else None
 
 
 def _is_redefined(name: str, sources: Sources) -> bool:
     """Definitions under the branches of one `#if` are alternatives, and no change."""
-    places = sources.macros.changes[name]
-    return any(
-        sources.files[path].after(at).text.split()[0].endswith(("undef", "pragma"))
-        for path, at in places
-        if path in sources.files
-    )
+    places = [place for place in sources.macros.changes.get(name, ()) if place[0] in sources.files]
+    return any(directive(sources.files[path].after(at))[0] != "define" for path, at in places)
 
 
-def _member_obstacle(function: Entity, outer: Declaration, sources: Sources) -> str | None:
-    file = sources.files[function.extent.file]
-    tokens = file.between(function.position, function.extent.end)
-    is_nested = file.enclosing(function.position)[-2:-1] > file.enclosing(outer.extent.start)[-1:]
-    classes = [d for d in sources.unit.outline if d.names == outer.names and "FieldDecl" in d.parts]
-    if (
-        is_nested
-        or len(classes) > 1
-        or outer.kind not in ("StructDecl", "ClassDecl", "ClassTemplate")
-    ):
-        return "its class is nested or specialised"
-    if any("hidden" in node.entity.traits for node in _nodes(function) if node.entity):
-        return "it uses members that are not public"
-    is_partial = any(a.text + b.text == "ifconstexpr" for a, b in itertools.pairwise(tokens))
-    is_partial |= any(
-        function.position < group[0].start < function.extent.end for group in file.groups
-    )
-    members = [n for n in _members(function, outer) if file.after(n.start).text != _name(n)]
-    return "not all of its text can be edited" if is_partial or members else None
+def _type_name(variant: Variant, sources: Sources) -> Token | None:
+    """Returns the name of the class in the declaration of the object that a constructor builds."""
+    call, caller = variant.frame.call, variant.frame.caller
+    assert call is not None and caller is not None
+    file = sources.files[call.file]
+    variables = [v for v in caller.variables if v.extent.holds(call.file, call.start)]
+    tokens = [token for v in variables[-1:] for token in file.between(*v.extent[1:])]
+    found = [token for token in tokens if token.text == variant.frame.function.name]
+    return found[0] if len(found) == 1 else None
 
 
 def call_edits(call: EditedCall, name: str, sources: Sources, self_name: str) -> list[Edit]:
     """Makes the call reach the copies of its targets."""
     node, opener, function = call.node, call.opener, call.targets[0].frame.function
-    file, path = sources.files[node.file], function.extent.file
-    words = [t for t in file.between(node.start, opener.start) if t.text == function.name]
-    if function.kind == "FunctionDecl":
-        return [Edit(words[-1].start, words[-1].end, name)]
-    scope = "".join(f"{n}::" for n in namespaces(sources.files[path], function.position) if n)
-    if "static" in function.traits:
-        return [Edit(node.start, words[-1].end, scope + name)]
-    if not words:  # It is an operator.
+    file, word = sources.files[node.file], call.name
+    if function.kind == "CXXConstructor":
+        word = _type_name(call.targets[0], sources)
+    if word and function.kind != "CXXMethod":
+        return [Edit(word.start, word.end, name)]
+    around = namespaces(sources.files[function.extent.file], function.position)
+    name = "::".join([*filter(None, around), name])
+    if word is None:  # It is an operator.
         closing = [Edit(node.end - 1, node.end, ")")] * (opener.text == "[")
-        return [
-            Edit(node.start, node.start, f"{scope}{name}("),
-            Edit(opener.start, opener.end, ", "),
-            *closing,
-        ]
-    sign = file.before(words[-1].start)
+        return [Edit(node.start, node.start, f"{name}("), Edit(*opener[2:], ", "), *closing]
+    if "static" in function.traits:
+        return [Edit(node.start, word.end, name)]
+    sign = file.before(word.start)
     sign = file.before(sign.start) if sign.text == "template" else sign
-    callee = f"{scope}{name}{file.text[words[-1].end : opener.start].strip()}("
+    name += file.text[word.end : opener.start].strip() + "("
     if sign.start < node.start or file.before(sign.start).text == "this" or sign.text == "::":
-        return [Edit(node.start, opener.end, f"{callee}{self_name}, ")]
-    return [
-        Edit(node.start, node.start, callee + "*" * (sign.text == "->")),
-        Edit(sign.start, opener.end, ", "),
-    ]
-
-
-def self_name(function: Entity, sources: Sources) -> str:
-    file = sources.files[function.extent.file]
-    return fresh("self", {token.text for token in file.between(*function.extent[1:])})
+        return [Edit(node.start, opener.end, f"{name}{self_name}, ")]
+    star = "*" * (sign.text == "->")
+    return [Edit(node.start, node.start, name + star), Edit(sign.start, opener.end, ", ")]
 
 
 def copy(variant: Variant, name: str, calls: Iterable[Edit], sources: Sources) -> str:
-    """`calls` redirect its own calls. The copy stands in the namespaces of the function."""
+    """`calls` redirect its own calls. The copy must stand in the namespaces of the original."""
     function, path = variant.frame.function, variant.extent.file
     file, outer = sources.files[path], outer_declaration(function, sources)
-    own = parameter_list(sources, path, function.position)
-    assert outer is not None and own is not None
-    start, end = function.extent[1:]
-    head = [file.text[item[0].start : item[-1].end] for item in _template_items(file, start)]
-    edits = [Edit(function.position, own.opener.start, name), *calls, *variant.edits]
-    title = function.name
-    if function.kind == "CXXMethod":
-        inherited = _template_items(file, outer.extent.start, is_ahead=True)
-        plain = [list(itertools.takewhile(lambda t: t.text != "=", item)) for item in inherited]
-        names = [item[-1].text + "..." * (item[-2].text == "...") for item in plain]
-        owner = outer.names[0] + (f"<{', '.join(names)}>" if names else "")
-        head += [file.text[item[0].start : item[-1].end] for item in plain]
-        spans = [edit[:2] for edit in edits if edit.start < edit.end]
-        freed = _freed(function, outer, owner, sources)
-        edits = [
-            *(
-                e
-                for e in freed
-                if not any(
-                    (a < e.end and e.start < b) or (a <= e.start < b and e.start != own.opener.end)
-                    for a, b in spans
-                )
-            ),
-            *edits,
-        ]
-        edits.sort(key=lambda edit: edit.text.endswith(".") or edit.text.endswith("::"))
-        title = f"{outer.names[0]}::{title}"
-    indent = (
-        margin(file.text, start)
-        if not file.text[line_start(file.text, start) : start].strip()
-        else ""
-    )
-    text = textwrap.dedent(indent + applied(file.text.replace("\r", " "), edits, start, end))
-    text = "\n".join(line.rstrip() for line in text.split("\n"))
-    # Parameters that were aligned with the bracket follow it.
-    old, new = (
-        own.opener.end - line_start(file.text, own.opener.end) - len(indent),
-        text.find(f"{name}("),
-    )
-    new += len(name) - text.rfind("\n", 0, new)
-    head_end = text.index("{")
-    text = text[:head_end].replace("\n" + " " * old, "\n" + " " * new) + text[head_end:]
-    origin = "" if path == sources.unit.name else f" from {os.path.basename(path)}"
-    template = f"template <{', '.join(head)}>\n" if head else ""
-    origin = re.sub(r"[^\w .+-]", "?", origin)  # A file's name must not end the comment.
-    return f"// This is {title}{origin}, with divisors from the host.\n{template}{text}"
-
-
-def _template_items(file: File, offset: int, is_ahead: bool = False) -> list[Tokens]:
-    """Returns the parameters of the `template <...>` that ends, or begins, at the offset."""
-    if is_ahead:
-        tokens = file.between(offset, offset + 2000)
-        head = tokens[: after_template_arguments(tokens, 1)] if tokens[0].text == "template" else []
+    assert outer is not None
+    edits, title = [*calls, *variant.edits], function.name
+    if variant.demand.is_held:
+        names = [Edit(*t[2:], name) for t in file.between(*outer.extent[1:]) if t.text == title]
+        text = _cut(file, [*edits, *names], *outer.extent[1:]) + ";"
     else:
-        head = template_head(file.between(0, offset))
-    return list(items(head[2:-1], are_declarations=True))
+        text = _function(function, name, edits, outer, sources)
+        title = f"{outer.names[0]}::{title}" if function.kind == "CXXMethod" else title
+    origin = "" if path == sources.unit.name else f" from {os.path.basename(path)}"
+    origin = re.sub(r"[^\w .+-]", "?", origin)  # A file's name must not end the comment.
+    return f"// This is {title}{origin}, with divisors from the host.\n{text}"
 
 
-def _freed(function: Entity, outer: Declaration, owner: str, sources: Sources) -> Iterator[Edit]:
-    """Gives the object as a first parameter, and qualifies what the class's scope supplied."""
-    file, own = (
-        sources.files[function.extent.file],
-        parameter_list(sources, function.extent.file, function.position),
-    )
-    assert own is not None and function.body is not None
-    name, tail = self_name(function, sources), file.between(own.closer.end, function.body.start)
-    is_const = bool(tail) and tail[0].text == "const"
-    if is_const:
-        yield Edit(own.closer.end, tail[0].end)
-    if "static" not in function.traits:
-        yield Edit(own.opener.end, own.opener.end, f"{'const ' * is_const}{owner}& {name}, ")
-    if all(
-        "inline" not in t.text and t.text not in ("static", "constexpr")
-        for t in file.between(function.extent.start, function.position)
-    ):
-        yield Edit(function.extent.start, function.extent.start, "inline ")
-    for token in file.between(function.position, function.extent.end):
-        if token.text == "this" and (after := file.after(token.end)).text == "->":
-            yield Edit(token.start, after.end, f"{name}.")
-        elif token.text == "this":
-            yield Edit(token.start, token.end, f"(&{name})")
-    for start, node in {node.start: node for node in _members(function, outer)}.items():
-        is_type = node.kind == "TypeRef" and "<" in owner and file.after(node.end).text != "::"
-        prefix = f"{name}." if node.kind == "MemberRefExpr" else f"{'typename ' * is_type}{owner}::"
-        if file.before(start).text not in (".", "->", "::"):
-            yield Edit(start, start, prefix)
+def _function(
+    function: Entity, name: str, given: Sequence[Edit], outer: Declaration, sources: Sources
+) -> str:
+    (path, start, end), file = function.extent, sources.files[function.extent.file]
+    own = parameter_list(sources, path, function.position)
+    assert own is not None
+    head = items(template_head(file.between(0, start))[2:-1], are_declarations=True)
+    edits = [Edit(function.position, own.opener.start, name), *given]
+    if function.kind == "CXXMethod":
+        head += members.class_parameters(file, outer)
+        freed = [
+            edit
+            for edit in members.freed(function, own, outer, sources)
+            if edit.start == edit.end == own.opener.end
+            or not any(other.start <= edit.start < other.end for other in edits)
+        ]
+        # The object's parameter comes first, and a qualifier stands right before its name.
+        edits = sorted([*freed, *edits], key=lambda edit: edit.text.endswith((".", "::")))
+    text = _cut(file, edits, start, end)
+    # Parameters that were aligned with the bracket follow it.
+    old = own.opener.end - line_start(file.text, own.opener.end) - len(margin(file.text, start))
+    at, body = text.index(f"{name}("), text.index("{")
+    new = at + len(name) - text.rfind("\n", 0, at)
+    text = text[:body].replace("\n" + " " * old, "\n" + " " * new) + text[body:]
+    parameters = ", ".join(file.text[item[0].start : item[-1].end] for item in head)
+    return f"template <{parameters}>\n{text}" if head else text
 
 
-def _nodes(function: Entity) -> list[Syntax]:
-    return list(function.tree.walk()) if function.tree else []
-
-
-def _name(node: Syntax) -> str:
-    return node.entity.name if node.entity else ""
-
-
-def _members(function: Entity, outer: Declaration) -> Iterator[Syntax]:
-    """Yields the names that are found in the class without saying so."""
-    for node in _nodes(function):
-        entity = node.entity
-        if entity is None or entity.kind.endswith("Parameter") or entity.name == outer.names[0]:
-            continue
-        place = entity.extent.file, entity.position
-        is_own = outer.extent.holds(*place) and not function.extent.holds(*place)
-        if node.kind == "MemberRefExpr" and not node.operands:
-            yield node
-        elif node.kind in ("DeclRefExpr", "TypeRef", "TemplateRef") and is_own:
-            yield from [node] if entity.name.isidentifier() else []
+def _cut(file: File, edits: Iterable[Edit], start: int, end: int) -> str:
+    text = applied(file.text, edits, start, end).replace("\r\n", "\n")
+    return textwrap.dedent(margin(file.text, start) + text)

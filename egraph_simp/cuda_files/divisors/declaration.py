@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from egraph_simp.cuda_files.divisors.demands import DivisorSlot, KernelDemand
 from egraph_simp.cuda_files.divisors.edits import width
-from egraph_simp.cuda_files.divisors.parameters import ParameterList
+from egraph_simp.cuda_files.divisors.launch_sites import KernelUses
 from egraph_simp.cuda_files.divisors.variants import fresh
 from egraph_simp.frontend.divisors.known import Known
 from egraph_simp.frontend.parsing.configuration import Sources
@@ -25,7 +25,7 @@ def struct_name(kernel: str) -> str:
 @dataclass(frozen=True)
 class DivisorStruct:
     kernel: Entity
-    parameters: ParameterList
+    uses: KernelUses
     demand: KernelDemand
     members: Mapping[DivisorSlot, str]
     type_of: Callable[[DivisorSlot], str]
@@ -36,9 +36,14 @@ class DivisorStruct:
         texts = " ".join(self.demand.values[slot].text for slot in self.members)
         return sorted({int(number) for number in re.findall(r"\{(\d+)\}", texts)})
 
+    @property
+    def words(self) -> list[str]:
+        """The kernel spells its arguments and its constants like this."""
+        return [*(parameter.name for parameter in self.kernel.parameters), *self.uses.constants]
+
     def text(self, sources: Sources, step: str) -> str:
         name, members = struct_name(self.kernel.name), set(self.members.values())
-        names = [parameter.name for parameter in self.kernel.parameters]
+        names = [re.sub(r"sizeof\((.*)\)", r"\1_size", word) for word in self.words]
         taken, limit = members | sources.reserved, width(sources.main)
         if any(names[n] in members for n in self.inputs):  # Compilers may warn of a shadow.
             names = [fresh(f"{own.rstrip('_')}_", taken) for own in names]
@@ -49,18 +54,23 @@ class DivisorStruct:
             kind = self._parameter_type(n, sources)
             if kind is None:
                 generic.append(kind := fresh(names[n].title().replace("_", "") + "Type", taken))
-            is_integer = kind not in generic and self.kernel.parameters[n].type.is_scalar
+            is_integer = all(own.type.is_scalar for own in self.kernel.parameters[n : n + 1])
+            is_integer &= kind not in generic
             given.append(f"{kind} {names[n]}" if is_integer else f"const {kind}& {names[n]}")
         if generic:
             lines.append(f"{step}template <{', '.join(f'typename {kind}' for kind in generic)}>")
-        lines.append(_filled(f"{step}__host__ __device__ {name}(", given, ")", step * 3, limit))
+        lines.append(
+            _filled(f"{step}__host__ __device__ {name}(", given, ")", f"{step}    ", limit)
+        )
         index = fresh("i", {*names, *taken})
         values = {
             slot: self.demand.values[slot].text.format(*names, i=index) for slot in self.members
         }
         scalars = [f"{own}({values[s]})" for s, own in self.members.items() if not s.is_array]
-        if scalars:
-            lines.append(_filled(f"{step * 3}: ", scalars, "", step * 3 + "  ", limit))
+        if scalars and len(f"{lines[-1]} : {', '.join(scalars)} {{}}".expandtabs(4)) <= limit:
+            lines[-1] += f" : {', '.join(scalars)}"
+        elif scalars:
+            lines.append(_filled(f"{step}    : ", scalars, "", f"{step}      ", limit))
         loops = [
             f"{step * 2}{line}"
             for slot, own in self.members.items()
@@ -79,12 +89,16 @@ class DivisorStruct:
                 for slot, name in self.members.items()
                 if self.type_of(slot) == kind
             ]
-            yield _filled(f"{step}{kind} ", declarators, ";", step * 3, limit)
+            yield _filled(f"{step}{kind} ", declarators, ";", f"{step}    ", limit)
 
     def _parameter_type(self, position: int, sources: Sources) -> str | None:
         """Returns the type as it is written, unless it names a parameter of the template."""
-        parameter, tokens = self.kernel.parameters[position], self.parameters.items[position]
         parts = self.kernel.tree.parts if self.kernel.tree else ()
+        if position >= len(self.kernel.parameters):
+            own = (p.entity for p in parts if p.entity and p.entity.name == self.words[position])
+            return next((entity.type.name for entity in own), "size_t")
+        parameter = self.kernel.parameters[position]
+        tokens = self.uses.declarations[-1].items[position]
         generic = {p.entity.name for p in parts if p.entity and p.kind.endswith("Parameter")}
         if generic & sources.macros.reached(token.text for token in tokens):
             return None

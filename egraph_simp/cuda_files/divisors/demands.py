@@ -7,13 +7,14 @@ from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
+from egraph_simp.frontend.divisors.frames import Activation, KernelTrace, Quotient
 from egraph_simp.frontend.divisors.known import Known
-from egraph_simp.frontend.divisors.trace import Activation, KernelTrace, Quotient
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tree import Extent, Syntax
 from egraph_simp.terms import c_types
 from egraph_simp.terms.c_types import Integer
 
+IN_MACRO = "a macro divides by it"
 Route: TypeAlias = tuple[tuple[Extent, Extent], ...]
 """Each step from the kernel on is a call and the function that it reaches."""
 
@@ -76,10 +77,8 @@ def demand_of(
     """`refused` has the routes along which nothing can be passed, with the reasons."""
     found = KernelDemand(FunctionDemand(traces[0].frames[0], ()))
     quotients = [quotient for trace in traces for quotient in trace.quotients]
-    holders = {frame.owner for q in quotients for frame in q.frame.chain if _is_operator(frame)}
-    holders = {
-        frame for frame in holders if frame and frame.function.extent.file == sources.unit.name
-    }
+    frames = (frame for quotient in quotients for frame in quotient.frame.chain)
+    holders = {frame.owner for frame in frames if frame.owner and _must_hold(frame, sources)}
     groups: dict[tuple[Route, Extent], list[tuple[Sequence[Activation], Quotient]]] = defaultdict(
         list
     )
@@ -93,7 +92,7 @@ def demand_of(
         if value is None:
             found.left[place] = "the host cannot know it"
         elif not _is_literal(quotient, sources):
-            found.left[place] = "a macro divides by it"
+            found.left[place] = IN_MACRO
         elif reasons:
             found.left[place] = reasons[0]
         else:
@@ -103,9 +102,9 @@ def demand_of(
     for chain, quotient, value in merged:
         kind = c_types.promoted(value.type if value.is_sure else types[value.key])
         _add(found, chain, quotient.node.operands[1], value, kind, holders, sources)
-    frames = [frame for trace in traces for frame in trace.frames]
+    every = [frame for trace in traces for frame in trace.frames]
     for demand in list(walk(found.root)):
-        for frame in frames:
+        for frame in every:
             is_here = frame.call and _route(frame.chain[:-1]) == demand.route
             if is_here and frame.call and (handover := demand.handovers.get(frame.call.extent)):
                 handover.targets.setdefault(
@@ -121,10 +120,15 @@ def walk(demand: FunctionDemand) -> Iterator[FunctionDemand]:
             yield from walk(target)
 
 
-def _is_operator(frame: Activation) -> bool:
-    """Whether it is an operator that can take no further parameter."""
-    name = frame.function.name
-    return name.startswith("operator") and not name.isidentifier() and name != "operator()"
+def _must_hold(frame: Activation, sources: Sources) -> bool:
+    """Whether the member function can get divisors only from its object."""
+    function, name = frame.function, frame.function.name
+    if name.startswith("operator") and not name.isidentifier() and name != "operator()":
+        return True
+    nodes = function.tree.walk() if function.tree else ()
+    is_private = any("hidden" in node.entity.traits for node in nodes if node.entity)
+    is_closed = is_private or function.kind == "CXXConstructor"
+    return is_closed and function.extent.file != sources.unit.name
 
 
 def _route(chain: Sequence[Activation]) -> Route:
@@ -226,7 +230,7 @@ def _add(
         index = file.text[node.start : node.end]
         if not value.is_sure:  # It stays within the array whatever the index is.
             index = f"{index if len(words) == 1 else f'({index})'} % {length}u"
-    if value.is_sure or root not in found.values:
+    if root not in found.values or value.is_sure > found.values[root].is_sure:
         found.values[root] = value
     demand, slot = found.root, root
     for depth, callee in enumerate((*chain[1:], None)):

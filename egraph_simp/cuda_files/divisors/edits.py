@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -27,9 +28,10 @@ def applied(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = 
     return "".join([*pieces, text[start:end]])
 
 
+@functools.lru_cache(maxsize=8)
 def width(file: File) -> int:
     """New lines may be as long as the file's own, within reason."""
-    return min(max(80, *map(len, file.text.expandtabs(4).splitlines())), 120)
+    return min(max(80, *map(len, file.text.expandtabs(4).split("\n"))), 120)
 
 
 def line_start(text: str, offset: int) -> int:
@@ -65,6 +67,21 @@ def removal(file: File, start: int, end: int) -> Edit:
     return Edit(start, end + file.text.startswith(" ", end))
 
 
+def item_removals(
+    text: str, spans: Sequence[tuple[int, int]], removed: Collection[int]
+) -> list[Edit]:
+    """Of the separators around the items that go, one with a line break stays."""
+    kept = [n for n in range(len(spans)) if n not in removed]
+    edits = [Edit(spans[0][0], spans[kept[0]][0] if kept else spans[-1][1])] if 0 in removed else []
+    for first, last in itertools.pairwise([*kept, len(spans)]):
+        if first + 1 < last == len(spans):
+            edits.append(Edit(spans[first][1], spans[-1][1]))
+        elif first + 1 < last:
+            gaps = [text[a[1] : b[0]] for a, b in itertools.pairwise(spans[first : last + 1])]
+            edits.append(Edit(spans[first][1], spans[last][0], max(gaps, key=lambda g: "\n" in g)))
+    return edits
+
+
 def list_edits(
     file: File,
     opener: Token,
@@ -74,43 +91,22 @@ def list_edits(
     added: Sequence[str],
 ) -> list[Edit]:
     """Removes items from a list of arguments or parameters, and adds some before a position."""
-    text, kept = file.text, [n for n in range(len(spans)) if n not in removed]
-    edits = [Edit(spans[0][0], spans[kept[0]][0] if kept else spans[-1][1])] if 0 in removed else []
-    for first, last in itertools.pairwise([*kept, len(spans)]):
-        if last > first + 1:
-            # Of the separators around the items that go, one with a line break stays.
-            gaps = [text[a[1] : b[0]] for a, b in itertools.pairwise(spans[first : last + 1])]
-            end = spans[last][0] if last < len(spans) else spans[-1][1]
-            gap = max(gaps, key=lambda gap: "\n" in gap) if last < len(spans) else ""
-            edits.append(Edit(spans[first][1], end, gap))
-    earlier = [n for n in kept if n < position]
+    text, edits = file.text, item_removals(file.text, spans, removed)
+    earlier = [n for n in range(position) if n not in removed]
     if not earlier:
         at = spans[0][0] if spans else opener.end
-        return [Edit(at, at, ", ".join(added) + ", " * bool(kept)), *edits]
+        return [Edit(at, at, ", ".join(added) + ", " * (len(removed) < len(spans))), *edits]
     at, new = spans[earlier[-1]][1], ""
-    start = line_start(text, at)
-    is_macro = any(line.start <= at <= line.end for line in file.directives)
-    newline = " \\\n" if is_macro else "\n"
-    is_first_line = start <= opener.start
-    indent = (
-        " " * len(text[start : opener.end].expandtabs(4)) if is_first_line else margin(text, at)
-    )
-    rest = re.match(r"[^\r\n]*", text[spans[position - 1][1] :])
-    tail = len(rest[0].rstrip("\\ ")) if rest else 0
-    column = len(applied(text[start:at], _moved(edits, start, at)).expandtabs(4))
+    start, limit = line_start(text, at), width(file)
+    newline = " \\\n" if any(line.start <= at <= line.end for line in file.directives) else "\n"
+    aligned = " " * len(text[start : opener.end].expandtabs(4))
+    indent = aligned if start <= opener.start else margin(text, at)
+    if len(indent.expandtabs(4)) + max(map(len, added)) + len(");") > limit:
+        indent = margin(text, opener.start) + " " * 4
+    own = [edit for edit in edits if start <= edit.start and edit.end <= at]
+    column = len(applied(text, own, start, at).expandtabs(4))
     for item in added:
-        if column + len(item) + 2 + min(tail, 4) > width(file):
-            deep = len(indent) + len(item) > width(file)
-            indent = margin(text, opener.start) + " " * 4 if deep else indent
-            new, column = f"{new},{newline}{indent}{item}", len(indent + item)
-        else:
-            new, column = f"{new}, {item}", column + len(item) + 2
+        is_full = column + len(f", {item}) {{") > limit
+        new += f",{newline}{indent}{item}" if is_full else f", {item}"
+        column = len(item) + (len(indent.expandtabs(4)) if is_full else column + 2)
     return [Edit(at, at, new), *edits]
-
-
-def _moved(edits: Iterable[Edit], start: int, end: int) -> list[Edit]:
-    return [
-        Edit(e.start - start, e.end - start, e.text)
-        for e in edits
-        if start <= e.start and e.end <= end
-    ]

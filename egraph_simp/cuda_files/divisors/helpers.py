@@ -3,65 +3,55 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from egraph_simp.cuda_files.divisors import copies
+from egraph_simp.cuda_files.divisors import copies, members
 from egraph_simp.cuda_files.divisors.edits import Edit
 from egraph_simp.cuda_files.divisors.syntax import streams, text_at
 from egraph_simp.cuda_files.divisors.unused import is_within
 from egraph_simp.cuda_files.divisors.variants import EditedCall, Undeliverable, Variant, fresh
 from egraph_simp.frontend.parsing.configuration import Sources
-from egraph_simp.frontend.parsing.tree import Extent
+from egraph_simp.frontend.parsing.tree import Entity, Extent
 
 
 @dataclass
 class HelperEdits:
-    edits: list[Edit] = field(default_factory=list)  # These include the kernels' own.
-    # The copies come in the order in which they call each other.
-    copies: list[tuple[Variant, str]] = field(default_factory=list)
-    edited: list[Variant] = field(default_factory=list)
+    edited: list[Variant]  # These are edited in place. The kernels are among them.
+    edits: list[Edit] = field(default_factory=list)
+    copies: list[tuple[Variant, str]] = field(default_factory=list)  # Callees come first.
 
 
-def helper_edits(kernels: Sequence[Variant], sources: Sources) -> HelperEdits:
-    """Raises `Undeliverable` for a function that can be neither edited nor copied."""
+def helper_edits(
+    kernels: Sequence[Variant], functions: Iterable[Entity], sources: Sources
+) -> HelperEdits:
+    """`functions` are all that kernels reach. Raises `Undeliverable`."""
     calls = [call for kernel in kernels for call in _calls(kernel)]
-    forms: dict[Extent, list[Variant]] = defaultdict(list)
-    for variant in dict.fromkeys([*kernels, *(t for call in calls for t in call.targets)]):
-        forms[variant.extent].append(variant)
-    in_place = {found[0] for found in forms.values() if _is_editable(found[0], sources)}
-    while lost := {
-        v
-        for v in in_place - set(kernels)
-        if not _has_all_callers(v, in_place, forms, calls, sources)
-    }:
-        in_place -= lost
-    found, names = HelperEdits(), dict[tuple[Variant, ...], str]()
-    taken = (
-        {token.text for file in sources.files.values() for token in file.tokens} if calls else set()
-    )
+    found = HelperEdits(_Callers(kernels, calls, functions, sources).in_place())
+    names: dict[tuple[Variant, ...], str] = {}
+    taken = set(sources.words)
 
-    def redirections(caller: Variant) -> Iterator[Edit]:
-        own = (
-            copies.self_name(caller.frame.function, sources) if caller not in in_place else "*this"
-        )
+    def redirections(caller: Variant, own: str) -> Iterator[Edit]:
         for call in caller.calls:
             if call.targets in names:
                 yield from copies.call_edits(call, names[call.targets], sources, own)
 
     for call in calls:
-        if call.targets not in names and not in_place.issuperset(call.targets):
-            for target in call.targets:
-                if cause := copies.obstacle(target, sources):
-                    reason = f"{target.frame.function.name} cannot be edited, nor copied: {cause}"
-                    raise Undeliverable([target.demand.route], reason)
-            name = names[call.targets] = fresh(copies.stem(call.targets[0].frame.function), taken)
-            taken.add(name)
-            found.copies += [
-                (t, copies.copy(t, name, redirections(t), sources)) for t in call.targets
-            ]
-    found.edited = [own[0] for own in forms.values() if own[0] in in_place]
-    found.edits = [edit for own in found.edited for edit in (*redirections(own), *own.edits)]
+        if call.targets in names or all(target in found.edited for target in call.targets):
+            continue
+        name = names[call.targets] = fresh(copies.stem(call.targets[0].frame.function), taken)
+        taken.add(name)
+        for target in call.targets:
+            function = target.frame.function
+            if cause := copies.obstacle(target, sources):
+                reason = f"{function.name} can be neither edited nor copied: {cause}"
+                raise Undeliverable([target.demand.route], reason)
+            own = "*this" if target.demand.is_held else members.self_name(function, sources)
+            found.copies.append(
+                (target, copies.copy(target, name, redirections(target, own), sources))
+            )
+    for variant in found.edited:
+        found.edits += [*redirections(variant, "*this"), *variant.edits]
     return found
 
 
@@ -73,67 +63,73 @@ def _calls(variant: Variant) -> Iterator[EditedCall]:
         yield call
 
 
-def _is_editable(variant: Variant, sources: Sources) -> bool:
-    function = variant.frame.function
-    is_plain = function.name.isidentifier() or function.name == "operator()"
-    return variant.extent.file == sources.unit.name and is_plain
+class _Callers:
+    """A function of the file is edited in place if no text is left that calls it as it was."""
 
+    def __init__(
+        self,
+        kernels: Sequence[Variant],
+        calls: Sequence[EditedCall],
+        functions: Iterable[Entity],
+        sources: Sources,
+    ) -> None:
+        self._kernels, self._calls, self._sources = kernels, calls, sources
+        self._forms: dict[Extent, list[Variant]] = defaultdict(list)
+        for variant in dict.fromkeys([*kernels, *(t for call in calls for t in call.targets)]):
+            self._forms[variant.extent].append(variant)
+        # Each name in the file that clang has resolved means the functions that start here.
+        self._meanings: dict[int, set[Extent]] = defaultdict(set)
+        for function in functions:
+            for node in function.tree.walk() if function.tree else ():
+                if node.entity and node.file == sources.unit.name and node.kind != "CallExpr":
+                    is_use = node.kind.endswith("RefExpr")
+                    at = node.end - len(node.entity.name) if is_use else node.entity.position
+                    self._meanings[at].add(node.entity.extent)
 
-def _has_all_callers(
-    variant: Variant,
-    in_place: set[Variant],
-    forms: dict[Extent, list[Variant]],
-    calls: Sequence[EditedCall],
-    sources: Sources,
-) -> bool:
-    """Whether no text would be left that calls the function as it was."""
-    function, file = variant.frame.function, sources.main
-    if not all(in_place.issuperset(call.targets) for call in calls if variant in call.targets):
-        return False
-    if function.kind == "CXXConstructor":
-        return len(forms[variant.extent]) == 1 and _is_only_constructor(variant, sources)
-    is_member = function.kind == "CXXMethod"
-    for tokens, _ in streams(file):
-        for at in (n for n, token in enumerate(tokens) if token.text == function.name):
-            before, offset = text_at(tokens, at - 1), tokens[at].start
-            is_called = text_at(tokens, at + 1) in ("(", "<") or before == "::"
-            if not is_called if is_member else before in (".", "->"):
-                continue
-            if not any(_is_edited(offset, own, forms[own.extent]) for own in in_place):
-                return False
-    return True
+    def in_place(self) -> list[Variant]:
+        found = [forms[0] for forms in self._forms.values() if self._is_editable(forms[0])]
+        while lost := [v for v in found if v not in self._kernels and not self._has_all(v, found)]:
+            found = [variant for variant in found if variant not in lost]
+        return found
 
+    def _is_editable(self, variant: Variant) -> bool:
+        name = variant.frame.function.name
+        is_plain = name.isidentifier() or name == "operator()"
+        return variant.extent.file == self._sources.unit.name and is_plain
 
-def _is_edited(offset: int, owner: Variant, forms: Sequence[Variant]) -> bool:
-    """Whether a name defines a function that is edited, or is dealt with in all of its forms."""
-    return offset == owner.frame.function.position or all(
-        is_within(offset, [edit[:2] for edit in form.edits])
-        or any(
-            call.node.start <= offset < call.opener.start
-            and not any(
-                a.start <= offset < a.end
-                for p in call.node.parts
-                for a in p.operands
-                if p.kind == "MemberRefExpr"
-            )
-            for call in form.calls
+    def _has_all(self, variant: Variant, in_place: Sequence[Variant]) -> bool:
+        function, targets = variant.frame.function, [call.targets for call in self._calls]
+        if any(t not in in_place for group in targets if variant in group for t in group):
+            return False
+        if function.kind == "CXXConstructor":
+            return len(self._forms[variant.extent]) == 1 and self._is_only_constructor(function)
+        is_member = function.kind == "CXXMethod"
+        for tokens, _ in streams(self._sources.main):
+            for at in (n for n, token in enumerate(tokens) if token.text == function.name):
+                before, offset = text_at(tokens, at - 1), tokens[at].start
+                is_called = text_at(tokens, at + 1) in ("(", "<") or before == "::"
+                is_other = not is_called if is_member else before in (".", "->")
+                is_other |= offset == function.position
+                is_other |= variant.extent not in self._meanings.get(offset, [variant.extent])
+                if not is_other and not any(self._is_edited(offset, v) for v in in_place):
+                    return False
+        return True
+
+    def _is_edited(self, offset: int, caller: Variant) -> bool:
+        """Whether every form of the caller edits the call, or drops it."""
+        return all(
+            is_within(offset, [edit[:2] for edit in form.edits])
+            or any(call.name and call.name.start == offset for call in form.calls)
+            for form in self._forms[caller.extent]
         )
-        for form in forms
-    )
 
-
-def _is_only_constructor(variant: Variant, sources: Sources) -> bool:
-    """Then clang finds every object that is built without the divisors, in this build."""
-    function, file = variant.frame.function, sources.main
-    outer = copies.outer_declaration(function, sources)
-    if (
-        outer is None
-        or outer.names != (function.name,)
-        or file.before(function.position).text == "::"
-    ):
-        return False
-    names = [token for token in file.tokens if token.text == function.name]
-    own = [t for t in names if outer.extent.holds(outer.extent.file, t.start)]
-    is_alone = sum(file.after(token.end).text == "(" for token in own) == 1
-    branches = file.branches(function.position)
-    return is_alone and all(file.branches(token.start) == branches for token in names)
+    def _is_only_constructor(self, function: Entity) -> bool:
+        """Then clang refuses every object that is built without the divisors, in any build."""
+        file, outer = self._sources.main, copies.outer_declaration(function, self._sources)
+        if outer is None or not members.is_only_class(function, outer, self._sources):
+            return False
+        names = [token for token in file.tokens if token.text == function.name]
+        own = [token for token in names if outer.extent.holds(outer.extent.file, token.start)]
+        is_alone = sum(file.after(token.end).text == "(" for token in own) == 1
+        branches = file.branches(function.position)
+        return is_alone and all(file.branches(token.start) == branches for token in names)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.cuda_files.divisors.host_code import HostCode
@@ -40,6 +41,7 @@ class LaunchSite:
     repeatable: frozenset[int]  # The arguments for these parameters may be evaluated twice.
     savable: frozenset[int]  # Those for these can be kept in a variable before the launch.
     qualifier: str
+    template_arguments: list[Tokens]
     statement: int  # The launch is a statement that begins here, if anything is savable.
 
 
@@ -47,6 +49,14 @@ class LaunchSite:
 class KernelUses:
     declarations: list[ParameterList]  # The definition is the last.
     launches: list[LaunchSite]
+    # Every launch spells out these constants of the template, such as `N` or `sizeof(T)`. Each is
+    # mapped to its place among the template's arguments.
+    constants: dict[str, int]
+
+    @property
+    def positions(self) -> dict[str, int]:
+        """The constants count as further arguments of the kernel."""
+        return {word: len(self.declarations[-1].items) + n for n, word in enumerate(self.constants)}
 
     @property
     def given(self) -> frozenset[int]:
@@ -72,11 +82,42 @@ def uses_of(kernel: Entity, sources: Sources, host: HostCode) -> KernelUses:
                 if found is None or len(found.items) != len(own.items):
                     raise FixedSignature(start, "another kernel has its name")
                 prototypes.append(found)
+            elif aliases := _aliases(tokens, at, name):
+                found_sites = (_launch(tokens, n, macro, own, sources, host) for n in aliases)
+                launches += [site for site in found_sites if site and site not in launches]
             elif launch := _launch(tokens, at, macro, own, sources, host):
                 launches.append(launch)
     if not launches:
         raise FixedSignature(kernel.position, "no launch of it is in the file")
-    return KernelUses([*prototypes, own], launches)
+    return KernelUses([*prototypes, own], launches, dict(_constants(kernel, launches)))
+
+
+def _constants(kernel: Entity, launches: Sequence[LaunchSite]) -> Iterator[tuple[str, int]]:
+    parts = kernel.tree.parts if kernel.tree else ()
+    count = min(len(launch.template_arguments) for launch in launches)
+    for n, part in enumerate([p for p in parts if p.kind.endswith("Parameter")][:count]):
+        given = (token.text for launch in launches for token in launch.template_arguments[n])
+        if part.entity is None or not part.entity.name or not {"...", "void"}.isdisjoint(given):
+            continue
+        if part.kind == "TemplateTypeParameter":
+            yield f"sizeof({part.entity.name})", n
+        elif part.entity.type.integer:
+            yield part.entity.name, n
+
+
+def _aliases(tokens: Tokens, at: int, name: str) -> list[int]:
+    """Returns the uses of a variable that holds the kernel, as in `auto k = c ? f<1> : f<2>;`."""
+    start = next((n for n in reversed(range(at)) if tokens[n].text in (";", "{", "}")), -1) + 1
+    end = next((n for n in range(at, len(tokens)) if tokens[n].text == ";"), at)
+    head = [token.text for token in tokens[start:at]]
+    opener = opener_around(tokens, start)
+    if "auto" not in head or "=" not in head or opener is None:
+        return []
+    # Both arms of a choice have one type, so the compiler refuses another kernel in either.
+    if text_at(tokens, at - 1) not in ("=", "?", ":", "&") or "(" in head[: head.index("=")]:
+        return []
+    variable, last = head[head.index("=") - 1], closer(tokens, opener) or end
+    return [n for n in range(end, last) if tokens[n].text == variable != name]
 
 
 def _check_unseen_callers(kernel: Entity, sources: Sources) -> None:
@@ -153,7 +194,10 @@ def _launch(
     )
     savable = visible - repeatable if is_statement and not macro and is_steady else ()
     known = frozenset(repeatable), frozenset(savable)
-    return LaunchSite(tokens[opener], arguments, shift, *known, qualifier, tokens[first].start)
+    explicit = items(tokens[at + 2 : end - 1], are_declarations=True)
+    explicit = explicit[: len(explicit) - (text_at(tokens, end - 1) == ">>")]
+    start = tokens[first].start
+    return LaunchSite(tokens[opener], arguments, shift, *known, qualifier, explicit, start)
 
 
 def _after_configuration(tokens: Tokens, at: int) -> int | None:

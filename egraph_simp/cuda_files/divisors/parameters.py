@@ -43,6 +43,10 @@ def parameter_list(sources: Sources, path: str, name: int) -> ParameterList | No
     if word.text == "operator":
         second = file.after(opener.end)
         opener = file.after(second.end) if second.text in (")", "]") else second
+    elif opener.text == "=" and (
+        captures := file.closing(file.after(opener.end))
+    ):  # It is a lambda.
+        opener = file.after(captures.end)
     end = file.closing(opener) if opener.text == "(" else None
     tokens = file.between(opener.end, end.start) if end else []
     found = items(tokens, are_declarations=True)

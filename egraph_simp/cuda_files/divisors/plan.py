@@ -21,9 +21,9 @@ from egraph_simp.cuda_files.divisors.edits import (
 )
 from egraph_simp.cuda_files.divisors.helpers import HelperEdits, helper_edits
 from egraph_simp.cuda_files.divisors.launch_sites import KernelUses, LaunchSite
-from egraph_simp.cuda_files.divisors.syntax import namespaces
+from egraph_simp.cuda_files.divisors.syntax import namespaces, spelling
 from egraph_simp.cuda_files.divisors.variants import Editor, Undeliverable, Variant, fresh
-from egraph_simp.frontend.divisors.trace import KernelTrace
+from egraph_simp.frontend.divisors.frames import KernelTrace
 from egraph_simp.frontend.parsing.project import Project
 from egraph_simp.frontend.parsing.tokens import directive, tokenize
 from egraph_simp.frontend.parsing.tree import Entity
@@ -32,6 +32,7 @@ from egraph_simp.terms import c_types
 HELPER = resources.files(__package__).joinpath("fast_divisor.cuh").read_text("utf-8")
 _HELPER_NAMES = ("FastDivisor", "HostDivisor", "LaunchDivisor")
 _MAX_STEM = 32
+_REST_OF_LINE = re.compile(r"(\s*;)?([^\S\n]*//[^\r\n\\]*(?=\r?\n))?")
 
 
 @dataclass(eq=False)
@@ -58,15 +59,16 @@ class FilePlan:
 
     def __init__(self, project: Project, traced: Sequence[TracedKernel]) -> None:
         self._project, self._sources, self._file = project, project.sources, project.sources.main
-        self._words = {t.text for file in self._sources.files.values() for t in file.tokens}
-        self._words |= self._sources.reserved
+        self._words = self._sources.words
         self._helper, self._has_helper = self._helper_name()
         while True:
             self.demands = {k: demand_of(k.traces, self._sources, k.refused) for k in traced}
             try:
                 plans = [self._kernel(kernel) for kernel in traced]
                 self.kernels = [plan for plan in plans if plan.count and plan.struct.inputs]
-                self._helpers = helper_edits([plan.variant for plan in self.kernels], self._sources)
+                functions = {f.function for k in traced for t in k.traces for f in t.frames}
+                variants = [plan.variant for plan in self.kernels]
+                self._helpers = helper_edits(variants, functions, self._sources)
                 return
             except Undeliverable as cause:
                 for kernel in traced:
@@ -105,7 +107,7 @@ class FilePlan:
             return f"{parameter}.{members[slot]}"
 
         body = Editor(self._sources, self._type_of).body(demand.root, spell)
-        struct = DivisorStruct(entity, kernel.uses.declarations[-1], demand, members, self._type_of)
+        struct = DivisorStruct(entity, kernel.uses, demand, members, self._type_of)
         variant = Variant(entity.extent, tuple(body.edits), tuple(body.calls), demand.root)
         removed = body.idle.intersection(struct.inputs)
         return KernelPlan(kernel, demand, struct, variant, parameter, removed, body.count)
@@ -152,16 +154,18 @@ class FilePlan:
     def _launch(self, plan: KernelPlan, launch: LaunchSite, taken: set[str]) -> Iterator[Edit]:
         file, given = self._file, []
         spans = [(argument[0].start, argument[-1].end) for argument in launch.arguments]
+        parameters, words = plan.kernel.entity.parameters, plan.struct.words
         for n in plan.struct.inputs:
-            start, end = spans[n + launch.shift]
-            tokens = launch.arguments[n + launch.shift]
-            gaps = [
-                "",
-                *(" " * (a.end < b.start) for a, b in itertools.pairwise(tokens)),
-            ]
-            text = "".join(gap + token.text for gap, token in zip(gaps, tokens, strict=True))
+            if n >= len(parameters):
+                text = spelling(launch.template_arguments[plan.kernel.uses.constants[words[n]]])
+                given.append(text if words[n].isidentifier() else f"sizeof({text})")
+                continue
+            (start, end), text = (
+                spans[n + launch.shift],
+                spelling(launch.arguments[n + launch.shift]),
+            )
             if n not in launch.repeatable and n not in plan.removed:
-                taken.add(name := fresh(plan.kernel.entity.parameters[n].name, taken))
+                taken.add(name := fresh(words[n], taken))
                 line = f"const auto {name} = {text};\n{margin(file.text, launch.statement)}"
                 yield from (Edit(launch.statement, launch.statement, line), Edit(start, end, name))
                 text = name
@@ -174,28 +178,26 @@ class FilePlan:
     def _shared(self, helpers: HelperEdits) -> Iterator[Edit]:
         """Yields the helper, and the copies of functions."""
         file, path = self._file, self._sources.unit.name
-        users = [v.frame.function.position for v in helpers.edited]
-        users += [own.name for plan in self.kernels for own in plan.kernel.uses.declarations]
-        users += [v.extent.start for v, _ in helpers.copies if v.extent.file == path]
+        local = [(variant, text) for variant, text in helpers.copies if variant.extent.file == path]
+        for variant, text in local:
+            outer = copies.outer_declaration(variant.frame.function, self._sources)
+            rest = _REST_OF_LINE.match(file.text, outer.extent.end if outer else variant.extent.end)
+            assert rest is not None
+            yield Edit(rest.end(), rest.end(), f"\n\n{text}")
         helper = re.sub(r"(?m)^ +", lambda m: self._step * (len(m[0]) // 4), HELPER.strip())
         texts = [] if self._has_helper else [helper.replace(_HELPER_NAMES[0], self._helper)]
-        for variant, text in helpers.copies:
-            outer = copies.outer_declaration(variant.frame.function, self._sources)
-            if variant.extent.file == path and outer:
-                end = file.after(outer.extent.end)
-                at = end.end if end.text == ";" else outer.extent.end
-                rest = re.match(r"[^\S\n]*//[^\r\n]*", file.text[at:])
-                yield Edit(
-                    at + len(rest[0]) if rest else at,
-                    at + len(rest[0]) if rest else at,
-                    f"\n\n{text}",
-                )
-                continue
-            own = self._sources.files[variant.extent.file]
-            for name in reversed(namespaces(own, variant.extent.start)):
-                title = f"namespace {name}".rstrip()
-                text = f"{title} {{\n{text}\n}}  // {title}"
-            texts.append(text)
+        foreign = (
+            (namespaces(self._sources.files[variant.extent.file], variant.extent.start), text)
+            for variant, text in helpers.copies
+            if variant.extent.file != path
+        )
+        for names, group in itertools.groupby(foreign, key=lambda pair: pair[0]):
+            titles = [f"namespace {name}".rstrip() for name in names]
+            opening = "\n".join(f"{title} {{" for title in titles)
+            closing = "\n".join(f"}}  // {title}" for title in reversed(titles))
+            texts += filter(None, (opening, *(text for _, text in group), closing))
+        users = [v.frame.function.position for v in (*helpers.edited, *(v for v, _ in local))]
+        users += [own.name for plan in self.kernels for own in plan.kernel.uses.declarations]
         at = self._top(users)
         yield Edit(at, at, "".join(f"{text}\n\n" for text in texts))
 

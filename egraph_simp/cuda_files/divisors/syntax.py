@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -26,6 +27,12 @@ def streams(file: File) -> Iterator[tuple[Tokens, Tokens]]:
 
 def text_at(tokens: Tokens, index: int) -> str:
     return tokens[index].text if 0 <= index < len(tokens) else ""
+
+
+def spelling(tokens: Tokens) -> str:
+    """Returns the tokens on one line, without comments."""
+    gaps = ["", *(" " * (a.end < b.start) for a, b in itertools.pairwise(tokens))]
+    return "".join(gap + token.text for gap, token in zip(gaps, tokens, strict=True))
 
 
 def after_template_arguments(tokens: Tokens, index: int) -> int:

@@ -149,8 +149,8 @@ class Trial:
         new = parameter_list(self.new.project.sources, entity.extent.file, entity.position)
         assert new is not None and entity.body is not None
         parameters = self.old.project.text[old.opener.end : old.closer.start]
-        kind, given = struct_name(name), own.kernel.entity.parameters
-        value = f"{kind}({', '.join(given[n].name for n in own.struct.inputs)})"
+        kind, given = struct_name(name), own.struct.words
+        value = f"{kind}({', '.join(given[n] for n in own.struct.inputs)})"
         opening = entity.body.start + 1
         edits = [
             Edit(new.opener.end, new.closer.start, parameters),

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from egraph_simp.cuda_files.divisors.edits import Edit, removal
+from egraph_simp.cuda_files.divisors.edits import Edit, item_removals, removal
 from egraph_simp.frontend.divisors.trust import is_pure
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tree import Entity, Syntax
@@ -13,19 +14,16 @@ from egraph_simp.frontend.parsing.tree import Entity, Syntax
 
 @dataclass
 class Unused:
-    statements: list[Edit] = field(default_factory=list)
+    declarations: list[Edit] = field(default_factory=list)  # These remove variables.
     parameters: set[int] = field(default_factory=set)
     stuck: set[str] = field(default_factory=set)  # These variables are unused, but must stay.
 
 
 def can_go(node: Syntax, sources: Sources) -> bool:
-    """Whether the text has no effect, and holds no call that a static function may depend on."""
-    called = [n.entity for n in node.walk() if n.entity and n.kind == "CallExpr"]
-    is_needed = any(
-        "internal" in f.traits and f.traits.isdisjoint(("inline", "system")) for f in called
-    )
-    words = sources.files[node.file].within(node) if node.file in sources.files else []
-    return is_pure(node) and not is_needed and bool(words)
+    """Whether the text has no effect, and holds no call without which a function is unused."""
+    called = (inner.entity for inner in node.walk() if inner.entity and inner.kind == "CallExpr")
+    is_needed = any(f.traits & {"internal", "inline", "system"} == {"internal"} for f in called)
+    return is_pure(node) and not is_needed and node.file in sources.files and node.start < node.end
 
 
 def is_within(offset: int, spans: Iterable[tuple[int, int]]) -> bool:
@@ -36,57 +34,49 @@ def unused(
     function: Entity, sources: Sources, gone: Iterable[tuple[int, int]], kept: Collection[str]
 ) -> Unused:
     """The names in `kept` are still read by new text."""
-    assert function.body is not None and function.tree is not None
+    assert function.tree is not None
     file, found, spans = sources.files[function.extent.file], Unused(), list(gone)
-    tokens = file.between(function.position, function.extent.end)
+    tokens, nodes = file.between(*function.extent[1:]), list(function.tree.walk())
     macros = sources.macros.reached(t.text for t in tokens if t.text in sources.macros.definitions)
-    blocks = [node for node in function.body.walk() if node.kind == "CompoundStmt"]
-    statements = {
-        part.parts[0].entity: part
-        for block in blocks
-        for part in block.parts
-        if part.kind == "DeclStmt" and len(part.parts) == 1
-    }
-    nodes = list(function.tree.walk())
-    variables = [
-        node.entity for node in nodes if node.kind in ("VarDecl", "ParmDecl") and node.entity
-    ]
+    blocks = (node for node in nodes if node.kind == "CompoundStmt")
+    declaring = (part for block in blocks for part in block.parts if part.kind == "DeclStmt")
+    statements = {part.entity: statement for statement in declaring for part in statement.parts}
+    variables = [n.entity for n in nodes if n.kind in ("VarDecl", "ParmDecl") and n.entity]
+    resolved = {node.start for node in nodes if node.entity} | {v.position for v in variables}
+    removed: dict[Syntax, set[int]] = defaultdict(set)
     # A variable is read only by later ones, so one pass from the end finds them all.
     for variable in sorted(variables, key=lambda v: -v.position):
         uses = {n.start for n in nodes if n.kind == "DeclRefExpr" and n.entity is variable}
         if not uses or variable.name in kept or not all(is_within(at, spans) for at in uses):
             continue
-        others = {n.start for n in nodes if n.entity and n.entity is not variable}
-        others |= {v.position for v in variables}
-        unseen = [
-            token
+        # Another build or instance may still read it.
+        is_needed = variable.name in macros or any(
+            token.text == variable.name and token.start not in resolved
             for token in tokens
-            if token.text == variable.name and token.start not in others
             if file.before(token.start).text not in (".", "->")
-            and not is_within(token.start, spans)
-        ]
+        )
         statement = statements.get(variable)
         if variable in function.parameters:
-            if not unseen and variable.name not in macros:
-                found.parameters.add(function.parameters.index(variable))
-        elif (
-            statement
-            and not unseen
-            and variable.name not in macros
-            and _is_idle(statement, sources)
-        ):
-            found.statements.append(removal(file, statement.start, statement.end))
-            spans.append((statement.start, statement.end))
+            found.parameters |= set() if is_needed else {function.parameters.index(variable)}
+        elif statement and not is_needed and _can_remove(variable, statement, sources):
+            removed[statement].add([part.entity for part in statement.parts].index(variable))
+            spans.append((variable.position, variable.extent.end))
         else:
             found.stuck.add(variable.name)
+    for statement, positions in removed.items():
+        own = [(part.entity.position, part.end) for part in statement.parts if part.entity]
+        is_whole = len(positions) == len(own)
+        whole = [removal(file, statement.start, statement.end)]
+        found.declarations += whole if is_whole else item_removals(file.text, own, positions)
     return found
 
 
-def _is_idle(statement: Syntax, sources: Sources) -> bool:
-    file, variable = sources.files[statement.file], statement.parts[0]
-    tokens = file.within(statement)
-    is_written = (
-        bool(tokens) and tokens[-1].text == ";" and tokens[0].text not in sources.macros.definitions
-    )
-    is_scalar = variable.entity is not None and variable.entity.type.is_scalar
-    return is_written and is_scalar and all(can_go(value, sources) for value in variable.operands)
+def _can_remove(variable: Entity, statement: Syntax, sources: Sources) -> bool:
+    tokens = sources.files[statement.file].within(statement)
+    if not tokens or tokens[-1].text != ";" or tokens[0].text in sources.macros.definitions:
+        return False
+    # In `int a = 1, *p = q`, a declarator begins before its name.
+    is_plain = all(part.entity and part.entity.type.integer for part in statement.parts)
+    is_alone = len(statement.parts) == 1 and (variable.type.is_scalar or variable.type.is_reference)
+    values = variable.tree.operands if variable.tree else ()
+    return (is_plain or is_alone) and all(can_go(value, sources) for value in values)

@@ -19,7 +19,7 @@ from egraph_simp.cuda_files.divisors.edits import Edit, list_edits
 from egraph_simp.cuda_files.divisors.holders import holding
 from egraph_simp.cuda_files.divisors.parameters import ParameterList, parameter_list
 from egraph_simp.cuda_files.divisors.unused import can_go, is_within, unused
-from egraph_simp.frontend.divisors.trace import Activation
+from egraph_simp.frontend.divisors.frames import Activation
 from egraph_simp.frontend.divisors.trust import template_parameters
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tokens import CLOSERS, Token, tokenize
@@ -38,6 +38,7 @@ class Undeliverable(Exception):
 @dataclass(frozen=True)
 class EditedCall:
     node: Syntax = field(compare=False)
+    name: Token | None  # An operator or a constructor has none.
     opener: Token
     targets: tuple[Variant, ...]
 
@@ -62,9 +63,7 @@ class Body:
 
     edits: list[Edit] = field(default_factory=list)
     calls: list[EditedCall] = field(default_factory=list)
-    slots: dict[DivisorSlot, str] = field(
-        default_factory=dict
-    )  # Each has the name that it goes by.
+    slots: dict[DivisorSlot, str] = field(default_factory=dict)  # Each goes by this name.
     idle: set[int] = field(default_factory=set)  # Nothing reads these parameters any more.
     count: int = 0  # This many divisions are edited, those in callees included.
 
@@ -135,8 +134,8 @@ class Editor:
                     passing.removed.clear()
             else:
                 checked |= {need.divisor for need in needs}
-        gone += [edit[:2] for edit in idle.statements]
-        body = Body(list(idle.statements), idle=idle.parameters)
+        gone += [edit[:2] for edit in idle.declarations]
+        body = Body(list(idle.declarations), idle=idle.parameters)
         for need in needs:
             if not is_within(need.divisor.start - 1, gone):
                 self._replace(body, need, need.divisor in checked, spell)
@@ -239,16 +238,18 @@ class Editor:
             self._supplied(body, handover.supplies[s], name, spell) for s, name in slots.items()
         ]
         spans = [argument.extent[1:] for argument in passing.arguments]
-        is_followed = (
-            len(handover.node.operands) > len(spans)
-            and file.after(spans[-1][1] if spans else passing.opener.end).text
-            not in CLOSERS.values()
+        # What follows the new arguments matters only for the comma after them.
+        rest = file.after(file.after(spans[-1][1]).end if spans else passing.opener.end)
+        spans += [(rest.start, rest.end)] if rest.end < handover.node.end else []
+        name = next(iter(handover.targets.values())).frame.function.name
+        words = file.between(handover.node.start, passing.opener.start)
+        word = next((token for token in reversed(words) if token.text == name), None)
+        body.edits += list_edits(
+            file, passing.opener, spans, passing.removed, len(passing.arguments), added
         )
-        added[-1] += ", " * (is_followed and len(passing.removed) == len(spans) and not spans)
-        body.edits += list_edits(file, passing.opener, spans, passing.removed, len(spans), added)
         pairs = zip(handover.targets.values(), passing.bodies, strict=True)
         targets = [self._variant(target, inner, slots, passing.removed) for target, inner in pairs]
-        body.calls.append(EditedCall(handover.node, passing.opener, tuple(targets)))
+        body.calls.append(EditedCall(handover.node, word, passing.opener, tuple(targets)))
         body.count += sum(inner.count for inner in passing.bodies)
 
     def _variant(
@@ -275,7 +276,7 @@ class Editor:
                 for s, name in body.slots.items()
             }
             edits += holding(file, function, own, members)
-        head = file.between(function.extent.start, function.position)
+        head = file.between(function.extent.start, function.position)  # A lambda has none.
         kinds = {part.kind for part in function.tree.parts} if function.tree else set()
         for token in (token for token in head if token.text == "constexpr"):
             words = ["__device__"] * ("attribute(device)" not in kinds)

@@ -93,18 +93,22 @@ def unary(sign: str, operand: Known, kind: Integer) -> Known | None:
 def binary(sign: str, a: Known, b: Known, kind: Integer) -> Known | None:
     """The operands have been converted as C converts them, and the result has the type `kind`."""
     level = PRECEDENCE.get(sign, 0)
-    if sign in ("+", "-", "*") and not (a.is_constant and b.is_constant):
+    is_folded = "{" not in a.text + b.text  # The compiler has already done it, without a fault.
+    if sign in ("+", "-", "*") and not is_folded:
         left = a.at(level) if a.is_wrapped or b.is_wrapped else f"1ull * {a.at(PRECEDENCE['*'])}"
         found = _joined(f"{left} {sign} {b.at(level + 1)}", level, kind, sign, a, b)
         return found and replace(found, computed_as=UNSIGNED_LONG_LONG, is_wrapped=True)
     x, y = _exact(a).at(PREFIX), _exact(b).at(PREFIX)
-    if sign in _TOTAL or (a.is_constant and b.is_constant):
+    if sign in _TOTAL or is_folded:
         return _joined(f"{x} {sign} {y}", level, kind, sign, a, b)
     if sign in ("/", "%") and (b.value or 0) > 0 and b.is_sure:
         return _joined(f"{x} {sign} {y}", level, kind, sign, a, b)
-    if sign in ("/", "%"):
+    if sign in ("/", "%") and kind.is_signed and kind.bits > 32:
         found = _joined(f"{y} > 0 ? {x} {sign} {y} : 0", 1, kind, sign, a, b)
-        return found and replace(found, is_sure=found.is_sure and not kind.is_signed)
+        return found and replace(found, is_sure=False)
+    if sign in ("/", "%"):  # In 64 bits, the least `int` may be divided by -1.
+        value = f"(int)(1ll * {x} {sign} {y})" if kind.is_signed else f"{x} {sign} {y}"
+        return _joined(f"{y} != 0 ? {value} : 0", 1, kind, sign, a, b)
     if sign in ("<<", ">>"):
         count = y if b.is_sure and 0 <= (b.value or -1) < kind.bits else f"({y} & {kind.bits - 1})"
         shifted = f"(1ull * {x})" if sign == "<<" else x
@@ -122,6 +126,9 @@ def selected(condition: Known, a: Known, b: Known) -> Known | None:
 
 def _exact(known: Known) -> Known:
     own, kind = known.computed_as or known.type, known.type
+    if known.text.isdigit() and kind.bits >= 32:
+        suffix = "u" * (not kind.is_signed) + "ll" * (kind.bits > 32)
+        return replace(known, text=known.text + suffix, computed_as=None)
     is_same = (own.bits, own.is_signed) == (kind.bits, kind.is_signed)
     return replace(known, is_wrapped=False) if is_same else _cast(known, kind)
 

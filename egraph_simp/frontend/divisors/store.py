@@ -127,6 +127,11 @@ def guessed(value: Value) -> Value:
     return None
 
 
+def is_standard_array(kind: CxxType) -> bool:
+    is_named = re.match(r"(cuda::)?std::(__\w+::)*array<", kind.name)
+    return bool(is_named) and len(kind.fields) == 1 and kind.fields[0].type.is_array
+
+
 def argument(given: Argument) -> Known | Argument | None:
     """Returns an integer as `Known`. A pointer leads to memory that the host cannot read."""
     if kind := given.type.integer:
@@ -154,7 +159,8 @@ def _part_of_argument(whole: Argument, step: Step) -> Value:
         is_sure = whole.is_sure and step in whole.type.fields and not step.type.is_volatile
         inner = replace(whole, type=step.type, is_sure=is_sure)
         inner = replace(inner, is_hidden=whole.is_hidden or "hidden" in step.traits)
-        if not step.name.isidentifier():  # It is an anonymous struct or union.
+        # An anonymous struct or union, or the inside of an array, adds nothing to the text.
+        if not step.name.isidentifier() or is_standard_array(whole.type):
             return argument(inner)
         is_whole = step.type.is_array and len(whole.type.fields) == 1
         stem = whole.stem if is_whole else f"{whole.stem}_{step.name.strip('_')}"

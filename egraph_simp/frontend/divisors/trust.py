@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,17 +35,23 @@ class Doubts:
 
 
 class Trust:
-    def __init__(self, configuration: Configuration, kernel: Entity) -> None:
+    """Each launch tells the host the values of the template's parameters in `told`."""
+
+    def __init__(self, configuration: Configuration, kernel: Entity, told: Collection[str]) -> None:
         self.configuration, self.sources = configuration, configuration.sources
-        self._kernel, self._doubts = kernel, dict[Entity, Doubts]()
+        self._kernel, self._told, self._doubts = kernel, told, dict[Entity, Doubts]()
 
     def is_fixed(self, function: Entity, node: Syntax) -> bool:
         """Whether a part of the function means the same everywhere, given its variables."""
-        words = self.sources.macros.reached(
-            self.configuration.words(node.file, node.start, node.end)
-        )
-        is_generic = not self.doubts(function).generic.isdisjoint(words)
+        words = self.sources.macros.reached(self.configuration.words(*node.extent))
+        # The host is told these numbers, so they do no harm unless they may shape a type.
+        told = self._told if words.isdisjoint(("<", "[")) and self._is_kernel(function) else ()
+        is_generic = not self.doubts(function).generic.isdisjoint(words.difference(told))
         return not is_generic and not self.configuration.is_configurable(node)
+
+    def _is_kernel(self, function: Entity) -> bool:
+        own = self._kernel
+        return (function.extent.file, function.position) == (own.extent.file, own.position)
 
     def is_only_callee(self, caller: Entity, call: Syntax) -> bool:
         """Whether the call reaches this text in every build and instance."""

@@ -66,6 +66,11 @@ class Sources:
         return -1
 
     @cached_property
+    def words(self) -> frozenset[str]:
+        """A new name at namespace scope may be none of these."""
+        return self.reserved.union(t.text for file in self.files.values() for t in file.tokens)
+
+    @cached_property
     def reserved(self) -> frozenset[str]:
         """A new variable may have none of these names."""
         return frozenset(self.macros.changes)

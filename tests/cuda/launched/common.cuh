@@ -1,6 +1,8 @@
 // What the programs beside this header share.
 #pragma once
 
+#include <utility>
+
 #define CHECKED(call) do { call; } while (0)
 #define EACH(i, n) for (int i = threadIdx.x; i < (n); i += blockDim.x)
 #define START(kernel, ...) kernel<<<1, 32>>>(__VA_ARGS__)
@@ -16,12 +18,7 @@ inline void show(const char* name) {
 
 template <typename Kernel, typename... Arguments>
 void start(Kernel kernel, int count, Arguments&&... arguments) {
-    kernel<<<1, 32>>>(count, static_cast<Arguments&&>(arguments)...);
-}
-
-template <typename Kernel, typename... Arguments>
-void start_plainly(Kernel kernel, Arguments... arguments) {
-    kernel<<<1, 32>>>(arguments...);
+    kernel<<<1, 32>>>(count, std::forward<Arguments>(arguments)...);
 }
 
 namespace shapes {
@@ -51,6 +48,15 @@ struct Layout {
         }
         return sum;
     }
+};
+
+class Odometer {
+public:
+    __device__ Odometer(int at, int base) : low_(at % base), base_(base), at_(at) {}
+    __device__ int digits() const { return low_ + 10 * (at_ / base_); }
+
+private:
+    int low_, base_, at_;
 };
 
 class View {

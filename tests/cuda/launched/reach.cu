@@ -112,6 +112,34 @@ __global__ void in_macro(long long* out, int w) {
     out[threadIdx.x] = high * 1000 + low;
 }
 
+__global__ void header_class(long long* out, int base) {
+    const shapes::Odometer odometer(threadIdx.x, base);
+    out[threadIdx.x] = odometer.digits();
+}
+
+template <typename T, int kLanes>
+__global__ void vectors(long long* out, int columns) {
+    constexpr int kPerLoad = 16 / sizeof(T);
+    const int groups = columns / kLanes;
+    out[threadIdx.x] = threadIdx.x % groups + 100 * (threadIdx.x / (columns / kPerLoad));
+}
+
+__global__ void popping(long long* out, int w, int h) {
+    int rest = threadIdx.x;
+    const auto pop = [&](int size) {
+        const int digit = rest % size;
+        rest /= size;
+        return digit;
+    };
+    const int x = pop(w), y = pop(h);
+    out[threadIdx.x] = x + 100 * y + 10000 * rest;
+}
+
+template <bool kNegate>
+__global__ void chosen(long long* out, int w) {
+    out[threadIdx.x] = (kNegate ? -1 : 1) * (int)(threadIdx.x / w);
+}
+
 static int calls = 0;
 int next_size() { return 3 + calls++; }
 
@@ -133,7 +161,7 @@ int main() {
     show("helpers");
     ops::early(out);
     show("early");
-    ops::from_header<<<1, 32>>>(out, {7, 4}, shapes::View(2, 9));
+    ops::from_header<<<1, 32>>>(out, Shape{7, 4}, shapes::View(2, 9));
     show("from_header");
     offsets<<<1, 32>>>(out, shapes::Layout<int>{{2, 3, 5}, {1, 7, 50}});
     show("offsets");
@@ -149,10 +177,21 @@ int main() {
     show("walking");
     with_pack<<<1, 32>>>(out, 3, 1.0f, 'x');
     show("with_pack");
-    start_plainly(by_helper, 20, out, 6);
+    start(by_helper, 20, out, 6);
     show("by_helper");
     START(by_macro, out, 3, 7, 1);
     show("by_macro");
     in_macro<<<1, 32>>>(out, 7);
     show("in_macro");
+    header_class<<<1, 32>>>(out, 7);
+    show("header_class");
+    vectors<float, 2><<<1, 32>>>(out, 24);
+    show("vectors");
+    vectors<double, 4><<<1, 32>>>(out, 24);
+    show("vectors");
+    popping<<<1, 32>>>(out, 3, 5);
+    show("popping");
+    const auto kernel = calls ? chosen<true> : chosen<false>;
+    kernel<<<1, 32>>>(out, 3);
+    show("chosen");
 }
