@@ -64,10 +64,11 @@ class Excerpts:
         found = (p for p in self._pieces if p.names and p.extent.holds(file, offset))
         return next(found, None)
 
-    def of(self, own: Piece, use: str = "") -> Excerpt:
-        """Returns what must stand around a declaration, and what its `use` needs besides."""
+    def of(self, own: Piece, use: str = "", others: Iterable[Piece] = ()) -> Excerpt:
+        """Returns what must stand around a declaration, with `others` and what its `use` needs."""
         reached = self._everywhere | self._names(f"{own.text} {use}")
         pending, kept = [piece for name in reached for piece in self._declaring[name]], {own}
+        pending += others
         while pending:
             if (piece := pending.pop()) not in kept:
                 kept.add(piece)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from egraph_simp.cuda_files.causes import first_division, why_unchanged
 from egraph_simp.cuda_files.choice import Choice
-from egraph_simp.cuda_files.divisors import Served, Service
+from egraph_simp.cuda_files.divisors import Served, Service, stand_ins
 from egraph_simp.cuda_files.source import Source
 from egraph_simp.cuda_files.versions import Versions
 from egraph_simp.frontend.program import Note
@@ -131,8 +131,8 @@ def _versions(read: Source, choices: Sequence[Choice], served: Served | None) ->
                 subject.read.facts,
                 multipliers=candidate.multipliers,
             )
-        if served and served.trial and served.has(subject.kernel.name):
-            own = served.trial.versions(subject.kernel.name, read.project, own)
+        if served and served.edited and served.has(subject.kernel.name):
+            own = stand_ins.versions(served.edited, subject.kernel.name, read.project, own)
         found += [own] if own else []
     return found
 

@@ -18,7 +18,7 @@ from egraph_simp.cuda_files.divisors.host_code import HostCode
 from egraph_simp.cuda_files.divisors.launch_sites import FixedSignature, KernelUses, uses_of
 from egraph_simp.cuda_files.divisors.macros import written_out
 from egraph_simp.cuda_files.divisors.plan import FilePlan, KernelPlan, TracedKernel
-from egraph_simp.cuda_files.divisors.trials import Trial
+from egraph_simp.cuda_files.divisors.trials import EditedFile
 from egraph_simp.frontend.divisors.trace import trace
 from egraph_simp.frontend.divisors.trust import Trust
 from egraph_simp.frontend.parsing.configuration import Configuration
@@ -51,7 +51,7 @@ class Service:
 class Served:
     text: str
     kernels: dict[str, Service]
-    trial: Trial | None = None
+    edited: EditedFile | None = None
 
     def has(self, name: str) -> bool:
         """Whether the text gives the kernel prepared divisors."""
@@ -134,10 +134,14 @@ def _served(project: Project, names: Collection[str], arch: str | None) -> Serve
         _take_notes(project, plan, services)
         if not plan.kernels:
             return Served(project.text, services)
-        trial = Trial(project, plan)
-        dropped = dict(trial.faults()) or (dict(_losses(trial, services, arch)) if arch else {})
+        edited = EditedFile(project, plan)
+        faults = edited.faults().items()
+        dropped = {
+            own: f"it would not compile with prepared divisors: {why}" for own, why in faults
+        }
+        dropped = dropped or (dict(_losses(edited, services, arch)) if arch else {})
         if not dropped:
-            return Served(plan.text, services, trial)
+            return Served(plan.text, services, edited)
         for own, reason in dropped.items():
             entity = own.kernel.entity
             services[entity.name].obstacle = Note(
@@ -214,19 +218,19 @@ def _take_notes(project: Project, plan: FilePlan, services: dict[str, Service]) 
 
 
 def _losses(
-    trial: Trial, services: dict[str, Service], arch: str
+    edited: EditedFile, services: dict[str, Service], arch: str
 ) -> Iterator[tuple[KernelPlan, str]]:
     """Kernels that an earlier round has measured have gained, and are not compiled again."""
     fresh: Sequence[KernelPlan] = [
-        own for own in trial.plan.kernels if not services[own.kernel.entity.name].after
+        own for own in edited.plan.kernels if not services[own.kernel.entity.name].after
     ]
-    for own, found in trial.measured(fresh, arch):
+    for own, found in edited.measured(fresh, arch):
         if isinstance(found, str):
             yield own, f"it cannot be measured, as NVRTC does not compile it: {found}"
             continue
         service, best = services[own.kernel.entity.name], max(found, key=lambda one: one.gain)
         service.before, service.after = best.before, best.after
-        line = trial.old.project.sources.main.line(own.kernel.entity.position)
+        line = edited.old.project.sources.main.line(own.kernel.entity.position)
         service.losses = [
             Note(
                 line,

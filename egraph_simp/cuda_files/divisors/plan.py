@@ -53,6 +53,11 @@ class KernelPlan:
     removed: set[int]  # The struct takes the place of these parameters.
     count: int
 
+    @property
+    def position(self) -> int:
+        """The struct goes before the parameter that was at this position."""
+        return min(own.position for own in self.kernel.uses.declarations)
+
 
 class FilePlan:
     """Kernels with no division to edit have a demand, but are not among the `kernels`."""
@@ -146,10 +151,11 @@ class FilePlan:
         declarations, name = plan.kernel.uses.declarations, struct_name(plan.kernel.entity.name)
         at = before_comments(self._file, self._start(min(own.name for own in declarations)))
         yield Edit(at, at, f"{plan.struct.text(self._sources, self._step)}\n\n")
-        position = min(own.position for own in declarations)
         for own in declarations:
             added = [f"const {name} {plan.parameter}"]
-            yield from list_edits(self._file, own.opener, own.spans, plan.removed, position, added)
+            yield from list_edits(
+                self._file, own.opener, own.spans, plan.removed, plan.position, added
+            )
 
     def _launch(self, plan: KernelPlan, launch: LaunchSite, taken: set[str]) -> Iterator[Edit]:
         file, given = self._file, []
@@ -171,7 +177,7 @@ class FilePlan:
                 text = name
             given.append(text)
         value = f"{launch.qualifier}{struct_name(plan.kernel.entity.name)}({', '.join(given)})"
-        position = min(own.position for own in plan.kernel.uses.declarations) + launch.shift
+        position = plan.position + launch.shift
         removed = {n + launch.shift for n in plan.removed}
         yield from list_edits(file, launch.opener, spans, removed, position, [value])
 

@@ -1,0 +1,33 @@
+"""Cuts the kernels of a file out by name, as source that compiles by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from egraph_simp.cuda_files.divisors.edits import Edit, applied
+from egraph_simp.cuda_files.excerpts import Excerpts, Piece
+from egraph_simp.frontend.parsing.configuration import Configuration
+from egraph_simp.frontend.parsing.project import KernelDefinition, Project
+
+
+class KernelSources:
+    def __init__(self, project: Project) -> None:
+        self.project, self._excerpts = project, Excerpts(project)
+
+    def definition(self, name: str) -> KernelDefinition:
+        sources = self.project.sources
+        entity = next(root for root in sources.unit.roots if root.name == name and root.body)
+        return KernelDefinition(entity, entity, Configuration(sources, entity), None)
+
+    def cut(self, names: Sequence[str], edits: Sequence[Edit] = (), following: str = "") -> str:
+        """The edits and the following text belong to the first kernel."""
+        first, *others = map(self._piece, names)
+        text = applied(self.project.text, edits, *first.extent[1:]) + following
+        instances = [entry for name in names for entry in self.definition(name).instances]
+        return self._excerpts.of(first, " ".join([*instances, text]), others).around(text)
+
+    def _piece(self, name: str) -> Piece:
+        entity = self.definition(name).entity
+        piece = self._excerpts.piece_at(entity.extent.file, entity.position)
+        assert piece is not None
+        return piece
