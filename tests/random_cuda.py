@@ -7,6 +7,8 @@ import random
 import subprocess
 import sys
 
+from egraph_simp import Error
+from egraph_simp.cuda_files import _facts
 from egraph_simp.cuda_files.rewriting.lowering import Style
 from egraph_simp.cuda_files.source import Source
 from egraph_simp.frontend.parsing.clang import BuildFlags
@@ -83,6 +85,7 @@ class Writer:
         kinds = [self.pick(*TYPES[:11] if self.is_tame else TYPES) for _ in range(4)]
         self.variables = dict(zip("abcd", kinds, strict=True))
         self.fixed = set("abc")
+        self.numbers = [name for name, kind in self.variables.items() if kind != "bool"]
         lines, ranges = [], []
         threads, blocks = self.pick(1, 4, 32, 1024), self.pick(1, 3, 4096, 2**31 - 1)
         if self.random.random() < 0.8:
@@ -103,6 +106,17 @@ class Writer:
             launch = [self.number(0, threads - 1), self.number(0, grid - 1), threads, grid]
             points.append([*launch, *(self.number(*ends) for ends in ranges)])
         return f"__global__ void {name}(const char* p, {parameters}) {{\n{body}\n}}\n", points
+
+    def facts(self):
+        """Many of the points break these, so the rewritten kernel must test them."""
+        a, b = self.random.sample([*self.numbers, "blockDim.x", "blockIdx.x"], 2)
+        texts = [f"{name} >= {self.pick(0, 1, 1)}" for name in self.numbers]
+        texts += [f"{name} <= {self.pick(9, 100, 2**31)}" for name in self.numbers]
+        texts += [f"{a} < {b}", f"{a} * {b} <= 2**31", f"{a} % {b} == 0", f"{a} // {b} < 3"]
+        texts += ["threadIdx.x <= 3", f"threadIdx.x < {a}", "gridDim.x <= 9", f"{a} - {b} < 5"]
+        return _facts(
+            None, [text for text in texts if self.random.random() < 0.5] * self.pick(0, 1)
+        )
 
     def number(self, low, high):
         near = self.random.randint(-3, 12)
@@ -229,15 +243,17 @@ class Writer:
         )
 
 
-def kernels_of(text, fuel=DEFAULT_FUEL):
+def kernels_of(text, fuel=DEFAULT_FUEL, facts=()):
     options = SimplifyOptions(fuel, no_new_overflow=False)
-    return Source(Project(text, "", BuildFlags()), [], options, False).subjects
+    return Source(Project(text, "", BuildFlags()), facts, options, False).subjects
 
 
 def rewritings(subject, styles):
-    """The kernel's body in each of the styles that gives a new one."""
-    candidates = map(subject.rewriter.candidate, styles) if subject.rewriter else ()
-    return sorted({f"{{{new.body}}}\n" for new in candidates if new})
+    """The kernel's body with single expressions replaced, and in each style that is new."""
+    if (shortlist := subject.shortlist) is None:
+        return []
+    candidates = [shortlist.in_place, *map(shortlist.given.candidate, styles)]
+    return sorted({f"{{{new.body}}}\n" for new in [*candidates, *shortlist.guessed()] if new})
 
 
 def outcomes(seeds):
@@ -258,7 +274,10 @@ def outcomes(seeds):
         rows = ", ".join("{" + ", ".join(f"{n % 2**64}ull" for n in row) + "}" for row in points)
         functions.append(f"const unsigned long long points{seed}[][8] = {{{rows}}};")
         fuel = writer.pick(QUICK_FUEL, *[DEFAULT_FUEL] * 3)
-        (subject,) = kernels_of(DECLARED + HELPERS + kernel, fuel)
+        try:
+            (subject,) = kernels_of(DECLARED + HELPERS + kernel, fuel, writer.facts())
+        except Error:  # The facts contradict the kernel, or are about a parameter that escapes.
+            (subject,) = kernels_of(DECLARED + HELPERS + kernel, fuel)
         for n, body in enumerate(rewritings(subject, styles)):
             label = f"k{seed}_{n}"
             functions.append(kernel.partition("{")[0].replace(f"k{seed}(", f"{label}(") + body)

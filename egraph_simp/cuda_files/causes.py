@@ -24,7 +24,7 @@ def why_unchanged(choice: Choice) -> Note:
             f" without losing on {code.executed} executed"
         )
     elif line is None:
-        cause = "it has no integer division"
+        cause = "no integer division was found in it"
     elif not rewriter.estimate.once:
         cause = "its divisions are in code that is kept as written, or are constant"
     else:

@@ -4,22 +4,31 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
 
 from egraph_simp.cuda_files.headers import OPTIONS, without_includes
 from egraph_simp.cuda_files.rewriting.candidates import Candidate
-from egraph_simp.cuda_files.rewriting.lowering import Style
+from egraph_simp.cuda_files.rewriting.shortlist import Shortlist
 from egraph_simp.cuda_files.source import Source, Subject
 from egraph_simp.frontend.program import Note
 from egraph_simp.lowering.launch import nvrtc, sass
 from egraph_simp.lowering.launch.sass import KernelSass
 
 _FREE_REGISTERS = 32  # Up to this many registers do not limit how many threads run.
-_WORTHWHILE = 0.92  # A higher score is too small a gain for anyone to review.
-_TOLL = 1.025  # Each step away from the code as written multiplies the score by this.
+_WORTHWHILE = 0.94  # A higher score is too small a gain for anyone to review.
+# New text multiplies the score: a whole new body, a second copy of it, a copy for facts that we
+# only guess, and each switch of a style.
+_NEW_BODY, _COPY, _GUESS, _SWITCH = 1.06, 1.05, 1.12, 1.025
+_WORTH_TUNING = 1.1  # Other styles are tried from a score below this.
 _SWITCHES = ("multipliers", "regrouped", "signed", "bases", "constants", "unrolled")
 _ROUNDS = 2
+
+
+class _Ranked(NamedTuple):
+    score: float
+    candidate: Candidate
+    code: KernelSass
 
 
 @dataclass
@@ -28,7 +37,8 @@ class Choice:
     candidate: Candidate | None = None
     before: KernelSass | None = None
     after: KernelSass | None = None
-    score: float = _WORTHWHILE
+    length: int = 0  # The whole has this many instructions, where `after` is only of a copy.
+    ranking: list[_Ranked] = field(default_factory=list)  # The best comes first.
     notes: list[Note] = field(default_factory=list)
     failure: str = ""  # This is why NVRTC cannot compile the original.
     tried: set[str] = field(default_factory=set)  # These bodies have been compiled.
@@ -50,9 +60,21 @@ def choose(source: Source, arch: str | None) -> list[Choice]:
         _Search(source, arch).run(readable)
         return choices
     for choice in readable:
-        assert choice.subject.rewriter
-        choice.candidate = choice.subject.rewriter.likeliest()
+        choice.candidate = _shortlist(choice).likeliest()
     return choices
+
+
+def _shortlist(choice: Choice) -> Shortlist:
+    assert choice.subject.shortlist is not None
+    return choice.subject.shortlist
+
+
+def _toll(candidate: Candidate) -> float:
+    if candidate.is_in_place:
+        return 1
+    switches = sum(map(bool, vars(candidate.style).values()))
+    copy = math.pow(_COPY, bool(candidate.guard)) * math.pow(_GUESS, candidate.is_guessed)
+    return _NEW_BODY * copy * math.pow(_SWITCH, switches)
 
 
 def _score(code: KernelSass, original: KernelSass, candidate: Candidate) -> float:
@@ -71,8 +93,7 @@ def _score(code: KernelSass, original: KernelSass, candidate: Candidate) -> floa
     ):
         return math.inf
     crowding = max(0, code.registers - max(original.registers, _FREE_REGISTERS)) / _FREE_REGISTERS
-    steps = sum(map(bool, vars(candidate.style).values()))
-    return math.pow(hot, 0.8) * math.pow(min(once, 1), 0.2) * (1 + crowding / 4) * _TOLL**steps
+    return math.pow(hot, 0.8) * math.pow(min(once, 1), 0.2) * (1 + crowding / 4) * _toll(candidate)
 
 
 class _Search:
@@ -86,8 +107,7 @@ class _Search:
     def run(self, choices: Sequence[Choice]) -> None:
         measured: list[_Compiled] = []
         for choice in choices:
-            assert choice.subject.rewriter
-            if not (candidates := choice.subject.rewriter.promising()):
+            if not (candidates := _shortlist(choice).promising()):
                 self._idle.append(choice)
                 choice.measure = self._measure_idle
             elif cubin := self._compile(choice, None):
@@ -95,6 +115,24 @@ class _Search:
         self._judge(measured)
         for _ in range(_ROUNDS):
             self._judge([new for c in choices for new in self._new(c, _neighbours(c))])
+        self._settle([c for c in choices if c.ranking and c.ranking[0].score < _WORTHWHILE])
+
+    def _settle(self, choices: Sequence[Choice]) -> None:
+        """A copy loses the tests that it does not need, and is compiled beside the original."""
+        pairs: list[tuple[Choice, Candidate, nvrtc.Cubin, nvrtc.Cubin]] = []
+        for choice in choices:
+            _, best, code = choice.ranking[0]
+            if not best.guard:
+                choice.candidate, choice.after = best, code
+                continue
+            best = _shortlist(choice).trimmed(best)
+            probe, whole = (self._compile(choice, c) for c in (best, replace(best, probe=None)))
+            pairs += [(choice, best, probe, whole)] if probe and whole else []
+        codes = _disassembled([cubin for pair in pairs for cubin in pair[2:]])
+        for (choice, best, _, _), fast, both in zip(pairs, codes[::2], codes[1::2], strict=True):
+            code = replace(fast, registers=both.registers, spills=both.spills)
+            if choice.before and _score(code, choice.before, best) < _WORTHWHILE:
+                choice.candidate, choice.after, choice.length = best, code, both.instructions
 
     def _measure_idle(self) -> None:
         idle, self._idle = self._idle, []
@@ -112,6 +150,8 @@ class _Search:
     def _compile(self, choice: Choice, candidate: Candidate | None) -> nvrtc.Cubin | None:
         """The original finds a context in which it compiles, and its rewritings keep to that."""
         subject, causes = choice.subject, []
+        if candidate and candidate.probe is not None:
+            candidate = replace(candidate, body=candidate.probe)
         contexts = (self._alone, self._with_libraries, self._whole_file)
         for context in [self._contexts[subject]] if candidate else contexts:
             text, entry = context(subject, candidate), subject.kernel.instance
@@ -142,17 +182,26 @@ class _Search:
         )
 
     def _judge(self, measured: Sequence[_Compiled]) -> None:
-        listings = sass.disassemble([cubin for _, _, cubin in measured])
-        for (choice, candidate, cubin), listing in zip(measured, listings, strict=True):
-            (code,) = (listing[symbol] for symbol in cubin.symbols.values())
+        codes = _disassembled([cubin for _, _, cubin in measured])
+        for (choice, candidate, _), code in zip(measured, codes, strict=True):
             if candidate is None:
                 choice.before = choice.after = code
-            elif choice.before and (score := _score(code, choice.before, candidate)) < choice.score:
-                choice.candidate, choice.after, choice.score = candidate, code, score
+            elif choice.before:
+                score = _score(code, choice.before, candidate)
+                choice.ranking.append(_Ranked(score, candidate, code))
+                choice.ranking.sort(key=lambda ranked: ranked.score)
+
+
+def _disassembled(cubins: Sequence[nvrtc.Cubin]) -> list[KernelSass]:
+    listings = zip(cubins, sass.disassemble(cubins), strict=True)
+    return [listing[symbol] for cubin, listing in listings for symbol in cubin.symbols.values()]
 
 
 def _neighbours(choice: Choice) -> list[Candidate | None]:
-    """Returns the rewritings that differ in one switch from the best so far."""
-    best, rewriter = choice.candidate, choice.subject.rewriter
-    styles: list[Style] = [best.style.with_switched(s) for s in _SWITCHES] if best else []
-    return [rewriter.candidate(style) for style in styles if rewriter]
+    """Returns the rewritings that differ in a switch from the best new body, and bold ones."""
+    near = [own.candidate for own in choice.ranking if own.score < _WORTH_TUNING]
+    near = [own for own in near if not (own.is_in_place or own.is_guessed)]
+    pairs = [(best, best.style.with_switched(switch)) for best in near[:1] for switch in _SWITCHES]
+    for own in {own.style.loops: own for own in near[::-1]}.values():
+        pairs.append((own, replace(own.style, regrouped=True, signed=True, constants=True)))
+    return [_shortlist(choice).variant(*pair) for pair in pairs]

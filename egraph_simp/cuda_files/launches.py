@@ -13,6 +13,7 @@ from egraph_simp.cuda_files.rewriting.host import HostMultipliers
 from egraph_simp.cuda_files.versions import Versions
 from egraph_simp.errors import Error
 from egraph_simp.frontend.parsing.tree import CxxType, Entity
+from egraph_simp.frontend.program import atom as atom_of
 from egraph_simp.ir import threads
 from egraph_simp.ir.arguments import checked_scalar
 from egraph_simp.lowering.launch.interface import Array, Launch
@@ -93,7 +94,8 @@ def multipliers(host: HostMultipliers | None, arguments: Mapping[str, int]) -> l
         return []
     for atom, name in host.inputs.items():
         if name in arguments:
-            checked_scalar(atom, arguments[name], name)
+            typed = atom_of(name, 0, host.types[atom])
+            checked_scalar(typed if host.is_guarded else atom, arguments[name], name)
     return [_dtype(kind).type(value) for kind, value in host.values(arguments)]
 
 

@@ -49,7 +49,7 @@ class KernelReport:
     @property
     def after(self) -> Counts | None:
         self._choice.measure()
-        return _counts(self._choice.after)
+        return _counts(self._choice.after, self._choice.length)
 
     def multipliers(self, arguments: Mapping[str, int]) -> list[Any]:
         """Returns NumPy scalars to pass after the other arguments, given the integers by name."""
@@ -68,7 +68,7 @@ class KernelReport:
         else:
             outcome = (
                 f"{old.per_access:.1f} -> {new.per_access:.1f} instructions per access,"
-                f" {old.instructions} -> {new.instructions} in all,"
+                f" {old.instructions} -> {self._choice.length or new.instructions} in all,"
                 f" {old.executed} -> {new.executed} executed,"
                 f" {old.registers} -> {new.registers} registers"
             )
@@ -76,6 +76,8 @@ class KernelReport:
         has_details = self.is_rewritten or self._obstacle or first_division(subject.kernel)
         notes = self.notes if has_details else ()
         lines = [f"{self.name}: {outcome}", *(f"  {note}" for note in notes)]
+        if candidate and candidate.guard:
+            lines.append(f"  the new code runs where {' '.join(candidate.guard.split())}")
         if candidate and candidate.multipliers:
             lines.append(f"  every launch must now pass {candidate.multipliers.declarations[2:]}")
         return "\n".join(lines)
@@ -123,12 +125,13 @@ def _versions(read: Source, choices: Sequence[Choice], served: Served | None) ->
     found = []
     for subject, candidate in ((choice.subject, choice.candidate) for choice in choices):
         own = None
-        if candidate and subject.read:
+        if candidate:
             own = Versions(
                 subject.kernel,
                 read.alone(subject, candidate, signature_only=True),
                 read.alone(subject, candidate),
-                subject.read.facts,
+                candidate.facts,
+                (candidate.guard,) if candidate.guard else (),
                 multipliers=candidate.multipliers,
             )
         if served and served.edited and served.has(subject.kernel.name):
@@ -139,15 +142,14 @@ def _versions(read: Source, choices: Sequence[Choice], served: Served | None) ->
 
 def _kernel_report(choice: Choice, served: Served, edits_launches: bool) -> KernelReport:
     subject, candidate, name = choice.subject, choice.candidate, choice.subject.kernel.name
-    assert subject.rewriter or not candidate
     service, obstacle = served.kernels.get(name, Service()), None
     is_served = edits_launches and served.has(name)
-    hints = subject.rewriter.hints(candidate) if subject.rewriter else ()
+    hints = subject.shortlist.hints(candidate) if subject.shortlist else ()
     notes = [*subject.notes, *choice.notes, *hints]
     if is_served:
         notes = [*choice.notes, *service.notes, *service.losses]
         before = choice.before if candidate else service.before
-        choice = replace(choice, before=before, after=service.after, measure=lambda: None)
+        choice = replace(choice, before=before, after=service.after, length=0, measure=lambda: None)
     elif served.has(name):
         old, new = service.before, service.after
         gain = f": {old.executed} -> {new.executed} instructions executed" if old and new else ""
@@ -160,7 +162,9 @@ def _kernel_report(choice: Choice, served: Served, edits_launches: bool) -> Kern
     return KernelReport(name, subject.line, is_served or bool(candidate), ordered, choice, obstacle)
 
 
-def _counts(code: KernelSass | None) -> Counts | None:
+def _counts(code: KernelSass | None, length: int = 0) -> Counts | None:
     if code is None:
         return None
-    return Counts(code.per_access, code.instructions, code.registers, code.spills, code.executed)
+    return Counts(
+        code.per_access, length or code.instructions, code.registers, code.spills, code.executed
+    )

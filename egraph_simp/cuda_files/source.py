@@ -10,11 +10,13 @@ from functools import cached_property
 from egraph_simp.cuda_files.excerpts import Excerpts, Piece
 from egraph_simp.cuda_files.headers import compiles, library_includes, nvcc_compiles
 from egraph_simp.cuda_files.rewriting.candidates import Candidate, Rewriter
+from egraph_simp.cuda_files.rewriting.shortlist import Shortlist
+from egraph_simp.cuda_files.rewriting.splicing import WrittenBody
 from egraph_simp.errors import Error
 from egraph_simp.frontend.parsing.layout import Unreadable
 from egraph_simp.frontend.parsing.project import KernelDefinition, Project
 from egraph_simp.frontend.program import Note
-from egraph_simp.frontend.semantics.kernels import Read, read_kernel
+from egraph_simp.frontend.semantics.kernels import read_kernel
 from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.terms.expr import Expr, variables_of
 
@@ -24,15 +26,19 @@ _FATAL = re.compile("file not found|nesting level exceeded")
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """A kernel where it stands in the source. Without a `rewriter` it stays as it is."""
+    """A kernel where it stands in the source. Without a `shortlist` it stays as it is."""
 
     kernel: KernelDefinition
     line: int
     notes: tuple[Note, ...]
     piece: Piece | None = None
-    read: Read | None = None
-    rewriter: Rewriter | None = None
-    obstacle: str = ""  # This is why it has no rewriter.
+    shortlist: Shortlist | None = None
+    obstacle: str = ""  # This is why it has no shortlist.
+
+    @property
+    def rewriter(self) -> Rewriter | None:
+        """This one knows only what the source says."""
+        return self.shortlist.plain if self.shortlist else None
 
 
 class Source:
@@ -61,9 +67,9 @@ class Source:
             for kernel in every
             if kernels is None or kernel.name in kernels
         ]
-        used = {fact for subject in self.subjects if subject.read for fact in subject.read.facts}
-        for fact in facts if sum(bool(s.read) for s in self.subjects) == len(every) else ():
-            if fact not in used:
+        reads = [subject.rewriter.read for subject in self.subjects if subject.rewriter]
+        for fact in facts if len(reads) == len(every) else ():
+            if not any(read.concerns(fact) for read in reads):
                 names = " and ".join(sorted(v.value for v in variables_of([fact])))
                 raise Error(
                     f"{fact} fits no kernel: none has an integer parameter for {names},"
@@ -118,15 +124,19 @@ class Source:
             needed = self._excerpts.of(piece).pieces if piece and self._doubts else ()
             if causes := sorted(self._doubts[own] for own in needed if own in self._doubts):
                 raise Unreadable(f"clang cannot follow it: {causes[0]}")
-            read = read_kernel(kernel, facts, self.project.name)
+            read = read_kernel(kernel, (), self.project.name)
         except Unreadable as cause:
             return Subject(
                 kernel, line, (Note(line, f"left alone: {cause}"),), piece, obstacle=str(cause)
             )
-        rewriter = Rewriter(
-            kernel, read, settings, on_host and kernel.can_gain_parameters, is_served
+        written = WrittenBody(kernel, self.text, self._newline)
+        on_host = on_host and kernel.can_gain_parameters
+        shortlist = Shortlist(
+            Rewriter(kernel, written, read, settings, on_host, is_served),
+            [fact for fact in facts if read.concerns(fact)],
+            self.project.name,
         )
-        return Subject(kernel, line, read.notes, piece, read, rewriter)
+        return Subject(kernel, line, (*read.notes, *shortlist.notes), piece, shortlist)
 
     def alone(
         self, subject: Subject, candidate: Candidate | None, signature_only: bool = False
@@ -135,7 +145,9 @@ class Source:
         assert subject.piece is not None
         edits = self._edits(subject, candidate)[: 2 - signature_only] if candidate else []
         text = self._spliced(edits, *subject.piece.extent[1:])
-        return self._excerpts.of(subject.piece, " ".join(subject.kernel.instances)).around(text)
+        # A rewriting may spell a type with this name, which the prelude then has to declare.
+        use = [*subject.kernel.instances, "int64_t" if "int64_t" in text else ""]
+        return self._excerpts.of(subject.piece, " ".join(use)).around(text)
 
     def edited(self, chosen: Iterable[tuple[Subject, Candidate]]) -> str:
         edits = [edit for subject, candidate in chosen for edit in self._edits(subject, candidate)]
@@ -149,12 +161,16 @@ class Source:
         return [
             (last, last, host.declarations if host else ""),
             (kernel.body.start + 1, kernel.body.end - 1, candidate.body),
-            (kernel.body.end, kernel.body.end, host.helper if host else ""),
+            (
+                kernel.body.end,
+                kernel.body.end,
+                host.helper.replace("\n", self._newline) if host else "",
+            ),
         ]
 
     def _spliced(self, edits: Sequence[tuple[int, int, str]], start: int, end: int) -> str:
         source, pieces = self.text, []
         for first, last, text in edits:
-            pieces += [source[start:first], text.replace("\r\n", "\n").replace("\n", self._newline)]
+            pieces += [source[start:first], text]
             start = last
         return "".join([*pieces, source[start:end]])

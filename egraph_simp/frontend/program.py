@@ -53,6 +53,20 @@ class Hole:
     base: str | None = None  # If given, the hole is the whole of `base[term]`.
 
 
+@dataclass(frozen=True, eq=False)
+class Spot:
+    """A place where the source computes an integer, with all that is known there."""
+
+    start: int
+    end: int
+    hole: Hole
+    is_expression: bool  # Another expression for the hole may stand between the two offsets.
+    facts: tuple[Expr, ...]
+    holders: Mapping[Variable, Expr]  # These can be named there, and have these values.
+    owners: Mapping[Variable, Variable]  # Each holder is this variable, or a part of it.
+    named: frozenset[Variable]  # The text names these holders.
+
+
 @dataclass(frozen=True)
 class Text(Provenance):
     """A statement, or an expression in the head of one."""
@@ -169,11 +183,12 @@ class Program:
 
     body: Block
     limits: Mapping[Expr, Range]  # These hold wherever the source uses the exact value of the term.
-    # The source computes these terms as an `int` wherever they stand.
-    is_int_arithmetic: Mapping[Expr, bool]
+    # Wherever these terms stand, the source computes them in a signed type of at most so many bits.
+    signed_bits: Mapping[Expr, float]
     names: Mapping[Expr, str]  # Variables with these names held the terms.
     parameters: tuple[Variable, ...]
     divisions: Mapping[tuple[Expr, ...], Integer]  # The source divides these operands in this type.
+    spots: tuple[Spot, ...]
 
 
 def _values_of(variables: Iterable[Variable]) -> list[Hashable]:

@@ -37,6 +37,9 @@ class Environment:
     is_int_arithmetic: Callable[[Expr], bool] = lambda term: False
     """Whether the source computes this operation in an `int`, and so promises that it fits."""
 
+    is_long_arithmetic: Callable[[Expr], bool] = lambda term: False
+    """Whether the source computes it in a signed type of at most 64 bits."""
+
     goes_first: Callable[[Expr, Expr], bool] = lambda a, b: False
     """Whether readers expect the first term on the left of the second, in a comparison."""
 

@@ -123,6 +123,7 @@ def _modular(at: Position, term: Expr, bits: int) -> Expr:
     # Signed arithmetic needs fewer casts, and tells the compiler that the value does not wrap.
     if builder.may_be_signed(*operands) and (
         (signed is INT and at.environment.is_int_arithmetic(term))
+        or (signed is LONG_LONG and at.environment.is_long_arithmetic(term))
         or all(signed.holds(at.range(part, False)) for part in (term, *term.args))
     ):
         return builder.modular(op, bits, *operands, cannot_overflow=True)

@@ -158,7 +158,7 @@ def test_a_header_is_seen_through(body, tmp_path):
     (tmp_path / "include" / "own.cuh").write_text(HEADER)
     source = kernel(body, '#include "own.cuh"').replace("int* out", "int* RESTRICT out")
     report = unmeasured(source, {"n": (1, 9)}, include=[tmp_path / "include"])
-    assert re.search(r"out\[[it]\] = 2;", report.source), report.source
+    assert re.search(r"out\[[ijt]\] = 2;", report.source), report.source
     assert report.verify([{"grid": [1], "block": [9], "args": [{"int": 64}, 4]}], "host").ok
 
 

@@ -27,10 +27,11 @@ def notes(source, variables=FACTS):
     return "\n".join(map(str, unmeasured(source, variables).kernels[0].notes))
 
 
-def test_the_result_is_a_plain_string_that_states_its_premises():
+def test_the_result_is_a_plain_string_that_tests_the_facts_it_needs():
     result = optimize_cuda(kernel(), FACTS, "w <= n", measure=False)
     assert type(result) is str
-    assert "// Valid only where: n >= 1, n <= 1000, w >= 1, w <= 64, w <= n" in result
+    assert re.search(r"if \((.*)\) {", result)[1] == "n <= 1000 && w >= 1 && w <= 64"
+    assert result.endswith(kernel().partition("\n")[2])
     assert "out[i] =" in result
 
 
@@ -163,7 +164,7 @@ def test_bad_facts_are_refused(variables, assume, message):
     ids=["brackets", "sum", "blocks", "else if", "wraps", "choices"],
 )
 def test_deep_code_is_kept_and_the_rest_still_gains(body):
-    assert "i / w * w" not in unmeasured(kernel(body), FACTS).source
+    assert "i / w * w" not in unmeasured(kernel(body)).source
 
 
 def test_a_macro_that_doubles_forty_times_is_refused():
@@ -220,8 +221,9 @@ def test_what_is_looked_through(body):
     source = f"""struct Extent {{ int rows, columns; }};
 __device__ void below(long v, long bound) {{ __builtin_assume(v < bound); }}
 __global__ void k(int* out, int n, int w) {{ {body} }}"""
-    result = unmeasured(source, FACTS).source
-    assert "out[0] = n + 1;" in result
+    promise = "{ __builtin_assume(n > 0 && n < 999 && w > 0);"
+    result = unmeasured(source.replace("int w) {", f"int w) {promise}")).source
+    assert re.search(r"out\[0] = (n|i|e.rows) \+ 1;", result)
     assert not set("/%") & set(re.sub("//.*", "", result))
 
 

@@ -5,16 +5,20 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from egraph_simp.cuda_files.rewriting import estimates
 from egraph_simp.cuda_files.rewriting.estimates import Estimate
+from egraph_simp.cuda_files.rewriting.guards import RuntimeCheck
 from egraph_simp.cuda_files.rewriting.hints import hints
 from egraph_simp.cuda_files.rewriting.host import HostMultipliers, host_multipliers
 from egraph_simp.cuda_files.rewriting.loops import CSyntax
 from egraph_simp.cuda_files.rewriting.lowering import Lowered, Style, lower
 from egraph_simp.cuda_files.rewriting.printer import BodyPrinter, Layout
+from egraph_simp.cuda_files.rewriting.splicing import WrittenBody
+from egraph_simp.cuda_files.rewriting.spots import spot_edits
 from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.parsing.tokens import directive, tokenize
 from egraph_simp.frontend.program import Assignment, Note, Reading, Repeat
@@ -24,91 +28,89 @@ from egraph_simp.ir.passes.dead import remove_dead
 from egraph_simp.ir.passes.simplify import SimplifyOptions, simplify_all, simplify_divisions
 from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Block, Opaque
-from egraph_simp.ir.structure import regions, statements
+from egraph_simp.ir.structure import ONE, regions, statements
 from egraph_simp.lowering.machine.environment import Unfit
 from egraph_simp.lowering.text.dialects import BARE_CUDA, PLAIN_CUDA
 from egraph_simp.terms.c_types import INT
+from egraph_simp.terms.expr import Expr
 
 # Rewritten code may use these names.
 _INTRODUCED = ("min", "max")
-_LOOPS: tuple[Splitting | None, ...] = (None, "nested", "counted")
-# Estimates are rough, so a rewriting is compiled even if it seems to lose this much at one trip.
-_DOUBT = 1.25
+_TRAP = " __trap(); "
 
 
 @dataclass(frozen=True)
 class Candidate:
     style: Style
     body: str  # This is the text between the braces.
-    multipliers: HostMultipliers | None
-    hints: tuple[Note, ...]
     estimate: Estimate
     least_trips: float  # Each innermost loop runs at least this often.
+    multipliers: HostMultipliers | None = None
+    hints: tuple[Note, ...] = ()
+    is_in_place: bool = False  # Only single expressions are replaced, and the style says nothing.
+    # Under facts, the new code is a `copy` that runs where the `guard` holds. The `probe` is a body
+    # that traps on the other side, so that its counts are those of the copy.
+    facts: tuple[Expr, ...] = ()
+    guard: str = ""
+    copy: str = ""
+    probe: str | None = None
+    is_guessed: bool = False  # Nobody has said that the facts hold.
 
 
-@dataclass
+@dataclass(eq=False)
 class Rewriter:
     """Makes candidates on demand. A kernel that `is_served` gets multipliers from a later pass."""
 
     kernel: KernelDefinition
+    written: WrittenBody
     read: Read
     settings: SimplifyOptions
     on_host: bool = False
     is_served: bool = False
-    _bodies: dict[tuple[Splitting | None, bool], Block | None] = field(default_factory=dict)
-    _candidates: dict[Style, Candidate | None] = field(default_factory=dict)
+    check: RuntimeCheck | None = None  # It ensures the facts of `read`.
 
     def __post_init__(self) -> None:
         self.file, self._names = self.kernel.file, dict(self.read.program.names)
+        self._bodies: dict[tuple[Splitting | None, bool], Block | None] = {}
+        self._lowered: dict[Style, Lowered | None] = {}
+        self._candidates: dict[Style, Candidate | None] = {}
+
+    def under(self, read: Read, check: RuntimeCheck) -> Rewriter:
+        return replace(self, read=read, check=check)
 
     def candidate(self, style: Style) -> Candidate | None:
+        """Returns a whole new body."""
         if style not in self._candidates:
-            try:
-                self._candidates[style] = self._candidate(style) if self.settings.fuel else None
-            except Unfit:
-                self._candidates[style] = None
+            self._candidates[style] = None
+            with suppress(Unfit):
+                self._candidates[style] = self._candidate(style)
         return self._candidates[style]
+
+    def in_place(self, read: Read) -> Candidate | None:
+        """Returns the candidate that replaces only the expressions that gain."""
+        edits = spot_edits(self.kernel, read, self.settings, self.is_served)
+        if not edits:
+            return None
+        estimate = self.estimate.plus(-edits.saving.once, -edits.saving.usual)
+        body = self.written.edited(read.premises, edits.replacements)
+        return Candidate(Style(), body, estimate, _least_trips(self._live), is_in_place=True)
 
     @cached_property
     def estimate(self) -> Estimate:
         """This is for the kernel as it is."""
         return estimates.of_source(self.read.program, self._live)
 
-    def promising(self) -> list[Candidate]:
-        """Returns the candidates that are worth compiling."""
-        atoms = estimates.readings_of(self._live)
-        narrows = not self.is_served and any(
+    @cached_property
+    def narrows(self) -> bool:
+        """Whether a variable of 64 bits is known to need only 32."""
+        return any(
             read.variable.type and read.variable.type.bits > 32 and INT.holds((a.low, a.high))
-            for a, read in atoms.items()
+            for a, read in estimates.readings_of(self._live).items()
         )
-        if not (self.estimate.once or narrows):
-            return []
-        found = [
-            new
-            for new in self._first_candidates()
-            if new.estimate.once <= _DOUBT * self.estimate.once
-            if new.estimate.usual < self.estimate.usual or narrows
-        ]
-        bold = (replace(new.style, regrouped=True, signed=True, constants=True) for new in found)
-        return [*found, *filter(None, map(self.candidate, bold))]
 
-    def likeliest(self) -> Candidate | None:
-        """Returns the candidate to take where none can be compiled."""
-        old = self.estimate
-        found = self._first_candidates() if old.once else []
-        found = [c for c in found if c.estimate.once <= old.once and c.estimate.usual < old.usual]
-        return min(found, key=lambda candidate: candidate.estimate.usual, default=None)
-
-    def _first_candidates(self) -> list[Candidate]:
-        """Multipliers are tried only where a division by a variable is left in a loop."""
-        found = [new for loops in _LOOPS if (new := self.candidate(Style(loops)))]
-        slow = [
-            new.style
-            for new in found
-            if new.estimate.usual > new.estimate.once or new.least_trips > 1
-        ]
-        others = (self.candidate(style.with_switched("multipliers")) for style in slow)
-        return list({new.body: new for new in [*found, *filter(None, others)][::-1]}.values())[::-1]
+    @property
+    def divides_wide(self) -> bool:
+        return any(kind.bits > 32 for kind in self.read.program.divisions.values())
 
     @cached_property
     def _live(self) -> Block:
@@ -119,31 +121,58 @@ class Rewriter:
             return ()
         if (candidate := chosen or self.candidate(Style())) is None:
             line = self.file.line(self.kernel.entity.extent.start)
-            return (Note(line, "left alone: its integer code is too deep or too wide to rewrite"),)
+            return (Note(line, "its integer code is too deep or too wide to be written anew"),)
         return candidate.hints
 
+    def lowered(self, style: Style) -> Lowered | None:
+        if not self.settings.fuel:
+            return None
+        if style not in self._lowered:
+            self._lowered[style] = None
+            with suppress(Unfit):
+                if (body := self._body(style.loops, style.regrouped)) is not None:
+                    program = replace(self.read.program, names=self._names)
+                    self._lowered[style] = lower(
+                        program, self.read.ranges, body, style, self.on_host
+                    )
+        return self._lowered[style]
+
+    def _suits_later_pass(self, style: Style) -> bool:
+        """That pass cannot narrow variables, or do without divisions as nested loops do."""
+        loops = (s.origin for s in statements(self._live) if isinstance(s.origin, Repeat))
+        counts = any(own.step is ONE for loop in loops for own in loop.counters)
+        adds = counts if style.loops == "nested" else self.narrows and not style.loops
+        return adds and not style.multipliers
+
     def _candidate(self, style: Style) -> Candidate | None:
-        if self.is_served and (style.multipliers or style.loops != "nested"):
+        if self.is_served and not self._suits_later_pass(style):
             return None
-        body = self._body(style.loops, style.regrouped)
-        if body is None:
+        if (lowered := self.lowered(style)) is None:
             return None
-        program = replace(self.read.program, names=self._names)
-        lowered = lower(program, self.read.ranges, body, style, self.on_host)
+        read, written, body = self.read, self.written, self.kernel.body
         printer = BodyPrinter(lowered, self._layout(lowered, style))
-        gone = [
-            n for n in self.read.kept_functions if n.rpartition(":")[2] not in _spelt(lowered.body)
-        ]
+        called = _spelt(lowered.body)
+        gone = [n for n in read.kept_functions if n.rpartition(":")[2] not in called]
         uses = [f"(void){name};  // Its calls are written out below." for name in gone]
-        text = printer.body([*self.read.premises, *uses])
-        original = self.file.text[self.kernel.body.start + 1 : self.kernel.body.end - 1]
+        text = written.portable(printer.body([*read.premises, *(() if self.check else uses)]))
         # A directive stood in code that cannot be reached.
-        if _directives(text) != _directives(original):
+        if _directives(text) != _directives(self.file.text[body.start + 1 : body.end - 1]):
             return None
-        multipliers = host_multipliers(self.kernel.name, lowered, printer.leaves)
-        estimate = estimates.of_lowered(lowered)
-        return Candidate(
-            style, text, multipliers, hints(lowered), estimate, _least_trips(self._live)
+        multipliers = host_multipliers(self.kernel.name, lowered, printer.leaves, bool(self.check))
+        estimate, trips = estimates.of_lowered(lowered), _least_trips(self._live)
+        new = Candidate(style, written.replaced(text), estimate, trips, multipliers, hints(lowered))
+        if self.check is None:
+            return new
+        assert read.copied_from is not None
+        guard, tests = written.guard(self.check.tests), len(self.check.tests)
+        return replace(
+            new,
+            body=written.guarded(read.copied_from, guard, text),
+            estimate=estimate.plus(tests / 2, tests / 2),
+            facts=read.facts,
+            guard=guard,
+            copy=text,
+            probe=written.guarded(read.copied_from, guard, text, _TRAP),
         )
 
     def _body(self, loops: Splitting | None, regrouped: bool) -> Block | None:
@@ -170,12 +199,18 @@ class Rewriter:
         return _Claims(own | set(_INTRODUCED), self.kernel.configuration.sources.reserved)
 
     def _layout(self, lowered: Lowered, style: Style) -> Layout:
-        file, body = self.file, self.kernel.body
-        margin = _indentation(file.text, body.end - 1) or ""
-        first = body.parts[0].start if body.parts else body.end - 1
-        step = (_indentation(file.text, first) or "").removeprefix(margin) or "    "
+        step = self.written.step
+        shift, claims = step * bool(self.check), self._claims(lowered.body)
         dialect = PLAIN_CUDA if self.read.has_min_max else BARE_CUDA
-        return Layout(margin, step, self._claims(lowered.body), style.unrolled, dialect)
+        return Layout(
+            self.written.margin + shift,
+            step,
+            claims,
+            style.unrolled,
+            dialect,
+            self.written.statements,
+            shift,
+        )
 
 
 class _Claims:
@@ -214,11 +249,6 @@ def _spelt(body: Block) -> set[str]:
             texts += [part for part in statement.parts if isinstance(part, str)]
             texts += [hole.base or "" for hole in getattr(statement.origin, "holes", ())]
     return set(re.findall(r"(?<![.\w])\w+", " ".join(texts)))
-
-
-def _indentation(text: str, offset: int) -> str | None:
-    before = text[text.rfind("\n", 0, offset) + 1 : offset]
-    return None if before.strip() else before
 
 
 def _directives(text: str) -> list[list[str]]:

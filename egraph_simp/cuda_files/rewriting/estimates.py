@@ -18,6 +18,7 @@ from egraph_simp.terms.expr import Expr, postorder, variables_of
 
 # The compiler divides 64-bit values in 32 bits where both fit, and otherwise calls a subroutine.
 _SHORT_PATH, _SUBROUTINE = 30, 80
+_BY_CONSTANT = 4  # This is for a template's parameter, whose value is not known here.
 _CARRY = 4
 _BESIDE_MULHI = 1  # A multiplier also needs a shift or an addition.
 
@@ -30,7 +31,7 @@ class Estimate(NamedTuple):
         return Estimate(self.once + once, self.usual + usual)
 
 
-_ONCE = Estimate(1, 1)
+_NEVER, _ONCE = Estimate(0, 0), Estimate(1, 1)
 
 
 class Priced(NamedTuple):
@@ -47,11 +48,11 @@ def division_price(kind: Integer, divisor: Expr) -> float:
     return sass_price(instruction(ops.TDIV, kind, False), kind.bits, constant)
 
 
-def written(program: Program, terms: Iterable[Expr]) -> list[Priced]:
-    """Returns the divisions in terms of the source, at the price of the types that they have."""
+def written(program: Program, nodes: Iterable[Expr]) -> list[Priced]:
+    """Returns the divisions among nodes of the source, at the price of the types that they have."""
     return [
         Priced(node.args, division_price(program.divisions.get(node.args, INT), node.args[1]))
-        for node in postorder(terms)
+        for node in nodes
         if node.op in ops.DIVISIONS
     ]
 
@@ -84,7 +85,9 @@ def frequencies(body: Block) -> dict[Expr, Estimate]:
     """Returns how often each variable of the IR takes a new value."""
     found: dict[Expr, Estimate] = {}
     for statement in statements(body):
-        if isinstance(read := statement.origin, Reading):
+        if isinstance(read := statement.origin, Reading) and read.variable.is_static:
+            found[defines(statement)[0]] = _NEVER
+        elif isinstance(read, Reading):
             found[defines(statement)[0]] = Estimate(
                 read.least_runs, max(read.least_runs, read.runs)
             )
@@ -98,10 +101,17 @@ def total(divisions: Iterable[Priced], runs: Mapping[Expr, Estimate]) -> Estimat
     """The compiler takes a division out of the loops in which its operands do not change."""
     prices, runs = dict(sorted(divisions, key=lambda own: own.price)), dict(runs)
     for node in postorder([operand for operands in prices for operand in operands], runs):
-        runs[node] = max((runs[arg] for arg in node.args), default=_ONCE)
+        runs[node] = max(
+            (runs[arg] for arg in node.args), default=_NEVER if node.op is ops.CONST else _ONCE
+        )
     result = Estimate(0, 0)
     for operands, price in prices.items():
         least, usual = max(runs[operand] for operand in operands)
+        price = (
+            min(price, _BY_CONSTANT)
+            if operands[-1].op is not ops.CONST and runs[operands[-1]] == _NEVER
+            else price
+        )
         result = result.plus(price * least, price * usual)
     return result
 
@@ -112,7 +122,7 @@ def _terms(body: Block) -> list[Expr]:
 
 def of_source(program: Program, body: Block) -> Estimate:
     """`body` is the program's, without its dead code."""
-    return total(written(program, _terms(body)), frequencies(body))
+    return total(written(program, postorder(_terms(body))), frequencies(body))
 
 
 def of_lowered(lowered: Lowered) -> Estimate:

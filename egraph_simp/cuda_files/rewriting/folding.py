@@ -1,4 +1,4 @@
-"""Breaks long lines of code."""
+"""Breaks long lines of code, and tells when two pieces differ only in their layout."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from egraph_simp.terms.c_precedence import PRECEDENCE
 WIDTH = 100
 _LEVELS = {**PRECEDENCE, ";": -1, "?": 1, ":": 1, "+=": 1, "-=": 1}
 _NOT_FOLDED = ('"', "'", "\\", "#", "//", "/*")
+_BEFORE_OPERAND = ("<", "<=", ">=", "==", "!=", "=", "+=", "+", "-", "/", "%", "[")
 _SHORTEST = 24  # At least this many characters stand before a break.
 
 
@@ -36,3 +37,19 @@ def folded(text: str, margin: str, step: str) -> str:
         lines.append(rest[:end])
         rest = rest[end + 1 :]
     return f"\n{margin}{step}".join([*lines, rest])
+
+
+def likeness(code: str) -> tuple[str, ...]:
+    """Returns the tokens, without the brackets that macros put around a name or a number.
+
+    A step that ends the head of a loop counts as `++i`, whichever way it is written.
+    """
+    words: list[str] = []
+    for token in tokenize(code):
+        words.append(token.text)
+        is_bracketed = words[-3:-2] == ["("] and words[-1] == ")" and words[-2].isalnum()
+        if is_bracketed and len(words) > 3 and words[-4] in _BEFORE_OPERAND:
+            words[-3:] = [words[-2]]
+    if words[:1] == ["for"] and words[-4:-3] == [";"] and words[-2] in ("++", "--"):
+        words[-3:-1] = words[-2], words[-3]
+    return tuple(words)

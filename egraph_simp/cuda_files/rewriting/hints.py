@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from egraph_simp.cuda_files.rewriting.lowering import Lowered
 from egraph_simp.frontend.program import Assignment, Note, Repeat, Variable
@@ -17,17 +18,12 @@ _HUGE = INT.high - 1  # This is the hardware's own bound on blockIdx.x.
 def hints(lowered: Lowered) -> tuple[Note, ...]:
     """Notes each division that is held back by a variable which no earlier note has blamed."""
     glossary, sources = lowered.glossary, _sources(lowered)
-    blamed: dict[tuple[int, str], set[str]] = defaultdict(set)
+    names_by_line: dict[tuple[int, str], set[str]] = defaultdict(set)
     for line, division, reason in costly(lowered):
-        reached = set(pending := variables_of([division]))
-        while pending:
-            new = set(variables_of(sources.get(pending.pop(), []))) - reached
-            reached |= new
-            pending += new
-        open_ = [glossary.readings.get(atom) for atom in reached if _is_open(atom)]
-        blamed[line, reason] |= {read.variable.name for read in open_ if read and read.is_first}
+        atoms = _blamed(lowered, sources, [division])
+        names_by_line[line, reason] |= {glossary.readings[atom].variable.name for atom in atoms}
     notes, told = [], set[str]()
-    for (line, reason), names in blamed.items():
+    for (line, reason), names in names_by_line.items():
         if line and not told.issuperset(names):
             told |= names
             remedy = f"a range for {', '.join(sorted(names))} may make it cheaper"
@@ -54,6 +50,22 @@ def costly(lowered: Lowered) -> list[tuple[int, Expr, str]]:
         elif group not in ("shift", "small") and any(high > UNSIGNED.high for _, high in ranges):
             found.append((line, term, "stays in 64 bits"))
     return found
+
+
+def blamed(lowered: Lowered, terms: Sequence[Expr]) -> set[Expr]:
+    """Returns the parameters, built-ins and loaded values whose wide ranges reach the terms."""
+    return _blamed(lowered, _sources(lowered), terms)
+
+
+def _blamed(lowered: Lowered, sources: dict[Expr, list[Expr]], terms: Sequence[Expr]) -> set[Expr]:
+    reached, readings = set(pending := variables_of(terms)), lowered.glossary.readings
+    while pending:
+        new = set(variables_of(sources.get(pending.pop(), []))) - reached
+        reached |= new
+        pending += new
+    return {
+        atom for atom in reached if _is_open(atom) and atom in readings and readings[atom].is_first
+    }
 
 
 def _sources(lowered: Lowered) -> dict[Expr, list[Expr]]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from egraph_simp.cuda_files.rewriting.glossary import Glossary
 from egraph_simp.cuda_files.rewriting.naming import for_readers
@@ -37,7 +38,7 @@ from egraph_simp.lowering.machine.builder import (
 from egraph_simp.lowering.machine.environment import Environment, Unfit
 from egraph_simp.lowering.machine.instructions import may_trap
 from egraph_simp.lowering.machine.rules import modular_operators
-from egraph_simp.lowering.machine.selection import Selector
+from egraph_simp.lowering.machine.selection import Selected, Selector
 from egraph_simp.normal import interval
 from egraph_simp.normal.interval import EVERYTHING, Interval
 from egraph_simp.normal.ranges import Ranges
@@ -48,7 +49,7 @@ from egraph_simp.terms.laziness import Path, always_evaluated
 
 _MAX_DEPTH = 180  # A kernel with a deeper term is left alone.
 _MAX_HOISTED = 32
-_TARGET = replace(
+TARGET = replace(
     targets.CUDA,
     types=c_types.ARITHMETIC[:4],
     operators=targets.CUDA.operators - {"gcd"},
@@ -85,6 +86,12 @@ class Lowered:
     from_host: Mapping[Expr, tuple[Expr, Setup]]  # Each new parameter has its machine term here.
     divisions: list[tuple[int, Division]]  # Each comes with its line in the source.
 
+    @property
+    def stops(self) -> list[Expr]:
+        """The counters of its loops stay below these."""
+        loops = (s.origin for s in statements(self.body) if isinstance(s.origin, Repeat))
+        return [own.stop for loop in loops for own in loop.counters if own.stop is not None]
+
 
 def lower(program: Program, ranges: Ranges, body: Block, style: Style, on_host: bool) -> Lowered:
     """`body` is that of the program, perhaps simplified. Raises `Unfit`.
@@ -104,6 +111,19 @@ def lower(program: Program, ranges: Ranges, body: Block, style: Style, on_host: 
     return Lowered(
         selected, lowering.glossary, lowering.narrowed, lowering.from_host, lowering.divisions
     )
+
+
+def selected_for(
+    hole: Hole, term: Expr, builder: MachineBuilder, environment: Environment, known: Selected
+) -> Expr:
+    """Returns a machine term that can stand in the hole, given a term with the hole's value."""
+    selector = Selector(builder, environment, [term], known)
+    if hole.type is BOOL or hole.keeps_type:
+        return selector.modular(term, max(hole.type.bits, 32))
+    low, high = hole.type.range
+    for form in dict.fromkeys((term, hole.term)):
+        low, high = interval.meet((low, high), selector.bounds(form))
+    return selector.exact(term, (low, max(low, high)))
 
 
 def _narrowed(body: Block) -> dict[Variable, Integer]:
@@ -127,7 +147,7 @@ def _narrowed(body: Block) -> dict[Variable, Integer]:
     }
 
 
-class _Promises:
+class Promises:
     """What C promises of the values in one hole, because their overflow would be undefined."""
 
     def __init__(self, program: Program, ranges: Ranges, hole: Hole) -> None:
@@ -151,10 +171,20 @@ class _Promises:
         self.are_used |= found is not None
         return interval.from_optional(*found) if found else EVERYTHING
 
-    def is_int_arithmetic(self, term: Expr) -> bool:
-        found = term in self._certain and self._program.is_int_arithmetic.get(term, False)
+    def is_signed(self, bits: int, term: Expr) -> bool:
+        """Whether the term and its operands fit a signed type of so many bits."""
+        found = term in self._certain and self._program.signed_bits.get(term, math.inf) <= bits
         self.are_used |= found
         return found
+
+    def has_signed_value(self, bits: int, term: Expr) -> bool:
+        """Whether the term equals one that `is_signed`. Its operands may still be too large."""
+        return self._signed_values.get(self._ranges.key(term), math.inf) <= bits
+
+    @cached_property
+    def _signed_values(self) -> dict[Hashable, float]:
+        bits = self._program.signed_bits
+        return {self._ranges.key(node): bits[node] for node in self._certain if node in bits}
 
     @cached_property
     def _always_used(self) -> dict[Hashable, Range]:
@@ -170,7 +200,7 @@ class _Lowering:
         self, program: Program, ranges: Ranges, body: Block, style: Style, on_host: bool
     ) -> None:
         self._program, self._ranges, self._style, self._on_host = program, ranges, style, on_host
-        target = _TARGET.with_rules("constant") if style.constants else _TARGET
+        target = TARGET.with_rules("constant") if style.constants else TARGET
         if not (style.multipliers or on_host):
             target = replace(target, rules=target.rules - {"invariant"})
         self._builder = MachineBuilder(replace(target, prefers_signed=style.signed))
@@ -216,7 +246,10 @@ class _Lowering:
         ]
         self._runs = runs
         if isinstance(origin, Assignment):
-            self._assigned[origin.target] = builder.cast(holes[0].type, chosen[0])
+            kind = holes[0].type
+            self._assigned[origin.target] = (
+                chosen[0] if kind is BOOL else builder.cast(kind, chosen[0])
+            )
         return [with_bodies(with_facts(with_values(statement, chosen), lambda _: TRUE), bodies)]
 
     def _read(self, atom: Expr, origin: Reading) -> None:
@@ -243,11 +276,12 @@ class _Lowering:
 
     def _hole(self, hole: Hole, simplified: Expr, scope: Scope, known: _Known) -> Expr:
         """If the simplified term needs more bits than the source did, the source's term is used."""
-        promises, selected = _Promises(self._program, self._ranges, hole), known.new_child()
+        promises, selected = Promises(self._program, self._ranges, hole), known.new_child()
         environment = Environment(
             self._ranges.assuming(*scope.facts),
             limit=promises.limit,
-            is_int_arithmetic=promises.is_int_arithmetic,
+            is_int_arithmetic=partial(promises.is_signed, 32),
+            is_long_arithmetic=partial(promises.is_signed, 64),
             goes_first=self.glossary.changes_faster,
             runs=self._runs,
             max_bits=promises.bits,
@@ -266,15 +300,11 @@ class _Lowering:
     def _root(self, hole: Hole, term: Expr, environment: Environment, known: _Known) -> Expr:
         if term.depth > _MAX_DEPTH:
             raise Unfit(term)
-        selector = Selector(self._builder, environment, [term], known)
-        if hole.type is BOOL or hole.keeps_type:
-            return selector.modular(term, max(hole.type.bits, 32))
-        if hole.base and self._style.bases and (parts := self._split(term, environment.ranges)):
+        is_split = hole.base and self._style.bases and not hole.keeps_type
+        if is_split and (parts := self._split(term, environment.ranges)):
+            selector = Selector(self._builder, environment, [term], known)
             return make(_OFFSET, *map(selector.exact, parts))
-        low, high = hole.type.range
-        for form in dict.fromkeys((term, hole.term)):
-            low, high = interval.meet((low, high), selector.bounds(form))
-        return selector.exact(term, (low, max(low, high)))
+        return selected_for(hole, term, self._builder, environment, known)
 
     def _split(self, index: Expr, ranges: Ranges) -> tuple[Expr, Expr] | None:
         """Returns a base and an offset. Neither is negative, so the base is in the array too."""

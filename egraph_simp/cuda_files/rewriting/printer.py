@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from egraph_simp.cuda_files.rewriting.folding import WIDTH, folded
+from egraph_simp.cuda_files.rewriting.folding import WIDTH, folded, likeness
 from egraph_simp.cuda_files.rewriting.liveness import overwritten
 from egraph_simp.cuda_files.rewriting.lowering import Lowered
 from egraph_simp.cuda_files.rewriting.naming import better_signed
@@ -45,6 +45,16 @@ class Layout:
     claim: Callable[[str], str]  # It gives a name that nothing else has.
     unrolls: bool
     dialect: Dialect
+    written: Mapping[tuple[str, ...], str]  # Code with this `likeness` gets the author's text.
+    shift: str  # The whole body is indented by this much more than it was.
+
+
+def in_hole(code: Code, hole: Hole, dialect: Dialect) -> str:
+    """Gives the code the cast and the brackets that its place needs."""
+    code = dialect.cast(code, hole.type) if hole.keeps_type else code
+    # Against `a -` or `a +`, a sign of our own would make `--`.
+    is_signed = hole.precedence > 1 and code.text[0] == "-"
+    return f"({code.text})" if is_signed else code.at(hole.precedence)
 
 
 class BodyPrinter:
@@ -92,6 +102,8 @@ class BodyPrinter:
                             text[text.find("\n") :],
                         )
                     self._remark(text, depth)
+                case Opaque(parts=()), Verbatim():
+                    pass  # It stands in front of this copy.
                 case _, Branch():
                     self._branch(statement, depth)
                 case _, Braces(is_for=True):
@@ -109,10 +121,20 @@ class BodyPrinter:
                         self._lines[-1] += f" {text}"
                     else:
                         is_verbatim = isinstance(origin, Verbatim)
-                        self._line(depth, text if is_verbatim else self._folded(text, depth))
+                        self._line(
+                            depth, self._shifted(text) if is_verbatim else self._folded(text, depth)
+                        )
 
     def _folded(self, text: str, depth: int) -> str:
-        return folded(text, self._layout.margin + self._layout.step * depth, self._layout.step)
+        margin, code = self._layout.margin + self._layout.step * depth, text.removesuffix(" {")
+        if (own := self._layout.written.get(likeness(code))) is not None:
+            return own.replace("\n", f"\n{margin}") + text[len(code) :]
+        return folded(text, margin, self._layout.step)
+
+    def _shifted(self, text: str) -> str:
+        """Within a string or a continued line, blanks would count."""
+        is_plain = "\\" not in text and 'R"' not in text
+        return re.sub(r"\n(?=[ \t]+[^#\s])", f"\n{self._layout.shift}", text) if is_plain else text
 
     def _remark(self, text: str, depth: int) -> None:
         first, *rest = [line.rstrip("\r") for line in text.split("\n")]
@@ -192,10 +214,7 @@ class BodyPrinter:
         code = self._code(term)
         if hole.base:
             return f"{hole.base}[{code.text}]"
-        code = self._layout.dialect.cast(code, hole.type) if hole.keeps_type else code
-        # Against `a -` or `a +`, a sign of our own would make `--`.
-        is_signed = hole.precedence > 1 and code.text[0] == "-"
-        return f"({code.text})" if is_signed else code.at(hole.precedence)
+        return in_hole(code, hole, self._layout.dialect)
 
     def _text(self, statement: Statement) -> str:
         assert isinstance(statement, Opaque) and isinstance(statement.origin, Text)

@@ -29,6 +29,7 @@ class KernelDefinition:
     entity: Entity  # Its offsets are those of `file`, where the macros in bodies are written out.
     configuration: Configuration
     launch_bound: Syntax | None  # This is the most threads that a block may have.
+    written_out: tuple[tuple[Extent, str], ...] = ()  # In order, these made `file` from the text.
 
     @property
     def name(self) -> str:
@@ -64,6 +65,21 @@ class KernelDefinition:
                 kind = part.entity and part.entity.type.integer
                 guesses.append("true" if kind is c_types.BOOL else "4" if kind else "float")
         return [f"{name}<{', '.join(guesses)}>"]
+
+    def as_written(self, start: int, end: int) -> tuple[int, int] | None:
+        """Returns where a stretch of `file` is in the user's text, unless it splits a macro."""
+        shift, first, last = 0, start, end
+        for use, text in self.written_out:
+            at = use.start + shift
+            low, high = at + len(text) - len(text.lstrip()), at + len(text.rstrip())
+            if low < start < high or low < end < high:
+                return None
+            shift += len(text) - (use.end - use.start)
+            if start >= at:
+                first = use.start if start <= low < high else max(use.end, start - shift)
+            if end > at:
+                last = use.start if end <= low else max(use.end, end - shift)
+        return first, last
 
     @property
     def can_gain_parameters(self) -> bool:
@@ -118,12 +134,15 @@ class Project:
             expanded = self._parsed(spliced(sources.main.text, edits))
             # Written out, tokens may run together, as in `- -1`.
             sources = expanded if _shapes(expanded) == _shapes(sources) else sources
+        written_out = () if sources is self.sources else tuple(sorted(edits.items()))
         probes = {root.name: root.tree for root in sources.unit.roots if root.kind == "VarDecl"}
         found = []
         for number, pair in enumerate(zip(originals, _kernels(sources), strict=True)):
             probe = probes.get(f"{PROBE}{number}")
             value = probe.operands[0] if probe and probe.operands else None
-            found.append(KernelDefinition(*pair, Configuration(sources, pair[1]), value))
+            found.append(
+                KernelDefinition(*pair, Configuration(sources, pair[1]), value, written_out)
+            )
         return found
 
 

@@ -6,6 +6,7 @@ the size of its type, and is wrapped only where its value is needed and may not 
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from egraph_simp.frontend.semantics.state import State, TypedValue
@@ -93,8 +94,8 @@ def binary(state: State, sign: str, left: TypedValue, right: TypedValue) -> Type
     kind = c_types.common(left.type, right.type)
     if sign in _MODULAR:
         terms = [convert(state, value, kind).term for value in (left, right)]
-        term, seen = folded(_MODULAR[sign], *terms), state.is_int_arithmetic
-        seen[term] = seen.get(term, True) and kind is c_types.INT
+        term, seen = folded(_MODULAR[sign], *terms), state.signed_bits
+        seen[term] = max(seen.get(term, 0), kind.bits if kind.is_signed else math.inf)
         return _checked(TypedValue(term, kind, is_static, not kind.is_signed))
     if sign not in _COMPARISONS and sign not in _EXACT:
         raise Unknown

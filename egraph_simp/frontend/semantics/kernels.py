@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from egraph_simp.errors import Contradiction
 from egraph_simp.frontend.parsing.layout import Unreadable, laid_out
 from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.parsing.tokens import directive
 from egraph_simp.frontend.parsing.tree import Syntax
-from egraph_simp.frontend.program import HARDWARE, Note, Program, Variable
+from egraph_simp.frontend.program import HARDWARE, Note, Program, Reading, Text, Variable, Verbatim
 from egraph_simp.frontend.semantics import declarations
-from egraph_simp.frontend.semantics.helpers import is_assumption
-from egraph_simp.frontend.semantics.loops import unwrapped
-from egraph_simp.frontend.semantics.premises import constant_checks, fact_comment, kept_functions
+from egraph_simp.frontend.semantics.copying import Opening, is_inert, is_promise, opening_of
+from egraph_simp.frontend.semantics.premises import COPY_COMMENT, constant_checks, kept_functions
 from egraph_simp.frontend.semantics.state import Findings, State, TypedValue
 from egraph_simp.frontend.semantics.statements import StatementReader
 from egraph_simp.frontend.semantics.values import Values
+from egraph_simp.ir.statements import Opaque, Statement
+from egraph_simp.ir.structure import defines
 from egraph_simp.ir.threads import BUILT_IN
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops, types
@@ -34,18 +35,29 @@ _MIN_MAX = {"min", "max"}
 class Read:
     program: Program
     notes: tuple[Note, ...]
-    facts: tuple[Expr, ...]  # These of the user's facts are about this kernel.
+    facts: tuple[Expr, ...]  # It rests on these, which a run-time test must ensure.
     ranges: Ranges
     has_min_max: bool  # These two names mean CUDA's functions throughout.
     premises: tuple[str, ...]  # These lines say what a rewritten body takes for granted.
     kept_functions: tuple[str, ...]  # A rewritten body must still name these.
+    entry: Mapping[Expr, Variable]  # These atoms are the parameters and the built-ins on entry.
+    copied_from: int | None  # Under facts, the program is a copy that can stand at this offset.
+
+    def concerns(self, fact: Expr) -> bool:
+        names = {variable.name for variable in self.entry.values()}
+        return all(own.value in names for own in variables_of([fact]))
 
 
-def read_kernel(kernel: KernelDefinition, facts: Sequence[Expr], source_name: str) -> Read:
-    """`facts` name parameters and built-in variables, and those that name others are ignored."""
+def read_kernel(
+    kernel: KernelDefinition, facts: Sequence[Expr], source_name: str, in_place: bool = False
+) -> Read:
+    """`facts` name the kernel's parameters and built-in variables.
+
+    A reading for edits `in_place` follows every quotient, since none of them will be moved.
+    """
     _check_readable(kernel)
     try:
-        return _read(kernel, facts, source_name)
+        return _read(kernel, facts, source_name, in_place)
     except RecursionError:
         raise Unreadable("its expressions and calls are nested too deeply") from None
 
@@ -56,6 +68,8 @@ def _check_readable(kernel: KernelDefinition) -> None:
     ends = kernel.entity.position, body.start, body.end - 1
     if body.file != sources.unit.name or any(u.start <= at < u.end for u in uses for at in ends):
         raise Unreadable("a macro defines it")
+    if COPY_COMMENT in file.text[body.start : body.end]:
+        raise Unreadable("it has a faster copy already")
     tokens = file.within(body)
     words = sources.macros.reached(token.text for token in tokens)
     if "goto" in words:
@@ -94,18 +108,23 @@ def _check_hides_nothing(kernel: KernelDefinition, name: str, position: int) -> 
             raise Unreadable(f"code under #if may declare another {name}")
 
 
-def _read(kernel: KernelDefinition, facts: Sequence[Expr], source_name: str) -> Read:
+def _read(
+    kernel: KernelDefinition, facts: Sequence[Expr], source_name: str, in_place: bool
+) -> Read:
     file, findings, body = kernel.file, Findings(), laid_out(kernel)
+    opening = opening_of(kernel, body) if facts else None
     while True:
-        size, state = findings.size(), State(kernel, findings)
+        size, state = findings.size(), State(kernel, findings, in_place)
         parameters = _declare_parameters(state, kernel)
         atoms = _enter(state, kernel, parameters)
-        own = tuple(f for f in facts if all(v.value in atoms for v in variables_of([f])))
+        entry = {
+            defines(s)[0]: s.origin.variable for s in state.block if isinstance(s.origin, Reading)
+        }
         try:
-            for fact in own:
+            for fact in facts:
                 named = {v: atoms[v.value] for v in variables_of([fact])}
                 state.promise(substitute([fact], named)[0])
-            _read_body(state, body, atoms)
+            _read_body(state, body, atoms, opening)
         except Contradiction:
             place = f"{source_name}:{file.line(max(state.position, body.start))}"
             raise Contradiction(
@@ -124,19 +143,22 @@ def _read(kernel: KernelDefinition, facts: Sequence[Expr], source_name: str) -> 
     program = Program(
         tuple(state.block),
         state.limits,
-        state.is_int_arithmetic,
+        state.signed_bits,
         state.names,
         tuple(parameters),
         state.divisions,
+        tuple(state.spots),
     )
     return Read(
         program,
         tuple(dict.fromkeys(notes)),
-        own,
+        tuple(facts),
         state.ranges,
         _has_min_max(kernel),
-        (*fact_comment(own), *constant_checks(state, kernel)),
+        tuple(constant_checks(state, kernel)),
         kept_functions(state),
+        entry,
+        opening.end if opening else None,
     )
 
 
@@ -195,31 +217,37 @@ def _enter(
     return atoms
 
 
-def _read_body(state: State, body: Syntax, atoms: dict[str, Expr]) -> None:
-    """What the opening assumptions say of the parameters holds throughout, so it is kept."""
-    reader, opening = StatementReader(state), list(itertools.takewhile(_is_preamble, body.parts))
-    middle = opening[-1].end if opening else body.start + 1
-    reader.statements(opening, body.start + 1, middle)
+def _read_body(state: State, body: Syntax, atoms: dict[str, Expr], opening: Opening | None) -> None:
+    """What the first assumptions say of the parameters holds throughout, so it is kept."""
+    reader, first = StatementReader(state), list(itertools.takewhile(_is_preamble, body.parts))
+    shared = len(opening.statements) if opening else 0
+
+    def read(start: int, stop: int, is_last: bool) -> None:
+        for node in body.parts[start : min(stop, shared)]:
+            size = len(state.block)
+            reader.statements([node], node.start, node.end)
+            if opening and node in opening.single:
+                state.block[size:] = map(_without_text, state.block[size:])
+        start, stop = max(start, shared), max(stop, shared)
+        ends = [body.start + 1, *(part.end for part in body.parts)]
+        end = body.end - 1 if is_last else ends[stop]
+        reader.statements(body.parts[start:stop], ends[start], end)
+
+    read(0, len(first), is_last=False)
     state.is_on_entry = False
     for name, atom in atoms.items():
         if atom.type is not types.BOOL:
             state.findings.ranges.setdefault(name, state.bounds(atom))
-    reader.statements(body.parts[len(opening) :], middle, body.end - 1)
+    read(len(first), len(body.parts), is_last=True)
+
+
+def _without_text(statement: Statement) -> Statement:
+    """The statement stands in front of the copy, where its names are declared too."""
+    if isinstance(origin := statement.origin, Text) and isinstance(statement, Opaque):
+        return replace(statement, parts=(), origin=Verbatim(writes=origin.writes))
+    return statement
 
 
 def _is_preamble(statement: Syntax) -> bool:
     """Whether every run gets past the statement, which neither reads memory nor writes it."""
-    if (inner := unwrapped(statement)) is not None:
-        return all(map(_is_preamble, inner.parts))
-    if statement.kind != "ExprStmt":
-        return statement.kind == "DeclStmt" and _is_inert(statement)
-    call = statement.parts[0].bare
-    body = call.entity.body if call.kind == "CallExpr" and call.entity else None
-    if body and all(map(_is_inert, call.operands)):
-        return all(is_assumption(part.bare) for part in body.parts)
-    return is_assumption(call)
-
-
-def _is_inert(node: Syntax) -> bool:
-    unsafe = ("CallExpr", "ArraySubscriptExpr", "StmtExpr", "TooDeep")
-    return all(inner.kind not in unsafe for inner in node.walk())
+    return is_inert(statement) if statement.kind == "DeclStmt" else is_promise(statement)

@@ -34,6 +34,12 @@ _WITHOUT_EFFECTS = (
 
 
 def read_declaration(reader: EnclosingReader, statement: Syntax) -> None:
+    reader.state.declaring = {part.entity.name for part in statement.parts if part.entity}
+    _read_declarators(reader, statement)
+    reader.state.declaring = set()
+
+
+def _read_declarators(reader: EnclosingReader, statement: Syntax) -> None:
     state, file = reader.state, reader.file
     found = [(part, part.entity) for part in statement.parts if part.entity]
     if not found or any(part.kind != "VarDecl" for part in statement.parts):
@@ -86,9 +92,10 @@ def _declare(
         if "(" in lead
         else []
     )
-    if value and not is_fixed and "(" not in lead:
-        reader.store(variable, value, lead.strip())
+    if value and given and not is_fixed and "(" not in lead:
+        reader.store(variable, value, given, lead.strip())
         state.variables[entity] = state.visible[entity.name] = variable
+        state.declaring.discard(entity.name)
         return
     if not variable.leaves():
         variable = declarations.variable(state, entity, is_typed and not declarations.members(kind))

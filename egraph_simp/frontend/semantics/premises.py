@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.parsing.tree import Entity, Syntax
 from egraph_simp.frontend.semantics.state import State
 from egraph_simp.terms import c_types
 from egraph_simp.terms.c_types import INT, LONG_LONG
-from egraph_simp.terms.expr import Expr
 
-_COMMENT_WIDTH = 92
-
-
-def fact_comment(facts: Sequence[Expr]) -> list[str]:
-    lines = ["// Valid only where:"] if facts else []
-    for n, fact in enumerate(facts, 1):
-        text = f" {fact}{',' * (n < len(facts))}"
-        lines += ["//"] * (len(lines[-1] + text) > _COMMENT_WIDTH)
-        lines[-1] += text
-    return lines
+COPY_COMMENT = "// A faster copy of the code below, for these sizes. Keep the two in step."
+"""It opens the copy behind a run-time test, and tells a later run that the work is done."""
 
 
 def constant_checks(state: State, kernel: KernelDefinition) -> list[str]:

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.parsing.tree import Entity, Syntax
-from egraph_simp.frontend.program import Hole, Note, Reading, Variable, Wrap, atom, reading
+from egraph_simp.frontend.program import Hole, Note, Reading, Spot, Variable, Wrap, atom, reading
 from egraph_simp.ir.statements import Assume, Let, Statement
 from egraph_simp.normal import interval
 from egraph_simp.normal.analysis import Analysis
@@ -19,8 +19,10 @@ from egraph_simp.normal.interval import Interval
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops
 from egraph_simp.terms.c_types import Integer, Range
-from egraph_simp.terms.definedness import conjuncts
+from egraph_simp.terms.definedness import conjuncts, divisions
 from egraph_simp.terms.expr import TRUE, Expr, variables_of
+
+_MAX_HOLDERS = 64  # A spot knows the variables that it names, and this many of the latest others.
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ class OpenLoop:
 
 
 class State:
-    def __init__(self, kernel: KernelDefinition, findings: Findings) -> None:
+    def __init__(self, kernel: KernelDefinition, findings: Findings, in_place: bool) -> None:
+        self.in_place = in_place  # The reading is for edits of single expressions.
         self.file, self.configuration, self.findings = kernel.file, kernel.configuration, findings
         self.variables: dict[Entity, Variable] = {}  # A reference has the variable that it binds.
         self.built_ins: dict[str, Variable] = {}
@@ -107,9 +110,11 @@ class State:
         self.runs = self.least_runs = 1.0
         self.position = 0
         self.limits: dict[Expr, tuple[int, int]] = {}
-        self.is_int_arithmetic: dict[Expr, bool] = {}
+        self.signed_bits: dict[Expr, float] = {}
         self.divisions: dict[tuple[Expr, ...], Integer] = {}
         self.names: dict[Expr, str] = {}
+        self.spots: list[Spot] = []
+        self.declaring: set[str] = set()  # In an initialiser, these names have their new meaning.
         self.notes: list[Note] = []
         self._defined: dict[Expr, int] = {}
         self._wraps: dict[tuple[Expr, Integer], Expr] = {}
@@ -171,6 +176,32 @@ class State:
         self.static |= {value} if target.is_static else set()
         self.values[target] = TypedValue(value, target.type, target.is_static)
         return value
+
+    def spot(self, node: Syntax, hole: Hole, is_expression: bool = True) -> None:
+        """Notes an expression that divides or uses a quotient, which might be spelt better."""
+        if not (self.in_place and divisions([hole.term])):
+            return
+        words = {token.text for token in self.file.within(node)}
+        visible = ChainMap(*self.visible.maps, dict[str, Variable | None](self.built_ins))
+        latest = itertools.chain.from_iterable(reversed(list(own)) for own in self.visible.maps)
+        recent = [
+            *self.built_ins,
+            *list(itertools.islice(latest, _MAX_HOLDERS))[::-1],
+            *sorted(words),
+        ]
+        owners = {
+            leaf: owner
+            for name in recent
+            if (owner := visible.get(name)) and name not in self.declaring
+            for leaf in owner.leaves()
+            if leaf not in self.changing
+        }
+        known = ((leaf, self.values.get(leaf)) for leaf in owners)
+        holders = {leaf: value.term for leaf, value in known if value and not value.may_wrap}
+        named = frozenset(leaf for leaf in holders if owners[leaf].name in words)
+        self.spots.append(
+            Spot(node.start, node.end, hole, is_expression, self.facts, holders, owners, named)
+        )
 
     def known_wrap(self, term: Expr, kind: Integer) -> Expr | None:
         return self._wraps.get((term, kind))

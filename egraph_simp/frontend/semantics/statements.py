@@ -10,6 +10,7 @@ from egraph_simp.frontend.parsing.layout import LOOPS
 from egraph_simp.frontend.parsing.tokens import Token, directive, tokenize
 from egraph_simp.frontend.parsing.tree import Syntax
 from egraph_simp.frontend.program import (
+    Hole,
     Reading,
     Remark,
     Text,
@@ -94,7 +95,7 @@ class StatementReader:
             return read_branch(self, node)
         elif kind == "ForStmt" and (outputs := self._unrolled(node)):
             self.pragmas = ()
-            self._set_all(outputs)
+            self._set_all(outputs, node)
         elif once := unwrapped(node):
             self.pragmas = ()
             self.body(once, once.start)
@@ -199,7 +200,7 @@ class StatementReader:
                 return
             call = Execution(values)
             if changed := call.call(inner).changed:
-                self._set_all(changed)
+                self._set_all(changed, node)
                 return
             if call.promises:
                 self._promise(scanner, node, call.promises)
@@ -220,12 +221,12 @@ class StatementReader:
         variable = values.variable(target)
         if variable not in state.values or variable.is_const or variable in state.changing:
             raise Unknown
-        value, total = values.required(step), step.bare
+        value, total, source = values.required(step), step.bare, node if sign else step
         if sign:
             value = arithmetic.binary(state, sign, values.required(target), value)
         elif total.kind == "BinaryOperator" and values.variable(total.operands[0]) is variable:
             sign, step = total.sign, total.operands[1]
-        self.store(variable, value)
+        self.store(variable, value, source)
         write = Write()
         if state.loops and sign in ("+", "-"):
             loop = state.loops[-1]
@@ -233,10 +234,17 @@ class StatementReader:
             write = Write(step.written, sign == "-", is_certain, loop.is_in_update)
         state.record_write(variable, write)
 
-    def store(self, variable: Variable, value: TypedValue, specifiers: str | None = None) -> None:
+    def store(
+        self, variable: Variable, value: TypedValue, source: Syntax, specifiers: str | None = None
+    ) -> None:
+        """The `source` is the right side of a plain `=`, or else all the code that sets it."""
         state, kind = self.state, variable.type
         assert kind is not None
         term = arithmetic.exact(state, arithmetic.convert(state, value, kind)).term
+        is_right_side = self.file.before(source.start).text == "=" and source.is_expression
+        is_right_side &= source.written.kind != "InitListExpr" and source.end > source.start
+        hole = Hole(term, kind, state.line, "auto" in (specifiers or "").split(), precedence=1)
+        state.spot(source, hole, is_right_side)
         if variable in state.cells:
             state.values[variable] = TypedValue(term, kind)
             if state.nesting != state.cells[variable] or is_unwieldy(term):
@@ -247,7 +255,7 @@ class StatementReader:
         self._shares_line = False
         if is_unwieldy(term) or (state.loops and state.loops[-1].is_in_update):
             state.reread(variable, state.bounds(term))
-        elif not state.loops and stays_in_variable(state, term):
+        elif not (state.loops or state.in_place) and stays_in_variable(state, term):
             atom = state.reread(variable, state.bounds(term), definition=term)
             if state.uniform.issuperset(variables_of([term])):
                 state.uniform.add(atom)
@@ -256,10 +264,10 @@ class StatementReader:
         ):
             state.names.setdefault(term, variable.name)
 
-    def _set_all(self, outputs: Mapping[Variable, TypedValue]) -> None:
+    def _set_all(self, outputs: Mapping[Variable, TypedValue], source: Syntax) -> None:
         """The assignments happen in turn, and only the old values of the others are meant."""
         for target, value in outputs.items():
-            self.store(target, value)
+            self.store(target, value, source)
             self.state.record_write(target)
 
     def verbatim(self, node: Syntax, what: str | None = None, is_simple: bool = False) -> None:

@@ -6,6 +6,7 @@ address. Whatever is not known to be read counts as bound.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -249,7 +250,7 @@ class Scanner:
         if sign == "+" and offset is ZERO:
             return base, term
         total = offset - term if sign == "-" else offset + term
-        self.state.is_int_arithmetic[total] = False
+        self.state.signed_bits[total] = math.inf
         return base, total
 
     def _offset(self, node: Syntax) -> TypedValue | None:
@@ -276,6 +277,7 @@ class Scanner:
         if not value.is_static and node.file:
             hole = Hole(value.term, value.type, self.state.line, keeps_type, precedence)
             self._gaps.append(_Gap(node.start, node.end, hole, self.state.guards, is_copied))
+            self.state.spot(node, hole, not is_copied)
         return True
 
     def _implied(self, node: Syntax, outcome: bool) -> Expr:
@@ -397,6 +399,7 @@ class Scanner:
             hole = Hole(place[1], kind, self.state.line, keeps_type=False, base=place[0].name)
             self._gaps.append(_Gap(node.start, node.end, hole, self.state.guards))
             self.mentions.append(place[0])
+            self.state.spot(index, Hole(value.term, value.type, self.state.line, keeps_type=False))
             return
         if not is_built_in:  # It is an operator of a template's type, or it is written `i[p]`.
             self._operand(base, PRIMARY)

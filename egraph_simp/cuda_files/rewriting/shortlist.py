@@ -1,0 +1,147 @@
+"""Decides which rewritings of a kernel are worth compiling, and which is best without that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+from egraph_simp.cuda_files.rewriting.candidates import Candidate, Rewriter
+from egraph_simp.cuda_files.rewriting.estimates import Estimate
+from egraph_simp.cuda_files.rewriting.guards import check_of
+from egraph_simp.cuda_files.rewriting.guesses import guesses
+from egraph_simp.cuda_files.rewriting.lowering import Style
+from egraph_simp.errors import Contradiction
+from egraph_simp.frontend.parsing.layout import Unreadable
+from egraph_simp.frontend.program import Note
+from egraph_simp.frontend.semantics.kernels import read_kernel
+from egraph_simp.ir.passes.counters import Splitting
+from egraph_simp.terms.expr import Expr
+
+_LOOPS: tuple[Splitting | None, ...] = (None, "nested", "counted")
+# Estimates are rough, so a rewriting is compiled even if it seems to lose this much at one trip.
+_DOUBT = 1.25
+_CLEAR_GAIN = 0.85  # Unmeasured, more new text must cut the work on divisions to this share.
+_LEAST_GUESSED_SAVING = 20  # Guessed facts must seem to save this many instructions.
+_MAX_TRIMMING = 20_000  # Trimming the facts may rewrite this many characters in all.
+
+
+class Shortlist:
+    """`plain` knows none of the `facts`, which are all about its kernel."""
+
+    def __init__(self, plain: Rewriter, facts: Sequence[Expr], source_name: str) -> None:
+        self.plain, self._source_name, self._has_facts = plain, source_name, bool(facts)
+        self._rewriters: dict[tuple[Expr, ...], Rewriter] = {(): plain}
+        self.notes: list[Note] = []
+        self.given = plain  # It knows those of the user's facts that can be tested.
+        line = plain.file.line(plain.kernel.entity.extent.start)
+        try:
+            self.given = self._under(facts)
+        except Unreadable as cause:
+            self.notes.append(Note(line, f"the facts are not used, as {cause}"))
+            return
+        for fact in (fact for fact in facts if fact not in self.given.read.facts):
+            self.notes.append(Note(line, f"{fact} is not used, as a block cannot test it safely"))
+
+    @cached_property
+    def in_place(self) -> Candidate | None:
+        plain = self.plain
+        with suppress(Unreadable):
+            if plain.settings.fuel and plain.estimate.once:
+                return plain.in_place(read_kernel(plain.kernel, (), self._source_name, True))
+        return None
+
+    def promising(self) -> list[Candidate]:
+        """Returns the candidates to compile first."""
+        found = [self.in_place]
+        for rewriter in dict.fromkeys((self.plain, self.given)):
+            old = self._baseline(rewriter)
+            found += [
+                new
+                for new in (_first(rewriter) if old.once or rewriter.narrows else ())
+                if new.estimate.once <= _DOUBT * old.once or not new.style.loops
+                if new.estimate.usual < old.usual or rewriter.narrows
+            ]
+        found += self.guessed()
+        return [new for new in found if new]
+
+    def variant(self, candidate: Candidate, style: Style) -> Candidate | None:
+        """Returns a whole new body under the same facts."""
+        return self._rewriters[candidate.facts].candidate(style)
+
+    def likeliest(self) -> Candidate | None:
+        """Returns the candidate to take where none can be compiled."""
+        old, best, share = self.plain.estimate, None, 1.0
+        if (spots := self.in_place) and spots.estimate.usual <= old.usual:
+            best, share = spots, spots.estimate.usual / max(old.usual, 1)
+        for rewriter in dict.fromkeys((self.plain, self.given)):
+            old, limit = self._baseline(rewriter), _CLEAR_GAIN * share
+            for new in _first(rewriter) if old.usual and limit > 0 else ():
+                if new.estimate.once <= old.once and new.estimate.usual < limit * old.usual:
+                    best, limit = new, new.estimate.usual / old.usual
+                    share = limit
+        return best and self.trimmed(best)
+
+    def _baseline(self, rewriter: Rewriter) -> Estimate:
+        """Facts may lengthen the loops. They may also fix a divisor, which the original ignores."""
+        return Estimate(*map(max, self.plain.estimate, rewriter.estimate))
+
+    def trimmed(self, candidate: Candidate) -> Candidate:
+        """Drops each fact without which the new code is the same."""
+        budget = _MAX_TRIMMING
+        for fact in candidate.facts[::-1]:
+            if (budget := budget - len(candidate.copy)) < 0:
+                break
+            rewriter = self._under([other for other in candidate.facts if other is not fact])
+            new = rewriter.candidate(candidate.style)
+            if new and new.facts and new.copy == candidate.copy:
+                candidate = replace(new, is_guessed=candidate.is_guessed)
+        return candidate
+
+    def hints(self, chosen: Candidate | None) -> tuple[Note, ...]:
+        return self.given.hints(chosen if chosen and not chosen.is_in_place else None)
+
+    def guessed(self) -> list[Candidate]:
+        """Returns copies under facts of our own choice, if the user gave none."""
+        plain, old = self.plain, self.plain.estimate
+        if self._has_facts or plain.on_host or old.usual < 2 * _LEAST_GUESSED_SAVING:
+            return []
+        if plain.is_served and not plain.divides_wide:
+            return []
+        lowered = plain.lowered(Style())
+        with suppress(Unreadable, Contradiction):
+            if facts := lowered and guesses(plain.read, lowered):
+                return [
+                    replace(new, is_guessed=True)
+                    for new in _first(self._under(facts), (None, "nested"))
+                    if new.estimate.once <= old.once
+                    if new.estimate.usual <= old.usual - _LEAST_GUESSED_SAVING
+                ]
+        return []
+
+    def _under(self, facts: Sequence[Expr]) -> Rewriter:
+        if tuple(facts) not in self._rewriters:
+            # This refuses facts that contradict each other.
+            read = read_kernel(self.plain.kernel, facts, self._source_name)
+            check = check_of(self.plain.read, facts)
+            if check.facts != tuple(facts):
+                return self._under(check.facts)
+            # Where nothing is tested, the types and the source's own promises imply the facts.
+            rewriter = self.plain.under(read, check) if check.tests else self.plain
+            self._rewriters[check.facts] = rewriter
+        return self._rewriters[tuple(facts)]
+
+
+def _first(rewriter: Rewriter, splittings: Sequence[Splitting | None] = _LOOPS) -> list[Candidate]:
+    """Multipliers are tried only where a division is left in a loop."""
+    found = _distinct(rewriter.candidate(Style(loops)) for loops in splittings)
+    slow = [c.style for c in found if c.estimate.usual > c.estimate.once or c.least_trips > 1]
+    return _distinct([*found, *(rewriter.candidate(s.with_switched("multipliers")) for s in slow)])
+
+
+def _distinct(candidates: Iterable[Candidate | None]) -> list[Candidate]:
+    found: dict[str, Candidate] = {}
+    for candidate in filter(None, candidates):
+        found.setdefault(candidate.body, candidate)
+    return list(found.values())

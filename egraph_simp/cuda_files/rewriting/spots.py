@@ -1,0 +1,203 @@
+"""Replaces just the expressions that gain, and keeps every other byte of a kernel.
+
+Each variable keeps its value, so the replacements do not depend on each other. A declaration that
+they leave unused is removed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from egraph_simp.cuda_files.rewriting import estimates
+from egraph_simp.cuda_files.rewriting.estimates import Estimate, Priced
+from egraph_simp.cuda_files.rewriting.lowering import TARGET, Promises, selected_for
+from egraph_simp.cuda_files.rewriting.printer import in_hole
+from egraph_simp.cuda_files.rewriting.unused import Replacement, removals
+from egraph_simp.frontend.parsing.project import KernelDefinition
+from egraph_simp.frontend.program import Spot, Variable, atom
+from egraph_simp.frontend.semantics.kernels import Read
+from egraph_simp.ir.divisions import reduce_divisions
+from egraph_simp.ir.groups import TermGroup, outermost
+from egraph_simp.ir.passes.simplify import SimplifyOptions
+from egraph_simp.lowering.machine.builder import MachineBuilder
+from egraph_simp.lowering.machine.environment import Environment, Unfit
+from egraph_simp.lowering.machine.instructions import meaning_of
+from egraph_simp.lowering.text.code import Code
+from egraph_simp.lowering.text.dialects import BARE_CUDA, PLAIN_CUDA
+from egraph_simp.lowering.text.expression import TooLong, spell
+from egraph_simp.normal.ranges import Ranges
+from egraph_simp.terms import ops, types
+from egraph_simp.terms.c_types import of_width
+from egraph_simp.terms.definedness import divisions
+from egraph_simp.terms.expr import Expr, postorder, substitute, variables_of
+
+_TARGET = replace(
+    TARGET, rules=TARGET.rules - {"invariant"}, leaves_constants=True, prefers_signed=True
+)
+_LEAST_SAVING = 3  # A cheaper type for a division must save this many instructions to be spelt.
+_MAX_REMEMBERED = 16
+_MAX_TEXT = 400
+
+
+@dataclass(frozen=True)
+class SpotEdits:
+    replacements: tuple[Replacement, ...]
+    saving: Estimate
+
+
+@dataclass(frozen=True)
+class _Spelling:
+    """One way to write a spot. What variables hold already is no part of its price."""
+
+    divisions: list[Priced]
+    operations: int
+    replacement: Replacement | None = None
+
+    def price(self, paid: set[Priced]) -> float:
+        return sum(own.price for own in set(self.divisions) - paid)
+
+
+def spot_edits(
+    kernel: KernelDefinition, read: Read, settings: SimplifyOptions, is_served: bool
+) -> SpotEdits | None:
+    """If the kernel `is_served`, a division may go, but is not respelt for a cheaper type."""
+    editor, spots = _SpotEditor(kernel, read, settings, is_served), read.program.spots
+    old = [editor.as_written(spot) for spot in spots]
+    # The compiler shares a division only with one of the same type.
+    fixed = (own for spot, own in zip(spots, old, strict=True) if not editor.can_edit(spot))
+    paid, new = {division for own in fixed for division in own.divisions}, []
+    for spot, own in zip(spots, old, strict=True):
+        new.append(editor.best(spot, own, paid))
+        paid.update(new[-1].divisions)
+    replacements = [own.replacement for own in new if own.replacement]
+    if not replacements or (removed := removals(kernel, read, replacements)) is None:
+        return None
+
+    def stays(start: int) -> bool:
+        return not any(gone.start <= start < gone.end for gone in removed)
+
+    runs = estimates.frequencies(read.program.body)
+    left = [own for spot, own in zip(spots, new, strict=True) if stays(spot.start)]
+    before, after = (
+        estimates.total([division for own in form for division in own.divisions], runs)
+        for form in (old, left)
+    )
+    kept = [replacement for replacement in replacements if stays(replacement.start)]
+    return SpotEdits(tuple(sorted([*kept, *removed])), before.plus(-after.once, -after.usual))
+
+
+class _SpotEditor:
+    def __init__(
+        self, kernel: KernelDefinition, read: Read, settings: SimplifyOptions, is_served: bool
+    ) -> None:
+        self._kernel, self._read, self._is_served = kernel, read, is_served
+        self._simplifier, self._model = settings.simplifier(), settings.model
+        self._simplified: dict[Expr, Expr] = {}
+        self._computed: list[Expr] = []
+
+    def can_edit(self, spot: Spot) -> bool:
+        """It may hold whole macros, but no comment."""
+        text = self._kernel.file.text[spot.start : spot.end]
+        is_plain = spot.is_expression and "//" not in text and "/*" not in text
+        return is_plain and self._kernel.as_written(spot.start, spot.end) is not None
+
+    def as_written(self, spot: Spot) -> _Spelling:
+        held = {term for variable, term in spot.holders.items() if variable in spot.named}
+        own = postorder([spot.hole.term], held)
+        found = estimates.written(self._read.program, own)
+        return _Spelling(found, sum(bool(node.args) for node in own))
+
+    def best(self, spot: Spot, old: _Spelling, paid: set[Priced]) -> _Spelling:
+        term = spot.hole.term
+        if not (old.operations and divisions([term]) and self.can_edit(spot)):
+            return old
+        ranges = self._read.ranges.assuming(*spot.facts)
+        group = TermGroup([term], ranges, self._computed, [], {}, self._simplifier, self._model)
+        reduce_divisions(group)
+        simple = self._simplified[term] = group.roots[0]
+        self._computed = [*self._computed, simple][-_MAX_REMEMBERED:]
+        try:
+            new = self._spelt(spot, simple, ranges)
+        except (Unfit, TooLong):
+            return old
+        saving = old.price(paid) - new.price(paid)
+        before, after = ({node.args for node in divisions([t])} for t in (term, simple))
+        gains = len(after) < len(before) or (saving >= _LEAST_SAVING and not self._is_served)
+        return new if gains and saving >= 0 and saving > new.operations - old.operations else old
+
+    def _spelt(self, spot: Spot, term: Expr, ranges: Ranges) -> _Spelling:
+        holders = self._holders(spot, term, ranges)
+        target = replace(_TARGET, divides_unsigned=not self._is_served)
+        builder, leaves, meanings, codes = MachineBuilder(target), {}, {}, {}
+        for serial, (node, variable) in enumerate(holders.items()):
+            assert variable.type is not None
+            leaf = leaves[node] = atom(
+                f"{variable.name}.held", serial, variable.type, _bounds(node, ranges)
+            )
+            builder.declare(leaf, variable.type if leaf.type is types.INT else None)
+            builder.types[leaf], meanings[leaf] = variable.type, spot.holders[variable]
+            codes[leaf] = Code(variable.name, variable.type)
+        (own,) = substitute([term], leaves)
+
+        def expand(part: Expr) -> Expr:
+            return substitute([part], meanings)[0]
+
+        promises = Promises(self._read.program, self._read.ranges, spot.hole)
+
+        def fits(bits: int, part: Expr) -> bool:
+            kind, meaning = of_width(bits, True), expand(part)
+            if part in meanings and kind.holds((part.low, part.high)):
+                return True
+            return ranges.fits(meaning, *kind.range) or promises.has_signed_value(bits, meaning)
+
+        def is_signed(bits: int, part: Expr) -> bool:
+            return all(fits(bits, own) for own in (part, *part.args))
+
+        environment = Environment(
+            ranges,
+            expand,
+            lambda part: promises.limit(expand(part)),
+            partial(is_signed, 32),
+            partial(is_signed, 64),
+            max_bits=promises.bits,
+        )
+        value = selected_for(replace(spot.hole, term=own), own, builder, environment, {})
+        dialect = PLAIN_CUDA if self._read.has_min_max else BARE_CUDA
+        text = in_hole(spell(value, codes, dialect, max_length=_MAX_TEXT), spot.hole, dialect)
+        used = [
+            variable for node, variable in holders.items() if leaves[node] in postorder([value])
+        ]
+        found = []
+        for node in (node for node in postorder([value]) if meaning_of(node) in ops.DIVISIONS):
+            source = builder.divisions[node].term if node in builder.divisions else own
+            operands = tuple(map(expand, source.args))
+            price = estimates.division_price(builder.type_of(node), operands[-1])
+            found.append(Priced(operands, price))
+        replacement = Replacement(spot.start, spot.end, text, tuple(spot.owners[v] for v in used))
+        return _Spelling(found, sum(bool(node.args) for node in postorder([own])), replacement)
+
+    def _holders(self, spot: Spot, term: Expr, ranges: Ranges) -> Mapping[Expr, Variable]:
+        """Returns the largest parts of the term that variables hold, at best those in the spot."""
+        atoms, keyed = set(variables_of([term, spot.hole.term])), dict[Hashable, Variable]()
+        for variable, held in sorted(spot.holders.items(), key=lambda own: own[0] in spot.named):
+            is_wanted = held.op is not ops.CONST or (variable in spot.named and variable.is_const)
+            if is_wanted and atoms.issuperset(variables_of([held])):
+                forms = (held, self._simplified.get(held, held))
+                keyed |= dict.fromkeys(_keys(forms, ranges), variable)
+        found = {
+            node: keyed[key]
+            for node in postorder([term])
+            for key in _keys([node], ranges)
+            if key in keyed
+        }
+        return {node: found[node] for node in outermost([term], found.__contains__)}
+
+
+def _keys(terms: Iterable[Expr], ranges: Ranges) -> list[Hashable]:
+    return [(term.type, ranges.key(term)) if term.type is types.INT else term for term in terms]
+
+
+def _bounds(term: Expr, ranges: Ranges) -> tuple[int | None, int | None]:
+    return ranges.bounds(term) if term.type is types.INT else (None, None)
