@@ -18,7 +18,7 @@ from egraph_simp.cuda_files.divisors.host_code import HostCode
 from egraph_simp.cuda_files.divisors.launch_sites import FixedSignature, KernelUses, uses_of
 from egraph_simp.cuda_files.divisors.macros import written_out
 from egraph_simp.cuda_files.divisors.plan import FilePlan, KernelPlan, TracedKernel
-from egraph_simp.cuda_files.divisors.trials import EditedFile
+from egraph_simp.cuda_files.divisors.trials import TrialBuild
 from egraph_simp.frontend.divisors.trace import trace
 from egraph_simp.frontend.divisors.trust import Trust
 from egraph_simp.frontend.parsing.configuration import Configuration
@@ -51,7 +51,7 @@ class Service:
 class Served:
     text: str
     kernels: dict[str, Service]
-    edited: EditedFile | None = None
+    edited: TrialBuild | None = None
 
     def has(self, name: str) -> bool:
         """Whether the text gives the kernel prepared divisors."""
@@ -134,7 +134,7 @@ def _served(project: Project, names: Collection[str], arch: str | None) -> Serve
         _take_notes(project, plan, services)
         if not plan.kernels:
             return Served(project.text, services)
-        edited = EditedFile(project, plan)
+        edited = TrialBuild(project, plan)
         faults = edited.faults().items()
         dropped = {
             own: f"it would not compile with prepared divisors: {why}" for own, why in faults
@@ -218,7 +218,7 @@ def _take_notes(project: Project, plan: FilePlan, services: dict[str, Service]) 
 
 
 def _losses(
-    edited: EditedFile, services: dict[str, Service], arch: str
+    edited: TrialBuild, services: dict[str, Service], arch: str
 ) -> Iterator[tuple[KernelPlan, str]]:
     """Kernels that an earlier round has measured have gained, and are not compiled again."""
     fresh: Sequence[KernelPlan] = [

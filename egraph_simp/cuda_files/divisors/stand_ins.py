@@ -8,7 +8,7 @@ from egraph_simp.cuda_files.divisors.kernel_sources import KernelSources
 from egraph_simp.cuda_files.divisors.parameters import parameter_list
 from egraph_simp.cuda_files.divisors.plan import KernelPlan
 from egraph_simp.cuda_files.divisors.syntax import after_template_arguments, spelling
-from egraph_simp.cuda_files.divisors.trials import EditedFile
+from egraph_simp.cuda_files.divisors.trials import TrialBuild
 from egraph_simp.cuda_files.versions import NewSignature, Versions
 from egraph_simp.frontend.parsing.project import Project
 
@@ -16,7 +16,7 @@ _GUARD = "d.is_slow(R(x))"
 
 
 def versions(
-    edited: EditedFile, name: str, original: Project, earlier: Versions | None
+    edited: TrialBuild, name: str, original: Project, earlier: Versions | None
 ) -> Versions:
     """`earlier` tells how the body was rewritten before this, if it was.
 
@@ -56,13 +56,13 @@ def _has_guard(plan: KernelPlan) -> bool:
     )
 
 
-def _timed(edited: EditedFile, plan: KernelPlan, parameters: str, value: str) -> NewSignature:
+def _timed(edited: TrialBuild, plan: KernelPlan, parameters: str, value: str) -> NewSignature:
     entity, sources = plan.kernel.entity, edited.old.project.sources
     tokens, kind = sources.main.between(*entity.extent[1:]), struct_name(entity.name)
     head = tokens[: after_template_arguments(tokens, 1)] if tokens[0].text == "template" else []
     preparer = (
-        f"\n{spelling(head) if head else ''} __global__ void {kind}_of(void* {kind}_at, {parameters})"
-        f" {{ *({kind}*){kind}_at = {value}; }}"
+        f"\n{spelling(head) if head else ''} __global__ void {kind}_of"
+        f"(void* {kind}_at, {parameters}) {{ *({kind}*){kind}_at = {value}; }}"
     )
     # In an instance, a pack has become as many parameters as it holds.
     last = [entity, *(own.entity for own in sources.unit.roots[entity] if own.entity)][-1]

@@ -34,7 +34,7 @@ class Measurement(NamedTuple):
         return old.executed - new.executed + further * min(old.per_access, new.per_access)
 
 
-class EditedFile:
+class TrialBuild:
     def __init__(self, project: Project, plan: FilePlan) -> None:
         self.plan, self.old = plan, KernelSources(project)
         self.new = KernelSources(Project(plan.text, project.name, project.flags))
@@ -111,10 +111,7 @@ class EditedFile:
             dict[Hashable, str](),
         )
         for entry, found in zip(entries, plan.kernel.traces, strict=False):
+            types = tuple(q.node.type.name for q in found.quotients)
             subscripts = (q.divisor.subscript for q in found.quotients if q.divisor)
-            shape = (
-                *(q.node.type.name for q in found.quotients),
-                *(s.arrays for s in subscripts if s),
-            )
-            kinds.setdefault(shape, entry)
+            kinds.setdefault((types, tuple(s.arrays for s in subscripts if s)), entry)
         return list(kinds.values())[:_MAX_MEASURED]
