@@ -115,7 +115,7 @@ def _prepared(
     module = gpu.GpuModule(includes + signature.source, {name: (), preparer: ()}, OPTIONS)
     size = module.interface(name).signature.sizes[signature.positions.index(None)]
     buffer = cupy.asarray(np.zeros(size, np.uint8))
-    module.kernel(preparer)((1, 1, 1), (1, 1, 1), (*args, buffer), shared_mem=0)
+    module.kernel(preparer)((1, 1, 1), (1, 1, 1), (buffer, *args), shared_mem=0)
     record = np.void(cupy.asnumpy(buffer).tobytes())
     return module, [record if n is None else args[n] for n in signature.positions]
 

@@ -19,7 +19,7 @@ class NewSignature:
     """A kernel that takes a struct from the host, as it stands in the rewritten file."""
 
     source: str
-    # This kernel of `source` takes the old arguments and a `void*`, and stores the struct there.
+    # This kernel of `source` takes a `void*` and the old arguments, and stores the struct there.
     # It is named at file scope, and takes the template arguments of the kernel itself.
     preparer: str
     # Each parameter takes the old argument at this position. None stands for the struct.

@@ -11,6 +11,7 @@ from programs import run_program
 
 import egraph_simp as es
 from egraph_simp.cuda_files.divisors.plan import HELPER
+from egraph_simp.lowering.launch import nvrtc
 
 pytestmark = needs_clang
 PROGRAMS = Path(__file__).parent / "launched"
@@ -190,6 +191,9 @@ def test_a_template_that_only_a_test_uses_is_measured_and_verified():
     assert kernel.is_rewritten and kernel.after.executed < 0.6 * kernel.before.executed
     launch = {"grid": [2], "block": [64], "args": [{"float": 128}, {"float": 5}, 100, 9, 5]}
     assert report.verify([launch], "host").ok
+    (timed,) = (versions.timed for versions in report._versions())
+    assert timed.positions == (0, 1, 2, None)
+    nvrtc.compile_cubin(timed.source, kernels=["bias<float>", f"{timed.preparer}<float>"])
 
 
 @needs_nvrtc

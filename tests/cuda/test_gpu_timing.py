@@ -80,11 +80,11 @@ def test_a_made_launch_is_large_and_in_bounds_and_takes_the_prepared_struct(cupy
     }\n"""
     ((kernel, before),) = definitions(f"{head}k(T* out, int w, int n, Rows in){body}").values()
     new = f"""struct By {{ int m[3]; }};\n{head}k(T* out, int n, Rows in, By by){body}
-        template <class T> __global__ void prepare(T*, int, int, Rows, void*) {{}}"""
+        template <class T> __global__ void prepare(void*, T*, int, int, Rows) {{}}"""
 
     def launch(launch):
         if "prepare" in launch.kernel.symbol:
-            launch.args[-1].cells[:] = range(12)
+            launch.args[0].cells[:] = range(12)
 
     cupy.on_launch = launch
     monkeypatch.setattr(large, "BLOCKS", 256)
