@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from egraph_simp import fuel as fuels
-from egraph_simp.cuda_files import divisors
 from egraph_simp.cuda_files.choice import choose
+from egraph_simp.cuda_files.divisors.serving import Launches
 from egraph_simp.cuda_files.kernel_names import check_names
 from egraph_simp.cuda_files.report import Counts, CudaReport, KernelReport, report_of
 from egraph_simp.cuda_files.source import Source
 from egraph_simp.errors import Error
 from egraph_simp.frontend.parsing.clang import BuildFlags
 from egraph_simp.frontend.parsing.project import Project
-from egraph_simp.frontend.program import Note
 from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.lowering.launch import nvrtc, sass
 from egraph_simp.terms.expr import Expr, variable
@@ -50,6 +48,7 @@ def cuda_report(
     edit_launches: bool = False,
     kernels: Iterable[str] | None = None,
     filename: str | os.PathLike[str] = "",
+    other_files: Iterable[str | os.PathLike[str]] = (),
     include: Iterable[str | os.PathLike[str]] = (),
     define: Iterable[str] = (),
     undefine: Iterable[str] = (),
@@ -61,7 +60,8 @@ def cuda_report(
     `include`, `define`, `undefine` and `std` are the compiler's `-I`, `-D`, `-U` and `--std`.
     With `measure`, by default wherever NVRTC is installed, the rewritings are compiled for `arch`
     and the best is kept. `host_multipliers` lets a kernel gain parameters that the host computes.
-    `edit_launches` does so too, and edits their launches. `kernels` names the only ones to rewrite.
+    `edit_launches` does so too, and edits their launches, unless one of `other_files` names the
+    kernel. `kernels` names the only ones to rewrite.
     """
     if not isinstance(source, str):
         raise Error(f"the source must be text, not {type(source).__name__}")
@@ -84,27 +84,17 @@ def cuda_report(
     lists = {"include": include, "define": define, "undefine": undefine}
     folders, defined, undefined = (_texts(name, given) for name, given in lists.items())
     project = Project(source, str(filename), BuildFlags(folders, defined, undefined, std, arch))
+    names = [root.name for root in project.sources.unit.roots if root.body]
     if kernels is not None:
-        kernels = _texts("kernels", kernels)
-        check_names(kernels, [root.name for root in project.sources.unit.roots if root.body])
-    launched = divisors.launched_kernels(project) if settings.fuel else {}
-    launched = {k: uses for k, uses in launched.items() if kernels is None or k.name in kernels}
-    editable = [k.name for k, uses in launched.items() if not isinstance(uses, Note)]
-    served = [
-        *(editable if edit_launches else ()),
-        *(k.name for k in launched if divisors.is_served(k)),
-    ]
+        check_names(kernels := _texts("kernels", kernels), names)
+    is_idle = not settings.fuel or (host_multipliers and not edit_launches)
+    chosen = () if is_idle else names if kernels is None else kernels
+    launches = Launches(project, chosen, _texts("other_files", other_files))
+    served = [*launches.served, *(launches.editable if edit_launches else ())]
     read = Source(project, facts, settings, host_multipliers, kernels, served)
     choices = choose(read, arch if measure else None)
     text = read.edited((c.subject, c.candidate) for c in choices if c.candidate)
-    prepared = divisors.Served(text, {})
-    if editable and (edit_launches or not host_multipliers):
-        edited = project if text == source else Project(text, project.name, project.flags)
-        prepared = divisors.serve(edited, editable, arch if measure else None).numbered_as(
-            source, text
-        )
-    fixed = {k.name: divisors.Service(n) for k, n in launched.items() if isinstance(n, Note)}
-    prepared = replace(prepared, kernels=prepared.kernels | fixed)
+    prepared = launches.serve(text, arch if measure else None)
     return report_of(read, choices, text, prepared, edit_launches)
 
 

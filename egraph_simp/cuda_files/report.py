@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from egraph_simp.cuda_files.causes import first_division, why_unchanged
 from egraph_simp.cuda_files.choice import Choice
-from egraph_simp.cuda_files.divisors import Served, Service, stand_ins
+from egraph_simp.cuda_files.divisors import stand_ins
+from egraph_simp.cuda_files.divisors.services import Served, Service
 from egraph_simp.cuda_files.source import Source
 from egraph_simp.cuda_files.versions import Versions
 from egraph_simp.frontend.program import Note
@@ -144,18 +145,18 @@ def _kernel_report(choice: Choice, served: Served, edits_launches: bool) -> Kern
     subject, candidate, name = choice.subject, choice.candidate, choice.subject.kernel.name
     service, obstacle = served.kernels.get(name, Service()), None
     is_served = edits_launches and served.has(name)
+    _, old, new = service.best or (None, None, None)
     hints = subject.shortlist.hints(candidate) if subject.shortlist else ()
     notes = [*subject.notes, *choice.notes, *hints]
     if is_served:
-        notes = [*choice.notes, *service.notes, *service.losses]
-        before = choice.before if candidate else service.before
-        choice = replace(choice, before=before, after=service.after, length=0, measure=lambda: None)
+        notes = [*choice.notes, *service.notes]
+        before = choice.before if candidate else old
+        choice = replace(choice, before=before, after=new, length=0, measure=lambda: None)
     elif served.has(name):
-        old, new = service.before, service.after
         gain = f": {old.executed} -> {new.executed} instructions executed" if old and new else ""
         divisions = f"{service.count} division{'s' * (service.count > 1)}"
         obstacle = Note(subject.line, f"--edit-launches would make {divisions} cheaper{gain}")
-    elif edits_launches and (service.divides or first_division(subject.kernel)):
+    elif edits_launches and (service.count or service.left or first_division(subject.kernel)):
         obstacle, notes = service.obstacle, [*notes, *service.notes]
     notes += [obstacle] if obstacle and candidate else []
     ordered = tuple(sorted(dict.fromkeys(notes), key=lambda note: note.line))

@@ -144,9 +144,16 @@ def test_a_kernel_whose_launches_cannot_all_be_edited_is_left_alone(tmp_path):
     source += f'extern "C" __global__ void k_c(int* out, int w) {body}'
     source += f"__global__ void k_declared(int* out, int w) {body}"
     source += "void h() { k_c<<<1, 1>>>(0, 3); k_declared<<<1, 1>>>(0, 3); }\n"
-    report = edited(source, filename=tmp_path / "in.cu")
+    source += f"__global__ void k_near(int* out, int w) {body}"
+    source += f"__global__ void k_far(int* out, int w) {body}"
+    source += "void i() { k_near<<<1, 1>>>(0, 3); k_far<<<1, 1>>>(0, 3); }\n"
+    (tmp_path / "in.cu").write_text(source)
+    (tmp_path / "near.cu").write_text("__global__ void k_near(int*, int);  // See k_far.")
+    (tmp_path / "far.txt").write_text("#define RUN k_far<<<1, 1>>>(0, 3)")
+    report = edited(source, filename=tmp_path / "in.cu", other_files=[tmp_path / "far.txt"])
     assert report.source == source
     reasons = [*(reason for _, reason in FIXED.values()), 'extern "C"', "api.h names it too"]
+    reasons += ["near.cu names it too", "far.txt names it too"]
     for kernel, reason in zip(report.kernels, reasons, strict=True):
         assert re.search(rf"unchanged at line \d+: .*({reason})", str(kernel))
 
@@ -162,10 +169,11 @@ def test_only_what_gains_is_touched_and_the_layout_is_the_files():
     assert ">>>(x, b, n, bias_divisors(inner, c));" in text
 
 
-def test_a_later_run_shares_the_helper_and_a_name_in_use_is_avoided():
+def test_a_later_run_shares_the_helper_and_a_name_in_use_is_avoided(tmp_path):
     source = "struct FastDivisor;\n" + BIAS + BIAS.replace("bias", "gain")
-    first = edited(source, kernels=["bias"]).source
-    assert "gain_divisors" not in first
+    (tmp_path / "namesake.cu").write_text(BIAS)
+    first = edited(source, kernels=["bias"], other_files=[tmp_path / "namesake.cu"]).source
+    assert "bias_divisors" in first and "gain_divisors" not in first
     both = edited(first).source
     assert "gain_divisors" in both and both.count("struct HostDivisor {") == 1
 

@@ -135,6 +135,8 @@ def _inputs(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
             "undefine": [*(name for name in flags.undefine if name not in defined), *args.undefine],
             "std": args.std or flags.std,
         }
+    for own in found.values():
+        own["other_files"] = [*found, *(commands.sources if commands else ())]
     if not found:
         raise Error("give a .cu file, or -p with compile commands for one")
     return found

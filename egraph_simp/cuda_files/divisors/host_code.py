@@ -123,7 +123,7 @@ class HostCode:
 
     def _definitions(self, name: str) -> Iterator[HostFunction]:
         for tokens, at in self._names.get(name, ()):
-            yield from _definition(tokens, at)
+            yield from definitions_at(tokens, at)
         for tokens, head in self._macros.get(name, ()):
             yield HostFunction(items(head[2:-1]), tokens)
 
@@ -139,7 +139,7 @@ class HostCode:
                     and name.text not in ("if", "for", "while", "switch", "constexpr")
                 )
                 if is_named and name.text not in self._sources.macros.definitions:
-                    found[name.text] += [(file.tokens, at) for _ in _definition(file.tokens, at)]
+                    found[name.text] += [(file.tokens, at) for _ in definitions_at(file.tokens, at)]
         return {name: places for name, places in found.items() if places}
 
     @cached_property
@@ -162,8 +162,9 @@ class HostCode:
         return found - self._names.keys()
 
 
-def _definition(tokens: Tokens, name: int) -> Iterator[HostFunction]:
-    end = closer(tokens, name + 1)
+def definitions_at(tokens: Tokens, name: int) -> Iterator[HostFunction]:
+    """Yields the function that is defined with its name at this index, if one is."""
+    end = closer(tokens, name + 1) if text_at(tokens, name + 1) == "(" else None
     if end is None:
         return
     at, is_trailing = end + 1, False

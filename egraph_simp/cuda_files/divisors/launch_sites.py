@@ -17,6 +17,7 @@ from egraph_simp.cuda_files.divisors.syntax import (
     Tokens,
     after_template_arguments,
     callee,
+    is_about_kernel,
     items,
     opener_around,
     streams,
@@ -127,9 +128,13 @@ def _check_unseen_callers(kernel: Entity, sources: Sources) -> None:
     if '"C"' in sources.macros.reached(token.text for token in linkages):
         raise FixedSignature(position, 'it is extern "C", so any program may launch it by name')
     for path, header in sources.files.items():
-        words = (token.text for tokens, _ in streams(header) for token in tokens)
-        if header is not file and name in header.text and name in words:
-            raise FixedSignature(position, f"{os.path.basename(path)} names it too")
+        # Only a header that comes later, or a macro, can use the kernel without declaring it.
+        is_later = sources.chain(path, 0)[0][1] > position
+        for tokens, macro in streams(header) if header is not file and name in header.text else ():
+            places = [at for at, token in enumerate(tokens) if token.text == name]
+            is_open = is_later or (macro and all(token.text != name for token in macro))
+            if any(is_open or is_about_kernel(tokens, at) for at in places):
+                raise FixedSignature(position, f"{os.path.basename(path)} names it too")
     used = sources.macros.reached(token.text for token in file.tokens)
     for definition in (d for word in used for d in sources.macros.definitions.get(word, ())):
         for a, b in itertools.pairwise(token.text for token in definition.body):

@@ -47,6 +47,15 @@ def after_template_arguments(tokens: Tokens, index: int) -> int:
     return index
 
 
+def is_about_kernel(tokens: Tokens, at: int) -> bool:
+    """Whether a name is launched, or is declared as a function that returns nothing."""
+    end = after_template_arguments(tokens, at + 1)
+    if text_at(tokens, end) + text_at(tokens, end + 1) == "<<<":
+        return True
+    head = itertools.takewhile(lambda token: token.text not in ";{}", reversed(tokens[:at][-40:]))
+    return text_at(tokens, end) == "(" and any(token.text == "void" for token in head)
+
+
 def items(tokens: Tokens, are_declarations: bool = False) -> list[Tokens]:
     """Splits at the commas that lie outside all brackets, those of templates included."""
     found: list[Tokens] = []
