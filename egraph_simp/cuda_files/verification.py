@@ -19,7 +19,7 @@ from egraph_simp.lowering.launch.host_compiler import Uncompilable
 from egraph_simp.lowering.launch.launcher import choose_backend
 from egraph_simp.lowering.launch.trials import MAX_GUARDS, with_counted_guards
 
-EFFORT = 512  # About this many launches are made for a kernel.
+EFFORT = 1024  # About this many launches are made for a kernel.
 _MAX_INSTANCES = 4
 
 

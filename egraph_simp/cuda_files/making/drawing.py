@@ -27,7 +27,7 @@ _FLOATS = (1.0, 1.0, 0.5, 2.0, 0.75, 1.5, 3.0, 0.125, 0.0, -1.0)
 _EDGES = (7, 8, 15, 16, 16, 24, 30, 31, 31, 31, 32, 32, 32, 33, 62, 63, 64)  # These are exponents.
 _BLOCKS = (32, 32, 32, 32, 64, 64, 128, 256)
 _MAX_THREADS = 1024
-_USUAL_THREADS = 160  # About this many threads of a launch are run.
+_USUAL_THREADS = 96  # About this many threads of a launch are run.
 _GRID, _BLOCK = slice(-6, -3), slice(-3, None)
 
 
@@ -44,6 +44,7 @@ class Draw:
     values: tuple[float, ...]  # These are the layout's numbers, the grid and the block.
     data: tuple[int, ...]  # Each buffer has this kind of data.
     null: int | None = None  # The pointer to this buffer is null.
+    focus: int = 0  # The block of the thread with this index along x is among those that run.
 
     @property
     def grid(self) -> tuple[int, ...]:
@@ -82,10 +83,11 @@ class Drawer:
         choose, chance = self.random.choice, self.random.random
         # Strides in bytes, and sizes that are read in vectors, must be multiples of something.
         unit, share = choose((1, 1, 1, 1, 2, 4, 4, 8, 16)), choose((0, 0.1, 0.2, 0.4))
+        small = choose((_SMALL, _SMALL, _SMALL, (0, 1, 1, 2), (*_SMALL, 0, 0, -1, -2, -3)))
         values: list[float] = [
             self._any(number)
             if number.is_float or number.is_tag
-            else unit * (self._magnitude(12) if chance() < share else choose(_SMALL))
+            else unit * (self._magnitude(12) if chance() < share else choose(small))
             for number in self._numbers[:-6]
         ]
         is_flat = not any(self.uses_axis[4:])
@@ -99,22 +101,30 @@ class Drawer:
     def changed(self, draw: Draw, compared: Sequence[Sequence[int]] = ()) -> Draw:
         """`compared` holds pairs of integers that the kernel compared in that launch."""
         values, choose, chance = list(draw.values), self.random.choice, self.random.random
+        focus = draw.focus
         for _ in range(choose((1, 1, 1, 2, 2, 3))):
             n, way = choose(self._free), chance()
-            if way < 0.25 and self._follow(values, compared):
+            if way < 0.12 and self._follow(values, compared):
                 continue
-            if way < 0.35 and self._facts:
+            if way < 0.24 and self._facts:
                 self._approach(values, choose(self._facts))
-            elif way < 0.55 and not self._numbers[n].is_float:
-                self._enlarge(values, n)
-            elif way < 0.62:
+            elif way < 0.42 and not self._numbers[n].is_float:
+                focus = self._enlarge(values, n)
+            elif way < 0.52:
+                # A kernel compares a thread's index with the count of its elements.
+                limits = sorted({max(pair) for pair in compared if max(pair) > focus}) or [0]
+                limit = choose((limits[-1], choose(limits), choose((1 << 31, 1 << 32))))
+                focus = max(0, limit - choose((1, 1, 0, limit // 4)))
+            elif way < 0.57:
                 data = list(draw.data)
                 data[self.random.randrange(len(data))] = self.random.randrange(KINDS_OF_DATA)
                 null = self.random.randrange(len(data)) if chance() < 0.3 else None
                 draw = replace(draw, data=tuple(data), null=null)
             else:
                 values[n] = self._other(self._numbers[n], values, values[n])
-        return self._fitted(values, draw)
+        if focus != draw.focus:
+            values[-6] = focus // max(1, int(values[-3])) + choose((1, 1, 2))
+        return self._fitted(values, replace(draw, focus=focus))
 
     def reshaped(self, draw: Draw, grid: Sequence[int], block: Sequence[int]) -> Draw:
         return self._fitted([*draw.values[:-6], *grid, *block], draw)
@@ -152,16 +162,16 @@ class Drawer:
         return all(self._holds(fact, draw.values) for fact in self._facts)
 
     def _some_blocks(self, draw: Draw) -> list[int]:
-        """Besides the ends, it prefers those in which a thread's index passes an argument."""
-        count, wanted = math.prod(draw.grid), max(2, _USUAL_THREADS // math.prod(draw.block))
+        """Few are run, since one in which the original is undefined spoils the launch."""
+        count, width = math.prod(draw.grid), draw.grid[0]
+        wanted = min(max(1, _USUAL_THREADS // math.prod(draw.block)), 4)
         if count <= wanted:
             return []
-        limits = [int(value) for value in draw.values[:-6] if value > draw.block[0]]
-        near = [(limit - 1) // draw.block[0] for limit in (*limits, 1 << 31, 1 << 32)]
-        anywhere = [self.random.randrange(count) >> shift for shift in (0, 0, 1, 3)]
-        anywhere.append(self._magnitude(count.bit_length()))
-        found = sorted({n for n in (0, count - 1, *near, *anywhere) if n < count})
-        return sorted(self.random.sample(found, min(wanted, len(found), 8)))
+        rows = count // width
+        row = self.random.choice((0, rows - 1, self.random.randrange(rows)))
+        focused = row * width + min(draw.focus // draw.block[0], width - 1)
+        others = [0, count - 1, self.random.randrange(count), self.random.randint(0, focused)]
+        return sorted({focused, *self.random.sample(others, self.random.randint(0, wanted))})
 
     def _magnitude(self, bits: int) -> int:
         top = 1 << self.random.randrange(bits)
@@ -179,7 +189,7 @@ class Drawer:
         if way < 3:
             return choose(_SMALL)
         if way < 5:
-            return self._magnitude(choose((8, 12, min(number.high.bit_length(), 40))))
+            return self._magnitude(choose((8, 12, 28, min(number.high.bit_length(), 40))))
         if way < 7:
             edge = choose([own for own in _EDGES if own <= number.high.bit_length()] or [0])
             return choose((1, 1, 1, -1)) * (1 << edge) + choose((-2, -1, -1, 0, 0, 1))
@@ -191,16 +201,20 @@ class Drawer:
             return old * choose((2, 4, 8, 16, 32))
         return math.prod(int(choose(values)) for _ in range(choose((1, 2, 3))))
 
-    def _enlarge(self, values: list[float], n: int) -> None:
-        """Takes a number for the count of elements, and gives the grid about as many threads."""
+    def _enlarge(self, values: list[float], n: int) -> int:
+        """Takes a number for a count of elements, and returns the index of the last."""
+        if self.random.random() < 0.4:  # Products of the other sizes then overflow later.
+            share = self.random.choice((0.6, 0.9, 1))
+            for other, own in enumerate(self._numbers[:-6]):
+                if not (own.is_float or own.is_tag) and self.random.random() < share:
+                    values[other] = 1 if values[other] % 4 else 4
         bits = min(self._numbers[n].high.bit_length(), 35)
-        top = 1 << self.random.choice(
-            (self.random.randrange(bits), max(0, bits - self.random.randint(1, 5)))
+        drop = self.random.choice(
+            (1, 2, 3, self.random.randint(1, 12), self.random.randint(1, bits))
         )
-        values[n] = top + self.random.randrange(top)
-        if n < len(values) - 3:
-            each = max(1, int(values[-3])) * self.random.choice((1, 1, 2, 5))
-            values[-6] = values[n] // each + 1
+        top = 1 << max(0, bits - drop)
+        values[n] = size = top + self.random.randrange(top)
+        return size * (max(1, int(values[-3])) if n == len(values) - 6 else 1) - 1
 
     def _follow(self, values: list[float], compared: Sequence[Sequence[int]]) -> bool:
         """Moves a number that was compared to the other side of the comparison, or onto it."""

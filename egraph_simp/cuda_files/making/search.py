@@ -19,7 +19,7 @@ from egraph_simp.errors import Error
 from egraph_simp.lowering.launch import trials
 from egraph_simp.lowering.launch.trials import Trial, TrialEnd, TrialProgram, TrialResult
 
-_BATCH = 32
+_BATCH = 24
 _PATIENCE = 4  # A search that lacks launches or a side of a guard goes on this many times as long.
 _STEPS, _PAGES = 1_000_000, 2048
 _LEEWAY = 200  # The new kernel may take this many times the limit of steps.
@@ -88,7 +88,7 @@ class LaunchSearch:
             tally.tried += 1
             pools: Sequence[Sequence[_Seed]] = ((), self._promising, self._promising[-2:])
             if self._recent:
-                pools = (*pools[:2], *[self._novel] * 5, *[self._recent] * 3)
+                pools = (*pools[:2], *[self._novel, self._novel[-8:], self._recent] * 3)
             pool = random.choice(pools)
             draw = drawer.changed(*random.choice(pool)) if pool else drawer.fresh()
             with suppress(Error):

@@ -126,7 +126,7 @@ char** configure(char** words) {
     char* line = nullptr;
     for (size_t room; getline(&line, &room, trials) > 0;) {
         memset(report, 0, head);
-        report->ending = broken;
+        report->ending = faulted;  // An enum that is out of range fails before the kernel starts.
         const pid_t child = fork();
         if (child < 0) give_up("no process can be started", errno);
         if (!child) {
@@ -156,7 +156,7 @@ int run_grid(void (*thread)()) {
     run_thread = thread;
     catch_signals(on_signal);
     alarm(600);  // A library's function takes no steps.
-    report->ending = faulted, is_running = true;
+    is_running = true;
     const Word count = block_count ? block_count : 1ull * gridDim.x * gridDim.y * gridDim.z;
     for (Word n = 0; n < count; ++n) run_block(current_block = block_count ? blocks[n] : n);
     is_running = false;
@@ -167,11 +167,26 @@ int run_grid(void (*thread)()) {
 // It is the same in every run, wherever the program is loaded.
 inline Word site(void* code) { return (Word(code) - Word(&run_grid)) * 0x9e3779b97f4a7c15 >> 40; }
 
+inline void cover(Word feature) {
+    const Word bit = feature % (8 * coverage_bytes);
+    report->coverage[bit / 8] |= 1 << bit % 8;
+}
+
 inline void compare(Offset a, Offset b, void* code) {
     // The sanitiser's own tests are of flags and addresses.
     if (!is_running || a == b || Word(a | b) < 2 || Word(a | b) >> 47 == 0 && (a | b) >> 43) return;
     for (Word place : {site(code) % compared_sites, compared_sites + comparisons++ % compared_last})
         report->compared[place][0] = a, report->compared[place][1] = b;
+}
+
+// Before a signed division, the sanitiser compares the dividend with the least integer and the
+// divisor with -1. A new sign or magnitude of either counts as new coverage.
+inline void compare_with_constant(Offset constant, Offset x, void* code) {
+    if (constant != -1 && constant != -(1ll << 31) && constant != Offset(1ull << 63))
+        return compare(constant, x, code);
+    const int bits = x > 0 ? 64 - __builtin_clzll(x) : 0;
+    const int magnitude = bits < 2 ? bits : bits < 28 ? 2 + bits / 9 : min(bits, 33);
+    if (is_running) cover(site(code) + 1 + (x < 0 ? 0 : 1 + magnitude));
 }
 }  // namespace es_host
 
@@ -179,14 +194,17 @@ extern "C" {
 void __sanitizer_cov_trace_pc() {
     using namespace es_host;
     if (!is_running) return;
-    const Word bit = site(__builtin_return_address(0)) % (8 * coverage_bytes);
-    report->coverage[bit / 8] |= 1 << bit % 8;
+    cover(site(__builtin_return_address(0)));
     if (++report->steps > step_limit) is_running = false, end(over_limit, "it runs for too long");
 }
 
-#define ES_COMPARISON(name, T) \
-    void __sanitizer_cov_trace_##name(T a, T b) { es_host::compare(a, b, __builtin_return_address(0)); }
-#define ES_COMPARISONS(size, T) ES_COMPARISON(cmp##size, T) ES_COMPARISON(const_cmp##size, T)
+#define ES_COMPARISONS(size, T)                                                  \
+    void __sanitizer_cov_trace_cmp##size(T a, T b) {                             \
+        es_host::compare(a, b, __builtin_return_address(0));                     \
+    }                                                                            \
+    void __sanitizer_cov_trace_const_cmp##size(T constant, T x) {                \
+        es_host::compare_with_constant(constant, x, __builtin_return_address(0)); \
+    }
 ES_COMPARISONS(1, signed char) ES_COMPARISONS(2, short) ES_COMPARISONS(4, int)
 ES_COMPARISONS(8, long long)
 void __sanitizer_cov_trace_cmpf(float, float) {}
