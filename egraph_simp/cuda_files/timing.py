@@ -33,6 +33,7 @@ class KernelTiming:
     before: float | None = None
     after: float | None = None
     copy: float | None = None
+    made: str = ""  # This describes the launch, unless it was given.
     obstacle: str | None = None
 
     @property
@@ -43,7 +44,8 @@ class KernelTiming:
         if self.obstacle:
             return f"{self.instance}: not timed, as {self.obstacle}"
         times = f"{self.before:.4f} -> {self.after:.4f} ms"
-        return f"{self.instance}: {times}, and a copy of as many bytes takes {self.copy:.4f} ms"
+        line = f"{self.instance}: {times}, and a copy of as many bytes takes {self.copy:.4f} ms"
+        return f"{line}\n  with {self.made}" if self.made else line
 
 
 def require_gpu() -> None:
@@ -73,7 +75,9 @@ def timings(
                 obstacle = " ".join(str(cause).splitlines()[:2])
                 found.append(KernelTiming(versions.kernel.name, name, obstacle=obstacle))
             else:
-                found.append(KernelTiming(versions.kernel.name, name, before, after, copy))
+                found.append(
+                    KernelTiming(versions.kernel.name, name, before, after, copy, timed.description)
+                )
     return found
 
 

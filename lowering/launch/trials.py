@@ -67,9 +67,7 @@ class TrialResult:
     last_busy_block: int  # No later block touched memory that the earlier ones had not.
     sides: tuple[int, int]  # These have a bit for each guard that was false, and that was true.
     extents: Array  # Each buffer was touched only between these two offsets.
-    compared: (
-        Array  # These are pairs of unequal integers that it compared. The latest eight end it.
-    )
+    compared: Array  # It compared these pairs of unequal integers, and the last pair last.
     coverage: int  # This has a bit for each basic block that ran.
     changes: Array  # Each row is an address and its new eight bytes, for up to `MAX_CHANGES`.
 

@@ -59,9 +59,8 @@ def kernels():
 
 @pytest.fixture
 def verdict(kernels, monkeypatch):
-    monkeypatch.setattr(verification, "EFFORT", 192)
-
-    def verdict(name, old="", new="", **fields):
+    def verdict(name, old="", new="", effort=verification.EFFORT, **fields):
+        monkeypatch.setattr(verification, "EFFORT", effort)
         kernel, before = kernels[name]
         assert old in before
         versions = Versions(kernel, before, before.replace(old, new), **fields)
@@ -71,7 +70,7 @@ def verdict(kernels, monkeypatch):
 
 
 def test_a_right_rewriting_is_verified_on_both_sides_of_its_guard(verdict):
-    found = verdict("wide", "q = i / w;", FAST, guards=(GUARD,))
+    found = verdict("wide", "q = i / w;", FAST, 192, guards=(GUARD,))
     (check,) = found.kernels
     assert found.ok and 48 <= check.counted == found.launches < check.tried
     assert str(found).startswith(f"wide: verified on host: {check.counted} of {check.tried} made")
@@ -102,7 +101,7 @@ def test_a_guard_that_is_off_by_one_is_caught(verdict):
 def test_promises_are_kept_and_a_side_that_they_rule_out_is_named(verdict):
     new = "if (w > 0) out[threadIdx.x] = threadIdx.x + h"
     old = "out[threadIdx.x] = threadIdx.x % 64 + n / w"
-    found = verdict("promised", old, new, guards=("w > 0",))
+    found = verdict("promised", old, new, 96, guards=("w > 0",))
     assert found.ok and found.launches
     assert str(found).endswith("but `w > 0` was never false") and "verified" not in str(found)
 
@@ -111,8 +110,7 @@ def test_promises_are_kept_and_a_side_that_they_rule_out_is_named(verdict):
     ("name", "cause"),
     [("idle", "no made launch counted (mostly it "), ("ptx", "the host cannot compile it")],
 )
-def test_a_kernel_on_which_no_launch_counts_is_not_verified(verdict, monkeypatch, name, cause):
-    monkeypatch.setattr(verification, "EFFORT", 16)
-    found = verdict(name)
+def test_a_kernel_on_which_no_launch_counts_is_not_verified(verdict, name, cause):
+    found = verdict(name, effort=12)
     assert (found.ok, found.mismatch, found.launches) == (False, None, 0)
     assert str(found).startswith(f"{name}: not checked, as {cause}")

@@ -104,7 +104,9 @@ class Drawer:
         focus = draw.focus
         for _ in range(choose((1, 1, 1, 2, 2, 3))):
             n, way = choose(self._free), chance()
-            if way < 0.12 and self._follow(values, compared):
+            if way < 0.5 and self._numbers[n].is_tag and self._follow(values, compared, [n]):
+                continue
+            if way < 0.12 and self._follow(values, compared, self._free):
                 continue
             if way < 0.24 and self._facts:
                 self._approach(values, choose(self._facts))
@@ -125,6 +127,13 @@ class Drawer:
         if focus != draw.focus:
             values[-6] = focus // max(1, int(values[-3])) + choose((1, 1, 2))
         return self._fitted(values, replace(draw, focus=focus))
+
+    def mended(self, draw: Draw, compared: Sequence[Sequence[int]]) -> Draw:
+        """The last comparison in a launch that came to nothing is likely to be the cause."""
+        values = list(draw.values)
+        if self.random.random() < 0.6 and self._follow(values, compared[-1:], range(len(values))):
+            return self._fitted(values, draw)
+        return self.changed(draw, compared)
 
     def reshaped(self, draw: Draw, grid: Sequence[int], block: Sequence[int]) -> Draw:
         return self._fitted([*draw.values[:-6], *grid, *block], draw)
@@ -216,15 +225,17 @@ class Drawer:
         values[n] = size = top + self.random.randrange(top)
         return size * (max(1, int(values[-3])) if n == len(values) - 6 else 1) - 1
 
-    def _follow(self, values: list[float], compared: Sequence[Sequence[int]]) -> bool:
+    def _follow(
+        self, values: list[float], compared: Sequence[Sequence[int]], places: Sequence[int]
+    ) -> bool:
         """Moves a number that was compared to the other side of the comparison, or onto it."""
         moves = [
             (n, other)
             for a, b in compared
             for own, other in ((a, b), (b, a))
             if own in values
-            for n, value in enumerate(values)
-            if value == own and own and not self._numbers[n].is_float
+            for n in places
+            if values[n] == own and not self._numbers[n].is_float
         ]
         if moves:
             n, other = self.random.choice(moves)

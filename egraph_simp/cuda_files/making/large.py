@@ -18,7 +18,7 @@ from egraph_simp.lowering.launch import trials
 from egraph_simp.lowering.launch.interface import Array, Launch
 from egraph_simp.lowering.launch.trials import Trial, TrialEnd, TrialProgram, TrialResult
 
-BLOCKS, ROUNDS = 1 << 14, 32
+BLOCKS, ROUNDS = 1 << 14, 64
 _THREADS, _BATCH, _ATTEMPTS = 256, 32, 3
 _STEPS_EACH = 4000  # A thread may run through this many basic blocks.
 _MAX_BYTES = 1 << 30
@@ -30,6 +30,7 @@ class TimedLaunch:
     traffic: int  # The kernel is taken to move this many bytes.
     # Each is the position of a struct, the offset of a pointer in it, and that pointer's array.
     members: tuple[tuple[int, int, Array], ...] = ()
+    description: str = ""  # Only a made launch has one.
 
 
 def large_launch(versions: Versions, name: str) -> TimedLaunch:
@@ -44,13 +45,13 @@ def large_launch(versions: Versions, name: str) -> TimedLaunch:
             pages = _MAX_BYTES // mmap.PAGESIZE
             (result,) = program.run(name, drawer.layout.patterns, [trial], steps, pages)
             if _is_usable(result):
-                return _with_arrays(drawer, trial, result)
+                return _with_arrays(drawer, draw, trial, result)
     raise Unchecked("no large launch was found in which the original is defined")
 
 
 def _densest(name: str, drawer: Drawer, program: TrialProgram) -> list[Draw]:
     """Climbs towards launches in which every thread writes, and neighbours share their pages."""
-    scores: dict[Draw, tuple[float, float]] = {}
+    scores: dict[Draw, tuple[float, ...]] = {}
     best: list[Draw] = []
     for _ in range(ROUNDS):
         batch: dict[Draw, Trial] = {}
@@ -66,11 +67,20 @@ def _densest(name: str, drawer: Drawer, program: TrialProgram) -> list[Draw]:
         results = program.run(name, drawer.layout.patterns, [*batch.values()], steps, 4096)
         for draw, result in zip(batch, results, strict=True):
             if _is_usable(result):
-                busy = min(1, result.changed_bytes / (2 * math.prod(draw.block)))
-                late = (result.last_busy_block + 1) / math.prod(draw.grid)
-                scores[draw] = (round(busy + late, 1), result.changed_bytes / result.pages)
+                scores[draw] = _score(draw, result)
         best = sorted(scores, key=scores.__getitem__, reverse=True)
     return [draw for draw in best if scores[draw][0] >= 1.5]
+
+
+def _score(draw: Draw, result: TrialResult) -> tuple[float, ...]:
+    """Threads must write, up to the last block and to many places. A size of 1 divides nothing."""
+    blocks, threads = math.prod(draw.grid), math.prod(draw.block)
+    busy = min(1, result.changed_bytes / (2 * threads))
+    late = (result.last_busy_block + 1) / blocks
+    spread = min(1, trials.place_of(int(result.changes[-1, 0]))[1] / (blocks * threads))
+    density = (result.changed_bytes // result.pages).bit_length()
+    trivial = sum(isinstance(value, int) and value < 2 for value in draw.values[:-6])
+    return round(busy + late + spread, 1), min(density, 7), -trivial, -result.steps
 
 
 def _large(drawer: Drawer, draw: Draw, is_fresh: bool) -> Draw:
@@ -88,7 +98,7 @@ def _is_usable(result: TrialResult) -> bool:
     return bool(is_whole and starts.min() == 0 and ends.sum() <= _MAX_BYTES)
 
 
-def _with_arrays(drawer: Drawer, trial: Trial, result: TrialResult) -> TimedLaunch:
+def _with_arrays(drawer: Drawer, draw: Draw, trial: Trial, result: TrialResult) -> TimedLaunch:
     layout, sizes = drawer.layout, result.extents[:, 1].tolist()
     arrays = [layout.contents(fill, 0, max(sizes[n], 1)) for n, fill in enumerate(trial.fills)]
     args = [
@@ -101,4 +111,4 @@ def _with_arrays(drawer: Drawer, trial: Trial, result: TrialResult) -> TimedLaun
         if isinstance(args[n], np.void)
     )
     launch = Launch(trial.grid, trial.block, args, shared_bytes=sizes[0])
-    return TimedLaunch(launch, result.pages * mmap.PAGESIZE, members)
+    return TimedLaunch(launch, result.pages * mmap.PAGESIZE, members, drawer.describe(draw))

@@ -68,7 +68,7 @@ class LaunchSearch:
             ):
                 tally.discards[_cause(result)] += 1
                 if self._is_new("discarded", result.coverage):
-                    self._promising.append((draw, result.compared[-8:].tolist()))
+                    self._promising.append((draw, _compared(result)))
         again = [trial for _, trial, _ in defined]
         results = self._new.run(self._name, patterns, again, 4 * _STEPS, 2 * _PAGES)
         for (draw, trial, old), new in zip(defined, results, strict=True):
@@ -86,11 +86,12 @@ class LaunchSearch:
         drawer, random = self._drawer, self._drawer.random
         for _ in range(_BATCH):
             tally.tried += 1
-            pools: Sequence[Sequence[_Seed]] = ((), self._promising, self._promising[-2:])
+            pools: Sequence[Sequence[_Seed]] = ((), self._promising, *[self._promising[-1:]] * 2)
             if self._recent:
                 pools = (*pools[:2], *[self._novel, self._novel[-8:], self._recent] * 3)
             pool = random.choice(pools)
-            draw = drawer.changed(*random.choice(pool)) if pool else drawer.fresh()
+            change = drawer.changed if self._recent else drawer.mended
+            draw = change(*random.choice(pool)) if pool else drawer.fresh()
             with suppress(Error):
                 yield draw, drawer.trial(draw)
 
@@ -100,7 +101,7 @@ class LaunchSearch:
         return self._coverage[which] != known
 
     def _learn(self, draw: Draw, old: TrialResult, new: TrialResult) -> None:
-        seed = draw, new.compared[new.compared.any(axis=1)].tolist()
+        seed = draw, _compared(new)
         features = {
             ("changes", old.change_count.bit_length() // 2),
             ("index", (old.last_busy_block * draw.block[0]).bit_length()),
@@ -111,6 +112,10 @@ class LaunchSearch:
             self._features |= features
             self._novel.append(seed)
         self._recent.append(seed)
+
+
+def _compared(result: TrialResult) -> list[list[int]]:
+    return [pair for pair in result.compared.tolist() if any(pair)]
 
 
 def _cause(discarded: TrialResult) -> str:

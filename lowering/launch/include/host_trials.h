@@ -18,13 +18,13 @@ using Offset = long long;
 // Buffer n starts at `arena + n * spacing`. The first is dynamic shared memory.
 constexpr Offset arena = 1ll << 44, spacing = 1ll << 39, reach = 1ll << 37, shared_bytes = 48 << 10;
 constexpr int max_buffers = 128, max_changes = 1 << 16, max_pages = 1 << 19, max_words = 1 << 14;
-constexpr int compared_sites = 56, compared_last = 8, coverage_bytes = 2048;
+constexpr int max_compared = 64, coverage_bytes = 2048;
 enum Ending { faulted, ended, over_limit, broken };
 
 struct Report {
     Word ending, steps, pages, change_count, changed_bytes, last_busy_block, sides[2];
     Offset extents[max_buffers][2];
-    Offset compared[compared_sites + compared_last][2];
+    Offset compared[max_compared][2];  // The last pair is the latest.
     unsigned char coverage[coverage_bytes];
     char cause[256];
     Word changes[max_changes][2];  // Each is an address, and the eight bytes that it now holds.
@@ -32,7 +32,7 @@ struct Report {
 
 const char* patterns;
 struct { Word start, size; } fills[max_buffers];
-Word buffer_count, step_limit, page_limit, block_count, blocks[64], current_block, comparisons;
+Word buffer_count, step_limit, page_limit, block_count, blocks[64], current_block;
 Offset page_size, pages[max_pages];
 bool is_running;
 
@@ -175,7 +175,7 @@ inline void cover(Word feature) {
 inline void compare(Offset a, Offset b, void* code) {
     // The sanitiser's own tests are of flags and addresses.
     if (!is_running || a == b || Word(a | b) < 2 || Word(a | b) >> 47 == 0 && (a | b) >> 43) return;
-    for (Word place : {site(code) % compared_sites, compared_sites + comparisons++ % compared_last})
+    for (Word place : {site(code) % (max_compared - 1), Word(max_compared - 1)})
         report->compared[place][0] = a, report->compared[place][1] = b;
 }
 
