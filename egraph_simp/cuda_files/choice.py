@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,10 +18,11 @@ from egraph_simp.lowering.launch.sass import KernelSass
 
 _FREE_REGISTERS = 32  # Up to this many registers do not limit how many threads run.
 _WORTHWHILE = 0.94  # A higher score is too small a gain for anyone to review.
-# New text multiplies the score: a whole new body, a second copy of it, a copy for facts that we
-# only guess, and each switch of a style.
-_NEW_BODY, _COPY, _GUESS, _SWITCH = 1.06, 1.05, 1.12, 1.025
-_WORTH_TUNING = 1.1  # Other styles are tried from a score below this.
+# New text multiplies the score: a whole new body, each line of it, its being a copy for facts that
+# we only guess, and each switch of its style.
+_NEW_BODY, _LINE, _GUESS, _SWITCH = 1.04, 1.005, 1.15, 1.025
+_MAX_LINES = 60  # Further lines make no difference, as a long kernel has more to gain too.
+_WORTH_TUNING = 1.0  # Other styles are tried from a score below this.
 _SWITCHES = ("multipliers", "regrouped", "signed", "bases", "constants", "unrolled")
 _ROUNDS = 2
 
@@ -73,8 +75,8 @@ def _toll(candidate: Candidate) -> float:
     if candidate.is_in_place:
         return 1
     switches = sum(map(bool, vars(candidate.style).values()))
-    copy = math.pow(_COPY, bool(candidate.guard)) * math.pow(_GUESS, candidate.is_guessed)
-    return _NEW_BODY * copy * math.pow(_SWITCH, switches)
+    lines = math.pow(_LINE, min(candidate.new_lines, _MAX_LINES))
+    return _NEW_BODY * lines * math.pow(_GUESS, candidate.is_guessed) * math.pow(_SWITCH, switches)
 
 
 def _score(code: KernelSass, original: KernelSass, candidate: Candidate) -> float:
@@ -200,7 +202,9 @@ def _disassembled(cubins: Sequence[nvrtc.Cubin]) -> list[KernelSass]:
 def _neighbours(choice: Choice) -> list[Candidate | None]:
     """Returns the rewritings that differ in a switch from the best new body, and bold ones."""
     near = [own.candidate for own in choice.ranking if own.score < _WORTH_TUNING]
-    near = [own for own in near if not (own.is_in_place or own.is_guessed)]
+    near = [
+        own for own in itertools.takewhile(lambda c: not c.is_guessed, near) if not own.is_in_place
+    ]
     pairs = [(best, best.style.with_switched(switch)) for best in near[:1] for switch in _SWITCHES]
     for own in {own.style.loops: own for own in near[::-1]}.values():
         pairs.append((own, replace(own.style, regrouped=True, signed=True, constants=True)))

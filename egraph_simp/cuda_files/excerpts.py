@@ -19,6 +19,7 @@ from egraph_simp.frontend.parsing.tree import FUNCTIONS, Declaration, Extent
 
 _DEVICE_HEADER = re.compile(r"\s*[<\"](?:cuda_(?:fp|bf)\w+\.h|mma\.h|cooperative_groups)")
 _LIBRARY = re.compile(r"#\s*include\s*[<\"](?:cooperative_groups|cuda/|cub/)")
+_GROUPS = re.compile(r"^[ \t]*#\s*include\s*[<\"]cooperative_groups.*", re.MULTILINE)
 _NEARBY_MACROS = 16  # A macro around a declaration is among this many before its start.
 _DEVICE_WORDS = frozenset(("const", "constexpr", "__device__", "__constant__", "__managed__"))
 
@@ -80,6 +81,8 @@ class Excerpts:
         undeclared = {name for name in reached if not self._declaring[name]}
         before = "\n".join([*prelude(undeclared, self._has_library), *texts[:at]])
         after = "".join(f"\n{text}" for text in texts[at + 1 :])
+        if "cooperative_groups" not in reached:
+            before = _GROUPS.sub("", before)  # That header adds a second to each compile.
         return Excerpt(f"{self._directives}{before}\n", after, tuple(kept))
 
     def _names(self, text: str) -> set[str]:

@@ -15,6 +15,7 @@ from egraph_simp.cuda_files.source import Source
 from egraph_simp.cuda_files.versions import Versions
 from egraph_simp.frontend.program import Note
 from egraph_simp.lowering.launch.sass import KernelSass
+from egraph_simp.terms.expr import variables_of
 
 if TYPE_CHECKING:
     from egraph_simp.cuda_files.timing import KernelTiming
@@ -78,7 +79,8 @@ class KernelReport:
         notes = self.notes if has_details else ()
         lines = [f"{self.name}: {outcome}", *(f"  {note}" for note in notes)]
         if candidate and candidate.guard:
-            lines.append(f"  the new code runs where {' '.join(candidate.guard.split())}")
+            names = ", ".join(own.value for own in variables_of(candidate.facts))
+            lines.append(f"  the new code runs behind a test of {names}")
         if candidate and candidate.multipliers:
             lines.append(f"  every launch must now pass {candidate.multipliers.declarations[2:]}")
         return "\n".join(lines)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from egraph_simp.cuda_files.edits import line_ending
 from egraph_simp.cuda_files.excerpts import Excerpts, Piece
 from egraph_simp.cuda_files.headers import compiles, library_includes, nvcc_compiles
 from egraph_simp.cuda_files.rewriting.candidates import Candidate, Rewriter
@@ -59,7 +60,6 @@ class Source:
     ) -> None:
         self.project, self.text = project, project.text
         self._excerpts = Excerpts(project)
-        self._newline = "\r\n" if 2 * self.text.count("\r\n") > self.text.count("\n") else "\n"
         self._doubts = dict(self._tolerated_errors())
         every = project.kernels()
         self.subjects = [
@@ -129,7 +129,7 @@ class Source:
             return Subject(
                 kernel, line, (Note(line, f"left alone: {cause}"),), piece, obstacle=str(cause)
             )
-        written = WrittenBody(kernel, self.text, self._newline)
+        written = WrittenBody(kernel, self.text)
         on_host = on_host and kernel.can_gain_parameters
         shortlist = Shortlist(
             Rewriter(kernel, written, read, settings, on_host, is_served),
@@ -164,7 +164,7 @@ class Source:
             (
                 kernel.body.end,
                 kernel.body.end,
-                host.helper.replace("\n", self._newline) if host else "",
+                host.helper.replace("\n", line_ending(self.text)) if host else "",
             ),
         ]
 

@@ -23,9 +23,9 @@ _CHOICES = (ops.MIN, ops.MAX, ops.ABS, ops.BITAND)
 def reduce_divisions(group: TermGroup) -> None:
     """Changes only divisions, and what the ranges decide."""
     for _ in range(_MAX_FACTORS):
-        if not (chained := _chained(group)):
+        if not (image := chained(group)):
             break
-        group.replace(chained)
+        group.replace(image)
     _cancel(group)
     if parts := _outer_divisions(group.roots):
         group.replace(dict(zip(parts, group.respelt(parts), strict=True)))
@@ -46,7 +46,7 @@ def _outer_divisions(roots: Sequence[Expr]) -> list[Expr]:
     return outermost(roots, _is_division)
 
 
-def _chained(group: TermGroup) -> dict[Expr, Expr]:
+def chained(group: TermGroup) -> dict[Expr, Expr]:
     """Writes `x / (a * b)` as `x / a / b`, wherever `x / a % b` is there to share its work."""
 
     def is_truncating(node: Expr) -> bool:

@@ -113,7 +113,7 @@ def _blocks(lines: Sequence[SassLine], span: range) -> dict[int, _FlowNode]:
 def _without_slow_paths(
     nodes: Mapping[int, _FlowNode], lines: Sequence[SassLine], subroutines: Mapping[int, str]
 ) -> None:
-    """A division in 32 bits is taken if there is one, and a call of the user's if it must be."""
+    """A call is not made where a branch jumps over it, or leads to a division in 32 bits."""
 
     def called(start: int) -> str:
         return "".join(subroutines.get(lines[n].target or _END, "") for n in nodes[start].lines)
@@ -121,10 +121,11 @@ def _without_slow_paths(
     def is_detour(slow: int, fast: int) -> bool:
         if not (name := called(slow)) or called(fast):
             return False
-        if _INTEGER_DIVISION.search(name):
-            texts = [lines[n].text for n in nodes[fast].lines]
-            return not nodes[fast].work and any("MUFU.RCP" in text for text in texts)
-        return not nodes[slow].work and nodes[slow].successors in ({fast}, nodes[fast].successors)
+        rejoins = nodes[slow].successors in ({fast}, nodes[fast].successors)
+        divides = any("MUFU.RCP" in lines[n].text for n in nodes[fast].lines)
+        return (rejoins and not nodes[slow].work) or (
+            divides and bool(_INTEGER_DIVISION.search(name))
+        )
 
     for node in nodes.values():
         for slow, fast in itertools.permutations(node.successors - {_END}, 2):
@@ -169,11 +170,22 @@ def _reverse_postorder(nodes: Mapping[int, _FlowNode], entry: int) -> list[int]:
 
 def _longest(nodes: Mapping[int, _FlowNode], goal: int) -> Trace:
     """Returns the longest way from the first node to a jump to `goal`. The nodes are in order."""
-    spare, nothing = _spare_copies(nodes), Trace(0, 0)
+    spare = _spare_copies(nodes)
+    through = _longest_among(nodes, goal, spare)
+    # The way around the spare copies also avoids the code that only leads to them.
+    first = next(iter(nodes))
+    around = _longest_among(
+        {n: nodes[n] for n in nodes if n == first or n not in spare}, goal, spare
+    )
+    return around if around.accesses == through.accesses and around.instructions else through
+
+
+def _longest_among(nodes: Mapping[int, _FlowNode], goal: int, free: Collection[int]) -> Trace:
+    nothing = Trace(0, 0)
     before, found = {next(iter(nodes)): nothing}, nothing
     for start, node in nodes.items():
         if start in before:
-            after = before[start] if start in spare else _sum(before[start], node.trace)
+            after = before[start] if start in free else _sum(before[start], node.trace)
             found = max(found, after) if goal in node.successors else found
             before.update({n: max(before.get(n, nothing), after) for n in node.successors})
     return found

@@ -120,10 +120,14 @@ def _modular(at: Position, term: Expr, bits: int) -> Expr:
     value, signed = builder.modular(op, bits, *operands), of_width(bits, True)
     if builder.type_of(value).is_signed or at.may_be_hoisted(term):
         return value
+    if signed is LONG_LONG and at.environment.is_long_arithmetic(term):
+        kinds = [builder.type_of(operand) for operand in operands]
+        if all(kind.is_signed or kind.bits < bits for kind in kinds):
+            wide = [x if x.op is ops.CONST else builder.cast(signed, x) for x in operands]
+            return builder.modular(op, bits, *wide, cannot_overflow=True)
     # Signed arithmetic needs fewer casts, and tells the compiler that the value does not wrap.
     if builder.may_be_signed(*operands) and (
         (signed is INT and at.environment.is_int_arithmetic(term))
-        or (signed is LONG_LONG and at.environment.is_long_arithmetic(term))
         or all(signed.holds(at.range(part, False)) for part in (term, *term.args))
     ):
         return builder.modular(op, bits, *operands, cannot_overflow=True)

@@ -38,7 +38,7 @@ def test_it_verifies_and_writes(run, tmp_path):
     assert written.startswith(SOURCE[: SOURCE.index(b"{")])
     assert b"__umulhi" in written
     assert written.count(b"\n") == written.count(b"\r\n")
-    assert report.startswith("k: rewritten, not measured\n  the new code runs where n <= 90 &&")
+    assert report.startswith("k: rewritten, not measured\n  the new code runs behind a test of")
     assert "\nverified on host: 1 launch" in report
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.cu", "in.json", "out.cu"]
 

@@ -102,7 +102,7 @@ def test_the_test_of_a_fact_neither_overflows_nor_divides_by_zero():
     report = unmeasured(source, assume=["a * b <= 2**20", "a % b == 0"])
     points = ((6, 3), (5, 0), (2**62, 2**62), (-(2**63), -1), (7, 2))
     launches = [{"grid": [1], "block": [1], "args": [{"long long": 1}, *p]} for p in points]
-    assert "a % b" in str(report)
+    assert "b != 0 && " in report.source
     assert report.verify(launches, "host").ok
 
 

@@ -11,10 +11,10 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from egraph_simp.cuda_files.divisors import members
-from egraph_simp.cuda_files.divisors.edits import Edit, applied, line_start, margin
 from egraph_simp.cuda_files.divisors.parameters import parameter_list
 from egraph_simp.cuda_files.divisors.syntax import items, namespaces
 from egraph_simp.cuda_files.divisors.variants import EditedCall, Variant
+from egraph_simp.cuda_files.edits import Edit, applied, line_start, margin
 from egraph_simp.frontend.divisors.trust import template_head
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.file import File

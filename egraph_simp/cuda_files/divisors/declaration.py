@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.cuda_files.divisors.demands import DivisorSlot, KernelDemand
-from egraph_simp.cuda_files.divisors.edits import width
 from egraph_simp.cuda_files.divisors.launch_sites import KernelUses
 from egraph_simp.cuda_files.divisors.variants import fresh
+from egraph_simp.cuda_files.edits import width
 from egraph_simp.frontend.divisors.known import Known
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tree import Entity

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from egraph_simp.cuda_files.divisors.edits import Edit, margin
 from egraph_simp.cuda_files.divisors.parameters import ParameterList
+from egraph_simp.cuda_files.edits import Edit, margin
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.tree import Entity
 

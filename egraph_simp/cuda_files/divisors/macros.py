@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from egraph_simp.cuda_files.divisors.edits import Edit, applied
+from egraph_simp.cuda_files.edits import Edit, applied
 from egraph_simp.frontend.parsing.configuration import Configuration
 from egraph_simp.frontend.parsing.expansion import expansions
 from egraph_simp.frontend.parsing.project import Project

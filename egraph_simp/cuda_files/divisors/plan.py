@@ -12,17 +12,17 @@ from importlib import resources
 from egraph_simp.cuda_files.divisors import copies
 from egraph_simp.cuda_files.divisors.declaration import DivisorStruct, struct_name
 from egraph_simp.cuda_files.divisors.demands import DivisorSlot, KernelDemand, Route, demand_of
-from egraph_simp.cuda_files.divisors.edits import (
+from egraph_simp.cuda_files.divisors.helpers import HelperEdits, helper_edits
+from egraph_simp.cuda_files.divisors.launch_sites import KernelUses, LaunchSite
+from egraph_simp.cuda_files.divisors.syntax import namespaces, spelling
+from egraph_simp.cuda_files.divisors.variants import Editor, Undeliverable, Variant, fresh
+from egraph_simp.cuda_files.edits import (
     Edit,
     applied,
     before_comments,
     list_edits,
     margin,
 )
-from egraph_simp.cuda_files.divisors.helpers import HelperEdits, helper_edits
-from egraph_simp.cuda_files.divisors.launch_sites import KernelUses, LaunchSite
-from egraph_simp.cuda_files.divisors.syntax import namespaces, spelling
-from egraph_simp.cuda_files.divisors.variants import Editor, Undeliverable, Variant, fresh
 from egraph_simp.frontend.divisors.frames import KernelTrace
 from egraph_simp.frontend.parsing.project import Project
 from egraph_simp.frontend.parsing.tokens import directive, tokenize

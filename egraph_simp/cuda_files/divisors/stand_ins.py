@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from egraph_simp.cuda_files.divisors.declaration import struct_name
-from egraph_simp.cuda_files.divisors.edits import Edit
 from egraph_simp.cuda_files.divisors.kernel_sources import KernelSources
 from egraph_simp.cuda_files.divisors.parameters import parameter_list
 from egraph_simp.cuda_files.divisors.plan import KernelPlan
 from egraph_simp.cuda_files.divisors.syntax import after_template_arguments, spelling
 from egraph_simp.cuda_files.divisors.trials import TrialBuild
+from egraph_simp.cuda_files.edits import Edit
 from egraph_simp.cuda_files.versions import NewSignature, Versions
 from egraph_simp.frontend.parsing.project import Project
 

@@ -15,10 +15,10 @@ from egraph_simp.cuda_files.divisors.demands import (
     Route,
     Supply,
 )
-from egraph_simp.cuda_files.divisors.edits import Edit, list_edits
 from egraph_simp.cuda_files.divisors.holders import holding
 from egraph_simp.cuda_files.divisors.parameters import ParameterList, parameter_list
-from egraph_simp.cuda_files.divisors.unused import can_go, is_within, unused
+from egraph_simp.cuda_files.edits import Edit, list_edits
+from egraph_simp.cuda_files.unused import can_go, is_within, unused
 from egraph_simp.frontend.divisors.frames import Activation
 from egraph_simp.frontend.divisors.trust import template_parameters
 from egraph_simp.frontend.parsing.configuration import Sources

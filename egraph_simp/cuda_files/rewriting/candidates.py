@@ -47,6 +47,7 @@ class Candidate:
     least_trips: float  # Each innermost loop runs at least this often.
     multipliers: HostMultipliers | None = None
     hints: tuple[Note, ...] = ()
+    new_lines: int = 0
     is_in_place: bool = False  # Only single expressions are replaced, and the style says nothing.
     # Under facts, the new code is a `copy` that runs where the `guard` holds. The `probe` is a body
     # that traps on the other side, so that its counts are those of the copy.
@@ -54,6 +55,7 @@ class Candidate:
     guard: str = ""
     copy: str = ""
     probe: str | None = None
+    narrowed: frozenset[str] = frozenset()  # The copy converts these parameters to `int`.
     is_guessed: bool = False  # Nobody has said that the facts hold.
 
 
@@ -92,7 +94,7 @@ class Rewriter:
         if not edits:
             return None
         estimate = self.estimate.plus(-edits.saving.once, -edits.saving.usual)
-        body = self.written.edited(read.premises, edits.replacements)
+        body = self.written.edited(read.premises, edits.edits)
         return Candidate(Style(), body, estimate, _least_trips(self._live), is_in_place=True)
 
     @cached_property
@@ -107,10 +109,6 @@ class Rewriter:
             read.variable.type and read.variable.type.bits > 32 and INT.holds((a.low, a.high))
             for a, read in estimates.readings_of(self._live).items()
         )
-
-    @property
-    def divides_wide(self) -> bool:
-        return any(kind.bits > 32 for kind in self.read.program.divisions.values())
 
     @cached_property
     def _live(self) -> Block:
@@ -160,7 +158,14 @@ class Rewriter:
             return None
         multipliers = host_multipliers(self.kernel.name, lowered, printer.leaves, bool(self.check))
         estimate, trips = estimates.of_lowered(lowered), _least_trips(self._live)
-        new = Candidate(style, written.replaced(text), estimate, trips, multipliers, hints(lowered))
+        lines = sum(
+            bool(self.check) or line not in written.lines
+            for line in map(str.strip, text.split("\n"))
+            if line
+        )
+        new = Candidate(
+            style, written.replaced(text), estimate, trips, multipliers, hints(lowered), lines
+        )
         if self.check is None:
             return new
         assert read.copied_from is not None
@@ -172,6 +177,9 @@ class Rewriter:
             facts=read.facts,
             guard=guard,
             copy=text,
+            narrowed=frozenset(
+                read.entry[atom].name for atom in lowered.converted & read.entry.keys()
+            ),
             probe=written.guarded(read.copied_from, guard, text, _TRAP),
         )
 

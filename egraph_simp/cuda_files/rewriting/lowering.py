@@ -22,6 +22,7 @@ from egraph_simp.ir.structure import (
     regions,
     statements,
     uses,
+    values,
     with_bodies,
     with_facts,
     with_values,
@@ -44,7 +45,7 @@ from egraph_simp.normal.interval import EVERYTHING, Interval
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import c_types, ops, types
 from egraph_simp.terms.c_types import BOOL, INT, UNSIGNED, Integer, Range
-from egraph_simp.terms.expr import TRUE, Expr, fold, make, postorder, variable
+from egraph_simp.terms.expr import TRUE, Expr, fold, make, postorder, variable, variables_of
 from egraph_simp.terms.laziness import Path, always_evaluated
 
 _MAX_DEPTH = 180  # A kernel with a deeper term is left alone.
@@ -85,6 +86,12 @@ class Lowered:
     narrowed: Mapping[Variable, Integer]
     from_host: Mapping[Expr, tuple[Expr, Setup]]  # Each new parameter has its machine term here.
     divisions: list[tuple[int, Division]]  # Each comes with its line in the source.
+
+    @property
+    def converted(self) -> set[Expr]:
+        """These atoms are used through a conversion to `int`."""
+        used = variables_of([value for own in statements(self.body) for value in values(own)])
+        return self.glossary.narrow.keys() & used
 
     @property
     def stops(self) -> list[Expr]:

@@ -7,7 +7,7 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from egraph_simp.cuda_files.rewriting.folding import WIDTH, folded, likeness
+from egraph_simp.cuda_files.folding import WIDTH, folded, likeness
 from egraph_simp.cuda_files.rewriting.liveness import overwritten
 from egraph_simp.cuda_files.rewriting.lowering import Lowered
 from egraph_simp.cuda_files.rewriting.naming import better_signed
@@ -46,7 +46,7 @@ class Layout:
     unrolls: bool
     dialect: Dialect
     written: Mapping[tuple[str, ...], str]  # Code with this `likeness` gets the author's text.
-    shift: str  # The whole body is indented by this much more than it was.
+    shift: str  # A copy of the body is indented by this much more, and goes without comments.
 
 
 def in_hole(code: Code, hole: Hole, dialect: Dialect) -> str:
@@ -94,6 +94,8 @@ class BodyPrinter:
                     self._let(let, depth)
                 case _, Reading():
                     self._reading(statement, depth)
+                case _, Remark(text=text) if self._layout.shift and "#" not in text:
+                    pass
                 case _, Remark(text=text, about=about):
                     if about is not None and about is not last:
                         # The variable has dissolved. A value that takes its name takes this too.
@@ -147,8 +149,9 @@ class BodyPrinter:
         margin = self._layout.margin + self._layout.step * depth
         if "/*" not in text and "\\" not in text:
             rest = [margin + line.lstrip() if line.lstrip()[:2] == "//" else line for line in rest]
-        is_doubled = rest and not rest[0].strip() and not self._lines[-1].strip()
-        self._lines += rest[1:] if is_doubled and len(self._lines) > 1 else rest
+        last = self._lines[-1].strip()
+        is_idle = rest and not rest[0].strip() and (not last or last.endswith("{"))
+        self._lines += rest[1:] if is_idle else rest
         self._is_open = False
 
     def _code(self, term: Expr) -> Code:

@@ -17,14 +17,16 @@ from egraph_simp.frontend.parsing.layout import Unreadable
 from egraph_simp.frontend.program import Note
 from egraph_simp.frontend.semantics.kernels import read_kernel
 from egraph_simp.ir.passes.counters import Splitting
-from egraph_simp.terms.expr import Expr
+from egraph_simp.terms import ops
+from egraph_simp.terms.expr import Expr, variables_of
 
 _LOOPS: tuple[Splitting | None, ...] = (None, "nested", "counted")
 # Estimates are rough, so a rewriting is compiled even if it seems to lose this much at one trip.
 _DOUBT = 1.25
-_CLEAR_GAIN = 0.85  # Unmeasured, more new text must cut the work on divisions to this share.
+_CLEAR_GAIN = 0.85  # New text must cut the work on divisions to this share.
+_LEAST_SAVING = 4  # A rewriting that seems to save fewer instructions is not compiled.
 _LEAST_GUESSED_SAVING = 20  # Guessed facts must seem to save this many instructions.
-_MAX_TRIMMING = 20_000  # Trimming the facts may rewrite this many characters in all.
+_MAX_TRIMMING = 6_000  # Trimming the facts may rewrite this many characters in all.
 
 
 class Shortlist:
@@ -54,17 +56,18 @@ class Shortlist:
 
     def promising(self) -> list[Candidate]:
         """Returns the candidates to compile first."""
-        found = [self.in_place]
+        found = (
+            [self.in_place] if self.in_place and _saves(self.in_place, self.plain.estimate) else []
+        )
         for rewriter in dict.fromkeys((self.plain, self.given)):
             old = self._baseline(rewriter)
             found += [
                 new
                 for new in (_first(rewriter) if old.once or rewriter.narrows else ())
                 if new.estimate.once <= _DOUBT * old.once or not new.style.loops
-                if new.estimate.usual < old.usual or rewriter.narrows
+                if _saves(new, old) or rewriter.narrows
             ]
-        found += self.guessed()
-        return [new for new in found if new]
+        return [*found, *self.guessed()]
 
     def variant(self, candidate: Candidate, style: Style) -> Candidate | None:
         """Returns a whole new body under the same facts."""
@@ -89,12 +92,18 @@ class Shortlist:
 
     def trimmed(self, candidate: Candidate) -> Candidate:
         """Drops each fact without which the new code is the same."""
-        budget = _MAX_TRIMMING
-        for fact in candidate.facts[::-1]:
+        facts, budget = candidate.facts, _MAX_TRIMMING
+        # A conversion to `int` rests on the bounds of its parameter.
+        doubtful = [f for f in facts[::-1] if not _is_bound_of(f, candidate.narrowed, facts)]
+        groups = [doubtful] if len(doubtful) < len(facts) else []
+        groups += [[f for f in doubtful if f.op is ops.LE], *([fact] for fact in doubtful)]
+        for group in groups:
+            rest = [fact for fact in candidate.facts if fact not in set(group)]
+            if not 0 < len(rest) < len(candidate.facts):
+                continue
             if (budget := budget - len(candidate.copy)) < 0:
                 break
-            rewriter = self._under([other for other in candidate.facts if other is not fact])
-            new = rewriter.candidate(candidate.style)
+            new = self._under(rest).candidate(candidate.style)
             if new and new.facts and new.copy == candidate.copy:
                 candidate = replace(new, is_guessed=candidate.is_guessed)
         return candidate
@@ -105,9 +114,8 @@ class Shortlist:
     def guessed(self) -> list[Candidate]:
         """Returns copies under facts of our own choice, if the user gave none."""
         plain, old = self.plain, self.plain.estimate
-        if self._has_facts or plain.on_host or old.usual < 2 * _LEAST_GUESSED_SAVING:
-            return []
-        if plain.is_served and not plain.divides_wide:
+        is_spoken_for = self._has_facts or plain.on_host or plain.is_served
+        if is_spoken_for or old.usual < 2 * _LEAST_GUESSED_SAVING:
             return []
         lowered = plain.lowered(Style())
         with suppress(Unreadable, Contradiction):
@@ -131,6 +139,18 @@ class Shortlist:
             rewriter = self.plain.under(read, check) if check.tests else self.plain
             self._rewriters[check.facts] = rewriter
         return self._rewriters[tuple(facts)]
+
+
+def _saves(new: Candidate, old: Estimate) -> bool:
+    return old.usual - new.estimate.usual >= max(_LEAST_SAVING, (1 - _CLEAR_GAIN) * old.usual)
+
+
+def _is_bound_of(fact: Expr, names: frozenset[str], facts: Sequence[Expr]) -> bool:
+    """Whether it bounds one of the variables by a constant, and no fact relates that to another."""
+    if fact.op not in (ops.LE, ops.GE) or fact.args[1].args or fact.args[0].op is not ops.VAR:
+        return False
+    related = (f for f in facts if f.args and f.args[-1].op is not ops.CONST)
+    return fact.args[0].value in names and fact.args[0] not in set(variables_of(related))
 
 
 def _first(rewriter: Rewriter, splittings: Sequence[Splitting | None] = _LOOPS) -> list[Candidate]:

@@ -6,19 +6,21 @@ they leave unused is removed.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from egraph_simp.cuda_files.edits import Edit
 from egraph_simp.cuda_files.rewriting import estimates
 from egraph_simp.cuda_files.rewriting.estimates import Estimate, Priced
 from egraph_simp.cuda_files.rewriting.lowering import TARGET, Promises, selected_for
 from egraph_simp.cuda_files.rewriting.printer import in_hole
-from egraph_simp.cuda_files.rewriting.unused import Replacement, removals
+from egraph_simp.cuda_files.unused import is_within, unused
 from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.program import Spot, Variable, atom
 from egraph_simp.frontend.semantics.kernels import Read
-from egraph_simp.ir.divisions import reduce_divisions
+from egraph_simp.ir.divisions import chained, reduce_divisions
 from egraph_simp.ir.groups import TermGroup, outermost
 from egraph_simp.ir.passes.simplify import SimplifyOptions
 from egraph_simp.lowering.machine.builder import MachineBuilder
@@ -38,12 +40,13 @@ _TARGET = replace(
 )
 _LEAST_SAVING = 3  # A cheaper type for a division must save this many instructions to be spelt.
 _MAX_REMEMBERED = 16
+_MAX_CHAINED = 64  # A quotient may come from one in any of so many spots.
 _MAX_TEXT = 400
 
 
 @dataclass(frozen=True)
 class SpotEdits:
-    replacements: tuple[Replacement, ...]
+    edits: tuple[Edit, ...]  # Their offsets are those of the text with its macros written out.
     saving: Estimate
 
 
@@ -53,10 +56,12 @@ class _Spelling:
 
     divisions: list[Priced]
     operations: int
-    replacement: Replacement | None = None
+    edit: Edit | None = None
+    reads: tuple[int, ...] = ()  # The new text names the variables with these positions.
 
-    def price(self, paid: set[Priced]) -> float:
-        return sum(own.price for own in set(self.divisions) - paid)
+    def price(self, *paid: Container[Priced]) -> float:
+        unpaid = {own for own in self.divisions if not any(own in found for found in paid)}
+        return sum(own.price for own in unpaid)
 
 
 def spot_edits(
@@ -68,15 +73,17 @@ def spot_edits(
     # The compiler shares a division only with one of the same type.
     fixed = (own for spot, own in zip(spots, old, strict=True) if not editor.can_edit(spot))
     paid, new = {division for own in fixed for division in own.divisions}, []
+    later = Counter(division for own in old for division in own.divisions)
     for spot, own in zip(spots, old, strict=True):
-        new.append(editor.best(spot, own, paid))
+        later -= Counter(own.divisions)
+        new.append(editor.best(spot, own, paid, later.keys()))
         paid.update(new[-1].divisions)
-    replacements = [own.replacement for own in new if own.replacement]
-    if not replacements or (removed := removals(kernel, read, replacements)) is None:
+    edited = [own for own in new if own.edit]
+    if not edited or (removed := _removals(kernel, read, edited)) is None:
         return None
 
     def stays(start: int) -> bool:
-        return not any(gone.start <= start < gone.end for gone in removed)
+        return not is_within(start, (edit[:2] for edit in removed))
 
     runs = estimates.frequencies(read.program.body)
     left = [own for spot, own in zip(spots, new, strict=True) if stays(spot.start)]
@@ -84,8 +91,23 @@ def spot_edits(
         estimates.total([division for own in form for division in own.divisions], runs)
         for form in (old, left)
     )
-    kept = [replacement for replacement in replacements if stays(replacement.start)]
-    return SpotEdits(tuple(sorted([*kept, *removed])), before.plus(-after.once, -after.usual))
+    kept = [own.edit for own in edited if own.edit and stays(own.edit.start)]
+    return SpotEdits((*kept, *removed), before.plus(-after.once, -after.usual))
+
+
+def _removals(kernel: KernelDefinition, read: Read, edited: list[_Spelling]) -> list[Edit] | None:
+    """Returns None if something is left unused that cannot simply be removed."""
+    gone, cuts = [own.edit[:2] for own in edited if own.edit], list[tuple[int, int]]()
+    while True:
+        live = (own for own in edited if own.edit and not is_within(own.edit.start, cuts))
+        reads = {position for own in live for position in own.reads}
+        found = unused(kernel.entity, kernel.configuration.sources, gone, reads)
+        if cuts == (cuts := [edit[:2] for edit in found.declarations]):
+            break
+    words = {t.text for t in kernel.file.within(kernel.body) if not is_within(t.start, gone + cuts)}
+    are_called = all(name.rpartition(":")[2] in words for name in read.kept_functions)
+    are_written = all(kernel.as_written(*cut) for cut in cuts)
+    return found.declarations if are_called and are_written and not found.stuck else None
 
 
 class _SpotEditor:
@@ -96,6 +118,7 @@ class _SpotEditor:
         self._simplifier, self._model = settings.simplifier(), settings.model
         self._simplified: dict[Expr, Expr] = {}
         self._computed: list[Expr] = []
+        self._terms = [spot.hole.term for spot in read.program.spots[:_MAX_CHAINED]]
 
     def can_edit(self, spot: Spot) -> bool:
         """It may hold whole macros, but no comment."""
@@ -109,12 +132,18 @@ class _SpotEditor:
         found = estimates.written(self._read.program, own)
         return _Spelling(found, sum(bool(node.args) for node in own))
 
-    def best(self, spot: Spot, old: _Spelling, paid: set[Priced]) -> _Spelling:
+    def best(
+        self, spot: Spot, old: _Spelling, paid: Container[Priced], later: Container[Priced]
+    ) -> _Spelling:
+        """Some divisions are `paid` for before the spot, and others will be `later`."""
         term = spot.hole.term
         if not (old.operations and divisions([term]) and self.can_edit(spot)):
             return old
         ranges = self._read.ranges.assuming(*spot.facts)
-        group = TermGroup([term], ranges, self._computed, [], {}, self._simplifier, self._model)
+        group = TermGroup(
+            self._terms, ranges, self._computed, [], {}, self._simplifier, self._model
+        )
+        group.roots = substitute([term], chained(group))
         reduce_divisions(group)
         simple = self._simplified[term] = group.roots[0]
         self._computed = [*self._computed, simple][-_MAX_REMEMBERED:]
@@ -122,7 +151,8 @@ class _SpotEditor:
             new = self._spelt(spot, simple, ranges)
         except (Unfit, TooLong):
             return old
-        saving = old.price(paid) - new.price(paid)
+        shared = [own for own in new.divisions if own in later and own not in old.divisions]
+        saving = old.price(paid) - new.price(paid, shared)
         before, after = ({node.args for node in divisions([t])} for t in (term, simple))
         gains = len(after) < len(before) or (saving >= _LEAST_SAVING and not self._is_served)
         return new if gains and saving >= 0 and saving > new.operations - old.operations else old
@@ -175,8 +205,13 @@ class _SpotEditor:
             operands = tuple(map(expand, source.args))
             price = estimates.division_price(builder.type_of(node), operands[-1])
             found.append(Priced(operands, price))
-        replacement = Replacement(spot.start, spot.end, text, tuple(spot.owners[v] for v in used))
-        return _Spelling(found, sum(bool(node.args) for node in postorder([own])), replacement)
+        reads = tuple(spot.owners[variable].position for variable in used)
+        return _Spelling(
+            found,
+            sum(bool(node.args) for node in postorder([own])),
+            Edit(spot.start, spot.end, text),
+            reads,
+        )
 
     def _holders(self, spot: Spot, term: Expr, ranges: Ranges) -> Mapping[Expr, Variable]:
         """Returns the largest parts of the term that variables hold, at best those in the spot."""

@@ -12,7 +12,7 @@ _BEFORE_OPERAND = ("<", "<=", ">=", "==", "!=", "=", "+=", "+", "-", "/", "%", "
 _SHORTEST = 24  # At least this many characters stand before a break.
 
 
-def folded(text: str, margin: str, step: str) -> str:
+def folded(text: str, margin: str, step: str, width: int = WIDTH) -> str:
     """Returns code that will stand after `margin`.
 
     Its old line breaks were made for other lengths.
@@ -21,7 +21,7 @@ def folded(text: str, margin: str, step: str) -> str:
         return text
     rest = " ".join(line.strip() for line in text.split("\n"))
     lines: list[str] = []
-    while len(rest) > (room := WIDTH - len((margin + step * bool(lines)).expandtabs(4))):
+    while len(rest) > (room := width - len((margin + step * bool(lines)).expandtabs(4))):
         breaks, depth = [], 0
         for token in tokenize(rest[: room + 1]):
             depth += (token.text in CLOSERS) - (token.text in CLOSERS.values())

@@ -18,9 +18,14 @@ class Edit(NamedTuple):
     text: str = ""
 
 
+@functools.lru_cache(maxsize=8)
+def line_ending(text: str) -> str:
+    return "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
+
+
 def applied(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
     """Insertions at one place keep their order. New lines end as most of the text's do."""
-    newline, pieces = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n", []
+    newline, pieces = line_ending(text), []
     for edit in sorted(edits, key=lambda edit: edit[:2]):
         assert start <= edit.start, "edits overlap"
         pieces += [text[start : edit.start], re.sub(r"\r?\n", newline, edit.text)]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from egraph_simp.cuda_files.divisors.edits import Edit, item_removals, removal
+from egraph_simp.cuda_files.edits import Edit, item_removals, removal
 from egraph_simp.frontend.divisors.trust import is_pure
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tree import Entity, Syntax
@@ -31,9 +31,9 @@ def is_within(offset: int, spans: Iterable[tuple[int, int]]) -> bool:
 
 
 def unused(
-    function: Entity, sources: Sources, gone: Iterable[tuple[int, int]], kept: Collection[str]
+    function: Entity, sources: Sources, gone: Iterable[tuple[int, int]], kept: Collection[str | int]
 ) -> Unused:
-    """The names in `kept` are still read by new text."""
+    """New text still reads the variables in `kept`, which go by name or by position."""
     assert function.tree is not None
     file, found, spans = sources.files[function.extent.file], Unused(), list(gone)
     tokens, nodes = file.between(*function.extent[1:]), list(function.tree.walk())
@@ -43,11 +43,20 @@ def unused(
     statements = {part.entity: statement for statement in declaring for part in statement.parts}
     variables = [n.entity for n in nodes if n.kind in ("VarDecl", "ParmDecl") and n.entity]
     resolved = {node.start for node in nodes if node.entity} | {v.position for v in variables}
+    roots = (_root(node.operands[0]) for node in nodes if node.sign == "=" and node.operands)
+    targets = {root.start for root in roots if root.kind == "DeclRefExpr"}
     removed: dict[Syntax, set[int]] = defaultdict(set)
     # A variable is read only by later ones, so one pass from the end finds them all.
     for variable in sorted(variables, key=lambda v: -v.position):
         uses = {n.start for n in nodes if n.kind == "DeclRefExpr" and n.entity is variable}
-        if not uses or variable.name in kept or not all(is_within(at, spans) for at in uses):
+        left = {at for at in uses if not is_within(at, spans)}
+        if left == uses or variable.name in kept or variable.position in kept:
+            continue
+        if left:
+            # A compiler also warns of a variable that is set and never read.
+            is_only_set = left <= targets and not variable.type.is_reference
+            is_only_set &= variable not in function.parameters
+            found.stuck |= {variable.name} if is_only_set else set()
             continue
         # Another build or instance may still read it.
         is_needed = variable.name in macros or any(
@@ -69,6 +78,16 @@ def unused(
         whole = [removal(file, statement.start, statement.end)]
         found.declarations += whole if is_whole else item_removals(file.text, own, positions)
     return found
+
+
+def _root(target: Syntax) -> Syntax:
+    """Setting a member or an element is no use of a struct or an array, but is one of a pointer."""
+    node = target.bare
+    while node.kind in ("MemberRefExpr", "ArraySubscriptExpr") and node.operands:
+        if (inner := node.operands[0].bare).type.kind == "Pointer":
+            break
+        node = inner
+    return node
 
 
 def _can_remove(variable: Entity, statement: Syntax, sources: Sources) -> bool:
