@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
@@ -25,6 +27,7 @@ _MAX_LINES = 60  # Further lines make no difference, as a long kernel has more t
 _WORTH_TUNING = 1.0  # Other styles are tried from a score below this.
 _SWITCHES = ("multipliers", "regrouped", "signed", "bases", "constants", "unrolled")
 _ROUNDS = 2
+_WARNING = re.compile(r"warning (#\d+)")
 
 
 class _Ranked(NamedTuple):
@@ -104,6 +107,7 @@ class _Search:
     def __init__(self, source: Source, arch: str) -> None:
         self._source, self._arch = source, arch
         self._contexts: dict[Subject, Callable[[Subject, Candidate | None], str]] = {}
+        self._warnings: dict[Subject, Counter[str]] = {}  # These are the original's, by number.
         self._idle: list[Choice] = []
 
     def run(self, choices: Sequence[Choice]) -> None:
@@ -163,7 +167,13 @@ class _Search:
                 causes.append(str(error).partition("error: ")[2].partition("\n")[0])
             else:
                 self._contexts[subject] = context
-                return cubin
+                warnings = Counter(_WARNING.findall(cubin.log))
+                # The code that a probe leaves out may be all that uses a declaration.
+                new = warnings - self._warnings.setdefault(subject, warnings)
+                if not new or (candidate and candidate.probe is not None):
+                    return cubin
+                choice.note(f"a rewriting was dropped, as it draws warning {min(new)}")
+                return None
         # The whole file's first error is mostly about host code, which says nothing of the kernel.
         if candidate:
             choice.note(f"a rewriting was dropped, as NVRTC cannot compile it: {causes[0]}")
