@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -70,9 +71,11 @@ def _judge(rule: Rule) -> tuple[Status, str]:
         doubt += f" for {lhs.type}"
     if rule.trusted:
         return "trusted", f"not proved: {doubt}"
+    width = re.search(r"no counterexample has (16|32|64)-bit values", doubt)
+    narrowing = f"`within {width[1]} bits`" if width else "a guard"
     return "unproved", (
-        f"{doubt}. Narrow it with a guard, split it into smaller steps, or add `trusted` to take"
-        " it without a proof"
+        f"{doubt}. Narrow it with {narrowing}, split it into smaller steps, or add `trusted` to"
+        " take it without a proof"
     )
 
 

@@ -2,7 +2,8 @@
 
 A statement starts a line, and goes on until the next one:
 
-    NAME[(VARIABLE: TYPE, ...)]: LEFT (=> | <=>) RIGHT [if GUARD] [under PERMISSION, ...] [trusted]
+    NAME[(VARIABLE: TYPE, ...)]: LEFT (=> | <=>) RIGHT [if GUARD] [within N bits]
+        [under PERMISSION, ...] [trusted]
     operator NAME(PARAMETER[: TYPE], ...) = DEFINITION cost NUMBER [cuda SPELLING]
 """
 
@@ -18,8 +19,9 @@ from typing import NamedTuple
 from egraph_simp.errors import Error, ParseError
 from egraph_simp.rules.patterns import matchable
 from egraph_simp.rules.rule import Rule
+from egraph_simp.terms import ops
 from egraph_simp.terms.custom import Primitive, UserOp, check_spelling, declare_operator, expand
-from egraph_simp.terms.definedness import definedness
+from egraph_simp.terms.definedness import conjunction, definedness
 from egraph_simp.terms.expr import NAME, TRUE, Expr, make, postorder, variable, variables_of
 from egraph_simp.terms.floats import PERMISSIONS
 from egraph_simp.terms.parser import parse
@@ -33,6 +35,8 @@ _HEAD = re.compile(rf"^[^\S\n]*(?=operator\s|(?!cuda\b){_RULE.pattern})", re.MUL
 _DECLARATION = re.compile(rf"\s*({_WORD})\s*(?::\s*(\w+)\s*)?")
 _ARROW = re.compile(r"<=>|=>")
 _COST = re.compile(r"[0-9]{1,9}(?:\.[0-9]+)?")
+_WIDTH = re.compile(r"([0-9]{1,3})\s+bits?")
+_MAX_WIDTH = 64
 _ANY_FLOAT = "float"
 _MAX_TERMS = 200  # This limits a side, a guard, and a definition with its operators written out.
 
@@ -185,7 +189,7 @@ class _RuleReader:
         declared = {}
         if head[2] is not None:
             declared = self._declarations(_Slice(*head.span(2)), [*TYPES, _ANY_FLOAT])
-        clauses = self._clauses(head.end(), end, "if|under|trusted")
+        clauses = self._clauses(head.end(), end, r"if|under|trusted|within(?=\s+[0-9])")
         if (rest := clauses.get("trusted")) and rest.end > rest.start:
             raise self._error("'trusted' takes nothing after it", rest.start)
         permissions = list(self._items(clauses["under"])) if "under" in clauses else []
@@ -237,16 +241,36 @@ class _RuleReader:
         guard = self._term(clauses["if"], names) if "if" in clauses else None
         if guard is not None and guard.type is not BOOL:
             raise self._error(f"the guard is {guard.type}, not bool", clauses["if"].start)
+        if "within" in clauses:
+            guard = TRUE if guard is None else guard
+            guard = conjunction(
+                [*self._width_limits(clauses["within"], [left, right, guard]), guard]
+            )
         rules: list[Rule] = []
         for (lhs, at), (rhs, span) in (sides, sides[::-1])[: 1 + (arrow[0] == "<=>")]:
             context = "'<=>' matches the right side too, but " if rules else ""
             why = f"{context}the {'right' if rules else 'left'} side does not mention it"
             self._check_bound(rhs, span, variables_of([lhs]), why)
-            if guard is not None:
+            if guard is not None and "if" in clauses:
                 self._check_bound(guard, clauses["if"], variables_of([lhs]), why)
             with self._blaming(at.start, context):
                 rules.append(matchable(replace(blank, lhs=lhs, rhs=rhs, guard=guard)))
         return rules
+
+    def _width_limits(self, span: _Slice, terms: Sequence[Expr]) -> list[Expr]:
+        """Says that each integer fits the width, signed or not, and that no shift is longer."""
+        match = _WIDTH.fullmatch(self.text, *span)
+        if not match or not 1 <= (width := int(match[1])) <= _MAX_WIDTH:
+            raise self._error(
+                f"a width is 1 to {_MAX_WIDTH} bits, as in 'within 32 bits'", span.start
+            )
+        nodes = postorder(expand(terms))
+        integers = [node for node in nodes if node.op is ops.VAR and node.type is INT]
+        counts = [node.args[1] for node in nodes if node.op in (ops.SHL, ops.SHR)]
+        return [
+            *((var >= -(1 << width - 1)) & (var < 1 << width) for var in integers),
+            *(count <= width for count in counts if count.op is not ops.CONST),
+        ]
 
     def _operator(self, head: re.Match[str], end: int) -> None:
         name = head[1]

@@ -18,6 +18,7 @@ from egraph_simp.terms.types import BOOL, INT, Type
 
 MAX_SHIFT = 64
 """Only points at which no shift count is greater are searched."""
+_COUNT_BITS = 8
 _MAX_WIDTH = 2200
 _MAX_CELLS = 16_000
 _ARITHMETIC = {"fadd": z3.fpAdd, "fmul": z3.fpMul, "fdiv": z3.fpDiv, "fma": z3.fpFMA}
@@ -48,7 +49,10 @@ def _lanes(kind: Type, pattern: Formula) -> list[Formula]:
 
 
 class BitVectorEncoding(Encoding):
-    """Takes core terms (see `core`). `widths` has the signed width of each integer variable."""
+    """Takes core terms (see `core`). `widths` has the signed width of each integer variable.
+
+    It may also have that of a power which is known to be narrow.
+    """
 
     def __init__(self, widths: Mapping[Expr, int]) -> None:
         super().__init__()
@@ -85,7 +89,23 @@ class BitVectorEncoding(Encoding):
             return COMPARISONS[op](*(args if node.args[0].type is BOOL else _aligned(args)))
         if kind.is_float or node.args[0].type.is_float:
             return self._floating(node, args)
-        return self._integer(op, args)
+        for place in (1, 0)[: 1 + (op is ops.MUL)] if op in (ops.MUL, ops.DIV, ops.MOD) else ():
+            if node.args[place].op is ops.SHL:
+                return self._shifted(op, args[1 - place], args[place], node.args[place].args[1])
+        result = self._integer(op, args)
+        return _resize(result, self.widths[node]) if node in self.widths else result
+
+    def _shifted(self, op: ops.Op, x: Formula, power: Formula, count: Expr) -> Formula:
+        """A shifter is a far smaller circuit than a multiplier or a divider."""
+        x, power = _aligned([x, power], power.size() * (op is ops.MUL))
+        if op is ops.MOD:
+            return x & power - 1
+        places = self.images[count]
+        places = z3.If(places < 0, z3.BitVecVal(0, places.size(), self.context), places)
+        # No count exceeds `MAX_SHIFT`, so its low bits hold all of it.
+        x = _resize(x, max(x.size(), _COUNT_BITS))
+        places = _resize(_resize(places, _COUNT_BITS), x.size())
+        return x << places if op is ops.MUL else x >> places
 
     def _integer(self, op: ops.Op, args: list[Formula]) -> Formula:
         match op:
@@ -175,7 +195,10 @@ class SmallEncoding(BitVectorEncoding):
     cells = 0
 
     def translate(self, node: Expr, args: list[Formula]) -> Formula:
-        is_shift = any(a.op is ops.CONST and a.value.bit_count() == 1 for a in node.args[1:])
+        is_shift = any(
+            a.op is ops.SHL or (a.op is ops.CONST and a.value.bit_count() == 1)
+            for a in node.args[1:]
+        )
         if node.op in (ops.MUL, ops.DIV, ops.MOD) and not is_shift:
             self.cells += args[0].size() * (args[1] if node.op is ops.MUL else args[0]).size()
         elif node.type.is_float and node.op.family not in floats.KEEPS_BITS and args:

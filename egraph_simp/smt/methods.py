@@ -20,6 +20,7 @@ from egraph_simp.smt.digits import divide_symbolically
 from egraph_simp.smt.encoding import Outcome, Unsupported
 from egraph_simp.smt.integers import IntegerEncoding
 from egraph_simp.smt.lemmas import BITWISE, lemmas, minterms
+from egraph_simp.smt.positions import at_one_place
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjunction, conjuncts
 from egraph_simp.terms.expr import Expr, postorder, variables_of
@@ -33,6 +34,7 @@ _SIDE_EFFORT = 10_000
 _MAX_SIDE_QUERIES = 60
 _MAX_CASES = 48
 _WIDTHS = (5, 9, 17, 33, 65)  # Each holds the signed and the unsigned values of a usual width.
+_SMALL_COUNTS, _SMALL_WIDTH = (5, 10, 20), 22
 _MAX_STATES = 256
 _ORDERS = (ops.LT, ops.LE, ops.GT, ops.GE, ops.EQ, ops.NE)
 
@@ -46,6 +48,11 @@ class Attempt(NamedTuple):
 def attempts(premises: Sequence[Expr], denial: Expr) -> Iterator[Attempt]:
     """Yields the searches for a point at which the premises and the denial hold."""
     problem = _in_core(premises, denial)
+    if not problem.floating and any(n.op in BITWISE or n.op is ops.SHL for n in problem.nodes):
+        yield Attempt(problem.scope, problem.by_places)
+        if widths := problem.small_widths():  # The integers only abstract these operators.
+            run = functools.partial(problem.in_bits, BitVectorEncoding, widths, _EFFORTS[0])
+            yield Attempt(_within(max(widths[var] for var in problem.integers) - 1), run)
     for seed, effort in enumerate(_EFFORTS):
         if not problem.floating:
             yield from problem.over_the_integers(effort, seed)
@@ -124,6 +131,14 @@ class _Problem:
         facts = [*self.facts, *lemmas(self.facts, deep), *minterms(self.facts)]
         return IntegerEncoding(seed).solve(facts, effort)
 
+    def by_places(self) -> Outcome:
+        """A point that it finds says nothing of the integers, so only a proof counts."""
+        try:
+            facts = at_one_place(self.premises, self.facts[-1])
+        except Unsupported:
+            return False
+        return IntegerEncoding().solve(facts, _EFFORTS[1]) is True
+
     def by_cases(self, effort: int) -> Outcome:
         """Solves case by case, and splits a case again only if it is not solved."""
         pending = cases(self.facts)
@@ -189,7 +204,21 @@ class _Problem:
                 return None
             widths[var] = width
         widest = max(widths.values(), default=1) - 1
-        return f"in bit-vectors, for all the values allowed (at most {widest} bits)", widths
+        return _within(widest), widths
+
+    def small_widths(self) -> dict[Expr, int] | None:
+        """Returns the widths of the variables and powers, if their ranges make them all narrow."""
+        widths = {}
+        for var in self.integers:
+            if var.low is None or var.high is None:
+                return None
+            widths[var] = 1 + max(var.low.bit_length(), var.high.bit_length())
+        for node in (node for node in self.nodes if node.op is ops.SHL):
+            fits = (n for n in _SMALL_COUNTS if _follows(self.premises, node.args[1] <= n))
+            if not (count := next(fits, 0)):
+                return None
+            widths[node] = count + 2
+        return widths if self.integers and max(widths.values()) <= _SMALL_WIDTH else None
 
     def _pumping_width(self) -> int | None:
         """Bounds the width of a least counterexample.
@@ -216,6 +245,10 @@ class _Problem:
             return None
         literals = [n.value for n in self.nodes if n.op is ops.CONST and n.type is not BOOL]
         return max(map(int.bit_length, literals), default=0) + math.prod(states) + 1
+
+
+def _within(bits: int) -> str:
+    return f"in bit-vectors, for all the values allowed (at most {bits} bits)"
 
 
 def _follows(premises: Sequence[Expr], fact: Expr) -> bool:
