@@ -30,6 +30,7 @@ RANGES = (
     *((-n, n) for n in (1, 5, 40)),
     (None, None), (None, None), (None, -1), (-9, 0), (3, 3), (5, 9),
 )  # fmt: skip
+SIZES = ((0, 5), (1, 4), (1, 8), (2, 16), (1, 64), (0, 31), (0, 255), (0, 4095), (32, 63))
 PALETTES = (
     "+ + + - * * * // // % % digits index",
     "+ + - * * // % min max min max abs neg where",
@@ -38,7 +39,12 @@ PALETTES = (
     "+ - * where where where min max // %",
     "+ * product guarded guarded guarded where min",
     "+ - * neg product // % tdiv tmod ceildiv min max abs gcd & | ^ ~ << >> where guarded digits",
+    "+ - & & | ^ ^ ^ ~ << >> field field swizzle swizzle layout where",
+    "+ + - - & & | | ^ ^ ~ neg sign * >>",
+    "+ - & | ^ power power by_power by_power by_power by_power min max where",
+    "+ - product size size by_size by_size by_size min max where gcd",
 )
+MASKS = (1, 2, 3, 4, 7, 8, 12, 15, 24, 56, 0x55, 0xF0F, 0x55555555, -2, -8, -57)
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 POINTS = 48
 CHUNK = 250
@@ -64,6 +70,12 @@ class Generator:
         self.random = rng = random.Random(seed)
         self.palette = rng.choice(PALETTES).split()
         self.variables = [es.var(name, *rng.choice(RANGES)) for name in "xyzn"[: rng.randint(1, 4)]]
+        self.has_sizes = "power" in self.palette or "size" in self.palette
+        if self.has_sizes or "field" in self.palette:
+            self.variables = [
+                es.var(v.value, *rng.choice(SIZES)) if rng.random() < 0.7 else v
+                for v in self.variables
+            ]
         self.flags = [es.var(name, bool) for name in "pq"]
         self.constants = rng.sample(SMALL, 4) + ([rng.choice(HUGE)] if rng.random() < 0.1 else [])
         self.numbers, self.facts = [], []
@@ -113,7 +125,65 @@ class Generator:
                 return a // by * rng.choice((by, by, self.constant())) + a % by
             case "index":
                 return a * self.divisor(depth) + self.number(0)
+            case "field" | "swizzle" | "layout" | "sign":
+                return self._bits(name, a, depth)
+            case "power" | "size":
+                return self.size() * rng.choice((1, a)) + rng.choice((0, 0, -1, self.number(0)))
+            case "by_power" | "by_size":
+                return self._by_size(a, name == "by_power")
         return call(name, a, self.constant() if rng.random() < 0.3 else self.number(depth))
+
+    def _bits(self, name: str, a: es.Expr, depth: int) -> es.Expr:
+        rng = self.random
+        field = call("&", a >> rng.randrange(5), rng.choice(MASKS))
+        match name:
+            case "field":
+                return field << rng.randrange(4)
+            case "swizzle":
+                return call(rng.choice("^^^|+"), a, field)
+            case "sign":
+                return call(rng.choice("&|^"), self.number(depth), a >> rng.choice((3, 6, 31)))
+        total = const(rng.choice((0, 0, 5)))
+        for place in rng.sample(range(5), 3):
+            bit, column = call("&", a >> place, 1), rng.choice((*MASKS[:10], 9, 72))
+            ways = (bit * column, es.where(bit == 0, 0, column), call("&", -bit, column))
+            total = call("^", total, rng.choice(ways))
+        return total
+
+    def count(self) -> es.Expr:
+        """A shift count. It may be negative, but no shift by it is too long to evaluate."""
+        rng = self.random
+        small = [v if 0 < (v.high or 0) < 64 else v % 7 - 1 for v in self.variables]
+        a, b = rng.choice(small), rng.choice(small)
+        return rng.choice((a, a, a, a + 1, a - 1, a + b, a - b, 5 - a, a * 2))
+
+    def size(self) -> es.Expr:
+        """A divisor of the kind that the case's facts may be about."""
+        rng = self.random
+        a, b = rng.choice(self.variables), rng.choice(self.variables)
+        if "power" in self.palette and rng.random() < 0.7:
+            base = const(rng.choice((1, 1, 1, 2, 3, -1, 32)))
+            return base >> self.count() if base.value == 32 else base << self.count()
+        return rng.choice((a, a, a, a, a * b, a // b, a * 2, a + 1, const(4)))
+
+    def _by_size(self, a: es.Expr, has_bits: bool) -> es.Expr:
+        rng, size = self.random, self.size()
+        if has_bits and rng.random() < 0.6:
+            mask = rng.choice((size, size - 1, -size, (size - 1) * self.size(), size - self.size()))
+            shifted = call(rng.choice(("<<", ">>")), a, self.count())
+            return rng.choice((shifted, call(rng.choice("&&&|^"), a, mask)))
+        part = call(rng.choice(("//", "//", "%", "%", "ceildiv", "tdiv", "tmod")), a, size)
+        return part * size if rng.random() < 0.2 else part
+
+    def fact_of_sizes(self) -> es.Expr:
+        rng = self.random
+        a, b, c = (rng.choice(self.variables) for _ in range(3))
+        options = [a % b == 0, a % b == 0, a % self.size() == 0, a < self.size(), a <= b]
+        options += [a % 4 == 2, a % c == b % c, (a + b) % c == 0, a % b == 1]
+        if "power" in self.palette:
+            is_power = call("&", a, a - 1) == 0
+            options += [*[is_power] * 6, call("&", a, -a) == a, a == 1 << self.count(), 64 % a == 0]
+        return rng.choice(options)
 
     def fact(self, depth: int) -> es.Expr:
         rng, roll = self.random, self.random.random()
@@ -121,12 +191,15 @@ class Generator:
             return rng.choice(self.facts)
         if roll < 0.2:
             return rng.choice(self.flags)
+        if self.has_sizes and roll < 0.35:  # In a condition, such a fact holds in one branch only.
+            return self.fact_of_sizes()
         if depth > 0 and roll < 0.5:
             a, b = self.fact(depth - 1), self.fact(depth - 1)
             fact = rng.choice((a & b, a & b, a | b, ~a, a == b, es.where(self.fact(0), a, b)))
         else:
             other = self.constant() if rng.random() < 0.5 else self.number(depth - 1)
-            fact = call(rng.choice(COMPARISONS), self.number(depth), other)
+            signs = ("==", "!=", *COMPARISONS) if "^" in self.palette else COMPARISONS
+            fact = call(rng.choice(signs), self.number(depth), other)
         self.facts.append(fact)
         return fact
 
@@ -145,12 +218,14 @@ class Generator:
             (self.fact if rng.random() < 0.3 else self.number)(rng.randint(2, 4))
             for _ in range(rng.choice((1, 1, 1, 2, 3)))
         ]
-        points = {v.value: [self.draw(v) for _ in range(POINTS)] for v in self.variables}
-        points |= {v.value: [rng.random() < 0.5 for _ in range(POINTS)] for v in self.flags}
+        count = POINTS * (8 if self.has_sizes else 1)  # Few points satisfy a fact about sizes.
+        points = {v.value: [self.draw(v) for _ in range(count)] for v in self.variables}
+        points |= {v.value: [rng.random() < 0.5 for _ in range(count)] for v in self.flags}
         assume = []
-        for _ in range(rng.choice((0, 0, 1, 2))):
+        for _ in range(rng.choice((1, 2, 3) if self.has_sizes else (0, 0, 1, 2))):
             x = rng.choice(self.variables)
             fact = rng.choice((self.fact(1), x < self.number(1), x % self.divisor(0) == 0))
+            fact = self.fact_of_sizes() if self.has_sizes else fact
             (holds,) = values([fact], points)
             if sum(map(bool, holds)) >= 4:
                 assume.append(fact)
@@ -159,6 +234,7 @@ class Generator:
                 }
         roll = rng.random()
         fuel = es.QUICK_FUEL if roll < 0.7 else 300 if roll < 0.9 else es.DEFAULT_FUEL
+        points = {name: drawn[: 2 * POINTS] for name, drawn in points.items()}
         return Case(roots, assume, points, math.inf if roll > 0.9995 else fuel)
 
 

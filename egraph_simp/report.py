@@ -37,6 +37,7 @@ class Report:
     trusted_rules: tuple[str, ...]  # These rules fired, but were never proved.
     _settings: Settings = field(repr=False, compare=False)
     _fuel: float = field(repr=False, compare=False)
+    _applied: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
 
     @functools.cached_property
     def cost_before(self) -> float:

@@ -174,7 +174,8 @@ def _report(solver: Solver, roots: tuple[Expr, ...], fuel: float) -> Report:
         fired[rule.name] = fired.get(rule.name, 0) + count
     trusted = tuple(sorted({rule.name for rule, _ in rules if rule.trusted}))
     results, spent, reason = tuple(outcome.results), outcome.fuel_spent, outcome.stop_reason
-    return Report(roots, results, spent, reason, fired, trusted, solver.settings, fuel)
+    applied = frozenset([r.name for rounds in outcome.history for r in rounds.saturation.applied])
+    return Report(roots, results, spent, reason, fired, trusted, solver.settings, fuel, applied)
 
 
 @overload

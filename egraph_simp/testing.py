@@ -48,12 +48,15 @@ def assert_proved(
 
 
 def assert_fires(rules: RuleSet, name: str, expr: Source, **settings: Any) -> None:
-    """Fails unless simplifying `expr` uses the named rule. `settings` go to `Simplifier`."""
+    """Fails unless simplifying `expr` applies the named rule. `settings` go to `Simplifier`.
+
+    It passes even if the normal form knew the equality, as a later version's may.
+    """
     __tracebackhide__ = True
     if name not in rules:
         raise Error(unknown("rule", name, list(rules.by_name())))
     report = Simplifier(rules=rules, **settings).report(expr)
-    if name not in report.rules_fired:
+    if name not in report._applied:
         fired = ", ".join(report.rules_fired) or "none"
         raise AssertionError(
             f"{name} did not fire on {expr}, which became {report.results[0]}; fired: {fired}"

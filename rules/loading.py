@@ -19,7 +19,7 @@ def parse_rules(text: str, *, name: str = "user", using: RuleSet | None = None) 
     `name` is what `without=` calls the set. The text may call the operators of `using`, which the
     result includes.
 
-    >>> parse_rules("swap: (x & y) + (x | y) => x + y")
+    >>> parse_rules("swap: min(x, y) ^ max(x, y) => x ^ y")
     <RuleSet user: 1 rule>
     """
     if not isinstance(text, str):

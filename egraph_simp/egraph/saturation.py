@@ -44,6 +44,7 @@ class Saturation:
         self._graph, self._normaliser = graph, graph.normaliser
         self._rules, self._planned, self._meter, self._room = rules, planned, meter, max_rows
         self.fired: Counter[Rule] = Counter()
+        self.applied: set[Rule] = set()  # Some of these only showed what was known already.
         self.capped = False  # This is set if a limit on size kept a rule from being applied.
         self._possible: list[Rule] = []
         self._operators = self._rows = 0  # How many the graph had when they were last looked at.
@@ -111,6 +112,7 @@ class Saturation:
             return False
         rows = len(graph.rows)
         value = self._add(result)
+        self.applied.add(rule)
         if rows == len(graph.rows) and graph.find(value) == names[0]:
             return False
         self._meter.charge(4 + 3 * (len(graph.rows) - rows))

@@ -14,11 +14,15 @@ from egraph_simp.forms.generators import Generator
 class Strategy:
     """To put a new generator to work, name it here."""
 
-    opening: tuple[Generator, ...] = (generators.hoisting_plan, generators.greedy_plan)
+    opening: tuple[Generator, ...] = (
+        generators.hoisting_plan,
+        generators.greedy_plan,
+        generators.shifts_and_masks,
+    )
     """These run on roots that have not been planned yet, and are given no plan."""
     improving: tuple[tuple[Generator, ...], ...] = (
         (generators.alternatives, generators.shared_sums, generators.connections),
-        (generators.other_recipes,),
+        (generators.shifts_and_masks, generators.other_recipes),
     )
     """Each group gets one round around every choice that is cheaper than those before it."""
     exploring: tuple[Generator, ...] = (generators.variations, generators.connections)

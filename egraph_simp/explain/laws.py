@@ -28,7 +28,7 @@ from egraph_simp.terms.expr import FALSE, TRUE, Expr, const, make
 from egraph_simp.terms.types import BOOL, INT
 
 COLLECT, EXPAND = "collect terms", "expand remainder"
-_ZERO = const(0)
+_ZERO, _ONE = const(0), const(1)
 _MAX_SHIFT = 128
 _MAX_SUMMANDS = 24  # The pairs of a longer sum are not searched for digits.
 
@@ -193,6 +193,9 @@ def _shift(term: Expr, known: Knowledge) -> Iterator[Proposal]:
     if count.op is ops.CONST and 0 <= count.value <= _MAX_SHIFT:
         power = 1 << count.value
         yield Proposal("shift as arithmetic", a * power if term.op is ops.SHL else a // power)
+    elif count.op is not ops.CONST and a is not _ONE:
+        unit = make(ops.SHL, _ONE, count)
+        yield Proposal("shift as arithmetic", a * unit if term.op is ops.SHL else a // unit)
 
 
 def _mask(term: Expr, known: Knowledge) -> Iterator[Proposal]:
@@ -203,11 +206,30 @@ def _mask(term: Expr, known: Knowledge) -> Iterator[Proposal]:
                 upper = a // start if start > 1 else a
                 field = upper % (stop // start) if stop else upper
                 yield Proposal("mask as arithmetic", field * start if start > 1 else field)
+        elif mask.op is ops.NEG or (mask.op is ops.SUB and mask.args[1] is _ONE):
+            p = mask.args[0]
+            is_power = [p > 0, make(ops.EQ, make(ops.BITAND, p, p - 1), _ZERO)]
+            yield Proposal(
+                "mask as arithmetic", a // p * p if mask.op is ops.NEG else a % p, is_power
+            )
+
+
+def _cancelled_pair(term: Expr) -> Iterator[Proposal]:
+    for pair, last in (term.args, term.args[::-1]):
+        if pair.op is ops.XOR and any(arg is last for arg in pair.args):
+            yield Proposal("cancel xor", pair.args[pair.args[0] is last])
 
 
 def _low_bits(term: Expr, known: Knowledge) -> Iterator[Proposal]:
     """Uses that `|` or `^` with a small operand changes only as many bits as that has."""
     splits = []
+    if term.op is ops.XOR:
+        yield from _cancelled_pair(term)
+    factors = [product(arg) for arg in term.args]
+    common = math.gcd(*[factor.coefficient for factor in factors])
+    if (scale := common & -common) > 1 and all(factor.factors for factor in factors):
+        operands = [Product(k // scale, rest).term for k, rest in factors]
+        yield Proposal("common shift", make(term.op, *operands) * scale)
     for a, b in (term.args, term.args[::-1]):
         high = known.analysis.bounds(b)[1]
         if high is not None and 0 < high.bit_length() <= _MAX_SHIFT:

@@ -7,14 +7,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from egraph_simp.forms import shifts
 from egraph_simp.forms.plan import Step, is_leaf
 from egraph_simp.normal.normaliser import Normaliser
-from egraph_simp.normal.values import LEAF, Atom, Value
+from egraph_simp.normal.values import LEAF, Atom, Value, is_bitwise
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.ops import Op
 
 _NO_RECIPE = frozenset((ops.CONST, ops.VAR, ops.ADD, ops.SUB, ops.NEG, ops.INVERT))
+_JOINS = frozenset((ops.BITOR, ops.XOR))
+_BY_POWERS = frozenset((ops.MUL, ops.DIV, ops.MOD))
 _MAX_CARRIERS = 48
 
 
@@ -34,6 +37,7 @@ class RecipeBook:
         ] = {}  # These are the parts of each one seen.
         self.definitions: dict[Atom, Step] = {}
         self.studied: set[object] = set()
+        self.has_powers = self.algebra.has_bits or bool(self.scope.powers)
         self.is_thorough = is_thorough  # Otherwise only the plainest recipes are looked for.
 
     def offer(self, value: Value, op: Op, *args: Value) -> None:
@@ -49,8 +53,13 @@ class RecipeBook:
                     carriers = self.carriers.setdefault(atom, [])
                     if len(carriers) < _MAX_CARRIERS:
                         carriers.append(value)
-        elif (op, args) not in recipes:
+        elif (op, args) in recipes:
+            return
+        else:
             recipes.append((op, args))
+        if self.has_powers and op in _BY_POWERS:
+            for recipe in shifts.in_place_of(self.scope, value, op, *args):
+                self.offer(*recipe)
 
     def learn(self, nodes: Iterable[Expr], skip: frozenset[Op] = frozenset()) -> None:
         """Takes the operations of terms that the normaliser has read."""
@@ -66,10 +75,20 @@ class RecipeBook:
                     self.factors.update(dict.fromkeys(args))
                 elif op in ops.DIVISIONS and args[1].terms:
                     self.factors[args[1]] = None
+                elif op in _JOINS and not self.is_thorough and _has_joined(values[node], args):
+                    continue
                 self.offer(values[node], op, *args)
                 if op is ops.TDIV or op is ops.TMOD:
                     (low, _), (least, _) = map(self.scope.bounds, args)
                     # The floor is listed first, so that it wins the tie.
                     if low >= 0 and least >= 0:
                         floor = ops.DIV if op is ops.TDIV else ops.MOD
+                        if self.has_powers:
+                            self.offer(values[node], floor, *args)
                         self.recipes.get(values[node], []).insert(0, (floor, tuple(args)))
+
+
+def _has_joined(value: Value, operands: list[Value]) -> bool:
+    """Whether two fields became one. A draft, which weighs nothing, would part them again."""
+    is_field = len(value.terms) <= 2 and not any(map(is_bitwise, value.terms))
+    return is_field and all([operand.terms for operand in operands])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator
 
+from egraph_simp.forms import fractions, shifts
 from egraph_simp.forms.book import RecipeBook
 from egraph_simp.forms.plan import Step
 from egraph_simp.normal import division, extrema
@@ -56,6 +57,12 @@ def study(book: RecipeBook, atom: Atom) -> None:
                 book.recipes[fact] += plain
         if test[0] is ops.GE and book.scope.residues:
             _loosen(book, fact, test[1])
+        if book.is_thorough and book.scope.zeros:
+            for other in fractions.same_sign(book.scope, *test):
+                _compare(book, fact, test[0], other)
+        if book.is_thorough and book.has_powers:
+            for recipe in shifts.of_test(book.scope, fact):
+                book.offer(*recipe)
         if book.is_thorough and test[0] is ops.GE:
             if merged := division.unnest(book.scope, test[1]):
                 _compare(book, fact, ops.GE, merged[0])

@@ -7,7 +7,18 @@ from collections.abc import Callable
 from egraph_simp.forms import recipes
 from egraph_simp.forms.book import RecipeBook
 from egraph_simp.forms.plan import Step, is_leaf, leaf_term
-from egraph_simp.normal.values import DIV, LEAF, MAX, PRODUCT, TDIV, WHERE, Atom, Terms, Value
+from egraph_simp.normal.values import (
+    DIV,
+    LEAF,
+    MAX,
+    PRODUCT,
+    TDIV,
+    WHERE,
+    Atom,
+    Terms,
+    Value,
+    is_bitwise,
+)
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, arithmetic, integer, make
 from egraph_simp.terms.order import ordered
@@ -15,6 +26,7 @@ from egraph_simp.terms.types import BOOL
 
 _MAX_ACTIVE = 40
 _CIRCULAR = 1 << 20  # This is the price of an operand that is itself being written.
+_DIVISION = 20  # This is the price of dividing by a variable, which a shift or a mask may spare.
 _ADD, _SUB, _MUL = ops.ADD, ops.SUB, ops.MUL
 
 
@@ -39,7 +51,7 @@ class Drafter:
         atom, active = value.atom, self._active
         if not value.terms or (atom and atom.kind is LEAF):
             term = leaf_term(value)
-        elif atom and atom.kind is DIV:
+        elif atom and atom.kind is DIV and not (self._book.has_powers and atom.args[1].terms):
             term = arithmetic(
                 ops.DIV, self.write(atom.args[0], plain), self.write(atom.args[1], plain)
             )
@@ -72,7 +84,8 @@ class Drafter:
 
     def _price(self, step: Step) -> int:
         """Roughly the operations that the operands still need."""
-        price = 0
+        is_dear = self._book.has_powers and step[0] in ops.DIVISIONS and step[1][1].terms
+        price = _DIVISION if is_dear else 0
         for arg in step[1]:
             if arg in self._active:
                 price += _CIRCULAR
@@ -96,15 +109,17 @@ class Drafter:
 
     def _write_sum(self, value: Value) -> Expr:
         """Takes a value with a recipe out of the sum only where all its terms are there."""
-        terms, const = value.terms.copy(), value.const
         parts: dict[Value, int] = {}
+        if self._book.has_powers and value not in self._book.recipes:
+            value = self._without_words(value, parts)
+        terms, const = value.terms.copy(), value.const
         for _ in value.terms:
             moves = self._moves(terms, const)
             for _, known, times in moves:
                 if terms.keys() >= known.terms.keys():
                     if known not in self._terms:
                         self._terms.setdefault(known, self._follow_recipe(known))
-                    parts[known] = times
+                    parts[known] = parts.get(known, 0) + times
                     const -= times * known.const
                     for atom in known.terms:
                         del terms[atom]
@@ -113,6 +128,25 @@ class Drafter:
         for atom, k in terms.items():
             parts[atom.value] = k
         return self._add(parts, const)
+
+    def _without_words(self, value: Value, parts: dict[Value, int]) -> Value:
+        """Moves the input's bit operations from the sum to `parts`.
+
+        The bits that such an operation only copies have merged with the sum's other terms.
+        """
+        book = self._book
+        for atom in sorted(filter(is_bitwise, value.terms), reverse=True):
+            options = [
+                (book.algebra.add(value, word, -times), word, times)
+                for word in book.carriers.get(atom, ())
+                if word not in self._active and book.recipes[word][0][0] in ops.BITWISE
+                if (times := value.terms.get(atom, 0) // word.terms[atom]) > 0
+            ]
+            options = [option for option in options if atom not in option[0].terms]
+            if options and atom.value not in book.recipes:
+                value, word, times = min(options, key=lambda option: len(option[0].terms))
+                parts[word] = times
+        return value
 
     def _moves(self, terms: Terms, const: int) -> list[tuple[float, Value, int]]:
         book, moves = self._book, []

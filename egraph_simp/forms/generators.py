@@ -9,11 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
+from egraph_simp.forms import shifts
+from egraph_simp.forms.bit_plans import BitPlanner
 from egraph_simp.forms.hoisting import HoistingPlanner
 from egraph_simp.forms.plan import Plan, Step, is_linear
 from egraph_simp.forms.regroup import materialised_values
 from egraph_simp.forms.workshop import Workshop
-from egraph_simp.normal.values import Value
+from egraph_simp.normal.values import DIV, Value
+from egraph_simp.terms import ops
 
 Generator = Callable[[Workshop, Plan, Sequence[Value]], Iterator[Plan]]
 
@@ -33,6 +36,29 @@ def hoisting_plan(shop: Workshop, _: Plan, roots: Sequence[Value]) -> Iterator[P
     """Plans all the roots with their loop-invariant parts apart, if the cost model has loops."""
     if shop.scale.model.frequency:
         yield shop.planned(*roots, kind=HoistingPlanner)
+
+
+def shifts_and_masks(shop: Workshop, plan: Plan, roots: Sequence[Value]) -> Iterator[Plan]:
+    """Computes what is made of bits by the fewest bit operations, if the input has any."""
+    book = shop.book
+    if not book.algebra.has_bits:
+        return
+    # The greedy plan does better without these, which tempt it away from sharing.
+    quotients = [atom for atom in book.definitions if atom.kind is DIV]
+    for atom in quotients:
+        if (shifts.of_constant, atom) not in book.studied:
+            book.studied.add((shifts.of_constant, atom))
+            for recipe in shifts.of_constant(book.scope, atom, quotients):
+                book.offer(*recipe)
+    wanted = dict.fromkeys([*roots, *materialised_values(plan, roots)])
+    for value in () if plan else shop.given:
+        for op, args in book.recipes.get(value, [])[:1]:
+            wanted.update(dict.fromkeys((value,) if op in ops.BIT_OPERATORS else args))
+    fresh = [value for value in wanted if (BitPlanner, value) not in book.studied]
+    book.studied.update([(BitPlanner, value) for value in fresh])
+    planner = BitPlanner(book, set(shop.known))
+    yield from planner.plans(fresh, set(roots))
+    shop.charge(planner.work / 2)
 
 
 def shared_sums(shop: Workshop, plan: Plan, roots: Sequence[Value]) -> Iterator[Plan]:

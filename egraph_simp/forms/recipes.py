@@ -6,10 +6,10 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from egraph_simp.forms import conditions
+from egraph_simp.forms import conditions, fractions, shifts
 from egraph_simp.forms.book import RecipeBook
 from egraph_simp.forms.plan import Step
-from egraph_simp.normal import bits, division, extrema, facts, operations, prover
+from egraph_simp.normal import bits, division, extrema, facts, multiples, operations, prover
 from egraph_simp.normal.values import (
     DIV,
     LEAF,
@@ -40,6 +40,9 @@ def study_atom(book: RecipeBook, atom: Atom) -> None:
     if (key := (atom, book.is_thorough)) in book.studied:
         return
     book.studied.add(key)
+    if book.has_powers and book.is_thorough:
+        for recipe in shifts.of_atom(book.scope, atom):
+            book.offer(*recipe)
     if atom.kind is MAX:
         _extremum(book, atom, 1, book.algebra.zero)
     elif atom.kind is PRODUCT:
@@ -51,6 +54,9 @@ def study_atom(book: RecipeBook, atom: Atom) -> None:
         conditions.study(book, atom)
     elif atom.kind is DIV and book.is_thorough:
         (_by_value if atom.args[1].terms else _by_constant)(book, atom)
+        if book.has_powers and atom.args[1].terms:
+            for recipe in shifts.of_fields(book.scope, atom, list(book.definitions)):
+                book.offer(*recipe)
 
 
 def _definition(book: RecipeBook, atom: Atom) -> Step:
@@ -86,6 +92,13 @@ def study_sum(book: RecipeBook, target: Value) -> None:
             _widen_bits(book, target, atom, k)
     if has_product and len(target.terms) <= _MAX_TERMS:
         _factor(book, target)
+    if book.has_powers and len(target.terms) <= _MAX_TERMS:
+        for recipe in shifts.of_multiples(book.scope, target):
+            book.offer(*recipe)
+    if book.scope.zeros and book.is_thorough and len(target.terms) <= _MAX_TERMS:
+        for whole, a, by in fractions.of_sum(book.scope, target):
+            if by is not book.algebra.one:
+                book.offer(whole, ops.DIV, a, by)
 
 
 def study_digit(book: RecipeBook, terms: Terms, coarse: Atom) -> None:
@@ -101,6 +114,8 @@ def study_digit(book: RecipeBook, terms: Terms, coarse: Atom) -> None:
 def _remainder(book: RecipeBook, whole: Value, op: ops.Op, a: Value, by: Value) -> None:
     algebra = book.algebra
     rest = algebra.add(a, algebra.multiply(whole, by), -1)
+    if by.terms and book.scope.zeros:
+        rest = book.scope.settle(rest)
     if op is ops.MOD and not by.terms and a.terms and (c := by.const) > 0:
         terms = a.terms
         if max(map(abs, terms.values())) > c << 8:  # Nested remainders would outgrow any width.
@@ -206,13 +221,15 @@ def _by_value(book: RecipeBook, atom: Atom) -> None:
         book.offer(algebra.offset(atom.value, 1), ops.CEILDIV, algebra.offset(a, 1), by)
     if a.const:
         _divide(book, algebra.scale(atom.value, -1, -1), algebra.scale(a, -1, -1), by)
-    parts = [f.value for x in by.terms for f in x.factors]
+    factors = [f.value for x in by.terms for f in x.factors]
     scale = algebra.constant(math.gcd(content(by), by.const))
-    for first in dict.fromkeys((*list(book.factors)[:_MAX_SIBLINGS], *parts, scale)):
+    for first in dict.fromkeys((*list(book.factors)[:_MAX_SIBLINGS], *factors, scale)):
         second = division.divide_exactly(scope, by, first)
         if second and algebra.one not in (first, second) and scope.bounds(first)[0] > 0:
             for x, y in ((first, second), (second, first)):
                 _divide(book, atom.value, division.quotient(scope, a, x), y)
+    for parts in fractions.of_quotient(scope, atom) if multiples.are_known(scope) else ():
+        _divide(book, *parts)
 
 
 def _around_quotient(book: RecipeBook, target: Value, atom: Atom) -> None:

@@ -30,6 +30,7 @@ class Workshop:
         known: Sequence[Value],
     ) -> None:
         self.book = RecipeBook(normaliser, is_thorough=True)
+        self.known, self.given = known, list(known)
         self.scale, self._exclusions = scale, exclusions
         self.connections = Connections(self.book, known)
         self.chance = random.Random(0).random  # This one method is stable across versions.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from egraph_simp.normal import division, extrema, prover
+from egraph_simp.normal import division, extrema, multiples, powers, prover
 from egraph_simp.normal.interval import is_finite
 from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import EQ, GE, MAX, TDIV, Value, content
@@ -37,6 +37,10 @@ def _same_sign(scope: FactScope, value: Value) -> Value | None:
     algebra = scope.algebra
     if (factor := content(value)) > 1:
         return algebra.shrink(value, factor)
+    if scope.zeros and not value.is_affine and (plain := _without_exact_quotients(scope, value)):
+        return plain
+    if algebra.has_bits and (gap := powers.exponent_gap(scope, value)):
+        return gap
     if len(value.terms) == 1:
         if merged := division.unnest(scope, value):
             return merged[0]
@@ -59,6 +63,16 @@ def _same_sign(scope: FactScope, value: Value) -> Value | None:
         if scope.atom_bounds(part)[0] > 0 and (peeled := division.peel(scope, value, part.value)):
             return peeled
     return _drop_decided(scope, value)
+
+
+def _without_exact_quotients(scope: FactScope, value: Value) -> Value | None:
+    """If `t` divides `n`, then `x//t < n//t` is `x < n`."""
+    if not any([multiples.is_exact(scope, f) for atom in value.terms for f in atom.factors]):
+        return None
+    for pair in (division.unnest(scope, value), multiples.as_fraction(scope, value)):
+        if pair and pair[1].terms and (plain := scope.settle(pair[0])).is_affine:
+            return plain
+    return None
 
 
 def _clip(scope: FactScope, value: Value) -> Value | None:
@@ -97,6 +111,8 @@ def is_zero(scope: FactScope, value: Value) -> Value:
     if prover.nonzero(scope, value):
         return algebra.false
     value = algebra.shrink(value, content(value) * (1 if value.lead > 0 else -1))
+    if algebra.has_bits and (gap := powers.exponent_gap(scope, value, is_equation=True)):
+        return is_zero(scope, gap)
     for part in () if value.const else max(value.terms).factors:
         is_common = all([part in atom.factors for atom in value.terms])
         rest = division.divide_exactly(scope, value, part.value) if is_common else None

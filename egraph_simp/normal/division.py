@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from egraph_simp.normal import interval, prover
+from egraph_simp.normal import interval, multiples, powers, prover
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import DIV, LEAF, TDIV, Atom, Value, content
+from egraph_simp.normal.values import DIV, PRODUCT, TDIV, Atom, Value, content
 from egraph_simp.terms import ops
+
+_MAX_NESTING = 10
 
 
 def quotient(scope: FactScope, a: Value, by: Value) -> Value:
@@ -59,6 +61,8 @@ def remainder(scope: FactScope, a: Value, by: Value, whole: Value | None = None)
     if least <= 0 <= most and divide_exactly(scope, a, by):  # `0 % 0` is 0 too.
         return algebra.zero
     rest = algebra.add(a, algebra.multiply(whole, by), -1)
+    if scope.zeros and not (rest := scope.settle(rest)).terms:
+        return rest
     bounds = min(least + 1, 0), max(most - 1, 0)
     if least <= 0 <= most:
         bounds = interval.join(bounds, (low, high))
@@ -114,6 +118,8 @@ def _by_constant(scope: FactScope, a: Value, by: Value) -> Value:
         if (const := (residue % step + a.const) // step * step) != a.const:
             return quotient(scope, algebra.offset(a, const - a.const), by)
     is_tangled = len(terms) > 1 and not is_affine and algebra.tries_harder()
+    if is_tangled and (coarse := _without_padding(scope, a, c)):
+        return quotient(scope, *coarse)
     if is_tangled or (scope.related and a.mask & scope.related):
         if interval.is_finite(low) and prover.negative(
             scope, algebra.offset(a, -(low // c + 1) * c)
@@ -129,6 +135,22 @@ def _by_constant(scope: FactScope, a: Value, by: Value) -> Value:
     return _new_quotient(scope, a, by)
 
 
+def _without_padding(scope: FactScope, a: Value, c: int) -> tuple[Value, Value] | None:
+    """`x + x//19*5` pads rows of 19 to 24. A divisor that 24 divides then sees only the row."""
+    algebra, row = scope.algebra, max(a.terms)
+    if row.kind is DIV and not row.args[1].terms:
+        head = max(row.args[0].terms, default=row)
+        times, inexact = divmod(a.terms.get(head, 0), row.args[0].terms.get(head, 1))
+        pitch = math.gcd(a.terms[row] + times * row.args[1].const, c)
+        if times and not inexact and pitch > 1:
+            column = algebra.add(row.args[0], row.value, -row.args[1].const)
+            whole, rest = algebra.split(algebra.add(a, column, -times), pitch)
+            low, high = scope.bounds(algebra.add(rest, column, times))
+            if low // pitch == high // pitch:
+                return algebra.offset(whole, low // pitch), algebra.constant(c // pitch)
+    return None
+
+
 def aligned_part(scope: FactScope, a: Value, c: int) -> Value | None:
     """If 4 divides x and 0 <= y < 4, then (x + y) // 8 is x // 8. That holds for any
     positive divisor that `c` divides, and the signs of the two dividends agree."""
@@ -140,8 +162,10 @@ def aligned_part(scope: FactScope, a: Value, c: int) -> Value | None:
     for step in sorted(set(steps.values()) - {0, 1}, reverse=True):
         whole = algebra.sum({atom: k for atom, k in a.terms.items() if not steps[atom] % step})
         low, high = scope.bounds(algebra.add(a, whole, -1))
-        if len(whole.terms) < len(a.terms) and low // step == high // step:
-            return algebra.offset(whole, low // step * step)
+        if low // step == high // step:
+            aligned = algebra.offset(whole, low // step * step)
+            if len(whole.terms) < len(a.terms) or (c and aligned is not a):
+                return aligned
     return None
 
 
@@ -177,7 +201,9 @@ def peel_constant(scope: FactScope, a: Value, factor: int) -> Value | None:
 def peel(scope: FactScope, a: Value, factor: Value) -> Value | None:
     """Returns `a // factor` for a positive factor, if that needs no new quotient."""
     algebra = scope.algebra
-    whole, rest = algebra.long_division(a, factor)
+    whole, rest = (
+        multiples.split(scope, a, factor) if factor.terms else algebra.split(a, factor.const)
+    )
     if whole is algebra.zero:
         return None
     if factor.terms:
@@ -274,6 +300,20 @@ def _small_quotient(scope: FactScope, a: Value, by: Value) -> Value | None:
 
 
 def _by_value(scope: FactScope, a: Value, by: Value) -> Value:
+    """Facts can lead round in circles: `n // (t*m)` is `n // t // m`, which unnests again."""
+    if not multiples.are_known(scope):
+        return _restated(scope, a, by)
+    pending = scope.algebra.pending_divisions
+    if (a, by) in pending or len(pending) > _MAX_NESTING:
+        return _new_quotient(scope, a, by)
+    pending.append((a, by))
+    try:
+        return _restated(scope, a, by)
+    finally:
+        pending.pop()
+
+
+def _restated(scope: FactScope, a: Value, by: Value) -> Value:
     algebra = scope.algebra
     if a is algebra.zero:
         return a
@@ -289,16 +329,9 @@ def _by_value(scope: FactScope, a: Value, by: Value) -> Value:
         return algebra.add(whole, inner)
     if known := _small_quotient(scope, a, by):
         return known
-    for zero in scope.zeros if algebra.afford(4 * len(scope.zeros)) else ():
-        for atom, k in zero.terms.items():  # `x % n == 0` says that `x` is `x // n * n`.
-            if atom.kind is LEAF and abs(k) == 1:
-                multiple = divide_exactly(scope, algebra.add(atom.value, zero, -k), by)
-                times, others = algebra.long_division(a, atom.value)
-                if multiple and times is not algebra.zero and len(others.terms) < len(a.terms):
-                    return algebra.add(
-                        algebra.multiply(times, multiple), quotient(scope, others, by)
-                    )
     upright = prover.positive(scope, by)
+    if multiples.are_known(scope) and (known := _by_multiples(scope, a, by, upright)):
+        return known
     unit = math.gcd(*scope.congruence(by)) if upright and scope.residues else 1
     if unit > 1 and (aligned := aligned_part(scope, a, unit)):
         return quotient(scope, aligned, by)
@@ -313,6 +346,46 @@ def _by_value(scope: FactScope, a: Value, by: Value) -> Value:
         if part:
             return quotient(scope, part, other)
     return _new_quotient(scope, a, by)
+
+
+def _by_multiples(scope: FactScope, a: Value, by: Value, upright: bool) -> Value | None:
+    """The quotient by a divisor that is not 0, if known multiples make it simpler."""
+    algebra = scope.algebra
+    top, bottom = a, scope.settle(by)
+    fraction = None if powers.is_power(scope, bottom) else multiples.as_fraction(scope, bottom)
+    if fraction and fraction[1].terms and max(fraction[0].terms, default=0) < max(bottom.terms):
+        # If v divides n, then `x // (n // v)` is `x*v // n`.
+        top, bottom = algebra.multiply(top, fraction[1]), fraction[0]
+    if top is not a or (bottom is not by and max(by.terms).kind is PRODUCT):
+        return quotient(scope, scope.settle(top), bottom)
+    whole, rest = multiples.split(scope, a, by)
+    if len(rest.terms) < len(a.terms) or rest is algebra.zero:
+        return algebra.add(whole, quotient(scope, rest, by))
+    if upright and not by.const % 2 and not content(by) % 2:
+        half = algebra.shrink(by, 2)
+        if half.terms.items() <= a.terms.items() and not half.const:
+            a = algebra.add(a, half, -1)  # The two halves of `a // half` add up to it.
+            return algebra.add(quotient(scope, a, half), quotient(scope, a, by), -1)
+    aligned = _without_lane(scope, a, by) if upright else None
+    return aligned and quotient(scope, aligned, by)
+
+
+def _without_lane(scope: FactScope, a: Value, by: Value) -> Value | None:
+    """If `v` divides a positive `by`, then dividends between two multiples of `v` are alike."""
+    for size in multiples.divisors(scope, a, by):
+        if size is not by and multiples.ratio(scope, by, size) and (whole := peel(scope, a, size)):
+            merged = unnest(scope, whole)
+            alike = (
+                merged[0] if merged and merged[1] is size else scope.algebra.multiply(whole, size)
+            )
+            if _is_simpler(alike := scope.settle(alike), a):
+                return alike
+    return None
+
+
+def _is_simpler(a: Value, b: Value) -> bool:
+    depths = [sum([1 + atom.depth for atom in value.terms]) for value in (a, b)]
+    return (depths[0], bool(a.const)) < (depths[1], bool(b.const))
 
 
 def divide_exactly(scope: FactScope, a: Value, by: Value) -> Value | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from egraph_simp.errors import Contradiction
 from egraph_simp.normal import interval
 from egraph_simp.normal.interval import BOTTOM, TOP
@@ -18,7 +20,10 @@ from egraph_simp.normal.values import (
     Atom,
     Value,
     content,
+    is_bitwise,
+    is_shifted_one,
 )
+from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL
 
 # A fact is followed this far into its atoms, which also stops bounds that chase each other.
@@ -178,6 +183,42 @@ def _zero(scope: FactScope, value: Value) -> None:
     scope.zeros += (value,)
     _nonnegative(scope, value, _DEPTH)
     _nonnegative(scope, algebra.scale(value, -1), _DEPTH)
+    for power, count in _stated_powers(scope, value):
+        scope.powers = {**scope.powers, power: count or scope.powers.get(power)}
+        _nonnegative(scope, power, _DEPTH)
+        low, high = scope.bounds(power)
+        if power.atom and low > 0:
+            least = 1 << (low - 1).bit_length()
+            scope.note_multiple(power.atom, least)
+            most = high if high is TOP else 1 << max(high, 1).bit_length() - 1
+            _narrow(scope, power.atom, (least, most), _DEPTH)
+
+
+def _stated_powers(scope: FactScope, zero: Value) -> Iterator[tuple[Value, Value | None]]:
+    """Yields each value that the equation makes 0 or a power of two, and its count if it has one.
+
+    The equation may be `n & (n - 1) == 0`, `n & -n == n`, `n == 1 << s` or `1024 % n == 0`.
+    """
+    algebra = scope.algebra
+    for atom, k in zero.terms.items():
+        if abs(k) > 1:
+            continue
+        other = algebra.add(atom.value, zero, -k)  # The atom equals this.
+        if is_shifted_one(atom):
+            yield other, atom.args[1] if scope.bounds(atom.args[1])[0] >= 0 else None
+        elif is_bitwise(atom) and atom.op is ops.BITAND:
+            for a, b in (atom.args, atom.args[::-1]):
+                if b is (
+                    algebra.scale(a, -1) if other is a else algebra.offset(a, -1)
+                ) and other in (a, algebra.zero):
+                    yield a, None
+        elif (
+            atom.kind is PRODUCT
+            and not other.terms
+            and other.const > 0
+            and other.const.bit_count() == 1
+        ):
+            yield from ((f.value, None) for f in atom.factors if scope.atom_bounds(f)[0] >= 0)
 
 
 def _nonzero(scope: FactScope, value: Value) -> None:

@@ -132,6 +132,17 @@ def bitwise(symbol: str, a: Interval, b: Interval) -> Interval:
     return -limit, limit - 1
 
 
+def known_bits(interval: Interval, congruence: Congruence) -> tuple[int, int]:
+    """Returns the bits that may vary, and the other bits that are 1."""
+    (low, high), (modulus, residue) = interval, congruence
+    unknown, ones = -1, 0
+    if is_finite(low) and is_finite(high) and low ^ high >= 0:
+        unknown = (1 << (low ^ high).bit_length()) - 1
+        ones = low & ~unknown
+    fixed = (modulus & -modulus) - 1
+    return unknown & ~fixed, ones & ~fixed | residue & fixed
+
+
 def aligned(interval: Interval, congruence: Congruence) -> Interval:
     """The ends moved inwards to the nearest members of the congruence class."""
     (low, high), (modulus, residue) = interval, congruence

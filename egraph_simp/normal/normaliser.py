@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Sequence
 
 from egraph_simp.errors import Contradiction
 from egraph_simp.fuel import Meter
-from egraph_simp.normal import division, facts, operations
+from egraph_simp.normal import bit_sums, division, facts, operations
 from egraph_simp.normal.effort import QUICK, Effort
 from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import Algebra, Terms, Value
@@ -21,6 +22,8 @@ from egraph_simp.terms.types import BOOL, INT
 _MAX_NESTING = 80  # Atoms nest no deeper than this, which bounds every recursion over values.
 _SMALL = 1 << 30  # A smaller factor needs no check on the size of the product.
 _LONG = 32  # From this depth on, sums are added up in one go.
+_SIZED = (ops.MOD, ops.TMOD, ops.BITAND)
+_OPERATOR = operator.attrgetter("op")
 _ADD, _SUB, _MUL, _DIV, _MOD, _CONST = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.MOD, ops.CONST
 
 
@@ -34,7 +37,7 @@ class Normaliser:
         self.scope = FactScope(self.algebra)
         self.values: dict[Expr, Value] = {}
         # The shallow facts first: they are the bounds that the others are read under.
-        for fact in sorted([c for a in assume for c in conjuncts(a)], key=lambda c: c.depth):
+        for fact in sorted([c for a in assume for c in conjuncts(a)], key=_precedence):
             try:
                 facts.assume(self.scope, self.value(fact))
             except Contradiction:
@@ -52,6 +55,8 @@ class Normaliser:
         algebra, scope, values = self.algebra, self.scope, self.values
         nodes = postorder(roots, values) if nodes is None else nodes
         algebra.credit += len(nodes) * algebra.effort.credit_per_term
+        has_bits = algebra.has_bits or not ops.BIT_OPERATORS.isdisjoint(map(_OPERATOR, nodes))
+        algebra.has_bits = has_bits
         inner = _inner_nodes(nodes, roots) if any([r.depth > _LONG for r in roots]) else ()
         for node in nodes:
             op, args = node.op, node.args
@@ -62,6 +67,8 @@ class Normaliser:
                     value = self._long_sum(node)
                 else:
                     value = algebra.add(values[args[0]], values[args[1]], 1 if op is _ADD else -1)
+                if has_bits:
+                    value = bit_sums.shortened(scope, value)
             elif op is _CONST and node.type is INT:
                 value = algebra.constant(node.value)
             elif not args:
@@ -71,9 +78,9 @@ class Normaliser:
                     value = algebra.scale(values[args[0]], times)
                 else:
                     value = algebra.multiply(values[args[0]], values[args[1]])
-            elif op is _DIV and node.depth < _LONG:
+            elif op is _DIV and node.depth < _LONG and not has_bits:
                 value = division.quotient(scope, values[args[0]], values[args[1]])
-            elif op is _MOD and node.depth < _LONG:
+            elif op is _MOD and node.depth < _LONG and not has_bits:
                 value = division.remainder(scope, values[args[0]], values[args[1]])
             else:
                 value = self._operation(node)
@@ -123,6 +130,11 @@ class Normaliser:
             for atom, k in self.values[node].terms.items():
                 terms[atom] = terms.get(atom, 0) + sign * k
         return self.algebra.sum({atom: k for atom, k in terms.items() if k}, const)
+
+
+def _precedence(fact: Expr) -> tuple[int, bool, int]:
+    """After the bounds comes `n % t == 0`, under which `i*t < n` says more."""
+    return min(fact.depth, 2), not (fact.op is ops.EQ and fact.args[0].op in _SIZED), fact.depth
 
 
 def _inner_nodes(nodes: Sequence[Expr], roots: Sequence[Expr]) -> set[Expr]:

@@ -6,7 +6,17 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-from egraph_simp.normal import bits, comparison, division, extrema, interval, prover
+from egraph_simp.normal import (
+    bit_sums,
+    bit_tests,
+    bits,
+    comparison,
+    division,
+    extrema,
+    interval,
+    powers,
+    prover,
+)
 from egraph_simp.normal.facts import branch
 from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import (
@@ -34,7 +44,11 @@ from egraph_simp.terms.types import BOOL, INT, Type
 
 def apply(scope: FactScope, op: Op, result: Type, args: Sequence[Value]) -> Value:
     if (op is ops.EQ or op is ops.NE) and args[0].type is BOOL:
-        same = where(scope, args[0], args[1], scope.algebra.negate(args[1]))
+        fields = [bit_tests.as_bit(scope, a) for a in args if scope.algebra.has_bits]
+        if fields and fields[0] and fields[1]:
+            same = equal(scope, fields[0], fields[1])
+        else:
+            same = where(scope, args[0], args[1], scope.algebra.negate(args[1]))
         return same if op is ops.EQ else scope.algebra.negate(same)
     if op in _OPERATIONS:
         return _OPERATIONS[op](scope, *args)
@@ -69,6 +83,8 @@ def multiply(scope: FactScope, a: Value, b: Value) -> Value:
     if a is b and a.terms and (ends := scope.bounds(a))[0] >= -1 and ends[1] <= 1:
         # Powers are not multiplied out.
         return extrema.maximum(scope, (a, scope.algebra.scale(a, -1)))
+    if a.terms and b.terms and not a.is_affine and (merged := _times_choices(scope, a, b)):
+        return merged
     product = scope.algebra.multiply(a, b)
     if a.terms and b.terms and len(product.terms) + bool(product.const) > 1:
         x, y = scope.bounds(a), scope.bounds(b)
@@ -76,6 +92,17 @@ def multiply(scope: FactScope, a: Value, b: Value) -> Value:
         if max(a.terms) < max(product.terms) > max(b.terms):
             scope.factorings.setdefault(product, (a, b))
     return product
+
+
+def _times_choices(scope: FactScope, a: Value, b: Value) -> Value | None:
+    """The product of two choices on one condition, if each branch has a constant factor."""
+    algebra, x, y = scope.algebra, max(a.terms), max(b.terms)
+    if not (x.kind is y.kind is WHERE and x.args[0] is y.args[0]):
+        return None
+    pairs = [(algebra.replace(a, x, x.args[i]), algebra.replace(b, y, y.args[i])) for i in (1, 2)]
+    if any([u.terms and v.terms for u, v in pairs]):
+        return None
+    return where(scope, x.args[0], *[algebra.multiply(u, v) for u, v in pairs])
 
 
 def _compare(scope: FactScope, test: Callable[[FactScope, Value], Value], value: Value) -> Value:
@@ -95,12 +122,23 @@ def _compare(scope: FactScope, test: Callable[[FactScope, Value], Value], value:
 def at_least(scope: FactScope, a: Value, b: Value, gap: int = 0) -> Value:
     """Returns the truth of `a >= b + gap`."""
     difference = scope.algebra.offset(scope.algebra.add(a, b, -1), -gap)
+    if scope.algebra.has_bits:
+        difference = bit_sums.shortened(scope, difference)
     return _compare(scope, comparison.at_least_zero, difference)
 
 
 def equal(scope: FactScope, a: Value, b: Value) -> Value:
     algebra = scope.algebra
-    fact = _compare(scope, comparison.is_zero, algebra.add(a, b, -1))
+    gap = algebra.add(a, b, -1)
+    if algebra.has_bits and not gap.is_affine:
+        if (gaps := bit_tests.solved(scope, a, b)) is not None:
+            return conjoin(scope, [_is_zero(scope, part) for part in gaps])
+        gap = bit_sums.shortened(scope, gap)
+    return _is_zero(scope, gap)
+
+
+def _is_zero(scope: FactScope, gap: Value) -> Value:
+    algebra, fact = scope.algebra, _compare(scope, comparison.is_zero, gap)
     for value in fact.args_if(EQ):
         if len(value.terms) == 1 and (merged := division.unnest(scope, value)):
             dividend, divisor = merged  # A quotient is 0 on a range of its dividend.
@@ -190,6 +228,8 @@ def where(scope: FactScope, condition: Value, a: Value, b: Value) -> Value:
         return a if condition.const else b
     if condition.args_if(NOT) or any(v.lead < 0 for v in condition.args_if(GE)):
         condition, a, b = algebra.negate(condition), b, a
+    if algebra.has_bits and a.type is INT and (plain := bit_tests.choice(scope, condition, a, b)):
+        return plain
     choices = [a, b]
     for i, fact in enumerate((condition, algebra.negate(condition))):
         mine, other = choices[i], choices[1 - i]
@@ -293,8 +333,22 @@ def _rebuild(scope: FactScope, atom: Atom) -> Value:
     return apply(scope, op, atom.type, args)
 
 
+def _gcd(scope: FactScope, a: Value, b: Value) -> Value:
+    if (a.terms or b.terms) and powers.is_power(scope, a) and powers.is_power(scope, b):
+        return extrema.minimum(scope, (a, b))
+    return _opaque(scope, ops.GCD, INT, (a, b))
+
+
 def _bitwise(op: Op) -> Callable[[FactScope, Value, Value], Value]:
-    return lambda s, a, b: bits.bitwise(s, op, a, b)
+    def operation(scope: FactScope, a: Value, b: Value) -> Value:
+        algebra = scope.algebra
+        for mask, other in ((a, b), (b, a)) if a.terms and b.terms else ():
+            if scope.bounds(mask) == (-1, 0):  # A mask of all bits or none is a choice.
+                arms = [bits.bitwise(scope, op, other, algebra.constant(end)) for end in (0, -1)]
+                return where(scope, at_least(scope, mask, algebra.zero), *arms)
+        return bits.bitwise(scope, op, a, b)
+
+    return operation
 
 
 _OPERATIONS: dict[Op, Callable[..., Value]] = {
@@ -303,14 +357,15 @@ _OPERATIONS: dict[Op, Callable[..., Value]] = {
     ops.MUL: multiply,
     ops.NEG: lambda s, a: s.algebra.scale(a, -1),
     ops.INVERT: lambda s, a: s.algebra.scale(a, -1, -1),
-    ops.DIV: division.quotient,
-    ops.MOD: division.remainder,
+    ops.DIV: bits.quotient,
+    ops.MOD: bits.remainder,
     ops.TDIV: division.truncated,
     ops.TMOD: division.truncated_remainder,
     ops.CEILDIV: division.ceiling,
     ops.MIN: lambda s, a, b: extrema.minimum(s, (a, b)),
     ops.MAX: lambda s, a, b: extrema.maximum(s, (a, b)),
     ops.ABS: lambda s, a: extrema.maximum(s, (a, s.algebra.scale(a, -1))),
+    ops.GCD: _gcd,
     ops.SHL: lambda s, a, b: bits.shift(s, ops.SHL, a, b),
     ops.SHR: lambda s, a, b: bits.shift(s, ops.SHR, a, b),
     ops.BITAND: _bitwise(ops.BITAND),

@@ -12,7 +12,21 @@ from collections.abc import Iterator
 from egraph_simp.normal.facts import branch
 from egraph_simp.normal.interval import is_finite
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import DIV, EQ, LEAF, MAX, PRODUCT, TDIV, WHERE, Atom, Value, content
+from egraph_simp.normal.values import (
+    DIV,
+    EQ,
+    LEAF,
+    MAX,
+    PRODUCT,
+    TDIV,
+    WHERE,
+    Atom,
+    Value,
+    content,
+    is_bitwise,
+    is_shifted_one,
+)
+from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL
 
 _MAX_DEPTH = 14
@@ -30,6 +44,7 @@ def nonnegative(scope: FactScope, value: Value) -> bool:
         return False
     if value not in scope.proofs:
         proof = _Proof(algebra.effort.proof_steps)
+        scope.proofs[value] = False  # The order of two powers is a proof within this one.
         scope.proofs[value] = proof.holds(scope, value, _MAX_DEPTH)
         algebra.skipped_work |= proof.steps <= 0
     return scope.proofs[value]
@@ -134,12 +149,32 @@ class _Proof:
                     if inner and not self.holds(inner, algebra.replace(goal, atom, choice), depth):
                         return False
                 return True
-            if atom.kind is not MAX:
+            if atom.kind is not MAX and not is_bitwise(atom):
                 break
+        if (
+            scope.zeros
+            and (shorter := _in_tiles(scope, goal))
+            and self.holds(scope, shorter, depth)
+        ):
+            return True
         if any(self.holds(scope, rest, depth) for rest in _weaken(scope, goal, atoms[0])):
             return True
         ends = _at_both_ends(scope, goal, atoms[0])
         return bool(ends) and all(self.holds(scope, end, depth) for end in ends)
+
+
+def _in_tiles(scope: FactScope, goal: Value) -> Value | None:
+    """If `n` is `t*q`, then `n - t*i - t` is not negative where `q - i - 1` is not."""
+    algebra = scope.algebra
+    for zero in scope.zeros:
+        whole, product = min(zero.terms), max(zero.terms)
+        if whole in goal.terms and product.kind is PRODUCT and abs(zero.terms[whole]) == 1:
+            expanded = algebra.add(goal, zero, -goal.terms[whole] * zero.terms[whole])
+            for size in product.factors:
+                tiles, rest = algebra.long_division(expanded, size.value)
+                if not rest.terms and rest.const >= -1 and scope.atom_bounds(size)[0] > 0:
+                    return algebra.offset(tiles, min(rest.const, 0))
+    return None
 
 
 def _at_both_ends(scope: FactScope, goal: Value, product: Atom) -> list[Value]:
@@ -181,9 +216,41 @@ def _weaken(scope: FactScope, goal: Value, atom: Atom) -> Iterator[Value]:
                             yield _eliminate(scope, goal, atom, known)
     for known in _bounding(scope, atom, k > 0):
         yield _eliminate(scope, goal, atom, known)
+    if is_shifted_one(atom):
+        for known in _among_powers(scope, goal, atom):
+            yield _eliminate(scope, goal, atom, known)
     if atom.kind is MAX and k > 1 and len(atom.args) == 2:  # A maximum is at least the mean.
         total = algebra.add(atom.args[0], atom.args[1])
         yield _eliminate(scope, goal, atom, algebra.add(algebra.scale(atom.value, 2), total, -1))
+
+
+def _among_powers(scope: FactScope, goal: Value, power: Atom) -> Iterator[Value]:
+    """Bounds `1 << s` by the goal's other powers whose counts are in order, and by `s`."""
+    algebra, sign, count = scope.algebra, 1 if goal.terms[power] > 0 else -1, power.args[1]
+    for other in goal.terms:
+        if other is not power and is_shifted_one(other):
+            gap = algebra.scale(algebra.add(count, other.args[1], -1), sign)
+            greater, less = (power, other) if sign > 0 else (other, power)
+            if scope.bounds(less.args[1])[0] >= 0 and positive(scope, gap):
+                yield algebra.add(greater.value, less.value, -2)
+            elif nonnegative(scope, gap):
+                yield algebra.add(greater.value, less.value, -1)
+    if sign > 0 and power not in count.terms:
+        yield algebra.offset(algebra.add(power.value, count, -1), -1)
+
+
+def _bitwise_bounds(scope: FactScope, atom: Atom, below: bool) -> Iterator[Value]:
+    """Yields bounds on `a & b`, `a | b` or `a ^ b`. For a natural `a`, `0 <= a & b <= a`."""
+    algebra, (a, b) = scope.algebra, atom.args
+    natural = [x for x in (a, b) if scope.bounds(x)[0] >= 0]
+    if atom.op is ops.BITAND:
+        yield from () if below else natural
+    elif below:
+        for x in natural:
+            other = b if x is a else a
+            yield other if atom.op is ops.BITOR else algebra.add(other, x, -1)
+    elif natural:
+        yield algebra.add(a, b)
 
 
 def _bounding(scope: FactScope, atom: Atom, below: bool) -> Iterator[Value]:
@@ -202,5 +269,8 @@ def _bounding(scope: FactScope, atom: Atom, below: bool) -> Iterator[Value]:
             yield algebra.scale(rest, -sign, least - 1 if below or atom.kind is TDIV else 0)
         elif least > 0 and not below and scope.bounds(dividend)[0] >= 0:
             yield algebra.add(dividend, atom.value, -least)
+    elif is_bitwise(atom):
+        for bound in _bitwise_bounds(scope, atom, below):
+            yield algebra.scale(algebra.add(atom.value, bound, -1), sign)
     if is_finite(end := scope.atom_bounds(atom)[not below]):
         yield algebra.scale(atom.value, sign, -sign * end)

@@ -7,6 +7,7 @@ import functools
 import math
 
 from egraph_simp.normal import interval
+from egraph_simp.normal.bitform import BitForm
 from egraph_simp.normal.interval import BOTTOM, EVERYTHING, TOP, Congruence, Interval
 from egraph_simp.normal.samples import Samples
 from egraph_simp.normal.values import (
@@ -26,6 +27,7 @@ from egraph_simp.terms import ops
 
 _WIDE = 1 << 200  # This stands for an infinite width when widths are compared.
 _MAX_SPANS = 8
+_MAX_ZEROS = 32
 _MANY_ATOMS = 128
 _MAX_SAMPLED_FACTS = 32  # Hardly any point satisfies more facts than this.
 
@@ -42,6 +44,8 @@ class FactScope:
         # Values that are at least 0 are filed under each of their atoms.
         self.relations: dict[Atom, tuple[Value, ...]] = {}
         self.zeros: tuple[Value, ...] = ()
+        # Each of these is 0 or a power of two. If it is stated to be `1 << s`, it maps to `s`.
+        self.powers: dict[Value, Value | None] = {}
         self.truths: dict[Value, bool] = {}
         self.factorings: dict[Value, tuple[Value, Value]] = {}
         self.related = 0  # This has a bit for each leaf that `relations` ties to another.
@@ -60,6 +64,8 @@ class FactScope:
         self._congruences: dict[Atom, Congruence] = {}
         self._samples: Samples | None = None
         self.memo: dict[object, Value] = {}
+        self.bit_forms: dict[Value, BitForm] = {}
+        self.bit_values: dict[BitForm, Value] = {}
         self.proofs: dict[Value, bool] = {}
         self.branches: dict[Value, FactScope | None] = {}
 
@@ -99,6 +105,20 @@ class FactScope:
             known = self.relations.get(atom, ())
             if value not in known:
                 self.relations[atom] = (*known, value)
+
+    def note_multiple(self, atom: Atom, factor: int) -> None:
+        known = self.residues.get(atom, (1, 0))
+        self.residues[atom] = interval.both(known, (factor, 0)) or known
+        self._congruences.pop(atom, None)
+
+    def exact_quotient(self, a: Value, by: Value) -> Value:
+        """Returns `a // by`, which the caller knows to leave no remainder, and remembers that."""
+        algebra = self.algebra
+        whole = algebra.atom(DIV, (a, by))
+        zero = algebra.add(a, algebra.multiply(whole, by), -1)
+        if zero not in self.zeros and len(self.zeros) < _MAX_ZEROS:
+            self.zeros += (zero,)
+        return whole
 
     def bounds(self, value: Value) -> Interval:
         result = self._bounds.get(value)
@@ -236,6 +256,14 @@ class FactScope:
 
     def settle(self, value: Value) -> Value:
         """The value, with known equations applied, or the constant that it must be."""
+        for _ in self.zeros:  # One equation may bring in the product that another is about.
+            before, value = value, self._apply_zeros(value)
+            if value is before:
+                break
+        low, high = self.bounds(value)
+        return self.algebra.constant(low) if low == high else value
+
+    def _apply_zeros(self, value: Value) -> Value:
         for zero in self.zeros:
             head = max(zero.terms)
             times, inexact = divmod(value.terms.get(head, 0), zero.terms[head])
@@ -245,10 +273,13 @@ class FactScope:
                 other = self.algebra.long_division(value, zero)[1]
             else:
                 continue
-            if len(other.terms) <= len(value.terms):
+            if len(other.terms) <= len(value.terms) or _quotients(other) < _quotients(value):
                 value = other
-        low, high = self.bounds(value)
-        return self.algebra.constant(low) if low == high else value
+        return value
+
+
+def _quotients(value: Value) -> int:
+    return sum([factor.kind is DIV for atom in value.terms for factor in atom.factors])
 
 
 def _take_out(

@@ -111,12 +111,16 @@ class Algebra:
         self._atoms: dict[object, Atom] = {}
         self._leaves = 0
         self._products: dict[tuple[Value, Value], Value] = {}
+        self.has_bits = False  # Reasoning about bits is off until a term has a bit operator.
+        self.sources: list[Value] = []  # Forms of bits name these values by their places.
+        self._source_numbers: dict[Value, int] = {}
         self.maxima: dict[frozenset[Value], Value] = {}
         self.zero, self.one = self.constant(0), self.constant(1)
         self.false, self.true = Value({}, 0, 0, BOOL), Value({}, 1, 0, BOOL)
         self.effort = effort
         self.skipped_work = False  # Whether something was left untried that more effort would try.
         self.meter = meter or Meter()
+        self.pending_divisions: list[tuple[Value, Value]] = []
         self.credit = 0  # Optional reasoning stops when this runs out.
 
     def tries_harder(self) -> bool:
@@ -132,6 +136,12 @@ class Algebra:
         self.credit -= work
         self.meter.charge(work)
         return True
+
+    def source_number(self, value: Value) -> int:
+        if value not in self._source_numbers:
+            self._source_numbers[value] = len(self.sources)
+            self.sources.append(value)
+        return self._source_numbers[value]
 
     def sum(self, terms: Terms, const: int = 0) -> Value:
         """`terms` has no zero coefficient, and is not changed afterwards."""
@@ -320,6 +330,19 @@ class Algebra:
 def content(value: Value) -> int:
     """The greatest common divisor of the coefficients, the constant apart."""
     return math.gcd(*value.terms.values())
+
+
+def is_bitwise(atom: Atom) -> bool:
+    return atom.kind is OPAQUE and atom.op in ops.BITWISE
+
+
+def is_shifted_one(atom: Atom) -> bool:
+    """Whether the atom is `1 << args[1]`."""
+    return (
+        atom.kind is OPAQUE
+        and atom.op is ops.SHL
+        and atom.args[0].const == 1 > len(atom.args[0].terms)
+    )
 
 
 def _graded(atom: Atom) -> tuple[int, tuple[Atom, ...]]:

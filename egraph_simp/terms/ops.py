@@ -140,6 +140,8 @@ NOT = define("not", "not", 1, _LOGIC, operator.not_)
 WHERE = define("where", "where", 3, _choice, lambda condition, a, b: a if condition else b)
 
 DIVISIONS = frozenset((DIV, MOD, TDIV, TMOD, CEILDIV))
+BITWISE = frozenset((BITAND, BITOR, XOR))
+BIT_OPERATORS = BITWISE | {INVERT, SHL, SHR}
 LAZY = frozenset((AND, OR, WHERE))
 """These evaluate their first operand, and the others only as it requires."""
 QUOTIENT = {MOD: DIV, TMOD: TDIV}

@@ -48,10 +48,10 @@ def test_a_users_rule_matches_a_form_that_only_a_generator_makes():
 
 
 def test_a_generator_builds_on_what_a_users_rule_made():
-    rules = es.parse_rules("both_ways: (x | y) + (x & y) => x + y")
-    texts = ["((a | b) + (a & b)) // 12", "(a + b) // 48"]
+    rules = es.parse_rules("both_ways: max(x, y) ^ min(x, y) => x ^ y")
+    texts = ["(max(a, b) ^ min(a, b)) // 12", "(a ^ b) // 48"]
     both = solved(texts, rules=rules).results
-    assert [str(term) for term in both] == ["(a + b)//12", "(a + b)//12//4"]
+    assert [str(term) for term in both] == ["(a ^ b)//12", "(a ^ b)//12//4"]
     assert cost(both) < cost(solved(texts).results)
     assert cost(both) < cost(solved(texts, rules=rules, strategy=NO_GENERATORS).results)
 
@@ -98,8 +98,11 @@ def test_what_is_invariant_stands_apart_from_what_changes():
 
 def test_default_fuel_follows_a_chain_of_rules_in_a_whole_kernel():
     rules = es.parse_rules(
-        "first: (x | y) - (x & y) => (x | y) ^ (x & y)\nsecond: (x | y) ^ (x & y) => x ^ y"
+        "first: (min(x, y) | max(x, y)) - (x & y) => min(x, y) ^ max(x, y)\n"
+        "second: min(x, y) ^ max(x, y) => x ^ y"
     )
     others = [f"(t + {i})//{3 + i}%7*64 + t%{5 + i}" for i in range(6)]
-    results = es.simplify(["(a | b) - (a & b)", *others], {"t": (0, 9999)}, rules=rules)
+    results = es.simplify(
+        ["(min(a, b) | max(a, b)) - (a & b)", *others], {"t": (0, 9999)}, rules=rules
+    )
     assert str(results[0]) == "a ^ b"

@@ -93,11 +93,11 @@ def test_no_result_costs_more_on_a_target():
 
 
 def test_a_simplifier_goes_to_another_process():
-    rules = es.parse_rules("swap: (x & y) + (x | y) => x + y")
+    rules = es.parse_rules("swap: min(x, y) ^ max(x, y) => x ^ y")
     simplifier = es.Simplifier({"i": (0, 7)}, "i < n", rules=rules, cost="sm_90")
     simplifier.simplify(tall(X + 0 + 0 + 0))
     copy = pickle.loads(pickle.dumps(simplifier))
-    assert str(copy.simplify("(i % n & b) + (i | b)")) == "b + i"
+    assert str(copy.simplify("min(i % n, b) ^ max(i, b)")) == "b ^ i"
 
 
 def test_a_constant_converts_to_int():

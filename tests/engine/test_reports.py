@@ -48,22 +48,22 @@ def test_the_fuel_spent_suffices_to_repeat_a_run():
 
 
 def test_a_report_names_the_rules_that_fired():
-    text = "x ^ y ^ y"
+    text = "min(x, y) * max(x, y)"
     report = es.Simplifier().report(text)
-    assert report.rules_fired["xor_cancels"] >= 1
-    assert "xor_cancels x" in str(report)
+    assert report.rules_fired["min_times_max"] >= 1
+    assert "min_times_max x" in str(report)
     assert not report.trusted_rules
-    assert "xor_cancels" not in es.Simplifier(without=["xor_cancels"]).report(text).rules_fired
+    assert "min_times_max" not in es.Simplifier(without=["min_times_max"]).report(text).rules_fired
 
 
 def test_a_caller_cannot_spoil_the_cache():
     shared = es.Simplifier()
     shared.simplify(["x ^ y ^ y"]).clear()
     assert str(shared.simplify(["x ^ y ^ y"])) == "[x]"
-    fired = shared.report("x ^ y ^ y").rules_fired
+    fired = shared.report("min(x, y) * max(x, y)").rules_fired
     if hasattr(fired, "clear"):
         fired.clear()
-    assert shared.report("x ^ y ^ y").rules_fired
+    assert shared.report("min(x, y) * max(x, y)").rules_fired
 
 
 def test_each_set_of_assumptions_has_its_own_answers():

@@ -21,9 +21,9 @@ HOSTILE = '<b onclick="x">&\\N"]; evil [label="</b>'
 
 @pytest.fixture(scope="module")
 def report():
-    rules = es.parse_rules("swap: (x & y) + (x | y) => x + y")
+    rules = es.parse_rules("swap: min(x, y) ^ max(x, y) => x ^ y")
     return es.Simplifier({"tx": (0, 127)}, rules=rules).report(
-        ["((a & b) + (a | b)) * c", "(bx*128 + tx) // 128 < c"]
+        ["(min(a, b) ^ max(a, b)) * c", "(bx*128 + tx) // 128 < c"]
     )
 
 
@@ -46,8 +46,8 @@ def text_of(markup):
 
 def test_the_result_is_highlighted_beside_what_it_replaced(report, tmp_path):
     text = source(report, tmp_path)
-    assert {"a + b\nby swap", "bx", "•*c"} <= labels(text, ORANGE)
-    assert {"a & b", "a | b", "•//128"} <= labels(text, BLUE)
+    assert {"a ^ b\nby swap", "bx", "•*c"} <= labels(text, ORANGE)
+    assert {"min(a, b)", "max(a, b)", "•//128"} <= labels(text, BLUE)
     (box,) = (box for box in text.split("subgraph") if "•//128" in box)
     assert "label=bx" in box
 
@@ -113,13 +113,13 @@ def test_the_command_line(tmp_path, capsys):
 
 LONG_CHAIN = [f"(a{i}*8 + t) // 8 + 3*b{i}" for i in range(6)] + [
     "(x*n + t) // n",
-    "(p & q) + (p | q)",
+    "min(p, q) ^ max(p, q)",
 ]
 
 
 @pytest.fixture(scope="module")
 def long_explanation():
-    rules = es.parse_rules("swap: (x & y) + (x | y) => x + y")
+    rules = es.parse_rules("swap: min(x, y) ^ max(x, y) => x ^ y")
     return es.Simplifier({"t": (0, 7), "n": (8, 99)}, rules=rules).report(LONG_CHAIN).explanation
 
 

@@ -148,13 +148,15 @@ def test_a_rule_is_named_with_its_guard():
 
 
 def test_a_rule_in_a_shared_term_is_one_step(layout):
-    exprs = [f"t = (a & b) + (a | b); {text}" for text in ("min(t, z)*t", "t // 3", "t")]
+    exprs = [f"t = min(a, b) ^ max(a, b); {text}" for text in ("min(t, z)*t", "t // 3", "t")]
     assert names(explained(exprs, rules=layout)).count("swap") == 1
 
 
 def test_rules_and_the_normal_form_take_turns(layout):
-    explanation = explained("swizzle(k, swizzle(k, x*128 + tx)) // 128", rules=layout)
-    assert {"unfold_swizzle", "xor_cancels", "divide out"} <= set(names(explanation))
+    explanation = explained(
+        "(min(swizzle(k, x*128 + tx), y) ^ max(swizzle(k, x*128 + tx), y) ^ y) // 128", rules=layout
+    )
+    assert {"unfold_swizzle", "swap", "divide out"} <= set(names(explanation))
 
 
 def test_a_float_step_names_its_permissions():
@@ -183,7 +185,9 @@ def test_the_shipped_rules_in_a_context(group, sampling_only):
 
 @pytest.mark.parametrize("fuel", [0, 0.5, es.QUICK_FUEL, 30, 150, 400, 700, math.inf])
 def test_every_fuel(fuel, layout):
-    explanation = explained("((a & b) + (a | b)) * y + (x*128 + tx) % 128", rules=layout, fuel=fuel)
+    explanation = explained(
+        "(min(a, b) ^ max(a, b)) * y + (x*128 + tx) % 128", rules=layout, fuel=fuel
+    )
     assert bool(explanation) == bool(fuel)
     assert fuel < math.inf or "swap" in names(explanation)
 
@@ -225,7 +229,7 @@ def test_a_deep_term(fuel, layout):
     term, v, y = es.var("x"), es.var("v", 0, 3), es.var("y")
     for i in range(15):
         term = (term * 4 + v) // 4 ^ es.var(f"a{i}")
-    explanation = explained((term & y) + (term | y), rules=layout, fuel=fuel)
+    explanation = explained(es.min(term, y) ^ es.max(term, y), rules=layout, fuel=fuel)
     assert names(explanation).count("divide out") == 15
     assert ("swap" in names(explanation)) == (fuel > es.QUICK_FUEL)
     assert "#" not in str(explanation)

@@ -165,3 +165,73 @@ def test_a_planted_fault_is_refuted(monkeypatch):
     monkeypatch.setitem(WRITERS, Kind.DIV, es.tdiv)
     with pytest.raises(AssertionError, match="refuted"):
         check("(x*3 + 2) // 4", {})
+
+
+BITS = [
+    "(x ^ x >> 2 & 12) >> 1 & 5",
+    "((x + 16) ^ (x + 16) >> 2 & 3) - (x ^ x >> 2 & 3)",
+    "(x*3 + y) & 10 | y & 5",
+    "(x % 2*2 + x // 2 % 2) ^ (x + y*8)",
+    "~x & y | x & 6",
+    "(x | y) - 2*(x & y) + (x ^ y) // 2",
+    "(x & y) + ((x ^ y) >> 1)",
+    "x - (x & -x)",
+    "-(x >> 1 & 1) & 9 ^ where(x & 4 == 0, y, y ^ 3)",
+    "y & x >> 6",
+    "(x*(x + 1) ^ y) & 1",
+    "x ^ x >> 1 == y ^ y >> 1",
+    "(x >> 3) ^ (y & 1) == 0",
+    "x ^ 5 == y & 6",
+    "x | y >= x",
+    "x ^ y <= x + y",
+    "(x & 4 == 0) == (y & 2 == 0)",
+]
+
+
+@pytest.mark.parametrize("ends", [(-20, 40), (32, 63)])
+@pytest.mark.parametrize("text", BITS)
+def test_forms_of_bits(text, ends):
+    check_with_bounds(text, {"x": ends, "y": (min(ends[0], 0), 15)})
+
+
+POWERS = [
+    "x << a >> b",
+    "(x << a + 1) // (1 << b)",
+    "x % (1 << a) % (2 << b)",
+    "x & (1 << a) - (1 << b)",
+    "(x ^ 1 << a) >> a + 1",
+    "x | -1 << a - b",
+    "x // (8 >> a)",
+    "(x ^ b) // (1 << a)",
+    "(1 << a) - (2 << b) >= -1",
+    "3 << a >= 7",
+    "1 << a == 4 << b",
+    "where(x % (2 << a) < 1 << a, x + (1 << a), x)",
+]
+
+
+@pytest.mark.parametrize(("least", "facts"), [(-2, []), (0, ["b <= a"])])
+@pytest.mark.parametrize("text", POWERS)
+def test_powers_of_two_with_counts_of_any_sign(text, least, facts):
+    check(text, {"x": (-9, 15), "a": (least, 4), "b": (least, 3)}, facts)
+
+
+SIZES = [
+    ("(x*v + 1) // n", "n % v == 0"),
+    ("x // (n // v)", "n % v == 0"),
+    ("x % n % v", "n % v == 0"),
+    ("(x + n) // v", "n % v == 1"),
+    ("max(n, x*v) // v", "n % v == 0"),
+    ("x // v < n // v", "n % v == 0"),
+    ("(x - n) % v", "x % v == n % v"),
+    ("x & n - 1", "n & n - 1 == 0"),
+    ("x ^ -n", "n & -n == n"),
+    ("x % n // 2", "8 % n == 0"),
+    ("x // n + (x >> v)", "n == 1 << v"),
+]
+
+
+@pytest.mark.parametrize("least", [-3, 1])
+@pytest.mark.parametrize(("text", "fact"), SIZES)
+def test_facts_about_sizes_of_any_sign(text, fact, least):
+    check(text, {"x": (-7, 7), "n": (2 * least, 12), "v": (least, 3)}, [fact])

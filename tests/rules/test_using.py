@@ -10,7 +10,7 @@ from egraph_simp.rules import sets
 from egraph_simp.smt import methods
 from egraph_simp.testing import assert_fires, assert_proved, rule_names
 
-SWAP = "swap: (x & y) + (x | y) => x + y\n"
+SWAP = "swap: min(x, y) ^ max(x, y) => x ^ y\n"
 SWIZZLE = "operator swizzle(row, col) = col ^ row % 8\n    cost 1\n"
 
 
@@ -33,17 +33,17 @@ def run(capsys):
 
 def test_a_rule_changes_results_in_any_operand_order_until_it_is_switched_off():
     rules = es.parse_rules(SWAP)
-    for text in ("(a & b) + (a | b)", "(b | a) + (a & b)"):
-        assert str(es.simplify(text, rules=rules)) == "a + b"
+    for text in ("min(a, b) ^ max(a, b)", "max(b, a) ^ min(a, b)"):
+        assert str(es.simplify(text, rules=rules)) == "a ^ b"
     for name in ("swap", "user"):
-        assert "&" in str(es.simplify("(a & b) + (a | b)", rules=rules, without=[name]))
+        assert "min" in str(es.simplify("min(a, b) ^ max(a, b)", rules=rules, without=[name]))
 
 
-@pytest.mark.parametrize("text", ["c + (a & b) + (a | b)", "(a | b) + c + (a & b)"])
+@pytest.mark.parametrize("text", ["c ^ min(a, b) ^ max(a, b)", "max(a, b) ^ c ^ min(a, b)"])
 def test_a_rule_matches_across_a_third_operand(text):
     report = es.Simplifier(rules=es.parse_rules(SWAP)).report(text)
     assert report.cost_after == 2 and "swap" in report.rules_fired
-    assert es.evaluate(report.results[0], {"a": 6, "b": 3, "c": 100}) == 109
+    assert es.evaluate(report.results[0], {"a": 6, "b": 3, "c": 100}) == 97
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,8 @@ def test_prove_gives_a_verdict_for_each_rule(write, run):
 
 
 def test_prove_warns_of_rules_that_others_derive(write, run):
-    text = f"{SWAP}special: (x & 5) + (x | 5) + y * y => y * y + x + 5\nplain: x * C - x * C => 0\n"
+    text = f"{SWAP}special: (min(x, 5) ^ max(x, 5)) + y * y => y * y + (x ^ 5)\n"
+    text += "plain: x * C - x * C => 0\n"
     status, _, err = run("prove", write(text + SWIZZLE))
     *warnings, tally = err.splitlines()
     assert (status, tally, len(warnings)) == (0, "5 proved", 2)
@@ -107,7 +108,7 @@ def test_prove_warns_of_rules_that_others_derive(write, run):
 
 
 def test_of_two_twins_only_the_later_is_redundant(write, run):
-    _, _, err = run("prove", write(f"{SWAP}twin: (b | a) + (a & b) => b + a"))
+    _, _, err = run("prove", write(f"{SWAP}twin: max(b, a) ^ min(a, b) => b ^ a"))
     assert err.count("warning") == 1 and "warning: twin" in err
 
 
@@ -197,9 +198,15 @@ def test_the_pytest_helpers(write):
     with pytest.raises(es.Error, match="did you mean swap"):
         assert_proved(path, "swop")
     rules = es.parse_rules(SWAP)
-    assert_fires(rules, "swap", "(a & b) + (a | b)")
+    assert_fires(rules, "swap", "min(a, b) ^ max(a, b)")
     with pytest.raises(AssertionError, match="swap did not fire"):
-        assert_fires(rules, "swap", "(a & b) + (a | c)")
+        assert_fires(rules, "swap", "min(a, b) ^ max(a, c)")
+
+
+def test_a_rule_that_the_normal_form_knows_still_passes_its_test():
+    rules = es.parse_rules("carry: (x & y) + (x | y) => x + y")
+    assert not es.Simplifier(rules=rules).report("(a & b) + (a | b)").rules_fired
+    assert_fires(rules, "carry", "(a & b) + (a | b)")
 
 
 def test_prove_reads_standard_input_and_tells_a_built_in_twin_apart(run, monkeypatch):
