@@ -21,7 +21,12 @@ _CHOICES = (ops.MIN, ops.MAX, ops.ABS, ops.BITAND)
 
 
 def reduce_divisions(group: TermGroup) -> None:
-    """Changes only divisions, and what the ranges decide."""
+    """Changes only divisions, words that are put together from bits, and what the ranges decide."""
+    if words := outermost(group.roots, _joins_bits):
+        paid = group.companions(words, _joins_bits)
+        found = group.simplified([*words, *paid])[: len(words)]
+        if group.cost([*found, *paid]) < group.cost([*words, *paid]):
+            group.replace(dict(zip(words, found, strict=True)))
     for _ in range(_MAX_FACTORS):
         if not (image := chained(group)):
             break
@@ -36,6 +41,10 @@ def reduce_divisions(group: TermGroup) -> None:
         found = group.respelt(found, group.roots)
         if group.cost([*found, *paid]) < group.cost([*parts, *paid]):
             group.replace(dict(zip(parts, found, strict=True)))
+
+
+def _joins_bits(node: Expr) -> bool:
+    return node.op is ops.XOR or node.op is ops.BITOR
 
 
 def _is_division(node: Expr) -> bool:

@@ -84,3 +84,16 @@ def test_cubs_main_header_gives_way_to_those_of_the_collectives(monkeypatch):
     monkeypatch.setattr(headers, "compiles", lambda line: "cub.cuh" not in line)
     file = "#include <cub/cub.cuh>\n#include <vector>\ncub::WarpScan<int> s; BlockOfOurs b;"
     assert headers.library_includes(file) == "#include <cub/warp/warp_scan.cuh>\n"
+
+
+@needs_nvrtc
+def test_a_linear_layout_gains_without_any_division():
+    columns = (72, 144, 288, 512, 1024, 2048)
+    layout = " ^ ".join(f"(t & {1 << bit} ? {column} : 0)" for bit, column in enumerate(columns))
+    report = cuda_report(
+        'extern "C" __global__ void place(int* out) {\n'
+        f"    const int t = threadIdx.x % 64;\n    out[t] = {layout};\n}}\n"
+    )
+    (kernel,) = report.kernels
+    assert kernel.is_rewritten and "?" not in report.source
+    assert report.verify([{"grid": [1, 1], "block": [64, 1], "args": [{"int": 64}]}], "host").ok

@@ -394,3 +394,10 @@ def test_reassociation_keeps_a_partial_sum_that_has_another_user():
         x[i], x[i + 4] = partial + b, partial
     args = {"a": 3.0, "b": 5.0, "x": np.arange(8, dtype="f")}
     assert depths(optimized(k, args, allow=["reassociate"]), "fadd") == [1, 1]
+
+
+def test_a_swizzle_and_its_inverse_cancel(k):
+    out, t = k.buffer("out", "int32"), k.threadIdx.x
+    stored_at = k.let("stored_at", t ^ (t >> 2) % 4)
+    out[t] = stored_at ^ (stored_at >> 2) % 4
+    assert stored(optimized(k, {"out": ints()}, block=16)) == ["threadIdx.x"]

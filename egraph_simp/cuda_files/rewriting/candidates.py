@@ -36,6 +36,7 @@ from egraph_simp.terms.expr import Expr
 
 # Rewritten code may use these names.
 _INTRODUCED = ("min", "max")
+_MANY_BITS = 4
 _TRAP = " __trap(); "
 
 
@@ -109,6 +110,13 @@ class Rewriter:
             read.variable.type and read.variable.type.bits > 32 and INT.holds((a.low, a.high))
             for a, read in estimates.readings_of(self._live).items()
         )
+
+    @cached_property
+    def joins_bits(self) -> bool:
+        """Whether many bit operations go, which the estimates of divisions do not show."""
+        before = estimates.bit_operations(self._live)
+        body = self._body(None, False) if self.settings.fuel and before >= _MANY_BITS else None
+        return body is not None and estimates.bit_operations(body) <= before - _MANY_BITS
 
     @cached_property
     def _live(self) -> Block:

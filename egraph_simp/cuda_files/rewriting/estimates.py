@@ -120,6 +120,10 @@ def _terms(body: Block) -> list[Expr]:
     return [value for statement in statements(body) for value in values(statement)]
 
 
+def bit_operations(body: Block) -> int:
+    return sum(node.op in ops.BITWISE for node in postorder(_terms(body)))
+
+
 def of_source(program: Program, body: Block) -> Estimate:
     """`body` is the program's, without its dead code."""
     return total(written(program, postorder(_terms(body))), frequencies(body))

@@ -67,6 +67,8 @@ class Shortlist:
                 if new.estimate.once <= _DOUBT * old.once or not new.style.loops
                 if _saves(new, old) or rewriter.narrows
             ]
+            if rewriter.joins_bits and (plain := rewriter.candidate(Style())):
+                found.append(plain)
         return [*found, *self.guessed()]
 
     def variant(self, candidate: Candidate, style: Style) -> Candidate | None:
