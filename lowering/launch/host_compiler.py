@@ -29,6 +29,7 @@ _FLAGS = (
     "-fsanitize=undefined,float-cast-overflow",
     "-fno-sanitize-recover=all",
 )
+_QUICK_LINKER = "-fuse-ld=gold"  # The usual linker takes as long as the compiler.
 # These signals come from the program's own faults. Windows lacks some of them.
 _OWN_SIGNALS = [
     getattr(signal, f"SIG{name}", None) for name in ("SEGV", "BUS", "FPE", "ILL", "TRAP", "ABRT")
@@ -50,8 +51,12 @@ def executable() -> str:
 
 @cache
 def accepted(compiler: str, flag: str) -> bool:
-    command = [compiler, flag, "-Werror", "-E", "-x", "c++", os.devnull]
-    return not subprocess.run(command, capture_output=True).returncode
+    """Whether a program builds with the flag."""
+    with (
+        failing_as("compile in a temporary folder (see TMPDIR)"),
+        tempfile.TemporaryDirectory(prefix="egraph-simp-") as folder,
+    ):
+        return not _compile(Path(folder), "int main() {}", [flag])
 
 
 @contextmanager
@@ -62,6 +67,8 @@ def program(
 
     The source can use all of host_intrinsics.h, and is linked with the `objects`.
     """
+    if "-c" not in flags and shutil.which("ld.gold") and accepted(executable(), _QUICK_LINKER):
+        flags = [*flags, _QUICK_LINKER]
     with ExitStack() as cleanup:
         with failing_as("compile in a temporary folder (see TMPDIR)"):
             folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="egraph-simp-")))
