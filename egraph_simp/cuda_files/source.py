@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from egraph_simp.cuda_files.edits import line_ending
 from egraph_simp.cuda_files.excerpts import Excerpts, Piece
 from egraph_simp.cuda_files.headers import compiles, library_includes, nvcc_compiles
+from egraph_simp.cuda_files.launch_constants import launch_constants
 from egraph_simp.cuda_files.rewriting.candidates import Candidate, Rewriter
 from egraph_simp.cuda_files.rewriting.shortlist import Shortlist
 from egraph_simp.cuda_files.rewriting.splicing import WrittenBody
@@ -135,6 +136,7 @@ class Source:
             Rewriter(kernel, written, read, settings, on_host, is_served),
             [fact for fact in facts if read.concerns(fact)],
             self.project.name,
+            partial(launch_constants, kernel),
         )
         return Subject(kernel, line, (*read.notes, *shortlist.notes), piece, shortlist)
 

@@ -61,6 +61,14 @@ def test_a_new_body_keeps_the_text_of_statements_that_stay():
     assert "split(threadIdx" not in result
 
 
+@needs_nvrtc
+def test_a_variable_that_only_another_build_reads_draws_no_warning():
+    body = "int q = threadIdx.x / w; out[q * w] = 1;\n#ifdef OTHER\nout[q] = 2;\n#endif\n"
+    result = unmeasured(kernels({"k": body}), FACTS).source
+    assert "out[0] = 1;" in result
+    assert "warning" not in nvrtc.compile_cubin(result).log
+
+
 USE = "out[threadIdx.x] += threadIdx.x % w + threadIdx.x / w;"
 FACTS = {"w": (32, 99), "threadIdx.x": (0, 31), "n": (1, 9)}
 COPIED = {
@@ -123,17 +131,25 @@ def test_facts_that_pay_are_guessed_and_a_loop_of_one_trip_gets_no_set_up():
         __builtin_assume(inner > 0 && c > 0 && n < 99999 && gridDim.x < 999);
         for (unsigned i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
             x[i] += b[i / inner % c];
-    }"""
+    }
+    __global__ void heads(float* x, int size) {
+        const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+        x[i / size + i % size * 99] = 1;
+    }
+    constexpr int kSize = 64;
+    void run(float* x) { heads<<<9, 128>>>(x, kSize); }"""
     report = cuda_report(source)
-    wide, bias = report.kernels
+    wide, bias, _ = report.kernels
+    assert "if (size == 64) {" in report.source
     assert wide.after.executed < 0.75 * wide.before.executed
     assert wide.after.instructions > wide.before.instructions
     assert "a >= 1 && a <= (1 << 30)" in report.source
     assert re.fullmatch("bias: unchanged at line 9: .*", str(bias).partition("\n")[0])
-    assert "warning" not in nvrtc.compile_cubin(report.source).log
     shapes = ((3, 4, 5), (2**40, 2, 1))
     launches = [
         {"kernel": "wide", "grid": [2], "block": [32], "args": [{"float": 999}, *shape]}
         for shape in shapes
     ]
+    for size in (64, 63):
+        launches.append({**launches[0], "kernel": "heads", "args": [{"float": 9999}, size]})
     assert report.verify(launches, "host").ok

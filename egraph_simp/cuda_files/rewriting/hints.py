@@ -20,7 +20,7 @@ def hints(lowered: Lowered) -> tuple[Note, ...]:
     glossary, sources = lowered.glossary, _sources(lowered)
     names_by_line: dict[tuple[int, str], set[str]] = defaultdict(set)
     for line, division, reason in costly(lowered):
-        atoms = _blamed(lowered, sources, [division])
+        atoms = filter(is_open, _inputs(lowered, sources, [division]))
         names_by_line[line, reason] |= {glossary.readings[atom].variable.name for atom in atoms}
     notes, told = [], set[str]()
     for (line, reason), names in names_by_line.items():
@@ -52,20 +52,18 @@ def costly(lowered: Lowered) -> list[tuple[int, Expr, str]]:
     return found
 
 
-def blamed(lowered: Lowered, terms: Sequence[Expr]) -> set[Expr]:
-    """Returns the parameters, built-ins and loaded values whose wide ranges reach the terms."""
-    return _blamed(lowered, _sources(lowered), terms)
+def inputs_of(lowered: Lowered, terms: Sequence[Expr]) -> set[Expr]:
+    """Returns the parameters, built-ins and loaded values from which the terms are computed."""
+    return _inputs(lowered, _sources(lowered), terms)
 
 
-def _blamed(lowered: Lowered, sources: dict[Expr, list[Expr]], terms: Sequence[Expr]) -> set[Expr]:
+def _inputs(lowered: Lowered, sources: dict[Expr, list[Expr]], terms: Sequence[Expr]) -> set[Expr]:
     reached, readings = set(pending := variables_of(terms)), lowered.glossary.readings
     while pending:
         new = set(variables_of(sources.get(pending.pop(), []))) - reached
         reached |= new
         pending += new
-    return {
-        atom for atom in reached if _is_open(atom) and atom in readings and readings[atom].is_first
-    }
+    return {atom for atom in reached if atom in readings and readings[atom].is_first}
 
 
 def _sources(lowered: Lowered) -> dict[Expr, list[Expr]]:
@@ -83,5 +81,5 @@ def _sources(lowered: Lowered) -> dict[Expr, list[Expr]]:
     return sources
 
 
-def _is_open(atom: Expr) -> bool:
+def is_open(atom: Expr) -> bool:
     return (atom.high or 0) >= _HUGE or (atom.low or 0) <= -_HUGE

@@ -1,8 +1,8 @@
-"""Finds the values that must be saved because their C variable changes before they are used."""
+"""Finds the values that must be saved before their C variable changes, and idle variables."""
 
 from __future__ import annotations
 
-from egraph_simp.frontend.program import Reading, Repeat, Text
+from egraph_simp.frontend.program import Reading, Repeat, Text, Variable
 from egraph_simp.ir.statements import Block
 from egraph_simp.ir.structure import defines, regions, statements, values
 from egraph_simp.terms.expr import Expr, variables_of
@@ -13,6 +13,19 @@ def overwritten(body: Block) -> set[Expr]:
     found: set[Expr] = set()
     _check(body, {}, {}, found)
     return found
+
+
+def read_only_under_if(body: Block) -> set[Variable]:
+    """Returns the variables that nothing names but code under `#if`, which a build may skip."""
+    doubtful, certain = set[Variable](), set[Variable]()
+    for statement in statements(body):
+        origin, parts = statement.origin, getattr(statement, "parts", ())
+        if isinstance(origin, Reading):
+            certain.add(origin.variable)
+        elif isinstance(origin, Text | Repeat):
+            has_if = any(isinstance(part, str) and "#if" in part.replace(" ", "") for part in parts)
+            (doubtful if has_if else certain).update(origin.mentions)
+    return doubtful - certain
 
 
 def _check(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -25,14 +25,25 @@ _LOOPS: tuple[Splitting | None, ...] = (None, "nested", "counted")
 _DOUBT = 1.25
 _CLEAR_GAIN = 0.85  # New text must cut the work on divisions to this share.
 _LEAST_SAVING = 4  # A rewriting that seems to save fewer instructions is not compiled.
-_LEAST_GUESSED_SAVING = 20  # Guessed facts must seem to save this many instructions.
+_LEAST_GUESSED_SAVING = 12  # Guessed facts must seem to save this many instructions.
+_LEAST_WORK = 40  # Ranges alone cannot save enough on less than two divisions.
 _MAX_TRIMMING = 6_000  # Trimming the facts may rewrite this many characters in all.
 
 
 class Shortlist:
-    """`plain` knows none of the `facts`, which are all about its kernel."""
+    """`plain` knows none of the `facts`, which are all about its kernel.
 
-    def __init__(self, plain: Rewriter, facts: Sequence[Expr], source_name: str) -> None:
+    `launched` finds the values that the file's launches seem to give.
+    """
+
+    def __init__(
+        self,
+        plain: Rewriter,
+        facts: Sequence[Expr],
+        source_name: str,
+        launched: Callable[[], Mapping[str, int]],
+    ) -> None:
+        self._launched = launched
         self.plain, self._source_name, self._has_facts = plain, source_name, bool(facts)
         self._rewriters: dict[tuple[Expr, ...], Rewriter] = {(): plain}
         self.notes: list[Note] = []
@@ -117,11 +128,14 @@ class Shortlist:
         """Returns copies under facts of our own choice, if the user gave none."""
         plain, old = self.plain, self.plain.estimate
         is_spoken_for = self._has_facts or plain.on_host or plain.is_served
-        if is_spoken_for or old.usual < 2 * _LEAST_GUESSED_SAVING:
+        if is_spoken_for or old.usual < _LEAST_GUESSED_SAVING:
+            return []
+        launched = self._launched()
+        if not launched and old.usual < _LEAST_WORK:
             return []
         lowered = plain.lowered(Style())
         with suppress(Unreadable, Contradiction):
-            if facts := lowered and guesses(plain.read, lowered):
+            if facts := lowered and guesses(plain.read, lowered, launched):
                 return [
                     replace(new, is_guessed=True)
                     for new in _first(self._under(facts), (None, "nested"))

@@ -151,11 +151,18 @@ class _SpotEditor:
             new = self._spelt(spot, simple, ranges)
         except (Unfit, TooLong):
             return old
+        if new.edit and self._is_target(spot, new.edit.text):
+            return old
         shared = [own for own in new.divisions if own in later and own not in old.divisions]
         saving = old.price(paid) - new.price(paid, shared)
         before, after = ({node.args for node in divisions([t])} for t in (term, simple))
         gains = len(after) < len(before) or (saving >= _LEAST_SAVING and not self._is_served)
         return new if gains and saving >= 0 and saving > new.operations - old.operations else old
+
+    def _is_target(self, spot: Spot, text: str) -> bool:
+        """Compilers warn of `x = x`."""
+        sign = self._kernel.file.before(spot.start)
+        return sign.text == "=" and self._kernel.file.before(sign.start).text == text
 
     def _spelt(self, spot: Spot, term: Expr, ranges: Ranges) -> _Spelling:
         holders = self._holders(spot, term, ranges)
