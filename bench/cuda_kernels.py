@@ -6,6 +6,7 @@ python bench/cuda_kernels.py --scaling         files of 500 and 5,000 lines
 """
 
 import argparse
+import os
 import runpy
 import statistics
 import time
@@ -19,13 +20,13 @@ KERNELS = Path(__file__).parent / "data" / "kernels"
 
 
 def counts(paths: list[Path], arch: str) -> None:
-    print("| Kernel | Per access | Ratio | Instructions | Registers | Spills | Seconds |")
+    print("| Kernel | Per access | Ratio | Executed | Instructions | Registers | CPU seconds |")
     print("|---|---|---|---|---|---|---|")
     ratios = []
     for path in paths:
-        start = time.perf_counter()
+        start = sum(os.times()[:4])
         report = cuda_report(path.read_text("utf-8"), arch=arch, measure=True, filename=str(path))
-        seconds = (time.perf_counter() - start) / len(report.kernels)
+        seconds = (sum(os.times()[:4]) - start) / len(report.kernels)
         for kernel in report.kernels:
             old, new = kernel.before, kernel.after
             if old is None or new is None:
@@ -34,8 +35,9 @@ def counts(paths: list[Path], arch: str) -> None:
             ratios.append(new.per_access / old.per_access)
             print(
                 f"| {kernel.name} | {old.per_access:.1f} → {new.per_access:.1f} | {ratios[-1]:.2f}"
+                f" | {old.executed} → {new.executed}"
                 f" | {old.instructions} → {new.instructions} | {old.registers} → {new.registers}"
-                f" | {new.spills} | {seconds:.1f} |"
+                f" | {seconds:.1f} |"
             )
     print(f"\ngeometric mean of {len(ratios)} ratios: {statistics.geometric_mean(ratios):.2f}")
 

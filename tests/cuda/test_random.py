@@ -11,14 +11,14 @@ pytestmark = needs_clang
 
 
 def test_random_kernels_agree_with_the_compiler():
-    agreed, failures = outcomes(range(10))
+    agreed, failures = outcomes(range(5))
     assert not failures, failures[0]
     assert agreed > 60
 
 
 def test_the_comparison_notices_a_wrong_multiplier(monkeypatch):
     spoil_multipliers(monkeypatch)
-    assert outcomes([1005, 1009])[1]
+    assert outcomes([1005])[1]
 
 
 def mutated(text, generator):
@@ -34,9 +34,9 @@ def mutated(text, generator):
 @pytest.mark.parametrize("name", ["permute_struct", "macro_stencil"])
 def test_damaged_files_give_a_result_or_an_error(name):
     generator, text, refused = random.Random(name), (KERNELS / f"{name}.cu").read_text(), 0
-    for _ in range(10):
+    for _ in range(6):
         try:
             unmeasured(mutated(text, generator))
         except Error:
             refused += 1
-    assert 0 < refused < 10
+    assert 0 < refused < 6

@@ -9,14 +9,19 @@ from egraph_simp.lowering.launch import gpu
 pytestmark = needs_clang
 
 NAMES = sorted(path.stem for path in KERNELS.glob("*.cu"))
+# Between them, these take every kind of rewriting. The benchmark and a GPU run all the samples.
+STYLES = [
+    *("avg_pool_2d_grid", "half_bias", "macro_stencil", "no_ranges", "permute_struct"),
+    *("reflect_pad", "ring_buffer", "tiled_transpose"),
+]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", STYLES)
 def test_the_likeliest_rewriting_verifies(name):
     source, launches = sample(name)
     report = unmeasured(source)
-    # Only multipliers would help these, and their loops may run just once.
-    assert report.kernels[0].is_rewritten == (name not in ("depth_to_space", "no_ranges"))
+    # Only multipliers would help that one, and its loop may run just once.
+    assert report.kernels[0].is_rewritten == (name != "no_ranges")
     verdict = report.verify(launches, "host")
     assert verdict.ok, verdict.mismatch
     assert bool(verdict.launches) == report.kernels[0].is_rewritten

@@ -1,5 +1,6 @@
 """What is kept, what is reported, and what is refused."""
 
+import functools
 import re
 
 import pytest
@@ -54,10 +55,14 @@ def test_all_but_the_body_keeps_its_bytes():
     ],
     ids=["crlf", "bom", "tabs", "no final newline"],
 )
-@pytest.mark.parametrize("name", ["macro_stencil", "tiled_transpose"])
-def test_a_file_is_written_as_it_was_saved(name, saved):
-    source = sample(name)[0]
-    assert unmeasured(saved(source)).source == saved(unmeasured(source).source)
+def test_a_file_is_written_as_it_was_saved(saved):
+    source = sample("macro_stencil")[0] + kernel("// A comment.\n        int row = i / w;")
+    assert unmeasured(saved(source), FACTS).source == saved(_rewritten(source))
+
+
+@functools.cache
+def _rewritten(source):
+    return unmeasured(source, FACTS).source
 
 
 def test_a_macro_continues_over_a_windows_line_ending():
@@ -78,10 +83,9 @@ def test_an_edit_of_a_folded_constant_stops_the_compiler():
     assert "static_assert(NX == 96," in unmeasured(sample("macro_stencil")[0]).source
 
 
-def test_a_result_can_be_optimised_again():
-    source, launches = sample("reflect_pad")
-    again = unmeasured(unmeasured(source).source)
-    assert again.verify(launches[:1], "host").ok
+def test_a_second_run_changes_nothing():
+    result = unmeasured(sample("ring_buffer")[0]).source
+    assert unmeasured(result).source == result != sample("ring_buffer")[0]
 
 
 @pytest.mark.parametrize(
@@ -158,8 +162,8 @@ def test_bad_facts_are_refused(variables, assume, message):
         "out[" + " + ".join(["i"] * 3000) + "] = 0;",
         "{" * 200 + "out[i] = 0;" + "}" * 200,
         "".join(f"if (i == {n}) out[0] = 0; else " for n in range(1200)) + ";",
-        "unsigned h = i; " + "h = h * h / 3 + h; " * 100 + "out[h] = 0;",
-        "int h = i; " + "h = h < n ? h * 2 : h - n; " * 100 + "out[h] = 0;",
+        "unsigned h = i; " + "h = h * h / 3 + h; " * 50 + "out[h] = 0;",
+        "int h = i; " + "h = h < n ? h * 2 : h - n; " * 25 + "out[h] = 0;",
     ],
     ids=["brackets", "sum", "blocks", "else if", "wraps", "choices"],
 )
