@@ -26,25 +26,28 @@ def compiles(text: str) -> bool:
         return False
 
 
-def nvcc_compiles(project: Project) -> bool:
-    """Whether nvcc is installed, and accepts the whole file."""
+def nvcc_cubin(project: Project) -> nvrtc.Cubin | None:
+    """Returns all the file's kernels, if nvcc is installed and accepts the whole file."""
     if (nvcc := shutil.which("nvcc")) is None:
-        return False
+        return None
     flags, own = project.flags, os.path.dirname(project.sources.unit.name)
     # nvcc hands its arguments to a shell, so the user's text and paths reach it only as files.
     with tempfile.TemporaryDirectory() as work:
-        command = [nvcc, f"-std={flags.std}", "-w", "--ptx", "--expt-relaxed-constexpr", "in.cu"]
+        command = [nvcc, f"-std={flags.std}", "--cubin", "--expt-relaxed-constexpr", "in.cu"]
         text = flags.directives + project.text.removeprefix("\ufeff")
         try:
             Path(work, "in.cu").write_bytes(text.encode(errors="surrogateescape"))
             for number, folder in enumerate((own, *flags.include)):
                 Path(work, f"include{number}").symlink_to(os.path.abspath(folder))
                 command.append(f"-Iinclude{number}")
-            command += ["--extended-lambda", f"-arch={flags.known_arch}"]
-            done = subprocess.run(command, cwd=work, capture_output=True, timeout=MAX_SECONDS)
-        except (OSError, subprocess.TimeoutExpired):
-            return False
-    return not done.returncode
+            command += ["--extended-lambda", f"-arch={flags.known_arch}", "--ptxas-options=-v"]
+            done = subprocess.run(
+                command, cwd=work, capture_output=True, timeout=MAX_SECONDS, check=True
+            )
+            image = Path(work, "in.cubin").read_bytes()
+        except (OSError, subprocess.SubprocessError):
+            return None
+    return nvrtc.Cubin(image, flags.known_arch, done.stderr.decode(errors="replace"), {}, "")
 
 
 def library_includes(file: str) -> str:

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 from egraph_simp.cuda_files.edits import line_ending
 from egraph_simp.cuda_files.excerpts import Excerpts, Piece
-from egraph_simp.cuda_files.headers import compiles, library_includes, nvcc_compiles
+from egraph_simp.cuda_files.headers import compiles, library_includes, nvcc_cubin
 from egraph_simp.cuda_files.launch_constants import launch_constants
 from egraph_simp.cuda_files.rewriting.candidates import Candidate, Rewriter
 from egraph_simp.cuda_files.rewriting.shortlist import Shortlist
@@ -104,7 +104,7 @@ class Source:
 
     @cached_property
     def _suits_nvcc(self) -> bool:
-        return nvcc_compiles(self.project)
+        return nvcc_cubin(self.project) is not None
 
     def _suits_nvrtc(self, piece: Piece) -> bool:
         text = self._excerpts.of(piece).around(piece.text)

@@ -10,6 +10,7 @@ from cuda_checks import needs_clang, needs_nvrtc, unmeasured
 from programs import run_program
 
 import egraph_simp as es
+from egraph_simp.cuda_files.divisors import trials
 from egraph_simp.cuda_files.divisors.plan import HELPER
 from egraph_simp.lowering.launch import nvrtc
 
@@ -55,6 +56,7 @@ def test_what_is_certain_is_not_checked_again(reach):
     text = reach[1].source
     assert "i / by.area + i % by.area * 3" in text and "- 400;" in text
     assert "rest /= by.w;" in text and "i % by.packs" in text
+    assert "explicit plain_divisors(" in text
     assert "const int packs" not in text and "kPack" in text.partition("derived_divisors {")[2]
 
 
@@ -126,7 +128,14 @@ FIXED = {
         "void f(short) { k_pasted<<<1, 1>>>(0, 3); RUN(k); }",
         "paste its name",
     ),
-    "stepped": ("void f(int w, int) { k_stepped<<<1, 1>>>(0, w++); }", "host cannot know it"),
+    "chosen": (
+        "void f(int w, int) { auto k = w ? k_chosen : k_taken; k<<<1, 1>>>(0, w); }",
+        "other than in a launch",
+    ),
+    "foreign": (
+        "__global__ void k_foreign(float*, int);\nvoid f(int* p) { k_foreign<<<1, 1>>>(p, 3); }",
+        "defined elsewhere",
+    ),
     "prefixed": (
         "void f(int, char) { start(k_prefixed, 3, (int*)0); }",
         "start does not simply|host cannot know it",
@@ -205,7 +214,11 @@ def test_a_template_that_only_a_test_uses_is_measured_and_verified():
 
 
 @needs_nvrtc
-def test_an_edit_that_cannot_be_measured_is_not_kept():
-    source = "#include <array>\n" + BIAS.replace("x[i] +=", "x[i + sizeof(std::array<int, 2>)] +=")
+def test_an_edit_is_kept_only_if_nvrtc_or_nvcc_can_measure_it(monkeypatch):
+    source = "#include <deque>\n" + BIAS.replace("x[i] +=", "x[i + sizeof(std::deque<int>)] +=")
+    if shutil.which("nvcc"):
+        (kernel,) = es.cuda_report(source, edit_launches=True).kernels
+        assert kernel.after.executed < 0.6 * kernel.before.executed
+    monkeypatch.setattr(trials, "nvcc_cubin", lambda project: None)
     report = es.cuda_report(source, edit_launches=True)
     assert report.source == source and "cannot be measured" in str(report)

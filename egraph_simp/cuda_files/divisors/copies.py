@@ -8,13 +8,16 @@ from __future__ import annotations
 import os
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from egraph_simp.cuda_files.divisors import members
+from egraph_simp.cuda_files.divisors.host_code import definitions_at
 from egraph_simp.cuda_files.divisors.parameters import parameter_list
 from egraph_simp.cuda_files.divisors.syntax import items, namespaces
 from egraph_simp.cuda_files.divisors.variants import EditedCall, Variant
-from egraph_simp.cuda_files.edits import Edit, applied, line_start, margin
+from egraph_simp.cuda_files.edits import Edit, applied, line_start, list_edits, margin
 from egraph_simp.frontend.divisors.trust import template_head
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.file import File
@@ -22,11 +25,12 @@ from egraph_simp.frontend.parsing.tokens import Token, directive
 from egraph_simp.frontend.parsing.tree import Declaration, Entity
 
 _OPERATORS = {"operator()": "call", "operator[]": "at"}
+_CLASSES = ("StructDecl", "ClassDecl", "ClassTemplate", "ClassTemplatePartialSpecialization")
 _PLACED = frozenset(("__shared__", "__LINE__", "__COUNTER__", "__func__", "__FILE__"))
 
 
-def stem(function: Entity) -> str:
-    name = _OPERATORS.get(function.name, function.name)
+def stem(original: str) -> str:
+    name = _OPERATORS.get(original, original)
     return f"Fast{name}" if name[0].isupper() else f"fast_{name}"
 
 
@@ -36,59 +40,114 @@ def outer_declaration(function: Entity, sources: Sources) -> Declaration | None:
     return next((d for d in sources.unit.outline if d.extent.holds(*place)), None)
 
 
+def place(header: str, sources: Sources) -> int | None:
+    """A copy stands after the run of `#include` lines that brings in its header, at file scope."""
+    file, (path, start) = sources.main, sources.chain(header, 0)[0]
+    line = next((token for token in file.directives if token.start <= start < token.end), None)
+    if path != sources.unit.name or line is None or file.enclosing(start):
+        return None
+    while directive(following := file.after(line.end))[0] == "include":
+        line = following
+    return line.end - file.text.endswith("\r", 0, line.end)
+
+
+def family(variant: Variant, sources: Sources) -> list[Declaration]:
+    """If the whole class must be copied, returns it with its specialisations."""
+    frame, outer = variant.frame, outer_declaration(variant.frame.function, sources)
+    is_chosen = "static" in frame.function.traits and not frame.is_only_callee
+    is_whole = outer is not None and (variant.demand.is_held or is_chosen)
+    named = [d for d in sources.unit.outline if outer and is_whole and d.names == outer.names]
+    # clang also lists the instances of member functions, with the places of their text.
+    extents = {d.extent: d for d in named[::-1]}
+    inner = {a for a in extents for b in extents if a != b and b.holds(*a[:2])}
+    return [extents[extent] for extent in sorted(extents.keys() - inner)]
+
+
 def obstacle(variant: Variant, sources: Sources) -> str | None:
     """Returns why a copy might not do what the original does, if there is a reason."""
     frame, function = variant.frame, variant.frame.function
     outer, file = outer_declaration(function, sources), sources.files[variant.extent.file]
     is_named = function.name.isidentifier() or function.name in _OPERATORS
     is_function = is_named and function.kind in ("FunctionDecl", "CXXMethod")
-    if outer is None or not (is_function or variant.demand.is_held):
+    whole = family(variant, sources)
+    if outer is None or not (is_function or whole):
         return "it is a constructor, a lambda or an operator"
-    if not frame.is_only_callee or file.before(function.position).text == "::":
-        return "another build or instance may call another function there"
-    start, end = (
-        outer.extent[1:] if variant.demand.is_held else (function.position, variant.extent.end)
-    )
-    tokens = file.between(start, end)
-    words = sources.macros.reached(token.text for token in tokens)
-    statics = [t for t in tokens if t.text == "static" and file.after(t.end).text != "constexpr"]
-    if words & _PLACED or any(
-        file.enclosing(t.start)[-1].start > function.position for t in statics
+    if file.before(function.position).text == "::" or not (
+        _is_whole_family(variant, whole, sources) if whole else frame.is_only_callee
     ):
+        return "another build or instance may call another function there"
+    spans = [own.extent[1:] for own in whole] or [(function.position, variant.extent.end)]
+    tokens = [token for span in spans for token in file.between(*span)]
+    words = sources.macros.reached(word for t in tokens for word in re.findall(r"\w+", t.text))
+    depth = len(file.enclosing(function.position))
+    statics = [t for t in tokens if t.text == "static" and file.after(t.end).text != "constexpr"]
+    if words & _PLACED or any(len(file.enclosing(token.start)) > depth for token in statics):
         return "it has a static variable, or knows its own place"
-    if any(_is_redefined(word, sources) for word in words):
-        return "it uses a macro that is defined anew"
-    here = [at for _, at in sources.chain(outer.extent.file, outer.extent.end)]
-    called = {t.text for t in tokens if file.after(t.end).text in ("(", "<")} - {*outer.names}
-    for other in sources.unit.outline if variant.extent.file != sources.unit.name else ():
-        if (
-            called.intersection(other.names)
-            and [at for _, at in sources.chain(*other.extent[:2])] > here
-        ):
-            return f"{other.names[0]} is declared again after it"
-    if variant.demand.is_held:
-        is_plain = members.is_only_class(function, outer, sources) and _type_name(variant, sources)
-        is_whole = sum(d.names == outer.names for d in sources.unit.outline) == 1
-        return (
-            None if is_plain and is_whole else "its class is not all in one place, or has an alias"
-        )
-    return members.why_not_free(function, outer, sources) if function.kind == "CXXMethod" else None
+    if cause := _changed_since(variant, spans[-1][1], words - {*outer.names}, sources):
+        return cause
+    is_member = function.kind == "CXXMethod" and not whole
+    return members.why_not_free(function, outer, sources) if is_member else None
 
 
-def _is_redefined(name: str, sources: Sources) -> bool:
-    """Definitions under the branches of one `#if` are alternatives, and no change."""
-    places = [place for place in sources.macros.changes.get(name, ()) if place[0] in sources.files]
-    return any(directive(sources.files[path].after(at))[0] != "define" for path, at in places)
+def _is_whole_family(variant: Variant, whole: Sequence[Declaration], sources: Sources) -> bool:
+    """Whether every build has just these classes, and the call spells out their name."""
+    function, name = variant.frame.function, whole[0].names[0]
+    is_rivalled = any(name in names for names in sources.rivals.values())
+    is_together = all(d.extent.file == variant.extent.file and d.kind in _CLASSES for d in whole)
+    outer = outer_declaration(function, sources)
+    is_direct = outer is not None and not members.is_nested(function, outer, sources)
+    is_single = len(whole) == 1 or not variant.demand.is_held
+    return (
+        is_together
+        and is_direct
+        and is_single
+        and not is_rivalled
+        and bool(_type_name(variant, name, sources))
+    )
 
 
-def _type_name(variant: Variant, sources: Sources) -> Token | None:
-    """Returns the name of the class in the declaration of the object that a constructor builds."""
+def _changed_since(variant: Variant, end: int, words: set[str], sources: Sources) -> str | None:
+    """What stands between a header's text and its copy must not give a word another meaning."""
+    path = variant.extent.file
+    if path == sources.unit.name:
+        return None
+    if (last := place(path, sources)) is None:
+        return "its header is not included at file scope"
+    first = [at for _, at in sources.chain(path, end)]
+
+    def is_between(file: str, offset: int) -> bool:
+        return file in sources.files and first < [at for _, at in sources.chain(file, offset)] < [
+            last
+        ]
+
+    for word in sorted(words):
+        if any(is_between(*change) for change in sources.macros.changes.get(word, ())):
+            return f"the macro {word} changes after it"
+    later = [d for d in sources.unit.outline if is_between(*d.extent[:2])]
+    named = {
+        n.entity.name
+        for n in members.nodes(variant.frame.function)
+        if n.entity and n.kind == "CallExpr"
+    }
+    rivals = sources.unit.outline if any(d.kind == "UsingDirective" for d in later) else []
+    counts = Counter(name for d in rivals for name in d.names)
+    again = named & (
+        {name for d in later for name in d.names} | {n for n in counts if counts[n] > 1}
+    )
+    return f"{min(again)} is declared again after it" if again else None
+
+
+def _type_name(variant: Variant, name: str, sources: Sources) -> Token | None:
+    """Returns the class's name in a static call, or where a constructor's object is declared."""
     call, caller = variant.frame.call, variant.frame.caller
     assert call is not None and caller is not None
-    file = sources.files[call.file]
-    variables = [v for v in caller.variables if v.extent.holds(call.file, call.start)]
-    tokens = [token for v in variables[-1:] for token in file.between(*v.extent[1:])]
-    found = [token for token in tokens if token.text == variant.frame.function.name]
+    file, start, end = sources.files[call.file], call.start, call.end
+    if variant.demand.is_held:
+        variables = [v.extent for v in caller.variables if v.extent.holds(call.file, call.start)]
+        start, end = variables[-1][1:] if variables else (0, 0)
+    else:
+        end = min((part.end for part in call.parts), default=start)
+    found = [token for token in file.between(start, end) if token.text == name]
     return found[0] if len(found) == 1 else None
 
 
@@ -96,9 +155,11 @@ def call_edits(call: EditedCall, name: str, sources: Sources, self_name: str) ->
     """Makes the call reach the copies of its targets."""
     node, opener, function = call.node, call.opener, call.targets[0].frame.function
     file, word = sources.files[node.file], call.name
-    if function.kind == "CXXConstructor":
-        word = _type_name(call.targets[0], sources)
-    if word and function.kind != "CXXMethod":
+    if whole := family(call.targets[0], sources):
+        # Routes may share a variant, so its own call need not be this one.
+        own = replace(call.targets[0].demand, frame=call.frame)
+        word = _type_name(replace(call.targets[0], demand=own), whole[0].names[0], sources)
+    if word and (whole or function.kind != "CXXMethod"):
         return [Edit(word.start, word.end, name)]
     around = namespaces(sources.files[function.extent.file], function.position)
     name = "::".join([*filter(None, around), name])
@@ -116,21 +177,50 @@ def call_edits(call: EditedCall, name: str, sources: Sources, self_name: str) ->
     return [Edit(node.start, node.start, name + star), Edit(sign.start, opener.end, ", ")]
 
 
-def copy(variant: Variant, name: str, calls: Iterable[Edit], sources: Sources) -> str:
-    """`calls` redirect its own calls. The copy must stand in the namespaces of the original."""
-    function, path = variant.frame.function, variant.extent.file
-    file, outer = sources.files[path], outer_declaration(function, sources)
-    assert outer is not None
-    edits, title = [*calls, *variant.edits], function.name
-    if variant.demand.is_held:
-        names = [Edit(*t[2:], name) for t in file.between(*outer.extent[1:]) if t.text == title]
-        text = _cut(file, [*edits, *names], *outer.extent[1:]) + ";"
-    else:
-        text = _function(function, name, edits, outer, sources)
-        title = f"{outer.names[0]}::{title}" if function.kind == "CXXMethod" else title
-    origin = "" if path == sources.unit.name else f" from {os.path.basename(path)}"
-    origin = re.sub(r"[^\w .+-]", "?", origin)  # A file's name must not end the comment.
-    return f"// This is {title}{origin}, with divisors from the host.\n{text}"
+def copy(
+    targets: Mapping[Variant, list[Edit]], name: str, sources: Sources
+) -> Iterator[tuple[Variant, str]]:
+    """Each target of a call comes with the edits that redirect its own calls.
+
+    A copy must stand in the namespaces of its original.
+    """
+    first = next(iter(targets))
+    whole = family(first, sources)
+    for variant in [first] if whole else targets:
+        function, path = variant.frame.function, variant.extent.file
+        outer = outer_declaration(function, sources)
+        assert outer is not None
+        if whole:
+            text, title = _classes(whole, targets, name, sources), outer.names[0]
+        else:
+            text = _function(function, name, [*targets[variant], *variant.edits], outer, sources)
+            title = f"{outer.names[0]}::" * (function.kind == "CXXMethod") + function.name
+        origin = "" if path == sources.unit.name else f" from {os.path.basename(path)}"
+        origin = re.sub(r"[^\w .+-]", "?", origin)  # A file's name must not end the comment.
+        yield variant, f"// This is {title}{origin}, with divisors from the host.\n{text}"
+
+
+def _classes(
+    whole: Sequence[Declaration], targets: Mapping[Variant, list[Edit]], name: str, sources: Sources
+) -> str:
+    path, first = whole[0].extent.file, next(iter(targets))
+    file, texts = sources.files[path], []
+    edits = [edit for variant, calls in targets.items() for edit in (*calls, *variant.edits)]
+    edited = {variant.frame.function.position for variant in targets}
+    for _, start, end in (declaration.extent for declaration in whole):
+        own, tokens = (
+            [edit for edit in edits if start <= edit.start <= end],
+            file.between(start, end),
+        )
+        own += [Edit(*token[2:], name) for token in tokens if token.text == whole[0].names[0]]
+        # A specialisation that no instance uses yet must take the divisors too.
+        for at, token in enumerate(tokens):
+            is_other = token.text == first.frame.function.name and token.start not in edited
+            found = parameter_list(sources, path, token.start) if is_other else None
+            if found and any(definitions_at(tokens, at)):
+                own += list_edits(file, found.opener, found.spans, (), found.position, first.types)
+        texts.append(_cut(file, own, start, end) + ";")
+    return "\n\n".join(texts)
 
 
 def _function(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from egraph_simp.cuda_files.divisors.demands import DivisorSlot, KernelDemand
 from egraph_simp.cuda_files.divisors.launch_sites import KernelUses
+from egraph_simp.cuda_files.divisors.syntax import spelling
 from egraph_simp.cuda_files.divisors.variants import fresh
 from egraph_simp.cuda_files.edits import width
 from egraph_simp.frontend.divisors.known import Known
@@ -59,9 +60,9 @@ class DivisorStruct:
             given.append(f"{kind} {names[n]}" if is_integer else f"const {kind}& {names[n]}")
         if generic:
             lines.append(f"{step}template <{', '.join(f'typename {kind}' for kind in generic)}>")
-        lines.append(
-            _filled(f"{step}__host__ __device__ {name}(", given, ")", f"{step}    ", limit)
-        )
+        # A launch that was not edited must not compile, by converting one of its arguments.
+        opening = f"{step}__host__ __device__ explicit {name}("
+        lines.append(_filled(opening, given, ")", f"{step}    ", limit))
         index = fresh("i", {*names, *taken})
         values = {
             slot: self.demand.values[slot].text.format(*names, i=index) for slot in self.members
@@ -99,10 +100,11 @@ class DivisorStruct:
             return next((entity.type.name for entity in own), "size_t")
         parameter = self.kernel.parameters[position]
         tokens = self.uses.declarations[-1].items[position]
-        generic = {p.entity.name for p in parts if p.entity and p.kind.endswith("Parameter")}
-        if generic & sources.macros.reached(token.text for token in tokens):
+        if sources.macros.reached(token.text for token in tokens).intersection(
+            self.kernel.generics
+        ):
             return None
-        text = sources.main.text[tokens[0].start : parameter.position]
+        text = spelling([token for token in tokens if token.start < parameter.position])
         return " ".join(word for word in text.split() if word not in _QUALIFIERS)
 
     def _loop(

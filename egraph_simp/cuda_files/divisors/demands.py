@@ -47,9 +47,7 @@ class Handover:
 
     node: Syntax
     targets: dict[Extent, FunctionDemand] = field(default_factory=dict)
-    supplies: dict[DivisorSlot, Supply] = field(
-        default_factory=dict
-    )  # The keys are the callee's slots.
+    supplies: dict[DivisorSlot, Supply] = field(default_factory=dict)  # Keys are the callee's.
 
 
 @dataclass
@@ -77,7 +75,7 @@ def demand_of(
     """`refused` has the routes along which nothing can be passed, with the reasons."""
     found = KernelDemand(FunctionDemand(traces[0].frames[0], ()))
     quotients = [quotient for trace in traces for quotient in trace.quotients]
-    frames = (frame for quotient in quotients for frame in quotient.frame.chain)
+    frames = {frame for q in quotients if q.is_costly for frame in q.frame.chain}
     holders = {frame.owner for frame in frames if frame.owner and _must_hold(frame, sources)}
     groups: dict[tuple[Route, Extent], list[tuple[Sequence[Activation], Quotient]]] = defaultdict(
         list
@@ -87,6 +85,8 @@ def demand_of(
         groups[_route(chain), quotient.node.operands[1].extent].append((chain, moved))
     merged = []
     for (route, place), group in groups.items():
+        if not any(quotient.is_costly for _, quotient in group):
+            continue
         (chain, quotient), value = group[0], _merged([q.divisor for _, q in group])
         reasons = [refused[route[:n]] for n in range(len(route) + 1) if route[:n] in refused]
         if value is None:
@@ -96,20 +96,24 @@ def demand_of(
         elif reasons:
             found.left[place] = reasons[0]
         else:
-            merged.append((chain, quotient, value))
+            # A macro repeats the text, and a declaration within it would be removed twice.
+            is_repeated = len({q.node for _, q in group}) > len(
+                {q.frame.function for _, q in group}
+            )
+            merged.append(
+                (chain, quotient, replace(value, is_sure=False) if is_repeated else value)
+            )
     # A guess needs only the low 32 bits, so it may share the slot of a value of any type.
     types = {value.key: value.type for _, _, value in sorted(merged, key=lambda m: m[2].is_sure)}
     for chain, quotient, value in merged:
         kind = c_types.promoted(value.type if value.is_sure else types[value.key])
         _add(found, chain, quotient.node.operands[1], value, kind, holders, sources)
-    every = [frame for trace in traces for frame in trace.frames]
-    for demand in list(walk(found.root)):
-        for frame in every:
-            is_here = frame.call and _route(frame.chain[:-1]) == demand.route
-            if is_here and frame.call and (handover := demand.handovers.get(frame.call.extent)):
-                handover.targets.setdefault(
-                    frame.function.extent, FunctionDemand(frame, _route(frame.chain))
-                )
+    demands = {demand.route: demand for demand in walk(found.root)}
+    for frame in (frame for trace in traces for frame in trace.frames):
+        route = _route(frame.chain)
+        caller = demands.get(route[:-1]) if route else None
+        if caller and (handover := caller.handovers.get(route[-1][0])):
+            handover.targets.setdefault(frame.function.extent, FunctionDemand(frame, route))
     return found
 
 

@@ -39,17 +39,22 @@ def helper_edits(
     for call in calls:
         if call.targets in names or all(target in found.edited for target in call.targets):
             continue
-        name = names[call.targets] = fresh(copies.stem(call.targets[0].frame.function), taken)
+        first, targets = call.targets[0], dict[Variant, list[Edit]]()
+        whole = copies.family(first, sources)
+        name = names[call.targets] = fresh(
+            copies.stem(whole[0].names[0] if whole else first.frame.function.name), taken
+        )
         taken.add(name)
         for target in call.targets:
-            function = target.frame.function
-            if cause := copies.obstacle(target, sources):
-                reason = f"{function.name} can be neither edited nor copied: {cause}"
+            function, cause = target.frame.function, copies.obstacle(target, sources)
+            if cause or copies.family(target, sources) != whole:
+                reason = (
+                    f"{function.name} can be neither edited nor copied: {cause or 'it has rivals'}"
+                )
                 raise Undeliverable([target.demand.route], reason)
-            own = "*this" if target.demand.is_held else members.self_name(function, sources)
-            found.copies.append(
-                (target, copies.copy(target, name, redirections(target, own), sources))
-            )
+            own = "*this" if whole else members.self_name(function, sources)
+            targets[target] = list(redirections(target, own))
+        found.copies += copies.copy(targets, name, sources)
     for variant in found.edited:
         found.edits += [*redirections(variant, "*this"), *variant.edits]
     return found
@@ -104,13 +109,19 @@ class _Callers:
         if function.kind == "CXXConstructor":
             return len(self._forms[variant.extent]) == 1 and self._is_only_constructor(function)
         is_member = function.kind == "CXXMethod"
+        declared = [d for d in self._sources.unit.outline if function.name in d.names]
+        if not is_member and any(d.extent.file != variant.extent.file for d in declared):
+            return False
         for tokens, _ in streams(self._sources.main):
             for at in (n for n, token in enumerate(tokens) if token.text == function.name):
                 before, offset = text_at(tokens, at - 1), tokens[at].start
                 is_called = text_at(tokens, at + 1) in ("(", "<") or before == "::"
                 is_other = not is_called if is_member else before in (".", "->")
                 is_other |= offset == function.position
-                is_other |= variant.extent not in self._meanings.get(offset, [variant.extent])
+                meanings = self._meanings.get(offset, ())
+                is_other |= bool(meanings) and not any(
+                    own.holds(variant.extent.file, function.position) for own in meanings
+                )
                 if not is_other and not any(self._is_edited(offset, v) for v in in_place):
                     return False
         return True

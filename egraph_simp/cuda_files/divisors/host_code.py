@@ -1,11 +1,11 @@
-"""Answers two questions about host code, from its tokens under every branch of every `#if`."""
+"""Answers questions about host code, from its tokens under every branch of every `#if`."""
 
 from __future__ import annotations
 
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,13 +22,11 @@ from egraph_simp.frontend.parsing.tokens import closer
 from egraph_simp.terms import c_types
 
 _WRITE = re.compile(r"\+\+|--|([-+*/%&|^]|<<|>>)?=")
-_WORDS = (
-    *("static_cast", "reinterpret_cast", "const_cast", "sizeof", "decltype", "float", "double"),
-    *("char", "dim3", "if", "for", "while", "return", "min", "max", "abs", "forward", "move"),
-)
-# A library's member function of such a name is taken to change nothing.
+_HARMLESS = ("static_cast", "reinterpret_cast", "const_cast", "sizeof", "min", "max", "abs")
+_TYPE_WORDS = ("float", "double", "char", "void", "const", "std")
+# A member function of such a name is taken to change nothing.
 _GETTERS = ("size", "sizes", "stride", "strides", "numel", "dim", "length", "at", "front", "back")
-_IMPURE = frozenset(("static", "new", "delete", "volatile", "asm", "__COUNTER__", "__LINE__", "##"))
+_IMPURE = frozenset(("new", "delete", ";", "__COUNTER__", "__LINE__", "##"))
 _MAX_DEPTH = 6
 
 
@@ -44,37 +42,54 @@ class HostCode:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
 
-    def is_repeatable(
-        self, tokens: Tokens, own: frozenset[str] = frozenset(), depth: int = 0
-    ) -> bool:
-        """Whether evaluating the tokens once more changes nothing, but the variables in `own`."""
-        if depth > _MAX_DEPTH:
-            return False
+    def is_repeatable(self, tokens: Tokens, depth: int = 0) -> bool:
+        """Whether evaluating the tokens once more gives the same, and changes nothing."""
         macros = self._sources.macros.definitions
         for at, token in enumerate(tokens):
-            if token.text in _IMPURE or token.kind == "directive":
-                return False
-            if _WRITE.fullmatch(token.text) and not _writes_own(tokens, at, own):
+            if token.text in _IMPURE or token.kind == "directive" or _WRITE.fullmatch(token.text):
                 return False
             bodies = [found.body for found in macros.get(token.text, ())]
-            if not all(self.is_repeatable(body, own, depth + 1) for body in bodies):
+            if bodies and (
+                depth > _MAX_DEPTH or not all(self.is_repeatable(b, depth + 1) for b in bodies)
+            ):
                 return False
-            if token.text == "(" and not self._is_repeatable_call(tokens, at, depth):
+            if token.text == "(" and self._is_call(tokens, at):
                 return False
         return True
 
-    def _is_repeatable_call(self, tokens: Tokens, opener: int, depth: int) -> bool:
+    def _is_call(self, tokens: Tokens, opener: int) -> bool:
+        """Casts, macros, the library's `min` and `max`, and the getters of sizes do not count."""
         at = callee(tokens, opener)
         name = text_at(tokens, at)
-        if not name.isidentifier() or name in self._sources.macros.definitions:
-            return True
-        if c_types.named(name) or name in self._aliases:
-            return True
-        if name in _GETTERS and text_at(tokens, at - 1) in (".", "->") and name not in self._names:
-            return True
-        found = list(self._definitions(name))
-        is_own = all(self.is_repeatable(f.body, _locals(f), depth + 1) for f in found)
-        return is_own and (bool(found) or name in _WORDS)
+        if name == ")":
+            inside = tokens[(opener_around(tokens, at) or 0) + 1 : at]
+            return not all(token.kind != "name" or self._is_type(token.text) for token in inside)
+        if text_at(tokens, at - 1) in (".", "->"):
+            return name not in _GETTERS
+        is_harmless = name in _HARMLESS and name not in self._names
+        is_harmless |= name in self._sources.macros.definitions or self._is_type(name)
+        return name == "]" or (name.isidentifier() and not is_harmless)
+
+    def _is_type(self, name: str) -> bool:
+        return name in _TYPE_WORDS or name in self._aliases or c_types.named(name) is not None
+
+    def may_change(self, tokens: Tokens, names: Collection[str]) -> bool:
+        """Whether the tokens visibly hand one of the variables to what may write to it."""
+        for at in (n for n, token in enumerate(tokens) if token.text in names):
+            before, opener = text_at(tokens, at - 1), opener_around(tokens, at)
+            is_operand = at > 1 and (tokens[at - 2].kind != "sign" or tokens[at - 2].text in ")]")
+            if (before == "&" and not is_operand) or before in ("++", "--"):
+                return True
+            end = at + 1
+            while text_at(tokens, end) in (".", "->"):
+                end += 2
+            called = self._definitions(text_at(tokens, callee(tokens, opener))) if opener else ()
+            own = ({token.text for token in item} for f in called for item in f.parameters)
+            if _WRITE.fullmatch(text_at(tokens, end)) or any(
+                "&" in w and "const" not in w for w in own
+            ):
+                return True
+        return False
 
     def fixed_parameters(self, name: str, depth: int = 0) -> int | None:
         """If all that a helper does with its last arguments is to end a launch with them, returns
@@ -174,19 +189,3 @@ def definitions_at(tokens: Tokens, name: int) -> Iterator[HostFunction]:
         is_trailing &= text_at(tokens, at) not in ("{", ";", "}", "")
     if text_at(tokens, at) == "{" and (last := closer(tokens, at)):
         yield HostFunction(items(tokens[name + 2 : end], True), tokens[at + 1 : last])
-
-
-def _locals(function: HostFunction) -> frozenset[str]:
-    """Returns the names that are declared right after a type's name, so without `&` or `*`."""
-    tokens = [*(token for parameter in function.parameters for token in parameter), *function.body]
-    pairs = [(a, b) for a, b in itertools.pairwise(tokens) if a.kind == b.kind == "name"]
-    return frozenset(b.text for a, b in pairs if a.text not in ("return", "else", "do"))
-
-
-def _writes_own(tokens: Tokens, sign: int, own: frozenset[str]) -> bool:
-    is_step = tokens[sign].text in ("++", "--")
-    at = sign + 1 if is_step and text_at(tokens, sign + 1).isidentifier() else sign - 1
-    is_whole = text_at(tokens, at - 1) not in (".", "->", "*", "::")
-    return (
-        text_at(tokens, at) in own and is_whole and text_at(tokens, at + 1) not in (".", "->", "[")
-    )

@@ -5,10 +5,11 @@ It reads tokens, as launches stand in macros, in templates and under `#if` as we
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.cuda_files.divisors.host_code import HostCode
@@ -27,6 +28,7 @@ from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tokens import CLOSERS, Token, closer
 from egraph_simp.frontend.parsing.tree import Entity
 
+_IGNORED = ("const", "__restrict__", "__restrict", "__grid_constant__")
 _QUERY = re.compile(r"cuda(Func[GS]et\w+|Occupancy\w+)")
 
 
@@ -43,7 +45,9 @@ class LaunchSite:
     savable: frozenset[int]  # Those for these can be kept in a variable before the launch.
     qualifier: str
     template_arguments: list[Tokens]
-    statement: int  # The launch is a statement that begins here, if anything is savable.
+    span: tuple[int, int]
+    is_statement: bool  # A declaration may stand before it. Otherwise a lambda must enclose both.
+    has_result: bool
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class KernelUses:
     # Every launch spells out these constants of the template, such as `N` or `sizeof(T)`. Each is
     # mapped to its place among the template's arguments.
     constants: dict[str, int]
+    first: int  # Its name is first declared at this offset.
 
     @property
     def positions(self) -> dict[str, int]:
@@ -72,25 +77,28 @@ def uses_of(kernel: Entity, sources: Sources, host: HostCode) -> KernelUses:
     if own is None or len(own.items) != len(kernel.parameters):
         raise FixedSignature(kernel.position, "a macro or an #if gives it its parameters")
     _check_unseen_callers(kernel, sources)
-    prototypes, launches = [], []
+    prototypes, instantiations, launches = list[ParameterList](), list[ParameterList](), []
     for tokens, macro in streams(file):
         for at in (n for n, token in enumerate(tokens) if token.text == name):
             start = tokens[at].start
             if start == kernel.position or text_at(tokens, at - 1) in (".", "->"):
                 continue
-            if not macro and _is_prototype(sources, start, name):
-                found = parameter_list(sources, kernel.extent.file, start)
-                if found is None or len(found.items) != len(own.items):
-                    raise FixedSignature(start, "another kernel has its name")
-                prototypes.append(found)
-            elif aliases := _aliases(tokens, at, name):
+            if found := _declaration(tokens, at, own, kernel):
+                (instantiations if _is_instantiation(tokens, at) else prototypes).append(found)
+            elif aliases := _aliases(tokens, at, name, sources):
                 found_sites = (_launch(tokens, n, macro, own, sources, host) for n in aliases)
                 launches += [site for site in found_sites if site and site not in launches]
             elif launch := _launch(tokens, at, macro, own, sources, host):
                 launches.append(launch)
     if not launches:
         raise FixedSignature(kernel.position, "no launch of it is in the file")
-    return KernelUses([*prototypes, own], launches, dict(_constants(kernel, launches)))
+    constants = dict(_constants(kernel, launches))
+    return KernelUses(
+        [*instantiations, *prototypes, own],
+        launches,
+        constants,
+        min(d.name for d in (*prototypes, own)),
+    )
 
 
 def _constants(kernel: Entity, launches: Sequence[LaunchSite]) -> Iterator[tuple[str, int]]:
@@ -106,7 +114,7 @@ def _constants(kernel: Entity, launches: Sequence[LaunchSite]) -> Iterator[tuple
             yield part.entity.name, n
 
 
-def _aliases(tokens: Tokens, at: int, name: str) -> list[int]:
+def _aliases(tokens: Tokens, at: int, name: str, sources: Sources) -> list[int]:
     """Returns the uses of a variable that holds the kernel, as in `auto k = c ? f<1> : f<2>;`."""
     start = next((n for n in reversed(range(at)) if tokens[n].text in (";", "{", "}")), -1) + 1
     end = next((n for n in range(at, len(tokens)) if tokens[n].text == ";"), at)
@@ -114,8 +122,10 @@ def _aliases(tokens: Tokens, at: int, name: str) -> list[int]:
     opener = opener_around(tokens, start)
     if "auto" not in head or "=" not in head or opener is None:
         return []
-    # Both arms of a choice have one type, so the compiler refuses another kernel in either.
+    others = {root.name for root in sources.unit.roots} - {name}
     if text_at(tokens, at - 1) not in ("=", "?", ":", "&") or "(" in head[: head.index("=")]:
+        return []
+    if any(token.text in others for token in tokens[start:end]):
         return []
     variable, last = head[head.index("=") - 1], closer(tokens, opener) or end
     return [n for n in range(end, last) if tokens[n].text == variable != name]
@@ -135,25 +145,67 @@ def _check_unseen_callers(kernel: Entity, sources: Sources) -> None:
             is_open = is_later or (macro and all(token.text != name for token in macro))
             if any(is_open or is_about_kernel(tokens, at) for at in places):
                 raise FixedSignature(position, f"{os.path.basename(path)} names it too")
-    used = sources.macros.reached(token.text for token in file.tokens)
-    for definition in (d for word in used for d in sources.macros.definitions.get(word, ())):
-        for a, b in itertools.pairwise(token.text for token in definition.body):
-            is_part = name.startswith(a) if b == "##" else a == "##" and name.endswith(b)
-            if is_part and len(a + b) > 4 and {a, b}.isdisjoint(definition.parameters or ()):
-                raise FixedSignature(position, "a macro may paste its name together")
+    pieces = _pasted(sources)
+    for cut in range(1, len(name)):
+        if name[:cut] in pieces and _is_made_of(name[cut:], pieces):
+            raise FixedSignature(position, "a macro may paste its name together")
 
 
-def _is_prototype(sources: Sources, offset: int, name: str) -> bool:
-    """A prototype is followed by a semicolon, and is no explicit instantiation."""
-    found = parameter_list(sources, sources.unit.name, offset)
-    if found is None or sources.main.after(found.closer.end).text != ";":
-        return False
-    return any(
-        name in d.names and "attribute(global)" in d.parts and "CompoundStmt" not in d.parts
-        for d in sources.unit.outline
-        if d.extent.holds(sources.unit.name, offset)
-        if sources.main.after(offset + len(name)).text == "("
+@functools.lru_cache(maxsize=1)
+def _pasted(sources: Sources) -> frozenset[str]:
+    """Returns the words beside a `##` in the macros that the file uses, and in their arguments."""
+    macros, found = sources.macros, set[str]()
+    for tokens, _ in streams(sources.main):
+        for at, token in enumerate(tokens):
+            reached = macros.reached([token.text]) if token.text in macros.definitions else set()
+            if "##" in reached:
+                end = closer(tokens, at + 1) if text_at(tokens, at + 1) == "(" else at
+                found |= reached | macros.reached(inner.text for inner in tokens[at:end])
+    return frozenset(found)
+
+
+def _is_made_of(text: str, pieces: Container[str], count: int = 3) -> bool:
+    cuts = range(1, len(text)) if count > 1 else ()
+    return text in pieces or any(
+        text[:n] in pieces and _is_made_of(text[n:], pieces, count - 1) for n in cuts
     )
+
+
+def _head(tokens: Tokens, at: int) -> list[str]:
+    """Returns the words of the statement before a token."""
+    before = (
+        token.text for token in reversed(tokens[max(at - 100, 0) : at]) if token.kind != "directive"
+    )
+    return list(itertools.takewhile(lambda word: word not in (";", "{", "}"), before))[::-1]
+
+
+def _is_instantiation(tokens: Tokens, at: int) -> bool:
+    return any(a == "template" and b != "<" for a, b in itertools.pairwise(_head(tokens, at)))
+
+
+def _declaration(
+    tokens: Tokens, at: int, own: ParameterList, kernel: Entity
+) -> ParameterList | None:
+    """Returns the parameters, if the name is that of a prototype or an explicit instantiation."""
+    opener, head = after_template_arguments(tokens, at + 1), _head(tokens, at)
+    end = closer(tokens, opener) if text_at(tokens, opener) == "(" else None
+    if end is None or "void" not in head or text_at(tokens, end + 1) not in (";", ""):
+        return None
+    given = items(tokens[opener + 1 : end], are_declarations=True)
+    found = ParameterList(tokens[at].start, tokens[opener], tokens[end], given)
+    is_alike = len(given) == len(own.items) and all(given) and not {"extern", "friend"} & set(head)
+    if is_alike and not _is_instantiation(tokens, at):
+        # The parameters may have other names, or none, but no other types.
+        for mine, theirs, parameter in zip(given, own.items, kernel.parameters, strict=True):
+            a, b = ([t.text for t in item if t.text not in _IGNORED] for item in (mine, theirs))
+            a, b = (words[: [*words, "="].index("=")] for words in (a, b))
+            b = b[:-1] if parameter.name else b
+            is_alike &= b in (a, a[:-1]) and opener == at + 1
+    if not is_alike:
+        raise FixedSignature(
+            tokens[at].start, "another kernel has its name, or is defined elsewhere"
+        )
+    return found
 
 
 def _launch(
@@ -178,31 +230,61 @@ def _launch(
         found = host.fixed_parameters(helper)
         if found is None or not own.is_plain or shift > found or len(arguments) < found:
             raise FixedSignature(offset, f"{helper} does not simply pass its arguments on")
-        if any(offset <= argument[0].start <= offset for argument in arguments[found:] if argument):
+        if any(token.start == offset for argument in arguments[found:] for token in argument):
             raise FixedSignature(offset, "it is used other than in a launch")
         fixed = found
     leading = arguments[fixed : own.position + shift]
-    is_counted = len(arguments) - shift == len(own.items) or not own.is_plain
-    if (
-        not is_counted
-        or len(arguments) - shift < own.position
-        or not all(_is_one(a, sources) for a in leading)
-    ):
+    # Without a count to go by, no `<` may leave it open where an argument ends.
+    is_counted = (
+        len(arguments) - shift == len(own.items)
+        if own.is_plain
+        else (arguments == items(tokens[opener + 1 : last], are_declarations=True))
+    )
+    is_whole = len(arguments) - shift >= own.position and all(arguments)
+    if not (is_counted and is_whole and all(_is_one(argument, sources) for argument in leading)):
         raise FixedSignature(offset, "the arguments of this launch cannot be told apart")
-    visible = {n for n in range(own.position) if n + shift >= fixed}
-    is_steady = _are_steady(macro, tokens[opener:last], sources, host)
-    repeatable = {n for n in visible if is_steady and host.is_repeatable(arguments[n + shift])}
     while text_at(tokens, first - 1) == "::":
         first -= 1 + text_at(tokens, first - 2).isidentifier()
-    is_statement = (
-        text_at(tokens, first - 1) in (";", "{", "}") and text_at(tokens, last + 1) == ";"
-    )
-    savable = visible - repeatable if is_statement and not macro and is_steady else ()
-    known = frozenset(repeatable), frozenset(savable)
+    repeatable, savable = set(), set()
+    for n in range(max(fixed - shift, 0), own.position):
+        argument = arguments[n + shift]
+        names = {token.text for token in argument if token.kind == "name"}
+        others = [token for other in arguments if other is not argument for token in other]
+        is_steady = _is_steady(argument, macro, sources, host) and not host.may_change(
+            others, names
+        )
+        if is_steady:
+            repeatable.add(n)
+        # A variable would be set before the launch's configuration is worked out.
+        elif not host.may_change(tokens[end:opener] if is_direct else [], names):
+            savable |= (
+                {n}
+                if text_at(tokens, first - 1) not in (".", "->") and argument[0].text != "{"
+                else set()
+            )
     explicit = items(tokens[at + 2 : end - 1], are_declarations=True)
     explicit = explicit[: len(explicit) - (text_at(tokens, end - 1) == ">>")]
-    start = tokens[first].start
-    return LaunchSite(tokens[opener], arguments, shift, *known, qualifier, explicit, start)
+    return LaunchSite(
+        tokens[opener],
+        arguments,
+        shift,
+        frozenset(repeatable),
+        frozenset(savable),
+        qualifier,
+        explicit,
+        span=(tokens[first].start, tokens[last].end),
+        is_statement=not macro and _is_statement(tokens, first, last),
+        has_result=not is_direct and tokens[callee(tokens, opener)].text not in sources.reserved,
+    )
+
+
+def _is_statement(tokens: Tokens, first: int, last: int) -> bool:
+    """No label of the block may jump over a new declaration."""
+    opener = opener_around(tokens, first)
+    end = closer(tokens, opener) if opener is not None else None
+    has_label = any(token.text in ("case", "default", "goto") for token in tokens[opener:end])
+    is_whole = text_at(tokens, first - 1) in (";", "{", "}") and text_at(tokens, last + 1) == ";"
+    return is_whole and not has_label
 
 
 def _after_configuration(tokens: Tokens, at: int) -> int | None:
@@ -235,26 +317,17 @@ def _is_one(argument: Tokens, sources: Sources) -> bool:
     return is_plain and "__VA_ARGS__" not in words and all(len(items(b)) == 1 for b in bodies)
 
 
-def _are_steady(macro: Tokens, arguments: Tokens, sources: Sources, host: HostCode) -> bool:
-    """Whether no argument changes a variable, and a macro's callers pass nothing with an effect."""
-    if any(token.text in ("=", "++", "--", "+=", "-=", "*=", "/=") for token in arguments):
-        return False
-    if {token.text for token in macro[1:] if token.kind == "name"}.isdisjoint(
-        t.text for t in arguments
-    ):
-        return True
+def _is_steady(argument: Tokens, macro: Tokens, sources: Sources, host: HostCode) -> bool:
+    """Whether it can be repeated, with whatever the uses of the macro around it put into it."""
+    own = {token.text for token in macro[1:] if token.kind == "name"}
+    if not host.is_repeatable(argument) or own.isdisjoint(token.text for token in argument):
+        return host.is_repeatable(argument)
     for tokens, outer in streams(sources.main):
         for at in (n for n, token in enumerate(tokens) if token.text == macro[0].text):
             end = closer(tokens, at + 1) if text_at(tokens, at + 1) == "(" else None
-            given = tokens[at + 2 : end]
-            if end is None or not host.is_repeatable(given):
-                return False
-            if (
-                outer
-                and outer[0].start > macro[0].start
-                and not _are_steady(outer, given, sources, host)
+            is_later = not outer or outer[0].start > macro[0].start
+            if end is None or not (
+                is_later and _is_steady(tokens[at + 2 : end], outer, sources, host)
             ):
-                return False
-            if outer and outer[0].start <= macro[0].start:
                 return False
     return True

@@ -13,6 +13,7 @@ from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.tree import Declaration, Entity, Syntax
 
+_NAMES = ("DeclRefExpr", "TypeRef", "TemplateRef")
 _CLASSES = ("StructDecl", "ClassDecl", "ClassTemplate")
 
 
@@ -21,22 +22,32 @@ def self_name(function: Entity, sources: Sources) -> str:
     return fresh("self", {token.text for token in file.between(*function.extent[1:])})
 
 
+def is_nested(function: Entity, outer: Declaration, sources: Sources) -> bool:
+    file = sources.files[function.extent.file]
+    return len(file.enclosing(function.position)) != len(file.enclosing(outer.extent.start)) + 1
+
+
 def is_only_class(function: Entity, outer: Declaration, sources: Sources) -> bool:
     """Whether the function stands in a class that is neither nested nor specialised."""
-    file = sources.files[function.extent.file]
-    is_nested = (
-        len(file.enclosing(function.position)) != len(file.enclosing(outer.extent.start)) + 1
-    )
     alike = [d for d in sources.unit.outline if d.names == outer.names and "CXXMethod" in d.parts]
-    return outer.kind in _CLASSES and not is_nested and len(alike) <= 1
+    return outer.kind in _CLASSES and not is_nested(function, outer, sources) and len(alike) <= 1
 
 
 def why_not_free(function: Entity, outer: Declaration, sources: Sources) -> str | None:
     file, (_, start, end) = sources.files[function.extent.file], function.extent
     if not is_only_class(function, outer, sources):
         return "its class is nested or specialised"
-    if any("hidden" in node.entity.traits for node in _nodes(function) if node.entity):
+    if any("hidden" in node.entity.traits for node in nodes(function) if node.entity):
         return "it uses members that are not public"
+    if any("base" in part.lower() for part in outer.parts):
+        named = (node.entity for node in nodes(function) if node.entity and node.kind in _NAMES)
+        classes = [d for d in sources.unit.outline if d.kind in _CLASSES and d is not outer]
+        for own in named:
+            if any(
+                d.extent.holds(own.extent.file, own.position) and own.name not in d.names
+                for d in classes
+            ):
+                return "it may name what a base class declares"
     pairs = itertools.pairwise(file.between(start, end))
     is_partial = any(a.text + b.text == "ifconstexpr" for a, b in pairs)
     is_partial |= any(start < group[0].start < end for group in file.groups)
@@ -90,19 +101,19 @@ def freed(
             yield Edit(at, at, prefix)
 
 
-def _nodes(function: Entity) -> Iterator[Syntax]:
+def nodes(function: Entity) -> Iterator[Syntax]:
     return function.tree.walk() if function.tree else iter(())
 
 
 def _implicit(function: Entity, outer: Declaration) -> Iterator[tuple[Syntax, str]]:
     """Yields the names that are found in the class without saying so."""
-    for node in _nodes(function):
+    for node in nodes(function):
         entity = node.entity
         if entity is None or entity.kind.endswith("Parameter") or entity.name == outer.names[0]:
             continue
         place = entity.extent.file, entity.position
         is_own = outer.extent.holds(*place) and not function.extent.holds(*place)
-        is_own &= node.kind in ("DeclRefExpr", "TypeRef", "TemplateRef")
+        is_own &= node.kind in _NAMES
         is_member = node.kind == "MemberRefExpr" and not node.operands
         if is_member or (is_own and entity.name.isidentifier()):
             yield node, entity.name

@@ -118,14 +118,17 @@ class FilePlan:
         return KernelPlan(kernel, demand, struct, variant, parameter, removed, body.count)
 
     @cached_property
-    def text(self) -> str:
+    def text(self) -> str | None:
+        """It is None if edits collide, as where one kernel launches another."""
         edits = [*self._shared(self._helpers), *self._helpers.edits] if self.kernels else []
         taken = set(self._words)
         for plan in self.kernels:
             edits += self._declarations(plan)
             for launch in plan.kernel.uses.launches:
                 edits += self._launch(plan, launch, taken)
-        return applied(self._project.text, edits)
+        ordered = sorted(edit[:2] for edit in edits)
+        is_apart = all(a[1] <= b[0] for a, b in itertools.pairwise(ordered))
+        return applied(self._project.text, edits) if is_apart else None
 
     @cached_property
     def _step(self) -> str:
@@ -141,45 +144,62 @@ class FilePlan:
         start = min(
             d.extent.start for d in self._sources.unit.outline if d.extent.holds(path, offset)
         )
-        while (token := file.before(start)).text not in ("", ";", "{", "}") and file.line(
-            token.start
-        ) == file.line(start):
+        # An attribute or a macro may stand before what clang counts as the declaration.
+        while (token := file.before(start)).text not in ("", ";", "{", "}") and not directive(
+            token
+        )[0]:
+            if token.text == ")" and file.line(token.start) < file.line(start):
+                break
             start = token.start
         return start
 
     def _declarations(self, plan: KernelPlan) -> Iterator[Edit]:
-        declarations, name = plan.kernel.uses.declarations, struct_name(plan.kernel.entity.name)
-        at = before_comments(self._file, self._start(min(own.name for own in declarations)))
+        file, uses, name = self._file, plan.kernel.uses, struct_name(plan.kernel.entity.name)
+        at = before_comments(file, self._start(uses.first))
         yield Edit(at, at, f"{plan.struct.text(self._sources, self._step)}\n\n")
-        for own in declarations:
-            added = [f"const {name} {plan.parameter}"]
-            yield from list_edits(
-                self._file, own.opener, own.spans, plan.removed, plan.position, added
-            )
+        for own in uses.declarations:
+            scope = self._scope_of(plan, own.name)
+            added = [f"const {scope}{name} {plan.parameter}"]
+            yield from list_edits(file, own.opener, own.spans, plan.removed, plan.position, added)
+        hidden = {
+            member for slot in plan.struct.members for member in plan.demand.values[slot].hidden
+        }
+        for brace in sorted({file.enclosing(member.position)[-1] for member in hidden}):
+            indent = margin(file.text, brace.start) + self._step
+            yield Edit(brace.end, brace.end, f"\n{indent}friend struct {name};\n")
+
+    def _scope_of(self, plan: KernelPlan, offset: int) -> str:
+        """Returns what must qualify the kernel's struct here. A macro may be used anywhere."""
+        scope, file = plan.kernel.entity.scope or "", self._file
+        is_in_macro = any(line.start <= offset < line.end for line in file.directives)
+        here = "".join(f"{name}::" for name in namespaces(file, offset) if name) if scope else ""
+        return scope if is_in_macro or not here.startswith(scope) else ""
 
     def _launch(self, plan: KernelPlan, launch: LaunchSite, taken: set[str]) -> Iterator[Edit]:
-        file, given = self._file, []
         spans = [(argument[0].start, argument[-1].end) for argument in launch.arguments]
-        parameters, words = plan.kernel.entity.parameters, plan.struct.words
+        parameters, words, given, saved = plan.kernel.entity.parameters, plan.struct.words, [], []
         for n in plan.struct.inputs:
             if n >= len(parameters):
                 text = spelling(launch.template_arguments[plan.kernel.uses.constants[words[n]]])
                 given.append(text if words[n].isidentifier() else f"sizeof({text})")
                 continue
-            (start, end), text = (
-                spans[n + launch.shift],
-                spelling(launch.arguments[n + launch.shift]),
-            )
+            given.append(spelling(launch.arguments[n + launch.shift]))
             if n not in launch.repeatable and n not in plan.removed:
-                taken.add(name := fresh(words[n], taken))
-                line = f"const auto {name} = {text};\n{margin(file.text, launch.statement)}"
-                yield from (Edit(launch.statement, launch.statement, line), Edit(start, end, name))
-                text = name
-            given.append(text)
-        value = f"{launch.qualifier}{struct_name(plan.kernel.entity.name)}({', '.join(given)})"
-        position = plan.position + launch.shift
-        removed = {n + launch.shift for n in plan.removed}
-        yield from list_edits(file, launch.opener, spans, removed, position, [value])
+                taken.add(name := fresh(f"launch_{words[n]}", taken))
+                saved.append(f"const auto {name} = {given.pop()};")
+                given.append(name)
+                yield Edit(*spans[n + launch.shift], name)
+        start, end = launch.span
+        scope = launch.qualifier or self._scope_of(plan, start)
+        value = f"{scope}{struct_name(plan.kernel.entity.name)}({', '.join(given)})"
+        removed, position = {n + launch.shift for n in plan.removed}, plan.position + launch.shift
+        yield from list_edits(self._file, launch.opener, spans, removed, position, [value])
+        if saved and launch.is_statement:
+            indent = margin(self._file.text, start)
+            yield Edit(start, start, "".join(f"{line}\n{indent}" for line in saved))
+        elif saved:
+            yield Edit(start, start, f"[&] {{ {' '.join(saved)} {'return ' * launch.has_result}")
+            yield Edit(end, end, "; }()")
 
     def _shared(self, helpers: HelperEdits) -> Iterator[Edit]:
         """Yields the helper, and the copies of functions."""
@@ -192,20 +212,31 @@ class FilePlan:
             yield Edit(rest.end(), rest.end(), f"\n\n{text}")
         helper = re.sub(r"(?m)^ +", lambda m: self._step * (len(m[0]) // 4), HELPER.strip())
         texts = [] if self._has_helper else [helper.replace(_HELPER_NAMES[0], self._helper)]
-        foreign = (
-            (namespaces(self._sources.files[variant.extent.file], variant.extent.start), text)
-            for variant, text in helpers.copies
-            if variant.extent.file != path
-        )
-        for names, group in itertools.groupby(foreign, key=lambda pair: pair[0]):
+        foreign = [
+            (variant, text) for variant, text in helpers.copies if variant.extent.file != path
+        ]
+        places = {
+            v.extent.file: copies.place(v.extent.file, self._sources) or 0 for v, _ in foreign
+        }
+        users = [v.frame.function.position for v in (*helpers.edited, *(v for v, _ in local))]
+        users += [plan.kernel.uses.first for plan in self.kernels]
+        if places and min(places.values()) <= self._top(users):
+            yield from (
+                Edit(at, at, f"\n\n{text}") for text in texts for at in [min(places.values())]
+            )
+        else:
+            yield from (Edit(at, at, f"{text}\n\n") for text in texts for at in [self._top(users)])
+
+        def home(pair: tuple[Variant, str]) -> tuple[int, list[str]]:
+            header, start, _ = pair[0].extent
+            return places[header], namespaces(self._sources.files[header], start)
+
+        for (at, names), group in itertools.groupby(foreign, key=home):
             titles = [f"namespace {name}".rstrip() for name in names]
             opening = "\n".join(f"{title} {{" for title in titles)
             closing = "\n".join(f"}}  // {title}" for title in reversed(titles))
-            texts += filter(None, (opening, *(text for _, text in group), closing))
-        users = [v.frame.function.position for v in (*helpers.edited, *(v for v, _ in local))]
-        users += [own.name for plan in self.kernels for own in plan.kernel.uses.declarations]
-        at = self._top(users)
-        yield Edit(at, at, "".join(f"{text}\n\n" for text in texts))
+            parts = filter(None, (opening, *(text for _, text in group), closing))
+            yield Edit(at, at, "".join(f"\n\n{text}" for text in parts))
 
     def _top(self, users: Sequence[int]) -> int:
         """Returns a place before all the users, outside namespaces and the `#if`s of only some."""

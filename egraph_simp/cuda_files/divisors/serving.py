@@ -102,7 +102,14 @@ def _as_written(project: Project, names: Collection[str], arch: str | None) -> S
             services[kernel.entity.name].planned(demand, counts.get(kernel, 0), project.sources)
         if not counts:
             return Served(project.text, services)
-        build = TrialBuild(project, plan)
+        if plan.text is None:
+            # A kernel that is fine by itself collides with another, so one of them must go.
+            alone = [kernel for kernel in counts if FilePlan(project, [kernel]).text is None]
+            for kernel in alone or [*counts][-1:]:
+                services[kernel.entity.name].refuse("its edits would collide")
+            traced = [kernel for kernel in counts if services[kernel.entity.name].obstacle is None]
+            continue
+        build = TrialBuild(project, plan, plan.text)
         _judge(build, services, arch)
         traced = [kernel for kernel in counts if services[kernel.entity.name].obstacle is None]
         if len(traced) == len(counts):

@@ -12,7 +12,7 @@ from egraph_simp.cuda_files.divisors.declaration import struct_name
 from egraph_simp.cuda_files.divisors.demands import walk
 from egraph_simp.cuda_files.divisors.kernel_sources import KernelSources
 from egraph_simp.cuda_files.divisors.plan import FilePlan, KernelPlan
-from egraph_simp.cuda_files.headers import OPTIONS, library_includes
+from egraph_simp.cuda_files.headers import OPTIONS, library_includes, nvcc_cubin
 from egraph_simp.frontend.parsing.project import Project
 from egraph_simp.lowering.launch import nvrtc, sass
 from egraph_simp.lowering.launch.nvrtc import Cubin
@@ -35,9 +35,9 @@ class Measurement(NamedTuple):
 
 
 class TrialBuild:
-    def __init__(self, project: Project, plan: FilePlan) -> None:
+    def __init__(self, project: Project, plan: FilePlan, text: str) -> None:
         self.plan, self.old = plan, KernelSources(project)
-        self.new = KernelSources(Project(plan.text, project.name, project.flags))
+        self.new = KernelSources(Project(text, project.name, project.flags))
 
     def faults(self) -> dict[KernelPlan, str]:
         """Returns the kernels whose edits clang refuses, or all if it is unclear whose they are."""
@@ -56,7 +56,8 @@ class TrialBuild:
         found = {struct_name(plan.kernel.entity.name)}
         for function in (demand.frame.function for demand in walk(plan.demand.root)):
             outer = copies.outer_declaration(function, self.old.project.sources)
-            found |= {copies.stem(function), *(outer.names if outer else ())}
+            own = {function.name, *(outer.names if outer else ())}
+            found |= {*own, *map(copies.stem, own)}
         return {name.rstrip("_0123456789") for name in found}
 
     def measured(
@@ -68,7 +69,7 @@ class TrialBuild:
         listings = iter(sass.disassemble(cubins))
         for group, pair in compiled:
             if isinstance(pair, str):
-                yield group[0], pair
+                yield group[0], self._in_whole_file(group[0].kernel.entity.name) or pair
                 continue
             codes = [
                 {n: code[s] for n, s in cubin.symbols.items()}
@@ -101,6 +102,25 @@ class TrialBuild:
             yield from self._compiled(kernels[: len(kernels) // 2], arch)
             yield from self._compiled(kernels[len(kernels) // 2 :], arch)
 
+    def _in_whole_file(self, name: str) -> list[Measurement]:
+        """A symbol names a template's arguments before the parameters, so both sort alike."""
+        old, new = (
+            [code[s] for s in sorted(code) if f"{len(name)}{name}" in s]
+            for code in self._whole_files
+        )
+        return (
+            [Measurement(name, *pair) for pair in zip(old, new, strict=True)]
+            if len(old) == len(new)
+            else []
+        )
+
+    @cached_property
+    def _whole_files(self) -> list[dict[str, KernelSass]]:
+        """nvcc is slow, but takes the host's libraries, which NVRTC does not."""
+        old = nvcc_cubin(self.old.project)
+        new = old and nvcc_cubin(self.new.project)
+        return sass.disassemble([old, new]) if old and new else [{}, {}]
+
     @cached_property
     def _includes(self) -> str:
         return library_includes("\n".join(self.old.project.sources.unit.texts.values()))
@@ -111,7 +131,7 @@ class TrialBuild:
             dict[Hashable, str](),
         )
         for entry, found in zip(entries, plan.kernel.traces, strict=False):
-            types = tuple(q.node.type.name for q in found.quotients)
+            types = tuple(q.node.type.name for q in found.quotients if q.is_costly)
             subscripts = (q.divisor.subscript for q in found.quotients if q.divisor)
             kinds.setdefault((types, tuple(s.arrays for s in subscripts if s)), entry)
         return list(kinds.values())[:_MAX_MEASURED]

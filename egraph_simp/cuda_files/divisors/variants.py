@@ -20,7 +20,6 @@ from egraph_simp.cuda_files.divisors.parameters import ParameterList, parameter_
 from egraph_simp.cuda_files.edits import Edit, list_edits
 from egraph_simp.cuda_files.unused import can_go, is_within, unused
 from egraph_simp.frontend.divisors.frames import Activation
-from egraph_simp.frontend.divisors.trust import template_parameters
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tokens import CLOSERS, Token, tokenize
 from egraph_simp.frontend.parsing.tree import Extent, Syntax
@@ -38,6 +37,7 @@ class Undeliverable(Exception):
 @dataclass(frozen=True)
 class EditedCall:
     node: Syntax = field(compare=False)
+    frame: Activation = field(compare=False)  # This is one of the targets, as this call reaches it.
     name: Token | None  # An operator or a constructor has none.
     opener: Token
     targets: tuple[Variant, ...]
@@ -51,6 +51,7 @@ class Variant:
     edits: tuple[Edit, ...]
     calls: tuple[EditedCall, ...]
     demand: FunctionDemand = field(compare=False)
+    types: tuple[str, ...] = ()  # It gains parameters of these types.
 
     @property
     def frame(self) -> Activation:
@@ -212,10 +213,13 @@ class Editor:
         return found
 
     def _is_optional(self, demand: FunctionDemand, own: ParameterList, position: int) -> bool:
-        """A parameter may be needed to deduce a template's argument."""
-        function = demand.frame.function
-        names = template_parameters(self._sources.files[function.extent.file], function)
-        return not demand.is_held and names.isdisjoint(token.text for token in own.items[position])
+        """It may be needed to deduce a template's argument, or by another target of the call."""
+        frame, words = demand.frame, {token.text for token in own.items[position]}
+        return (
+            frame.is_only_callee
+            and not demand.is_held
+            and words.isdisjoint(frame.function.generics)
+        )
 
     def _parameter_names(self, demand: FunctionDemand) -> Callable[[DivisorSlot, str], str]:
         path, start, end = demand.frame.function.extent
@@ -249,7 +253,15 @@ class Editor:
         )
         pairs = zip(handover.targets.values(), passing.bodies, strict=True)
         targets = [self._variant(target, inner, slots, passing.removed) for target, inner in pairs]
-        body.calls.append(EditedCall(handover.node, word, passing.opener, tuple(targets)))
+        body.calls.append(
+            EditedCall(
+                handover.node,
+                next(iter(handover.targets.values())).frame,
+                word,
+                passing.opener,
+                tuple(targets),
+            )
+        )
         body.count += sum(inner.count for inner in passing.bodies)
 
     def _variant(
@@ -282,4 +294,6 @@ class Editor:
             words = ["__device__"] * ("attribute(device)" not in kinds)
             words += ["inline"] * all("inline" not in other.text for other in head)
             edits.append(Edit(token.start, token.end + (not words), " ".join(words)))
-        return Variant(function.extent, tuple(edits), tuple(body.calls), demand)
+        return Variant(
+            function.extent, tuple(edits), tuple(body.calls), demand, tuple(types.values())
+        )

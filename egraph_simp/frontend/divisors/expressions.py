@@ -24,7 +24,9 @@ from egraph_simp.frontend.divisors.store import (
 from egraph_simp.frontend.divisors.trust import Trust
 from egraph_simp.frontend.parsing.tree import CASTS, CxxType, Entity, Syntax
 from egraph_simp.terms import c_types
+from egraph_simp.terms.c_types import INT
 
+_CONSTANTS = ("IntegerLiteral", "CXXBoolLiteralExpr", "ParenExpr", "DeclRefExpr", "UnaryExpr")
 _ELSEWHERE = float("inf")
 _MAX_CONSTANT = 80  # No longer text is one constant.
 
@@ -101,14 +103,17 @@ class ExpressionTracer(abc.ABC):
             case "UnexposedExpr" if node.is_implicit:
                 return self._implicit(node)
             case "MemberRefExpr" if node.entity and node.entity.kind == "FieldDecl":
-                is_sure = not self._trust.configuration.is_configurable_entity(node.entity)
-                return self._step(self._object(operands), node.entity, is_sure)
+                return self._field(self._object(operands), node.entity)
             case "ArraySubscriptExpr" if len(operands) == 2 and operands[0].bare.type.is_array:
                 return self._element(self._value(operands[0].bare), operands[1])
             case "ArraySubscriptExpr" if len(operands) == 2:
-                self._value(operands[0]), self._value(operands[1])
+                pointer = self._load(self._value(operands[0]))
+                is_into = isinstance(pointer, Pointer) and pointer.is_into
+                return self._element(
+                    pointer.place if isinstance(pointer, Pointer) and is_into else None, operands[1]
+                )
             case "CXXThisExpr":
-                return self._address(self._frame.this, node.type)
+                return self._address(self._frame.this)
             case "UnaryOperator" if operands:
                 return self._unary(node)
             case "BinaryOperator" | "CompoundAssignOperator" if len(operands) == 2:
@@ -135,6 +140,8 @@ class ExpressionTracer(abc.ABC):
         if kind is None or node.is_implicit or entity in self._frame.variables:
             return None
         words = configuration.words(*node.extent) if node.end - node.start < _MAX_CONSTANT else []
+        # With `#define SQUARE(x) x * x`, the product has the very text of the argument.
+        words = words if node.kind in _CONSTANTS else []
         position = None if self._frame.caller else self._constants.get("".join(words))
         if position is not None and node.value is not None:
             found = integers.constant(f"{{{position}}}", kind, None, len(words) == 1)
@@ -147,19 +154,19 @@ class ExpressionTracer(abc.ABC):
         is_sure = node.kind.endswith(("Literal", "LiteralExpr")) and bool(words)
         is_sure &= not configuration.has_configurable_macro(words)
         if entity and entity.scope is not None and node.kind == "DeclRefExpr":
-            is_early = "system" not in entity.traits
+            is_early = "system" not in entity.traits and not _is_on_device(entity)
             if is_early and configuration.is_declared_before(entity.extent.file, entity.position):
                 is_sure = self._trust.is_fixed(self._frame.function, node)
-                return integers.constant(entity.scope + entity.name, kind, node.value, is_sure)
+                return integers.constant(
+                    f"::{entity.scope}{entity.name}", kind, node.value, is_sure
+                )
         return integers.constant(str(node.value), kind, node.value, is_sure)
 
     def _implicit(self, node: Syntax) -> Value:
         inner, kind = node.operands[0], node.type
         value = self._value(inner)
         if inner.type.is_array and kind.kind == "Pointer":
-            if not (kind.element and kind.element.is_const):
-                self._changes.escape(value)
-            return None
+            return self._address(value, is_into=True)
         if not kind.is_scalar or kind.name == inner.type.name:
             return value
         is_same_object = kind.kind == inner.type.kind == "Pointer"
@@ -171,26 +178,30 @@ class ExpressionTracer(abc.ABC):
         value = self._load(value)
         if isinstance(value, Known) and kind.integer:
             return integers.converted(value, kind.integer)
-        return value if isinstance(value, Subscript) and kind.integer else None
+        is_wide = kind.integer is not None and kind.integer.bits >= INT.bits
+        return value if isinstance(value, Subscript) and is_wide else None
 
     def _cast(self, node: Syntax) -> Value:
         inner = node.operands[-1]
         value = self._value(inner)
         is_read = inner.is_implicit and not inner.type.is_const and inner.type.is_scalar
-        if isinstance(value, Pointer):  # The cast may drop a `const`.
-            self._changes.escape(value.place)
-        elif isinstance(value, Lvalue) and not is_read and node.type.kind != "Void":
+        if not is_read and node.type.kind != "Void":  # It may be a cast to a reference.
             self._changes.escape(value)
-        elif isinstance(value, Lvalue) and isinstance(found := self._load(value), Pointer):
-            self._changes.escape(found.place)
         if node.type.kind == "Record" and isinstance(value, Aggregate | Argument):
             return value if node.type.name == inner.type.name else None
         return self._as(value, node.type)
 
-    def _address(self, value: Value, kind: CxxType) -> Value:
-        if not (kind.element and kind.element.is_const):
-            self._changes.escape(value)
-        return Pointer(value) if isinstance(value, Lvalue) else None
+    def _address(self, value: Value, is_into: bool = False) -> Value:
+        """Pointers are not followed everywhere, and any cast may drop a `const`."""
+        self._changes.escape(value)
+        return Pointer(value, is_into) if isinstance(value, Lvalue) else None
+
+    def _field(self, whole: Value, member: Entity) -> Value:
+        configuration = self._trust.configuration
+        if not self._trust.is_optional(member):
+            return self._step(whole, member, not configuration.is_configurable_entity(member))
+        self._changes.escape(whole)  # Another build lacks it, so the host must not name it.
+        return None
 
     def _object(self, operands: Sequence[Syntax]) -> Value:
         """Returns what a member belongs to. libclang leaves out an implicit `this`."""
@@ -200,7 +211,7 @@ class ExpressionTracer(abc.ABC):
         if operands[0].type.kind != "Pointer":
             return value
         pointer = self._load(value)
-        return pointer.place if isinstance(pointer, Pointer) else None
+        return pointer.place if isinstance(pointer, Pointer) and not pointer.is_into else None
 
     def _step(self, whole: Value, step: Step, is_sure: bool = True) -> Value:
         if isinstance(whole, Lvalue) and not (isinstance(step, Entity) and step.type.is_reference):
@@ -222,7 +233,7 @@ class ExpressionTracer(abc.ABC):
             return self._object([operand])
         value = self._value(operand)
         if node.sign == "&":
-            return self._address(value, node.type)
+            return self._address(value)
         if node.is_assignment:
             self._write(value, None, node)
             return value if isinstance(value, Lvalue) else None
@@ -300,3 +311,11 @@ class ExpressionTracer(abc.ABC):
         if kind.is_reference and not (kind.element and kind.element.is_const):
             self._changes.escape(value)
         return self._bound(value, kind)
+
+
+def _is_on_device(constant: Entity) -> bool:
+    return (
+        any(part.kind.startswith("attribute(") for part in constant.tree.parts)
+        if constant.tree
+        else False
+    )

@@ -37,11 +37,12 @@ class Activation:
 
 @dataclass(frozen=True)
 class Quotient:
-    """A `/`, `%`, `/=` or `%=` of integers, whose divisor is not a constant."""
+    """A `/`, `%`, `/=` or `%=`."""
 
     frame: Activation
     node: Syntax
     divisor: Known | None
+    is_costly: bool = True  # It divides integers, and not by a constant.
 
 
 @dataclass

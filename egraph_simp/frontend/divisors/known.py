@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from egraph_simp.frontend.parsing.tree import Syntax
+from egraph_simp.frontend.parsing.tree import Entity, Syntax
 from egraph_simp.terms import c_types
 from egraph_simp.terms.c_precedence import PRECEDENCE, PREFIX, PRIMARY
 from egraph_simp.terms.c_types import BOOL, UNSIGNED_LONG_LONG, Integer
@@ -44,7 +44,7 @@ class Known:
     is_wrapped: bool = False  # The text gives the value only modulo 2**64, unless it overflows.
     is_constant: bool = False
     value: int | None = None
-    is_hidden: bool = False  # It reads a member that is not public.
+    hidden: frozenset[Entity] = frozenset()  # It reads these members, which are not public.
     subscript: Subscript | None = None
 
     def at(self, level: int) -> str:
@@ -153,7 +153,7 @@ def _joined(text: str, level: int, kind: Integer, sign: str, *operands: Known) -
         all(operand.is_sure for operand in operands),
         level,
         is_constant=all(operand.is_constant for operand in operands),
-        is_hidden=any(operand.is_hidden for operand in operands),
+        hidden=frozenset(member for operand in operands for member in operand.hidden),
         subscript=subscript and replace(subscript, arrays=arrays),
     )
 

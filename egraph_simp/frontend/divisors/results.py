@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from egraph_simp.frontend.divisors.known import Known, Subscript
 from egraph_simp.frontend.divisors.store import Aggregate, Argument, Lvalue, Value
+from egraph_simp.frontend.divisors.trust import is_pure
 from egraph_simp.frontend.parsing.tree import Entity
 
 
@@ -38,12 +39,15 @@ def through_accessor(
     function: Entity, result: Value, whole: Value, passed: Sequence[Value]
 ) -> Known | None:
     """The host reads a member that is not public through the function that returns it."""
-    if not (isinstance(result, Known) and result.is_hidden and isinstance(whole, Argument)):
+    if not (isinstance(result, Known) and result.hidden and isinstance(whole, Argument)):
         return None
     attributes = {node.kind for node in function.tree.parts} if function.tree else set()
     is_callable = "attribute(host)" in attributes and "hidden" not in function.traits
+    statements = function.body.parts if function.body else ()
+    is_callable &= [part.kind for part in statements] == ["ReturnStmt"]
+    is_callable &= all(is_pure(value) for statement in statements for value in statement.parts)
     # Anything but reading one member might be undefined for an argument that no thread uses.
-    if not is_callable or whole.is_hidden or whole.subscript or result.is_compound:
+    if not is_callable or whole.hidden or whole.subscript or result.is_compound:
         return None
     texts = [own.text for own in passed if isinstance(own, Known) and own.value is not None]
     texts = ["{i}"] if result.subscript and not texts else texts

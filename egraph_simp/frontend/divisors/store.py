@@ -27,7 +27,7 @@ class Argument:
     type: CxxType
     stem: str
     is_sure: bool = True
-    is_hidden: bool = False
+    hidden: frozenset[Entity] = frozenset()
     subscript: Subscript | None = None
 
 
@@ -63,6 +63,7 @@ class Lvalue:
 @dataclass(frozen=True)
 class Pointer:
     place: Lvalue
+    is_into: bool = False  # The place is an array, and this points to its first element.
 
 
 Value: TypeAlias = Known | Argument | Aggregate | Lvalue | Pointer | Subscript | None
@@ -109,9 +110,9 @@ class Changes:
             self.varying[storage.key].add(path)
 
     def escape(self, value: Value) -> None:
-        """Notes that code which is not followed may write to the place."""
+        """Notes that code which is not followed may write to the place, or to its neighbours."""
         if isinstance(value, Lvalue) and not value.storage.is_const:
-            self.written[value.storage.key].add(_fixed(value.path))
+            self.written[value.storage.key].add(())
             self.offsets[value.storage.key].add(float("inf"))
 
 
@@ -120,7 +121,7 @@ def guessed(value: Value) -> Value:
         case Known() | Argument() | Lvalue():
             return replace(value, is_sure=False)
         case Pointer(place):
-            return Pointer(replace(place, is_sure=False))
+            return replace(value, place=replace(place, is_sure=False))
         case Aggregate(parts, base):
             inner = {name: guessed(found) for name, found in parts.items()}
             return replace(value, parts=inner, base=base and replace(base, is_sure=False))
@@ -136,7 +137,7 @@ def argument(given: Argument) -> Known | Argument | None:
     """Returns an integer as `Known`. A pointer leads to memory that the host cannot read."""
     if kind := given.type.integer:
         known = Known(given.text, kind, given.stem, given.text, given.is_sure)
-        return replace(known, is_hidden=given.is_hidden, subscript=given.subscript)
+        return replace(known, hidden=given.hidden, subscript=given.subscript)
     return given if given.type.kind in ("Record", "ConstantArray") else None
 
 
@@ -150,7 +151,8 @@ def part(whole: Value, step: Step) -> Value:
     name = step.value if isinstance(step, Known) else step
     assert name is not None
     found = whole.parts[name] if name in whole.parts else part(whole.base, step)
-    return guessed(found) if isinstance(step, Known) and not step.is_sure else found
+    is_sure = step.is_sure if isinstance(step, Known) else "irregular" not in step.traits
+    return found if is_sure else guessed(found)
 
 
 def _part_of_argument(whole: Argument, step: Step) -> Value:
@@ -158,7 +160,7 @@ def _part_of_argument(whole: Argument, step: Step) -> Value:
         # A member that is not listed is inherited, mutable, in a union, or a bit field.
         is_sure = whole.is_sure and step in whole.type.fields and not step.type.is_volatile
         inner = replace(whole, type=step.type, is_sure=is_sure)
-        inner = replace(inner, is_hidden=whole.is_hidden or "hidden" in step.traits)
+        inner = replace(inner, hidden=whole.hidden.union([step] * ("hidden" in step.traits)))
         # An anonymous struct or union, or the inside of an array, adds nothing to the text.
         if not step.name.isidentifier() or is_standard_array(whole.type):
             return argument(inner)

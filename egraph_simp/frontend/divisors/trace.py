@@ -26,7 +26,8 @@ from egraph_simp.frontend.parsing.tree import FUNCTIONS, Entity, Syntax
 from egraph_simp.terms import c_types
 
 _MAX_CALL_DEPTH = 10
-_MAX_CALLS = 2000
+_HEAD = 40
+_MAX_CALLS = 400
 _BRANCHING = ("IfStmt", "ForStmt", "WhileStmt", "DoStmt", "SwitchStmt")
 
 
@@ -46,6 +47,7 @@ class _Tracer(ExpressionTracer):
     def run(self, given: Container[int]) -> KernelTrace:
         kernel, self._trace = self._frame.function, KernelTrace([self._frame])
         self._results: list[tuple[Value, object, Syntax]] = []
+        self._optional = 0  # This many open branches are left out of some instances.
         self._called: dict[Entity, Activation] = {}  # These variables hold lambdas.
         for n, parameter in enumerate(kernel.parameters):
             value = argument(Argument(f"{{{n}}}", parameter.type, parameter.name))
@@ -71,14 +73,35 @@ class _Tracer(ExpressionTracer):
             for statement in node.parts:
                 self._statement(statement)
         elif node.kind in _BRANCHING:
-            for statement in node.parts:
-                if statement.kind == "DeclStmt":
-                    self._statement(statement)
-                else:
-                    with self._branch():
-                        self._statement(statement)
+            self._branches(node)
+        elif node.kind == "UnexposedDecl" and node.entity and node.operands:
+            self._bind(node, node.entity)
         elif not node.kind.endswith(("Ref", "StructDecl", "ClassDecl", "StaticAssert")):
             self._opaque(node)
+
+    def _branches(self, node: Syntax) -> None:
+        # In an instance that discards the branch, an argument may lack the members that it names.
+        words = self._trust.configuration.words(node.file, node.start, node.start + _HEAD)
+        is_optional = words[:2] == ["if", "constexpr"] and self._trust.has_open_argument
+        self._optional += is_optional
+        for statement in node.parts:
+            if statement.kind == "DeclStmt":
+                self._statement(statement)
+            else:
+                with self._branch():
+                    self._statement(statement)
+        self._optional -= is_optional
+
+    def _bind(self, node: Syntax, whole: Entity) -> None:
+        """The names of a structured binding are guessed to be the members, in their order."""
+        self._declare(whole, value := self._value(node.operands[0]))
+        self._changes.escape(value)
+        place, fields = self._frame.variables.get(whole), node.operands[0].type.fields
+        names = [part.entity for part in node.parts if part.entity and part.kind == node.kind]
+        for name, member in zip(names, fields, strict=False) if place else ():
+            if isinstance(found := self._step(place, member, is_sure=False), Lvalue):
+                self._frame.variables[name] = found
+        self._changes.escape(place)
 
     def _declare(self, entity: Entity, value: Value) -> None:
         frame, kind = self._frame, entity.type
@@ -104,36 +127,46 @@ class _Tracer(ExpressionTracer):
         value = self._load(self._value(written))
         known = value if isinstance(value, Known) else None
         is_integer = all(n.type.integer or n.type.is_dependent for n in (left, right))
-        if is_integer and written.type.integer and not (known and known.is_constant):
-            divisor = known and self._usable(known, written)
-            self._trace.quotients.append(Quotient(self._frame, node, divisor))
+        is_costly = is_integer and bool(written.type.integer) and not (known and known.is_constant)
+        is_usable = is_costly and _has_plain_types(node) and not self._optional
+        divisor = self._usable(known, written) if known and is_usable else None
+        self._trace.quotients.append(Quotient(self._frame, node, divisor, is_costly))
         return self._as(known, right.type)
 
     def _usable(self, known: Known, written: Syntax) -> Known | None:
-        if known.is_hidden or not all(self._lambdas):
+        is_closed = any(
+            member.extent.file != self._trust.sources.unit.name for member in known.hidden
+        )
+        if is_closed or not all(self._lambdas):
             return None
         is_sure = is_pure(written) and self._trust.is_fixed(self._frame.function, written)
         if subscript := known.subscript:
             chain = self._frame.chain
             if subscript.depth >= len(chain) or not is_pure(subscript.node):
                 return None
-            is_sure &= self._is_steady(subscript.node, chain[subscript.depth])
+            use = next((f.call for f in chain[subscript.depth + 1 :] if f.call), written)
+            is_sure &= self._is_steady(subscript.node, chain[subscript.depth], use.end)
         return replace(known, is_sure=known.is_sure and is_sure)
 
-    def _is_steady(self, index: Syntax, frame: Activation) -> bool:
-        """Whether the index keeps its value and its meaning for the rest of its scope."""
+    def _is_steady(self, index: Syntax, frame: Activation, end: int) -> bool:
+        """Whether the text of an index means the same, and has the same value, up to `end`."""
+        tree, file = frame.function.tree, self._trust.sources.files.get(index.file)
         for node in index.walk():
             if node.kind in ("CallExpr", "MemberRefExpr", "ArraySubscriptExpr", "UnaryOperator"):
                 return False
-            if node.kind == "DeclRefExpr" and node.value is None:
-                place = frame.variables.get(node.entity) if node.entity else None
-                if place is None or not place.is_sure or not node.entity:
-                    return False
-                later = [v for v in frame.variables if v.position > index.start]
-                if node.entity.type.is_reference or node.entity.name in (v.name for v in later):
-                    return False
-                if any(at > index.start for at in self._changes.offsets[place.storage.key]):
-                    return False
+            if node.kind != "DeclRefExpr" or node.entity is None:
+                continue
+            own, place = node.entity, frame.variables.get(node.entity)
+            uses = {n.start for n in tree.walk() if n.entity is own} if tree else set()
+            tokens = file.between(index.start, end) if file else []
+            if any(token.text == own.name and token.start not in uses for token in tokens):
+                return False
+            writes = self._changes.offsets[place.storage.key] if place else ()
+            is_followed = place is not None and place.is_sure and not own.type.is_reference
+            if not (is_followed or node.value is not None) or any(
+                at > index.start for at in writes
+            ):
+                return False
         return True
 
     def _lambda(self, node: Syntax) -> None:
@@ -276,8 +309,11 @@ class _Tracer(ExpressionTracer):
             if not is_settled:  # Another callee may take a reference, or a number of another type.
                 self._changes.escape(value)
                 value = guessed(value) if is_member and "instance" in callee.traits else value
-            if parameter.type.integer and not isinstance(found := self._load(value), Known):
-                value = Subscript(depth, operand, found if isinstance(found, Subscript) else None)
+            kind, given = parameter.type.integer, operand.written.type.integer
+            if kind and not isinstance(found := self._load(value), Known):
+                outer = found if isinstance(found, Subscript) else None
+                is_kept = given is not None and kind.bits >= max(given.bits, c_types.INT.bits)
+                value = Subscript(depth, operand, outer) if is_kept else None
             passed.append(self._fixed(value, operand))
         if (has_other_forms or not is_settled) and not _is_const(callee):
             self._changes.escape(frame.this)
@@ -317,6 +353,15 @@ class _Tracer(ExpressionTracer):
         for value, _, _ in self._results:
             self._member(value, function.result)
         return None
+
+
+def _has_plain_types(division: Syntax) -> bool:
+    """A bit field is promoted by its width, which a template's parameter does not see."""
+    left, right = (operand.written for operand in division.operands)
+    if any(own.bare.entity and "bits" in own.bare.entity.traits for own in (left, right)):
+        return False
+    a, b, own = left.type.integer, right.type.integer, division.operands[1].type.integer
+    return not (a and b and own) or division.is_assignment or c_types.common(a, b) == own
 
 
 def _is_const(method: Entity) -> bool:

@@ -12,10 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from egraph_simp.frontend.parsing.configuration import Configuration
-from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.tokens import Token, directive
 from egraph_simp.frontend.parsing.tree import CASTS, FUNCTIONS, Entity, Syntax
-from egraph_simp.terms import c_types
 
 _DEDUCING = frozenset(("decltype", "typename", "template"))
 _PLAIN = (
@@ -49,6 +47,19 @@ class Trust:
         is_generic = not self.doubts(function).generic.isdisjoint(words.difference(told))
         return not is_generic and not self.configuration.is_configurable(node)
 
+    @cached_property
+    def has_open_argument(self) -> bool:
+        """Whether an argument may be any struct, with other members in another instance."""
+        kinds = (parameter.type for parameter in self._kernel.parameters)
+        return any(kind.name.startswith("type-parameter") and kind.is_dependent for kind in kinds)
+
+    def is_optional(self, member: Entity) -> bool:
+        """Whether an `#if` within its class declares it."""
+        file = self.sources.files.get(member.extent.file)
+        if file is None or not (branches := file.branches(member.position)):
+            return False
+        return any(brace.start < max(branches) for brace in file.enclosing(member.position)[-1:])
+
     def _is_kernel(self, function: Entity) -> bool:
         own = self._kernel
         return (function.extent.file, function.position) == (own.extent.file, own.position)
@@ -64,13 +75,21 @@ class Trust:
         head = head[: head.index(callee.name)] if callee.name in head else []
         if is_conditional or self.configuration.has_configurable_macro([*head, callee.name]):
             return False
-        if not self.doubts(caller).generic.isdisjoint(head):
+        named = (node.entity for part in call.parts for node in part.walk() if node.entity)
+        types = (
+            entity for entity in named if entity.kind not in (*FUNCTIONS, "VarDecl", "ParmDecl")
+        )
+        if not self.doubts(caller).generic.isdisjoint(head) or any(map(self._is_open, types)):
             return False
         is_fixed = self._kernel.kind != "FunctionTemplate"
         is_fixed &= not any(map(self.configuration.is_configurable, call.operands))
-        return callee.name not in self._conditional_names and (
-            is_fixed or self._definitions[callee.name] <= 1
-        )
+        is_alone = is_fixed or self._definitions[callee.name] <= 1
+        return is_alone and not self.configuration.has_rival(callee)
+
+    def _is_open(self, scope: Entity) -> bool:
+        is_alias = scope.kind in ("TypedefDecl", "TypeAliasDecl", "NamespaceAlias")
+        own = self.configuration
+        return own.is_configurable_entity(scope) if is_alias else own.has_rival(scope)
 
     def doubts(self, function: Entity) -> Doubts:
         if function not in self._doubts:
@@ -119,7 +138,7 @@ class Trust:
     def _generic(self, function: Entity, nodes: list[Syntax]) -> frozenset[str]:
         if self._kernel.kind != "FunctionTemplate":
             return frozenset()
-        names = template_parameters(self.sources.files[function.extent.file], function)
+        names = set(function.generics)
         aliases = {n.entity.name for n in nodes if n.entity and n.kind.startswith("Type")}
         local = {
             n.entity.name for n in nodes if n.entity and n.kind in ("TypedefDecl", "TypeAliasDecl")
@@ -132,22 +151,6 @@ class Trust:
         bodies = [d for d in outline if d.kind in FUNCTIONS and "CompoundStmt" in d.parts]
         return Counter(name for found in bodies for name in found.names)
 
-    @cached_property
-    def _conditional_names(self) -> set[str]:
-        """Another build may define functions of these names."""
-        found: set[str] = set()
-        for path, file in self.sources.files.items():
-            for first, last in (p for group in file.groups for p in itertools.pairwise(group)):
-                if self.configuration.is_conditional(path, first.end):
-                    tokens = file.between(first.end, last.start)
-                    found |= {
-                        name.text
-                        for before, name, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
-                        if after.text in "(<" and before.text != "return"
-                        if before.kind == "name" or before.text in "&*>"
-                    }
-        return found
-
 
 def template_head(before: list[Token]) -> list[Token]:
     """Returns the `template <...>` with which the tokens end, if they do."""
@@ -158,12 +161,6 @@ def template_head(before: list[Token]) -> list[Token]:
             if before[index].text == "template" and before[index - 1].text not in ("<", ","):
                 return before[index:]
     return []
-
-
-def template_parameters(file: File, function: Entity) -> set[str]:
-    pairs = itertools.pairwise(template_head(file.between(0, function.extent.start)))
-    names = {a.text for a, b in pairs if a.kind == "name" and b.text in (",", ">", ">>", "=", ")")}
-    return {name for name in names if not c_types.named(name)} - {"typename", "class"}
 
 
 def is_pure(node: Syntax, depth: int = 0) -> bool:

@@ -134,7 +134,7 @@ def _run(task: str, text: str, name: str, flags: BuildFlags) -> Any:
         *(
             f"--cuda-gpu-arch={flags.known_arch}",
             "-Xclang",
-            "-target-sdk-version=12.4",  # With a version that it does not know, clang fails on `<<<`.
+            "-target-sdk-version=12.4",  # With one that it does not know, clang fails on `<<<`.
             "-ferror-limit=0",
         ),
         *("-Wno-everything", "-W#pragma-messages", "-fbracket-depth=256", *_installation()[1]),

@@ -308,7 +308,12 @@ class _Tables:
             "global": clang.Cursor_hasVarDeclGlobalStorage(cursor) == 1,
             "hidden": clang.getCXXAccessSpecifier(cursor) > _PUBLIC,
         }
+        if kind == "FieldDecl":
+            traits["bits"] = clang.Cursor_isBitField(cursor)
+            is_in_union = self.kind(clang.getCursorSemanticParent(cursor)) == "UnionDecl"
+            traits["irregular"] = traits["bits"] or is_in_union or clang.CXXField_isMutable(cursor)
         if kind in _FUNCTIONS:
+            row["generics"] = [] if is_system else self._generics(cursor)
             count = clang.Cursor_getNumArguments(cursor)
             given = [clang.Cursor_getArgument(cursor, n) for n in range(count)]
             given = given or [c for c in self.children(cursor) if self.kind(c) == "ParmDecl"]
@@ -326,6 +331,14 @@ class _Tables:
         if not is_system and kind != "Namespace":
             self._pending.append((cursor, row))
         return index
+
+    def _generics(self, function: Any) -> list[str]:
+        """Returns the names of the parameters of the template that it is, or is an instance of."""
+        pattern = self._clang.getSpecializedCursorTemplate(function)
+        parts = self.children(function if self._clang.Cursor_isNull(pattern) else pattern)
+        return [
+            self._clang.getCursorSpelling(p) for p in parts if self.kind(p).endswith("Parameter")
+        ]
 
     def _qualifier(self, cursor: Any) -> str | None:
         """Returns what stands before its name at file scope, or None if nothing can."""

@@ -6,10 +6,13 @@ configurable, since it must hold for every build of the file.
 
 from __future__ import annotations
 
+import itertools
+import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from egraph_simp.frontend.parsing import rivals
 from egraph_simp.frontend.parsing.clang import BuildFlags
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.macros import Macros
@@ -66,6 +69,24 @@ class Sources:
         return -1
 
     @cached_property
+    def rivals(self) -> dict[tuple[str, int], frozenset[str]]:
+        """Each branch of an `#if` outside functions, with the names that it may give a meaning."""
+        found, seen = {}, {os.path.realpath(path) for path in self.unit.includes.values()}
+        bodies = [d.extent for d in self.unit.outline if d.kind in FUNCTIONS]
+        for path, file in self.files.items():
+            own, folders = (
+                [b for b in bodies if b.file == path],
+                [os.path.dirname(path), *self.flags.include],
+            )
+            for first, last in (
+                pair for group in file.groups for pair in itertools.pairwise(group)
+            ):
+                if not any(body.start < first.start < body.end for body in own):
+                    tokens = file.between(first.end, last.start)
+                    found[path, first.end] = frozenset(rivals.declared(tokens, folders, seen))
+        return found
+
+    @cached_property
     def words(self) -> frozenset[str]:
         """A new name at namespace scope may be none of these."""
         return self.reserved.union(t.text for file in self.files.values() for t in file.tokens)
@@ -106,12 +127,43 @@ class Configuration:
             self._macros[name] = is_unsteady or any(self.is_conditional(*at) for at in changes)
         return self._macros[name]
 
+    def has_rival(self, entity: Entity) -> bool:
+        """Whether another build may mean another function, type or constant by its name."""
+        is_local = entity.kind in ("ParmDecl", "VarDecl") and "global" not in entity.traits
+        is_own = (
+            is_local
+            or entity.kind.endswith(("Parameter", "FieldDecl"))
+            or "system" in entity.traits
+        )
+        return not is_own and not self._rivals.isdisjoint(
+            [entity.name, *(entity.scope or "").split("::")]
+        )
+
+    @cached_property
+    def _rivals(self) -> set[str]:
+        places = self.sources.rivals.items()
+        return {
+            name
+            for place, names in places
+            if names and self.is_conditional(*place)
+            for name in names
+        }
+
     def is_configurable(self, *nodes: Syntax) -> bool:
         """Whether any name within the nodes, or any macro in their text, is configurable."""
         if any(self.has_configurable_macro(self.words(n.file, n.start, n.end)) for n in nodes):
             return True
-        named = (inner.entity for node in nodes for inner in node.walk())
-        return any(self.is_configurable_entity(entity) for entity in named if entity)
+        named = [inner.entity for node in nodes for inner in node.walk() if inner.entity]
+        return any(map(self._has_unresolved_rival, nodes)) or any(
+            map(self.is_configurable_entity, named)
+        )
+
+    def _has_unresolved_rival(self, node: Syntax) -> bool:
+        """libclang has no node for a type that a using-declaration brings in."""
+        rivals = self._rivals.intersection(self.words(*node.extent)) if self._rivals else None
+        return bool(
+            rivals and rivals - {inner.entity.name for inner in node.walk() if inner.entity}
+        )
 
     def is_configurable_entity(self, entity: Entity) -> bool:
         if entity not in self._entities:
@@ -132,7 +184,10 @@ class Configuration:
             return True
         words = [] if entity.kind in _RECORDS else [token.text for token in tokens]
         is_conditional = self.is_conditional(entity.extent.file, entity.position)
-        return is_conditional or self.has_configurable_macro(words)
+        has_rival = self.has_rival(entity) or (
+            bool(words) and self._has_unresolved_rival(entity.tree)
+        )
+        return is_conditional or has_rival or self.has_configurable_macro(words)
 
     def words(self, name: str, start: int, end: int) -> list[str]:
         file = self.sources.files.get(name)

@@ -76,6 +76,7 @@ class Entity:
     type: CxxType = field(default_factory=CxxType)
     tree: Syntax | None = None  # What a system header declares has none.
     parameters: tuple[Entity, ...] = ()
+    generics: Sequence[str] = ()  # A function template has these parameters.
     result: CxxType = field(default_factory=CxxType)
 
     @property

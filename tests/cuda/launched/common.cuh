@@ -50,6 +50,35 @@ struct Layout {
     }
 };
 
+constexpr int kPad = 0;
+struct Padding {
+    static constexpr int kPad = 3;
+};
+struct Padded : Padding {
+    int w;
+    __device__ int row(int i) const { return i / w + kPad; }
+};
+
+__device__ inline int shifted(int i, int w) {
+#ifdef SHIFTED
+    i += 100;
+#endif
+    return i / w;
+}
+
+template <int kRank>
+struct Offsets {
+    static __device__ int get(int i, const int* sizes) { return i / sizes[0] % sizes[kRank - 1]; }
+};
+template <>
+struct Offsets<1> {
+    static __device__ int get(int i, const int* sizes) { return i % sizes[0]; }
+};
+template <>
+struct Offsets<0> {
+    static __device__ int get(int i, const int*) { return i; }
+};
+
 class Odometer {
 public:
     __device__ Odometer(int at, int base) : low_(at % base), base_(base), at_(at) {}

@@ -140,6 +140,29 @@ __global__ void chosen(long long* out, int w) {
     out[threadIdx.x] = (kNegate ? -1 : 1) * (int)(threadIdx.x / w);
 }
 
+struct Pair {
+    int sizes[2];
+};
+
+template <int kRank>
+__global__ void specialised(long long* out, const Pair pair) {
+    out[threadIdx.x] = shapes::Offsets<kRank>::get(threadIdx.x, pair.sizes);
+}
+template __global__ void specialised<2>(long long*, const Pair);
+
+class Secret {
+    int w_;
+
+public:
+    explicit Secret(int w) : w_(w) {}
+    __device__ int row(int i) const { return i / w_; }
+};
+
+__global__ void befriended(long long* out, Secret secret, Shape shape) {
+    const auto [rows, columns] = shape;
+    out[threadIdx.x] = secret.row(threadIdx.x) + 100 * (threadIdx.x % columns) + rows;
+}
+
 static int calls = 0;
 int next_size() { return 3 + calls++; }
 
@@ -194,4 +217,9 @@ int main() {
     const auto kernel = calls ? chosen<true> : chosen<false>;
     kernel<<<1, 32>>>(out, 3);
     show("chosen");
+    specialised<2><<<1, 32>>>(out, Pair{{3, 4}});
+    specialised<1><<<1, 32>>>(out + 32, Pair{{5, 0}});
+    show("specialised");
+    befriended<<<1, 32>>>(out, Secret(3), Shape{2, 5});
+    show("befriended");
 }

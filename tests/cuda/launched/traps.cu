@@ -90,6 +90,66 @@ __global__ void hidden(long long* out, Derived both, int w) {
     for (int w = 1; w < 4; ++w) out[threadIdx.x] += 999 / w;
 }
 
+struct Bits {
+    unsigned w : 12;
+};
+struct Cell {
+    union { int whole; short low; };
+    __device__ explicit Cell(int x) : whole(x) {}
+};
+__device__ void bump(int* d) { d[1] += 1; }
+__device__ int pick(const Sizes& s, bool second) { return s.of[second]; }
+constexpr int stride = 4;
+#define SQUARE(x) x * x
+#define SIDE 3
+#define EITHER(c, ...) if (c) { constexpr int n = 4; __VA_ARGS__ } else { const int n = w; __VA_ARGS__ }
+
+__global__ void odd_places(long long* out, Sizes s, Bits b, int w, int stride) {
+    const int t = threadIdx.x * 50 - 700;
+    Cell cell(w);
+    cell.low = 9;
+    bump(&s.of[0]);
+    long long sum = t / s.of[1] + t / b.w * 3 + (b.w / w - 900 < 0) + t / cell.whole * 5;
+    sum = sum * 31 + t / (stride * ::stride) + t / (SQUARE(SIDE) * w) * 3;
+    EITHER(t < 0, sum += t / n;)
+    out[threadIdx.x] = sum;
+}
+
+__global__ void respelt(long long* out, const Sizes s) {
+    out[threadIdx.x] = 999 / pick(s, threadIdx.x & 2);
+    for (int i = 0; i < 2; ++i) {
+        const int size = s.of[i];
+        out[threadIdx.x] += [&](int i) { return (999 + i) / size; }(2);
+    }
+}
+
+namespace one { constexpr int kScale = 2; typedef int count_t; }
+namespace two { constexpr int kScale = 4; typedef unsigned char count_t; }
+#ifdef OTHER
+using two::count_t;
+using two::kScale;
+#else
+using one::count_t;
+using one::kScale;
+#endif
+#define TEMPLATE template <typename T>
+
+TEMPLATE __global__ void renamed(long long* out, int w, T h) {
+    const count_t count = w;
+    out[threadIdx.x] = 99999 / count + 99999 / (w * kScale) + 99999 / h;
+    out[threadIdx.x + 32] = threadIdx.x / kScale * 2 + threadIdx.x % 2;
+}
+
+#define SHIFTED
+__global__ void copied(long long* out, shapes::Padded padded, int w) {
+    out[threadIdx.x] = padded.row(threadIdx.x) + shapes::shifted(threadIdx.x, w);
+}
+
+__global__ void arguments(long long* out, int bias, int w) { out[threadIdx.x] = bias + 999 / w + w; }
+int counter = 3;
+int next() { return counter++; }
+int reset(int* w) { return *w = 7, 32; }
+
 int main() {
     changed<<<1, 32>>>(out, 1, 2, 3, 4, 5, 6, 7, 8);
     show("changed");
@@ -108,4 +168,21 @@ int main() {
     show("indexed");
     hidden<<<1, 32>>>(out, Derived{{3}, 7}, 11);
     show("hidden");
+    odd_places<<<1, 32>>>(out, Sizes{{2, 3, 5}}, Bits{7}, 3, 5);
+    show("odd_places");
+    respelt<<<1, 32>>>(out, Sizes{{2, 3, 5}});
+    show("respelt");
+    const int large = 259;
+    renamed<unsigned char><<<1, 32>>>(out, large, large);
+    show("renamed");
+    copied<<<1, 32>>>(out, shapes::Padded{{}, 3}, 5);
+    show("copied");
+    int (*pointer)() = next, w = 3;
+    switch (w) {
+        case 3: w = 4; arguments<<<1, 32>>>(out, 0, (*pointer)()); break;
+        case 4: break;
+    }
+    if (w) arguments<<<1, 32>>>(out + 32, 0, w++);
+    arguments<<<1, reset(&w)>>>(out + 64, counter, w);
+    show("arguments");
 }

@@ -1,0 +1,56 @@
+"""Finds the names that code under `#if` may give another meaning, outside functions."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from egraph_simp.frontend.parsing.clang import read_header
+from egraph_simp.frontend.parsing.tokens import Token, directive, tokenize
+
+_QUOTED = re.compile(r'\s*["<]([^">\0]+)[">]')
+_MAX_BYTES = 4_000_000
+
+
+def declared(tokens: Sequence[Token], folders: Sequence[str], seen: set[str]) -> Iterator[str]:
+    """Yields the names that the tokens declare or bring in, and the namespaces that they use.
+
+    Headers that are not among those `seen` are read too, since clang has left them out.
+    """
+    blocks: list[bool] = []  # Each open brace tells whether it is a namespace's.
+    statement: list[str] = []
+    for at, token in enumerate(tokens):
+        word, rest = directive(token)
+        if word == "include" and (name := _QUOTED.match(rest)):
+            yield from _of_header(name[1], folders, seen)
+        if word:
+            continue
+        following = tokens[at + 1].text if at + 1 < len(tokens) else ""
+        if token.kind == "name" and all(blocks) and statement:
+            is_named = following in ("(", "<", "=", ";", "{", ":", "[")
+            is_typed = statement[-1].isidentifier() or statement[-1] in ("&", "*", ">")
+            is_new = is_named and is_typed and "=" not in statement and statement[-1] != "namespace"
+            is_alias = statement[0] == "namespace" and "=" in statement
+            is_used = statement[:2] == ["using", "namespace"] or (
+                statement[0] == "using" and following == ";" and "=" not in statement
+            )
+            yield from [token.text] * (is_new or is_alias or is_used)
+        if token.text == "{":
+            blocks.append("namespace" in statement or statement[-1:] == ['"C"'])
+        elif token.text == "}" and blocks:
+            blocks.pop()
+        statement = [] if token.text in (";", "{", "}") else [*statement[:40], token.text]
+
+
+def _of_header(name: str, folders: Sequence[str], seen: set[str]) -> Iterator[str]:
+    paths = (os.path.realpath(os.path.join(folder, name)) for folder in folders)
+    path = next((path for path in paths if os.path.isfile(path)), None)
+    if (
+        path
+        and path not in seen
+        and os.access(path, os.R_OK)
+        and os.path.getsize(path) <= _MAX_BYTES
+    ):
+        seen.add(path)
+        yield from declared(tokenize(read_header(path)), [os.path.dirname(path), *folders], seen)
