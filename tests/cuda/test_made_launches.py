@@ -17,7 +17,7 @@ __global__ void wide(const float* in, float* out, long n, long w) {
     q = i / w;
     out[i] = in[q];
 }
-__global__ void narrow(int* out, int n, int shift, int w) {
+__global__ void narrow(int out[], int n, int shift, int w) {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= 0 && i < n) out[i] = (i - shift) / w;
 }

@@ -297,7 +297,10 @@ def _decoded(reply: Mapping[str, Any], text: str, name: str) -> TranslationUnit:
             entities[index]: tuple(Instance(s, n if n is None else entities[n]) for s, n in found)
             for index, found in reply["roots"]
         },
-        tuple(Declaration(extent(r), r[3], tuple(r[4]), frozenset(r[5])) for r in reply["outline"]),
+        tuple(
+            Declaration(extent(r), r[3], tuple(r[4]), frozenset(r[5]), tuple(map(extent, r[6])))
+            for r in reply["outline"]
+        ),
         {extent(row): row[3] for row in reply["macros"]},
         {extent(row): row[3] for row in reply["includes"]},
         tuple(

@@ -22,6 +22,7 @@ _SKIP_BODIES, _KEEP_GOING = 0x40, 0x200
 _ERROR, _PUBLIC, _INTERNAL_LINKAGE, _EVALUATED_INTEGER = 3, 1, 2, 1
 _SCOPES = ("Namespace", "LinkageSpec")
 _RECORDS = ("StructDecl", "ClassDecl", "UnionDecl")
+_CLASSES = (*_RECORDS, "ClassTemplate", "ClassTemplatePartialSpecialization")
 _FUNCTIONS = ("FunctionDecl", "CXXMethod", "CXXConstructor", "CXXConversion", "FunctionTemplate")
 _NAMING = ("DeclRefExpr", "MemberRefExpr", "CallExpr")
 _OPERATOR = re.compile(r"operator[^\w\s]")
@@ -129,7 +130,8 @@ class _Tables:
     def scope(self, parent: Any, main: str, probe: str) -> None:
         """Lists what the user's files hold at namespace scope."""
         clang = self._clang
-        for cursor in self.children(parent):
+        # In a namespace, clang may list an instance in front of its template.
+        for cursor in sorted(self.children(parent), key=self._is_instance):
             if self.is_system(cursor):
                 continue
             kind, name = self.kind(cursor), clang.getCursorSpelling(cursor)
@@ -145,6 +147,14 @@ class _Tables:
                 self.scope(cursor, main, probe)
             elif clang.isDeclaration(cursor.field0):
                 self._declaration(cursor, name, extent, extent[0] == main, probe)
+
+    def _is_instance(self, cursor: Any) -> bool:
+        """Unlike a specialisation, an instance has the text of its template."""
+        if self.kind(cursor) != "FunctionDecl":
+            return False
+        pattern = self._clang.getSpecializedCursorTemplate(cursor)
+        is_special = not self._clang.Cursor_isNull(pattern)
+        return is_special and self.extent(pattern)[::2] == self.extent(cursor)[::2]
 
     def _declaration(
         self, cursor: Any, name: str, extent: tuple[str, int, int], is_in_main: bool, probe: str
@@ -165,10 +175,22 @@ class _Tables:
         is_member = self.kind(owner) in (*_RECORDS, "ClassTemplate")
         names = [clang.getCursorSpelling(owner) if is_member else name]
         names += [clang.getCursorSpelling(child) for child in children if kind == "EnumDecl"]
-        self.rows["outline"].append((*extent, kind, names, sorted(kinds)))
+        self.rows["outline"].append(
+            (*extent, kind, names, sorted(kinds), self._host_members(cursor))
+        )
         if is_kernel or (is_in_main and name.startswith(probe)):
             instances = self._bodies[body] if body else []
             self.rows["roots"].append((self._with_trees(cursor), instances))
+
+    def _host_members(self, cursor: Any) -> list[tuple[str, int, int]]:
+        """Returns the extents of a class's member functions that have no `__device__`."""
+        found = []
+        for child in self.children(cursor) if self.kind(cursor) in _CLASSES else ():
+            if self.kind(child) not in _FUNCTIONS:
+                found += self._host_members(child)
+            elif "attribute(device)" not in map(self.kind, self.children(child)):
+                found.append(self.extent(child))
+        return found
 
     def _with_trees(self, cursor: Any) -> int | None:
         """Returns the entity, once it and all that it reaches have their trees."""

@@ -159,6 +159,7 @@ class Declaration:
     kind: str
     names: tuple[str, ...]  # A member that is defined outside its class goes by the class's name.
     parts: frozenset[str]  # These are the kinds of its children, such as "attribute(device)".
+    host_members: tuple[Extent, ...] = ()  # These member functions have no `__device__`.
 
 
 @dataclass(frozen=True)
