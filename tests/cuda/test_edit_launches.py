@@ -56,6 +56,8 @@ def test_what_is_certain_is_not_checked_again(reach):
     text = reach[1].source
     assert "i / by.area + i % by.area * 3" in text and "- 400;" in text
     assert "rest /= by.w;" in text and "i % by.packs" in text
+    assert "by.area.as(area)" in text and "static_assert(sizeof(Index) >= 4" in text
+    assert "by_sizes[d].as(self.sizes[d])" in text
     assert "explicit plain_divisors(" in text
     assert "const int packs" not in text and "kPack" in text.partition("derived_divisors {")[2]
 

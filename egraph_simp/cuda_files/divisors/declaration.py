@@ -12,6 +12,7 @@ from egraph_simp.cuda_files.divisors.syntax import spelling
 from egraph_simp.cuda_files.divisors.variants import fresh
 from egraph_simp.cuda_files.edits import width
 from egraph_simp.frontend.divisors.known import Known
+from egraph_simp.frontend.divisors.trust import is_deducible
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tree import Entity
 
@@ -44,22 +45,27 @@ class DivisorStruct:
 
     def text(self, sources: Sources, step: str) -> str:
         name, members = struct_name(self.kernel.name), set(self.members.values())
-        names = [re.sub(r"sizeof\((.*)\)", r"\1_size", word) for word in self.words]
+        names = [
+            re.sub(r"sizeof\((.*)\)", r"\1_size", word).replace("Dim.", "_") for word in self.words
+        ]
         taken, limit = members | sources.reserved, width(sources.main)
         if any(names[n] in members for n in self.inputs):  # Compilers may warn of a shadow.
             names = [fresh(f"{own.rstrip('_')}_", taken) for own in names]
         lines = [f"// The divisors of {self.kernel.name}. The host prepares them for each launch."]
         lines += [f"struct {name} {{", *self._members(step, limit), ""]
-        generic, given = [], []
+        generic, given = dict[str, str](), []
         for n in self.inputs:
-            kind = self._parameter_type(n, sources)
+            kind, needed = self._parameter_type(n, sources)
             if kind is None:
-                generic.append(kind := fresh(names[n].title().replace("_", "") + "Type", taken))
+                kind = fresh(
+                    names[n].title().replace("_", "") + "Type", {*taken, *self.kernel.generics}
+                )
+                needed = {kind: f"typename {kind}"}
             is_integer = all(own.type.is_scalar for own in self.kernel.parameters[n : n + 1])
-            is_integer &= kind not in generic
             given.append(f"{kind} {names[n]}" if is_integer else f"const {kind}& {names[n]}")
+            generic |= needed
         if generic:
-            lines.append(f"{step}template <{', '.join(f'typename {kind}' for kind in generic)}>")
+            lines.append(f"{step}template <{', '.join(generic.values())}>")
         # A launch that was not edited must not compile, by converting one of its arguments.
         opening = f"{step}__host__ __device__ explicit {name}("
         lines.append(_filled(opening, given, ")", f"{step}    ", limit))
@@ -92,20 +98,32 @@ class DivisorStruct:
             ]
             yield _filled(f"{step}{kind} ", declarators, ";", f"{step}    ", limit)
 
-    def _parameter_type(self, position: int, sources: Sources) -> str | None:
-        """Returns the type as it is written, unless it names a parameter of the template."""
-        parts = self.kernel.tree.parts if self.kernel.tree else ()
+    def _parameter_type(self, position: int, sources: Sources) -> tuple[str | None, dict[str, str]]:
+        """Returns the type as it is written, and the template's parameters to deduce from it.
+
+        It is None if the type depends on them in another way, so that any type must do.
+        """
+        parts = [part for part in self.kernel.tree.parts if part.entity] if self.kernel.tree else []
         if position >= len(self.kernel.parameters):
             own = (p.entity for p in parts if p.entity and p.entity.name == self.words[position])
-            return next((entity.type.name for entity in own), "size_t")
+            otherwise = "unsigned" if "." in self.words[position] else "size_t"
+            return next((entity.type.name for entity in own), otherwise), {}
         parameter = self.kernel.parameters[position]
-        tokens = self.uses.declarations[-1].items[position]
-        if sources.macros.reached(token.text for token in tokens).intersection(
-            self.kernel.generics
-        ):
-            return None
-        text = spelling([token for token in tokens if token.start < parameter.position])
-        return " ".join(word for word in text.split() if word not in _QUALIFIERS)
+        tokens = [
+            t for t in self.uses.declarations[-1].items[position] if t.start < parameter.position
+        ]
+        words = sources.macros.reached(token.text for token in tokens)
+        needed = {
+            part.entity.name: sources.main.text[part.start : part.entity.position]
+            + part.entity.name
+            for part in parts
+            if part.entity and part.entity.name in words and part.kind.endswith("Parameter")
+        }
+        if needed and not (parameter.tree and is_deducible(parameter.tree, sources)):
+            return None, {}
+        while tokens[0].text in _QUALIFIERS:
+            tokens = tokens[1:]
+        return spelling(tokens[: len(tokens) - (tokens[-1].text == "const")]), needed
 
     def _loop(
         self, slot: DivisorSlot, assignment: str, index: str, names: Sequence[str], step: str
@@ -117,11 +135,9 @@ class DivisorStruct:
             sorted({t.format(*names) for t, _ in value.subscript.arrays if t}),
         )
         sizes = [f"sizeof({array}) / sizeof({array}[0])" for array in arrays]
-        if value.is_sure:
-            yield from (
-                f'static_assert({size} == {length}, "resize the divisors");' for size in sizes
-            )
-        bounds = [str(length), *([] if value.is_sure else sizes)]
+        for size in sizes if value.is_sure else ():
+            yield f'static_assert({size} <= {length}, "the divisors need more room");'
+        bounds = (sizes or [str(length)]) if value.is_sure else [str(length), *sizes]
         condition = " && ".join(f"{index} < {bound}" for bound in bounds)
         yield f"for (unsigned {index} = 0; {condition}; ++{index})"
         yield f"{step}{assignment}"

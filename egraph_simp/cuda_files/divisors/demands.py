@@ -39,6 +39,7 @@ class Need(NamedTuple):
     divisor: Syntax
     supply: Supply
     is_sure: bool
+    is_loose: bool
 
 
 @dataclass
@@ -104,9 +105,10 @@ def demand_of(
                 (chain, quotient, replace(value, is_sure=False) if is_repeated else value)
             )
     # A guess needs only the low 32 bits, so it may share the slot of a value of any type.
-    types = {value.key: value.type for _, _, value in sorted(merged, key=lambda m: m[2].is_sure)}
+    exact = [value for _, _, value in merged if value.is_sure and not value.is_loose]
+    types = {value.key: value.type for value in (*(m[2] for m in merged), *exact)}
     for chain, quotient, value in merged:
-        kind = c_types.promoted(value.type if value.is_sure else types[value.key])
+        kind = c_types.promoted(value.type if value in exact else types[value.key])
         _add(found, chain, quotient.node.operands[1], value, kind, holders, sources)
     demands = {demand.route: demand for demand in walk(found.root)}
     for frame in (frame for trace in traces for frame in trace.frames):
@@ -167,8 +169,10 @@ def _merged(values: Sequence[Known | None]) -> Known | None:
         first.subscript,
         arrays=frozenset(a for value in known if value.subscript for a in value.subscript.arrays),
     )
-    is_sure = all(value.is_sure and value.type == first.type for value in known)
-    is_sure &= not subscript or len({length for _, length in subscript.arrays}) == 1
+    is_loose = any(value.is_loose for value in known)
+    is_sure = all(value.is_sure and (is_loose or value.type == first.type) for value in known)
+    is_sure &= not is_loose or all(value.is_loose for value in known)
+    is_sure &= not subscript or is_loose or len({length for _, length in subscript.arrays}) == 1
     return replace(first, is_sure=is_sure, subscript=subscript)
 
 
@@ -231,10 +235,13 @@ def _add(
         lengths = [length for _, length in subscript.arrays]
         is_sized = all(text for text, _ in subscript.arrays)
         length = found.lengths.setdefault(root, max(lengths) if is_sized else min(lengths))
+        value = value if max(lengths) <= length else replace(value, is_sure=False)
         index = file.text[node.start : node.end]
         if not value.is_sure:  # It stays within the array whatever the index is.
             index = f"{index if len(words) == 1 else f'({index})'} % {length}u"
-    if root not in found.values or value.is_sure > found.values[root].is_sure:
+    # An exact value serves the uses that need less, too.
+    other = found.values.get(root)
+    if not other or (value.is_sure, not value.is_loose) > (other.is_sure, not other.is_loose):
         found.values[root] = value
     demand, slot = found.root, root
     for depth, callee in enumerate((*chain[1:], None)):
@@ -242,7 +249,7 @@ def _add(
         supply = Supply(slot, index * is_indexed)
         slot = DivisorSlot(value.key, kind, False, (depth, index)) if is_indexed else slot
         if callee is None or callee.call is None:
-            demand.needs[divisor.extent] = Need(divisor, supply, value.is_sure)
+            demand.needs[divisor.extent] = Need(divisor, supply, value.is_sure, value.is_loose)
         else:
             handover = demand.handovers.setdefault(callee.call.extent, Handover(callee.call))
             handover.supplies[slot] = supply

@@ -39,6 +39,8 @@ struct FastDivisor {
     __host__ __device__ explicit FastDivisor(U d = 1) : value(T(d)), low(unsigned(value)) {}
     __host__ __device__ FastDivisor(T d, FastDivisor32 guess) : value(d), low(guess) {}
 
+    // This is the same divisor, with the type of `d`.
+    template <typename U> __host__ __device__ FastDivisor<U> as(U d) const { return {d, low}; }
     // Divides by `d`, quickly if that equals this divisor as expected.
     template <typename U> __host__ __device__ FastDivisor<U, true> checked(U d) const {
         return {d, low};

@@ -21,6 +21,7 @@ from egraph_simp.cuda_files.divisors.syntax import (
     is_about_kernel,
     items,
     opener_around,
+    spelling,
     streams,
     text_at,
 )
@@ -44,7 +45,7 @@ class LaunchSite:
     repeatable: frozenset[int]  # The arguments for these parameters may be evaluated twice.
     savable: frozenset[int]  # Those for these can be kept in a variable before the launch.
     qualifier: str
-    template_arguments: list[Tokens]
+    constants: dict[str, str]  # It spells out these, such as `N`, `sizeof(T)` and `blockDim.x`.
     span: tuple[int, int]
     is_statement: bool  # A declaration may stand before it. Otherwise a lambda must enclose both.
     has_result: bool
@@ -54,9 +55,7 @@ class LaunchSite:
 class KernelUses:
     declarations: list[ParameterList]  # The definition is the last.
     launches: list[LaunchSite]
-    # Every launch spells out these constants of the template, such as `N` or `sizeof(T)`. Each is
-    # mapped to its place among the template's arguments.
-    constants: dict[str, int]
+    constants: list[str]  # Every launch spells these out.
     first: int  # Its name is first declared at this offset.
 
     @property
@@ -86,13 +85,15 @@ def uses_of(kernel: Entity, sources: Sources, host: HostCode) -> KernelUses:
             if found := _declaration(tokens, at, own, kernel):
                 (instantiations if _is_instantiation(tokens, at) else prototypes).append(found)
             elif aliases := _aliases(tokens, at, name, sources):
-                found_sites = (_launch(tokens, n, macro, own, sources, host) for n in aliases)
+                found_sites = (
+                    _launch(tokens, n, macro, kernel, own, sources, host) for n in aliases
+                )
                 launches += [site for site in found_sites if site and site not in launches]
-            elif launch := _launch(tokens, at, macro, own, sources, host):
+            elif launch := _launch(tokens, at, macro, kernel, own, sources, host):
                 launches.append(launch)
     if not launches:
         raise FixedSignature(kernel.position, "no launch of it is in the file")
-    constants = dict(_constants(kernel, launches))
+    constants = [w for w in launches[0].constants if all(w in s.constants for s in launches)]
     return KernelUses(
         [*instantiations, *prototypes, own],
         launches,
@@ -101,17 +102,21 @@ def uses_of(kernel: Entity, sources: Sources, host: HostCode) -> KernelUses:
     )
 
 
-def _constants(kernel: Entity, launches: Sequence[LaunchSite]) -> Iterator[tuple[str, int]]:
-    parts = kernel.tree.parts if kernel.tree else ()
-    count = min(len(launch.template_arguments) for launch in launches)
-    for n, part in enumerate([p for p in parts if p.kind.endswith("Parameter")][:count]):
-        given = (token.text for launch in launches for token in launch.template_arguments[n])
-        if part.entity is None or not part.entity.name or not {"...", "void"}.isdisjoint(given):
-            continue
-        if part.kind == "TemplateTypeParameter":
-            yield f"sizeof({part.entity.name})", n
-        elif part.entity.type.integer:
-            yield part.entity.name, n
+def _constants(
+    kernel: Entity, explicit: Sequence[Tokens], configuration: Sequence[Tokens]
+) -> Iterator[tuple[str, str]]:
+    parts = [p for p in kernel.tree.parts if p.kind.endswith("Parameter")] if kernel.tree else []
+    for part, given in zip(parts, explicit, strict=False):
+        is_one = bool(given) and {"...", "void"}.isdisjoint(token.text for token in given)
+        if is_one and part.entity and part.entity.name:
+            if part.kind == "TemplateTypeParameter":
+                yield f"sizeof({part.entity.name})", f"sizeof({spelling(given)})"
+            elif part.entity.type.integer:
+                yield part.entity.name, spelling(given)
+    for name, given in zip(("gridDim", "blockDim"), configuration, strict=False):
+        yield from (
+            (f"{name}.{axis}", f"dim3({spelling(given)}).{axis}") for axis in "xyz" if given
+        )
 
 
 def _aliases(tokens: Tokens, at: int, name: str, sources: Sources) -> list[int]:
@@ -209,7 +214,13 @@ def _declaration(
 
 
 def _launch(
-    tokens: Tokens, at: int, macro: Tokens, own: ParameterList, sources: Sources, host: HostCode
+    tokens: Tokens,
+    at: int,
+    macro: Tokens,
+    kernel: Entity,
+    own: ParameterList,
+    sources: Sources,
+    host: HostCode,
 ) -> LaunchSite | None:
     """Returns None for a call that only asks about the kernel."""
     offset, first, end = tokens[at].start, at, after_template_arguments(tokens, at + 1)
@@ -264,6 +275,9 @@ def _launch(
             )
     explicit = items(tokens[at + 2 : end - 1], are_declarations=True)
     explicit = explicit[: len(explicit) - (text_at(tokens, end - 1) == ">>")]
+    sizes = items(tokens[end + 2 : opener - 2], are_declarations=True) if is_direct else []
+    is_told = len(sizes) > 1 and all(_is_one(size, sources) for size in sizes[:2])
+    sizes = [s if is_told and _is_steady(s, macro, sources, host) else [] for s in sizes]
     return LaunchSite(
         tokens[opener],
         arguments,
@@ -271,7 +285,7 @@ def _launch(
         frozenset(repeatable),
         frozenset(savable),
         qualifier,
-        explicit,
+        dict(_constants(kernel, explicit, sizes)),
         span=(tokens[first].start, tokens[last].end),
         is_statement=not macro and _is_statement(tokens, first, last),
         has_result=not is_direct and tokens[callee(tokens, opener)].text not in sources.reserved,

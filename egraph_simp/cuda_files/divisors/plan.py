@@ -22,8 +22,11 @@ from egraph_simp.cuda_files.edits import (
     before_comments,
     list_edits,
     margin,
+    width,
 )
+from egraph_simp.cuda_files.folding import folded
 from egraph_simp.frontend.divisors.frames import KernelTrace
+from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.project import Project
 from egraph_simp.frontend.parsing.tokens import directive, tokenize
 from egraph_simp.frontend.parsing.tree import Entity
@@ -113,9 +116,23 @@ class FilePlan:
 
         body = Editor(self._sources, self._type_of).body(demand.root, spell)
         struct = DivisorStruct(entity, kernel.uses, demand, members, self._type_of)
+        body.edits += self._width_checks(kernel) if body.count else ()
         variant = Variant(entity.extent, tuple(body.edits), tuple(body.calls), demand.root)
         removed = body.idle.intersection(struct.inputs)
         return KernelPlan(kernel, demand, struct, variant, parameter, removed, body.count)
+
+    def _width_checks(self, kernel: TracedKernel) -> Iterator[Edit]:
+        file, body = self._file, kernel.entity.body
+        assert body is not None
+        indent = margin(file.text, file.after(body.start + 1).start)
+        rest = _REST_OF_LINE.match(file.text, body.start + 1)
+        for name in dict.fromkeys(n for found in kernel.traces for n in found.wide_parameters):
+            test = f'sizeof({name}) >= 4 && {name}(1) / 2 == 0, "the divisors need a wide integer"'
+            yield Edit(
+                at := rest.end() if rest else body.start + 1,
+                at,
+                f"\n{indent}static_assert({test});",
+            )
 
     @cached_property
     def text(self) -> str | None:
@@ -128,7 +145,20 @@ class FilePlan:
                 edits += self._launch(plan, launch, taken)
         ordered = sorted(edit[:2] for edit in edits)
         is_apart = all(a[1] <= b[0] for a, b in itertools.pairwise(ordered))
-        return applied(self._project.text, edits) if is_apart else None
+        return self._folded(applied(self._project.text, edits)) if is_apart else None
+
+    def _folded(self, text: str) -> str:
+        """Breaks the lines of code that have grown too long."""
+        old, limit = set(self._project.text.split("\n")), width(self._file)
+        new, edits = File(text), []
+        for line in re.finditer(r"^([^\S\n]*)(\S[^\r\n]*)", text, re.MULTILINE):
+            is_new = len(line[0].expandtabs(4)) > limit and old.isdisjoint(
+                (line[0], f"{line[0]}\r")
+            )
+            token = new.after(line.start(2))
+            if is_new and token.start == line.start(2) and line[2] not in HELPER:
+                edits.append(Edit(*line.span(2), folded(line[2], line[1], " " * 4, limit)))
+        return applied(text, edits)
 
     @cached_property
     def _step(self) -> str:
@@ -180,8 +210,7 @@ class FilePlan:
         parameters, words, given, saved = plan.kernel.entity.parameters, plan.struct.words, [], []
         for n in plan.struct.inputs:
             if n >= len(parameters):
-                text = spelling(launch.template_arguments[plan.kernel.uses.constants[words[n]]])
-                given.append(text if words[n].isidentifier() else f"sizeof({text})")
+                given.append(launch.constants[words[n]])
                 continue
             given.append(spelling(launch.arguments[n + launch.shift]))
             if n not in launch.repeatable and n not in plan.removed:

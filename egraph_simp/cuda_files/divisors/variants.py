@@ -109,37 +109,40 @@ class Editor:
         """`spell` names a slot, given a name that would suit it."""
         passings = [self._passing(handover) for handover in demand.handovers.values()]
         needs = list(demand.needs.values())
-        checked = {n.divisor for n in needs if not (n.is_sure and can_go(n.divisor, self._sources))}
+        exact = (need.divisor for need in needs if need.is_sure and not need.is_loose)
+        staying = {need.divisor for need in needs} - {
+            own for own in exact if can_go(own, self._sources)
+        }
         indices = [n.supply.subscript for n in needs]
         indices += [s.subscript for p in passings for s in p.handover.supplies.values()]
         kept = {token.text for index in indices for token in tokenize(index)}
         while True:
-            gone = [n.divisor.extent[1:] for n in needs if n.divisor not in checked]
+            gone = [n.divisor.extent[1:] for n in needs if n.divisor not in staying]
             gone += [p.arguments[n].extent[1:] for p in passings for n in p.removed]
             idle = unused(demand.frame.function, self._sources, gone, kept)
             if not idle.stuck:
                 break
-            # A divisor that is checked stays in the text, and so keeps its variables in use.
+            # A divisor that stays in the text keeps its variables in use.
             culprit = next(
                 (
                     n.divisor
                     for n in needs
-                    if n.divisor not in checked and self._names(n.divisor) & idle.stuck
+                    if n.divisor not in staying and self._names(n.divisor) & idle.stuck
                 ),
                 None,
             )
             if culprit:
-                checked.add(culprit)
+                staying.add(culprit)
             elif any(passing.removed for passing in passings):
                 for passing in passings:
                     passing.removed.clear()
             else:
-                checked |= {need.divisor for need in needs}
+                staying |= {need.divisor for need in needs}
         gone += [edit[:2] for edit in idle.declarations]
         body = Body(list(idle.declarations), idle=idle.parameters)
         for need in needs:
             if not is_within(need.divisor.start - 1, gone):
-                self._replace(body, need, need.divisor in checked, spell)
+                self._replace(body, need, need.divisor in staying, spell)
         for passing in passings:
             if not is_within(passing.opener.start, gone):
                 self._pass_on(body, passing, spell)
@@ -156,18 +159,18 @@ class Editor:
         return body.slots[supply.slot] + (f"[{supply.subscript}]" if supply.subscript else "")
 
     def _replace(
-        self, body: Body, need: Need, is_checked: bool, spell: Callable[[DivisorSlot, str], str]
+        self, body: Body, need: Need, stays: bool, spell: Callable[[DivisorSlot, str], str]
     ) -> None:
         file, (_, start, end) = self._sources.files[need.divisor.file], need.divisor.extent
         name = self._supplied(body, need.supply, name_for(file.text[start:end]), spell)
-        inner = need.divisor.written
+        inner, method = need.divisor.written, "as" if need.is_sure else "checked"
         body.count += 1
-        if not is_checked:
+        if not stays:
             body.edits.append(Edit(start, end, name))
         elif inner.kind == "ParenExpr" and file.text[start] == "(" and inner.bare.sign != ",":
-            body.edits.append(Edit(start, start, f"{name}.checked"))
+            body.edits.append(Edit(start, start, f"{name}.{method}"))
         else:
-            body.edits += [Edit(start, start, f"{name}.checked("), Edit(end, end, ")")]
+            body.edits += [Edit(start, start, f"{name}.{method}("), Edit(end, end, ")")]
 
     def _passing(self, handover: Handover) -> _Passing:
         node, targets = handover.node, list(handover.targets.values())

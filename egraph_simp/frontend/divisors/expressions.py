@@ -19,6 +19,7 @@ from egraph_simp.frontend.divisors.store import (
     Step,
     Value,
     guessed,
+    loosened,
     part,
 )
 from egraph_simp.frontend.divisors.trust import Trust
@@ -63,7 +64,8 @@ class ExpressionTracer(abc.ABC):
         is_idle = value is None or isinstance(value, Subscript)
         if is_idle or (node and self._trust.is_fixed(self._frame.function, node)):
             return value
-        return guessed(value)
+        is_loose = node is not None and self._trust.is_loose(self._frame.function, node)
+        return loosened(value) if is_loose else guessed(value)
 
     def _opaque(self, node: Syntax) -> None:
         """Whatever is not understood may change each variable that it is handed."""
@@ -140,6 +142,15 @@ class ExpressionTracer(abc.ABC):
         if kind is None or node.is_implicit or entity in self._frame.variables:
             return None
         words = configuration.words(*node.extent) if node.end - node.start < _MAX_CONSTANT else []
+        whole = (
+            node.operands[0].bare.entity if node.kind == "MemberRefExpr" and node.operands else None
+        )
+        word = (
+            f"{whole.name}.{entity.name}" if whole and entity and "system" in whole.traits else ""
+        )
+        if word in self._constants:
+            text = f"{{{self._constants[word]}}}"
+            return Known(text, kind, word.replace("Dim.", "_"), text)
         # With `#define SQUARE(x) x * x`, the product has the very text of the argument.
         words = words if node.kind in _CONSTANTS else []
         position = None if self._frame.caller else self._constants.get("".join(words))

@@ -49,3 +49,5 @@ class Quotient:
 class KernelTrace:
     frames: list[Activation] = field(default_factory=list)
     quotients: list[Quotient] = field(default_factory=list)
+    # Sure divisors may count on these parameters of the template being wide integers.
+    wide_parameters: list[str] = field(default_factory=list)

@@ -39,6 +39,11 @@ class Known:
     key: Hashable  # Values with the same key are equal.
     # A value is sure if it is the device's in every build and instance. Otherwise it is a guess.
     is_sure: bool = True
+    # Another instance may give it another type. Its low 32 bits are still sure, which is all that a
+    # multiplier depends on, since sums, products and conversions of 32 bits or more keep them.
+    is_loose: bool = False
+    is_modular: bool = True  # It was computed by no other operations than those.
+    was_loose: bool = False
     level: int = PRIMARY
     computed_as: Integer | None = None  # The text has this type, if not `type`.
     is_wrapped: bool = False  # The text gives the value only modulo 2**64, unless it overflows.
@@ -66,7 +71,23 @@ def constant(text: str, kind: Integer, value: int | None, is_sure: bool) -> Know
     return _cast(replace(known, text=f"{bits}ull"), kind)
 
 
+def loosened(known: Known) -> Known:
+    is_kept = known.is_modular and known.type.bits >= c_types.INT.bits
+    return replace(known, is_loose=True, was_loose=True, is_sure=known.is_sure and is_kept)
+
+
+def tightened(known: Known) -> Known:
+    """In a variable that has 32 bits in every instance, the low bits are the whole value."""
+    if not known.is_loose or known.type.bits != c_types.INT.bits:
+        return known
+    return replace(_cast(known, known.type), is_loose=False, key=(known.type.name, known.key))
+
+
 def converted(known: Known, kind: Integer) -> Known:
+    if kind.bits < c_types.INT.bits and not kind.holds(known.type.range):
+        known = replace(known, is_modular=False, is_sure=known.is_sure and not known.is_loose)
+    elif known.is_loose:  # The text stays the same for all instances.
+        return replace(known, type=kind, computed_as=known.computed_as or known.type)
     if (kind.bits, kind.is_signed) == (known.type.bits, known.type.is_signed):
         return replace(known, type=kind)
     # A signed value that had wrapped would have been undefined on the device.
@@ -145,12 +166,16 @@ def _joined(text: str, level: int, kind: Integer, sign: str, *operands: Known) -
         return None
     subscript = min(subscripts, key=lambda found: found.node.start, default=None)
     arrays = frozenset(array for found in subscripts for array in found.arrays)
+    is_loose, is_modular = any(operand.is_loose for operand in operands), sign in ("+", "-", "*")
     return Known(
         text,
         kind,
         _product_stem(*operands) if sign == "*" else "",
         _key(sign, kind, operands),
-        all(operand.is_sure for operand in operands),
+        all(operand.is_sure for operand in operands) and (is_modular or not is_loose),
+        is_loose,
+        is_modular and all(operand.is_modular for operand in operands),
+        any(operand.was_loose for operand in operands),
         level,
         is_constant=all(operand.is_constant for operand in operands),
         hidden=frozenset(member for operand in operands for member in operand.hidden),

@@ -58,7 +58,7 @@ def through_accessor(
         if function.name == "operator[]"
         else f".{function.name}({', '.join(texts)})"
     )
-    found = Known(whole.text + call, result.type, result.stem, result.key, result.is_sure)
+    found = replace(result, text=whole.text + call, hidden=frozenset(), computed_as=None)
     if subscript := result.subscript:
         arrays = frozenset((None, length) for _, length in subscript.arrays)
         return replace(found, subscript=replace(subscript, arrays=arrays), is_sure=False)

@@ -27,6 +27,7 @@ class Argument:
     type: CxxType
     stem: str
     is_sure: bool = True
+    is_loose: bool = False  # As in `Known`, another instance may have integers of other types.
     hidden: frozenset[Entity] = frozenset()
     subscript: Subscript | None = None
 
@@ -55,9 +56,10 @@ class Lvalue:
     storage: Storage
     path: tuple[Step, ...] = ()
     is_sure: bool = True
+    is_loose: bool = False
 
     def then(self, step: Step, is_sure: bool = True) -> Lvalue:
-        return Lvalue(self.storage, (*self.path, step), self.is_sure and is_sure)
+        return replace(self, path=(*self.path, step), is_sure=self.is_sure and is_sure)
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ class Changes:
             }
             return replace(found, parts=parts)
         is_written = any(path[: len(mark)] == mark[: len(path)] for mark in self.written[key])
+        found = loosened(found) if value.is_loose else found
         return found if value.is_sure and not is_written else guessed(found)
 
     def write(self, place: Lvalue, value: Value, region: object, offset: float) -> None:
@@ -128,6 +131,17 @@ def guessed(value: Value) -> Value:
     return None
 
 
+def loosened(value: Value) -> Value:
+    match value:
+        case Known():
+            return integers.loosened(value)
+        case Argument() | Lvalue():
+            return replace(value, is_loose=True)
+        case Pointer(place):
+            return replace(value, place=replace(place, is_loose=True))
+    return guessed(value)
+
+
 def is_standard_array(kind: CxxType) -> bool:
     is_named = re.match(r"(cuda::)?std::(__\w+::)*array<", kind.name)
     return bool(is_named) and len(kind.fields) == 1 and kind.fields[0].type.is_array
@@ -137,7 +151,8 @@ def argument(given: Argument) -> Known | Argument | None:
     """Returns an integer as `Known`. A pointer leads to memory that the host cannot read."""
     if kind := given.type.integer:
         known = Known(given.text, kind, given.stem, given.text, given.is_sure)
-        return replace(known, hidden=given.hidden, subscript=given.subscript)
+        known = replace(known, hidden=given.hidden, subscript=given.subscript)
+        return integers.loosened(known) if given.is_loose else known
     return given if given.type.kind in ("Record", "ConstantArray") else None
 
 

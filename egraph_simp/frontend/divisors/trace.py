@@ -20,6 +20,7 @@ from egraph_simp.frontend.divisors.store import (
     argument,
     guessed,
     is_standard_array,
+    loosened,
 )
 from egraph_simp.frontend.divisors.trust import Trust, is_pure
 from egraph_simp.frontend.parsing.tree import FUNCTIONS, Entity, Syntax
@@ -63,9 +64,7 @@ class _Tracer(ExpressionTracer):
             self._called[node.entity] = self._frame
         elif node.kind == "VarDecl" and node.entity:
             value = self._value(node.operands[0]) if node.operands else None
-            if isinstance(value, Known) and (value.is_compound or not value.stem):
-                value = replace(value, stem=node.entity.name)
-            self._declare(node.entity, value)
+            self._declare(node.entity, self._initial(node, node.entity, value))
         elif node.kind == "ReturnStmt" and node.parts and not self._lambdas:
             value = self._bound(self._value(node.parts[0]), self._frame.function.result)
             self._results.append((value, self._region, node))
@@ -78,6 +77,19 @@ class _Tracer(ExpressionTracer):
             self._bind(node, node.entity)
         elif not node.kind.endswith(("Ref", "StructDecl", "ClassDecl", "StaticAssert")):
             self._opaque(node)
+
+    def _initial(self, node: Syntax, variable: Entity, value: Value) -> Value:
+        kind, known = variable.type.integer, self._load(value)
+        if kind is None or not isinstance(known, Known):
+            return value
+        known = integers.converted(known, kind)
+        is_spelt = "auto" not in self._trust.configuration.words(
+            node.file, node.start, variable.position
+        )
+        if is_spelt and self._trust.is_fixed(self._frame.function, node):
+            known = integers.tightened(known)
+        is_plain = known.is_constant or known.text.strip("{}").isdigit()
+        return known if is_plain and known.stem else replace(known, stem=variable.name)
 
     def _branches(self, node: Syntax) -> None:
         # In an instance that discards the branch, an argument may lack the members that it names.
@@ -116,10 +128,9 @@ class _Tracer(ExpressionTracer):
         is_unseen = entity.name in self._trust.doubts(frame.function).unseen
         if is_unseen or kind.is_volatile:
             self._changes.escape(place)
-        is_fixed = entity.tree and self._trust.is_fixed(frame.function, entity.tree)
-        frame.variables[entity] = (
-            place if is_fixed and not is_unseen else replace(place, is_sure=False)
-        )
+        found = guessed(place) if is_unseen else self._fixed(place, entity.tree)
+        assert isinstance(found, Lvalue)
+        frame.variables[entity] = found
 
     def _divisor(self, node: Syntax) -> Value:
         left, right = node.operands
@@ -130,6 +141,8 @@ class _Tracer(ExpressionTracer):
         is_costly = is_integer and bool(written.type.integer) and not (known and known.is_constant)
         is_usable = is_costly and _has_plain_types(node) and not self._optional
         divisor = self._usable(known, written) if known and is_usable else None
+        if divisor and divisor.is_sure and divisor.was_loose:
+            self._trace.wide_parameters = self._trust.wide_parameters
         self._trace.quotients.append(Quotient(self._frame, node, divisor, is_costly))
         return self._as(known, right.type)
 
@@ -139,7 +152,9 @@ class _Tracer(ExpressionTracer):
         )
         if is_closed or not all(self._lambdas):
             return None
-        is_sure = is_pure(written) and self._trust.is_fixed(self._frame.function, written)
+        fixed = self._fixed(known, written)
+        assert isinstance(fixed, Known)
+        known, is_sure = fixed, is_pure(written)
         if subscript := known.subscript:
             chain = self._frame.chain
             if subscript.depth >= len(chain) or not is_pure(subscript.node):
@@ -305,10 +320,13 @@ class _Tracer(ExpressionTracer):
             is_member and frame.this and not frame.this.is_sure
         )
         depth, has_other_forms = len(caller.chain) - 1, self._trust.doubts(callee).has_other_forms
+        is_loose = is_member and frame.this is not None and frame.this.is_loose
+        is_varied = is_member and "instance" in callee.traits and (is_loose or not is_settled)
         for operand, value, parameter in zip(operands, values, callee.parameters, strict=True):
-            if not is_settled:  # Another callee may take a reference, or a number of another type.
+            if not is_settled and self._trust.may_take_reference(callee):
                 self._changes.escape(value)
-                value = guessed(value) if is_member and "instance" in callee.traits else value
+            # Another instance of its class may take a number of another type.
+            value = loosened(value) if is_varied and not isinstance(value, Aggregate) else value
             kind, given = parameter.type.integer, operand.written.type.integer
             if kind and not isinstance(found := self._load(value), Known):
                 outer = found if isinstance(found, Subscript) else None
@@ -329,6 +347,7 @@ class _Tracer(ExpressionTracer):
             result = accessed
         if has_other_forms:
             self._member(result, callee.result)
+        result = loosened(result) if is_varied else result
         return result if is_settled and not has_other_forms else guessed(result)
 
     def _body(self, function: Entity) -> Value:

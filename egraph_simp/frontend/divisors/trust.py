@@ -6,16 +6,21 @@ Whatever fails here is merely a guess, which the rewritten kernel compares with 
 from __future__ import annotations
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from egraph_simp.frontend.parsing.configuration import Configuration
+from egraph_simp.frontend.parsing.configuration import Configuration, Sources
+from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.parsing.tokens import Token, directive
 from egraph_simp.frontend.parsing.tree import CASTS, FUNCTIONS, Entity, Syntax
+from egraph_simp.terms import c_types
 
 _DEDUCING = frozenset(("decltype", "typename", "template"))
+_NARROW = re.compile(r"\b(short|char|u?int(8|16)_t)\b")
+_ALIAS = re.compile(r"\s*(typedef|using|#\s*define\s+\w+\s+(un)?(signed\s+)?\w+\s*$)")
 _PLAIN = (
     *("DeclRefExpr", "MemberRefExpr", "CXXThisExpr", "ParenExpr", "ArraySubscriptExpr"),
     *("IntegerLiteral", "CXXBoolLiteralExpr", "UnaryExpr", "ConditionalOperator", "InitListExpr"),
@@ -38,6 +43,7 @@ class Trust:
     def __init__(self, configuration: Configuration, kernel: Entity, told: Collection[str]) -> None:
         self.configuration, self.sources = configuration, configuration.sources
         self._kernel, self._told, self._doubts = kernel, told, dict[Entity, Doubts]()
+        self._writers: dict[str, bool] = {}
 
     def is_fixed(self, function: Entity, node: Syntax) -> bool:
         """Whether a part of the function means the same everywhere, given its variables."""
@@ -46,6 +52,77 @@ class Trust:
         told = self._told if words.isdisjoint(("<", "[")) and self._is_kernel(function) else ()
         is_generic = not self.doubts(function).generic.isdisjoint(words.difference(told))
         return not is_generic and not self.configuration.is_configurable(node)
+
+    def is_loose(self, function: Entity, node: Syntax) -> bool:
+        """Whether a part that is not fixed varies only with parameters of templates that it names.
+
+        A class that depends on them must have one shape, and a kernel's argument must be of it.
+        """
+        words = self.sources.macros.reached(self.configuration.words(*node.extent))
+        generic = self.doubts(function).generic.intersection(words)
+        if not generic <= set(function.generics) or self.configuration.is_configurable(node):
+            return False
+        if self.wide_parameters and self._may_narrow:
+            return False
+        templates = [own.entity for own in node.walk() if own.kind == "TemplateRef" and own.entity]
+        is_struct = node.kind == "ParmDecl" and node.entity and not node.entity.type.is_scalar
+        if is_struct and self._is_kernel(function) and not is_deducible(node, self.sources):
+            return False
+        return all(self._has_one_shape(template) for template in templates)
+
+    @cached_property
+    def wide_parameters(self) -> list[str]:
+        """These parameters of the template are integers of 32 bits or more in all instances."""
+        kernel = KernelDefinition(self._kernel, self._kernel, self.configuration, None)
+        given = [_flat(name.partition("<")[2][:-1]).split(",") for name in kernel.instances]
+        return [
+            name
+            for name, *types in zip(self._kernel.generics, *given, strict=False)
+            if name and all((kind := c_types.named(own)) and kind.bits >= 32 for own in types)
+        ]
+
+    @cached_property
+    def _may_narrow(self) -> bool:
+        """Whether code under `#if` may give such a parameter a narrow type, in another build."""
+        for file in self.sources.files.values():
+            for text in (file.text[group[0].start : group[-1].end] for group in file.groups):
+                lines = text.split("\n")
+                is_launch = file is self.sources.main and self._kernel.name in text
+                if any(
+                    _NARROW.search(line) and (is_launch or _ALIAS.match(line)) for line in lines
+                ):
+                    return True
+        return False
+
+    def _has_one_shape(self, template: Entity) -> bool:
+        """Whether it has no specialisation, and no conversion between its instances."""
+        found = {d.extent for d in self.sources.unit.outline if template.name in d.names}
+        if template.kind != "ClassTemplate" or not all(
+            template.extent.holds(*e[:2]) for e in found
+        ):
+            return False
+        words = self.configuration.words(*template.extent)
+        pairs = list(itertools.pairwise(words))
+        converts = any(a == "operator" and b.isidentifier() for a, b in pairs)
+        return bool(words) and not converts and (template.name, "<") not in pairs
+
+    def may_take_reference(self, callee: Entity) -> bool:
+        """Whether a function of this name, in any instance or build, may write to an argument."""
+        if callee.name not in self._writers:
+            files = (file for file in self.sources.files.values() if callee.name in file.text)
+            heads = (
+                [
+                    token.text
+                    for token in file.between(opener.end, (file.closing(opener) or opener).start)
+                ]
+                for file in files
+                for name in file.tokens
+                if name.text == callee.name and (opener := file.after(name.end)).text == "("
+            )
+            parts = (part.split() for head in heads for part in _flat(" ".join(head)).split(","))
+            is_written = any({"&", "&&"} & {*part} and "const" not in part for part in parts)
+            self._writers[callee.name] = is_written or not callee.name.isidentifier()
+        return self._writers[callee.name] or self.configuration.has_rival(callee)
 
     @cached_property
     def has_open_argument(self) -> bool:
@@ -150,6 +227,20 @@ class Trust:
         outline = self.sources.unit.outline
         bodies = [d for d in outline if d.kind in FUNCTIONS and "CompoundStmt" in d.parts]
         return Counter(name for found in bodies for name in found.names)
+
+
+def _flat(arguments: str) -> str:
+    """Drops the brackets within a template's arguments, with their commas."""
+    while (shorter := re.sub(r"<[^<>]*>", "?", arguments)) != arguments:
+        arguments = shorter
+    return arguments
+
+
+def is_deducible(parameter: Syntax, sources: Sources) -> bool:
+    """Whether its type is an instance of a class template, with plain names for its arguments."""
+    signs = {token.text for token in sources.main.within(parameter) if token.kind == "sign"}
+    has_template = any(part.kind == "TemplateRef" for part in parameter.parts)
+    return has_template and signs <= {"<", ">", ",", "::", "*"}
 
 
 def template_head(before: list[Token]) -> list[Token]:

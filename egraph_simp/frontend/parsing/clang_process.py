@@ -162,7 +162,13 @@ class _Tables:
         clang, kind, children = self._clang, self.kind(cursor), self.children(cursor)
         kinds = {self.kind(child) for child in children}
         body = next((self.extent(c) for c in children if self.kind(c) == "CompoundStmt"), None)
-        is_specialised = not clang.Cursor_isNull(clang.getSpecializedCursorTemplate(cursor))
+        pattern = clang.getSpecializedCursorTemplate(cursor)
+        is_specialised = not clang.Cursor_isNull(pattern)
+        # An explicit instantiation is listed before the namespace that holds its template.
+        if is_specialised and body and self.kind(pattern) == "FunctionTemplate":
+            definition = clang.getCursorDefinition(pattern)
+            if any(self.extent(child) == body for child in self.children(definition)):
+                self._bodies.setdefault(body, [])
         is_kernel = is_in_main and {"attribute(global)", "CompoundStmt"} <= kinds
         if is_specialised and body in self._bodies:  # It is an instance of a template.
             if is_kernel:
@@ -170,7 +176,7 @@ class _Tables:
                 entity = self._with_trees(cursor) if is_read else None
                 self._bodies[body].append((self._signature(cursor), entity))
             return
-        self._bodies |= {body: []} if body else {}
+        self._bodies |= {body: []} if body and body not in self._bodies else {}
         owner = clang.getCursorSemanticParent(cursor)
         is_member = self.kind(owner) in (*_RECORDS, "ClassTemplate")
         names = [clang.getCursorSpelling(owner) if is_member else name]

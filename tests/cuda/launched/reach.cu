@@ -163,6 +163,12 @@ __global__ void befriended(long long* out, Secret secret, Shape shape) {
     out[threadIdx.x] = secret.row(threadIdx.x) + 100 * (threadIdx.x % columns) + rows;
 }
 
+template <typename Index>
+__global__ void any_index(long long* out, Index w, Index h) {
+    const Index area = w * h;
+    out[threadIdx.x] = threadIdx.x * 9 / area + 100 * (threadIdx.x % (blockDim.x / 8));
+}
+
 static int calls = 0;
 int next_size() { return 3 + calls++; }
 
@@ -222,4 +228,7 @@ int main() {
     show("specialised");
     befriended<<<1, 32>>>(out, Secret(3), Shape{2, 5});
     show("befriended");
+    any_index<<<1, 32>>>(out, 3, 4);
+    any_index<long long><<<1, 32>>>(out + 32, 2, 5);
+    show("any_index");
 }
