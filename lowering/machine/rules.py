@@ -15,7 +15,7 @@ from egraph_simp.normal.interval import Interval
 from egraph_simp.rules import sets
 from egraph_simp.rules.rule import Rule, is_constant_wildcard
 from egraph_simp.terms import ops
-from egraph_simp.terms.custom import BIT_LENGTH
+from egraph_simp.terms.custom import BIT_LENGTH, UserOp
 from egraph_simp.terms.definedness import conjuncts
 from egraph_simp.terms.expr import Expr, const, make, postorder, substitute, variables_of
 from egraph_simp.terms.ops import Op
@@ -60,10 +60,12 @@ class MachineRule:
         return found
 
     @functools.cached_property
-    def size(self) -> int:
-        """Counts the operations of the right side that run as often as the left side does."""
+    def size(self) -> float:
+        """Is the least that the right side costs, each time that the left side would run."""
         nodes = [node for node in postorder([self.rule.rhs], self.setups) if node.args]
-        return sum(self.rule.lhs.args[0] in variables_of([node]) for node in nodes)
+        x = self.rule.lhs.args[0]
+        nodes = [node for node in nodes if any(var is x for var in variables_of([node]))]
+        return sum(node.op.cost if isinstance(node.op, UserOp) else 1 for node in nodes)
 
     def expansion(
         self, term: Expr, operands: Sequence[Interval], proves: Callable[[Expr], bool]

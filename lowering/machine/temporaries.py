@@ -43,6 +43,11 @@ def choose(
     return [image[root] for root in roots], {image[node] for node in named}
 
 
+def worth_a_name(roots: Sequence[Expr]) -> set[Expr]:
+    """Returns the subterms that get a name in a language that evaluates every operand."""
+    return _worth_a_name(postorder(roots), roots, lambda node: True)
+
+
 def _worth_a_name(
     nodes: Sequence[Expr], roots: Sequence[Expr], is_certain: Callable[[Expr], bool]
 ) -> set[Expr]:
