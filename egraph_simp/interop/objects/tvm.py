@@ -64,7 +64,7 @@ def from_tvm(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
     if not isinstance(ranges, Mapping | None):
         raise Error("ranges must map each Var to an ir.Range or to (low, high)")
     spans = {
-        var if isinstance(var, str) else _key(_expression(var)): span
+        var if isinstance(var, str) else handle(_expression(var)): span
         for var, span in (ranges or {}).items()
     }
     describe = functools.partial(_describe, spans, functools.cache(vectors.lane_numbers))
@@ -96,6 +96,18 @@ def to_tvm(
     return results[0] if is_single(terms) else results
 
 
+def arithmetic_operands(node: Any) -> tuple[Any, ...] | None:
+    """Returns the operands of an integer operation, none for a leaf, or None for anything else."""
+    if _type_of(node) is None:
+        return None
+    if isinstance(node, tirx.Var | tirx.IntImm):
+        return ()
+    if isinstance(node, tirx.Ramp):
+        return node.base, node.stride
+    is_operation = type(node) in _OPERATORS or type(node) in (tirx.Cast, tirx.Broadcast)
+    return tuple(_describe({}, vectors.lane_numbers, node).operands) if is_operation else None
+
+
 def _expression(node: Any) -> Any:
     if isinstance(node, int) and node.bit_length() < 64:
         return tirx.const(node)
@@ -107,7 +119,7 @@ def _expression(node: Any) -> Any:
     return node
 
 
-def _key(node: Any) -> int:
+def handle(node: Any) -> int:
     """Identifies a node by its handle, because `==` on TVM's objects builds an expression."""
     return int(node.__chandle__())
 
@@ -150,13 +162,13 @@ def _describe(
         return Description(node, kind, operands=(node.value,), is_cast=True)
     if cls is tirx.Ramp:
         lanes = vectors.lanes_of(node)
-        if _key(numbers := lane_numbers(kind.name, lanes)) == _key(node):
+        if handle(numbers := lane_numbers(kind.name, lanes)) == handle(node):
             return Description(node, kind, name="lane", bounds=(0, lanes - 1))
         steps = tirx.Mul(numbers, tirx.Broadcast(node.stride, lanes))
         return Description(node, kind, ops.ADD, (node.base, steps))
     if isinstance(node, tirx.Var):
         by_name = spans.get(str(node.name), (None, None))
-        return _variable(node, kind, spans.get(_key(node), by_name))
+        return _variable(node, kind, spans.get(handle(node), by_name))
     if isinstance(node, ir.Call) and isinstance(node.op, ir.Op):
         function = node.op.name.rpartition(".")[2]
         if function == "if_then_else":
@@ -201,7 +213,7 @@ def _operation(term: Expr, *operands: Any) -> Any:
 
 _PEER = typed.Peer(
     name="TVM",
-    key=_key,
+    key=handle,
     type_of=_type_of,
     wraps=lambda kind: not kind.is_signed or kind.bits < 32,
     operators={*_CLASSES, ops.NEG},

@@ -1,0 +1,1 @@
+"""Ready passes for TVM and tinygrad. Each module imports its compiler."""
