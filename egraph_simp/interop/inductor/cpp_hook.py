@@ -7,7 +7,7 @@ from typing import Any
 from torch._inductor.codegen.cpp import CppScheduling
 
 from egraph_simp.interop.inductor.cpp_pass import rewrite_cpp
-from egraph_simp.interop.inductor.options import Attempt, InductorOptions
+from egraph_simp.interop.inductor.options import InductorOptions, KernelAttempt
 from egraph_simp.interop.inductor.shapes import size_term
 from egraph_simp.normal import interval
 from egraph_simp.normal.ranges import Ranges
@@ -22,7 +22,7 @@ class SimplifiedCppScheduling(CppScheduling):  # type: ignore[misc]
     def define_kernel(self, src_code: str, nodes: Any, kernel_args: Any = None) -> str:
         if kernel_args is not None:  # This is a template, such as a matrix product.
             return str(super().define_kernel(src_code, nodes, kernel_args))
-        with Attempt(self._options, "C++") as attempt:
+        with KernelAttempt(self._options, "C++") as attempt:
             before, after, src_code = rewrite_cpp(src_code, self._sizes(), self._options)
             attempt.costs = before, after
         name = str(super().define_kernel(src_code, nodes))

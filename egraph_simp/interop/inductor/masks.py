@@ -39,10 +39,10 @@ def operands_of(node: ast.expr, sign: type[ast.operator]) -> Iterator[ast.expr]:
 
 def exposed_axes(tree: ast.Module, source: TritonSource) -> Axes:
     """Returns the names of the indices whose ranges must not be relied on."""
-    return _Flow(source).exposed_by(tree)
+    return _Exposure(source).exposed_by(tree)
 
 
-class _Flow:
+class _Exposure:
     """Follows, for each name, the axes beyond whose ends its value may change with our forms."""
 
     def __init__(self, source: TritonSource) -> None:

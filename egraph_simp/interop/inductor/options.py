@@ -98,7 +98,7 @@ def _source_digest() -> str:
     return digest.hexdigest()
 
 
-class Attempt:
+class KernelAttempt:
     """Times our work on one kernel. An error in it is logged, and the kernel stays as it was."""
 
     def __init__(self, options: InductorOptions, language: str) -> None:
@@ -107,7 +107,7 @@ class Attempt:
         self._seconds = 0.0
         self._error: str | None = None
 
-    def __enter__(self) -> Attempt:
+    def __enter__(self) -> KernelAttempt:
         self._seconds = time.thread_time()
         return self
 

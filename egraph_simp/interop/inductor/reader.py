@@ -34,7 +34,7 @@ _TYPES = {"int1": BOOL, "int32": INT, "int64": LONG_LONG}
 
 
 @dataclass(eq=False)
-class Use:
+class IndexUse:
     """An expression that we understand, whose value goes to something that we leave alone."""
 
     node: ast.expr
@@ -44,7 +44,7 @@ class Use:
     pointer: str | None = None  # If it is an offset, `node` is its sum with this pointer.
 
 
-def read(tree: ast.Module, arithmetic: BlockArithmetic) -> tuple[list[Use], list[ast.stmt]]:
+def read(tree: ast.Module, arithmetic: BlockArithmetic) -> tuple[list[IndexUse], list[ast.stmt]]:
     """Returns the uses in order, and the assignments that nothing needs once they are replaced."""
     reader = _BodyReader(arithmetic)
     reader.block(tree.body, ())
@@ -61,8 +61,8 @@ def _is_plain(node: ast.expr) -> bool:
 
 class _BodyReader:
     def __init__(self, arithmetic: BlockArithmetic) -> None:
-        self.uses: list[Use] = []
-        self.assignments: dict[str, list[Use]] = defaultdict(list)
+        self.uses: list[IndexUse] = []
+        self.assignments: dict[str, list[IndexUse]] = defaultdict(list)
         self.needed: set[str] = set()  # Text that stays mentions these names.
         self._arithmetic, self._source = arithmetic, arithmetic.source
         self._masks = {axis.mask for axis in self._source.axes}
@@ -83,7 +83,7 @@ class _BodyReader:
                     if name in self._arithmetic.names or name in self._masks:
                         self._keep(node)
                     elif (value := self._value(node)) and value.type:
-                        self.assignments[name].append(Use(node, statement, blocks, value))
+                        self.assignments[name].append(IndexUse(node, statement, blocks, value))
                         self._names[name] = value
                         continue
                     else:
@@ -110,7 +110,7 @@ class _BodyReader:
             self.needed.add(node.id)
         elif isinstance(node, ast.expr) and (value := self._value(node)):
             if value.type:
-                self.uses.append(Use(node, statement, blocks, value))
+                self.uses.append(IndexUse(node, statement, blocks, value))
         else:
             access = self._access(node, statement, blocks) if isinstance(node, ast.Call) else None
             self.uses += [access] if access else []
@@ -118,7 +118,9 @@ class _BodyReader:
                 if not access or child is not access.node:
                     self._find_uses(child, statement, blocks)
 
-    def _access(self, call: ast.Call, statement: ast.stmt, blocks: tuple[int, ...]) -> Use | None:
+    def _access(
+        self, call: ast.Call, statement: ast.stmt, blocks: tuple[int, ...]
+    ) -> IndexUse | None:
         place = MASK_PLACES.get(callee(call))
         match call.args:
             case [ast.BinOp(ast.Name(id=pointer), ast.Add(), offset) as address, *_] if place:
@@ -130,7 +132,7 @@ class _BodyReader:
                 parts = operands_of(call.args[place], ast.BitAnd) if place < len(call.args) else ()
                 mask = [v.term for v in map(self._value, parts) if v and v.type is BOOL]
                 term = self._arithmetic.where_masked(value.term, mask) if mask else value.term
-                return Use(address, statement, blocks, value._replace(term=term), pointer)
+                return IndexUse(address, statement, blocks, value._replace(term=term), pointer)
         return None
 
     def _value(self, node: ast.AST) -> BlockValue | None:

@@ -67,8 +67,9 @@ class KernelSelector:
         """Returns how often a machine term is computed for each element."""
         share = 1.0
         for axis, pattern in zip(self._arithmetic.source.axes, self.patterns(value), strict=True):
+            run = max(pattern.equal, pattern.vector)  # A vector needs only its first address.
             is_outside = axis.is_loop and pattern.equal == WHOLE
-            share /= USUAL_TRIPS if is_outside else min(pattern.equal, _PER_THREAD)
+            share /= USUAL_TRIPS if is_outside else min(run, _PER_THREAD)
         return share
 
     def select(self, wrapped: Mapping[Expr, Wrapped], goals: Sequence[Wrapped]) -> list[Expr]:

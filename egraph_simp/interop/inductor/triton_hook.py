@@ -13,7 +13,7 @@ from torch._inductor.virtualized import V
 
 from egraph_simp.interop.inductor.kernel import BlockAxis, SizeArgument, TritonSource
 from egraph_simp.interop.inductor.lanes import WIDEST
-from egraph_simp.interop.inductor.options import Attempt, InductorOptions
+from egraph_simp.interop.inductor.options import InductorOptions, KernelAttempt
 from egraph_simp.interop.inductor.shapes import size_term
 from egraph_simp.interop.inductor.triton_pass import RewrittenKernel, rewrite_triton
 from egraph_simp.terms import types
@@ -27,7 +27,7 @@ def kernel_type(options: InductorOptions) -> type:
 
 class SimplifiedTritonKernel(TritonKernel):  # type: ignore[misc]
     options: InductorOptions
-    _attempt: Attempt | None = None
+    _attempt: KernelAttempt | None = None
     _rewritten = RewrittenKernel(0, 0)
 
     def codegen_kernel(self, name: str | None = None) -> str:
@@ -35,7 +35,7 @@ class SimplifiedTritonKernel(TritonKernel):  # type: ignore[misc]
         is_special = self.mix_order_reduction or self.is_native_matmul
         if self._attempt is None and not is_special and not self.prologue:
             self.codegen_body()
-            with Attempt(self.options, "Triton") as self._attempt:
+            with KernelAttempt(self.options, "Triton") as self._attempt:
                 rewritten = rewrite_triton(self._source(), self.options.fuel, self.options.rules)
                 self._attempt.costs = rewritten.cost_before, rewritten.cost_after
                 self._rewritten = rewritten

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from egraph_simp.interop.inductor.lanes import WHOLE, as_division
-from egraph_simp.interop.inductor.reader import Use
+from egraph_simp.interop.inductor.reader import IndexUse
 from egraph_simp.interop.inductor.selection import KernelSelector
 from egraph_simp.interop.inductor.values import BlockArithmetic, broadcast
 from egraph_simp.lowering.machine import temporaries
@@ -42,7 +42,7 @@ class BodyWriter:
         self._temporaries: dict[tuple[int, ...], dict[Expr, Code]] = defaultdict(dict)
         self._numbers = itertools.count()
 
-    def body(self, new: Sequence[tuple[Use, Expr, int]], unused: Sequence[ast.stmt]) -> str:
+    def body(self, new: Sequence[tuple[IndexUse, Expr, int]], unused: Sequence[ast.stmt]) -> str:
         """Each use comes with its machine term, and an address also with a constant to add."""
         values = [value for _, value, _ in new]
         named = temporaries.worth_a_name(values)
@@ -64,7 +64,7 @@ class BodyWriter:
             output += [*self._before[row], *[line.decode()] * (row not in dropped)]
         return "\n".join(output) + "\n"
 
-    def _replacement(self, use: Use, value: Expr, offset: int, named: set[Expr]) -> str:
+    def _replacement(self, use: IndexUse, value: Expr, offset: int, named: set[Expr]) -> str:
         leaves = dict(self._leaves)
         for depth in range(len(use.blocks) + 1):
             leaves |= self._temporaries[use.blocks[:depth]]

@@ -58,7 +58,7 @@ def pipeline(
     return name
 
 
-class _Index(NamedTuple):
+class _TirIndex(NamedTuple):
     """One place where integer arithmetic is used."""
 
     value: Any  # The variables of `Bind` statements are written out in it.
@@ -110,7 +110,7 @@ class _Survey:
     def __init__(
         self, new: Callable[[Any], Any] = lambda node: node, reads_through: bool = True
     ) -> None:
-        self.indices: list[_Index] = []
+        self.indices: list[_TirIndex] = []
         self.values: dict[int, Any] = {}  # Each `Bind` of plain arithmetic has its value here.
         self.used: set[int] = set()  # Something other than an index reads these variables.
         self._new, self._reads_through = new, reads_through
@@ -187,7 +187,7 @@ class _Survey:
     def _index(self, node: Any, bound_to: int | None) -> Any:
         if not self._reads_through:
             structural_map(node, (tirx.Var, self._note))
-        self.indices.append(_Index(self._written_out(node), self._loops, bound_to))
+        self.indices.append(_TirIndex(self._written_out(node), self._loops, bound_to))
         return self._new(node)
 
     def _note(self, var: Any) -> Any:

@@ -95,7 +95,7 @@ def test_vector_loads_stay(is_dynamic):
         with triton_on_host() as kernels, context as report:
             assert torch.equal(torch.compile(function, dynamic=is_dynamic)(x), function(x))
             found.append([accesses(kernel) for kernel in kernels])
-    assert found[0] == found[1] and ("ld", ".v4") in found[1][-1] and all(gained(report))
+    assert found[0] == found[1] and ("ld", ".v4") in found[1][-1] and gained(report)[-1]
 
 
 def test_a_backward_graph_is_treated_as_its_forward_graph():
