@@ -60,7 +60,7 @@ class Rounds:
         self._shop = Workshop(reading.normaliser, reading.scale, self._exclusions, known)
         self._shop.book.learn(given.nodes)
         room = _MAX_RULE_ROWS + 2 * len(given.nodes)
-        self.saturation = Saturation(self.graph, rules, self._shop.planned, self._meter, room)
+        self.saturation = Saturation(self.graph, rules, self._planned, self._meter, room)
         self._extractor = self._new_extractor()
         self._offered = math.inf  # The cost of the cheapest choice that the gate has judged.
 
@@ -102,6 +102,9 @@ class Rounds:
                     improved, groups = cost, list(strategy.improving)
                 idle += not groups
                 self._generate(groups.pop(0) if groups else strategy.exploring, plan, roots)
+
+    def _planned(self, value: Value) -> Plan:
+        return self._shop.planned(value) if self._shop.is_worth_planning(value) else {}
 
     def _values_of(self, terms: Sequence[Expr]) -> list[Value]:
         return self._reading.within_domains(self._reading.normaliser.read(terms))

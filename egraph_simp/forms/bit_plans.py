@@ -16,6 +16,8 @@ from egraph_simp.normal.values import DIV, LEAF, Value, is_bitwise
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL, INT
 
+_ENOUGH_WORK = 150  # After this many states of the search, only roots get their turn.
+_DENIALS = {ops.EQ: ops.NE, ops.LT: ops.GE}
 _MAX_EQUATIONS = 4
 _MAX_VALUES = 64  # One round searches for this many.
 
@@ -41,24 +43,27 @@ class BitPlanner:
         forms = {
             value: form for value in values if value.type is INT and (form := self._form(value))
         }
-        # A root's steps will be there for others to use, but those of its present parts may not.
         ranked = sorted(forms, key=lambda value: _difficulty(forms[value]))
-        order = [v for v in ranked if v in roots] + [v for v in ranked[::-1] if v not in roots]
         facts = [value for value in values if value.type is BOOL]
-        yield from self._comparisons(facts[:_MAX_VALUES])
+        # A root's steps will be there for others to use, but those of its present parts may not.
+        order = [value for value in (*facts, *ranked) if value in roots]
+        order += [value for value in (*ranked[::-1], *facts[::-1]) if value not in roots]
         for value in order[:_MAX_VALUES]:
-            if value not in self._plan and (circuit := self._search.cheapest(forms[value])):
+            if value not in roots and self.work > _ENOUGH_WORK:
+                break
+            if value.type is BOOL:
+                yield from self._comparisons(value)
+            elif value not in self._plan and (circuit := self._search.cheapest(forms[value])):
                 yield self._written(circuit, value)
         yield self._plan
 
-    def _comparisons(self, facts: list[Value]) -> Iterator[Plan]:
+    def _comparisons(self, fact: Value) -> Iterator[Plan]:
         algebra = self._book.algebra
-        for fact in facts:
-            for outcome, tested in ((ops.EQ, fact), (ops.NE, algebra.negate(fact))):
-                for op, circuit, limit in list(self._tests(tested)):
-                    op = op if outcome is ops.EQ else ops.NE if op is ops.EQ else ops.GE
-                    operands = circuit, Circuit(0, value=algebra.constant(limit))
-                    yield self._written(Circuit(circuit.size + 1, op, operands), fact)
+        for tested in (fact, algebra.negate(fact)):
+            for op, circuit, limit in list(self._tests(tested)):
+                operands = circuit, Circuit(0, value=algebra.constant(limit))
+                test = Circuit(circuit.size + 1, op if tested is fact else _DENIALS[op], operands)
+                yield self._written(test, fact)
 
     def _form(self, value: Value) -> BitForm | None:
         """The value's form, unless that would need new sums as its sources."""

@@ -18,8 +18,8 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.ops import Op
 
 MAX_TERMS = 12
-_MAX_STATES = 120  # After this many, each part takes the first way that works.
-_FEW_TERMS = 3
+_MAX_STATES = 120  # After this many, the parts that are left are written plainly.
+_FEW_TERMS, _FEW_SOURCES = 3, 2
 _ALL_SPLITS = 4  # A form with more terms is split in a few ways only.
 _MAX_AT_HAND = 12  # This many of the latest values that share a source are tried.
 _LEFT, _RIGHT, _NONE = range(3)  # These are the shifts that may still come, in their order.
@@ -38,6 +38,15 @@ def _apply(op: Op, *operands: Circuit) -> Circuit:
     return Circuit(1 + sum([operand.size for operand in operands]), op, operands)
 
 
+def _join(a: Circuit, b: Circuit, is_disjoint: bool) -> Circuit:
+    """A sum is preferred, as an address or a multiply-add can absorb it."""
+    return _apply(ops.ADD if is_disjoint else ops.XOR, a, b)
+
+
+def _smaller(a: Circuit | None, b: Circuit | None) -> Circuit | None:
+    return b if b and (not a or b.size < a.size) else a
+
+
 class BitSearch:
     """Sources are free, and so is whatever `keep` was given."""
 
@@ -46,6 +55,8 @@ class BitSearch:
         self._at_hand: dict[int, dict[Value, BitForm]] = {}
         self._memo: dict[tuple[BitForm, int, int], Circuit | None] = {}
         self._sources: dict[int, tuple[Value, BitForm]] = {}
+        self._limit = _MAX_STATES
+        self._goal: object = None  # Every way is tried for these terms, whatever the limit.
         self.work = 0
 
     def keep(self, value: Value, form: BitForm) -> None:
@@ -54,7 +65,10 @@ class BitSearch:
 
     def cheapest(self, form: BitForm, care: int = -1) -> Circuit | None:
         """Returns a circuit that agrees with the form on the bits of `care`."""
-        self._memo = {}
+        # A word of many sources is mostly a sum of fields, which the other planners add up well.
+        is_sum = form.is_affine and len({number for number, _ in form.words}) > _FEW_SOURCES
+        self._memo, self._limit = {}, _MAX_STATES // 8 if is_sum else _MAX_STATES
+        self._goal = form.masked(care).terms, care
         found = self._solve(form, care)
         self.work += len(self._memo)
         return found
@@ -86,13 +100,39 @@ class BitSearch:
         for value, known in free:
             if known.masked(care) == form:
                 best = Circuit(0, value=value)
-        for found in () if best else self._ways(form, care, stage, free):
-            if found and (not best or found.size < best.size):
-                best = found
-            if best and (best.size == 1 or len(self._memo) > _MAX_STATES):
+        is_exhaustive = len(form.terms) == 1 or (form.terms, care) == self._goal
+
+        def has_room() -> bool:
+            return is_exhaustive or len(self._memo) <= self._limit
+
+        for found in self._ways(form, care, stage, free) if not best and has_room() else ():
+            best = _smaller(best, found)
+            if (best and best.size == 1) or not has_room():
                 break
+        if len(form.terms) > 1 and (not best or best.size > 1):
+            best = _smaller(best, self._plainly(form, care))
         self._memo[key] = best
         return best
+
+    def _plainly(self, form: BitForm, care: int) -> Circuit | None:
+        """Joins the terms as they come, with the copies of each field together."""
+        groups: dict[object, list[tuple[Monomial, int]]] = {}
+        for monomial, mask in form.terms:
+            field = (
+                monomial if len(monomial) > 1 else (monomial[0][0], moved(mask, -monomial[0][1]))
+            )
+            groups.setdefault(field, []).append((monomial, mask))
+        total, seen = None, 0
+        for group in groups.values():
+            copies = self._by_copies(BitForm(tuple(group)))
+            for part in map(BitForm, [tuple(group)] if copies else zip(group)):
+                if (own := copies or self._solve(part, care)) is None:
+                    return None
+                total = _join(total, own, care == -1 and not seen & part.possible) if total else own
+                seen |= part.possible
+        if total and form.const:
+            return _join(total, self._constant(form.const), not seen & form.const and care == -1)
+        return total
 
     def _with(self, op: Op, inner: Circuit | None, number: int) -> Circuit | None:
         return inner and _apply(op, inner, self._constant(number))
@@ -102,14 +142,17 @@ class BitSearch:
     ) -> Iterator[Circuit | None]:
         """Of two ways that cost the same, the first is taken."""
         unknown, const = form.unknown, form.const
-        for value, known in free:
+        monomials = {monomial for monomial, _ in form.terms}
+        for value, known in sorted(free, key=lambda pair: pair[1].terms != form.terms):
+            if monomials.isdisjoint([monomial for monomial, _ in known.terms]):
+                continue
             rest = (form ^ known).masked(care)
             if len(rest.terms) < len(form.terms) and (other := self._solve(rest, care)):
-                op = ops.XOR if known.possible & rest.possible or care != -1 else ops.ADD
-                yield _apply(op, Circuit(0, value=value), other)
+                is_disjoint = care == -1 and not known.possible & rest.possible
+                yield _join(Circuit(0, value=value), other, is_disjoint)
         last = self._passenger(form) if care == -1 and len(form.terms) > _FEW_TERMS else None
-        if last and (a := self._solve(form ^ last, care)) and (b := self._solve(last, care)):
-            yield _apply(ops.ADD, a, b)
+        if last:
+            yield self._joined(form, form ^ last, care)
             return
         if const:  # A constant goes last, so that roots which differ in it share all the rest.
             is_disjoint = care == -1 and not const & unknown
@@ -135,11 +178,13 @@ class BitSearch:
         if not form.is_affine:
             yield self._by_table(form, care)
             yield from self._by_factors(form, care)
-        for part in _splits(form):
-            rest = form ^ part
-            if (a := self._solve(part, care)) and (b := self._solve(rest, care)):
-                op = ops.XOR if part.possible & rest.possible or care != -1 else ops.ADD
-                yield _apply(op, a, b)
+        yield from (self._joined(form, part, care) for part in _splits(form))
+
+    def _joined(self, form: BitForm, part: BitForm, care: int) -> Circuit | None:
+        rest = form ^ part
+        if (a := self._solve(part, care)) and (b := self._solve(rest, care)):
+            return _join(a, b, care == -1 and not part.possible & rest.possible)
+        return None
 
     def _passenger(self, form: BitForm) -> BitForm | None:
         """A constant or a whole source that the rest does not touch. Adding it is left to last."""

@@ -27,6 +27,7 @@ _DO_WITHOUT, _PUT_TO_USE, _REGROUP = 0.3, 0.6, 0.3  # Thresholds for a random nu
 
 def greedy_plan(shop: Workshop, _: Plan, roots: Sequence[Value]) -> Iterator[Plan]:
     """Plans all the roots from nothing, and looks for what the sums of that plan have in common."""
+    roots = list(filter(shop.is_worth_planning, roots))
     yield (plan := shop.planned(*roots))
     yield (regrouped := shop.regrouped(plan, roots))
     yield from connections(shop, plan | regrouped, roots)

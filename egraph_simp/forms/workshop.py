@@ -16,6 +16,7 @@ from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.values import Value
 
 T = TypeVar("T")
+_FEW_SHIFTS = 3
 _STEP_FUEL = 6  # This is the price of one step of a planner.
 
 
@@ -40,6 +41,14 @@ class Workshop:
 
     def pick(self, items: Sequence[T]) -> T:
         return items[int(self.chance() * len(items))]
+
+    def is_worth_planning(self, value: Value) -> bool:
+        """To plan a known word of many shifts field by field would take all the fuel, in vain."""
+        scope = self.book.scope
+        form = scope.bit_forms.get(value)
+        if not form or len(form.terms) <= _FEW_SHIFTS or not form.mixed:
+            return True
+        return scope.bit_values.get(form) is not value or value not in self.known
 
     def planned(self, *roots: Value, kind: type[GreedyPlanner] = GreedyPlanner) -> Plan:
         """A greedy plan. The simplest roots come first, so that the others can use their parts."""

@@ -37,7 +37,7 @@ def _same_sign(scope: FactScope, value: Value) -> Value | None:
     algebra = scope.algebra
     if (factor := content(value)) > 1:
         return algebra.shrink(value, factor)
-    if scope.zeros and not value.is_affine and (plain := _without_exact_quotients(scope, value)):
+    if scope.zeros and (plain := _by_multiples(scope, value)):
         return plain
     if algebra.has_bits and (gap := powers.exponent_gap(scope, value)):
         return gap
@@ -65,14 +65,30 @@ def _same_sign(scope: FactScope, value: Value) -> Value | None:
     return _drop_decided(scope, value)
 
 
-def _without_exact_quotients(scope: FactScope, value: Value) -> Value | None:
-    """If `t` divides `n`, then `x//t < n//t` is `x < n`."""
-    if not any([multiples.is_exact(scope, f) for atom in value.terms for f in atom.factors]):
-        return None
-    for pair in (division.unnest(scope, value), multiples.as_fraction(scope, value)):
-        if pair and pair[1].terms and (plain := scope.settle(pair[0])).is_affine:
+def _by_multiples(scope: FactScope, value: Value) -> Value | None:
+    """If `v` divides `i` and `n`, and `0 <= j < v`, then `i + j < n` is `i < n`."""
+    if not value.is_affine:
+        return _without_exact_quotients(scope, value)
+    for size in multiples.divisors(scope, value) if len(value.terms) > 2 else ():
+        whole = division.peel(scope, value, size)
+        plain = whole and _without_exact_quotients(scope, whole)
+        if plain and len(plain.terms) < len(value.terms):
             return plain
     return None
+
+
+def _without_exact_quotients(scope: FactScope, value: Value) -> Value | None:
+    """If `t` divides `n`, then `x//t < n//t` is `x < n`."""
+    algebra, found = scope.algebra, []
+    if any([multiples.is_exact(scope, f) for atom in value.terms for f in atom.factors]):
+        for gap, pair in (
+            (0, division.unnest(scope, value)),
+            (0, multiples.as_fraction(scope, value)),
+            (1, multiples.as_fraction(scope, algebra.offset(value, 1))),
+        ):
+            if pair and pair[1].terms and (plain := scope.settle(pair[0])).is_affine:
+                found.append(algebra.offset(plain, -gap))
+    return min(found, key=lambda plain: len(plain.terms), default=None)
 
 
 def _clip(scope: FactScope, value: Value) -> Value | None:

@@ -61,7 +61,7 @@ def remainder(scope: FactScope, a: Value, by: Value, whole: Value | None = None)
     if least <= 0 <= most and divide_exactly(scope, a, by):  # `0 % 0` is 0 too.
         return algebra.zero
     rest = algebra.add(a, algebra.multiply(whole, by), -1)
-    if scope.zeros and not (rest := scope.settle(rest)).terms:
+    if scope.zeros and not (rest := multiples.collapsed(scope, scope.settle(rest))).terms:
         return rest
     bounds = min(least + 1, 0), max(most - 1, 0)
     if least <= 0 <= most:
@@ -88,6 +88,11 @@ def _by_constant(scope: FactScope, a: Value, by: Value) -> Value:
     low, high = scope.bounds(a)
     if low // c == high // c:
         return algebra.constant(low // c)
+
+    if algebra.has_bits and -c <= low < 0 <= high < c and not c & c - 1:
+        least = 1 << max(~low, high).bit_length()  # All the bits from here on are the sign.
+        if least < c:
+            return quotient(scope, a, algebra.constant(least))
 
     carry, terms = a.const // c, a.terms
     shares = [math.gcd(k, c) for k in terms.values()]
@@ -356,7 +361,8 @@ def _by_multiples(scope: FactScope, a: Value, by: Value, upright: bool) -> Value
     if fraction and fraction[1].terms and max(fraction[0].terms, default=0) < max(bottom.terms):
         # If v divides n, then `x // (n // v)` is `x*v // n`.
         top, bottom = algebra.multiply(top, fraction[1]), fraction[0]
-    if top is not a or (bottom is not by and max(by.terms).kind is PRODUCT):
+    is_shorter = bottom is not by and (max(by.terms).kind is PRODUCT or powers.is_power(scope, by))
+    if top is not a or is_shorter:
         return quotient(scope, scope.settle(top), bottom)
     whole, rest = multiples.split(scope, a, by)
     if len(rest.terms) < len(a.terms) or rest is algebra.zero:

@@ -167,3 +167,11 @@ def as_fraction(scope: FactScope, value: Value) -> tuple[Value, Value] | None:
         return None
     a, by = cancelled(scope, value, scope.settle(by))
     return (a, by) if scope.bounds(by)[0] > 0 else None
+
+
+def collapsed(scope: FactScope, value: Value) -> Value:
+    """The value without its exact quotients if they cancel, as in `n//2 - n//(2*t)*t`."""
+    pair = as_fraction(scope, value) if len(value.terms) > 1 else None
+    if pair and (pair[0] is scope.algebra.zero or pair[1] is scope.algebra.one):
+        return pair[0] if len(pair[0].terms) < len(value.terms) else value
+    return value

@@ -65,16 +65,14 @@ def is_power(scope: FactScope, value: Value) -> bool:
         return False
     if value in scope.powers and scope.bounds(value)[0] > 0:
         return True
+    atom, sign = next(iter(value.terms.items()))
+    if len(value.terms) == 1 and (atom.kind is MAX or atom.kind is WHERE):
+        choices = atom.args[atom.kind is WHERE :]
+        return all(is_power(scope, scope.algebra.replace(value, atom, x)) for x in choices)
     factor = math.gcd(value.const, *value.terms.values())
     if factor > 1:
         return factor.bit_count() == 1 and is_power(scope, scope.algebra.shrink(value, factor))
-    if len(value.terms) > 1 or value.const:
-        return False
-    ((atom, sign),) = value.terms.items()
-    if atom.kind is MAX or atom.kind is WHERE:
-        choices = atom.args[atom.kind is WHERE :]
-        return all([is_power(scope, scope.algebra.scale(choice, sign)) for choice in choices])
-    if sign < 0:
+    if len(value.terms) > 1 or value.const or sign < 0:
         return False
     if len(atom.factors) > 1:
         return all([is_power(scope, factor.value) for factor in atom.factors])
@@ -131,8 +129,9 @@ def within(scope: FactScope, *values: Value) -> list[Value]:
             if own := [f for f in atom.factors if is_power(scope, f.value)]:
                 found[algebra.monomial(own)] = None
                 found.update(dict.fromkeys([factor.value for factor in own]))
-            elif atom.kind is MAX and is_power(scope, least := algebra.scale(atom.value, -1)):
-                found[least] = None
+            elif atom.kind is MAX:  # A maximum leaves its constant outside.
+                sizes = [algebra.scale(value, k, gap) for k in (1, -1) for gap in (0, 1)]
+                found.update(dict.fromkeys([x for x in sizes if is_power(scope, x)]))
         for stated in scope.powers:
             if not stated.atom and stated.mask & value.mask and is_power(scope, stated):
                 found[stated] = None

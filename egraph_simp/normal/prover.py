@@ -169,9 +169,9 @@ def _in_tiles(scope: FactScope, goal: Value) -> Value | None:
     for zero in scope.zeros:
         whole, product = min(zero.terms), max(zero.terms)
         if whole in goal.terms and product.kind is PRODUCT and abs(zero.terms[whole]) == 1:
-            expanded = algebra.add(goal, zero, -goal.terms[whole] * zero.terms[whole])
+            goal = algebra.add(goal, zero, -goal.terms[whole] * zero.terms[whole])
             for size in product.factors:
-                tiles, rest = algebra.long_division(expanded, size.value)
+                tiles, rest = algebra.long_division(goal, size.value)
                 if not rest.terms and rest.const >= -1 and scope.atom_bounds(size)[0] > 0:
                     return algebra.offset(tiles, min(rest.const, 0))
     return None

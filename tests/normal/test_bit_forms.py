@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+from core_checks import assert_equal_at, cost
 
 import egraph_simp as es
 from egraph_simp.forms.bit_search import BitSearch
@@ -70,3 +71,16 @@ def test_a_circuit_computes_its_form_on_the_bits_that_matter(ends):
         for point in itertools.product(range(ends[0], ends[1] + 1), range(4)):
             found = run(circuit, dict(zip(values, point, strict=True)))
             assert found & care == at(form, point) & care, form
+
+
+def test_a_random_linear_layout_costs_no_more_than_its_diagonals():
+    rng, t = random.Random(3), es.var("t", 0, 255)
+    for _ in range(12):
+        columns = [1 << rng.randrange(4) ^ 16 << rng.randrange(4) for _ in range(3)]
+        columns = [columns[bit // 3] << bit % 3 for bit in range(8)]
+        layout = " ^ ".join(f"where(t & {1 << i} == 0, 0, {c})" for i, c in enumerate(columns))
+        given = [es.parse(f"{register} ^ {layout}", {"t": (0, 255)}) for register in (1, 16, 72)]
+        results = es.simplify(given)
+        # There are six diagonals of two operations each, five xors, and one for each register.
+        assert cost(results) <= 6 * 2 + 5 + 3
+        assert_equal_at(given, results, [{t.value: x} for x in range(256)])
