@@ -128,7 +128,7 @@ class Generator:
             case "field" | "swizzle" | "layout" | "sign":
                 return self._bits(name, a, depth)
             case "power" | "size":
-                return self.size() * rng.choice((1, a)) + rng.choice((0, 0, -1, self.number(0)))
+                return self.tile() * rng.choice((1, a)) + rng.choice((0, 0, -1, self.number(0)))
             case "by_power" | "by_size":
                 return self._by_size(a, name == "by_power")
         return call(name, a, self.constant() if rng.random() < 0.3 else self.number(depth))
@@ -157,7 +157,7 @@ class Generator:
         a, b = rng.choice(small), rng.choice(small)
         return rng.choice((a, a, a, a + 1, a - 1, a + b, a - b, 5 - a, a * 2))
 
-    def size(self) -> es.Expr:
+    def tile(self) -> es.Expr:
         """A divisor of the kind that the case's facts may be about."""
         rng = self.random
         a, b = rng.choice(self.variables), rng.choice(self.variables)
@@ -167,9 +167,9 @@ class Generator:
         return rng.choice((a, a, a, a, a * b, a // b, a * 2, a + 1, const(4)))
 
     def _by_size(self, a: es.Expr, has_bits: bool) -> es.Expr:
-        rng, size = self.random, self.size()
+        rng, size = self.random, self.tile()
         if has_bits and rng.random() < 0.6:
-            mask = rng.choice((size, size - 1, -size, (size - 1) * self.size(), size - self.size()))
+            mask = rng.choice((size, size - 1, -size, (size - 1) * self.tile(), size - self.tile()))
             shifted = call(rng.choice(("<<", ">>")), a, self.count())
             return rng.choice((shifted, call(rng.choice("&&&|^"), a, mask)))
         part = call(rng.choice(("//", "//", "%", "%", "ceildiv", "tdiv", "tmod")), a, size)
@@ -178,7 +178,7 @@ class Generator:
     def fact_of_sizes(self) -> es.Expr:
         rng = self.random
         a, b, c = (rng.choice(self.variables) for _ in range(3))
-        options = [a % b == 0, a % b == 0, a % self.size() == 0, a < self.size(), a <= b]
+        options = [a % b == 0, a % b == 0, a % self.tile() == 0, a < self.tile(), a <= b]
         options += [a % 4 == 2, a % c == b % c, (a + b) % c == 0, a % b == 1]
         if "power" in self.palette:
             is_power = call("&", a, a - 1) == 0

@@ -48,6 +48,8 @@ class Generator(fuzz.Generator):
         size = self.size = math.prod(self.shape)
         ranges = [(0, size - 1), (0, INT_MAX), (0, 255), (1, 4096), (0, None), (1, None)]
         ranges += [(None, None), (-size, size - 1), (size - 1000, size - 1), (0, 2**40)]
+        if self.has_sizes:  # Two such counts add up to a shift that is too long.
+            ranges += [(0, 31), (0, 20), (1, 12)] * 2
         names = "xyzn"[: rng.randint(1, 4)]
         self.variables = [es.var(name, *rng.choice(ranges)) for name in names]
         self.constants = [*rng.sample(fuzz.SMALL, 2), *rng.sample(FACTORS, 1), self.stride()]
