@@ -55,7 +55,8 @@ SIGNATURES = {
         cuda_report(source, variables=None, assume=(), *, fuel=..., rules=None, without=(), \
             arch="sm_90", measure=None, host_multipliers=False, filename="", include=(), \
             define=(), undefine=(), std="c++17")
-        CudaReport.verify(self, launches, backend=None)
+        CudaReport.verify(self, launches=None, backend=None)
+        CudaReport.time(self, launches=None)
     """,
     "egraph_simp.kernels": """
         Builder(name, *, preamble="")
@@ -140,6 +141,8 @@ COMMAND_LINES = [
     f"optimize in.cu -o out.cu {FACTS} --fuel 10 --rules a --arch sm_80 --no-measure",
     "optimize in.cu --output out.cu --host-multipliers --verify --launches in.json",
     "optimize in.cu -I a -Ib -D A=1 -DB -U C --std c++20",
+    "optimize a.cu b.cu --in-place --edit-launches --kernel k --kernel m --time",
+    "optimize in.cu --check --diff",
     "map - --fuel 10 --compose --remove-unused",
     *(
         f"{start} {flag}"
