@@ -158,8 +158,9 @@ def _kernel_report(choice: Choice, served: Served, edits_launches: bool) -> Kern
         gain = f": {old.executed} -> {new.executed} instructions executed" if old and new else ""
         divisions = f"{service.count} division{'s' * (service.count > 1)}"
         obstacle = Note(subject.line, f"--edit-launches would make {divisions} cheaper{gain}")
+        notes = notes if candidate else choice.notes
     elif edits_launches and (service.count or service.left or first_division(subject.kernel)):
-        obstacle, notes = service.obstacle, [*notes, *service.notes]
+        obstacle, notes = service.obstacle, [*(notes if candidate else choice.notes), *service.notes]
     notes += [obstacle] if obstacle and candidate else []
     ordered = tuple(sorted(dict.fromkeys(notes), key=lambda note: note.line))
     return KernelReport(name, subject.line, is_served or bool(candidate), ordered, choice, obstacle)
