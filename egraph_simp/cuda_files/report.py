@@ -138,7 +138,7 @@ def _versions(read: Source, choices: Sequence[Choice], served: Served | None) ->
                 multipliers=candidate.multipliers,
             )
         if served and served.edited and served.has(subject.kernel.name):
-            own = stand_ins.versions(served.edited, subject.kernel.name, read.project, own)
+            own = stand_ins.versions(served.edited, subject.kernel.original, read.project, own)
         found += [own] if own else []
     return found
 
@@ -160,7 +160,10 @@ def _kernel_report(choice: Choice, served: Served, edits_launches: bool) -> Kern
         obstacle = Note(subject.line, f"--edit-launches would make {divisions} cheaper{gain}")
         notes = notes if candidate else choice.notes
     elif edits_launches and (service.count or service.left or first_division(subject.kernel)):
-        obstacle, notes = service.obstacle, [*(notes if candidate else choice.notes), *service.notes]
+        obstacle, notes = (
+            service.obstacle,
+            [*(notes if candidate else choice.notes), *service.notes],
+        )
     notes += [obstacle] if obstacle and candidate else []
     ordered = tuple(sorted(dict.fromkeys(notes), key=lambda note: note.line))
     return KernelReport(name, subject.line, is_served or bool(candidate), ordered, choice, obstacle)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.cuda_files.divisors.demands import DivisorSlot, KernelDemand
-from egraph_simp.cuda_files.divisors.launch_sites import KernelUses
+from egraph_simp.cuda_files.divisors.kernel_uses import KernelUses
 from egraph_simp.cuda_files.divisors.syntax import spelling
 from egraph_simp.cuda_files.divisors.variants import fresh
 from egraph_simp.cuda_files.edits import width
@@ -110,7 +110,9 @@ class DivisorStruct:
             return next((entity.type.name for entity in own), otherwise), {}
         parameter = self.kernel.parameters[position]
         tokens = [
-            t for t in self.uses.declarations[-1].items[position] if t.start < parameter.position
+            t
+            for t in self.uses.definitions[self.kernel].items[position]
+            if t.start < parameter.position
         ]
         words = sources.macros.reached(token.text for token in tokens)
         needed = {

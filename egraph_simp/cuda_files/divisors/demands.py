@@ -16,7 +16,7 @@ from egraph_simp.terms.c_types import Integer
 
 IN_MACRO = "a macro divides by it"
 Route: TypeAlias = tuple[tuple[Extent, Extent], ...]
-"""Each step from the kernel on is a call and the function that it reaches."""
+"""Each step is a call and the function that it reaches. The first has the kernel as both."""
 
 
 class DivisorSlot(NamedTuple):
@@ -64,7 +64,7 @@ class FunctionDemand:
 
 @dataclass
 class KernelDemand:
-    root: FunctionDemand
+    roots: dict[Extent, FunctionDemand]  # There is one for each definition of the kernel.
     values: dict[DivisorSlot, Known] = field(default_factory=dict)
     lengths: dict[DivisorSlot, int] = field(default_factory=dict)
     left: dict[Extent, str] = field(default_factory=dict)  # These divisors stay, for these reasons.
@@ -74,7 +74,8 @@ def demand_of(
     traces: Sequence[KernelTrace], sources: Sources, refused: dict[Route, str]
 ) -> KernelDemand:
     """`refused` has the routes along which nothing can be passed, with the reasons."""
-    found = KernelDemand(FunctionDemand(traces[0].frames[0], ()))
+    starts = (trace.frames[0] for trace in traces[::-1])
+    found = KernelDemand({f.function.extent: FunctionDemand(f, _route([f])) for f in starts})
     quotients = [quotient for trace in traces for quotient in trace.quotients]
     frames = {frame for q in quotients if q.is_costly for frame in q.frame.chain}
     holders = {frame.owner for frame in frames if frame.owner and _must_hold(frame, sources)}
@@ -110,20 +111,20 @@ def demand_of(
     for chain, quotient, value in merged:
         kind = c_types.promoted(value.type if value in exact else types[value.key])
         _add(found, chain, quotient.node.operands[1], value, kind, holders, sources)
-    demands = {demand.route: demand for demand in walk(found.root)}
+    demands = {demand.route: demand for demand in walk(*found.roots.values())}
     for frame in (frame for trace in traces for frame in trace.frames):
         route = _route(frame.chain)
-        caller = demands.get(route[:-1]) if route else None
+        caller = demands.get(route[:-1])
         if caller and (handover := caller.handovers.get(route[-1][0])):
             handover.targets.setdefault(frame.function.extent, FunctionDemand(frame, route))
     return found
 
 
-def walk(demand: FunctionDemand) -> Iterator[FunctionDemand]:
-    yield demand
-    for handover in demand.handovers.values():
-        for target in handover.targets.values():
-            yield from walk(target)
+def walk(*demands: FunctionDemand) -> Iterator[FunctionDemand]:
+    for demand in demands:
+        yield demand
+        for handover in demand.handovers.values():
+            yield from walk(*handover.targets.values())
 
 
 def _must_hold(frame: Activation, sources: Sources) -> bool:
@@ -138,7 +139,7 @@ def _must_hold(frame: Activation, sources: Sources) -> bool:
 
 
 def _route(chain: Sequence[Activation]) -> Route:
-    return tuple((frame.call.extent, frame.function.extent) for frame in chain if frame.call)
+    return tuple(((frame.call or frame.function).extent, frame.function.extent) for frame in chain)
 
 
 def _rerouted(
@@ -243,7 +244,7 @@ def _add(
     other = found.values.get(root)
     if not other or (value.is_sure, not value.is_loose) > (other.is_sure, not other.is_loose):
         found.values[root] = value
-    demand, slot = found.root, root
+    demand, slot = found.roots[chain[0].function.extent], root
     for depth, callee in enumerate((*chain[1:], None)):
         is_indexed = subscript is not None and subscript.depth == depth
         supply = Supply(slot, index * is_indexed)

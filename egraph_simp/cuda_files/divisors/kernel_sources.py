@@ -14,20 +14,21 @@ class KernelSources:
     def __init__(self, project: Project) -> None:
         self.project, self._excerpts = project, Excerpts(project)
 
-    def definition(self, name: str) -> KernelDefinition:
+    def definitions(self, name: str) -> list[KernelDefinition]:
         sources = self.project.sources
-        entity = next(root for root in sources.unit.roots if root.name == name and root.body)
-        return KernelDefinition(entity, entity, Configuration(sources, entity), None)
+        found = (root for root in sources.unit.roots if root.name == name and root.body)
+        return [KernelDefinition(own, own, Configuration(sources, own), None) for own in found]
 
-    def cut(self, names: Sequence[str], edits: Sequence[Edit] = (), following: str = "") -> str:
+    def cut(
+        self, kernels: Sequence[KernelDefinition], edits: Sequence[Edit] = (), following: str = ""
+    ) -> str:
         """The edits and the following text belong to the first kernel."""
-        first, *others = map(self._piece, names)
+        first, *others = map(self._piece, kernels)
         text = applied(self.project.text, edits, *first.extent[1:]) + following
-        instances = [entry for name in names for entry in self.definition(name).instances]
+        instances = [entry for kernel in kernels for entry in kernel.instances]
         return self._excerpts.of(first, " ".join([*instances, text]), others).around(text)
 
-    def _piece(self, name: str) -> Piece:
-        entity = self.definition(name).entity
-        piece = self._excerpts.piece_at(entity.extent.file, entity.position)
+    def _piece(self, kernel: KernelDefinition) -> Piece:
+        piece = self._excerpts.piece_at(kernel.entity.extent.file, kernel.entity.position)
         assert piece is not None
         return piece

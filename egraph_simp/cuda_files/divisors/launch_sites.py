@@ -1,24 +1,17 @@
-"""Finds every place that names a kernel, and decides whether all of them can be edited.
-
-It reads tokens, as launches stand in macros, in templates and under `#if` as well.
-"""
+"""Reads one launch of a kernel from its tokens, and decides which of its arguments the host has."""
 
 from __future__ import annotations
 
-import functools
-import itertools
-import os
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.cuda_files.divisors.host_code import HostCode
-from egraph_simp.cuda_files.divisors.parameters import ParameterList, parameter_list
+from egraph_simp.cuda_files.divisors.parameters import ParameterList
 from egraph_simp.cuda_files.divisors.syntax import (
     Tokens,
     after_template_arguments,
     callee,
-    is_about_kernel,
     items,
     opener_around,
     spelling,
@@ -29,7 +22,6 @@ from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tokens import CLOSERS, Token, closer
 from egraph_simp.frontend.parsing.tree import Entity
 
-_IGNORED = ("const", "__restrict__", "__restrict", "__grid_constant__")
 _QUERY = re.compile(r"cuda(Func[GS]et\w+|Occupancy\w+)")
 
 
@@ -51,169 +43,7 @@ class LaunchSite:
     has_result: bool
 
 
-@dataclass(frozen=True)
-class KernelUses:
-    declarations: list[ParameterList]  # The definition is the last.
-    launches: list[LaunchSite]
-    constants: list[str]  # Every launch spells these out.
-    first: int  # Its name is first declared at this offset.
-
-    @property
-    def positions(self) -> dict[str, int]:
-        """The constants count as further arguments of the kernel."""
-        return {word: len(self.declarations[-1].items) + n for n, word in enumerate(self.constants)}
-
-    @property
-    def given(self) -> frozenset[int]:
-        """The host has the arguments for these parameters at every launch."""
-        return frozenset.intersection(*(s.repeatable | s.savable for s in self.launches))
-
-
-def uses_of(kernel: Entity, sources: Sources, host: HostCode) -> KernelUses:
-    """Raises `FixedSignature` unless every launch is in the file, and can be edited."""
-    file, name = sources.main, kernel.name
-    own = parameter_list(sources, kernel.extent.file, kernel.position)
-    if own is None or len(own.items) != len(kernel.parameters):
-        raise FixedSignature(kernel.position, "a macro or an #if gives it its parameters")
-    _check_unseen_callers(kernel, sources)
-    prototypes, instantiations, launches = list[ParameterList](), list[ParameterList](), []
-    for tokens, macro in streams(file):
-        for at in (n for n, token in enumerate(tokens) if token.text == name):
-            start = tokens[at].start
-            if start == kernel.position or text_at(tokens, at - 1) in (".", "->"):
-                continue
-            if found := _declaration(tokens, at, own, kernel):
-                (instantiations if _is_instantiation(tokens, at) else prototypes).append(found)
-            elif aliases := _aliases(tokens, at, name, sources):
-                found_sites = (
-                    _launch(tokens, n, macro, kernel, own, sources, host) for n in aliases
-                )
-                launches += [site for site in found_sites if site and site not in launches]
-            elif launch := _launch(tokens, at, macro, kernel, own, sources, host):
-                launches.append(launch)
-    if not launches:
-        raise FixedSignature(kernel.position, "no launch of it is in the file")
-    constants = [w for w in launches[0].constants if all(w in s.constants for s in launches)]
-    return KernelUses(
-        [*instantiations, *prototypes, own],
-        launches,
-        constants,
-        min(d.name for d in (*prototypes, own)),
-    )
-
-
-def _constants(
-    kernel: Entity, explicit: Sequence[Tokens], configuration: Sequence[Tokens]
-) -> Iterator[tuple[str, str]]:
-    parts = [p for p in kernel.tree.parts if p.kind.endswith("Parameter")] if kernel.tree else []
-    for part, given in zip(parts, explicit, strict=False):
-        is_one = bool(given) and {"...", "void"}.isdisjoint(token.text for token in given)
-        if is_one and part.entity and part.entity.name:
-            if part.kind == "TemplateTypeParameter":
-                yield f"sizeof({part.entity.name})", f"sizeof({spelling(given)})"
-            elif part.entity.type.integer:
-                yield part.entity.name, spelling(given)
-    for name, given in zip(("gridDim", "blockDim"), configuration, strict=False):
-        yield from (
-            (f"{name}.{axis}", f"dim3({spelling(given)}).{axis}") for axis in "xyz" if given
-        )
-
-
-def _aliases(tokens: Tokens, at: int, name: str, sources: Sources) -> list[int]:
-    """Returns the uses of a variable that holds the kernel, as in `auto k = c ? f<1> : f<2>;`."""
-    start = next((n for n in reversed(range(at)) if tokens[n].text in (";", "{", "}")), -1) + 1
-    end = next((n for n in range(at, len(tokens)) if tokens[n].text == ";"), at)
-    head = [token.text for token in tokens[start:at]]
-    opener = opener_around(tokens, start)
-    if "auto" not in head or "=" not in head or opener is None:
-        return []
-    others = {root.name for root in sources.unit.roots} - {name}
-    if text_at(tokens, at - 1) not in ("=", "?", ":", "&") or "(" in head[: head.index("=")]:
-        return []
-    if any(token.text in others for token in tokens[start:end]):
-        return []
-    variable, last = head[head.index("=") - 1], closer(tokens, opener) or end
-    return [n for n in range(end, last) if tokens[n].text == variable != name]
-
-
-def _check_unseen_callers(kernel: Entity, sources: Sources) -> None:
-    file, name, position = sources.main, kernel.name, kernel.position
-    head = itertools.takewhile(lambda t: t.text not in ";{}", file.between(0, position)[::-1])
-    linkages = [*head, *(file.before(brace.start) for brace in file.enclosing(position))]
-    if '"C"' in sources.macros.reached(token.text for token in linkages):
-        raise FixedSignature(position, 'it is extern "C", so any program may launch it by name')
-    for path, header in sources.files.items():
-        # Only a header that comes later, or a macro, can use the kernel without declaring it.
-        is_later = sources.chain(path, 0)[0][1] > position
-        for tokens, macro in streams(header) if header is not file and name in header.text else ():
-            places = [at for at, token in enumerate(tokens) if token.text == name]
-            is_open = is_later or (macro and all(token.text != name for token in macro))
-            if any(is_open or is_about_kernel(tokens, at) for at in places):
-                raise FixedSignature(position, f"{os.path.basename(path)} names it too")
-    pieces = _pasted(sources)
-    for cut in range(1, len(name)):
-        if name[:cut] in pieces and _is_made_of(name[cut:], pieces):
-            raise FixedSignature(position, "a macro may paste its name together")
-
-
-@functools.lru_cache(maxsize=1)
-def _pasted(sources: Sources) -> frozenset[str]:
-    """Returns the words beside a `##` in the macros that the file uses, and in their arguments."""
-    macros, found = sources.macros, set[str]()
-    for tokens, _ in streams(sources.main):
-        for at, token in enumerate(tokens):
-            reached = macros.reached([token.text]) if token.text in macros.definitions else set()
-            if "##" in reached:
-                end = closer(tokens, at + 1) if text_at(tokens, at + 1) == "(" else at
-                found |= reached | macros.reached(inner.text for inner in tokens[at:end])
-    return frozenset(found)
-
-
-def _is_made_of(text: str, pieces: Container[str], count: int = 3) -> bool:
-    cuts = range(1, len(text)) if count > 1 else ()
-    return text in pieces or any(
-        text[:n] in pieces and _is_made_of(text[n:], pieces, count - 1) for n in cuts
-    )
-
-
-def _head(tokens: Tokens, at: int) -> list[str]:
-    """Returns the words of the statement before a token."""
-    before = (
-        token.text for token in reversed(tokens[max(at - 100, 0) : at]) if token.kind != "directive"
-    )
-    return list(itertools.takewhile(lambda word: word not in (";", "{", "}"), before))[::-1]
-
-
-def _is_instantiation(tokens: Tokens, at: int) -> bool:
-    return any(a == "template" and b != "<" for a, b in itertools.pairwise(_head(tokens, at)))
-
-
-def _declaration(
-    tokens: Tokens, at: int, own: ParameterList, kernel: Entity
-) -> ParameterList | None:
-    """Returns the parameters, if the name is that of a prototype or an explicit instantiation."""
-    opener, head = after_template_arguments(tokens, at + 1), _head(tokens, at)
-    end = closer(tokens, opener) if text_at(tokens, opener) == "(" else None
-    if end is None or "void" not in head or text_at(tokens, end + 1) not in (";", ""):
-        return None
-    given = items(tokens[opener + 1 : end], are_declarations=True)
-    found = ParameterList(tokens[at].start, tokens[opener], tokens[end], given)
-    is_alike = len(given) == len(own.items) and all(given) and not {"extern", "friend"} & set(head)
-    if is_alike and not _is_instantiation(tokens, at):
-        # The parameters may have other names, or none, but no other types.
-        for mine, theirs, parameter in zip(given, own.items, kernel.parameters, strict=True):
-            a, b = ([t.text for t in item if t.text not in _IGNORED] for item in (mine, theirs))
-            a, b = (words[: [*words, "="].index("=")] for words in (a, b))
-            b = b[:-1] if parameter.name else b
-            is_alike &= b in (a, a[:-1]) and opener == at + 1
-    if not is_alike:
-        raise FixedSignature(
-            tokens[at].start, "another kernel has its name, or is defined elsewhere"
-        )
-    return found
-
-
-def _launch(
+def launch_at(
     tokens: Tokens,
     at: int,
     macro: Tokens,
@@ -345,3 +175,20 @@ def _is_steady(argument: Tokens, macro: Tokens, sources: Sources, host: HostCode
             ):
                 return False
     return True
+
+
+def _constants(
+    kernel: Entity, explicit: Sequence[Tokens], configuration: Sequence[Tokens]
+) -> Iterator[tuple[str, str]]:
+    parts = [p for p in kernel.tree.parts if p.kind.endswith("Parameter")] if kernel.tree else []
+    for part, given in zip(parts, explicit, strict=False):
+        is_one = bool(given) and {"...", "void"}.isdisjoint(token.text for token in given)
+        if is_one and part.entity and part.entity.name:
+            if part.kind == "TemplateTypeParameter":
+                yield f"sizeof({part.entity.name})", f"sizeof({spelling(given)})"
+            elif part.entity.type.integer:
+                yield part.entity.name, spelling(given)
+    for name, given in zip(("gridDim", "blockDim"), configuration, strict=False):
+        yield from (
+            (f"{name}.{axis}", f"dim3({spelling(given)}).{axis}") for axis in "xyz" if given
+        )

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from egraph_simp.cuda_files.divisors.syntax import Tokens, items
+from egraph_simp.cuda_files.divisors.syntax import Tokens, after_template_arguments, items
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tokens import Token
+
+_MAX_ARGUMENTS = 1000  # A specialisation's arguments have no more characters.
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ def parameter_list(sources: Sources, path: str, name: int) -> ParameterList | No
     if word.text == "operator":
         second = file.after(opener.end)
         opener = file.after(second.end) if second.text in (")", "]") else second
+    elif opener.text == "<":  # It is a specialisation.
+        following = file.between(name, name + _MAX_ARGUMENTS)
+        opener = file.after(following[after_template_arguments(following, 1) - 1].end)
     elif opener.text == "=" and (
         captures := file.closing(file.after(opener.end))
     ):  # It is a lambda.

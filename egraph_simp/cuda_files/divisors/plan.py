@@ -13,7 +13,8 @@ from egraph_simp.cuda_files.divisors import copies
 from egraph_simp.cuda_files.divisors.declaration import DivisorStruct, struct_name
 from egraph_simp.cuda_files.divisors.demands import DivisorSlot, KernelDemand, Route, demand_of
 from egraph_simp.cuda_files.divisors.helpers import HelperEdits, helper_edits
-from egraph_simp.cuda_files.divisors.launch_sites import KernelUses, LaunchSite
+from egraph_simp.cuda_files.divisors.kernel_uses import KernelUses
+from egraph_simp.cuda_files.divisors.launch_sites import LaunchSite
 from egraph_simp.cuda_files.divisors.syntax import namespaces, spelling
 from egraph_simp.cuda_files.divisors.variants import Editor, Undeliverable, Variant, fresh
 from egraph_simp.cuda_files.edits import (
@@ -51,7 +52,7 @@ class KernelPlan:
     kernel: TracedKernel
     demand: KernelDemand
     struct: DivisorStruct
-    variant: Variant
+    variants: list[Variant]  # There is one for each definition.
     parameter: str
     removed: set[int]  # The struct takes the place of these parameters.
     count: int
@@ -75,7 +76,7 @@ class FilePlan:
                 plans = [self._kernel(kernel) for kernel in traced]
                 self.kernels = [plan for plan in plans if plan.count and plan.struct.inputs]
                 functions = {f.function for k in traced for t in k.traces for f in t.frames}
-                variants = [plan.variant for plan in self.kernels]
+                variants = [variant for plan in self.kernels for variant in plan.variants]
                 self._helpers = helper_edits(variants, functions, self._sources)
                 return
             except Undeliverable as cause:
@@ -102,10 +103,13 @@ class FilePlan:
 
     def _kernel(self, kernel: TracedKernel) -> KernelPlan:
         entity, demand, members = kernel.entity, self.demands[kernel], dict[DivisorSlot, str]()
-        own = self._sources.macros.reached(t.text for t in self._file.between(*entity.extent[1:]))
+        tokens = (t for _, start, end in demand.roots for t in self._file.between(start, end))
+        own = self._sources.macros.reached(token.text for token in tokens)
         parameter = "by" if "by" not in own | self._sources.reserved else fresh("divisors", own)
 
         def spell(slot: DivisorSlot, wanted: str) -> str:
+            if slot in members:
+                return f"{parameter}.{members[slot]}"
             stem = demand.values[slot].stem
             stem = stem if stem.isidentifier() and len(stem) <= _MAX_STEM else wanted
             members[slot] = fresh(
@@ -114,19 +118,24 @@ class FilePlan:
             )
             return f"{parameter}.{members[slot]}"
 
-        body = Editor(self._sources, self._type_of).body(demand.root, spell)
+        editor, variants, count = Editor(self._sources, self._type_of), [], 0
+        removed = set() if kernel.uses.unseen else set(range(len(entity.parameters)))
+        for extent, root in sorted(demand.roots.items()):
+            body = editor.body(root, spell)
+            body.edits += self._width_checks(kernel, root.frame.function) if body.count else ()
+            variants.append(Variant(extent, tuple(body.edits), tuple(body.calls), root))
+            removed, count = removed & body.idle, count + body.count
         struct = DivisorStruct(entity, kernel.uses, demand, members, self._type_of)
-        body.edits += self._width_checks(kernel) if body.count else ()
-        variant = Variant(entity.extent, tuple(body.edits), tuple(body.calls), demand.root)
-        removed = body.idle.intersection(struct.inputs)
-        return KernelPlan(kernel, demand, struct, variant, parameter, removed, body.count)
+        removed.intersection_update(struct.inputs)
+        return KernelPlan(kernel, demand, struct, variants, parameter, removed, count)
 
-    def _width_checks(self, kernel: TracedKernel) -> Iterator[Edit]:
-        file, body = self._file, kernel.entity.body
+    def _width_checks(self, kernel: TracedKernel, function: Entity) -> Iterator[Edit]:
+        file, body = self._file, function.body
         assert body is not None
+        traces = [own for own in kernel.traces if own.frames[0].function.extent == function.extent]
         indent = margin(file.text, file.after(body.start + 1).start)
         rest = _REST_OF_LINE.match(file.text, body.start + 1)
-        for name in dict.fromkeys(n for found in kernel.traces for n in found.wide_parameters):
+        for name in dict.fromkeys(n for found in traces for n in found.wide_parameters):
             test = f'sizeof({name}) >= 4 && {name}(1) / 2 == 0, "the divisors need a wide integer"'
             yield Edit(
                 at := rest.end() if rest else body.start + 1,
@@ -189,7 +198,11 @@ class FilePlan:
         yield Edit(at, at, f"{plan.struct.text(self._sources, self._step)}\n\n")
         for own in uses.declarations:
             scope = self._scope_of(plan, own.name)
-            added = [f"const {scope}{name} {plan.parameter}"]
+            is_read = own not in uses.unseen and not any(
+                variant.frame.function.position == own.name and not variant.edits
+                for variant in plan.variants
+            )
+            added = [f"const {scope}{name}" + f" {plan.parameter}" * is_read]
             yield from list_edits(file, own.opener, own.spans, plan.removed, plan.position, added)
         hidden = {
             member for slot in plan.struct.members for member in plan.demand.values[slot].hidden

@@ -9,7 +9,8 @@ from dataclasses import replace
 from egraph_simp.cuda_files.divisors import neighbours
 from egraph_simp.cuda_files.divisors.declaration import struct_name
 from egraph_simp.cuda_files.divisors.host_code import HostCode
-from egraph_simp.cuda_files.divisors.launch_sites import FixedSignature, KernelUses, uses_of
+from egraph_simp.cuda_files.divisors.kernel_uses import KernelUses, uses_of
+from egraph_simp.cuda_files.divisors.launch_sites import FixedSignature
 from egraph_simp.cuda_files.divisors.macros import written_out
 from egraph_simp.cuda_files.divisors.plan import FilePlan, TracedKernel
 from egraph_simp.cuda_files.divisors.services import Served, Service
@@ -61,7 +62,9 @@ def _launched(
     project: Project, names: Collection[str]
 ) -> Iterator[tuple[Entity, KernelUses | Service]]:
     sources, host = project.sources, HostCode(project.sources)
-    for kernel in (root for root in sources.unit.roots if root.body and root.name in names):
+    for name in dict.fromkeys(names):
+        kernels = [root for root in sources.unit.roots if root.body and root.name == name]
+        kernel = kernels[0]
         try:
             if _is_served(kernel):
                 raise FixedSignature(kernel.position, "it has prepared divisors already")
@@ -69,7 +72,7 @@ def _launched(
                 raise FixedSignature(kernel.position, f"{struct_name(kernel.name)} is taken")
             if sources.last_numbered >= 0:
                 raise FixedSignature(kernel.position, "device code uses __LINE__ or __COUNTER__")
-            yield kernel, uses_of(kernel, sources, host)
+            yield kernel, uses_of(kernels, sources, host)
         except FixedSignature as cause:
             yield kernel, _fixed(project, *cause.args)
 
@@ -127,7 +130,7 @@ def _judge(build: TrialBuild, services: dict[str, Service], arch: str | None) ->
     fresh = [plan for plan, service in own.items() if not service.measurements]
     for plan, found in build.measured(fresh, arch) if arch and not faults else ():
         if isinstance(found, str):
-            own[plan].refuse(f"it cannot be measured, as NVRTC does not compile it: {found}")
+            own[plan].refuse(f"neither NVRTC nor nvcc can measure it: {found}")
         else:
             own[plan].measured(found)
 
@@ -157,10 +160,12 @@ def _traced(
     project: Project, kernel: Entity, uses: KernelUses, service: Service
 ) -> Iterator[TracedKernel]:
     sources = project.sources
-    trust = Trust(Configuration(sources, kernel), kernel, uses.constants)
-    instances = [found.entity for found in sources.unit.roots[kernel] if found.entity] or [kernel]
+    traces = []
     try:
-        traces = [trace(instance, trust, uses.given, uses.positions) for instance in instances]
+        for own in uses.definitions:
+            trust = Trust(Configuration(sources, own), own, uses.constants)
+            instances = [found.entity for found in sources.unit.roots[own] if found.entity]
+            traces += [trace(one, trust, uses.given, uses.positions) for one in instances or [own]]
     except RecursionError:
         service.refuse("its expressions and calls are nested too deeply")
         return

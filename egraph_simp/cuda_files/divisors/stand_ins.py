@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from egraph_simp.cuda_files.divisors.declaration import struct_name
+from egraph_simp.cuda_files.divisors.demands import walk
 from egraph_simp.cuda_files.divisors.kernel_sources import KernelSources
 from egraph_simp.cuda_files.divisors.parameters import parameter_list
 from egraph_simp.cuda_files.divisors.plan import KernelPlan
@@ -10,63 +11,74 @@ from egraph_simp.cuda_files.divisors.syntax import after_template_arguments, spe
 from egraph_simp.cuda_files.divisors.trials import TrialBuild
 from egraph_simp.cuda_files.edits import Edit
 from egraph_simp.cuda_files.versions import NewSignature, Versions
-from egraph_simp.frontend.parsing.project import Project
+from egraph_simp.frontend.parsing.project import KernelDefinition, Project
+from egraph_simp.frontend.parsing.tree import Entity
 
 _GUARD = "d.is_slow(R(x))"
 
 
 def versions(
-    edited: TrialBuild, name: str, original: Project, earlier: Versions | None
+    edited: TrialBuild, kernel: Entity, original: Project, earlier: Versions | None
 ) -> Versions:
-    """`earlier` tells how the body was rewritten before this, if it was.
+    """`kernel` is one of `original`. `earlier` tells how its body was rewritten before this.
 
     To keep its old signature, the new kernel prepares the divisors itself.
     """
+    name, flags = kernel.name, edited.old.project.flags
     plan = next(own for own in edited.plan.kernels if own.kernel.entity.name == name)
-    old, entity = plan.kernel.uses.declarations[-1], edited.new.definition(name).entity
+    is_same = original.flags == flags
+    first = KernelSources(original if is_same else Project(original.text, original.name, flags))
+    number = [own.entity.position for own in first.definitions(name)].index(kernel.position)
+    before, middle, after = (
+        own.definitions(name)[number] for own in (first, edited.old, edited.new)
+    )
+    old, entity = plan.kernel.uses.definitions[middle.entity], after.entity
     new = parameter_list(edited.new.project.sources, entity.extent.file, entity.position)
     assert new is not None and entity.body is not None
     parameters = edited.old.project.text[old.opener.end : old.closer.start]
-    value = f"{struct_name(name)}({', '.join(plan.struct.words[n] for n in plan.struct.inputs)})"
+    words = [
+        *(parameter.name or "0" for parameter in kernel.parameters),
+        *plan.kernel.uses.constants,
+    ]
+    value = f"{struct_name(name)}({', '.join(words[n] for n in plan.struct.inputs)})"
     opening = entity.body.start + 1
     edits = [
         Edit(new.opener.end, new.closer.start, parameters),
         Edit(opening, opening, f" const auto {plan.parameter} = {value};"),
     ]
-    first, flags = edited.old, edited.old.project.flags
-    if original.text != first.project.text:
-        is_same = original.flags == flags
-        first = KernelSources(original if is_same else Project(original.text, original.name, flags))
-    guards = (*(earlier.guards if earlier else ()), *[_GUARD] * _has_guard(plan))
+    source = edited.new.cut([after], following=_preparer(middle, parameters, value))
+    preparer = f"{entity.scope or ''}{struct_name(name)}_of"
     return Versions(
-        *(first.definition(name), first.cut([name]), edited.new.cut([name], edits)),
+        *(before, first.cut([before]), edited.new.cut([after], edits)),
         facts=earlier.facts if earlier else (),
-        guards=guards,
-        timed=_timed(edited, plan, parameters, value),
+        guards=(*(earlier.guards if earlier else ()), *[_GUARD] * _has_guard(plan)),
+        timed=NewSignature(source, preparer, _positions(plan, middle)),
     )
 
 
 def _has_guard(plan: KernelPlan) -> bool:
-    quotients = (q for found in plan.kernel.traces for q in found.quotients)
+    needs = {own: need for d in walk(*plan.demand.roots.values()) for own, need in d.needs.items()}
+    divisors = (q.node.operands[1] for found in plan.kernel.traces for q in found.quotients)
     return any(
-        not q.divisor.is_sure or (kind := operand.type.integer) is None or kind.bits > 32
-        for q in quotients
-        for operand in q.node.operands
-        if q.divisor
+        not needs[own.extent].is_sure or (kind := own.type.integer) is None or kind.bits > 32
+        for own in divisors
+        if own.extent in needs
     )
 
 
-def _timed(edited: TrialBuild, plan: KernelPlan, parameters: str, value: str) -> NewSignature:
-    entity, sources = plan.kernel.entity, edited.old.project.sources
-    tokens, kind = sources.main.between(*entity.extent[1:]), struct_name(entity.name)
-    head = tokens[: after_template_arguments(tokens, 1)] if tokens[0].text == "template" else []
-    preparer = (
+def _preparer(kernel: KernelDefinition, parameters: str, value: str) -> str:
+    tokens, kind = kernel.file.between(*kernel.entity.extent[1:]), struct_name(kernel.name)
+    head = tokens[: after_template_arguments(tokens, 1)] if kernel.entity.generics else []
+    return (
         f"\n{spelling(head) if head else ''} __global__ void {kind}_of"
         f"(void* {kind}_at, {parameters}) {{ *({kind}*){kind}_at = {value}; }}"
     )
-    # In an instance, a pack has become as many parameters as it holds.
-    last = [entity, *(own.entity for own in sources.unit.roots[entity] if own.entity)][-1]
+
+
+def _positions(plan: KernelPlan, kernel: KernelDefinition) -> tuple[int | None, ...]:
+    """In an instance, a pack has become as many parameters as it holds."""
+    instances = kernel.configuration.sources.unit.roots[kernel.entity]
+    last = [kernel.entity, *(own.entity for own in instances if own.entity)][-1]
     positions: list[int | None] = [n for n in range(len(last.parameters)) if n not in plan.removed]
     positions.insert(sum(n not in plan.removed for n in range(plan.position)), None)
-    source = edited.new.cut([entity.name], following=preparer)
-    return NewSignature(source, f"{entity.scope or ''}{kind}_of", tuple(positions))
+    return tuple(positions)

@@ -54,7 +54,7 @@ class TrialBuild:
     def _names(self, plan: KernelPlan) -> set[str]:
         """Returns the names of the declarations that are edited or added for a kernel."""
         found = {struct_name(plan.kernel.entity.name)}
-        for function in (demand.frame.function for demand in walk(plan.demand.root)):
+        for function in (demand.frame.function for demand in walk(*plan.demand.roots.values())):
             outer = copies.outer_declaration(function, self.old.project.sources)
             own = {function.name, *(outer.names if outer else ())}
             found |= {*own, *map(copies.stem, own)}
@@ -64,7 +64,9 @@ class TrialBuild:
         self, kernels: Sequence[KernelPlan], arch: str
     ) -> Iterator[tuple[KernelPlan, list[Measurement] | str]]:
         """Yields the code of each kernel's unlike instances, or else NVRTC's first error."""
-        compiled = list(self._compiled(kernels, arch)) if kernels else []
+        single = [own for own in kernels if len(own.kernel.uses.definitions) == 1]
+        compiled = list(self._compiled(single, arch)) if single else []
+        compiled += [([own], "it is overloaded") for own in kernels if own not in single]
         cubins = [cubin for _, pair in compiled if not isinstance(pair, str) for cubin in pair]
         listings = iter(sass.disassemble(cubins))
         for group, pair in compiled:
@@ -84,7 +86,10 @@ class TrialBuild:
         """Headers take most of the time, so the kernels are compiled together while that works."""
         names = [own.kernel.entity.name for own in kernels]
         entries = [entry for own in kernels for entry in self._entries(own)]
-        texts, cause = (self.old.cut(names), self.new.cut(names)), ""
+        texts, cause = (
+            [own.cut([own.definitions(n)[0] for n in names]) for own in (self.old, self.new)],
+            "",
+        )
         for has_libraries in (False, True):
             includes = self._includes if has_libraries else ""
             try:
@@ -127,7 +132,7 @@ class TrialBuild:
 
     def _entries(self, plan: KernelPlan) -> list[str]:
         entries, kinds = (
-            self.old.definition(plan.kernel.entity.name).instances,
+            self.old.definitions(plan.kernel.entity.name)[0].instances,
             dict[Hashable, str](),
         )
         for entry, found in zip(entries, plan.kernel.traces, strict=False):

@@ -169,6 +169,15 @@ __global__ void any_index(long long* out, Index w, Index h) {
     out[threadIdx.x] = threadIdx.x * 9 / area + 100 * (threadIdx.x % (blockDim.x / 8));
 }
 
+template <typename T>
+__global__ void overloaded(long long* out, T bias, int w) { out[threadIdx.x] = bias + threadIdx.x / w; }
+template <>
+__global__ void overloaded<char>(long long* out, char, int width) { out[threadIdx.x] = threadIdx.x % width; }
+__global__ void overloaded(long long* out, double, int w) { out[threadIdx.x] = w; }
+#ifdef OTHER
+__global__ void overloaded(long long* out, float by, int w) { out[threadIdx.x] = by / w; }
+#endif
+
 static int calls = 0;
 int next_size() { return 3 + calls++; }
 
@@ -231,4 +240,8 @@ int main() {
     any_index<<<1, 32>>>(out, 3, 4);
     any_index<long long><<<1, 32>>>(out + 32, 2, 5);
     show("any_index");
+    overloaded<<<1, 32>>>(out, 1, 3);
+    overloaded<<<1, 32>>>(out + 32, 'x', 5);
+    overloaded<<<1, 32>>>(out + 64, 1.0, 7);
+    show("overloaded");
 }
