@@ -57,12 +57,14 @@ def versions(
 
 
 def _has_guard(plan: KernelPlan) -> bool:
-    needs = {own: need for d in walk(*plan.demand.roots.values()) for own, need in d.needs.items()}
-    divisors = (q.node.operands[1] for found in plan.kernel.traces for q in found.quotients)
+    """In the build that is verified, only a division of 64 bits can take the slow way."""
+    needs = {own for demand in walk(*plan.demand.roots.values()) for own in demand.needs}
+    divisions = (quotient.node for found in plan.kernel.traces for quotient in found.quotients)
     return any(
-        not needs[own.extent].is_sure or (kind := own.type.integer) is None or kind.bits > 32
-        for own in divisors
-        if own.extent in needs
+        (kind := operand.type.integer) is not None and kind.bits > 32
+        for node in divisions
+        if node.operands[1].extent in needs
+        for operand in node.operands
     )
 
 
