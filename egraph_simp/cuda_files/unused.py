@@ -45,10 +45,13 @@ def unused(
     resolved = {node.start for node in nodes if node.entity} | {v.position for v in variables}
     roots = (_root(node.operands[0]) for node in nodes if node.sign == "=" and node.operands)
     targets = {root.start for root in roots if root.kind == "DeclRefExpr"}
+    uses_of: dict[Entity | None, set[int]] = defaultdict(set)
+    for node in (node for node in nodes if node.kind == "DeclRefExpr"):
+        uses_of[node.entity].add(node.start)
     removed: dict[Syntax, set[int]] = defaultdict(set)
     # A variable is read only by later ones, so one pass from the end finds them all.
     for variable in sorted(variables, key=lambda v: -v.position):
-        uses = {n.start for n in nodes if n.kind == "DeclRefExpr" and n.entity is variable}
+        uses = uses_of[variable]
         left = {at for at in uses if not is_within(at, spans)}
         if left == uses or variable.name in kept or variable.position in kept:
             continue

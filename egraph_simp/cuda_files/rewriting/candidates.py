@@ -31,6 +31,7 @@ from egraph_simp.ir.statements import Block, Opaque
 from egraph_simp.ir.structure import ONE, regions, statements
 from egraph_simp.lowering.machine.environment import Unfit
 from egraph_simp.lowering.text.dialects import BARE_CUDA, PLAIN_CUDA
+from egraph_simp.terms import ops
 from egraph_simp.terms.c_types import INT
 from egraph_simp.terms.expr import Expr
 
@@ -117,6 +118,11 @@ class Rewriter:
         before = estimates.bit_operations(self._live)
         body = self._body(None, False) if self.settings.fuel and before >= _MANY_BITS else None
         return body is not None and estimates.bit_operations(body) <= before - _MANY_BITS
+
+    def divides_by_variable(self, style: Style) -> bool:
+        """Whether the new body leaves such a division to the compiler."""
+        found = lowered.divisions if (lowered := self.lowered(style)) else []
+        return any(not own.group and own.term.args[1].op is not ops.CONST for _, own in found)
 
     @cached_property
     def _live(self) -> Block:

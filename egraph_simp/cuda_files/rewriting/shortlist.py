@@ -21,6 +21,7 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, variables_of
 
 _LOOPS: tuple[Splitting | None, ...] = (None, "nested", "counted")
+_WITHOUT_CARRIES = _LOOPS[:2]
 # Estimates are rough, so a rewriting is compiled even if it seems to lose this much at one trip.
 _DOUBT = 1.25
 _CLEAR_GAIN = 0.85  # New text must cut the work on divisions to this share.
@@ -93,7 +94,11 @@ class Shortlist:
             best, share = spots, spots.estimate.usual / max(old.usual, 1)
         for rewriter in dict.fromkeys((self.plain, self.given)):
             old, limit = self._baseline(rewriter), _CLEAR_GAIN * share
-            for new in _first(rewriter) if old.usual and limit > 0 else ():
+            if not (old.usual and limit > 0):
+                continue
+            # Only the compiler's output can show whether carries beat a division by a constant.
+            carries = not rewriter.is_served and rewriter.divides_by_variable(Style())
+            for new in _first(rewriter, _LOOPS if carries else _WITHOUT_CARRIES):
                 if new.estimate.once <= old.once and new.estimate.usual < limit * old.usual:
                     best, limit = new, new.estimate.usual / old.usual
                     share = limit
@@ -138,7 +143,7 @@ class Shortlist:
             if facts := lowered and guesses(plain.read, lowered, launched):
                 return [
                     replace(new, is_guessed=True)
-                    for new in _first(self._under(facts), (None, "nested"))
+                    for new in _first(self._under(facts), _WITHOUT_CARRIES)
                     if new.estimate.once <= old.once
                     if new.estimate.usual <= old.usual - _LEAST_GUESSED_SAVING
                 ]
@@ -170,9 +175,10 @@ def _is_bound_of(fact: Expr, names: frozenset[str], facts: Sequence[Expr]) -> bo
 
 
 def _first(rewriter: Rewriter, splittings: Sequence[Splitting | None] = _LOOPS) -> list[Candidate]:
-    """Multipliers are tried only where a division is left in a loop."""
+    """Multipliers are tried only where a division by a variable is left in a loop."""
     found = _distinct(rewriter.candidate(Style(loops)) for loops in splittings)
     slow = [c.style for c in found if c.estimate.usual > c.estimate.once or c.least_trips > 1]
+    slow = [style for style in slow if rewriter.divides_by_variable(style)]
     return _distinct([*found, *(rewriter.candidate(s.with_switched("multipliers")) for s in slow)])
 
 

@@ -20,6 +20,7 @@ from egraph_simp.cuda_files.unused import is_within, unused
 from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.program import Spot, Variable, atom
 from egraph_simp.frontend.semantics.kernels import Read
+from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.ir.divisions import chained, reduce_divisions
 from egraph_simp.ir.groups import TermGroup, outermost
 from egraph_simp.ir.passes.simplify import SimplifyOptions
@@ -40,7 +41,6 @@ _TARGET = replace(
 )
 _LEAST_SAVING = 3  # A cheaper type for a division must save this many instructions to be spelt.
 _MAX_REMEMBERED = 16
-_MAX_CHAINED = 64  # A quotient may come from one in any of so many spots.
 _MAX_TEXT = 400
 
 
@@ -75,8 +75,8 @@ def spot_edits(
     paid, new = {division for own in fixed for division in own.divisions}, []
     later = Counter(division for own in old for division in own.divisions)
     for spot, own in zip(spots, old, strict=True):
-        later -= Counter(own.divisions)
-        new.append(editor.best(spot, own, paid, later.keys()))
+        later.subtract(own.divisions)
+        new.append(editor.best(spot, own, paid, later))
         paid.update(new[-1].divisions)
     edited = [own for own in new if own.edit]
     if not edited or (removed := _removals(kernel, read, edited)) is None:
@@ -115,10 +115,14 @@ class _SpotEditor:
         self, kernel: KernelDefinition, read: Read, settings: SimplifyOptions, is_served: bool
     ) -> None:
         self._kernel, self._read, self._is_served = kernel, read, is_served
+        if settings.rules is None:  # In a single expression, the e-graph rarely beats the draft.
+            settings = replace(settings, fuel=min(settings.fuel, QUICK_FUEL))
         self._simplifier, self._model = settings.simplifier(), settings.model
         self._simplified: dict[Expr, Expr] = {}
         self._computed: list[Expr] = []
-        self._terms = [spot.hole.term for spot in read.program.spots[:_MAX_CHAINED]]
+        terms = [spot.hole.term for spot in read.program.spots]
+        everywhere = TermGroup(terms, read.ranges, (), [], {}, self._simplifier, self._model)
+        self._chained = chained(everywhere)
 
     def can_edit(self, spot: Spot) -> bool:
         """It may hold whole macros, but no comment."""
@@ -133,17 +137,15 @@ class _SpotEditor:
         return _Spelling(found, sum(bool(node.args) for node in own))
 
     def best(
-        self, spot: Spot, old: _Spelling, paid: Container[Priced], later: Container[Priced]
+        self, spot: Spot, old: _Spelling, paid: Container[Priced], later: Counter[Priced]
     ) -> _Spelling:
         """Some divisions are `paid` for before the spot, and others will be `later`."""
         term = spot.hole.term
         if not (old.operations and divisions([term]) and self.can_edit(spot)):
             return old
         ranges = self._read.ranges.assuming(*spot.facts)
-        group = TermGroup(
-            self._terms, ranges, self._computed, [], {}, self._simplifier, self._model
-        )
-        group.roots = substitute([term], chained(group))
+        roots = substitute([term], self._chained)
+        group = TermGroup(roots, ranges, self._computed, [], {}, self._simplifier, self._model)
         reduce_divisions(group)
         simple = self._simplified[term] = group.roots[0]
         self._computed = [*self._computed, simple][-_MAX_REMEMBERED:]
@@ -153,7 +155,7 @@ class _SpotEditor:
             return old
         if new.edit and self._is_target(spot, new.edit.text):
             return old
-        shared = [own for own in new.divisions if own in later and own not in old.divisions]
+        shared = [own for own in new.divisions if later[own] and own not in old.divisions]
         saving = old.price(paid) - new.price(paid, shared)
         before, after = ({node.args for node in divisions([t])} for t in (term, simple))
         gains = len(after) < len(before) or (saving >= _LEAST_SAVING and not self._is_served)
