@@ -169,6 +169,18 @@ def test_a_kernel_whose_launches_cannot_all_be_edited_is_left_alone(tmp_path):
         assert re.search(rf"unchanged at line \d+: .*({reason})", str(kernel))
 
 
+def test_a_launch_from_a_kernel_is_no_call():
+    source = """
+        __global__ void child(int* out, int w) { out[threadIdx.x / w] = threadIdx.x % blockDim.x; }
+        __global__ void parent(int* out, int w) { child<<<1, 64>>>(out + threadIdx.x / w, w); }
+        void run(int* out, int w) { parent<<<1, 32>>>(out, w); }
+    """
+    report = edited(source)
+    assert "device code launches it" in str(report.kernels[0])
+    assert "void child(int* out, int w) { out[threadIdx.x / w] =" in report.source
+    assert "child<<<1, 64>>>(out + threadIdx.x / by.w, w);" in report.source
+
+
 def test_only_what_gains_is_touched_and_the_layout_is_the_files():
     source = "\ufeff" + BIAS.replace("\n", "\r\n")
     text = edited(source).source

@@ -72,6 +72,9 @@ def uses_of(kernels: Sequence[Entity], sources: Sources, host: HostCode) -> Kern
                 launches += [launch] if launch and launch not in launches else []
     if not launches:
         raise FixedSignature(kernel.position, "no launch of it is in the file")
+    for start, _ in (site.span for site in launches):
+        if any(code.holds(sources.unit.name, start) for code in sources.device_code):
+            raise FixedSignature(start, "device code launches it")
     given = frozenset.intersection(*(site.repeatable | site.savable for site in launches))
     constants = [w for w in launches[0].constants if all(w in s.constants for s in launches)]
     if rivals := [*list(definitions.values())[1:], *unseen]:

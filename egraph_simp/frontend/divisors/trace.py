@@ -240,7 +240,7 @@ class _Tracer(ExpressionTracer):
         chain = self._frame.chain
         has_room = len(chain) < _MAX_CALL_DEPTH and len(self._trace.frames) < _MAX_CALLS
         is_new = all(frame.function is not callee for frame in chain)
-        if callee.body and "virtual" not in callee.traits and has_room and is_new:
+        if callee.runs_in_caller and has_room and is_new:
             return self._enter(self._activation(node, callee, this), operands, values)
         return self._unfollowed(node, this, values)
 

@@ -136,6 +136,7 @@ def _run(task: str, text: str, name: str, flags: BuildFlags) -> Any:
             "-Xclang",
             "-target-sdk-version=12.4",  # With one that it does not know, clang fails on `<<<`.
             "-ferror-limit=0",
+            "-fgpu-rdc",  # This lets a kernel launch another.
         ),
         *("-Wno-everything", "-W#pragma-messages", "-fbracket-depth=256", *_installation()[1]),
     )

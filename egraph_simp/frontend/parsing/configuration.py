@@ -53,16 +53,15 @@ class Sources:
         return sorted(use for use in self.unit.macro_uses if use.file == self.unit.name)
 
     @cached_property
+    def device_code(self) -> list[Extent]:
+        """These are the main file's kernels, and its other declarations for the device."""
+        own = (found for found in self.unit.outline if found.extent.file == self.unit.name)
+        return sorted(found.extent for found in own if found.parts & _DEVICE)
+
+    @cached_property
     def last_numbered(self) -> int:
         """The last device function of the main file that may use `__LINE__` ends here."""
-        for _, start, end in sorted(
-            (
-                d.extent
-                for d in self.unit.outline
-                if d.extent.file == self.unit.name and d.parts & _DEVICE
-            ),
-            reverse=True,
-        ):
+        for _, start, end in reversed(self.device_code):
             words = self.macros.reached(token.text for token in self.main.between(start, end))
             if words & {"__LINE__", "__COUNTER__"}:
                 return end - 1

@@ -84,6 +84,13 @@ class Entity:
         parts = self.tree.parts if self.tree else ()
         return next((part for part in parts if part.kind == "CompoundStmt"), None)
 
+    @property
+    def runs_in_caller(self) -> bool:
+        """Whether a call runs this very body in the calling thread, which a launch does not."""
+        kinds = {part.kind for part in self.tree.parts} if self.tree else set()
+        is_direct = "virtual" not in self.traits and "attribute(global)" not in kinds
+        return is_direct and "CompoundStmt" in kinds
+
 
 @dataclass(eq=False, repr=False)
 class Syntax:

@@ -139,11 +139,7 @@ class Execution:
                 raise Unknown
             self._returns = CxxType("Auto")
             return own, arguments, body, None
-        if (
-            function.body is None
-            or function.kind == "CXXConstructor"
-            or "virtual" in function.traits
-        ):
+        if not (function.body and function.runs_in_caller) or function.kind == "CXXConstructor":
             raise Unknown
         this, named = None, callee.parts
         if function.kind != "FunctionDecl" and "static" not in function.traits:
