@@ -19,7 +19,8 @@ from egraph_simp.lowering.launch.nvrtc import Cubin
 _INSTRUCTION_BYTES = 16
 _LINE = re.compile(r"^\s+/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", re.MULTILINE)
 _BRANCH = re.compile(r"\bBRA\b.*\b0x([0-9a-f]+)$")
-_JUMP = re.compile(r"\b(?:BRA|CALL\.REL)\b.*\b0x([0-9a-f]+)$")
+# A call through a register has an offset too, which is not where it leads.
+_JUMP = re.compile(r"\b(?:BRA\b.*|CALL\.REL\S* +(?:!?U?P\d, )?)\b0x([0-9a-f]+)$")
 _RESOURCES = re.compile(
     r"Function properties for (\S+)\n.* (\d+) bytes spill stores.*\n.*Used (\d+) registers"
 )
@@ -54,7 +55,10 @@ class KernelSass:
     @cached_property
     def trace(self) -> Trace:
         """One thread executes this much, where each loop of unknown length runs once."""
-        return executed(self.lines, self.subroutines)
+        found = executed(self.lines, self.subroutines)
+        # A kernel that never ends without a trap counts in full.
+        whole = _span(self.code, 0, len(self.code))
+        return found if found.instructions else Trace(whole.instructions, whole.accesses)
 
     @property
     def executed(self) -> int:

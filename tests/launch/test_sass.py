@@ -26,6 +26,8 @@ KERNEL(bypassed) { a[0] = a[1] / n; }
 KERNEL(inverse) { a[0] = ~0ull / n; }
 KERNEL(trapping) { if (n > 9) { a[0] = ~0ull / n; __trap(); } a[0] = n; }
 KERNEL(detour) { unsigned long long x = n; if (n > 9) x = slow(x); a[0] = x; }
+KERNEL(indirect) { a[0] = ((int (*)(int))a[1])(n); }
+KERNEL(endless) { for (;;) atomicAdd(a, n); }
 KERNEL(unrolled) {
 #pragma unroll 8
   for (int i = 0; i < n; ++i) a[i * 32] = i;
@@ -102,6 +104,11 @@ def test_a_subroutine_counts_only_where_it_runs(batch):
     assert inverse.executed > inverse.instructions + 40
     assert trapping.executed < trapping.instructions
     assert detour.executed <= detour.instructions
+
+
+def test_every_kernel_has_a_count(batch):
+    assert batch["paths"]["indirect"].trace.accesses == 2
+    assert batch["paths"]["endless"].executed > 0
 
 
 def test_a_loop_runs_once_unless_its_bounds_are_constants(batch):
