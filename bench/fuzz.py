@@ -161,6 +161,9 @@ class Generator:
         """A divisor of the kind that the case's facts may be about."""
         rng = self.random
         a, b = rng.choice(self.variables), rng.choice(self.variables)
+        if rng.random() < 0.1:
+            pair = self.tile(), self.tile()
+            return rng.choice((es.min(*pair), es.max(*pair), es.where(self.flags[0], *pair)))
         if "power" in self.palette and rng.random() < 0.7:
             base = const(rng.choice((1, 1, 1, 2, 3, -1, 32)))
             return base >> self.count() if base.value == 32 else base << self.count()

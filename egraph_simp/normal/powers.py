@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 
-from egraph_simp.normal import interval, prover
+from egraph_simp.normal import extrema, interval, prover
 from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import DIV, MAX, OPAQUE, WHERE, Atom, Value, is_shifted_one
 from egraph_simp.terms import ops
@@ -90,9 +90,11 @@ def logarithm(scope: FactScope, value: Value) -> Value | None:
         return algebra.constant(value.const.bit_length() - 1)
     if count := scope.powers.get(value):
         return count
+    atom, k = next(iter(value.terms.items()))
+    if len(value.terms) == 1 and (atom.kind is MAX or atom.kind is WHERE):
+        return _chosen_count(scope, value, atom)
     if len(value.terms) > 1 or value.const:
         return None
-    ((atom, k),) = value.terms.items()
     if value.atom and is_shifted_one(atom):
         return atom.args[1] if prover.nonnegative(scope, atom.args[1]) else None
     if value.atom and atom.kind is DIV:
@@ -106,6 +108,17 @@ def logarithm(scope: FactScope, value: Value) -> Value | None:
             return None
         total = algebra.add(total, count)
     return total
+
+
+def _chosen_count(scope: FactScope, value: Value, atom: Atom) -> Value | None:
+    """The count of a choice among powers is the same choice among their counts."""
+    algebra, choices = scope.algebra, atom.args[atom.kind is WHERE :]
+    counts = [n for x in choices if (n := logarithm(scope, algebra.replace(value, atom, x)))]
+    if len(counts) < len(choices):
+        return None
+    if atom.kind is WHERE:
+        return algebra.atom(WHERE, (atom.args[0], *counts))
+    return (extrema.maximum if value.terms[atom] > 0 else extrema.minimum)(scope, counts)
 
 
 def ratio(scope: FactScope, a: Value, by: Value) -> Value | None:
