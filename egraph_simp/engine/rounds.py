@@ -20,6 +20,7 @@ from egraph_simp.forms.workshop import Workshop
 from egraph_simp.normal.values import Value
 from egraph_simp.rules.rule import Rule
 from egraph_simp.terms import ops
+from egraph_simp.terms.custom import expand
 from egraph_simp.terms.expr import Expr, postorder
 
 _MAX_RULE_ROWS = 3000  # The rules may add this many rows, and two more for each term of the input.
@@ -70,6 +71,8 @@ class Rounds:
         targets, sources = self._reading.targets, run.given.roots
         self._open(targets, sources)
         settings = run.given.settings
+        if settings.rules is not None:
+            self._add_definitions()
         rule_steps = _RULE_STEPS if settings.rules is not None or settings.allow else 1
         idle, improved, groups = 0, math.inf, list(strategy.improving)
         for count in itertools.count(1):
@@ -102,6 +105,17 @@ class Rounds:
                     improved, groups = cost, list(strategy.improving)
                 idle += not groups
                 self._generate(groups.pop(0) if groups else strategy.exploring, plan, roots)
+
+    def _add_definitions(self) -> None:
+        """Adds the roots with users' operators written out, so that the normal form sees into them.
+
+        They join the roots' classes by congruence, once the rules have unfolded those operators.
+        """
+        roots = self._run.given.roots
+        for root, term in zip(roots, expand(roots), strict=True):
+            if term is not root:
+                self._meter.charge(_ROW_FUEL * len(self.graph.add_terms([term])))
+                self.graph.add(self._planned(self._reading.normaliser.value(term)).items())
 
     def _planned(self, value: Value) -> Plan:
         return self._shop.planned(value) if self._shop.is_worth_planning(value) else {}

@@ -18,7 +18,7 @@ from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import INT
 
 _MAX_SHIFT = 1024
-_MAX_DEPTH = 6  # Deeper operands are steps of a hash, whose bits would only multiply.
+_MAX_DEPTH = 6
 _MAX_RUNS = 8  # More fields than this stay one atom.
 
 
@@ -159,7 +159,7 @@ def _masked_by_powers(scope: FactScope, a: Value, mask: Value, units: list[Value
 
 def _by_form(scope: FactScope, op: Op, a: Value, b: Value) -> Value:
     algebra = scope.algebra
-    if max([atom.depth * len(atom.factors) for atom in (*a.terms, *b.terms)]) > _MAX_DEPTH:
+    if _is_scrambled(scope, op, a, b):
         if op is ops.BITAND and not b.terms and count_runs(b.const) <= 1:
             return masked(scope, a, b.const)
         return algebra.atom(OPAQUE, (a, b), INT, op)
@@ -184,6 +184,16 @@ def _by_form(scope: FactScope, op: Op, a: Value, b: Value) -> Value:
             core = _core(scope, form.masked(mixed).shifted(count), op, x, y)
             result = algebra.add(fields, core, 1 << count)
     return _noted(scope, form, result or algebra.atom(OPAQUE, (a, b), INT, op))
+
+
+def _is_scrambled(scope: FactScope, op: Op, a: Value, b: Value) -> bool:
+    """Whether the operation is like a step of a hash, whose fields would only multiply."""
+    atoms = *a.terms, *b.terms
+    if max([atom.depth * len(atom.factors) for atom in atoms]) > _MAX_DEPTH:
+        return True
+    if op is ops.BITAND or b.terms or all([len(atom.factors) == 1 for atom in atoms]):
+        return False
+    return bool(b.const & interval.known_bits(scope.bounds(a), scope.congruence(a))[0])
 
 
 def _tests_a_power(op: Op, a: Value, b: Value) -> bool:

@@ -153,10 +153,8 @@ def test_a_rule_in_a_shared_term_is_one_step(layout):
 
 
 def test_rules_and_the_normal_form_take_turns(layout):
-    explanation = explained(
-        "(min(swizzle(k, x*128 + tx), y) ^ max(swizzle(k, x*128 + tx), y) ^ y) // 128", rules=layout
-    )
-    assert {"unfold_swizzle", "swap", "divide out"} <= set(names(explanation))
+    explanation = explained("swizzle(k, x*128 + tx) // 128", rules=layout)
+    assert {"unfold_swizzle", "high bits pass"} <= set(names(explanation))
 
 
 def test_a_float_step_names_its_permissions():
