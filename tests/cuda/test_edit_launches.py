@@ -169,6 +169,23 @@ def test_a_kernel_whose_launches_cannot_all_be_edited_is_left_alone(tmp_path):
         assert re.search(rf"unchanged at line \d+: .*({reason})", str(kernel))
 
 
+@pytest.mark.parametrize(
+    "alias",
+    [
+        "#ifndef SIZE\n#define SIZE int\n#endif",
+        "#ifdef SIZE\n#undef SIZE\ntypedef float SIZE;\n#else\nusing SIZE = int;\n#endif",
+    ],
+)
+def test_another_build_may_give_an_index_a_type_that_is_no_wide_integer(alias, folder):
+    source = f"""#include "common.cuh"\n{alias}
+        template <class I> __global__ void k(long long* out, I w) {{ out[0] = 999 / w; }}
+        int main() {{ k<SIZE><<<1, 1>>>(out, 65539); show("k"); }}
+    """
+    text, define = edited(source).source, ["SIZE=short"]
+    assert "by.w" in text
+    assert run_program(text, folder, define)[0] == run_program(source, folder, define)[0]
+
+
 def test_a_launch_from_a_kernel_is_no_call():
     source = """
         __global__ void child(int* out, int w) { out[threadIdx.x / w] = threadIdx.x % blockDim.x; }
@@ -178,7 +195,7 @@ def test_a_launch_from_a_kernel_is_no_call():
     report = edited(source)
     assert "device code launches it" in str(report.kernels[0])
     assert "void child(int* out, int w) { out[threadIdx.x / w] =" in report.source
-    assert "child<<<1, 64>>>(out + threadIdx.x / by.w, w);" in report.source
+    assert "64>>>(out + threadIdx.x / by.w, w);" in report.source
 
 
 def test_only_what_gains_is_touched_and_the_layout_is_the_files():

@@ -271,6 +271,19 @@ def test_a_rewriting_leaves_nothing_unused():
     assert "warning" not in nvrtc.compile_cubin(result).log
 
 
+@pytest.mark.parametrize("value", ["keep(t)", "q[t]", "*q", "q"])
+def test_an_unused_variable_stays_if_its_value_may_have_an_effect(value):
+    source = f"""__device__ int count;
+    __device__ int keep(int a, int b = ++count) {{ return a + b; }}
+    template <class P> __global__ void k(int* out, P q) {{
+        const int t = threadIdx.x;
+        const unsigned char u = {value};
+        out[t] = (t * 256 + u) / 256;
+    }}"""
+    result = unmeasured(source).source
+    assert "out[t] = t;" in result and f"u = {value};" in result
+
+
 def test_a_fixed_width_type_is_not_spelt_as_long():
     body = "int64_t i = (int64_t)t * n; ((int64_t*)out)[t] = i / 7 * 7 + i % 7;"
     assert not re.search(r"\blong\b", unmeasured(kernel(body)).source.replace("long long", ""))

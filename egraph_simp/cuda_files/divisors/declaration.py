@@ -11,7 +11,7 @@ from egraph_simp.cuda_files.divisors.kernel_uses import KernelUses
 from egraph_simp.cuda_files.divisors.syntax import spelling
 from egraph_simp.cuda_files.divisors.variants import fresh
 from egraph_simp.cuda_files.edits import width
-from egraph_simp.frontend.divisors.known import Known
+from egraph_simp.frontend.divisors.known import GENERIC, Known
 from egraph_simp.frontend.divisors.trust import is_deducible
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tree import Entity
@@ -35,8 +35,11 @@ class DivisorStruct:
     @property
     def inputs(self) -> list[int]:
         """The constructor takes the arguments for these parameters of the kernel."""
-        texts = " ".join(self.demand.values[slot].text for slot in self.members)
-        return sorted({int(number) for number in re.findall(r"\{(\d+)\}", texts)})
+        return sorted({int(number) for number in re.findall(r"\{(\d+)\}", self._texts)})
+
+    @property
+    def _texts(self) -> str:
+        return " ".join(self.demand.values[slot].text for slot in self.members)
 
     @property
     def words(self) -> list[str]:
@@ -56,12 +59,14 @@ class DivisorStruct:
         generic, given = dict[str, str](), []
         for n in self.inputs:
             kind, needed = self._parameter_type(n, sources)
-            if kind is None:
+            is_integer = not re.search(rf"\{{{n}\}}[.[]", self._texts)
+            if kind is None and is_integer:
+                kind = GENERIC.name
+            elif kind is None:
                 kind = fresh(
                     names[n].title().replace("_", "") + "Type", {*taken, *self.kernel.generics}
                 )
                 needed = {kind: f"typename {kind}"}
-            is_integer = all(own.type.is_scalar for own in self.kernel.parameters[n : n + 1])
             given.append(f"{kind} {names[n]}" if is_integer else f"const {kind}& {names[n]}")
             generic |= needed
         if generic:

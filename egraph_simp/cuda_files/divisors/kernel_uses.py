@@ -77,13 +77,15 @@ def uses_of(kernels: Sequence[Entity], sources: Sources, host: HostCode) -> Kern
             raise FixedSignature(start, "device code launches it")
     given = frozenset.intersection(*(site.repeatable | site.savable for site in launches))
     constants = [w for w in launches[0].constants if all(w in s.constants for s in launches)]
-    if rivals := [*list(definitions.values())[1:], *unseen]:
+    if len(kernels) > 1 or unseen:
         generics = {word for k in kernels for word in k.generics}
         given = frozenset(
             n
             for n in given
-            if all(_type(other.items[n])[:-1] == _type(own.items[n])[:-1] for other in rivals)
-            if generics.isdisjoint(_type(own.items[n]))
+            if kernel.parameters[n].name and generics.isdisjoint(_type(own.items[n]))
+            if len({k.parameters[n].type.name for k in kernels}) == 1
+            if all(_type(other.items[n]) == _type(own.items[n]) for other in unseen)
+            if not any(word in sources.macros.definitions for word in _type(own.items[n]))
         )
         constants = [word for word in constants if "." in word]
     return KernelUses(definitions, others, unseen, launches, given, constants, first)

@@ -14,6 +14,8 @@ from egraph_simp.terms import c_types
 from egraph_simp.terms.c_precedence import PRECEDENCE, PREFIX, PRIMARY
 from egraph_simp.terms.c_types import BOOL, UNSIGNED_LONG_LONG, Integer
 
+GENERIC = c_types.of_width(64, True)
+"""The host takes an integer as this if its type depends on the template. The low bits survive."""
 _MAX_TEXT = 300
 _TOTAL = ("<", "<=", ">", ">=", "==", "!=", "&&", "||", "&", "|", "^")
 

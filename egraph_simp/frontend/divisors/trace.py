@@ -52,6 +52,8 @@ class _Tracer(ExpressionTracer):
         self._called: dict[Entity, Activation] = {}  # These variables hold lambdas.
         for n, parameter in enumerate(kernel.parameters):
             value = argument(Argument(f"{{{n}}}", parameter.type, parameter.name))
+            if isinstance(value, Known) and self._trust.is_generic_argument(n):
+                value = replace(value, computed_as=integers.GENERIC)
             self._declare(parameter, value if n in given else None)
         assert kernel.body is not None
         self._statement(kernel.body)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +20,12 @@ from egraph_simp.terms import c_types
 
 _DEDUCING = frozenset(("decltype", "typename", "template"))
 _NARROW = re.compile(r"\b(short|char|u?int(8|16)_t)\b")
-_ALIAS = re.compile(r"\s*(typedef|using|#\s*define\s+\w+\s+(un)?(signed\s+)?\w+\s*$)")
+_ALIAS = re.compile(
+    r"^\s*(?:typedef\s+(?P<type>[\w: ]+)\s(?P<name>\w+)\s*;"
+    r"|using\s+(?P<name2>\w+)\s*=(?P<type2>[\w: ]+);"
+    r"|#\s*define\s+(?P<macro>\w+)[ \t]+(?P<type3>[\w: ]+?)\s*(?:$|/[/*]))",
+    re.MULTILINE,
+)
 _PLAIN = (
     *("DeclRefExpr", "MemberRefExpr", "CXXThisExpr", "ParenExpr", "ArraySubscriptExpr"),
     *("IntegerLiteral", "CXXBoolLiteralExpr", "UnaryExpr", "ConditionalOperator", "InitListExpr"),
@@ -78,21 +83,26 @@ class Trust:
         return [
             name
             for name, *types in zip(self._kernel.generics, *given, strict=False)
-            if name and all((kind := c_types.named(own)) and kind.bits >= 32 for own in types)
+            if name and all(map(_is_wide, types))
         ]
 
     @cached_property
     def _may_narrow(self) -> bool:
-        """Whether code under `#if` may give such a parameter a narrow type, in another build."""
+        """Whether another build may give such a parameter a type that is no wide integer."""
+        widths: dict[str, set[bool]] = defaultdict(set)
         for file in self.sources.files.values():
             for text in (file.text[group[0].start : group[-1].end] for group in file.groups):
-                lines = text.split("\n")
-                is_launch = file is self.sources.main and self._kernel.name in text
-                if any(
-                    _NARROW.search(line) and (is_launch or _ALIAS.match(line)) for line in lines
-                ):
+                if file is self.sources.main and self._kernel.name in text and _NARROW.search(text):
                     return True
-        return False
+                for alias in _ALIAS.finditer(text):
+                    own = widths[alias["name"] or alias["name2"] or alias["macro"]]
+                    own.add(_is_wide(alias["type"] or alias["type2"] or alias["type3"]))
+                    own.update([False] if alias["macro"] else [])  # `-D` may say anything.
+        return any(len(own) > 1 and name in self._main_words for name, own in widths.items())
+
+    @cached_property
+    def _main_words(self) -> set[str]:
+        return self.sources.macros.reached(token.text for token in self.sources.main.tokens)
 
     def _has_one_shape(self, template: Entity) -> bool:
         """Whether it has no specialisation, and no conversion between its instances."""
@@ -129,6 +139,9 @@ class Trust:
         """Whether an argument may be any struct, with other members in another instance."""
         kinds = (parameter.type for parameter in self._kernel.parameters)
         return any(kind.name.startswith("type-parameter") and kind.is_dependent for kind in kinds)
+
+    def is_generic_argument(self, position: int) -> bool:
+        return any(own.type.is_dependent for own in self._kernel.parameters[position:][:1])
 
     def is_optional(self, member: Entity) -> bool:
         """Whether an `#if` within its class declares it."""
@@ -229,6 +242,10 @@ class Trust:
         return Counter(name for found in bodies for name in found.names)
 
 
+def _is_wide(name: str) -> bool:
+    return (kind := c_types.named(name.strip())) is not None and kind.bits >= c_types.INT.bits
+
+
 def _flat(arguments: str) -> str:
     """Drops the brackets within a template's arguments, with their commas."""
     while (shorter := re.sub(r"<[^<>]*>", "?", arguments)) != arguments:
@@ -263,9 +280,15 @@ def is_pure(node: Syntax, depth: int = 0) -> bool:
             return False
         is_library = "system" in callee.traits and callee.name in ("min", "max", "abs")
         is_copy = callee.kind == "CXXConstructor" and "defaulted" in callee.traits
-        if not (is_formula or is_library or is_copy):
+        # The tree of a call does not hold its default arguments.
+        defaults = (value for own in callee.parameters if own.tree for value in own.tree.operands)
+        if not (is_formula or is_library or is_copy) or not all(
+            is_pure(value, depth + 1) for value in defaults
+        ):
             return False
     elif node.kind not in _PLAIN or node.is_assignment or node.type.is_volatile:
         return False
+    elif node.type.is_dependent or (not node.file and node.value is None):
+        return False  # An instance's operators may be calls, and so may a default argument.
     inner = [part for part in (*node.operands, *node.parts) if part.is_expression]
     return all(is_pure(part, depth) for part in inner)

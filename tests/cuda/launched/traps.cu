@@ -146,6 +146,17 @@ __global__ void copied(long long* out, shapes::Padded padded, int w) {
 }
 
 __global__ void arguments(long long* out, int bias, int w) { out[threadIdx.x] = bias + 999 / w + w; }
+template <typename I> __global__ void area(long long* out, I w, I h) { out[0] = 999 / (w * h); }
+struct Limits { static const int kWidth = 7; };
+
+#define WIDTH int
+__global__ void overloaded(long long* out, WIDTH w, unsigned char, int d) { out[0] = 999 / w / d; }
+#undef WIDTH
+#define WIDTH short
+__global__ void overloaded(void* out, WIDTH w, unsigned h, int d) {
+    ((long long*)out)[1] = 99999 / w + 99999 / h + 999 / d;
+}
+
 int counter = 3;
 int next() { return counter++; }
 int reset(int* w) { return *w = 7, 32; }
@@ -177,6 +188,12 @@ int main() {
     show("renamed");
     copied<<<1, 32>>>(out, shapes::Padded{{}, 3}, 5);
     show("copied");
+    area<int><<<1, 1>>>(out, 2.5f, 3.5f);
+    area<<<1, 1>>>(out + 1, Limits::kWidth, 2);
+    show("area");
+    overloaded<<<1, 1>>>(out, 5, 3, 2);
+    overloaded<<<1, 1>>>((void*)out, large + 65536, large, 2);
+    show("overloaded");
     int (*pointer)() = next, w = 3;
     switch (w) {
         case 3: w = 4; arguments<<<1, 32>>>(out, 0, (*pointer)()); break;
