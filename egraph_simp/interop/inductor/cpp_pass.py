@@ -25,7 +25,7 @@ from egraph_simp.terms.expr import Expr, postorder, variables_of
 _ROUNDING = 3
 _CAST = "static_cast<int64_t>"
 _LOOP = re.compile(
-    r"for ?\((?:int64_t|long) (\w+) ?= ?([^;]+); \1 ?< ?([^;]+); \1(?:\+\+|\+=(.+))\)"
+    r"for ?\((?:int64_t|long) (\w+) ?= ?([^;]+); ?\1 ?< ?([^;]+); ?\1(?:\+\+|\+=(.+))\)"
 )
 _DEFINITION = re.compile(r"\s*auto tmp\d+ = (.*);")
 _DIVIDES = re.compile(r" % |c10::div_")

@@ -15,7 +15,7 @@ Shape = tuple[str, ...]
 class BlockAxis(NamedTuple):
     name: str  # This is a name such as `xindex`.
     mask: str | None  # It is None if no lane lies beyond the end.
-    length: Expr
+    length: Expr | None  # It is None if it is more than integer arithmetic on sizes.
     shape: Shape
     is_reduction: bool = False
     is_loop: bool = False

@@ -16,6 +16,8 @@ Axes = frozenset[str]
 _NONE: Axes = frozenset()
 # Each of these calls has its mask at this position.
 MASK_PLACES = {"tl.load": 1, "tl.store": 2, "tl.atomic_add": 2}
+# In these, a lane's result depends on the others, and no mask keeps any out.
+_ACROSS_LANES = {f"triton_helpers.{name}" for name in ("rand4x", "randn4x", "sort_with_index")}
 
 
 def callee(node: ast.AST) -> str:
@@ -98,7 +100,7 @@ class _Exposure:
                     axes -= self._masked_by(part.operand)
         elif len(args) > MASK_PLACES.get(name, len(args)):
             axes -= self._masked_by(args[MASK_PLACES[name]])
-        if name in MASK_PLACES or any(map(self._is_pointer, args)):
+        if name in MASK_PLACES or name in _ACROSS_LANES or any(map(self._is_pointer, args)):
             self._exposed |= axes
         return axes
 

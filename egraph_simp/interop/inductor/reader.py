@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from egraph_simp.interop.inductor.kernel import Shape
 from egraph_simp.interop.inductor.masks import MASK_PLACES, callee, operands_of
@@ -44,19 +45,21 @@ class IndexUse:
     pointer: str | None = None  # If it is an offset, `node` is its sum with this pointer.
 
 
-def read(tree: ast.Module, arithmetic: BlockArithmetic) -> tuple[list[IndexUse], list[ast.stmt]]:
-    """Returns the uses in order, and the assignments that nothing needs once they are replaced."""
+class KernelBody(NamedTuple):
+    uses: list[IndexUse]  # These are in order.
+    unused: list[ast.stmt]  # Nothing needs these assignments once the uses are replaced.
+    is_indirect: bool  # Some address is more than arithmetic on indices.
+
+
+def read(tree: ast.Module, arithmetic: BlockArithmetic) -> KernelBody:
     reader = _BodyReader(arithmetic)
     reader.block(tree.body, ())
     kept = [use for name in reader.needed for use in reader.assignments[name]]
     unused = [uses for name, uses in reader.assignments.items() if name not in reader.needed]
-    uses = [use for use in (*reader.uses, *kept) if not _is_plain(use.node)]
+    uses = [use for use in (*reader.uses, *kept) if callee(use.node) != "tl.full"]
     uses.sort(key=lambda use: (use.node.lineno, use.node.col_offset))
-    return uses, [use.statement for uses in unused for use in uses]
-
-
-def _is_plain(node: ast.expr) -> bool:
-    return callee(node) == "tl.full"
+    statements = [use.statement for uses in unused for use in uses]
+    return KernelBody(uses, statements, reader.is_indirect)
 
 
 class _BodyReader:
@@ -64,6 +67,7 @@ class _BodyReader:
         self.uses: list[IndexUse] = []
         self.assignments: dict[str, list[IndexUse]] = defaultdict(list)
         self.needed: set[str] = set()  # Text that stays mentions these names.
+        self.is_indirect = False
         self._arithmetic, self._source = arithmetic, arithmetic.source
         self._masks = {axis.mask for axis in self._source.axes}
         self._names: dict[str, BlockValue] = {}
@@ -125,6 +129,7 @@ class _BodyReader:
         match call.args:
             case [ast.BinOp(ast.Name(id=pointer), ast.Add(), offset) as address, *_] if place:
                 value = self._value(offset)
+                self.is_indirect |= value is None
                 if not value or value.type not in (INT, LONG_LONG):
                     return None
                 if pointer not in self._source.pointers:

@@ -19,7 +19,7 @@ from egraph_simp.terms import ops, types
 from egraph_simp.terms.c_types import BOOL, LONG_LONG, UNSIGNED, Integer, of_width
 from egraph_simp.terms.expr import Expr, make, postorder, variable, variables_of
 
-_PER_THREAD = 4  # A thread has about this many consecutive elements.
+PER_THREAD = 4  # A thread has about this many consecutive elements.
 _TARGET = replace(targets.tuned_for_gpu(targets.TRITON), prefers_signed=False)
 
 
@@ -69,7 +69,7 @@ class KernelSelector:
         for axis, pattern in zip(self._arithmetic.source.axes, self.patterns(value), strict=True):
             run = max(pattern.equal, pattern.vector)  # A vector needs only its first address.
             is_outside = axis.is_loop and pattern.equal == WHOLE
-            share /= USUAL_TRIPS if is_outside else min(run, _PER_THREAD)
+            share /= USUAL_TRIPS if is_outside else min(run, PER_THREAD)
         return share
 
     def select(self, wrapped: Mapping[Expr, Wrapped], goals: Sequence[Wrapped]) -> list[Expr]:
@@ -115,7 +115,7 @@ class KernelSelector:
                     x, divisor = map(rebuilt, division.operands)
                     plain = builder.apply(ops.TDIV, UNSIGNED, x, divisor)
                     is_shared = any(1 < pattern.equal < WHOLE for pattern in self.patterns(plain))
-                    if is_shared and UNSIGNED.holds(division.ranges[0]):
+                    if is_shared and UNSIGNED.holds(division.ranges[0]) and not division.is_guarded:
                         new = builder.cast(builder.type_of(node), plain)
                 image[node] = new
             return image[term]

@@ -38,10 +38,10 @@ def size_term(size: Any) -> Expr | None:
 
 
 def symbol_range(symbol: Any) -> tuple[int, int]:
-    """Uses only what the symbol's declaration says, as Inductor's own forms do.
+    """Uses only the symbol's sign, on which Inductor's own forms rely too.
 
-    The ranges of the shape environment may rest on guards that nothing checks: an exported model
-    is traced for sizes of at least 2, and then run with a batch of 1.
+    A narrower range may rest on a guard that nothing checks: an exported model is traced for sizes
+    of at least 2, and then run with a batch of 1.
     """
     low = 1 if symbol.is_positive else 0 if symbol.is_nonnegative else LONG_LONG.low
     known = V.graph.sizevars.shape_env.var_to_range.get(symbol)

@@ -13,7 +13,7 @@ from egraph_simp.terms.c_types import INT
 from egraph_simp.terms.expr import Expr, const, make, postorder, substitute
 from egraph_simp.terms.ops import Op
 
-_MAX_RUN = 1 << 31
+_LARGEST_DIVISOR = 1 << 31
 
 
 class Shaper:
@@ -66,16 +66,16 @@ class Shaper:
             return make(op, *args)
         dividend, divisor = node.args
         bounds = self._arithmetic.bounds.of
-        if bounds(divisor)[0] < 0:
+        if bounds(divisor)[0] < 1:
             return make(op, *args)
         step = self._step(dividend, divisor) if op in (ops.DIV, ops.MOD) else 1
         if step == 1:
-            return make(op, a, self._nonzero(divisor, bounds(dividend)))
+            return make(op, a, self._capped(divisor, bounds(dividend)))
         rest = polynomials.divided(polynomials.expanded(divisor), polynomials.constant(step))
         assert rest is not None
         run = a // step
         self._originals.setdefault(run, dividend // step)
-        quotient = run // self._nonzero(polynomials.as_term(rest), bounds(dividend))
+        quotient = run // self._capped(polynomials.as_term(rest), bounds(dividend))
         self._originals.setdefault(quotient, dividend // divisor)
         return quotient if op is ops.DIV else a - quotient * b
 
@@ -96,17 +96,10 @@ class Shaper:
         run = max((p.multiple for p in found if p.consecutive == WHOLE), default=1)
         return min(run, power_of_two_in(scale), WIDEST)
 
-    def _nonzero(self, divisor: Expr, dividend: Interval) -> Expr:
-        """Returns a divisor that has a multiplier, and that gives the same results unless it is 0.
-
-        A size may be 0 where a mask hides the division, and too large for its dividend to matter.
-        """
-        if divisor.op is ops.CONST or not self._arithmetic.source.has_wrapper:
-            return self.shaped(divisor)
+    def _capped(self, divisor: Expr, dividend: Interval) -> Expr:
+        """Returns a divisor that has a multiplier. All that exceed the dividend give one result."""
         value = self.shaped(divisor)
-        low, high = self._arithmetic.bounds.of(value)
-        if low < 1:
-            value = self._sizes.variable(make(ops.MAX, value, const(1)))
-        if high > _MAX_RUN and dividend[0] >= 0 and dividend[1] <= INT.high:
-            value = self._sizes.variable(make(ops.MIN, value, const(_MAX_RUN)))
+        is_large = self._arithmetic.bounds.of(value)[1] > _LARGEST_DIVISOR
+        if is_large and self._is_for_wrapper(divisor) and dividend[0] >= 0 and INT.holds(dividend):
+            return self._sizes.variable(make(ops.MIN, value, const(_LARGEST_DIVISOR)))
         return value

@@ -70,8 +70,11 @@ class SimplifiedTritonKernel(TritonKernel):  # type: ignore[misc]
                 whole = V.graph.sizevars.remove_precomputed_replacements(size)
                 is_aligned = V.graph.sizevars.statically_known_multiple_of(whole, WIDEST)
                 arguments.append(SizeArgument(name, value, size_type, bool(is_aligned)))
-        pointwise = [tree for tree in self.range_trees if not tree.is_reduction]
-        positive = [size for tree in pointwise for size in (tree.numel, *tree.var_ranges.values())]
+        # A launch without elements runs no block, but one with an empty reduction does.
+        positive = [tree.numel for tree in self.range_trees if not tree.is_reduction]
+        for node in self.features.scheduler_nodes():
+            if node.is_reduction() or not self.features.is_reduction():
+                positive += node.get_ranges()[0]
         limited = [*positive, *(tree.numel for tree in self.range_trees)]
         # Inductor guards these if it indexes with 32 bits. Nothing checks a guard ahead of time.
         is_guarded = index_type is INT and not V.aot_compilation
@@ -96,8 +99,6 @@ class SimplifiedTritonKernel(TritonKernel):  # type: ignore[misc]
             shape[tree.tensor_dim] = f"{tree.prefix.upper()}BLOCK"
         mask = None if self._has_constant_mask(tree) else f"{tree.prefix}mask"
         length = size_term(tree.numel)
-        if length is None:
-            length = variable(f"{tree.prefix}numel", types.INT, 0, LONG_LONG.high)
         return BlockAxis(tree.name, mask, length, tuple(shape), tree.is_reduction, tree.is_loop)
 
     def _buffers(self) -> list[Any]:

@@ -13,8 +13,8 @@ from egraph_simp.fuel import QUICK_FUEL
 from egraph_simp.interop.inductor import reader
 from egraph_simp.interop.inductor.costs import MultiplierCosts, kernel_cost
 from egraph_simp.interop.inductor.kernel import TritonSource
-from egraph_simp.interop.inductor.masks import MASK_PLACES, callee, exposed_axes
-from egraph_simp.interop.inductor.selection import KernelSelector
+from egraph_simp.interop.inductor.masks import exposed_axes
+from egraph_simp.interop.inductor.selection import PER_THREAD, KernelSelector
 from egraph_simp.interop.inductor.values import BlockArithmetic, Wrapped
 from egraph_simp.interop.inductor.wrapper import Preparation, prepared
 from egraph_simp.interop.inductor.writer import BodyWriter
@@ -50,11 +50,8 @@ class _TritonPass:
         tree = ast.parse(source.body)
         self._source, self._fuel, self._rules = source, fuel, rules
         self._arithmetic = BlockArithmetic(source, exposed_axes(tree, source))
-        self._uses, self._unused = reader.read(tree, self._arithmetic)
-        accesses = sum(callee(node) in MASK_PLACES for node in ast.walk(tree))
-        self._selector = KernelSelector(
-            self._arithmetic, accesses > sum(bool(u.pointer) for u in self._uses)
-        )
+        self._uses, self._unused, is_indirect = reader.read(tree, self._arithmetic)
+        self._selector = KernelSelector(self._arithmetic, is_indirect)
         self._goals, self._offsets = self._with_shared_bases()
         self._written = [use.value.written for use in self._uses]
         wrapped, needed = self._arithmetic.wrapped, set(variables_of(t for t, _ in self._goals))
@@ -183,9 +180,8 @@ class _TritonPass:
             (use.pointer, v) for use, v in zip(self._uses, values, strict=True) if use.pointer
         }
         vectors = (max(p.vector for p in selector.patterns(value)) for _, value in addresses)
-        return kernel_cost(values, selector.runs, self._arithmetic.bounds.of) + sum(
-            1 / min(n, 4) for n in sorted(vectors)
-        )
+        additions = sum(1 / min(vector, PER_THREAD) for vector in vectors)
+        return kernel_cost(values, selector.runs, self._arithmetic.bounds.of) + additions
 
 
 def _without_constant(term: Expr) -> tuple[Expr, int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
+from egraph_simp.interop.inductor import polynomials
 from egraph_simp.interop.inductor.bounds import KernelBounds
 from egraph_simp.interop.inductor.kernel import Shape, TritonSource
 from egraph_simp.interop.inductor.polynomials import RING
@@ -48,7 +49,8 @@ class BlockArithmetic:
         self.indices: list[Expr] = []
         lengths, anywhere = {}, KernelBounds(self.sizes, {})
         for axis in source.axes:
-            length, kind = self.sizes.convert(axis.length), source.index_type
+            kind = source.index_type
+            length = const(kind.high) if axis.length is None else self.sizes.convert(axis.length)
             shortest, longest = anywhere.of(length)
             span = 0, max(min(longest, kind.high) - 1, 0)
             var = variable(axis.name, types.INT, *(kind.range if axis.name in exposed else span))
@@ -122,6 +124,8 @@ class BlockArithmetic:
             # A divisor of its own in each lane could be zero in a lane that is masked off.
             if not self.is_uniform(terms[1]) or self.bounds.of(terms[1]) == (0, 0):
                 return None
+            if not (self.source.has_wrapper and self.is_uniform(terms[0])):
+                terms[1] = self._nonzero(terms[1])
             if min(self.bounds.of(term)[0] for term in terms) >= 0:
                 op = ROUNDING_DOWN.get(op, op)
         shape = broadcast(*(value.shape for value in typed))
@@ -155,6 +159,24 @@ class BlockArithmetic:
                     var = self._variable(Wrapped(inner, kind), span)
                     image[node] = make(ROUNDING_DOWN.get(node.op, node.op), var, node.args[1])
         return substitute([address], image)[0] if image else address
+
+    def _nonzero(self, divisor: Expr) -> Expr:
+        """Returns the divisor, with another value for 0. It keeps its constant factor.
+
+        A size may be 0 behind a mask, where a GPU divides by it and goes on. The simplifier would
+        conclude from `(x % n >= 0) & (0 < n)` that `n` is not 0.
+        """
+        low, high = self.bounds.of(divisor)
+        if low > 0 or high < 0:
+            return divisor
+        whole = polynomials.expanded(divisor)
+        scale = polynomials.content(whole) or 1
+        rest = polynomials.as_term({monomial: n // scale for monomial, n in whole.items()})
+        if low == 0:
+            rest = self._made(ops.MAX, rest, const(1))
+        else:
+            rest = self._made(ops.WHERE, make(ops.EQ, rest, const(0)), const(1), rest)
+        return rest if scale == 1 else rest * scale
 
     def _variable(self, wrapped: Wrapped, span: Interval) -> Expr:
         if (wrapped, span) not in self._variables:

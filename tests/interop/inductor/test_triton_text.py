@@ -90,7 +90,16 @@ def random_body(chance, is_dynamic):
 
     def divisor():
         constants = [2, 3, 7, 12, 16, 49, 96, 641, 4096, 100_003, -5]
-        sizes = ["ks0", "ks1", "ks2", "(16*ks0)", "(1 + ks3)", "(ks0*ks1)", "(1 + ks1 // 3)"]
+        sizes = [
+            "ks0",
+            "ks1",
+            "ks2",
+            "(16*ks0)",
+            "(1 + ks3)",
+            "(ks0*ks1)",
+            "(1 + ks1 // 3)",
+            "(2*ks0 + (-2)*ks1 + 1)",
+        ]
         return f"({chance.choice(sizes if is_dynamic and chance.random() < 0.6 else constants)})"
 
     def number(depth):
@@ -156,6 +165,7 @@ def test_a_size_of_zero_behind_a_mask_spoils_no_other_value(tmp_path):
         tmp0 = xindex < ks3
         tmp1 = tl.load(in_ptr0 + (xindex % ks3), tmp0 & xmask, other=0)
         tl.store(out_ptr0 + xindex % 256, tmp1 + tl.where(tmp0, 1, xindex // ks0), xmask)
+        tl.store(out_ptr0 + (256 + xindex % 256), (xindex % ks3 >= 0) & (0 < ks3), xmask)
     """
     points = ({"s0": 5, "s1": 9, "u0": n} for n in (0, 1, 100))
     assert check(source_of(lines), tmp_path, *points).body
@@ -179,6 +189,7 @@ def test_a_mask_shows_that_a_padded_dividend_is_not_negative(tmp_path):
         ("tl.load(in_ptr0 + (x0), xmask | (x0 < 5))", False),
         ("tl.load(in_ptr0 + (x0.to(tl.float32).to(tl.int32)), None)", False),
         ("triton_helpers.bucketize_binary_search(1, in_ptr0, 9, 9, 1, x0)", False),
+        ("triton_helpers.rand4x(1, x0, XBLOCK)", False),
     ],
 )
 def test_a_remainder_stays_if_it_keeps_a_lane_beyond_the_end_in_bounds(access, is_masked):
