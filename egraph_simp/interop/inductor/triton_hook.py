@@ -70,10 +70,11 @@ class SimplifiedTritonKernel(TritonKernel):  # type: ignore[misc]
                 whole = V.graph.sizevars.remove_precomputed_replacements(size)
                 is_aligned = V.graph.sizevars.statically_known_multiple_of(whole, WIDEST)
                 arguments.append(SizeArgument(name, value, size_type, bool(is_aligned)))
+        is_reduction = self.features.is_reduction()
         # A launch without elements runs no block, but one with an empty reduction does.
         positive = [tree.numel for tree in self.range_trees if not tree.is_reduction]
         for node in self.features.scheduler_nodes():
-            if node.is_reduction() or not self.features.is_reduction():
+            if node.is_reduction() or not is_reduction:
                 positive += node.get_ranges()[0]
         limited = [*positive, *(tree.numel for tree in self.range_trees)]
         # Inductor guards these if it indexes with 32 bits. Nothing checks a guard ahead of time.
@@ -83,7 +84,7 @@ class SimplifiedTritonKernel(TritonKernel):  # type: ignore[misc]
             limited += [buffer.get_layout().storage_size() for buffer in self._buffers()]
         return TritonSource(
             self.body.getvalue(),
-            tuple(map(self._axis, self.range_trees)),
+            tuple(self._axis(t) for t in self.range_trees if is_reduction or not t.is_reduction),
             frozenset(_pointers(self)),
             index_type,
             tuple(arguments),

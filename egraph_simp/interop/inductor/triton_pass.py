@@ -28,7 +28,7 @@ from egraph_simp.terms.c_types import INT
 from egraph_simp.terms.custom import expand
 from egraph_simp.terms.expr import Expr, const, fold, postorder, variables_of
 
-_MARGIN = 0.96  # Estimates are rough, so a new form has to cost less than this share of the old.
+_MARGIN = 0.9  # Estimates are rough, so a new form has to cost less than this share of the old.
 _MAX_OFFSET = 1 << 20  # A larger constant does not fit the instruction that loads.
 
 
@@ -76,10 +76,20 @@ class _TritonPass:
 
     def _may_gain(self) -> bool:
         """Most kernels only add and multiply in 32 bits, and LLVM does that as well as we would."""
-        nodes = postorder(self._written)
-        divides = any(meaning_of(node) in ops.DIVISIONS for node in nodes)
+        divisions = (n for n in postorder(self._written) if meaning_of(n) in ops.DIVISIONS)
+        divides = any(map(self._is_costly, divisions))
         has_sizes = not set(variables_of(self._written)) <= set(self._arithmetic.indices)
         return divides or has_sizes or any(self._offsets)
+
+    def _is_costly(self, division: Expr) -> bool:
+        """LLVM sees that a reduction's index is not negative, and unrolls such a loop best."""
+        used, divisor = set(variables_of([division])), division.args[1]
+        pairs = zip(self._source.axes, self._arithmetic.indices, strict=True)
+        axes = [axis for axis, index in pairs if index in used]
+        if any(a.is_loop for a in self._source.axes) and not any(a.is_loop for a in axes):
+            return False
+        is_shift = divisor.op is ops.CONST and divisor.value.bit_count() == 1
+        return not (is_shift and all(axis.is_reduction for axis in axes))
 
     def _with_shared_bases(self) -> tuple[list[Wrapped], list[int]]:
         """Addresses that differ by a constant get one base, as the load itself adds a constant.
