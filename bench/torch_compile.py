@@ -2,8 +2,8 @@
 
     python bench/torch_compile.py bench/data/programs.py [NAME...] [--cpp]
 
-By default it has Inductor write Triton, compiles that for sm_90, and counts the SASS instructions of
-all threads. A subroutine counts once for each call, and the body of a loop once. With `--cpp` it
+By default it has Inductor write Triton, compiles that for sm_90, and counts the SASS instructions
+of all threads. A subroutine counts once for each call, and the body of a loop once. With `--cpp` it
 times the C++ kernels on one core, at the small shape. Each figure is a ratio to Inductor's own.
 """
 
@@ -40,9 +40,8 @@ def sass_length(cubin: bytes) -> int:
     with tempfile.NamedTemporaryFile() as file:
         file.write(cubin)
         file.flush()
-        text = subprocess.check_output(
-            [triton.knobs.nvidia.nvdisasm.path, "-c", file.name], text=True
-        )
+        command = triton.knobs.nvidia.nvdisasm.path, "-c", file.name
+        text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     main, *parts = re.split(r"(?m)^(\$\S+):$", text)
     bodies = dict(zip(parts[::2], parts[1::2], strict=True))
 

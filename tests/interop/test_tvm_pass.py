@@ -122,6 +122,16 @@ def test_a_vector_of_quotients_becomes_one_quotient():
     assert values(module, 400) == [n // 12 for n in range(400)]
 
 
+def test_the_shapes_of_buffers_and_their_variables_stay():
+    i, n, size = (tirx.Var(name, "int32") for name in ("i", "n", "size"))
+    out, spare = tirx.decl_buffer((n * 6 // 3,), "int32"), tirx.decl_buffer((size,), "int32")
+    stores = [tirx.BufferStore(spare, i * 6 // 3, [0]), tirx.BufferStore(out, spare[0], [i])]
+    parts = [tirx.Bind(size, n + 1), tirx.AllocBuffer(spare), loop(i, 4, tirx.SeqStmt(stores))]
+    module = transformed([out, n], tirx.SeqStmt(parts))
+    assert not found(module["main"].body.seq[-1].body.seq[0].value, DIVISIONS)
+    assert values(module, 4, 2) == [0, 2, 4, 6]
+
+
 def test_a_function_with_nothing_to_gain_stays_the_same():
     out, i = tirx.decl_buffer((99,), "int32"), tirx.Var("i", "int32")
     body = loop(i, 99, tirx.BufferStore(out, i // 7, [i]))

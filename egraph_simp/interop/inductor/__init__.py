@@ -53,9 +53,7 @@ def enabled(
     A backward graph is treated as its forward graph was, even if it is compiled after the block.
     """
     options = _options(fuel, rules, InductorReport())
-    with contextlib.ExitStack() as stack:
-        if _fits_torch():
-            stack.callback(_activation().switch, _activation().switch(options))
+    with _activation().block(options) if _fits_torch() else contextlib.nullcontext():
         yield options.report
 
 

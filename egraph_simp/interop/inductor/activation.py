@@ -23,17 +23,28 @@ from egraph_simp.interop.inductor.cpp_hook import SimplifiedCppScheduling
 from egraph_simp.interop.inductor.options import InductorOptions
 
 _enabled: InductorOptions | None = None  # These apply to the whole process.
+_blocks: dict[object, InductorOptions] = {}  # Those of different threads can end in any order.
 _CHOSEN: ContextVar[InductorOptions | None] = ContextVar("the back end's options", default=None)
 _ACTIVE: ContextVar[InductorOptions | None] = ContextVar("this graph's options", default=None)
 _MARK = "_is_egraph_simp"
 
 
-def switch(options: InductorOptions | None) -> InductorOptions | None:
-    """Sets the options of the process, and returns those that it had."""
+def switch(options: InductorOptions | None) -> None:
+    """Sets the options that the process has outside of every block."""
     global _enabled
     _wrap_compiler()
-    previous, _enabled = _enabled, options
-    return previous
+    _enabled = options
+
+
+@contextlib.contextmanager
+def block(options: InductorOptions) -> Iterator[None]:
+    """The process has the options of the latest block that is still open."""
+    _wrap_compiler()
+    _blocks[key := object()] = options
+    try:
+        yield
+    finally:
+        del _blocks[key]
 
 
 @contextlib.contextmanager
@@ -55,7 +66,7 @@ def _wrap_compiler() -> None:
 
     @functools.wraps(compile_fx)
     def with_options(model_: Any, example_inputs_: Any, *args: Any, **keywords: Any) -> Any:
-        options = _CHOSEN.get() or _enabled
+        options = _CHOSEN.get() or [_enabled, *_blocks.values()][-1]
         if options is None or _ACTIVE.get() is not None:  # The function calls itself.
             return compile_fx(model_, example_inputs_, *args, **keywords)
         inner = args[0] if args else keywords.pop("inner_compile", compiler.compile_fx_inner)

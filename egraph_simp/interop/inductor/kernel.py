@@ -41,3 +41,4 @@ class TritonSource:
     limited: tuple[Expr, ...] = ()  # These fit the index type.
     has_small_buffers: bool = False  # The offset of each element that is accessed fits an `int`.
     has_wrapper: bool = True  # Python code before the launch can compute further arguments.
+    taken_names: frozenset[str] = frozenset()  # Not every scalar argument is an integer size.

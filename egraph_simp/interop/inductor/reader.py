@@ -11,6 +11,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from egraph_simp.errors import Error
 from egraph_simp.interop.inductor.kernel import Shape
 from egraph_simp.interop.inductor.masks import MASK_PLACES, callee, operands_of
 from egraph_simp.interop.inductor.values import BlockArithmetic, BlockValue, broadcast
@@ -52,6 +53,7 @@ class KernelBody(NamedTuple):
 
 
 def read(tree: ast.Module, arithmetic: BlockArithmetic) -> KernelBody:
+    _check_indices(tree, arithmetic)
     reader = _BodyReader(arithmetic)
     reader.block(tree.body, ())
     kept = [use for name in reader.needed for use in reader.assignments[name]]
@@ -60,6 +62,21 @@ def read(tree: ast.Module, arithmetic: BlockArithmetic) -> KernelBody:
     uses.sort(key=lambda use: (use.node.lineno, use.node.col_offset))
     statements = [use.statement for uses in unused for use in uses]
     return KernelBody(uses, statements, reader.is_indirect)
+
+
+def _check_indices(tree: ast.Module, arithmetic: BlockArithmetic) -> None:
+    """A name of ours stands for one value in all of a block, so its index must not change there."""
+    for block in (
+        node for node in ast.walk(tree) if isinstance(node, ast.Module | ast.For | ast.If)
+    ):
+        assigned = set()
+        for statement in block.body:
+            match statement:
+                case ast.Assign(targets=[ast.Name(id=name)]) if name not in assigned:
+                    assigned.add(name)
+                case ast.Assign(targets=[ast.Name(id=name)]) | ast.AugAssign(ast.Name(id=name)):
+                    if name in arithmetic.names:
+                        raise Error(f"the kernel changes {name} within a block")
 
 
 class _BodyReader:

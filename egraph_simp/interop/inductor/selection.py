@@ -31,9 +31,7 @@ class KernelSelector:
         # Triton sends an address through shared memory if too many operations lead up to it. One
         # that comes from data is often near that limit, so there a constant gets no multiplier.
         self._target = replace(_TARGET, leaves_constants=is_indirect)
-        if (
-            not source.has_wrapper
-        ):  # A thread has too few elements to pay for a multiplier's set-up.
+        if not source.has_wrapper:  # A thread has too few elements to pay for a set-up.
             self._target = replace(self._target, rules=_TARGET.rules - {"invariant"})
         self.sizes: dict[Expr, Expr] = {}  # Each new argument has its size variable here.
         self._arguments: dict[Expr, Expr] = {}  # This is the reverse, with the old arguments too.
@@ -84,8 +82,9 @@ class KernelSelector:
         names = iter(wrapped)
         for term, (_, kind) in zip(terms, everything, strict=True):
             value = selector.modular(term, max(kind.bits, 32))
-            if meaning_of(value) is CAST and builder.type_of(value.args[0]) is kind:
-                value = value.args[0] if builder.type_of(value).bits >= kind.bits else value
+            is_widened = meaning_of(value) is CAST and builder.type_of(value).bits >= kind.bits
+            if is_widened and builder.type_of(value.args[0]) is kind:
+                value = value.args[0]  # Two casts would only bring it back.
             values.append(value if kind is BOOL else builder.folded(builder.cast(kind, value)))
             if (name := next(names, None)) is not None:
                 builder.define(name, values.pop())

@@ -41,11 +41,7 @@ class Shaper:
         return image[term]
 
     def original(self, term: Expr) -> Expr:
-        return (
-            self._originals[term]
-            if term in self._originals
-            else substitute([term], self._originals)[0]
-        )
+        return substitute([term], self._originals)[0]
 
     def bounds(self, term: Expr) -> Interval:
         return self._arithmetic.bounds.of(self.original(term))

@@ -92,6 +92,7 @@ class SimplifiedTritonKernel(TritonKernel):  # type: ignore[misc]
             _terms(limited if arguments else ()),
             is_guarded,
             _has_python_wrapper() and size_type is LONG_LONG,
+            frozenset(self.args.sizevars.values()),
         )
 
     def _axis(self, tree: Any) -> BlockAxis:

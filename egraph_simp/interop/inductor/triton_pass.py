@@ -64,7 +64,8 @@ class _TritonPass:
         best = next(self._candidates(), None) if self._may_gain() else None
         if best is None or (after := self._cost(best)) >= before * _MARGIN:
             return RewrittenKernel(before, before)
-        selector, taken = self._selector, {argument.name for argument in self._source.arguments}
+        selector = self._selector
+        taken = self._source.taken_names | {argument.name for argument in self._source.arguments}
         free = (name for n in itertools.count() if (name := f"ks{n}") not in taken)
         names = {var: next(free) for var in variables_of(best) if var in selector.sizes}
         passed = {name: (selector.sizes[v], selector.is_aligned(v)) for v, name in names.items()}

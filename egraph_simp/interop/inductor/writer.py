@@ -31,9 +31,7 @@ class BodyWriter:
         self, arithmetic: BlockArithmetic, selector: KernelSelector, names: Mapping[Expr, str]
     ) -> None:
         self._selector, self._source = selector, arithmetic.source
-        self._shapes = dict(
-            zip(arithmetic.indices, (a.shape for a in self._source.axes), strict=True)
-        )
+        self._shapes = {value.written: value.shape for value in arithmetic.names.values()}
         self._leaves = {
             var: Code(names.get(var, var.value), kind) for var, kind in selector.types.items()
         }
@@ -54,9 +52,8 @@ class BodyWriter:
         for (use, _, _), text in reversed([*zip(new, texts, strict=True)]):
             node, row = use.node, use.node.lineno - 1
             assert node.end_lineno == node.lineno, "an index spans several lines"
-            lines[row] = (
-                lines[row][: node.col_offset] + text.encode() + lines[row][node.end_col_offset :]
-            )
+            line = lines[row]
+            lines[row] = line[: node.col_offset] + text.encode() + line[node.end_col_offset :]
         dropped = {statement.lineno - 1 for statement in unused}
         assert all(statement.end_lineno == statement.lineno for statement in unused)
         output: list[str] = []
@@ -71,9 +68,8 @@ class BodyWriter:
         statement = use.statement
         for node in (node for node in postorder([value], leaves) if node in named):
             code, name = spell(node, leaves, TRITON, self._spelt), f"es{next(self._numbers)}"
-            self._before[statement.lineno - 1].append(
-                f"{' ' * statement.col_offset}{name} = {code.text}"
-            )
+            margin = " " * statement.col_offset
+            self._before[statement.lineno - 1].append(f"{margin}{name} = {code.text}")
             leaves[node] = self._temporaries[use.blocks][node] = Code(name, code.type)
         shape, kind = use.value.shape, use.value.type
         assert kind is not None
@@ -82,10 +78,8 @@ class BodyWriter:
             code = Code(f"tl.full({sides}, {value.value}, {_TYPE_NAMES[kind]})", kind)
         else:
             code = spell(value, leaves, TRITON, self._spelt)
-            if (
-                broadcast((), *(self._shapes.get(var, ()) for var in variables_of([value])))
-                != shape
-            ):
+            shapes = (self._shapes.get(var, ()) for var in variables_of([value]))
+            if broadcast((), *shapes) != shape:
                 code = Code(f"tl.broadcast_to({code.text}, {sides})", kind)
         if use.pointer:
             return f"{use.pointer} + {code.at(PRIMARY)}" + f" + {offset}" * bool(offset)
@@ -93,7 +87,7 @@ class BodyWriter:
         return code.text if is_whole else code.at(PRIMARY)
 
     def _spelt(self, node: Expr, args: Sequence[Code]) -> Code:
-        """Triton follows runs of lanes through `//`, `%` and `*`, but not through `>>` or `&`."""
+        """Triton follows runs through `//`, `%` and `*`, but not `>>`, `&` or `umulhi`."""
         op, patterns = node.op, self._selector.patterns
         if not isinstance(op, Instruction):
             return operation(node, args, TRITON)
@@ -105,7 +99,6 @@ class BodyWriter:
         if op.meaning.name == "mulhi32" and any(1 < p.equal < WHOLE for p in patterns(node)):
             wide = UNSIGNED_LONG_LONG
             a, b = (TRITON.cast(TRITON.cast(arg, UNSIGNED), wide) for arg in args)
-            return TRITON.cast(
-                infix(infix(a, "*", b, wide), ">>", TRITON.literal(32), wide), UNSIGNED
-            )
+            high = infix(infix(a, "*", b, wide), ">>", TRITON.literal(32), wide)
+            return TRITON.cast(high, UNSIGNED)
         return operation(node, args, TRITON)

@@ -172,7 +172,11 @@ class _Survey:
     def _expression(self, node: Any, mutator: Any) -> Any:
         if isinstance(node, tirx.Var):
             self.used.add(handle(node))
-            return mutator.default_mutate(node)
+            # A buffer is a variable too, and another shape would make it another buffer.
+            outer, self._is_rewriting = self._is_rewriting, False
+            node = mutator.default_mutate(node)
+            self._is_rewriting = outer
+            return node
         # A ramp stays a ramp, which TVM loads at once.
         is_vector = isinstance(node, tirx.Ramp | tirx.Broadcast)
         if (

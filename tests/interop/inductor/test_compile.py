@@ -135,6 +135,31 @@ def test_enable_lasts_until_disable():
     assert gained(report) == [True] and ["uint32" in k.source for k in kernels] == [True, False]
 
 
+def test_blocks_can_end_in_any_order():
+    first = contextlib.ExitStack()
+    first.enter_context(inductor.enabled())
+    with triton_on_host() as kernels:
+        with inductor.enabled() as report:
+            first.close()
+            torch.compile(shuffle)(ramp(5, 12, 7))
+        torch.compile(shuffle, dynamic=False)(ramp(4, 12, 7))
+    assert gained(report) == [True] and ["uint32" in k.source for k in kernels] == [True, False]
+
+
+def test_a_float_argument_keeps_its_name():
+    def function(x, limit):
+        return shuffle(x).clamp(max=limit.item())
+
+    given = ramp(5, 12, 7), torch.tensor(90.5)
+    with (
+        torch._dynamo.config.patch(capture_scalar_outputs=True),
+        triton_on_host(),
+        inductor.enabled() as report,
+    ):
+        assert torch.equal(torch.compile(function, dynamic=True)(*given), function(*given))
+    assert gained(report) == [True]
+
+
 def test_the_caches_work_and_keep_options_apart():
     def hits(context):
         counters.clear()

@@ -176,7 +176,7 @@ def test_a_mask_shows_that_a_padded_dividend_is_not_negative(tmp_path):
         x0 = xindex % 100
         tmp0 = (x0 + (-3) >= 0)
         tmp1 = tl.load(in_ptr0 + (40*((x0 + (-3)) % 7) + (x0 + (-3)) // 7), tmp0 & xmask, other=0)
-        tl.store(out_ptr0 + xindex % 256, tmp1 + (x0 + (-3)) // 7, xmask)
+        tl.store(out_ptr0 + xindex % 256, tmp1, xmask)
     """
     assert check(source_of(lines, 3000), tmp_path, {}).body
 
@@ -207,6 +207,12 @@ def test_a_name_that_a_loop_changes_is_not_taken_for_its_first_value(tmp_path):
         tl.store(out_ptr0 + xindex % 256, total + xindex // 21, xmask)
     """
     assert check(source_of(lines, 5000), tmp_path, {}).body
+
+
+def test_a_kernel_that_steps_its_index_is_refused():
+    store = "tl.store(out_ptr0 + (xindex // 7), 1, xmask)"
+    with pytest.raises(es.Error, match="changes xindex"):
+        rewritten(source_of(f"{store}\nxindex += 1\n{store}", 5000))
 
 
 def test_neighbouring_loads_share_one_address(tmp_path):
