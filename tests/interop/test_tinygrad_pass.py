@@ -73,6 +73,13 @@ def test_a_loop_that_may_not_run_says_nothing_of_its_end():
     assert simplify_indices(UOp.sink(i // 7 * 7 + i % 7, n < 1)) is UOp.sink(i, n < 1)
 
 
+def test_a_wide_value_leaves_the_other_indices_narrow():
+    i = UOp.range(7056, 0, dtype=tinygrad.dtypes.int32)
+    wide = i.cast(tinygrad.dtypes.int64) * 3
+    result = simplify_indices(UOp.sink((i // 7 * 7 + i % 7) // 12, wide))
+    assert result.src[0].src[0] is i and result.src[1] is wide
+
+
 def test_a_graph_with_nothing_to_gain_is_returned():
     sink = UOp.sink(UOp.range(100, 0) // 7)
     assert simplify_indices(sink) is sink

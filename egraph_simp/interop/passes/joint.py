@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -37,7 +38,23 @@ class _NestCosts(CostModel):
 def cheaper_nodes(
     nodes: Sequence[Any], kernel: PeerKernel, fuel: float, rules: RuleSet | None
 ) -> list[Any] | None:
-    """Returns nodes of equal value and type, or None unless they cost less together."""
+    """Returns nodes of equal value and type, or None unless some cost less together.
+
+    Nodes that are read together are written in the widest of their types, so each width goes alone.
+    """
+    groups: dict[int, list[int]] = defaultdict(list)
+    for place, node in enumerate(nodes):
+        groups[_width(kernel.read([node]))].append(place)
+    results: dict[int, Any] = {}
+    for places in groups.values():
+        if cheaper := _cheaper_group([nodes[place] for place in places], kernel, fuel, rules):
+            results.update(zip(places, cheaper, strict=True))
+    return [results.get(place, node) for place, node in enumerate(nodes)] if results else None
+
+
+def _cheaper_group(
+    nodes: Sequence[Any], kernel: PeerKernel, fuel: float, rules: RuleSet | None
+) -> list[Any] | None:
     terms = kernel.read(nodes)
     facts = [fact for fact in range_facts(terms) if kernel.may_assume(fact)]
     simplifier = Simplifier(assume=facts, rules=rules, cost=_NestCosts(terms, kernel))
