@@ -365,7 +365,7 @@ def _by_multiples(scope: FactScope, a: Value, by: Value, upright: bool) -> Value
     if top is not a or is_shorter:
         return quotient(scope, scope.settle(top), bottom)
     whole, rest = multiples.split(scope, a, by)
-    if len(rest.terms) < len(a.terms) or rest is algebra.zero:
+    if rest.terms.keys() < a.terms.keys() or rest is algebra.zero:
         return algebra.add(whole, quotient(scope, rest, by))
     if upright and not by.const % 2 and not content(by) % 2:
         half = algebra.shrink(by, 2)
