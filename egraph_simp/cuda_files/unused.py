@@ -37,7 +37,8 @@ def unused(
     assert function.tree is not None
     file, found, spans = sources.files[function.extent.file], Unused(), list(gone)
     tokens, nodes = file.between(*function.extent[1:]), list(function.tree.walk())
-    macros = sources.macros.reached(t.text for t in tokens if t.text in sources.macros.definitions)
+    unparsed = (t.text for t in tokens if t.kind != "name" or t.text in sources.macros.definitions)
+    macros = sources.macros.reached_in_pragmas(unparsed)
     blocks = (node for node in nodes if node.kind == "CompoundStmt")
     declaring = (part for block in blocks for part in block.parts if part.kind == "DeclStmt")
     statements = {part.entity: statement for statement in declaring for part in statement.parts}
@@ -48,6 +49,11 @@ def unused(
     uses_of: dict[Entity | None, set[int]] = defaultdict(set)
     for node in (node for node in nodes if node.kind == "DeclRefExpr"):
         uses_of[node.entity].add(node.start)
+    asserted = [
+        (token.start, (file.closing(file.after(token.end)) or token).end)
+        for token in tokens
+        if token.text == "assert" and file.after(token.end).text == "("
+    ]
     removed: dict[Syntax, set[int]] = defaultdict(set)
     # A variable is read only by later ones, so one pass from the end finds them all.
     for variable in sorted(variables, key=lambda v: -v.position):
@@ -56,10 +62,14 @@ def unused(
         if left == uses or variable.name in kept or variable.position in kept:
             continue
         if left:
-            # A compiler also warns of a variable that is set and never read.
-            is_only_set = left <= targets and not variable.type.is_reference
-            is_only_set &= variable not in function.parameters
-            found.stuck |= {variable.name} if is_only_set else set()
+            # A compiler also warns of a variable that is only set, or that its build never reads.
+            branches = file.branches(variable.position)
+            left = {
+                at for at in left if file.branches(at) == branches and not is_within(at, asserted)
+            }
+            is_idle = left <= (set() if variable.type.is_reference else targets)
+            if is_idle and variable not in function.parameters:
+                found.stuck.add(variable.name)
             continue
         # Another build or instance may still read it.
         is_needed = variable.name in macros or any(

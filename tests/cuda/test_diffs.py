@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from cuda_checks import needs_clang, needs_nvrtc, unmeasured
 
 from egraph_simp.cuda_files import cuda_report
@@ -82,11 +83,49 @@ NOT_COPIED = {
     "late": (f"{USE} __shared__ int s; s = 1;", "code with effects comes before"),
     "defining": (f"{USE}\n#undef AT\n", "a copy of its directives"),
     "labelled": (f'{USE} asm("again: ");', "inline PTX"),
+    "marked": (f"{USE} done: out[0] = 1;", "a label"),
+    "tagged": (f"struct Tag; {USE} out[0] = ++tally<Tag>;", "a class of its own"),
 }
+
+
+def test_a_copy_runs_no_constructor_twice_and_hides_no_name_of_a_macro():
+    source = f"""__device__ int n32 = 9;
+    #ifndef BIAS
+    #define BIAS() n32
+    #endif
+    template <class T> __global__ void built(int* out, int w) {{
+        T tick(out);
+        __shared__ int s;
+        {USE}
+    }}
+    __global__ void biased(int* out, long long n, long long w) {{
+        for (long long i = threadIdx.x; i < n; i += blockDim.x) {{
+            out[i] = i / w;
+            out[i] += BIAS();
+        }}
+    }}"""
+    report = unmeasured(source, FACTS)
+    assert "code with effects comes before" in str(report.kernels[0])
+    assert "(int)n" in report.source and report.source.count("int n32 ") == 1
+
+
+@pytest.mark.parametrize("pragma", ["#pragma unroll U", '_Pragma("unroll U")'])
+def test_a_constant_stays_for_a_pragma(pragma):
+    loop = f"{pragma}\r\nfor (int j = 0; j < n; j++) out[j] += 2;"
+    source = kernels({"k": f"const int U = 4;\r\n{loop} out[(threadIdx.x % 8 * U + 1) / U] = 1;"})
+    result = unmeasured(source).source
+    assert "/ U" not in result and "U = 4;" in result
+
+
+def test_no_variable_is_left_for_an_assertion_alone():
+    body = "const int q = n / w;\r\nassert(q < 9);\r\nout[q * w + n % w] = 1;"
+    asserting, plain = unmeasured(kernels({"a": body, "b": body.replace("assert", "//")})).kernels
+    assert plain.is_rewritten and not asserting.is_rewritten
 
 
 def test_facts_are_tested_for_the_whole_block_and_nothing_is_declared_twice():
     source = kernels(COPIED | {name: body for name, (body, _) in NOT_COPIED.items()})
+    source = f"template <class T> __device__ int tally;\r\n{source}"
     report = unmeasured(source, FACTS)
     assert re.findall(r"if \((w.*)\) {", report.source) == ["w >= 32 && blockDim.x <= 32"] * 3
     for word in ("__shared__", "static"):

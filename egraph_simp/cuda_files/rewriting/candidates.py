@@ -218,7 +218,8 @@ class Rewriter:
         own = {token.text for token in self.file.between(*self.kernel.entity.extent[1:])}
         own = own - set(self.read.program.names.values()) | _spelt(body)
         own |= {parameter.name for parameter in self.read.program.parameters}
-        return _Claims(own | set(_INTRODUCED), self.kernel.configuration.sources.reserved)
+        sources = self.kernel.configuration.sources
+        return _Claims(sources.macros.reached(own) | set(_INTRODUCED), sources.reserved)
 
     def _layout(self, lowered: Lowered, style: Style) -> Layout:
         step = self.written.step

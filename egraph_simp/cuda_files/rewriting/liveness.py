@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
+
 from egraph_simp.frontend.program import Reading, Repeat, Text, Variable
 from egraph_simp.ir.statements import Block
 from egraph_simp.ir.structure import defines, regions, statements, values
 from egraph_simp.terms.expr import Expr, variables_of
+
+_OPTIONAL = re.compile(r"#\s*if|\bassert\b")
 
 
 def overwritten(body: Block) -> set[Expr]:
@@ -16,14 +20,14 @@ def overwritten(body: Block) -> set[Expr]:
 
 
 def read_only_under_if(body: Block) -> set[Variable]:
-    """Returns the variables that nothing names but code under `#if`, which a build may skip."""
+    """Returns the variables that nothing names but code that a build may skip, as `assert`."""
     doubtful, certain = set[Variable](), set[Variable]()
     for statement in statements(body):
         origin, parts = statement.origin, getattr(statement, "parts", ())
         if isinstance(origin, Reading):
             certain.add(origin.variable)
         elif isinstance(origin, Text | Repeat):
-            has_if = any(isinstance(part, str) and "#if" in part.replace(" ", "") for part in parts)
+            has_if = any(isinstance(part, str) and _OPTIONAL.search(part) for part in parts)
             (doubtful if has_if else certain).update(origin.mentions)
     return doubtful - certain
 

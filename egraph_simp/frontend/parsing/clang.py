@@ -36,6 +36,7 @@ PROBE = "egraph_simp_probe"
 STANDARDS = ("c++11", "c++14", "c++17", "c++20")
 MAX_SECONDS = 120
 _MAX_PRECOMPILED = 8
+_RELOCATABLE = "-fgpu-rdc"
 _INSTALL = "install it with: pip install 'egraph-simp[cuda]'"
 _HERE = Path(__file__).parent
 _PRELUDE = _HERE / "include" / "prelude.h"
@@ -89,7 +90,11 @@ def missing() -> str | None:
 
 def parse(text: str, name: str, flags: BuildFlags) -> TranslationUnit:
     """`name` is the file's path, beside which its headers are looked for."""
-    return _decoded(_run("parse", text, name, flags), text, name)
+    reply = _run("parse", text, name, flags)
+    # The flag lets a kernel launch another, but refuses some `extern __shared__` arrays.
+    if any(_RELOCATABLE in found["message"] for found in reply["diagnostics"]):
+        reply = _run("parse", text, name, flags, _RELOCATABLE)
+    return _decoded(reply, text, name)
 
 
 def messages(text: str, name: str, flags: BuildFlags) -> list[str]:
@@ -128,7 +133,7 @@ def _installation() -> tuple[str, tuple[str, ...]]:
     return library, ("-resource-dir", str(resources), *system, "-idirafter", str(_PRELUDE.parent))
 
 
-def _run(task: str, text: str, name: str, flags: BuildFlags) -> Any:
+def _run(task: str, text: str, name: str, flags: BuildFlags, *extra: str) -> Any:
     common = (
         *("-x", "cuda", "--cuda-device-only", "-nocudainc", "-nocudalib", f"-std={flags.std}"),
         *(
@@ -136,7 +141,7 @@ def _run(task: str, text: str, name: str, flags: BuildFlags) -> Any:
             "-Xclang",
             "-target-sdk-version=12.4",  # With one that it does not know, clang fails on `<<<`.
             "-ferror-limit=0",
-            "-fgpu-rdc",  # This lets a kernel launch another.
+            *extra,
         ),
         *("-Wno-everything", "-W#pragma-messages", "-fbracket-depth=256", *_installation()[1]),
     )

@@ -49,6 +49,12 @@ class Macros:
                 pending += [word for word in new if word in self.definitions]
         return found
 
+    def reached_in_pragmas(self, words: Iterable[str]) -> set[str]:
+        """As `reached`, with the names in `#pragma unroll N` and in `_Pragma("unroll N")`."""
+        found = self.reached(words)
+        pragmas = (word for word in found if word.startswith(("#", '"')) and "unroll" in word)
+        return found | self.reached(name for text in pragmas for name in re.findall(r"\w+", text))
+
     def is_constant(self, name: str) -> bool:
         """Whether each of its definitions is one number, or numbers in brackets."""
         if not self.definitions.get(name):

@@ -56,6 +56,8 @@ def opening_of(kernel: KernelDefinition, body: Syntax) -> Opening:
     has_ptx = not words.isdisjoint(("asm", "__asm", "__asm__"))
     if has_ptx and any(word[-1] == '"' and _DECLARING_PTX.search(word) for word in words):
         raise Unreadable("its inline PTX may declare a name")
+    if any(node.kind == "LabelStmt" for node in body.walk()):
+        raise Unreadable("it has a label")
     # A copy has types of its own, and so its own instances of the templates that they reach.
     if any(node.kind in _LOCAL_TYPES for node in body.walk()) and any(
         own is not node and node.kind == "VarDecl" and "global" in node.entity.traits
@@ -63,6 +65,9 @@ def opening_of(kernel: KernelDefinition, body: Syntax) -> Opening:
         if node.entity and not node.entity.type.is_const
     ):
         raise Unreadable("it has a lambda or a class, and calls a function with a static variable")
+    local = {n.entity.name for n in body.walk() if n.kind in _LOCAL_TYPES and n.entity}
+    if any(t.text in local and file.before(t.start).text in ("<", ",") for t in file.within(body)):
+        raise Unreadable("it gives a class of its own to a template")
     return Opening(first, single, end)
 
 
@@ -116,6 +121,10 @@ def _can_repeat(kernel: KernelDefinition, statement: Syntax, opening: Sequence[S
         (node.kind == "UnaryOperator" and node.sign == "*") or node.kind in _LOCAL_TYPES
         for node in statement.walk()
     )
+    # In an instance, a constructor or an operator may do anything.
+    variables = [part for part in statement.parts if part.kind == "VarDecl"]
+    loads |= any(own.entity and own.entity.type.is_dependent for own in variables)
+    loads |= any(n.is_expression and n.type.is_dependent for own in variables for n in own.walk())
     hides = any(entity.name in HARDWARE for entity in declared)
     is_plain = words.isdisjoint((*later, "->", "new")) and not (loads or hides)
     return is_plain and not _storage(kernel, kernel.file.within(statement))

@@ -55,7 +55,8 @@ def named(state: State, tokens: Sequence[Token]) -> list[Variable]:
             words += [inner.text for inner in tokenize(token.text.replace("#", " "))]
         elif token.kind == "name" and not (index and tokens[index - 1].text in (".", "->")):
             words.append(token.text)
-    words += sorted(state.configuration.sources.macros.reached(words).difference(words))
+    found = [*words, *(token.text for token in tokens if token.text.startswith('"'))]
+    words += sorted(state.configuration.sources.macros.reached_in_pragmas(found).difference(words))
     return [variable for word in words if (variable := state.visible.get(word))]
 
 
