@@ -114,6 +114,8 @@ class FactScope:
     def exact_quotient(self, a: Value, by: Value) -> Value:
         """Returns `a // by`, which the caller knows to leave no remainder, and remembers that."""
         algebra = self.algebra
+        if not (a.terms or by.terms) and by.const:  # Facts have pinned both.
+            return algebra.constant(a.const // by.const)
         whole = algebra.atom(DIV, (a, by))
         zero = algebra.add(a, algebra.multiply(whole, by), -1)
         if zero not in self.zeros and len(self.zeros) < _MAX_ZEROS:
