@@ -68,28 +68,37 @@ def instructions(kernel: Any, arguments: dict[str, Any]) -> int:
     return math.prod(blocks) * WARPS * 32 * sass_length(cubin)
 
 
-def on_triton(function: Any, shapes: list[Any], is_dynamic: bool) -> tuple[float, float]:
-    """Returns the instructions at the real shape, and the time to generate the kernels."""
+def on_triton(function: Any, shapes: list[Any], is_dynamic: bool, ours: Any) -> tuple[float, float]:
+    """Returns the ratio of instructions at the real shape, and the time to generate our kernels."""
     launches: list[Any] = []
-    with triton_on_host(lambda *launch: launches.append(launch)):
-        compiled, start = torch.compile(function, dynamic=is_dynamic), time.process_time()
-        for shape in shapes[not is_dynamic :]:
-            launches.clear()
-            compiled(torch.empty(shape))
-        seconds = time.process_time() - start
-        return sum(instructions(*launch) for launch in launches), seconds
+    counts = []
+    for settings in ({}, ours):
+        with triton_on_host(lambda *launch: launches.append(launch)):
+            compiled = torch.compile(function, dynamic=is_dynamic, **settings)
+            start = time.process_time()
+            for shape in shapes[not is_dynamic :]:
+                launches.clear()
+                compiled(torch.empty(shape))
+            seconds = time.process_time() - start
+            counts.append(sum(instructions(*launch) for launch in launches))
+    return counts[1] / counts[0], seconds
 
 
-def on_cpp(function: Any, shapes: list[Any], is_dynamic: bool) -> tuple[float, float]:
-    """Returns the least time of a call, and the time to compile without that of g++."""
+def on_cpp(function: Any, shapes: list[Any], is_dynamic: bool, ours: Any) -> tuple[float, float]:
+    """Returns the median ratio of calls made in turn, and our time to compile without g++."""
     torch._dynamo.reset()
-    x, compiled, times = torch.randn(shapes[0]), torch.compile(function, dynamic=is_dynamic), []
-    for _ in range(50):
+    x = torch.randn(shapes[0])
+    own, new = (torch.compile(function, dynamic=is_dynamic, **settings) for settings in ({}, ours))
+
+    def timed(compiled: Any) -> float:
         start = time.process_time()
-        y = compiled(x)
-        times.append(time.process_time() - start)
-    torch.testing.assert_close(y, function(x))
-    return min(times), times[0]
+        compiled(x)
+        return time.process_time() - start
+
+    timed(own)
+    seconds = timed(new)
+    torch.testing.assert_close(new(x), function(x))
+    return statistics.median(timed(new) / timed(own) for _ in range(100)), seconds
 
 
 def main() -> None:
@@ -101,19 +110,19 @@ def main() -> None:
     file, measure = runpy.run_path(args.programs), on_cpp if args.cpp else on_triton
     torch.set_num_threads(1)
     torch._inductor.config.fx_graph_cache = torch._functorch.config.enable_autograd_cache = False
-    with inductor.enabled():  # The first compilation of a process loads much.
-        measure(lambda x: x.t().flatten() * 2, [(11, 13)] * 2, True)
+    # The first compilation of a process loads much.
+    measure(lambda x: x.t().flatten() * 2, [(11, 13)] * 2, True, {"backend": inductor.backend})
     for mode in ("static", "dynamic"):
         ratios, shares = [], []
         for name in args.names or file["PROGRAMS"]:
             function, *shapes = file["PROGRAMS"][name]
             if mode == "dynamic" and name in file.get("STATIC_ONLY", ()):
                 continue
-            before, _ = measure(function, shapes, mode == "dynamic")
-            with inductor.enabled() as report:
-                after, seconds = measure(function, shapes, mode == "dynamic")
+            report = inductor.InductorReport()
+            settings = {"backend": inductor.backend, "options": {"report": report}}
+            ratio, seconds = measure(function, shapes, mode == "dynamic", settings)
             ours = sum(kernel.seconds for kernel in report)
-            ratios.append(after / before)
+            ratios.append(ratio)
             shares.append(ours / seconds)
             print(
                 f"{mode:8}{name:20}{ratios[-1]:5.2f}  {ours * 1000:4.0f} ms of {seconds:.1f} s",
