@@ -26,7 +26,7 @@ def test_each_level_of_fuel_imports_only_what_it_needs():
             str(simplifier.report(["(x ^ y ^ y) + i % n", "-" * 200 + "x"]))
             simplifier.prove("i < n + x"), simplifier.bounds("i % 8")
         loaded()
-        es.simplify("x ^ y ^ y")
+        es.simplify("x // 3 * 7 + x % 3")
         print("egglog" in sys.modules, "z3" in sys.modules)
     """
     assert run_python(script).splitlines() == ["[]", "[]", "True False"]

@@ -47,7 +47,8 @@ def file(text, x, n):
         }}
     }}"""
     result = unmeasured(source, {"n": n}).source
-    return re.sub(r"//.*|__builtin_assume.*", "", result.partition("in[i];")[2])
+    new = result.partition("return;")[0]  # The original follows, for other values of `n`.
+    return re.sub(r"//.*|__builtin_assume.*", "", new.partition("in[i];")[2])
 
 
 def triton(text, x, n):
