@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -35,7 +36,7 @@ def unused(
 ) -> Unused:
     """New text still reads the variables in `kept`, which go by name or by position."""
     assert function.tree is not None
-    file, found, spans = sources.files[function.extent.file], Unused(), list(gone)
+    file, found = sources.files[function.extent.file], Unused()
     tokens, nodes = file.between(*function.extent[1:]), list(function.tree.walk())
     unparsed = (t.text for t in tokens if t.kind != "name" or t.text in sources.macros.definitions)
     macros = sources.macros.reached_in_pragmas(unparsed)
@@ -54,11 +55,17 @@ def unused(
         for token in tokens
         if token.text == "assert" and file.after(token.end).text == "("
     ]
+    starts = sorted(at for own in uses_of.values() for at in own)
+
+    def uses_within(start: int, end: int) -> list[int]:
+        return starts[bisect_left(starts, start) : bisect_left(starts, end)]
+
+    lost = {at for span in gone for at in uses_within(*span)}
     removed: dict[Syntax, set[int]] = defaultdict(set)
     # A variable is read only by later ones, so one pass from the end finds them all.
     for variable in sorted(variables, key=lambda v: -v.position):
         uses = uses_of[variable]
-        left = {at for at in uses if not is_within(at, spans)}
+        left = uses - lost
         if left == uses or variable.name in kept or variable.position in kept:
             continue
         if left:
@@ -82,7 +89,7 @@ def unused(
             found.parameters |= set() if is_needed else {function.parameters.index(variable)}
         elif statement and not is_needed and _can_remove(variable, statement, sources):
             removed[statement].add([part.entity for part in statement.parts].index(variable))
-            spans.append((variable.position, variable.extent.end))
+            lost.update(uses_within(variable.position, variable.extent.end))
         else:
             found.stuck.add(variable.name)
     for statement, positions in removed.items():
