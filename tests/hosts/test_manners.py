@@ -59,7 +59,7 @@ def test_nothing_is_printed_or_written_and_no_global_setting_changes(tmp_path):
         import egraph_simp as es
 
         for fuel in 0, es.QUICK_FUEL, es.DEFAULT_FUEL, float("inf"):
-            es.simplify(["x ^ y ^ y", "x // 2**70 + 0", "-" * 200 + "x"], fuel=fuel)
+            es.simplify(["x // 3 * 7 + x % 3", "x // 2**70 + 0", "-" * 200 + "x"], fuel=fuel)
         es.prove("a < c", assume=["a < b", "b < c"]), es.bounds("x % 8")
         print([name for name, value in settings().items() if value != before[name]])
     """

@@ -82,8 +82,8 @@ class Served:
 
     def numbered_as(self, original: str, given: str) -> Served:
         """The notes count the lines of the `given` text, which was made from the user's own."""
-        matcher = difflib.SequenceMatcher(None, given.split("\n"), original.split("\n"), False)
-        blocks = matcher.get_opcodes() if original != given else []
+        matcher = difflib.SequenceMatcher(None, given.split("\n"), original.split("\n"))
+        blocks = matcher.get_opcodes() if self.kernels and original != given else []
         lines = {
             n + 1: min(c + n - a, max(d - 1, c)) + 1
             for _, a, b, c, d in blocks
