@@ -69,7 +69,7 @@ def from_tinygrad(uops: Any) -> Any:
     # Invalid spreads through arithmetic as no integer does. A root's own gate alone is read.
     poisoned: set[Any] = set()
     for node in UOp.sink(*roots).toposort(
-        lambda u: u.op is Ops.SINK or _is_operation(u) or u.is_invalid
+        lambda u: u.op is Ops.SINK or is_operation(u) or u.is_invalid
     ):
         if node.is_invalid or not poisoned.isdisjoint(node.src):
             poisoned.add(node)
@@ -101,7 +101,7 @@ def _type_of(node: Any) -> IntType | None:
     return _TYPES.get(node.dtype)
 
 
-def _is_operation(node: Any) -> bool:
+def is_operation(node: Any) -> bool:
     return node.op in GroupOp.ALU or node.op is Ops.CAST
 
 
@@ -116,7 +116,7 @@ def _describe(node: Any) -> Description:
     if code is Ops.MULACC and kind != ONE_BIT:
         a, b, c = node.src
         return Description(node, kind, ops.ADD, (a.alu(Ops.MUL, b), c))
-    if _is_operation(node):
+    if is_operation(node):
         op = (kind == ONE_BIT and _ON_BOOLEANS.get(code)) or _ON_INTEGERS.get(code)
         return Description(node, kind, op, node.src if op else ())
     if code in (Ops.RANGE, Ops.SPECIAL):

@@ -11,12 +11,12 @@ from typing import Any
 from tinygrad import codegen
 from tinygrad.dtype import dtypes
 from tinygrad.helpers import Context
-from tinygrad.uop.ops import GroupOp, Ops, PatternMatcher, UPat
+from tinygrad.uop.ops import Ops, PatternMatcher, UPat
 
 from egraph_simp.errors import Error
 from egraph_simp.fuel import DEFAULT_FUEL
 from egraph_simp.interop.objects.origins import Origin
-from egraph_simp.interop.objects.tinygrad import from_tinygrad, to_tinygrad
+from egraph_simp.interop.objects.tinygrad import from_tinygrad, is_operation, to_tinygrad
 from egraph_simp.interop.passes.joint import PeerKernel, cheaper_nodes
 from egraph_simp.lowering.machine.targets import USUAL_TRIPS
 from egraph_simp.rules.sets import RuleSet
@@ -37,9 +37,7 @@ def simplify_indices(sink: Any, *, fuel: float = DEFAULT_FUEL, rules: RuleSet | 
         if _is_arithmetic(node) and all(source in indices for source in node.src[: _arity(node)]):
             indices.add(node)
     users = [node for node in nodes if node not in indices]
-    roots = dict.fromkeys(
-        s for node in users for s in node.src if s in indices and _is_operation(s)
-    )
+    roots = dict.fromkeys(s for node in users for s in node.src if s in indices and is_operation(s))
     loops = sorted((n for n in indices if n.op is Ops.RANGE), key=lambda loop: loop.arg[:-1])
     runs = {loop: float(USUAL_TRIPS ** min(depth, 6)) for depth, loop in enumerate(loops, 1)}
     kernel = PeerKernel(from_tinygrad, to_tinygrad, lambda node: runs.get(node, 1), _is_entered)
@@ -87,15 +85,11 @@ def enabled(*, fuel: float = DEFAULT_FUEL, rules: RuleSet | None = None) -> Iter
         codegen.to_program_cache.update(programs)
 
 
-def _is_operation(node: Any) -> bool:
-    return node.op in GroupOp.ALU or node.op is Ops.CAST
-
-
 def _is_arithmetic(node: Any) -> bool:
     if not (dtypes.is_int(node.dtype) or node.dtype in (dtypes.bool, dtypes.weakint)):
         return False
     is_leaf = node.op in (Ops.CONST, *_LOOPS) or node.is_variable
-    return (is_leaf or _is_operation(node)) and not node.is_invalid and not node._shape
+    return (is_leaf or is_operation(node)) and not node.is_invalid and not node._shape
 
 
 def _arity(node: Any) -> int:
