@@ -6,6 +6,7 @@ A `pycon` block is a doctest. A `console` block runs its `egraph-simp` commands.
 
 import contextlib
 import doctest
+import glob
 import importlib
 import importlib.util
 import io
@@ -16,6 +17,8 @@ from pathlib import Path
 
 import pytest
 
+import egraph_simp
+from egraph_simp import interop, kernels, testing
 from egraph_simp.cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -41,6 +44,10 @@ def is_installed(name):
         return False
 
 
+def without_blocks(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
 def run_doctest(text, names, page):
     test = doctest.DocTestParser().get_doctest(text, names, page.name, str(page), 0)
     report = io.StringIO()
@@ -49,11 +56,16 @@ def run_doctest(text, names, page):
     names.update(test.globs)
 
 
+def expanded(word):
+    return sorted(glob.glob(word)) if "/*." in word else [word]
+
+
 def run_commands(text):
     for entry in re.split(r"^\$ ", text.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
         command, _, wanted = entry.partition("\n")
         program, *arguments = shlex.split(command, comments=True)
         if program == "egraph-simp":
+            arguments = [path for word in arguments for path in expanded(word)]
             output = io.StringIO()
             with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
                 main(arguments)
@@ -82,15 +94,29 @@ def test_examples(page, tmp_path, monkeypatch):
         pytest.skip(f"some examples need {', '.join(sorted(missing))}; the others passed")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    prose = re.sub(r"`[^`]*`", "", without_blocks(page))
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            titles = re.findall(r"^#+ (.*)", without_blocks(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+def test_the_readme_lists_every_page():
+    links = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", without_blocks(PAGES[0]), re.MULTILINE)
+    assert sorted(links) == [page.name for page in PAGES[1:]]
+
+
+def test_the_manual_shows_every_public_name():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    shown = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`.*?`", text, re.DOTALL))))
+    public = {
+        name for module in (egraph_simp, interop, kernels, testing) for name in module.__all__
+    }
+    assert not public - shown
 
 
 @pytest.mark.parametrize("name", MODULES)

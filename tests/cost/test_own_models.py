@@ -39,4 +39,6 @@ def test_the_example_follows_the_range():
 
 
 def test_the_manual_names_every_operator():
-    assert FAMILIES.keys() <= set(re.findall(r"`(\w+)`", (ROOT / "docs" / "cost.md").read_text()))
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    section = reference.partition("### Cost tables")[2].partition("\n#")[0]
+    assert FAMILIES.keys() <= set(re.findall(r"`(\w+)`", section))
