@@ -7,9 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from egraph_simp.cuda_files.divisors.syntax import Tokens, after_template_arguments, items, text_at
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.project import KernelDefinition
+from egraph_simp.frontend.parsing.token_lists import (
+    Tokens,
+    after_configuration,
+    after_template_arguments,
+    items,
+    text_at,
+)
 from egraph_simp.frontend.parsing.tokens import closer
 from egraph_simp.terms import c_types
 
@@ -26,14 +32,12 @@ def _launches(kernel: KernelDefinition) -> Iterator[dict[str, int]]:
     sources, tokens = kernel.configuration.sources, kernel.file.tokens
     for at in (n for n, token in enumerate(tokens) if token.text == kernel.name):
         start = after_template_arguments(tokens, at + 1)
-        if text_at(tokens, start) + text_at(tokens, start + 1) != "<<<":
+        if (opener := after_configuration(tokens, start)) is None:
             continue
-        ends = (n for n in range(start, len(tokens)) if tokens[n].text == ">>")
-        end = next((n for n in ends if text_at(tokens, n + 2) == "("), len(tokens))
-        last = closer(tokens, end + 2) or end
+        last = closer(tokens, opener) or opener
         names = (parameter.name for parameter in kernel.entity.parameters)
-        given = dict(zip(names, items(tokens[end + 3 : last]), strict=False))
-        given |= zip(["blockDim.x"], items(tokens[start + 2 : end])[1:], strict=False)
+        given = dict(zip(names, items(tokens[opener + 1 : last]), strict=False))
+        given |= zip(["blockDim.x"], items(tokens[start + 2 : opener - 2])[1:], strict=False)
         found = ((name, _number(sources, tokens[:at], own)) for name, own in given.items())
         yield {name: value for name, value in found if value is not None}
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from egraph_simp.cuda_files.divisors.demands import DivisorSlot, KernelDemand
 from egraph_simp.cuda_files.divisors.kernel_uses import KernelUses
-from egraph_simp.cuda_files.divisors.syntax import spelling
 from egraph_simp.cuda_files.divisors.variants import fresh
 from egraph_simp.cuda_files.edits import width
 from egraph_simp.frontend.divisors.known import GENERIC, Known
 from egraph_simp.frontend.divisors.trust import is_deducible
 from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.token_lists import spelling
 from egraph_simp.frontend.parsing.tree import Entity
 
 _QUALIFIERS = ("const", "__grid_constant__")

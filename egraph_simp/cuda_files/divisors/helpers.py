@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from egraph_simp.cuda_files.divisors import copies, members
-from egraph_simp.cuda_files.divisors.syntax import streams, text_at
 from egraph_simp.cuda_files.divisors.variants import EditedCall, Undeliverable, Variant, fresh
 from egraph_simp.cuda_files.edits import Edit
 from egraph_simp.cuda_files.unused import is_within
 from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.token_lists import streams, text_at
 from egraph_simp.frontend.parsing.tree import Entity, Extent
 
 

@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from egraph_simp.cuda_files.divisors.syntax import (
+from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.token_lists import (
     Tokens,
     callee,
     items,
@@ -17,7 +18,6 @@ from egraph_simp.cuda_files.divisors.syntax import (
     streams,
     text_at,
 )
-from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tokens import closer
 from egraph_simp.terms import c_types
 

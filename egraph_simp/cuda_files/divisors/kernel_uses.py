@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from egraph_simp.cuda_files.divisors.host_code import HostCode
 from egraph_simp.cuda_files.divisors.launch_sites import FixedSignature, LaunchSite, launch_at
 from egraph_simp.cuda_files.divisors.parameters import ParameterList, parameter_list
-from egraph_simp.cuda_files.divisors.syntax import (
+from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.token_lists import (
     Tokens,
     after_template_arguments,
     is_about_kernel,
@@ -24,7 +25,6 @@ from egraph_simp.cuda_files.divisors.syntax import (
     streams,
     text_at,
 )
-from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.tokens import closer
 from egraph_simp.frontend.parsing.tree import Entity
 

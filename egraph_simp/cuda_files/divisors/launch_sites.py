@@ -8,18 +8,20 @@ from dataclasses import dataclass
 
 from egraph_simp.cuda_files.divisors.host_code import HostCode
 from egraph_simp.cuda_files.divisors.parameters import ParameterList
-from egraph_simp.cuda_files.divisors.syntax import (
+from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.token_lists import (
     Tokens,
+    after_configuration,
     after_template_arguments,
     callee,
     items,
     opener_around,
     spelling,
+    starts_configuration,
     streams,
     text_at,
 )
-from egraph_simp.frontend.parsing.configuration import Sources
-from egraph_simp.frontend.parsing.tokens import CLOSERS, Token, closer
+from egraph_simp.frontend.parsing.tokens import Token, closer
 from egraph_simp.frontend.parsing.tree import Entity
 
 _QUERY = re.compile(r"cuda(Func[GS]et\w+|Occupancy\w+)")
@@ -57,8 +59,8 @@ def launch_at(
     while text_at(tokens, first - 1) == "::":
         first -= 1 + text_at(tokens, first - 2).isidentifier()
     qualifier = "".join(token.text for token in tokens[first:at])
-    is_direct = text_at(tokens, end) + text_at(tokens, end + 1) == "<<<"
-    opener = _after_configuration(tokens, end) if is_direct else _call_around(tokens, first, end)
+    is_direct = starts_configuration(tokens, end)
+    opener = after_configuration(tokens, end) if is_direct else _call_around(tokens, first, end)
     last = None if opener is None else closer(tokens, opener)
     if opener is None or last is None:
         raise FixedSignature(offset, "it is used other than in a launch")
@@ -129,15 +131,6 @@ def _is_statement(tokens: Tokens, first: int, last: int) -> bool:
     has_label = any(token.text in ("case", "default", "goto") for token in tokens[opener:end])
     is_whole = text_at(tokens, first - 1) in (";", "{", "}") and text_at(tokens, last + 1) == ";"
     return is_whole and not has_label
-
-
-def _after_configuration(tokens: Tokens, at: int) -> int | None:
-    while text_at(tokens, at) not in ("", ";"):
-        is_closed = "".join(token.text for token in tokens[at - 3 : at]).endswith(">>>")
-        if tokens[at].text == "(" and is_closed:
-            return at
-        at = (closer(tokens, at) or len(tokens) if tokens[at].text in CLOSERS else at) + 1
-    return None
 
 
 def _call_around(tokens: Tokens, first: int, end: int) -> int | None:

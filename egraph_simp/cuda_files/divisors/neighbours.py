@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from egraph_simp.cuda_files.divisors.host_code import definitions_at
-from egraph_simp.cuda_files.divisors.syntax import is_about_kernel, streams
 from egraph_simp.frontend.parsing.clang import read_header
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.project import MAX_CHARACTERS, Project
+from egraph_simp.frontend.parsing.token_lists import is_about_kernel, streams
 
 _SUFFIXES = (".cu", ".cuh", ".h", ".hh", ".hpp", ".cc", ".cpp", ".cxx", ".inl", ".inc")
 

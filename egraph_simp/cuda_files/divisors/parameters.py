@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from egraph_simp.cuda_files.divisors.syntax import Tokens, after_template_arguments, items
 from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.token_lists import Tokens, after_template_arguments, items
 from egraph_simp.frontend.parsing.tokens import Token
 
 _MAX_ARGUMENTS = 1000  # A specialisation's arguments have no more characters.

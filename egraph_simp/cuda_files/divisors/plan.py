@@ -15,7 +15,6 @@ from egraph_simp.cuda_files.divisors.demands import DivisorSlot, KernelDemand, R
 from egraph_simp.cuda_files.divisors.helpers import HelperEdits, helper_edits
 from egraph_simp.cuda_files.divisors.kernel_uses import KernelUses
 from egraph_simp.cuda_files.divisors.launch_sites import LaunchSite
-from egraph_simp.cuda_files.divisors.syntax import namespaces, spelling
 from egraph_simp.cuda_files.divisors.variants import Editor, Undeliverable, Variant, fresh
 from egraph_simp.cuda_files.edits import (
     Edit,
@@ -29,6 +28,7 @@ from egraph_simp.cuda_files.folding import folded
 from egraph_simp.frontend.divisors.frames import KernelTrace
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.project import Project
+from egraph_simp.frontend.parsing.token_lists import namespaces, spelling
 from egraph_simp.frontend.parsing.tokens import directive, tokenize
 from egraph_simp.frontend.parsing.tree import Entity
 from egraph_simp.terms import c_types

@@ -7,11 +7,11 @@ from egraph_simp.cuda_files.divisors.demands import walk
 from egraph_simp.cuda_files.divisors.kernel_sources import KernelSources
 from egraph_simp.cuda_files.divisors.parameters import parameter_list
 from egraph_simp.cuda_files.divisors.plan import KernelPlan
-from egraph_simp.cuda_files.divisors.syntax import after_template_arguments, spelling
 from egraph_simp.cuda_files.divisors.trials import TrialBuild
 from egraph_simp.cuda_files.edits import Edit
 from egraph_simp.cuda_files.versions import NewSignature, Versions
 from egraph_simp.frontend.parsing.project import KernelDefinition, Project
+from egraph_simp.frontend.parsing.token_lists import after_template_arguments, spelling
 from egraph_simp.frontend.parsing.tree import Entity
 
 _GUARD = "d.is_slow(R(x))"

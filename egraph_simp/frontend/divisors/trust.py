@@ -14,7 +14,6 @@ from functools import cached_property
 
 from egraph_simp.frontend.parsing.configuration import Configuration, Sources
 from egraph_simp.frontend.parsing.project import KernelDefinition
-from egraph_simp.frontend.parsing.tokens import Token, directive
 from egraph_simp.frontend.parsing.tree import CASTS, FUNCTIONS, Entity, Syntax
 from egraph_simp.terms import c_types
 
@@ -258,17 +257,6 @@ def is_deducible(parameter: Syntax, sources: Sources) -> bool:
     signs = {token.text for token in sources.main.within(parameter) if token.kind == "sign"}
     has_template = any(part.kind == "TemplateRef" for part in parameter.parts)
     return has_template and signs <= {"<", ">", ",", "::", "*"}
-
-
-def template_head(before: list[Token]) -> list[Token]:
-    """Returns the `template <...>` with which the tokens end, if they do."""
-    if before and before[-1].text in (">", ">>"):
-        for index in reversed(range(len(before))):
-            if before[index].text in (";", "}") or directive(before[index])[0]:
-                break
-            if before[index].text == "template" and before[index - 1].text not in ("<", ","):
-                return before[index:]
-    return []
 
 
 def is_pure(node: Syntax, depth: int = 0) -> bool:

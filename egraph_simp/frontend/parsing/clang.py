@@ -40,6 +40,14 @@ _RELOCATABLE = "-fgpu-rdc"
 _INSTALL = "install it with: pip install 'egraph-simp[cuda]'"
 _HERE = Path(__file__).parent
 _PRELUDE = _HERE / "include" / "prelude.h"
+# An empty module stands in for the package, whose own `__init__` would import the simplifier.
+_START = """
+import sys
+package = sys.modules["egraph_simp"] = type(sys)("egraph_simp")
+package.__path__ = sys.argv[1:]
+from egraph_simp.frontend.parsing.libclang.process import main
+main()
+"""
 _DEFINITION = re.compile(r"[A-Za-z_]\w*(?:\([\w\s,.]*\))?(?:=[^\r\n\0]*)?(?<!\\)", re.ASCII)
 
 
@@ -192,7 +200,7 @@ def _check_prelude(reply: Mapping[str, Any]) -> None:
 def _ask(task: str, text: str, name: str, arguments: Sequence[str], output: str = "") -> Any:
     request = {"task": task, "text": text, "name": name, "arguments": arguments, "output": output}
     request |= {"library": _installation()[0], "probe": PROBE}
-    command = [sys.executable, "-I", "-S", str(_HERE / "clang_process.py")]
+    command = [sys.executable, "-I", "-S", "-c", _START, str(_HERE.parents[1])]
     try:
         done = subprocess.run(
             command, input=json.dumps(request).encode(), capture_output=True, timeout=MAX_SECONDS

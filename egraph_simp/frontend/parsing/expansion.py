@@ -6,13 +6,13 @@ Constants stay as they are, so that `tile[TILE]` still reads that way afterwards
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from egraph_simp.frontend.parsing import clang
 from egraph_simp.frontend.parsing.clang import PROBE, BuildFlags
 from egraph_simp.frontend.parsing.configuration import Configuration, Sources
+from egraph_simp.frontend.parsing.token_lists import spelling
 from egraph_simp.frontend.parsing.tokens import tokenize
 from egraph_simp.frontend.parsing.tree import Extent, Syntax
 
@@ -87,9 +87,7 @@ def _kept(sources: Sources, configuration: Configuration, use: Extent) -> list[s
 
 
 def _question(sources: Sources, use: Extent, number: int, kept: Sequence[str]) -> str:
-    tokens = sources.main.between(use.start, use.end)
-    gaps = ["", *(" " * (a.end < b.start) for a, b in itertools.pairwise(tokens))]
-    text = "".join(gap + token.text for gap, token in zip(gaps, tokens, strict=True))
+    text = spelling(sources.main.between(use.start, use.end))
     lines = [
         *(f'#pragma push_macro("{name}")\n#undef {name}' for name in kept),
         f'#pragma message("{PROBE} {number} " {PROBE}({text}))',

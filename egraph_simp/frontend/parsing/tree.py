@@ -72,7 +72,7 @@ class Entity:
     extent: Extent
     position: int  # This is the offset of its name.
     scope: str | None  # This qualifies it at file scope. It is None if nothing does.
-    traits: frozenset[str]  # `clang_process.py` lists them, such as "system" and "global".
+    traits: frozenset[str]  # `libclang/tables.py` lists them, such as "system" and "global".
     type: CxxType = field(default_factory=CxxType)
     tree: Syntax | None = None  # What a system header declares has none.
     parameters: tuple[Entity, ...] = ()

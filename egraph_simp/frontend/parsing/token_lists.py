@@ -47,10 +47,37 @@ def after_template_arguments(tokens: Tokens, index: int) -> int:
     return index
 
 
+def after_configuration(tokens: Tokens, at: int) -> int | None:
+    """Returns the bracket before a launch's arguments, if its `<<<` starts at the index."""
+    if not starts_configuration(tokens, at):
+        return None
+    while text_at(tokens, at) not in ("", ";"):
+        is_closed = "".join(token.text for token in tokens[at - 3 : at]).endswith(">>>")
+        if tokens[at].text == "(" and is_closed:
+            return at
+        at = (closer(tokens, at) or len(tokens) if tokens[at].text in CLOSERS else at) + 1
+    return None
+
+
+def starts_configuration(tokens: Tokens, at: int) -> bool:
+    return text_at(tokens, at) + text_at(tokens, at + 1) == "<<<"
+
+
+def template_head(before: list[Token]) -> list[Token]:
+    """Returns the `template <...>` with which the tokens end, if they do."""
+    if before and before[-1].text in (">", ">>"):
+        for index in reversed(range(len(before))):
+            if before[index].text in (";", "}") or directive(before[index])[0]:
+                break
+            if before[index].text == "template" and before[index - 1].text not in ("<", ","):
+                return before[index:]
+    return []
+
+
 def is_about_kernel(tokens: Tokens, at: int) -> bool:
     """Whether a name is launched, or is declared as a function that returns nothing."""
     end = after_template_arguments(tokens, at + 1)
-    if text_at(tokens, end) + text_at(tokens, end + 1) == "<<<":
+    if starts_configuration(tokens, end):
         return True
     head = itertools.takewhile(lambda token: token.text not in ";{}", reversed(tokens[:at][-40:]))
     return text_at(tokens, end) == "(" and any(token.text == "void" for token in head)
