@@ -133,7 +133,7 @@ def _quotient(term: Expr, known: Knowledge) -> Iterator[Proposal]:
         if coefficient == 1 and len(factors) == 1 and factors[0].op is ops.DIV:
             x, inner = factors[0].args
             others = [part.times(product(inner)) for part in (*low[:i], *low[i + 1 :])]
-            if not any(part.factors for part in low if part is not low[i]):
+            if not high and not any(part.factors for part in low if part is not low[i]):
                 merged = total([Product(1, (x,)), *others]) // product(inner).times(product(n)).term
                 yield Proposal("merge quotients", merged, [n > 0, *[inner != 0] * bool(others)])
     if a.op is ops.MOD and (k_product := product(a.args[1]).divided_by(product(n))):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjuncts
-from egraph_simp.terms.expr import Expr, const, make, postorder
+from egraph_simp.terms.expr import Expr, const, make, postorder, substitute
 
 
 def cases(facts: Sequence[Expr]) -> list[list[Expr]]:
@@ -27,20 +27,17 @@ def cases(facts: Sequence[Expr]) -> list[list[Expr]]:
 
 
 def _in_branch(facts: Sequence[Expr], condition: Expr, truth: bool) -> list[Expr]:
-    image: dict[Expr, Expr] = {}
-    for node in postorder(facts):
-        if node.op is ops.WHERE and node.args[0] is condition:
-            image[node] = image[node.args[1 if truth else 2]]
-        else:
-            image[node] = make(node.op, *[image[a] for a in node.args]) if node.args else node
-    return [*(conjuncts(condition) if truth else [~condition]), *(image[fact] for fact in facts)]
+    def build(op: ops.Op, *args: Expr) -> Expr:
+        is_decided = op is ops.WHERE and args[0] is condition
+        return args[1 if truth else 2] if is_decided else make(op, *args)
+
+    return [*(conjuncts(condition) if truth else [~condition]), *substitute(facts, {}, build)]
 
 
 def _with_zero_divisor(facts: Sequence[Expr], divisor: Expr) -> list[Expr]:
-    image: dict[Expr, Expr] = {}
-    for node in postorder(facts):
-        if node.op in (ops.DIV, ops.MOD) and node.args[1] is divisor:
-            image[node] = const(0) if node.op is ops.DIV else image[node.args[0]]
-        else:
-            image[node] = make(node.op, *[image[a] for a in node.args]) if node.args else node
-    return [divisor == 0, *(image[fact] for fact in facts)]
+    def build(op: ops.Op, *args: Expr) -> Expr:
+        if op in (ops.DIV, ops.MOD) and args[1] is divisor:
+            return const(0) if op is ops.DIV else args[0]
+        return make(op, *args)
+
+    return [divisor == 0, *substitute(facts, {}, build)]

@@ -29,6 +29,11 @@ def power(count: Expr) -> Expr:
     return make(ops.SHL, const(1), count)
 
 
+def edges(mask: int) -> list[int]:
+    """Returns the places at which a run of ones starts or stops, the lowest first."""
+    return [i for i in range(mask.bit_length() + 1) if (mask ^ mask << 1) >> i & 1]
+
+
 def to_core(roots: Sequence[Expr]) -> list[Expr]:
     """Returns core terms that have the same values everywhere, with division total."""
     return substitute(roots, {}, _core_operation)

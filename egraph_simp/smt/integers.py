@@ -11,6 +11,7 @@ from typing import Any
 
 import z3
 
+from egraph_simp.smt.core import edges
 from egraph_simp.smt.encoding import COMPARISONS, Encoding, Formula, Unsupported
 from egraph_simp.terms import custom, ops
 from egraph_simp.terms.expr import Expr
@@ -111,6 +112,6 @@ class IntegerEncoding(Encoding):
         """Encodes `x & mask` as a difference of two remainders for each run of ones."""
         if mask < 0:
             return x - self._masked(x, ~mask)
-        edges = [i for i in range(mask.bit_length() + 1) if (mask ^ mask << 1) >> i & 1]
         signs = itertools.cycle((-1, 1))
-        return z3.Sum(z3.IntVal(0, self.context), *[next(signs) * (x % (1 << i)) for i in edges])
+        fields = [next(signs) * (x % (1 << i)) for i in edges(mask)]
+        return z3.Sum(z3.IntVal(0, self.context), *fields)

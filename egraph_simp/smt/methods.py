@@ -17,7 +17,7 @@ from egraph_simp.smt.bitvectors import MAX_SHIFT, BitVectorEncoding, SignEncodin
 from egraph_simp.smt.cases import cases
 from egraph_simp.smt.core import to_core
 from egraph_simp.smt.digits import divide_symbolically
-from egraph_simp.smt.encoding import Outcome, Unsupported
+from egraph_simp.smt.encoding import COMPARISONS, Outcome, Unsupported
 from egraph_simp.smt.integers import IntegerEncoding
 from egraph_simp.smt.lemmas import BITWISE, lemmas, minterms
 from egraph_simp.smt.positions import at_one_place
@@ -36,7 +36,6 @@ _MAX_CASES = 48
 _WIDTHS = (5, 9, 17, 33, 65)  # Each holds the signed and the unsigned values of a usual width.
 _SMALL_COUNTS, _SMALL_WIDTH = (5, 10, 20), 22
 _MAX_STATES = 256
-_ORDERS = (ops.LT, ops.LE, ops.GT, ops.GE, ops.EQ, ops.NE)
 
 
 class Attempt(NamedTuple):
@@ -230,7 +229,7 @@ class _Problem:
         states = []
         for node in self.nodes:
             literals = [abs(a.value) for a in node.args if a.op is ops.CONST]
-            if node.op in (ops.ADD, ops.SUB, ops.NEG, *_ORDERS):
+            if node.op in (ops.ADD, ops.SUB, ops.NEG, *COMPARISONS):
                 states.append(2)
             elif node.op is ops.MUL and literals:
                 states.append(literals[0] + 1)

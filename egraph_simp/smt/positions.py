@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+from egraph_simp.smt.core import edges
 from egraph_simp.smt.encoding import Unsupported
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjunction
@@ -112,9 +113,9 @@ class _Bits:
 
 
 def _of_constant(number: int, place: Expr) -> Expr:
-    edges = [i for i in range(number.bit_length() + 1) if (number ^ number << 1) >> i & 1]
+    ends = edges(number)
     runs = [
         place >= start if stop is None else (place >= start) & (place < stop)
-        for start, stop in itertools.zip_longest(edges[::2], edges[1::2])
+        for start, stop in itertools.zip_longest(ends[::2], ends[1::2])
     ]
     return fold(ops.OR, runs or [FALSE])

@@ -14,8 +14,10 @@ from explanation_checks import audit
 from term_strategies import random_terms
 
 import egraph_simp as es
+from egraph_simp.explain import laws
 from egraph_simp.explain.derivation import connect
 from egraph_simp.explain.knowledge import Knowledge
+from egraph_simp.explain.steps import Step
 from egraph_simp.rules.instances import instances
 from egraph_simp.rules.sets import builtin
 from egraph_simp.smt import methods
@@ -257,3 +259,9 @@ def test_nothing_is_loaded_until_it_is_asked_for():
         "assert not {'z3', 'egglog', 'graphviz'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_each_law_that_is_proposed_for_a_quotient_is_true():
+    term = es.parse("(y*8 + x//3) // 8")
+    for name, after, conditions in laws.of_operation(term, Knowledge([])):
+        assert Step(name, term, after, tuple(conditions)).check().proved, name
