@@ -15,11 +15,17 @@ class ParseError(Error):
         self.column = offset - text.rfind("\n", 0, offset)
 
     def __str__(self) -> str:
-        row = self.text.split("\n")[self.line - 1].rstrip().replace("\t", " ")
+        row = self.text.split("\n")[self.line - 1].rstrip()
         start = max(0, self.column - 50)
+        shown = "".join(map(_visible, row[start : start + 90]))
         place = f"{self.source}:" if self.source else ""
-        excerpt = f"  {row[start : start + 90]}\n  {' ' * (self.column - 1 - start)}^"
+        excerpt = f"  {shown}\n  {' ' * (self.column - 1 - start)}^"
         return f"{place}{self.line}:{self.column}: {self.cause}\n{excerpt}"
+
+
+def _visible(character: str) -> str:
+    """A NUL or a byte-order mark would not show, and an escape would steer the terminal."""
+    return character if character.isprintable() else " " if character.isspace() else "\ufffd"
 
 
 class Contradiction(Error):

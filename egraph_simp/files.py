@@ -5,16 +5,18 @@ from __future__ import annotations
 import contextlib
 import errno
 import io
+import json
 import os
 import stat
 from collections.abc import Iterator, Mapping
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
-from egraph_simp.errors import Error
+from egraph_simp.errors import Error, ParseError
 
 Name: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 64 << 20
+USE_UTF_8 = "save it as UTF-8, not as UTF-16 or in a code page"
 _CHUNK = 1 << 20
 
 
@@ -58,12 +60,23 @@ def decoded(data: bytes, name: Name) -> str:
     try:
         return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Error(f"{name} is not UTF-8 text: line {line} has an invalid byte") from None
+        line = len(error.object[: error.start + 1].splitlines())
+        cause = f"line {line} has an invalid byte; {USE_UTF_8}"
+        raise Error(f"{name} is not UTF-8 text: {cause}") from None
 
 
 def read_text(path: Name, name: str = "") -> str:
     return decoded(read_bytes(path, name), name or path)
+
+
+def parsed_json(text: str, name: Name, **hooks: Any) -> Any:
+    """Does what `json.loads` does, but an error shows its place in the file."""
+    try:
+        return json.loads(text, **hooks)
+    except json.JSONDecodeError as error:
+        raise ParseError(f"not JSON: {error.msg}", text, error.pos, str(name)) from None
+    except (ValueError, RecursionError):
+        raise Error(f"{name} is nested too deeply, or holds too long a number") from None
 
 
 def write_whole(path: Name, data: bytes) -> None:

@@ -66,7 +66,8 @@ class _RuleReader:
     def __init__(
         self, text: str, source: str, group: str, known: Iterable[UserOp | Primitive]
     ) -> None:
-        self.original = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        # Files that were joined have a byte-order mark in the middle too.
+        self.original = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
         # Comments become blanks, so that every offset still holds in the original.
         self.text = re.sub(r"#.*", lambda match: " " * len(match[0]), self.original)
         self.source, self.group = source, group

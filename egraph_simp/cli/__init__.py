@@ -64,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _status(argv: Sequence[str] | None) -> int:
-    """Runs a command. It lets no traceback out, whose status 1 scripts read as a refutation."""
+    """Runs a command. It lets no exception out, whose status 1 scripts read as a refutation."""
     try:
         try:
             args = _parser().parse_args(argv)
@@ -79,6 +79,10 @@ def _status(argv: Sequence[str] | None) -> int:
         message = "out of memory"
     except (Error, OSError, ImportError) as error:
         message = str(error)
+    except Exception:
+        import traceback
+
+        message = f"internal error; please report it\n{traceback.format_exc().rstrip()}"
     # Only here is the traceback gone, and with it the memory that its frames held.
     print(f"egraph-simp: {message}", file=sys.stderr)
     return 2

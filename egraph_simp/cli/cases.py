@@ -93,7 +93,8 @@ def _case(line: bytes) -> dict[str, Any]:
     try:
         case = json.loads(line.decode("utf-8-sig").rstrip())
     except UnicodeDecodeError as error:
-        raise Error(f"not UTF-8 text: byte {error.start + 1} is invalid") from None
+        cause = f"byte {error.start + 1} is invalid; {files.USE_UTF_8}"
+        raise Error(f"not UTF-8 text: {cause}") from None
     except json.JSONDecodeError as error:
         hint = "; a case takes exactly one line" * (error.pos >= len(error.doc))
         raise Error(f"not JSON: {error.msg}, column {error.colno}{hint}") from None

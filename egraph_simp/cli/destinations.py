@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from egraph_simp import files
@@ -48,8 +48,10 @@ def deliver(args: argparse.Namespace, edited: Sequence[EditedFile]) -> int:
         _write(args.output, _diff(changed))
     elif args.in_place:
         _overwrite(changed)
+    elif not args.check and args.output in (None, "-"):
+        sys.stdout.write(edited[0].new)
     elif not args.check and len(args.inputs) == 1:
-        _write(args.output, edited[0].new)
+        _write_sources({args.output: edited[0]})
     elif not args.check:
         _write_below(args.output, edited)
     if args.check or len(edited) > 1:
@@ -80,22 +82,26 @@ def _diff(changed: Sequence[EditedFile]) -> str:
 
 
 def _overwrite(changed: Sequence[EditedFile]) -> None:
-    for path, old, _ in changed:
-        if not os.path.isfile(path):
-            raise Error(f"--in-place needs a regular file, and {path} is none")
-        if files.read_bytes(path) != old.encode(*CODEC):
+    for file in changed:
+        if not os.path.isfile(file.path):
+            raise Error(f"--in-place needs a regular file, and {file.path} is none")
+    _write_sources({file.path: file for file in changed})
+
+
+def _write_sources(outputs: Mapping[str, EditedFile]) -> None:
+    """A run may take minutes, so a source that is its own output is read again first."""
+    for output, (path, old, _) in outputs.items():
+        is_own = path != "-" and os.path.realpath(path) == os.path.realpath(output)
+        if is_own and os.path.isfile(path) and files.read_bytes(path) != old.encode(*CODEC):
             raise Error(f"{path} was edited in the meantime, so nothing is written")
-    files.write_all({file.path: file.new.encode(*CODEC) for file in changed})
+    files.write_all({output: file.new.encode(*CODEC) for output, file in outputs.items()})
 
 
 def _write_below(folder: str, edited: Sequence[EditedFile]) -> None:
     """The files keep their paths below the folder that they share."""
     shared = os.path.commonpath([os.path.dirname(os.path.abspath(file.path)) for file in edited])
-    outputs = {
-        os.path.join(folder, os.path.relpath(file.path, shared)): file.new.encode(*CODEC)
-        for file in edited
-    }
+    outputs = {os.path.join(folder, os.path.relpath(file.path, shared)): file for file in edited}
     for output in outputs:
         with files.failing_as(f"write {output}"):
             os.makedirs(os.path.dirname(output), exist_ok=True)
-    files.write_all(outputs)
+    _write_sources(outputs)

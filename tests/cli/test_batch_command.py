@@ -34,11 +34,17 @@ def test_a_bom_crlf_tabs_and_blank_lines(batch):
     assert (status, answers) == (0, [ANSWER, ANSWER])
 
 
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_each_kind_of_line_end_counts_once(batch, end):
+    status, answers, _ = batch(end.join([GOOD, b"", b'{"exprs": ["x"]}', b""]))
+    assert (status, answers) == (0, [ANSWER, {"id": 3, "simplified": ["x"]}])
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         (b'{"exprs": ["x"', "not JSON"),
-        (b'{"exprs": ["\xff"]}', "not UTF-8"),
+        (b'{"exprs": ["\xff"]}', "byte 13 is invalid; save it as UTF-8"),
         (b"[" * 100_000, "nested too deeply"),
         (b'["x"]', "JSON object"),
         (b'{"expr": "x"}', 'needs "exprs"'),

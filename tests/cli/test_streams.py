@@ -140,3 +140,11 @@ def test_a_failure_of_the_system_is_not_a_refutation(failure, message, capsys, m
     monkeypatch.setattr("egraph_simp.cli.options.variables", fail)
     assert main(["equal", "k", "k"]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_fault_of_ours_does_not_pass_for_a_refutation(monkeypatch, capsys):
+    monkeypatch.setattr("egraph_simp.cli.commands.equal.run", lambda _: [][0])
+    assert main(["equal", "k", "k"]) == 2
+    report = capsys.readouterr().err
+    assert report.startswith("egraph-simp: internal error")
+    assert "IndexError" in report

@@ -80,8 +80,8 @@ def arguments(first=None, n=20):
     ("launches", "message"),
     [
         ([], "no launch is given for k"),
-        (LAUNCH, "must be a list"),
-        ([3], "launch 1 must be an object"),
+        (LAUNCH, "in.json: the launches must be a list"),
+        ([3], "with the launches of in.json: launch 1 must be an object"),
         (launch(kernel="other"), "the file has: k"),
         (launch(grids=[1]), "launch 1: unknown key 'grids'"),
         (launch(block=32), "'block' must be a list"),
@@ -95,6 +95,22 @@ def arguments(first=None, n=20):
 )
 def test_bad_launches_are_refused(run, launches, message):
     status, written, report = run("--verify", launches=launches)
+    assert (status, written) == (2, b"old")
+    assert message in report
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b'\xef\xbb\xbf[\r\n{"grid": [1],}]', "in.json:2:1"),
+        ("[]".encode("utf-16"), "in.json is not UTF-8 text: line 1"),
+        (b"[" * 100_000, "in.json is nested too deeply"),
+    ],
+    ids=["comma", "utf-16", "deep"],
+)
+def test_a_launch_file_that_is_not_json_is_named_with_the_place(run, tmp_path, data, message):
+    (tmp_path / "in.json").write_bytes(data)
+    status, written, report = run("--verify")
     assert (status, written) == (2, b"old")
     assert message in report
 

@@ -108,13 +108,14 @@ def test_in_place_writes_nothing_unless_every_file_succeeds(run, monkeypatch):
     assert "cannot write src/with blank.cu: No space" in report
 
 
-def test_in_place_does_not_overwrite_an_edit_that_is_made_meanwhile(run, monkeypatch):
+@pytest.mark.parametrize("words", ["--in-place", "-o ./plain.cu", "same.cu -o ."])
+def test_an_edit_that_is_made_meanwhile_is_not_overwritten(run, monkeypatch, words):
     def report(source, *_, **__):
         Path("plain.cu").write_text("edited")
         return SimpleNamespace(source="fast")
 
     monkeypatch.setattr(cuda_files, "cuda_report", report)
-    assert "plain.cu was edited in the meantime" in run("--in-place", "plain.cu")[2]
+    assert "plain.cu was edited in the meantime" in run("plain.cu", *words.split())[2]
     assert Path("plain.cu").read_text() == "edited"
 
 

@@ -88,7 +88,14 @@ def test_a_file_with_no_end_is_refused(command, capsys):
     assert "over the limit of" in capsys.readouterr().err
 
 
-def test_a_bad_byte_is_named_by_its_line():
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_a_bad_byte_is_named_by_its_line(end):
     assert files.decoded(b"\xef\xbb\xbfa\r\nb\rc", "text") == "a\nb\nc"
-    with pytest.raises(es.Error, match="text is not UTF-8 text: line 3"):
-        files.decoded(b"\xef\xbb\xbfa\n\n\xe9", "text")
+    with pytest.raises(es.Error, match=r"text is not UTF-8 text: line 3 .* save it as UTF-8"):
+        files.decoded(b"\xef\xbb\xbfa" + 2 * end + b"\xe9", "text")
+
+
+def test_an_error_shows_where_an_invisible_character_stands():
+    with pytest.raises(es.Error) as caught:
+        files.parsed_json("[1,\t\x1b[0m\0]", "data")
+    assert str(caught.value).splitlines()[1:] == ["  [1, \ufffd[0m\ufffd]", "      ^"]

@@ -58,7 +58,9 @@ def test_each_clause_is_read():
     "text",
     [
         SAMPLE.replace("\n", "\r\n"),
+        SAMPLE.replace("\n", "\r"),
         "\ufeff" + SAMPLE,
+        "\ufeff# Two files were joined.\n\ufeff" + SAMPLE,
         SAMPLE.replace("    ", "\t"),
         SAMPLE.replace("\n", " \n\n"),
         SAMPLE.rstrip(),

@@ -50,13 +50,13 @@ def run(args: argparse.Namespace) -> int:
     counts: Counter[str] = Counter()
     # A terminal gets a bar, unless the results go there too. A log gets a line now and then.
     bar = tqdm(total=total, unit=" cases", leave=False, disable=sys.stdout.isatty() or None)
-    logged = time.monotonic()
+    name, logged = options.input_name(args.file), time.monotonic()
     with bar, closing(answers(_lines(args.file), settings, backend, args.jobs)) as stream:
         for number, answer in stream:
             print(json.dumps(answer), flush=True)
             counts.update(["cases", *(key for key, value in answer.items() if value)])
             if problem := answer.get("error") or answer.get("counterexample"):
-                bar.write(f"{args.file}: line {number}: {problem}", file=sys.stderr)
+                bar.write(f"{name}: line {number}: {problem}", file=sys.stderr)
             bar.update()
             if not sys.stderr.isatty() and time.monotonic() > logged + _SECONDS_PER_LOG_LINE:
                 print(f"{counts['cases']} of {total or '?'} cases done", file=sys.stderr)
@@ -79,10 +79,14 @@ def _lines(path: str) -> Iterator[tuple[int, bytes]]:
         files.failing_as(f"read {name}"),
         nullcontext(streams.standard_input()) if path == "-" else open(path, "rb") as file,
     ):
-        for number, line in enumerate(iter(lambda: file.readline(files.MAX_BYTES + 1), b""), 1):
-            is_cut = len(line) > files.MAX_BYTES and not line.endswith(b"\n")
-            if is_cut or line.removeprefix(b"\xef\xbb\xbf").strip():
-                yield number, line
+        number = 0
+        while piece := file.readline(files.MAX_BYTES + 1):
+            is_cut = len(piece) > files.MAX_BYTES and not piece.endswith(b"\n")
+            # A carriage return alone ends a line too, as in every other input.
+            for line in [piece] if is_cut else piece.rstrip(b"\r\n").split(b"\r"):
+                number += 1
+                if is_cut or line.removeprefix(b"\xef\xbb\xbf").strip():
+                    yield number, line
             if is_cut:
                 _skip_line(file, f"{name}: line {number}")
 

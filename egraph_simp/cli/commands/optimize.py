@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from egraph_simp import files
 from egraph_simp.cli import destinations, options
 from egraph_simp.cli.destinations import EditedFile
 from egraph_simp.errors import Error
@@ -149,7 +149,8 @@ def _optimised(args: argparse.Namespace, file: tuple[str, dict[str, Any]]) -> _O
 
     path, flags = file
     source = options.read_bytes(path).decode(*destinations.CODEC)
-    launches = _launches(args, path) if args.verify or args.time else None
+    launch_file = _launch_file(args, path)
+    launches = None if launch_file is None else _launches(launch_file)
     optimise = partial(
         cuda_report,
         source,
@@ -175,7 +176,13 @@ def _optimised(args: argparse.Namespace, file: tuple[str, dict[str, Any]]) -> _O
     lines = [str(report)]
     if not args.no_measure and not sass.available():
         lines.append(f"nothing was measured without the cuda extra; {nvrtc.INSTALL}")
-    if (dropped := _tried(args, report, launches, lines)) is None:
+    try:
+        dropped = _tried(args, report, launches, lines)
+    except Error as error:  # The user may not have named the file, nor know that it was read.
+        if launch_file is None:
+            raise
+        raise Error(f"with the launches of {options.input_name(launch_file)}: {error}") from None
+    if dropped is None:
         return _Optimised(None, "\n".join(lines))
     if dropped:
         rewritten = [kernel.name for kernel in report.kernels if kernel.is_rewritten]
@@ -205,15 +212,18 @@ def _tried(
     return dropped
 
 
-def _launches(args: argparse.Namespace, source: str) -> Any:
-    """Returns None if there is no file of launches, so that they are made."""
-    path = args.launches or Path(source).with_suffix(".json")
-    if args.launches is None and (source == "-" or not Path(path).exists()):
+def _launch_file(args: argparse.Namespace, source: str) -> files.Name | None:
+    """Returns None if nothing is launched, or if there is no file, so that launches are made."""
+    if not (args.verify or args.time):
         return None
-    try:
-        launches = json.loads(options.read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise Error(f"{path} is not JSON: {error}") from None
-    if launches is None:
-        raise Error("the launches must be a list")
+    if args.launches is not None:
+        return str(args.launches)
+    beside = Path(source).with_suffix(".json")
+    return beside if source != "-" and beside.exists() else None
+
+
+def _launches(path: files.Name) -> list[Any]:
+    name = options.input_name(path)
+    if not isinstance(launches := files.parsed_json(options.read_text(path), name), list):
+        raise Error(f"{name}: the launches must be a list")
     return launches
