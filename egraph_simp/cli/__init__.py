@@ -12,6 +12,7 @@ from typing import Any
 
 from egraph_simp.cli import commands, streams
 from egraph_simp.errors import Error
+from egraph_simp.terms.expr import IS_COMPILED
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # A shell reports those signals by these statuses.
 
@@ -36,7 +37,8 @@ class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib import metadata
 
-        print(f"{parser.prog} {metadata.version('egraph-simp')}")
+        core = "compiled core" if IS_COMPILED else "pure Python"
+        print(f"{parser.prog} {metadata.version('egraph-simp')} ({core})")
         parser.exit()
 
 

@@ -9,7 +9,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Final, Generic, TypeVar
 
 from egraph_simp.cost.model import DIVISIONS, CostModel, Operand
 from egraph_simp.cost.table import checked_weight
@@ -22,16 +22,17 @@ N = TypeVar("N", bound=Hashable)
 Step = tuple[Op, tuple[N, ...]]
 Bounds = Callable[[Expr], tuple[int | None, int | None]]
 
-_QUOTIENT = ops.QUOTIENT
-_UNKNOWN = Operand("int")
-_PLAIN_WEIGHTS = {
+_QUOTIENT: Final = ops.QUOTIENT
+_UNKNOWN: Final = Operand("int")
+_PLAIN_WEIGHTS: Final = {
     op: CostModel().weight(op.family, (_UNKNOWN,) * op.arity) if op.arity else 0
     for op in ops.OPERATORS.values()
     if op.family not in DIVISIONS
 }
-_OPERATOR, _STEP = operator.attrgetter("op"), operator.attrgetter("op", "args")
-_NONES = itertools.repeat(None)
-_MODIFIERS = ("fneg", "fabs")
+_OPERATOR: Final = operator.attrgetter("op")
+_STEP: Final = operator.attrgetter("op", "args")
+_NONES: Final = itertools.repeat(None)
+_MODIFIERS: Final = ("fneg", "fabs")
 
 
 class Absorption(enum.IntEnum):
@@ -146,7 +147,7 @@ class TermScale(Scale[Expr]):
         def frequency(term: Expr) -> float:
             for node in postorder([term], runs):
                 own = model.frequency.get(node.value, 1) if node.op is ops.VAR else 1
-                runs[node] = max([own, *(runs[a] for a in node.args)])
+                runs[node] = max([own, *[runs[a] for a in node.args]])
             return runs[term]
 
         super().__init__(model, describe, frequency)
@@ -212,7 +213,7 @@ class Ledger:
                         self._book(scale, (node.op, node.args), change)
                         stack += node.args
         self._roots = roots
-        return math.fsum(weight * count for weight, count in self._weights.items())
+        return math.fsum([weight * count for weight, count in self._weights.items()])
 
     def _book(self, scale: TermScale, step: Step[Expr], change: int) -> None:
         (self._steps.add if change > 0 else self._steps.remove)(step)

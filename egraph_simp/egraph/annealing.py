@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from egraph_simp.egraph.choices import EClass, ENode
 from egraph_simp.egraph.fusion import Fusion, Saving
 
-MIN_SHARED_COST = 2  # Only operands that cost more than this are tried as shared subexpressions.
-_TOLERANCE = 1e-9
-_HEAT = 2  # The most that the first move of a run may add to the cost, counted in additions.
+# Only operands that cost more than this are tried as shared subexpressions.
+MIN_SHARED_COST: Final = 2
+_TOLERANCE: Final = 1e-9
+_HEAT: Final = 2  # The most that the first move of a run may add to the cost, counted in additions.
 
 
 class _Change(NamedTuple):

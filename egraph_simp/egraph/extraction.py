@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Final
 
 from egraph_simp.cost.total import Absorption
 from egraph_simp.egraph.annealing import Annealer
@@ -16,9 +17,11 @@ from egraph_simp.normal.values import Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.payloads import passes_bits_on
 
-_REMAINDER = {quotient: remainder for remainder, quotient in ops.QUOTIENT.items()}
-_TIE_BREAK = 1 / 1024  # Each operation weighs this share of an addition more, so size breaks ties.
-_NO_ROW = -1  # A root's node has a label below this one, which names the class that it picks.
+_REMAINDER: Final = {quotient: remainder for remainder, quotient in ops.QUOTIENT.items()}
+# Each operation weighs this share of an addition more, so size breaks ties.
+_TIE_BREAK: Final = 1 / 1024
+# A root's node has a label below this one, which names the class that it picks.
+_NO_ROW: Final = -1
 
 AnnealerFactory = Callable[[float, Fusion | None], Annealer]
 

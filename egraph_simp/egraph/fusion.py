@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Final
 
 from egraph_simp.cost.total import Absorption
 from egraph_simp.egraph.choices import EClass, ENode
@@ -10,8 +11,8 @@ from egraph_simp.egraph.choices import EClass, ENode
 Saving = tuple[float, bool]
 """What a node saves by absorbing operands, and whether that has filled its instruction."""
 
-_NOTHING = 0.0, False
-_MAX_USES = 4  # An operand with more users than this is taken to be computed by itself.
+_NOTHING: Final = 0.0, False
+_MAX_USES: Final = 4  # An operand with more users than this is taken to be computed by itself.
 
 
 class Fusion:
@@ -31,7 +32,7 @@ class Fusion:
         """
         gain, due = 0.0, dict.fromkeys(touched)
         for eclass in [eclass for eclass in due if 0 < eclass.uses <= _MAX_USES + 1]:
-            due.update(dict.fromkeys(node.owner for node in eclass.chosen_users()))
+            due.update(dict.fromkeys([node.owner for node in eclass.chosen_users()]))
         while due:
             eclass, _ = due.popitem()
             old, new = self._savings.get(eclass, _NOTHING), self._saving(eclass)
@@ -39,7 +40,7 @@ class Fusion:
             self._savings[eclass] = new
             gain += new[0] - old[0]
             if new[1] != old[1] and eclass.uses <= _MAX_USES:
-                due.update(dict.fromkeys(node.owner for node in eclass.chosen_users()))
+                due.update(dict.fromkeys([node.owner for node in eclass.chosen_users()]))
         return gain
 
     def restore(self, log: list[tuple[EClass, Saving]]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Final
 
 from egraph_simp.egraph.store import EgglogStore
 from egraph_simp.forms.plan import Step, is_leaf, leaf_term
@@ -18,7 +19,7 @@ from egraph_simp.terms.order import ordered
 Row = tuple[int, Op, tuple[int, ...]]
 """The number of a value, an operator that computes it, and the numbers of the operands."""
 
-_MAX_PARTIAL_SUM = 256  # Longer partial sums are left out, as each lists all of its terms.
+_MAX_PARTIAL_SUM: Final = 256  # Longer partial sums are left out, as each lists all of its terms.
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ operation is stored both ways round and `a > b` as `b < a`, which supplies the c
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Final, TypeVar
 
 from egraph_simp.rules.rule import Rule, is_constant_wildcard
 from egraph_simp.terms import ops
@@ -17,19 +17,20 @@ from egraph_simp.terms.ops import Op
 T = TypeVar("T")
 
 UNION, CONSTANT, TUPLE, FIRST_OPERATOR = range(4)
-NIL = -1  # This stands for no operand. Tuples are numbered downwards from it.
-_BACKWARDS = {op: other for op, other in MIRROR.items() if op.symbol in (">", ">=")}
+NIL: Final = -1  # This stands for no operand. Tuples are numbered downwards from it.
+_BACKWARDS: Final = {op: other for op, other in MIRROR.items() if op.symbol in (">", ">=")}
 
 # `(Row n code a b c)` says that value `n` is an operation on three others. Its output is 1 if the
 # first two may be exchanged, and 2 for a union of `n` and `a`.
 # `First` gives the smallest number in the class of a value.
-_ROW, _NODE = "(Row n code a b c)", "(union (Term n) (Node code (Term {}) (Term {}) (Term c)))"
-PRELUDE = (
+_ROW: Final = "(Row n code a b c)"
+_NODE: Final = "(union (Term n) (Node code (Term {}) (Term {}) (Term c)))"
+PRELUDE: Final = (
     "(sort T) (constructor Term (i64) T) (constructor Node (i64 T T T) T)",
     "(function Row (i64 i64 i64 i64 i64) i64 :merge old)",
     "(function First (i64) i64 :merge (min old new))",
     "(ruleset load) (ruleset name) (ruleset unload) (ruleset clear)",
-    *(
+    *[
         f"(rule ((= {output} {_ROW})) ({actions} (delete {_ROW})) :ruleset load)"
         for output, actions in enumerate(
             [
@@ -38,7 +39,7 @@ PRELUDE = (
                 "(union (Term n) (Term a))",
             ]
         )
-    ),
+    ],
     "(rule ((= (Term a) (Term b)) (<= 0 a) (< a b)) ((set (First b) a)) :ruleset name)",
     "(rule ((= a (First b))) ((delete (First b))) :ruleset clear)",
     "(rule ((= t (Term n))) ((delete (Term n))) :ruleset clear)",
@@ -109,6 +110,6 @@ def compile_rule(rule: Rule, number: int, code: Callable[[Op], int]) -> str:
             op, args = oriented(node.op, [names[a] for a in node.args])
             args = three(args, "nil", lambda rest: atom(f"t{len(query)}", TUPLE, rest))
             atom(name, code(op), args)
-    bound = [names[rule.lhs], *(names[leaf] for leaf in leaves(rule))]
+    bound = [names[rule.lhs], *[names[leaf] for leaf in leaves(rule)]]
     action = f"(set (Match{len(bound)} {number} {' '.join(bound)}) 0)"
     return f"(ruleset r{number}) (rule ({' '.join(query)}) ({action}) :ruleset r{number})"

@@ -6,6 +6,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from typing import Final
 
 from egraph_simp.egraph import census, language
 from egraph_simp.egraph.graph import Graph, Union
@@ -20,9 +21,9 @@ from egraph_simp.terms.expr import FALSE, TRUE, Expr, leaf, postorder
 from egraph_simp.terms.order import ordered
 from egraph_simp.terms.types import BOOL, INT
 
-_MAX_SEARCH = 20_000  # A rule that could match more often is not given to egglog.
-_MAX_APPLIED = 24  # One rule is applied this often in one round, and its other matches wait.
-_MAX_DEPTH = 120
+_MAX_SEARCH: Final = 20_000  # A rule that could match more often is not given to egglog.
+_MAX_APPLIED: Final = 24  # One rule is applied this often in one round, and its other matches wait.
+_MAX_DEPTH: Final = 120
 
 Match = tuple[int, tuple[int, ...]]
 
@@ -167,7 +168,7 @@ def _leaves_the_range(pattern: Expr, bindings: Mapping[Expr, Expr]) -> bool:
             lane = floats.lane_type(node.type)
             least = ieee.decode(lane, 1 << lane.fraction) * (node.op.family in ("fmul", "fdiv"))
             for result, *given in zip(
-                *(floats.values(t.type, t.value) for t in constants), strict=True
+                *[floats.values(t.type, t.value) for t in constants], strict=True
             ):
                 if (
                     all(0 < abs(x) < math.inf for x in given)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import functools
+import sys
+from typing import Final
 
 from egraph_simp.cost.model import CostModel, Operand
 from egraph_simp.engine import mending
@@ -17,8 +18,8 @@ from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.laziness import Path
 from egraph_simp.terms.types import BOOL
 
-_CONVERTED = hazards.TYPED | hazards.FOREIGN | hazards.EXPANDED
-_DOUBTFUL = hazards.BEYOND_32 | hazards.NEGATIVE | hazards.TYPED | hazards.EXPANDED
+_CONVERTED: Final = hazards.TYPED | hazards.FOREIGN | hazards.EXPANDED
+_DOUBTFUL: Final = hazards.BEYOND_32 | hazards.NEGATIVE | hazards.TYPED | hazards.EXPANDED
 
 
 class Gate:
@@ -50,6 +51,8 @@ class MachineGate(Gate):
         self._context, self._survey, self._root = context, context.survey, root
         self._model = model
         self._flags = flags & context.survey.flags(root)
+        self._limits: dict[Expr, Limits] = {}
+        self._places: dict[Value, int] = {}
 
     def mended(self, term: Expr, path: Path = ()) -> tuple[Expr, list[Expr]]:
         if self._flags & _CONVERTED and self._gains_ceiling(term):
@@ -60,7 +63,7 @@ class MachineGate(Gate):
         if not (offenders := self._offenders(term, path)):
             return term, []
         other = term
-        if self._takes_shifts:
+        if self._takes_shifts():
             other = mending.with_shifts(other, set(offenders))
         if self._survey.flags(other) & hazards.JUNCTION:
             other = mending.with_ranked_conditions(other, self._rank)
@@ -69,24 +72,27 @@ class MachineGate(Gate):
         return other, []
 
     def _gains_ceiling(self, term: Expr) -> bool:
-        fresh = postorder([term], self._nodes)
+        fresh = postorder([term], set(postorder([self._root])))
         return any(node.op is ops.CEILDIV for node in fresh)
 
     def _offenders(self, term: Expr, path: Path) -> list[Expr]:
         if term is self._root or not self._survey.flags(term) & _DOUBTFUL:
             return []
-        found = self._limits.offenders(term, path)
+        found = self._limits_of(self._root).offenders(term, path)
         if not found and self._flags & hazards.EXPANDED:
-            return self._expanded_limits.offenders(expanded(term), path)
+            return self._limits_of(expanded(self._root)).offenders(expanded(term), path)
         return found
 
     def _rank(self, condition: Expr) -> int:
         """The normal form forgets the order of conditions: guards first, the rest as they came."""
         if not self._survey.needs_guard(condition):
             return -1
-        return self._places.get(self._context.normaliser.value(condition), len(self._nodes))
+        value = self._context.normaliser.value
+        if not self._places:
+            nodes = postorder([self._root])
+            self._places = {value(node): i for i, node in enumerate(nodes) if node.type is BOOL}
+        return self._places.get(value(condition), sys.maxsize)
 
-    @functools.cached_property
     def _takes_shifts(self) -> bool:
         """Another compiler goes on analysing divisions, so it gets shifts only if it had them."""
         if self._flags & hazards.EXPANDED:  # SymPy would make divisions of them again
@@ -96,20 +102,9 @@ class MachineGate(Gate):
         operands = Operand("int"), Operand("int", 2, 2, 2)
         return self._model.weight("shr", operands) <= self._model.weight("div", operands)
 
-    @functools.cached_property
-    def _nodes(self) -> dict[Expr, None]:
-        return dict.fromkeys(postorder([self._root]))
-
-    @functools.cached_property
-    def _places(self) -> dict[Value, int]:
-        value = self._context.normaliser.value
-        return {value(node): i for i, node in enumerate(self._nodes) if node.type is BOOL}
-
-    @functools.cached_property
-    def _limits(self) -> Limits:
-        return Limits(self._context, self.domain.scope, self._root, self._flags)
-
-    @functools.cached_property
-    def _expanded_limits(self) -> Limits:
-        root = expanded(self._root)
-        return Limits(self._context, self.domain.scope, root, self._survey.flags(root))
+    def _limits_of(self, root: Expr) -> Limits:
+        """Takes the root as it is, or with its sums multiplied out."""
+        if root not in self._limits:
+            flags = self._flags if root is self._root else self._survey.flags(root)
+            self._limits[root] = Limits(self._context, self.domain.scope, root, flags)
+        return self._limits[root]

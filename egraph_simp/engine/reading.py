@@ -55,7 +55,7 @@ class RunInput:
             for root in self.roots
         ]
         shared = set(needs[0]).intersection(*needs[1:]) - {TRUE}
-        return *self.settings.assume, *dict.fromkeys(n for n in needs[0] if n in shared)
+        return *self.settings.assume, *dict.fromkeys([n for n in needs[0] if n in shared])
 
 
 class NormalisedInput:
@@ -69,7 +69,8 @@ class NormalisedInput:
             normaliser = Normaliser(settings.assume, effort, meter)
         values = normaliser.read(roots, given.nodes)
         self.normaliser, self._model = normaliser, settings.model
-        self.context = None
+        self._scale: ValueScale | None = None
+        self.context: overflow.Context | None = None
         if given.survey is None:
             self.gates = [Gate(normaliser, root) for root in roots]
         else:
@@ -78,9 +79,10 @@ class NormalisedInput:
             self.gates = [MachineGate(context, self._model, root, flags) for root, flags in pairs]
         self.targets = self.within_domains(values)
 
-    @functools.cached_property
+    @property
     def scale(self) -> ValueScale:
-        return ValueScale(self._model, self.normaliser.scope)
+        self._scale = self._scale or ValueScale(self._model, self.normaliser.scope)
+        return self._scale
 
     def within_domains(self, values: Sequence[Value]) -> list[Value]:
         """Simplifies a value for each root, given that the root is defined."""

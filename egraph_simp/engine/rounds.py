@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from egraph_simp.egraph.extraction import Extractor
 from egraph_simp.egraph.graph import Graph
@@ -23,16 +23,20 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.custom import expand
 from egraph_simp.terms.expr import Expr, postorder
 
-_MAX_RULE_ROWS = 3000  # The rules may add this many rows, and two more for each term of the input.
+# The rules may add this many rows, and two more for each term of the input.
+_MAX_RULE_ROWS: Final = 3000
 # A caller who brings rules or permissions counts on them, and one rule may lead to another.
-_RULE_STEPS = 4  # One round then applies the rules this often.
-_MAX_EXTRACTIONS = 4  # One round extracts this often, if the gate refuses the results.
-_MAX_OPENINGS = 3  # The roots are planned again for as long as the gate shows more to be unsafe.
-_CALM_ROUNDS = 2  # These first rounds gain enough by descent, and do not anneal.
-_TOLERANCE = 1e-6
-_MOVES_PER_CLASS = 5  # This sets the length of one run of the annealer.
+_RULE_STEPS: Final = 4  # One round then applies the rules this often.
+_MAX_EXTRACTIONS: Final = 4  # One round extracts this often, if the gate refuses the results.
+# The roots are planned again for as long as the gate shows more to be unsafe.
+_MAX_OPENINGS: Final = 3
+_CALM_ROUNDS: Final = 2  # These first rounds gain enough by descent, and do not anneal.
+_TOLERANCE: Final = 1e-6
+_MOVES_PER_CLASS: Final = 5  # This sets the length of one run of the annealer.
 # These make a unit of fuel take about the same time, whatever it is spent on.
-_ROUND_FUEL, _ROW_FUEL, _MOVE_FUEL = 60, 3, 0.75
+_ROUND_FUEL: Final = 60
+_ROW_FUEL: Final = 3
+_MOVE_FUEL: Final = 0.75
 
 
 class _Form(NamedTuple):
@@ -149,7 +153,7 @@ class Rounds:
             places.setdefault(value, []).append(index)
         for generator in generators:
             for form in generator(self._shop, plan, list(roots.values())):
-                steps = [item for item in form.items() if plan.get(item[0]) is not item[1]]
+                steps = [(value, step) for value, step in form.items() if plan.get(value) != step]
                 self._meter.charge(_ROW_FUEL * len(steps))
                 if len(rows := self.graph.add(steps)) > 1:  # Descent tries every single row.
                     covered = {i: value for value, _ in steps for i in places.get(value, ())}

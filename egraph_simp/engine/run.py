@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from typing import Final
 
 from egraph_simp.engine.reading import NormalisedInput, RunInput
 from egraph_simp.engine.salvage import Salvager
@@ -15,7 +16,7 @@ from egraph_simp.normal.effort import QUICK, Effort
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 
-_OPERATOR = operator.attrgetter("op")
+_OPERATOR: Final = operator.attrgetter("op")
 
 
 class Run:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Final
 
 from egraph_simp.engine.gate import Gate
 from egraph_simp.forms.draft import signed_sum
@@ -14,8 +15,8 @@ from egraph_simp.terms.laziness import common_paths
 from egraph_simp.terms.order import ordered_but_for_guards
 
 _Signed = list[tuple[Expr, bool]]  # Each summand comes with whether it is added.
-_MAX_REFUSALS = 8  # After this many unsafe parts, the rest of a root stays as it is.
-_MAX_SUMMANDS = 64
+_MAX_REFUSALS: Final = 8  # After this many unsafe parts, the rest of a root stays as it is.
+_MAX_SUMMANDS: Final = 64
 
 
 class Salvager:
@@ -71,7 +72,7 @@ class Salvager:
             kin = [group for group in groups if group[0] & atoms]
             groups = [group for group in groups if not group[0] & atoms]
             members = [member for _, earlier in kin for member in earlier]
-            groups.append((atoms.union(*(shared for shared, _ in kin)), [*members, summand]))
+            groups.append((atoms.union(*[shared for shared, _ in kin]), [*members, summand]))
         if len(groups) < 2 or all(len(members) == 1 for _, members in groups):
             return None
         return signed_sum([signed_sum(members) for _, members in groups])[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Final
 
 from egraph_simp.egraph import store
 from egraph_simp.engine.reading import RunInput
@@ -14,13 +15,20 @@ from egraph_simp.normal.effort import QUICK, THOROUGH, Effort
 from egraph_simp.rules.rule import Rule
 from egraph_simp.rules.sets import applicable, select
 
-_UNIT_TERMS = 64  # Beyond this many terms of input, a unit of fuel buys work in proportion.
-_TINY_TERMS, _TINY_UNIT = 16, 6  # A tiny input gets more, as its rounds are mostly fixed costs.
-_LONE_TERMS, _LONE_WORK = 128, 400  # A lone root within both counts as small.
-_MAX_WORK = {QUICK: 130_000, THOROUGH: 45_000}  # The first e-graph gets at most this much work.
-_MAX_FURTHER_WORK = 15_000  # The second gets at most this much.
-_MAX_FUEL = 8000  # Each gets this much fuel on top, which grows with the input.
-_OVERRUN = 16  # A round is given up once it has overrun the fuel by this multiple of it.
+_UNIT_TERMS: Final = 64  # Beyond this many terms of input, a unit of fuel buys work in proportion.
+# A tiny input gets more, as its rounds are mostly fixed costs.
+_TINY_TERMS: Final = 16
+_TINY_UNIT: Final = 6
+# A lone root within both counts as small.
+_LONE_TERMS: Final = 128
+_LONE_WORK: Final = 400
+_MAX_WORK: Final = {
+    QUICK: 130_000,
+    THOROUGH: 45_000,
+}  # The first e-graph gets at most this much work.
+_MAX_FURTHER_WORK: Final = 15_000  # The second gets at most this much.
+_MAX_FUEL: Final = 8000  # Each gets this much fuel on top, which grows with the input.
+_OVERRUN: Final = 16  # A round is given up once it has overrun the fuel by this multiple of it.
 
 
 class Schedule:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 from egraph_simp.cost.total import Ledger
 from egraph_simp.engine import windows
@@ -23,7 +23,7 @@ from egraph_simp.terms.size import check_count
 if TYPE_CHECKING:
     from egraph_simp.engine.rounds import Rounds
 
-_LEAST_REMEMBERED = 20_000  # This many nodes of large terms are always remembered.
+_LEAST_REMEMBERED: Final = 20_000  # This many nodes of large terms are always remembered.
 
 
 class Outcome(NamedTuple):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Final
 
 from egraph_simp.engine.reading import RunInput
 from egraph_simp.engine.run import Run
@@ -20,9 +21,9 @@ from egraph_simp.terms.order import ordered, ordered_but_for_guards
 from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import Machine
 
-HEIGHT = 48
-_SHALLOW = HEIGHT // 2  # Lower terms belong to every window that uses them.
-SIZE = 400
+HEIGHT: Final = 48
+_SHALLOW: Final = HEIGHT // 2  # Lower terms belong to every window that uses them.
+SIZE: Final = 400
 
 Height = Callable[[Expr], int]
 Restore = Callable[[Sequence[Expr]], list[Expr]]
@@ -119,7 +120,7 @@ class Windows:
         bounds = interval.from_optional(*run.reading.bounds(0))
         if self.survey is not None:
             bounds = interval.meet(bounds, self.survey.bounds(term))
-        machine = Machine.widest(node.machine for node in run.given.nodes if not node.args)
+        machine = Machine.widest([node.machine for node in run.given.nodes if not node.args])
         machine = machine and replace(machine, own=None)
         return _Finished(restore(run.best)[0], *interval.to_optional(bounds), machine)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Container, Iterable, Iterator
+from typing import Final
 
 from egraph_simp.forms import bit_search
 from egraph_simp.forms.bit_search import BitSearch, Circuit
@@ -16,10 +17,10 @@ from egraph_simp.normal.values import DIV, LEAF, Value, is_bitwise
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL, INT
 
-_ENOUGH_WORK = 150  # After this many states of the search, only roots get their turn.
-_DENIALS = {ops.EQ: ops.NE, ops.LT: ops.GE}
-_MAX_EQUATIONS = 4
-_MAX_VALUES = 64  # One round searches for this many.
+_ENOUGH_WORK: Final = 150  # After this many states of the search, only roots get their turn.
+_DENIALS: Final = {ops.EQ: ops.NE, ops.LT: ops.GE}
+_MAX_EQUATIONS: Final = 4
+_MAX_VALUES: Final = 64  # One round searches for this many.
 
 
 class BitPlanner:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from egraph_simp.normal import bit_reading, truth_tables
 from egraph_simp.normal.bitform import BitForm, Monomial, moved, positions, trailing_zeros
@@ -17,11 +17,12 @@ from egraph_simp.normal.values import Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.ops import Op
 
-MAX_TERMS = 12
-_MAX_STATES = 120  # After this many, the parts that are left are written plainly.
-_FEW_TERMS, _FEW_SOURCES = 3, 2
-_ALL_SPLITS = 4  # A form with more terms is split in a few ways only.
-_MAX_AT_HAND = 12  # This many of the latest values that share a source are tried.
+MAX_TERMS: Final = 12
+_MAX_STATES: Final = 120  # After this many, the parts that are left are written plainly.
+_FEW_TERMS: Final = 3
+_FEW_SOURCES: Final = 2
+_ALL_SPLITS: Final = 4  # A form with more terms is split in a few ways only.
+_MAX_AT_HAND: Final = 12  # This many of the latest values that share a source are tried.
 _LEFT, _RIGHT, _NONE = range(3)  # These are the shifts that may still come, in their order.
 
 
@@ -178,7 +179,8 @@ class BitSearch:
         if not form.is_affine:
             yield self._by_table(form, care)
             yield from self._by_factors(form, care)
-        yield from (self._joined(form, part, care) for part in _splits(form))
+        for part in _splits(form):
+            yield self._joined(form, part, care)
 
     def _joined(self, form: BitForm, part: BitForm, care: int) -> Circuit | None:
         rest = form ^ part

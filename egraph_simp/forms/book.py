@@ -6,6 +6,7 @@ A sum that has a recipe, as `x - 8*(x//8)` has `x % 8`, is a carrier of the atom
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Final
 
 from egraph_simp.forms import shifts
 from egraph_simp.forms.plan import Step, is_leaf
@@ -15,10 +16,10 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.ops import Op
 
-_NO_RECIPE = frozenset((ops.CONST, ops.VAR, ops.ADD, ops.SUB, ops.NEG, ops.INVERT))
-_JOINS = frozenset((ops.BITOR, ops.XOR))
-_BY_POWERS = frozenset((ops.MUL, ops.DIV, ops.MOD))
-_MAX_CARRIERS = 48
+_NO_RECIPE: Final = frozenset((ops.CONST, ops.VAR, ops.ADD, ops.SUB, ops.NEG, ops.INVERT))
+_JOINS: Final = frozenset((ops.BITOR, ops.XOR))
+_BY_POWERS: Final = frozenset((ops.MUL, ops.DIV, ops.MOD))
+_MAX_CARRIERS: Final = 48
 
 
 class RecipeBook:
@@ -49,7 +50,7 @@ class RecipeBook:
                 return
             self.recipes[value] = [(op, args)]
             if not value.atom:
-                for atom in [a for a in value.terms if a.kind is not LEAF] or [max(value.terms)]:
+                for atom in [a for a in value.terms if a.kind is not LEAF] or [value.head]:
                     carriers = self.carriers.setdefault(atom, [])
                     if len(carriers) < _MAX_CARRIERS:
                         carriers.append(value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
+from typing import Final
 
 from egraph_simp.forms import fractions, shifts
 from egraph_simp.forms.book import RecipeBook
@@ -13,7 +14,7 @@ from egraph_simp.normal.operations import all_of
 from egraph_simp.normal.values import AND, EQ, GE, NOT, Algebra, Atom, Terms, Value
 from egraph_simp.terms import ops
 
-_MAX_PARTS = 8  # The parts of a longer conjunction are not tried in pairs.
+_MAX_PARTS: Final = 8  # The parts of a longer conjunction are not tried in pairs.
 
 
 def definition(algebra: Algebra, atom: Atom) -> Step:
@@ -132,7 +133,7 @@ def offer_with(book: RecipeBook, fact: Value, available: Iterable[Value]) -> Non
             continue
         book.studied.add((fact, other))
         op, value = test
-        head = max(other.terms)
+        head = other.head
         if head not in value.terms:
             continue
         ratio, inexact = divmod(other.terms[head], value.terms[head])

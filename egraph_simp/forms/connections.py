@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Final
 
 from egraph_simp.forms.book import RecipeBook
 from egraph_simp.forms.plan import Step, is_leaf
@@ -11,8 +11,9 @@ from egraph_simp.normal.values import Atom, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import INT
 
-_MAX_STEPS = 3  # One value gets this many new steps at a time.
-_MAX_PARTNERS = 48  # A value is compared with this many of the latest values that share an atom.
+_MAX_STEPS: Final = 3  # One value gets this many new steps at a time.
+# A value is compared with this many of the latest values that share an atom.
+_MAX_PARTNERS: Final = 48
 
 
 class Connections:
@@ -38,8 +39,12 @@ class Connections:
                     self._by_atom.setdefault(atom, []).append(value)
         fresh: list[tuple[Value, Step]] = []
         for value in values:
-            found = ((value, step) for step in self._steps(value))
-            fresh += itertools.islice((i for i in found if i not in self._found), _MAX_STEPS)
+            enough = len(fresh) + _MAX_STEPS
+            for step in self._steps(value):
+                if (value, step) not in self._found:
+                    fresh.append((value, step))
+                    if len(fresh) == enough:
+                        break
         self._found.update(fresh)
         return fresh
 
@@ -52,7 +57,7 @@ class Connections:
 
     def _sums(self, value: Value) -> Iterator[Step]:
         """Of two operands that add up to the value, one must have the value's last atom."""
-        head, by_sample, constant = max(value.terms), self._by_sample, self._book.algebra.constant
+        head, by_sample, constant = value.head, self._by_sample, self._book.algebra.constant
         own = value.linear + value.const
         for other in self._by_atom.get(head, [])[-_MAX_PARTNERS:]:
             if other.linear == value.linear:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Final
 
 from egraph_simp.forms import recipes
 from egraph_simp.forms.book import RecipeBook
@@ -24,10 +25,13 @@ from egraph_simp.terms.expr import Expr, arithmetic, integer, make
 from egraph_simp.terms.order import ordered
 from egraph_simp.terms.types import BOOL
 
-_MAX_ACTIVE = 40
-_CIRCULAR = 1 << 20  # This is the price of an operand that is itself being written.
-_DIVISION = 20  # This is the price of dividing by a variable, which a shift or a mask may spare.
-_ADD, _SUB, _MUL = ops.ADD, ops.SUB, ops.MUL
+_MAX_ACTIVE: Final = 40
+_CIRCULAR: Final = 1 << 20  # This is the price of an operand that is itself being written.
+# This is the price of dividing by a variable, which a shift or a mask may spare.
+_DIVISION: Final = 20
+_ADD: Final = ops.ADD
+_SUB: Final = ops.SUB
+_MUL: Final = ops.MUL
 
 
 class Drafter:
@@ -90,7 +94,7 @@ class Drafter:
             if arg in self._active:
                 price += _CIRCULAR
             elif arg.atom or arg in self._book.recipes:
-                price += 0 if arg in self._terms else 3 * max(arg.terms).depth
+                price += 0 if arg in self._terms else 3 * arg.head.depth
                 if arg.type is BOOL and arg not in self._book.recipes and not is_leaf(arg):
                     price += 1  # A condition then stays the way round that it came.
             elif arg.terms and arg not in self._terms:

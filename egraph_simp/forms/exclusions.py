@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Final
 
 from egraph_simp.forms.plan import Step
 from egraph_simp.normal import hazards
@@ -13,7 +14,7 @@ from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import INT32
 
 _LOW, _HIGH = INT32.range
-_LARGE = 1 << 24
+_LARGE: Final = 1 << 24
 
 
 class Exclusions:

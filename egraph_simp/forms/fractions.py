@@ -37,7 +37,7 @@ def of_sum(scope: FactScope, target: Value) -> Iterator[Division]:
                 others = scope.settle(algebra.multiply(algebra.sum(exact), by))
                 yield part, algebra.add(dividend, others), by
     for zero in scope.zeros:  # `a % k == b % k` makes `a//k - b//k` one quotient.
-        last = max(zero.terms).factors[-1]
+        last = zero.head.factors[-1]
         if last in target.terms and last.kind is DIV and scope.bounds(last.args[1])[0] > 0:
             whole, rest = algebra.long_division(zero, last.args[1])
             if len(whole.terms) > 1:

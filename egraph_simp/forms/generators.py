@@ -8,6 +8,7 @@ Every step must be exact wherever the assumptions hold, with division total.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Final
 
 from egraph_simp.forms import shifts
 from egraph_simp.forms.bit_plans import BitPlanner
@@ -20,9 +21,12 @@ from egraph_simp.terms import ops
 
 Generator = Callable[[Workshop, Plan, Sequence[Value]], Iterator[Plan]]
 
-_OTHER_RECIPES = 3  # This many are tried for each value.
-_VARIATIONS = 8  # This many are made in one round.
-_DO_WITHOUT, _PUT_TO_USE, _REGROUP = 0.3, 0.6, 0.3  # Thresholds for a random number below 1.
+_OTHER_RECIPES: Final = 3  # This many are tried for each value.
+_VARIATIONS: Final = 8  # This many are made in one round.
+# Thresholds for a random number below 1.
+_DO_WITHOUT: Final = 0.3
+_PUT_TO_USE: Final = 0.6
+_REGROUP: Final = 0.3
 
 
 def greedy_plan(shop: Workshop, _: Plan, roots: Sequence[Value]) -> Iterator[Plan]:
@@ -71,7 +75,7 @@ def connections(shop: Workshop, plan: Plan, _: Sequence[Value]) -> Iterator[Plan
     """Computes each value of the plan by one operation on values that are known already."""
     steps = shop.connections.steps(plan)
     shop.charge(len(plan) / 2)
-    return ({value: step} for value, step in steps)
+    return iter([{value: step} for value, step in steps])
 
 
 def alternatives(shop: Workshop, plan: Plan, roots: Sequence[Value]) -> Iterator[Plan]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from typing import Final
 
 from egraph_simp.forms import conditions, recipes
 from egraph_simp.forms.book import RecipeBook
@@ -13,14 +15,16 @@ from egraph_simp.normal.values import AND, LEAF, MAX, WHERE, Atom, Terms, Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL, INT
 
-_UNKNOWN = 1e6  # This is the price of a value while it is being priced.
-_UNSAFE = 1000  # This is the price of an operation that is excluded.
-_HORIZON = 1  # A price looks at operands this deep. Looking further costs time and gains nothing.
-_PRICING_WORK = 200  # After this much work, all operands that are not at hand get one flat price.
-_OPEN = (MAX, WHERE)  # These atoms can take the other terms of a sum inside.
-_SHORT_SUM = 12  # In a shorter sum, the moves are priced again after each one.
-_MAX_ACTIVE = 40
-_MAX_CANDIDATES = 24  # This many values of the plan are tried for each atom.
+_UNKNOWN: Final = 1e6  # This is the price of a value while it is being priced.
+_UNSAFE: Final = 1000  # This is the price of an operation that is excluded.
+# A price looks at operands this deep. Looking further costs time and gains nothing.
+_HORIZON: Final = 1
+# After this much work, all operands that are not at hand get one flat price.
+_PRICING_WORK: Final = 200
+_OPEN: Final = (MAX, WHERE)  # These atoms can take the other terms of a sum inside.
+_SHORT_SUM: Final = 12  # In a shorter sum, the moves are priced again after each one.
+_MAX_ACTIVE: Final = 40
+_MAX_CANDIDATES: Final = 24  # This many values of the plan are tried for each atom.
 
 Noise = Callable[[], float]
 
@@ -56,7 +60,7 @@ class GreedyPlanner:
             for value in reversed(plan):
                 self._steps.add(plan[value])
                 if not value.atom:
-                    self._by_head.setdefault(max(value.terms), []).append(value)
+                    self._by_head.setdefault(value.head, []).append(value)
                 fresh -= 1
                 if not fresh:
                     break
@@ -246,7 +250,7 @@ class GreedyPlanner:
         if atom and atom.kind is AND and depth and value not in self.book.recipes:
             # A conjunction has exponentially many parts, so those of an operand are not studied.
             parts = [self._price(part, depth + 1) for part in atom.args]
-            price = sum(parts) + self._add * (len(parts) - 1)
+            price = math.fsum(parts) + self._add * (len(parts) - 1)
         elif atom:
             recipes.study_atom(self.book, atom)
         else:
@@ -260,7 +264,7 @@ class GreedyPlanner:
 
     def _sum_price(self, value: Value, depth: int) -> float:
         """Prices a sum term by term, or from a known value that holds its last atom."""
-        add, terms, head = self._add, value.terms, max(value.terms)
+        add, terms, head = self._add, value.terms, value.head
         shares = {}
         for atom, k in terms.items():
             share = add + self._multiply if k > 1 or k < -1 else add
@@ -271,7 +275,7 @@ class GreedyPlanner:
         # The terms are added up from the one that changes least, which needs no addition.
         first = add * (min([self._runs(a.value) for a in terms]) if self._runs else 1)
         add *= self._runs(value) if self._runs else 1
-        price = plain = sum(shares.values()) - (0 if value.const else first)
+        price = plain = math.fsum(shares.values()) - (0 if value.const else first)
         if not value.const and all([k == -1 for k in terms.values()]):
             price += add
         if price > add:
@@ -280,7 +284,7 @@ class GreedyPlanner:
                     return add
             for other in self.book.carriers.get(head, ()):
                 if other is not value and other.terms.items() <= terms.items():
-                    rest = plain - sum([shares[atom] for atom in other.terms]) + add
+                    rest = plain - math.fsum([shares[atom] for atom in other.terms]) + add
                     rest += add if other.const and not value.const else 0
                     price = min(price, rest + self._price(other, depth + 1))
         return price

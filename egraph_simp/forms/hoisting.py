@@ -40,7 +40,7 @@ class HoistingPlanner(GreedyPlanner):
             return op, (algebra.scale(hot, sign), algebra.scale(rest, -sign))
         if op is None and rest.terms:
             return (ops.ADD, (hot, rest)) if sign > 0 else (ops.SUB, (rest, algebra.scale(hot, -1)))
-        for factor in () if op else max(hot.terms).factors:
+        for factor in () if op else hot.head.factors:
             other, left = algebra.long_division(target, factor.value)
             if left is algebra.zero and other.terms and runs(other) < runs(factor.value):
                 return ops.MUL, (factor.value, other)

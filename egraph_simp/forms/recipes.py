@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
+from typing import Final
 
 from egraph_simp.forms import conditions, fractions, shifts
 from egraph_simp.forms.book import RecipeBook
@@ -26,8 +27,8 @@ from egraph_simp.normal.values import (
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL
 
-_MAX_SIBLINGS = 16
-_MAX_TERMS = 24  # A longer sum is not tried inside its atoms.
+_MAX_SIBLINGS: Final = 16
+_MAX_TERMS: Final = 24  # A longer sum is not tried inside its atoms.
 
 
 def study_atom(book: RecipeBook, atom: Atom) -> None:
@@ -273,7 +274,7 @@ def _groupings(book: RecipeBook, atom: Atom) -> Iterator[tuple[Value, Value]]:
     groups: list[tuple[Value, ...]] = [args[-1:]]
     if len(args) > 2:
         groups += [(a,) for a in args if (book.is_thorough and len(args) < 5) or not a.terms]
-        for key in dict.fromkeys(term for a in args for term in a.terms.items()):
+        for key in dict.fromkeys([term for a in args for term in a.terms.items()]):
             groups.append(tuple(a for a in args if key in a.terms.items()))
         groups.append(tuple(a for a in args if a.lead < 0))
     for group in list(dict.fromkeys(groups))[:6]:
@@ -289,12 +290,12 @@ def _extremum(book: RecipeBook, atom: Atom, times: int, plus: Value) -> None:
         times, plus = -times, algebra.scale(plus, -1)
     whole = algebra.add(plus, atom.value, times)
     for pair in _groupings(book, atom):
-        a, b = (algebra.add(plus, v, times) for v in pair)
+        a, b = [algebra.add(plus, v, times) for v in pair]
         for shift in {0, -a.const, -b.const} if plus is algebra.zero else (0,):
             book.offer(
-                algebra.offset(whole, shift), ops.MAX, *(algebra.offset(v, shift) for v in (a, b))
+                algebra.offset(whole, shift), ops.MAX, *[algebra.offset(v, shift) for v in (a, b)]
             )
-            negated = (algebra.scale(v, -1, -shift) for v in (a, b))
+            negated = [algebra.scale(v, -1, -shift) for v in (a, b)]
             book.offer(algebra.scale(whole, -1, -shift), ops.MIN, *negated)
         if algebra.add(a, b) is algebra.zero:
             book.offer(whole, ops.ABS, a)

@@ -6,14 +6,15 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import Final
 
 from egraph_simp.forms.plan import Plan, Step, is_leaf, is_linear, pruned
 from egraph_simp.forms.sums import Adder, Parts
 from egraph_simp.normal.values import Algebra, Value
 from egraph_simp.terms import ops
 
-_MAX_PARTS = 16  # The pairs of a longer sum are not counted.
-_MAX_ROUNDS = 24
+_MAX_PARTS: Final = 16  # The pairs of a longer sum are not counted.
+_MAX_ROUNDS: Final = 24
 _Pair = tuple[Value, int, Value, int]
 
 
@@ -107,7 +108,7 @@ def _share_pair(
 
     a, j, b, k = pair = max(shared, key=merit)
     # Keep the factor that all users share inside, where it costs nothing more.
-    unit = math.gcd(*(sums[user][b] // k for user in holders[pair]))
+    unit = math.gcd(*[sums[user][b] // k for user in holders[pair]])
     if unit != min(abs(sums[user][b] // k) for user in holders[pair]) or (abs(j) == 1 == k):
         unit = 1
     unit *= -1 if all(sums[user][b] < 0 for user in holders[pair]) and j < 0 else 1

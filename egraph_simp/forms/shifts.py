@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Final
 
 from egraph_simp.normal import bit_tests, bits, multiples, powers
 from egraph_simp.normal.scope import FactScope
@@ -13,8 +14,8 @@ from egraph_simp.terms.types import INT
 
 Recipe = tuple[Value, Op, Value, Value]
 
-_MAX_COUNT = 31  # Counts are added up only if no machine would find the sum too long.
-_MAX_SIBLINGS = 6
+_MAX_COUNT: Final = 31  # Counts are added up only if no machine would find the sum too long.
+_MAX_SIBLINGS: Final = 6
 
 
 def in_place_of(scope: FactScope, value: Value, op: Op, a: Value, b: Value) -> Iterator[Recipe]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Final
 
 from egraph_simp.forms.plan import Plan, is_leaf
 from egraph_simp.normal.values import Algebra, Value
@@ -11,7 +12,7 @@ from egraph_simp.terms import ops
 Parts = dict[Value, int]
 """Values with their coefficients."""
 
-_CHAIN = 32  # A longer sum is added in pieces, because each partial sum lists all its terms.
+_CHAIN: Final = 32  # A longer sum is added in pieces, because each partial sum lists all its terms.
 
 
 class Adder:

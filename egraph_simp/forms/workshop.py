@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Collection, Sequence
-from typing import TypeVar
+from typing import Final, TypeVar
 
 from egraph_simp.forms.book import RecipeBook
 from egraph_simp.forms.connections import Connections
@@ -16,8 +16,8 @@ from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.values import Value
 
 T = TypeVar("T")
-_FEW_SHIFTS = 3
-_STEP_FUEL = 6  # This is the price of one step of a planner.
+_FEW_SHIFTS: Final = 3
+_STEP_FUEL: Final = 6  # This is the price of one step of a planner.
 
 
 class Workshop:

@@ -9,16 +9,17 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from typing import Final
 
 from egraph_simp.normal import division, interval
 from egraph_simp.normal.bitform import BitForm, Word, positions, trailing_zeros
 from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import DIV, Atom, Value, content, is_bitwise
 
-MAX_TERMS = 24  # A longer polynomial is given up.
-_MAX_DEPTH = 48
-_MAX_SUMMANDS = 40
-_MAX_DISJOINT = 6
+MAX_TERMS: Final = 24  # A longer polynomial is given up.
+_MAX_DEPTH: Final = 48
+_MAX_SUMMANDS: Final = 40
+_MAX_DISJOINT: Final = 6
 
 
 def read(scope: FactScope, value: Value, depth: int = _MAX_DEPTH) -> BitForm:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator
+from typing import Final
 
 from egraph_simp.normal import bit_reading, bits, division, truth_tables
 from egraph_simp.normal.bitform import BitForm
@@ -17,8 +18,8 @@ from egraph_simp.normal.values import DIV, Atom, Value, is_bitwise
 from egraph_simp.terms import ops
 from egraph_simp.terms.ops import Op
 
-_PRODUCTS = (3, 5, 6, 7)  # These rows of a truth table have more than one word.
-_MAX_TERMS = 12
+_PRODUCTS: Final = (3, 5, 6, 7)  # These rows of a truth table have more than one word.
+_MAX_TERMS: Final = 12
 
 
 def shortened(scope: FactScope, value: Value) -> Value:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Final
+
 from egraph_simp.normal import bit_reading, bits, division, powers
 from egraph_simp.normal.bitform import BitForm, positions
 from egraph_simp.normal.interval import TOP, is_finite
@@ -9,7 +11,7 @@ from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import AND, EQ, GE, Value
 from egraph_simp.terms import ops
 
-_MAX_ROWS = 128
+_MAX_ROWS: Final = 128
 _Bit = tuple[int, int]  # This is the number of a source, and a place in it.
 
 
@@ -93,7 +95,7 @@ def equations(scope: FactScope, fact: Value) -> list[BitForm]:
 
 def _difference(scope: FactScope, value: Value) -> BitForm:
     """A form that is 0 where the value is: one of its variables' terms against all the others."""
-    algebra, leaves = scope.algebra, min(value.terms).mask
+    algebra, leaves = scope.algebra, value.first.mask
     left = algebra.sum({atom: k for atom, k in value.terms.items() if atom.mask & leaves})
     return bit_reading.read(scope, left) ^ bit_reading.read(scope, algebra.add(left, value, -1))
 

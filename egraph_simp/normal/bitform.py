@@ -38,12 +38,13 @@ class BitForm(NamedTuple):
         return BitForm.of(self.terms + other.terms, self.const ^ other.const)
 
     def __and__(self, other: BitForm) -> BitForm:
-        return BitForm.of(
+        products = [
             (tuple(sorted({*x, *y})), j & k)
             for x, j in (*self.terms, ((), self.const))
             for y, k in (*other.terms, ((), other.const))
             if j & k
-        )
+        ]
+        return BitForm.of(products)
 
     def __or__(self, other: BitForm) -> BitForm:
         return self ^ other ^ (self & other)

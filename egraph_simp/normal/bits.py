@@ -8,6 +8,7 @@ therefore show in a value's coefficients and bounds, and a whole period leaves a
 from __future__ import annotations
 
 import math
+from typing import Final
 
 from egraph_simp.normal import bit_reading, division, interval, multiples, powers, prover
 from egraph_simp.normal.bitform import BitForm, count_runs, moved, runs, trailing_zeros
@@ -17,9 +18,9 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import INT
 
-_MAX_SHIFT = 1024
-_MAX_DEPTH = 6
-_MAX_RUNS = 8  # More fields than this stay one atom.
+_MAX_SHIFT: Final = 1024
+_MAX_DEPTH: Final = 6
+_MAX_RUNS: Final = 8  # More fields than this stay one atom.
 
 
 def shift(scope: FactScope, op: Op, a: Value, count: Value) -> Value:
@@ -180,7 +181,7 @@ def _by_form(scope: FactScope, op: Op, a: Value, b: Value) -> Value:
         count = trailing_zeros(mixed)
         fields = write(scope, form.masked(~mixed))
         if fields and count_runs(mixed) == 1:
-            x, y = (_field(scope, operand, mixed, count) for operand in (a, b))
+            x, y = [_field(scope, operand, mixed, count) for operand in (a, b)]
             core = _core(scope, form.masked(mixed).shifted(count), op, x, y)
             result = algebra.add(fields, core, 1 << count)
     return _noted(scope, form, result or algebra.atom(OPAQUE, (a, b), INT, op))

@@ -58,7 +58,7 @@ def _same_sign(scope: FactScope, value: Value) -> Value | None:
             return aligned
         if clipped := _clip(scope, value):
             return clipped
-    top = max(value.terms)
+    top = value.head
     for part in top.factors if len(top.factors) > 1 else ():
         if scope.atom_bounds(part)[0] > 0 and (peeled := division.peel(scope, value, part.value)):
             return peeled
@@ -129,7 +129,7 @@ def is_zero(scope: FactScope, value: Value) -> Value:
     value = algebra.shrink(value, content(value) * (1 if value.lead > 0 else -1))
     if algebra.has_bits and (gap := powers.exponent_gap(scope, value, is_equation=True)):
         return is_zero(scope, gap)
-    for part in () if value.const else max(value.terms).factors:
+    for part in () if value.const else value.head.factors:
         is_common = all([part in atom.factors for atom in value.terms])
         rest = division.divide_exactly(scope, value, part.value) if is_common else None
         if rest and prover.nonzero(scope, part.value):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Final
 
 from egraph_simp.normal import interval, multiples, powers, prover
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import DIV, PRODUCT, TDIV, Atom, Value, content
+from egraph_simp.normal.values import DIV, PRODUCT, RANK, TDIV, Atom, Value, content
 from egraph_simp.terms import ops
 
-_MAX_NESTING = 10
+_MAX_NESTING: Final = 10
 
 
 def quotient(scope: FactScope, a: Value, by: Value) -> Value:
@@ -102,7 +103,7 @@ def _by_constant(scope: FactScope, a: Value, by: Value) -> Value:
         return algebra.offset(algebra.add(whole, inner), carry)
     if (common := math.gcd(*shares)) > 1:
         return quotient(scope, algebra.shrink(a, common), algebra.constant(c // common))
-    if terms[min(terms)] < 0:
+    if a.lead < 0:
         return algebra.scale(quotient(scope, algebra.scale(a, -1, c - 1), by), -1)
     is_affine = a.is_affine
     if max(shares) > 1:
@@ -142,7 +143,7 @@ def _by_constant(scope: FactScope, a: Value, by: Value) -> Value:
 
 def _without_padding(scope: FactScope, a: Value, c: int) -> tuple[Value, Value] | None:
     """`x + x//19*5` pads rows of 19 to 24. A divisor that 24 divides then sees only the row."""
-    algebra, row = scope.algebra, max(a.terms)
+    algebra, row = scope.algebra, a.head
     if row.kind is DIV and not row.args[1].terms:
         head = max(row.args[0].terms, default=row)
         times, inexact = divmod(a.terms.get(head, 0), row.args[0].terms.get(head, 1))
@@ -252,7 +253,7 @@ def _peel_digits(scope: FactScope, a: Value, factor: int) -> Value | None:
 def unnest(scope: FactScope, a: Value) -> tuple[Value, Value] | None:
     """Returns `(b, d)` such that `a = b // d`, if `a` is one quotient plus other terms."""
     algebra = scope.algebra
-    for atom in sorted(a.terms, reverse=True):
+    for atom in sorted(a.terms, key=RANK, reverse=True):
         if atom.kind is DIV and abs(sign := a.terms[atom]) == 1:
             dividend, divisor = atom.args
             if scope.bounds(divisor)[0] > 0 and divisor.const.bit_length() < ops.MAX_BITS // 2:
@@ -358,10 +359,10 @@ def _by_multiples(scope: FactScope, a: Value, by: Value, upright: bool) -> Value
     algebra = scope.algebra
     top, bottom = a, scope.settle(by)
     fraction = None if powers.is_power(scope, bottom) else multiples.as_fraction(scope, bottom)
-    if fraction and fraction[1].terms and max(fraction[0].terms, default=0) < max(bottom.terms):
+    if fraction and fraction[1].terms and (not fraction[0].terms or fraction[0].head < bottom.head):
         # If v divides n, then `x // (n // v)` is `x*v // n`.
         top, bottom = algebra.multiply(top, fraction[1]), fraction[0]
-    is_shorter = bottom is not by and (max(by.terms).kind is PRODUCT or powers.is_power(scope, by))
+    is_shorter = bottom is not by and (by.head.kind is PRODUCT or powers.is_power(scope, by))
     if top is not a or is_shorter:
         return quotient(scope, scope.settle(top), bottom)
     whole, rest = multiples.split(scope, a, by)
@@ -416,7 +417,7 @@ def _factorings(scope: FactScope, a: Value, by: Value) -> Iterator[tuple[Value, 
         algebra.scale(algebra.monomial(_shared(shared, atom)), math.gcd(scale, k)): None
         for atom, k in sorted(a.terms.items(), reverse=True)
     }
-    found.update(dict.fromkeys(factor.value for factor in shared))
+    found.update(dict.fromkeys([factor.value for factor in shared]))
     found.update(dict.fromkeys(scope.factorings.get(by, ())))
     if len(by.terms) + bool(by.const) > 1:
         whole = algebra.scale(algebra.monomial(shared), scale)

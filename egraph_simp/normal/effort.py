@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Final
 
 
 @dataclass(frozen=True)
@@ -14,5 +15,5 @@ class Effort:
     credit_per_term: int  # The optional work that each term of the input pays for.
 
 
-QUICK = Effort(is_thorough=False, proof_steps=6, credit_per_term=8)
-THOROUGH = Effort(is_thorough=True, proof_steps=200, credit_per_term=400)
+QUICK: Final = Effort(is_thorough=False, proof_steps=6, credit_per_term=8)
+THOROUGH: Final = Effort(is_thorough=True, proof_steps=200, credit_per_term=400)

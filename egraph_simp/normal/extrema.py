@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Final
 
 from egraph_simp.normal import interval, prover
 from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import MAX, WHERE, Algebra, Value, content
 
-_MAX_ARGS = 12
-_MAX_CHOICE_DEPTH = 3  # Each nested choice doubles the work.
+_MAX_ARGS: Final = 12
+_MAX_CHOICE_DEPTH: Final = 3  # Each nested choice doubles the work.
 
 
 def maximum(scope: FactScope, values: Sequence[Value]) -> Value:
@@ -46,10 +47,10 @@ def _either_way(scope: FactScope, values: Sequence[Value]) -> Value | None:
         return None
     if atom.depth > _MAX_CHOICE_DEPTH or not algebra.afford(8):
         return None
-    first, second = (
+    first, second = [
         maximum(scope, [algebra.replace(v, atom, by) if atom in v.terms else v for v in values])
         for by in atom.args[1:]
-    )
+    ]
     return first if first is second else None
 
 
@@ -62,7 +63,7 @@ def _alternatives(algebra: Algebra, value: Value, room: int) -> list[Value]:
     """2*max(a, b) + c is the greater of 2*a + c and 2*b + c."""
     inner = [atom for atom, k in value.terms.items() if atom.kind is MAX and k > 0]
     if len(inner) == 1 and len(inner[0].args) < room:
-        return list(dict.fromkeys(algebra.replace(value, inner[0], a) for a in inner[0].args))
+        return list(dict.fromkeys([algebra.replace(value, inner[0], a) for a in inner[0].args]))
     return [value]
 
 
@@ -72,7 +73,7 @@ def greatest(algebra: Algebra, values: Sequence[Value]) -> Value:
         return values[0]
     shared = algebra.offset(algebra.common(values), min(v.const for v in values))
     args = [algebra.add(v, shared, -1) for v in values]
-    factor = math.gcd(*(content(a) for a in args), *(a.const for a in args)) or 1
+    factor = math.gcd(*[content(a) for a in args], *[a.const for a in args]) or 1
     args = [algebra.shrink(a, factor) for a in args]
     # Maxima whose operands differ by one and the same sum are one atom: the first that was met.
     floor = {x: min(a.terms.get(x, 0) for a in args) for arg in args for x in arg.terms}

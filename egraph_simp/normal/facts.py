@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Final
 
 from egraph_simp.errors import Contradiction
 from egraph_simp.normal import interval
@@ -27,8 +28,8 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL
 
 # A fact is followed this far into its atoms, which also stops bounds that chase each other.
-_DEPTH = 4
-_MAX_REVISITED = 4
+_DEPTH: Final = 4
+_MAX_REVISITED: Final = 4
 
 
 def branch(scope: FactScope, condition: Value) -> FactScope | None:
@@ -218,7 +219,7 @@ def _stated_powers(scope: FactScope, zero: Value) -> Iterator[tuple[Value, Value
             and other.const > 0
             and other.const.bit_count() == 1
         ):
-            yield from ((f.value, None) for f in atom.factors if scope.atom_bounds(f)[0] >= 0)
+            yield from [(f.value, None) for f in atom.factors if scope.atom_bounds(f)[0] >= 0]
 
 
 def _nonzero(scope: FactScope, value: Value) -> None:

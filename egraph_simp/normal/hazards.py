@@ -6,6 +6,7 @@ Most real indices have no hazard, and then this one pass is the whole of the ove
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Final
 
 from egraph_simp.normal import interval
 from egraph_simp.normal.interval import EVERYTHING, Interval, is_finite, of_operation
@@ -19,24 +20,26 @@ from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import INT32, INT64
 
 # A term's flags say what is true somewhere in it.
-BEYOND_32 = 1  # A value may leave 32 signed bits.
-BEYOND_64 = 2
-GROWS = 4  # Such a value is bounded or a product, so it counts even among unbounded sums.
-NEGATIVE_DIVIDEND = 8
-NEGATIVE_DIVISOR = 16
-NEGATIVE_BITS = 32  # A value that may be negative is shifted right or masked.
-RANGELESS = 64  # An integer variable has no bound at either end.
-JUNCTION = 128  # There is an `and` or an `or`.
-TYPED = 256  # A variable came from fixed-width arithmetic.
-FOREIGN = 512  # A variable stands for an object of another compiler.
-EXPANDED = 1024  # A variable came from a program that multiplies sums out.
-NEGATIVE = NEGATIVE_DIVIDEND | NEGATIVE_DIVISOR
-ANY = -1
+BEYOND_32: Final = 1  # A value may leave 32 signed bits.
+BEYOND_64: Final = 2
+GROWS: Final = 4  # Such a value is bounded or a product, so it counts even among unbounded sums.
+NEGATIVE_DIVIDEND: Final = 8
+NEGATIVE_DIVISOR: Final = 16
+NEGATIVE_BITS: Final = 32  # A value that may be negative is shifted right or masked.
+RANGELESS: Final = 64  # An integer variable has no bound at either end.
+JUNCTION: Final = 128  # There is an `and` or an `or`.
+TYPED: Final = 256  # A variable came from fixed-width arithmetic.
+FOREIGN: Final = 512  # A variable stands for an object of another compiler.
+EXPANDED: Final = 1024  # A variable came from a program that multiplies sums out.
+NEGATIVE: Final = NEGATIVE_DIVIDEND | NEGATIVE_DIVISOR
+ANY: Final = -1
 
-_SMALL_SHIFT = 6
-_SMALL_FACTOR = 1 << _SMALL_SHIFT
+_SMALL_SHIFT: Final = 6
+_SMALL_FACTOR: Final = 1 << _SMALL_SHIFT
 _LOW, _HIGH = INT32.range
-_ADD, _MUL, _CONST = ops.ADD, ops.MUL, ops.CONST
+_ADD: Final = ops.ADD
+_MUL: Final = ops.MUL
+_CONST: Final = ops.CONST
 
 
 class Hazards:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Final
 
+from egraph_simp.normal import infinity
 from egraph_simp.terms import ops
 from egraph_simp.terms.ops import Op
 
@@ -13,54 +14,10 @@ Interval = tuple[int, int]
 Congruence = tuple[int, int]
 """A modulus and a residue. Modulus 0 is a constant, and modulus 1 says nothing."""
 
-
-class _Infinity(int):
-    """An absent bound. `math.inf` would overflow beside an integer of 1,024 bits."""
-
-    def __add__(self, other: int) -> int:
-        return self
-
-    __radd__ = __sub__ = __add__
-
-    def __neg__(self) -> int:
-        return BOTTOM if self is TOP else TOP
-
-    def __rsub__(self, other: int) -> int:
-        return -self
-
-    def __mul__(self, other: int) -> int:
-        return self if other > 0 else -self if other < 0 else 0
-
-    __rmul__ = __floordiv__ = __mul__
-
-    def __abs__(self) -> int:
-        return TOP
-
-    def __lt__(self, other: int) -> bool:
-        return self is BOTTOM and other is not BOTTOM
-
-    def __gt__(self, other: int) -> bool:
-        return self is TOP and other is not TOP
-
-    def __le__(self, other: int) -> bool:
-        return self is BOTTOM or other is TOP
-
-    def __ge__(self, other: int) -> bool:
-        return self is TOP or other is BOTTOM
-
-    def __eq__(self, other: Any) -> bool:
-        return self is other
-
-    def __ne__(self, other: Any) -> bool:
-        return self is not other
-
-    __hash__ = int.__hash__
-
-
-TOP: int = _Infinity(1)
-BOTTOM: int = _Infinity(-1)
-EVERYTHING = (BOTTOM, TOP)
-_HUGE = 1 << 8192  # Repeated squaring must not grow bounds without end.
+TOP: Final[int] = infinity.PLUS
+BOTTOM: Final[int] = infinity.MINUS
+EVERYTHING: Final = (BOTTOM, TOP)
+_HUGE: Final = 1 << 8192  # Repeated squaring must not grow bounds without end.
 
 
 def is_finite(bound: int) -> bool:

@@ -9,14 +9,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Final
 
 from egraph_simp.normal import powers, prover
 from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import DIV, MAX, OPAQUE, WHERE, Atom, Value, content
 from egraph_simp.terms import ops
 
-_MAX_DEPTH = 3  # A chain of facts is followed this far.
-_MAX_TERMS = 12
+_MAX_DEPTH: Final = 3  # A chain of facts is followed this far.
+_MAX_TERMS: Final = 12
 
 
 def are_known(scope: FactScope) -> bool:
@@ -97,7 +98,7 @@ def _expansions(scope: FactScope, term: Value) -> Iterator[Value]:
     """Yields the term with a multiple in it written as a product."""
     algebra, factors = scope.algebra, _factors(term)
     for zero in scope.zeros if factors else ():
-        atom = min(zero.terms)
+        atom = zero.first
         if abs(k := zero.terms[atom]) == 1 and all([f in factors for f in atom.factors]):
             product = algebra.add(atom.value, zero, -k)
             others, left = algebra.long_division(term, atom.value)
@@ -145,7 +146,7 @@ def divisors(scope: FactScope, *values: Value) -> list[Value]:
     for value in values:
         mask |= value.mask
     for zero in scope.zeros:
-        last = max(zero.terms).factors[-1]
+        last = zero.head.factors[-1]
         if last.kind is DIV and last.mask & mask and last.args[1].terms:
             found[last.args[1]] = None
             found.update(dict.fromkeys([factor.value for factor in _factors(last.args[1])]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Sequence
+from typing import Final
 
 from egraph_simp.errors import Contradiction
 from egraph_simp.fuel import Meter
@@ -19,12 +20,18 @@ from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import BOOL, INT
 
-_MAX_NESTING = 80  # Atoms nest no deeper than this, which bounds every recursion over values.
-_SMALL = 1 << 30  # A smaller factor needs no check on the size of the product.
-_LONG = 32  # From this depth on, sums are added up in one go.
-_SIZED = (ops.MOD, ops.TMOD, ops.BITAND)
-_OPERATOR = operator.attrgetter("op")
-_ADD, _SUB, _MUL, _DIV, _MOD, _CONST = ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.MOD, ops.CONST
+# Atoms nest no deeper than this, which bounds every recursion over values.
+_MAX_NESTING: Final = 80
+_SMALL: Final = 1 << 30  # A smaller factor needs no check on the size of the product.
+_LONG: Final = 32  # From this depth on, sums are added up in one go.
+_SIZED: Final = (ops.MOD, ops.TMOD, ops.BITAND)
+_OPERATOR: Final = operator.attrgetter("op")
+_ADD: Final = ops.ADD
+_SUB: Final = ops.SUB
+_MUL: Final = ops.MUL
+_DIV: Final = ops.DIV
+_MOD: Final = ops.MOD
+_CONST: Final = ops.CONST
 
 
 class Normaliser:

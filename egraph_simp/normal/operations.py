@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Final
 
 from egraph_simp.normal import (
     bit_sums,
@@ -89,14 +90,14 @@ def multiply(scope: FactScope, a: Value, b: Value) -> Value:
     if a.terms and b.terms and len(product.terms) + bool(product.const) > 1:
         x, y = scope.bounds(a), scope.bounds(b)
         scope.note_span(product, interval.square(x) if a is b else interval.times(x, y))
-        if max(a.terms) < max(product.terms) > max(b.terms):
+        if a.head.rank < product.head.rank > b.head.rank:
             scope.factorings.setdefault(product, (a, b))
     return product
 
 
 def _times_choices(scope: FactScope, a: Value, b: Value) -> Value | None:
     """The product of two choices on one condition, if each branch has a constant factor."""
-    algebra, x, y = scope.algebra, max(a.terms), max(b.terms)
+    algebra, x, y = scope.algebra, a.head, b.head
     if not (x.kind is y.kind is WHERE and x.args[0] is y.args[0]):
         return None
     pairs = [(algebra.replace(a, x, x.args[i]), algebra.replace(b, y, y.args[i])) for i in (1, 2)]
@@ -112,7 +113,7 @@ def _compare(scope: FactScope, test: Callable[[FactScope, Value], Value], value:
     for atom in value.terms if fact.terms else ():
         if atom.kind is WHERE and algebra.afford(4):
             condition, *choices = atom.args
-            a, b = (_compare(scope, test, algebra.replace(value, atom, c)) for c in choices)
+            a, b = [_compare(scope, test, algebra.replace(value, atom, c)) for c in choices]
             if not a.terms or not b.terms:
                 return where(scope, condition, a, b)
             break
@@ -197,10 +198,10 @@ def cross_simplify(scope: FactScope, fact: Value) -> Value:
     parts = list(fact.args_if(AND))
     if not parts or not algebra.tries_harder():
         return fact
-    for i in sorted(range(len(parts)), key=lambda i: -max(parts[i].terms)):
+    for i in sorted(range(len(parts)), key=lambda i: -parts[i].head.rank):
         others = [p for j, p in enumerate(parts) if j != i and _bears_on(algebra, p, parts[i])]
         if others and algebra.afford(4 + 3 * len(others)):
-            reach = functools.reduce(int.__or__, (p.mask for p in others))
+            reach = functools.reduce(int.__or__, [p.mask for p in others])
             others = [p for j, p in enumerate(parts) if j != i and p.mask & reach]
             context = branch(scope, conjoin(scope, others))
             if context is None:
@@ -273,7 +274,7 @@ def _choose(scope: FactScope, condition: Value, a: Value, b: Value) -> Value:
     if a.type is not INT:
         return _known(scope, algebra.atom(WHERE, (condition, a, b), a.type))
     for test in condition.args_if(GE):  # `where(x < y, x, y)` is a minimum.
-        gap, head = algebra.add(a, b, -1), max(test.terms)
+        gap, head = algebra.add(a, b, -1), test.head
         times = gap.terms.get(head, 0) // test.terms[head]
         if times and algebra.add(gap, test, -times) in (algebra.zero, algebra.constant(times)):
             return (extrema.maximum if times > 0 else extrema.minimum)(scope, (a, b))
@@ -351,7 +352,7 @@ def _bitwise(op: Op) -> Callable[[FactScope, Value, Value], Value]:
     return operation
 
 
-_OPERATIONS: dict[Op, Callable[..., Value]] = {
+_OPERATIONS: Final[dict[Op, Callable[..., Value]]] = {
     ops.ADD: lambda s, a, b: s.algebra.add(a, b),
     ops.SUB: lambda s, a, b: s.algebra.add(a, b, -1),
     ops.MUL: multiply,

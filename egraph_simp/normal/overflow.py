@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from egraph_simp.errors import Contradiction
 from egraph_simp.normal import facts, hazards, prover
@@ -31,9 +31,18 @@ from egraph_simp.terms.types import BOOL, INT
 from egraph_simp.terms.widths import INT32, INT64, IntType
 
 # These give a value that fits wherever their operands do.
-_NEVER_GROW = {*ops.QUOTIENT, ops.MIN, ops.MAX, ops.WHERE, ops.SHR, ops.BITAND, ops.BITOR, ops.XOR}
-_QUOTIENTS = (ops.DIV, ops.TDIV, ops.CEILDIV)
-_CREDIT = 200  # Each proof gets this much.
+_NEVER_GROW: Final = {
+    *ops.QUOTIENT,
+    ops.MIN,
+    ops.MAX,
+    ops.WHERE,
+    ops.SHR,
+    ops.BITAND,
+    ops.BITOR,
+    ops.XOR,
+}
+_QUOTIENTS: Final = (ops.DIV, ops.TDIV, ops.CEILDIV)
+_CREDIT: Final = 200  # Each proof gets this much.
 
 
 class Limit(NamedTuple):
@@ -58,8 +67,12 @@ def _width(kind: IntType) -> Limit:
     return Limit(*kind.range, flag)
 
 
-_32, _64 = _width(INT32), _width(INT64)
-_SIGNS = (Limit(0, TOP, hazards.NEGATIVE_DIVIDEND, 0), Limit(0, TOP, hazards.NEGATIVE_DIVISOR, 1))
+_32: Final = _width(INT32)
+_64: Final = _width(INT64)
+_SIGNS: Final = (
+    Limit(0, TOP, hazards.NEGATIVE_DIVIDEND, 0),
+    Limit(0, TOP, hazards.NEGATIVE_DIVISOR, 1),
+)
 
 
 class Context:
@@ -127,6 +140,13 @@ class Limits:
         self._by_value: dict[Limit, dict[Value, list[Path]]] = {}
         self._scopes: dict[tuple[Limit, Path], FactScope | None] = {}
         self._proofs: dict[tuple[Limit, Expr, Path], bool] = {}
+        # Whether neither types nor ranges say how wide the input is.
+        self._has_no_width = (
+            not (context.strict or self._types)
+            and bool(flags & hazards.BEYOND_64)
+            and any(self._is_doubtful(_64, node) for node in self._nodes)
+        )
+        self._limits = self._chosen_limits()
 
     def offenders(self, result: Expr, path: Path = ()) -> list[Expr]:
         """The nodes that may break a limit. `result` equals the input, or a part under `path`."""
@@ -141,8 +161,7 @@ class Limits:
                         return found
         return found
 
-    @functools.cached_property
-    def _limits(self) -> list[Limit]:
+    def _chosen_limits(self) -> list[Limit]:
         flags, widths = self._flags, [_width(kind) for kind in self._types]
         is_small = self._context.strict or not flags & hazards.BEYOND_32
         if is_small or (not widths and (self._has_no_width or not self._is_seen_to_break(_32))):
@@ -151,13 +170,6 @@ class Limits:
             widths.append(_64)
         signs = [sign for sign in _SIGNS if not self._is_seen_to_break(sign)]
         return [*signs, *dict.fromkeys(widths)]
-
-    @functools.cached_property
-    def _has_no_width(self) -> bool:
-        """Whether neither types nor ranges say how wide the input is."""
-        if self._context.strict or self._types or not self._flags & hazards.BEYOND_64:
-            return False
-        return any(self._is_doubtful(_64, node) for node in self._nodes)
 
     def _is_doubtful(self, limit: Limit, node: Expr) -> bool:
         if not limit.applies_to(node):
@@ -278,7 +290,7 @@ class Limits:
                 outer = self._scope
                 known = [
                     *self._stored(limit),
-                    *((limit, t) for t, p in self._granted(limit) if not p),
+                    *[(limit, t) for t, p in self._granted(limit) if not p],
                 ]
             self._scopes[limit, path] = outer and self._assuming(outer, known)
         return self._scopes[limit, path]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import Final
 
 from egraph_simp.normal import extrema, interval, prover
 from egraph_simp.normal.scope import FactScope
@@ -15,8 +16,8 @@ from egraph_simp.normal.values import DIV, MAX, OPAQUE, WHERE, Atom, Value, is_s
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import INT
 
-_MAX_COUNT = 128  # A greater constant stays inside the count.
-_MAX_FACTORS = 4
+_MAX_COUNT: Final = 128  # A greater constant stays inside the count.
+_MAX_FACTORS: Final = 4
 
 
 def power(scope: FactScope, count: Value) -> Value:
@@ -98,7 +99,7 @@ def logarithm(scope: FactScope, value: Value) -> Value | None:
     if value.atom and is_shifted_one(atom):
         return atom.args[1] if prover.nonnegative(scope, atom.args[1]) else None
     if value.atom and atom.kind is DIV:
-        above, below = (logarithm(scope, arg) for arg in atom.args)
+        above, below = [logarithm(scope, arg) for arg in atom.args]
         return above and below and algebra.add(above, below, -1)
     if k < 0 or (value.atom and len(atom.factors) == 1):
         return None
@@ -174,5 +175,5 @@ def exponent_gap(scope: FactScope, value: Value, is_equation: bool = False) -> V
         strict = value.const
     else:
         return None
-    above, below = (logarithm(scope, side) for side in sides)
+    above, below = [logarithm(scope, side) for side in sides]
     return above and below and algebra.offset(algebra.add(above, below, -1), strict)

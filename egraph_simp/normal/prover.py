@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Final
 
 from egraph_simp.normal.facts import branch
 from egraph_simp.normal.interval import is_finite
@@ -18,6 +19,7 @@ from egraph_simp.normal.values import (
     LEAF,
     MAX,
     PRODUCT,
+    RANK,
     TDIV,
     WHERE,
     Atom,
@@ -29,7 +31,7 @@ from egraph_simp.normal.values import (
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL
 
-_MAX_DEPTH = 14
+_MAX_DEPTH: Final = 14
 
 
 def nonnegative(scope: FactScope, value: Value) -> bool:
@@ -129,7 +131,7 @@ class _Proof:
 
     def _search(self, scope: FactScope, goal: Value, depth: int) -> bool:
         algebra = scope.algebra
-        atoms = sorted(goal.terms, reverse=True)
+        atoms = sorted(goal.terms, key=RANK, reverse=True)
         for atom in atoms:  # One fact may settle the matter at once.
             for known in scope.relations.get(atom, ()):
                 if known.terms[atom] * goal.terms[atom] > 0:
@@ -138,7 +140,7 @@ class _Proof:
                         return True
         for atom in atoms:
             if atom.kind is MAX and goal.terms[atom] < 0:
-                cases = (algebra.replace(goal, atom, arg) for arg in atom.args)
+                cases = [algebra.replace(goal, atom, arg) for arg in atom.args]
                 return all(self.holds(scope, case, depth) for case in cases)
             if atom.kind is WHERE and algebra.afford(6):
                 condition, *choices = atom.args
@@ -167,7 +169,7 @@ def _in_tiles(scope: FactScope, goal: Value) -> Value | None:
     """If `n` is `t*q`, then `n - t*i - t` is not negative where `q - i - 1` is not."""
     algebra = scope.algebra
     for zero in scope.zeros:
-        whole, product = min(zero.terms), max(zero.terms)
+        whole, product = zero.first, zero.head
         if whole in goal.terms and product.kind is PRODUCT and abs(zero.terms[whole]) == 1:
             goal = algebra.add(goal, zero, -goal.terms[whole] * zero.terms[whole])
             for size in product.factors:
@@ -260,7 +262,7 @@ def _bounding(scope: FactScope, atom: Atom, below: bool) -> Iterator[Value]:
         if known.terms[atom] * sign > 0:
             yield known
     if atom.kind is MAX and below:
-        yield from (algebra.add(atom.value, arg, -1) for arg in atom.args)
+        yield from [algebra.add(atom.value, arg, -1) for arg in atom.args]
     elif atom.kind is DIV or atom.kind is TDIV:
         dividend, divisor = atom.args
         least = scope.bounds(divisor)[0]

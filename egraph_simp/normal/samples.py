@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Final
 
 from egraph_simp.errors import Error
 from egraph_simp.normal.interval import BOTTOM, TOP, Interval
@@ -29,8 +29,8 @@ from egraph_simp.normal.values import (
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL
 
-_POINTS = 14
-_MEANINGS: dict[object, Callable[..., Any]] = {
+_POINTS: Final = 14
+_MEANINGS: Final[dict[object, Callable[..., Any]]] = {
     DIV: ops.DIV.apply,
     TDIV: ops.TDIV.apply,
     MAX: max,
@@ -96,7 +96,7 @@ def _draw(atom: Atom, bounds: Interval) -> list[int]:
     width, centre = max(high - low, 0), min(max(0, low), high)
     column = [low, high]
     for i in range(_POINTS - 2):
-        noise = hash((int(atom), i, 0x9E3779B9)) >> 8
+        noise = hash((atom.rank, i, 0x9E3779B9)) >> 8
         if noise & 3 == 0:
             column.append(high if noise & 4 else centre)
         else:

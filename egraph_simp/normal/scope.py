@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
+from typing import Final
 
 from egraph_simp.normal import interval
 from egraph_simp.normal.bitform import BitForm
@@ -15,6 +15,7 @@ from egraph_simp.normal.values import (
     LEAF,
     MAX,
     PRODUCT,
+    RANK,
     SEALED,
     TDIV,
     WHERE,
@@ -25,11 +26,11 @@ from egraph_simp.normal.values import (
 )
 from egraph_simp.terms import ops
 
-_WIDE = 1 << 200  # This stands for an infinite width when widths are compared.
-_MAX_SPANS = 8
-_MAX_ZEROS = 32
-_MANY_ATOMS = 128
-_MAX_SAMPLED_FACTS = 32  # Hardly any point satisfies more facts than this.
+_WIDE: Final = 1 << 200  # This stands for an infinite width when widths are compared.
+_MAX_SPANS: Final = 8
+_MAX_ZEROS: Final = 32
+_MANY_ATOMS: Final = 128
+_MAX_SAMPLED_FACTS: Final = 32  # Hardly any point satisfies more facts than this.
 
 
 class FactScope:
@@ -70,12 +71,13 @@ class FactScope:
         self.branches: dict[Value, FactScope | None] = {}
 
     def child(self) -> FactScope:
-        child = copy.copy(self)
+        child = FactScope(self.algebra)
         child.limits, child.residues = self.limits.copy(), self.residues.copy()
         child.spans, child.relations = self.spans.copy(), self.relations.copy()
-        child.truths = self.truths.copy()
-        child.changed = 0
-        child.forget()
+        child.truths, child.related = self.truths.copy(), self.related
+        child.zeros, child.powers, child.factorings = self.zeros, self.powers, self.factorings
+        if len(self._atom_bounds) > _MANY_ATOMS:
+            self.algebra.meter.charge(len(self._atom_bounds))
         return child
 
     def may_be_negative(self, value: Value) -> bool:
@@ -92,7 +94,7 @@ class FactScope:
         if value in self._bounds:
             self._bounds[value] = interval.meet(self._bounds[value], bounds)
         if len(value.terms) > 1:
-            head = head or max(value.terms)
+            head = head or value.head
             spans = self.spans.get(head, {})
             if value in spans:
                 bounds = interval.meet(bounds, spans[value])
@@ -148,7 +150,7 @@ class FactScope:
     def _by_digits(self, value: Value, best: Interval) -> Interval:
         """Takes known spans out of the sum, from its last atom to its first."""
         terms, low, high = value.terms.copy(), value.const, value.const
-        for head in sorted(self.spans.keys() & terms.keys(), reverse=True):
+        for head in sorted(self.spans.keys() & terms.keys(), key=RANK, reverse=True):
             saving, choice = 0, None
             for span, ends in self.spans[head].items() if head in terms else ():
                 # To the nearest: x%294*16 + x//294 has the quotient -4703 times, not -16*294.
@@ -177,7 +179,7 @@ class FactScope:
             # A span may lead back to this atom; meanwhile it has only its stated limits.
             limits = self._atom_bounds[atom] = self.limits.get(atom, EVERYTHING)
             result = self._derive(atom)
-            if limits is not EVERYTHING:
+            if atom in self.limits:
                 result = interval.meet(result, limits)
             if atom in self.residues:
                 result = interval.aligned(result, self.residues[atom])
@@ -226,7 +228,7 @@ class FactScope:
     def congruence(self, value: Value) -> Congruence:
         result = self._plain_congruence(value)
         for zero in self.zeros:
-            atom = min(zero.terms)
+            atom = zero.first
             times, inexact = divmod(value.terms.get(atom, 0), zero.terms[atom])
             if times and not inexact:
                 other = self._plain_congruence(self.algebra.add(value, zero, -times))
@@ -267,7 +269,7 @@ class FactScope:
 
     def _apply_zeros(self, value: Value) -> Value:
         for zero in self.zeros:
-            head = max(zero.terms)
+            head = zero.head
             times, inexact = divmod(value.terms.get(head, 0), zero.terms[head])
             if times and not inexact:
                 other = self.algebra.add(value, zero, -times)
@@ -314,7 +316,7 @@ def _opaque_bounds(atom: Atom, args: list[Interval]) -> Interval:
         nonzero = [max(high, -low) for low, high in args if low > 0 or high < 0]
         return (1, min(nonzero)) if nonzero else (0, max(max(high, -low) for low, high in args))
     if op is ops.SHL or op is ops.SHR:
-        least, most = (max(count, 0) for count in args[1])
+        least, most = [max(count, 0) for count in args[1]]
         powers = 1 << min(least, ops.MAX_BITS), TOP if most > ops.MAX_BITS else 1 << most
         return (interval.times if op is ops.SHL else interval.quotient)(args[0], powers)
     return args[0] if op is SEALED else op.span or EVERYTHING

@@ -8,16 +8,16 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Final, NamedTuple, TypeVar
 
 from egraph_simp.normal.bitform import BitForm, Word
 from egraph_simp.terms import ops
 from egraph_simp.terms.ops import Op
 
 T = TypeVar("T")
-WORDS = (0xAA, 0xCC, 0xF0)
-ROWS = 8
-ALWAYS = 0xFF
+WORDS: Final = (0xAA, 0xCC, 0xF0)
+ROWS: Final = 8
+ALWAYS: Final = 0xFF
 
 
 class Formula(NamedTuple):

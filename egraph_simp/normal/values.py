@@ -10,10 +10,11 @@ point has no other effect on a result.
 
 from __future__ import annotations
 
-import enum
 import math
+import operator
 import random
 from collections.abc import Iterable
+from typing import Final
 
 from egraph_simp.fuel import Meter
 from egraph_simp.normal.effort import QUICK, Effort
@@ -22,49 +23,77 @@ from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import BOOL, INT, Type
 
-_COMPOUND = 1 << 28
-_MAX_TERMS = 48  # A larger product stays unexpanded.
-_MAX_DEGREE = 8
+_COMPOUND: Final = 1 << 28
+_MAX_TERMS: Final = 48  # A larger product stays unexpanded.
+_MAX_DEGREE: Final = 8
 _random_bits = random.Random().getrandbits
 
 
-class Kind(enum.Enum):
-    LEAF = "a variable, a constant that is no integer, or a term that is not looked into"
-    PRODUCT = "of `factors`, none of which is a product"
-    DIV = "args[0] // args[1]"
-    TDIV = "tdiv(args[0], args[1])"
-    MAX = "the greatest of `args`"
-    WHERE = "where(*args)"
-    GE = "args[0] >= 0"
-    EQ = "args[0] == 0"
-    AND = "all of `args`"
-    NOT = "not args[0]"
-    OPAQUE = "`op` on `args`"
+class Kind:
+    """Kinds of atom are singletons: compare them with `is`."""
 
-    __hash__ = object.__hash__
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
 
 
-LEAF, PRODUCT, DIV, TDIV, MAX, WHERE, GE, EQ, AND, NOT, OPAQUE = Kind
+LEAF: Final = Kind("leaf")  # A variable, a constant that is no integer, or a term not looked into.
+PRODUCT: Final = Kind("product")  # The product of `factors`, none of which is a product.
+DIV: Final = Kind("div")  # args[0] // args[1]
+TDIV: Final = Kind("tdiv")  # tdiv(args[0], args[1])
+MAX: Final = Kind("max")  # max(*args)
+WHERE: Final = Kind("where")  # where(*args)
+GE: Final = Kind("ge")  # args[0] >= 0
+EQ: Final = Kind("eq")  # args[0] == 0
+AND: Final = Kind("and")  # all(args)
+NOT: Final = Kind("not")  # not args[0]
+OPAQUE: Final = Kind("opaque")  # op(*args)
 
-SEALED = Op("sealed", "sealed", 1, lambda kind: kind, lambda x: x, defined=lambda _: False)
+SEALED: Final = Op("sealed", "sealed", 1, lambda kind: kind, lambda x: x, defined=lambda _: False)
 """Marks a variable that stands for a term which may be undefined, so that it keeps its guards."""
 
 
-class Atom(int):
-    """Its integer value orders atoms: leaves first, and each atom after those within it."""
+class Atom:
+    """Atoms are ordered by `rank`: leaves first, and each atom after those within it."""
 
-    kind: Kind
-    type: Type
-    args: tuple[Value, ...]
-    # These are in order. An atom that is no product is its own only factor.
-    factors: tuple[Atom, ...]
-    op: Op
+    __slots__ = (
+        "args",
+        "depth",
+        "factors",
+        "kind",
+        "mask",
+        "op",
+        "rank",
+        "sample",
+        "term",
+        "type",
+        "value",
+    )
+
     term: Expr  # Only a leaf has this.
-    depth: int  # This counts atoms within atoms.
-    mask: int  # This has a bit for each leaf that the atom depends on.
-    sample: int  # This is the atom's coordinate of the random point.
-    value: Value
 
+    def __init__(self, rank: int, kind: Kind, result: Type, mask: int, depth: int) -> None:
+        self.rank = rank
+        self.kind = kind
+        self.type = result
+        self.op = ops.VAR
+        self.args: tuple[Value, ...] = ()
+        self.mask = mask  # This has a bit for each leaf that the atom depends on.
+        self.depth = depth  # This counts atoms within atoms.
+        self.sample = _random_bits(128)  # This is the atom's coordinate of the random point.
+        # These are in order. An atom that is no product is its own only factor.
+        self.factors: tuple[Atom, ...] = (self,)
+        self.value = Value({self: 1}, 0, self.sample, result)
+        self.value.atom = self
+
+    def __lt__(self, other: Atom) -> bool:
+        return self.rank < other.rank
+
+
+RANK: Final = operator.attrgetter("rank")
+"""Sorting by this key is quicker than comparing atoms."""
 
 Terms = dict[Atom, int]
 
@@ -72,7 +101,7 @@ Terms = dict[Atom, int]
 class Value:
     """A boolean or float value is a single atom, or one of the two truth values."""
 
-    __slots__ = ("atom", "const", "linear", "terms", "type")
+    __slots__ = ("_head", "atom", "const", "linear", "terms", "type")
 
     def __init__(self, terms: Terms, const: int, linear: int, kind: Type = INT) -> None:
         self.terms = terms
@@ -81,6 +110,28 @@ class Value:
         self.linear = linear
         self.type = kind
         self.atom: Atom | None = None  # This is set where the value is just that atom.
+        self._head: Atom | None = None
+
+    @property
+    def head(self) -> Atom:
+        """The last atom, which no other lies around. The value is no constant."""
+        head = self._head
+        if head is None:
+            for atom in self.terms:
+                if head is None or atom.rank > head.rank:
+                    head = atom
+            assert head is not None
+            self._head = head
+        return head
+
+    @property
+    def first(self) -> Atom:
+        first = None
+        for atom in self.terms:
+            if first is None or atom.rank < first.rank:
+                first = atom
+        assert first is not None
+        return first
 
     @property
     def mask(self) -> int:
@@ -92,11 +143,14 @@ class Value:
     @property
     def lead(self) -> int:
         """The coefficient whose sign is made positive where the sign is free."""
-        return self.terms[min(self.terms)] if self.terms else self.const
+        return self.terms[self.first] if self.terms else self.const
 
     @property
     def is_affine(self) -> bool:
-        return not self.terms or max(self.terms) < _COMPOUND
+        for atom in self.terms:  # noqa: SIM110  (A loop is quicker than `all`.)
+            if atom.kind is not LEAF:
+                return False
+        return True
 
     def args_if(self, kind: Kind) -> tuple[Value, ...]:
         """The operands, if the value is one atom of this kind."""
@@ -242,7 +296,7 @@ class Algebra:
         return atom.value
 
     def monomial(self, factors: Iterable[Atom]) -> Value:
-        key = tuple(sorted(factors))
+        key = tuple(sorted(factors, key=RANK))
         if len(key) < 2:
             return key[0].value if key else self.one
         if key not in self._atoms:
@@ -256,11 +310,9 @@ class Algebra:
                 mask |= inner.mask
                 if inner.depth >= depth:
                     depth = inner.depth + 1
-        atom = self._atoms[key] = Atom(len(self._atoms) + (1 if kind is LEAF else _COMPOUND))
-        atom.kind, atom.type, atom.mask, atom.args, atom.factors = kind, result, mask, (), (atom,)
-        atom.depth, atom.sample = depth, _random_bits(128)
-        atom.value = self._values[atom.sample] = Value({atom: 1}, 0, atom.sample, result)
-        atom.value.atom = atom
+        rank = len(self._atoms) + (1 if kind is LEAF else _COMPOUND)
+        atom = self._atoms[key] = Atom(rank, kind, result, mask, depth)
+        self._values[atom.sample] = atom.value
         return atom
 
     def multiply(self, a: Value, b: Value) -> Value:
@@ -345,8 +397,8 @@ def is_shifted_one(atom: Atom) -> bool:
     )
 
 
-def _graded(atom: Atom) -> tuple[int, tuple[Atom, ...]]:
-    return len(atom.factors), atom.factors[::-1]
+def _graded(atom: Atom) -> list[int]:
+    return [len(atom.factors), *map(RANK, reversed(atom.factors))]
 
 
 def _degree(value: Value) -> int:

@@ -12,7 +12,7 @@ from egraph_simp.terms.expr import FALSE, TRUE, Expr, const, fold, make, postord
 
 def conjunction(facts: Iterable[Expr]) -> Expr:
     """Returns `a and b and ...`, without repeats and without `True`."""
-    return fold(ops.AND, dict.fromkeys(fact for fact in facts if fact is not TRUE) or [TRUE])
+    return fold(ops.AND, dict.fromkeys([fact for fact in facts if fact is not TRUE]) or [TRUE])
 
 
 def chained(root: Expr, op: ops.Op) -> list[Expr]:
@@ -80,7 +80,7 @@ def definedness(root: Expr) -> Expr:
         if not node.risky:
             safe[node] = TRUE
             continue
-        first, *rest = (safe[a] for a in node.args)
+        first, *rest = [safe[a] for a in node.args]
         if node.op in ops.LAZY and any(fact is not TRUE for fact in rest):
             condition = node.args[0]
             if node.op is ops.WHERE:

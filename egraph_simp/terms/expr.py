@@ -6,16 +6,16 @@ import functools
 import itertools
 import operator
 import re
-import sys
 import zlib
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import Any, NoReturn, SupportsIndex, TypeAlias
+from typing import Any, Final, SupportsIndex, TypeAlias
 
 from egraph_simp.errors import Error
-from egraph_simp.terms import floats, ieee, ops, table, truth
+from egraph_simp.terms import floats, ieee, ops, table
 from egraph_simp.terms.mismatch import mismatch
+from egraph_simp.terms.notation import Notation, writable
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import BOOL, FLOAT64, FLOATS, INT, Type
 from egraph_simp.terms.widths import Machine
@@ -24,36 +24,22 @@ Operand: TypeAlias = "Expr | SupportsIndex | float | Decimal"
 
 # The ranges add the combining marks that `\w` leaves out: accents, and the vowels of Indic scripts
 # and Thai.
-_WORD = r"[^\W\d][\w\u0300-\u036f\u0900-\u0e4e\u3099\u309a]*"
-NAME = re.compile(rf"{_WORD}(?:\.{_WORD}|\[[0-9]+\])*")
+_WORD: Final = r"[^\W\d][\w\u0300-\u036f\u0900-\u0e4e\u3099\u309a]*"
+NAME: Final = re.compile(rf"{_WORD}(?:\.{_WORD}|\[[0-9]+\])*")
 """This matches an identifier, with members and subscripts as in `threadIdx.x` and `T0.size[3]`."""
-_RESERVED = frozenset(("and", "or", "not", "True", "False", "math.inf", "math.nan"))
-_SHALLOW = 32  # A walk over a term of less than this depth recurses, which takes half the time.
-_FLOAT_NAMES = {kind.name: kind for kind in FLOATS}
+_RESERVED: Final = frozenset(("and", "or", "not", "True", "False", "math.inf", "math.nan"))
+# A walk over a term of less than this depth recurses, which takes half the time.
+_SHALLOW: Final = 32
+_FLOAT_NAMES: Final = {kind.name: kind for kind in FLOATS}
 
 
-def _forward(symbol: str) -> Callable[[Expr, Operand], Expr]:
-    return lambda self, other: call(symbol, self, other)
+class Expr(Notation):
+    """An immutable term. Build one with `var`, `parse` and Python's operators.
 
-
-def _reflected(symbol: str) -> Callable[[Expr, Operand], Expr]:
-    return lambda self, other: call(symbol, other, self)
-
-
-def _comparison(symbol: str) -> Callable[[Any, Any], Any]:
-    def compare(self: Expr, other: Any) -> Any:
-        try:
-            term = call(symbol, self, other)
-        except Error:
-            return NotImplemented
-        truth.note_comparison(term, sys._getframe(1), isinstance(other, Expr))
-        return term
-
-    return compare
-
-
-class _Fields:
-    """A term under construction. It becomes an `Expr`, and read-only, by a change of class."""
+    `a == b` and `a != b` are terms too. Python's `if`, `and`, `or` and `not` refuse them, but a
+    list or a dictionary still finds a term.
+    On booleans, `&`, `|` and `~` stand for `and`, `or` and `not`.
+    """
 
     __slots__ = (
         "__weakref__",
@@ -87,89 +73,13 @@ class _Fields:
     in_order: bool  # If this is true, all operands within the term are in that order already.
     identity: tuple[object, ...]
 
+    def _call(self, symbol: str, *operands: Any) -> Expr:
+        return call(symbol, *operands)
 
-class Expr(_Fields):
-    """An immutable term. Build one with `var`, `parse` and Python's operators.
-
-    `a == b` and `a != b` are terms too. Python's `if`, `and`, `or` and `not` refuse them, but a
-    list or a dictionary still finds a term.
-    On booleans, `&`, `|` and `~` stand for `and`, `or` and `not`.
-    """
-
-    __slots__ = ()
-
-    def __new__(cls) -> Expr:
-        raise Error("build a term with var, parse and Python's operators")
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError("terms are immutable")
-
-    def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError("terms are immutable")
-
-    __hash__ = object.__hash__
-    __array_ufunc__ = None  # This makes NumPy's scalars defer to the reflected operators.
-
-    __add__, __radd__ = _forward("+"), _reflected("+")
-    __sub__, __rsub__ = _forward("-"), _reflected("-")
-    __mul__, __rmul__ = _forward("*"), _reflected("*")
-    __truediv__, __rtruediv__ = _forward("/"), _reflected("/")
-    __floordiv__, __rfloordiv__ = _forward("//"), _reflected("//")
-    __mod__, __rmod__ = _forward("%"), _reflected("%")
-    __lshift__, __rlshift__ = _forward("<<"), _reflected("<<")
-    __rshift__, __rrshift__ = _forward(">>"), _reflected(">>")
-    __xor__, __rxor__ = _forward("^"), _reflected("^")
-    __lt__, __le__ = _forward("<"), _forward("<=")
-    __gt__, __ge__ = _forward(">"), _forward(">=")
-
-    def __and__(self, other: Operand) -> Expr:
-        return call("and" if self.type is BOOL else "&", self, other)
-
-    def __rand__(self, other: Operand) -> Expr:
-        return call("and" if self.type is BOOL else "&", other, self)
-
-    def __or__(self, other: Operand) -> Expr:
-        return call("or" if self.type is BOOL else "|", self, other)
-
-    def __ror__(self, other: Operand) -> Expr:
-        return call("or" if self.type is BOOL else "|", other, self)
-
-    def __invert__(self) -> Expr:
-        return call("not" if self.type is BOOL else "~", self)
-
-    def __neg__(self) -> Expr:
-        return call("-", self)
-
-    def __abs__(self) -> Expr:
-        return call("abs", self)
-
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")
-
-    def __bool__(self) -> bool:
-        if self.op.symbol in ("==", "!="):
-            a, b = self.args
-            is_decided = a is b or a.op is ops.CONST is b.op
-            if is_decided or truth.is_asked_by_container(self, sys._getframe(1)):
-                return (a is b) == (self.op.symbol == "==")
-        if self.op is ops.CONST and self.type in (INT, BOOL):
-            return bool(self.value)
-        raise Error(
-            "a term has no truth value: write (a < b) & (b < c) for a < b < c, use &, | and ~ for"
-            " and, or and not, take min, max and where from egraph_simp, and ask whether two"
-            " terms are the same with `is`"
-        )
-
-    def __int__(self) -> int:
-        if self.op is not ops.CONST or self.type is not INT:
-            raise Error("only an integer constant converts to int")
-        return int(self.value)
-
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         from egraph_simp.terms.printer import to_text
 
         return to_text(self)
-
-    __repr__ = __str__
 
     def _repr_html_(self) -> str:
         from egraph_simp.terms.markup import term_html
@@ -187,11 +97,26 @@ class Expr(_Fields):
         return _from_rows, (rows,)
 
 
+IS_COMPILED: Final = hasattr(Expr, "__mypyc_attrs__")
+# Compiled code writes fields past `__setattr__`. Python fills in an instance of a writable
+# subclass, and then changes its class.
+_blank: Final[Callable[[], Expr]] = (
+    functools.partial(Expr.__new__, Expr) if IS_COMPILED else writable(Expr)
+)
+
+
+def _finished(node: Expr, identity: tuple[object, ...]) -> Expr:
+    node.identity = identity
+    if not IS_COMPILED:
+        node.__class__ = Expr
+    return table.enter(node, identity)
+
+
 def _from_rows(rows: list[tuple[Any, ...]]) -> Expr:
     nodes: list[Expr] = []
     for op, kind, value, low, high, args, *machine in rows:
         if args:
-            nodes.append(make(op, *(nodes[i] for i in args)))
+            nodes.append(make(op, *[nodes[i] for i in args]))
         else:
             nodes.append(leaf(op, kind, value, low, high, None, *machine))
     return nodes[-1]
@@ -211,21 +136,20 @@ def leaf(
     known: Expr | None = table.find(identity)
     if known is not None:
         return known
-    node: Any = _Fields()
+    node = _blank()
     node.op, node.args, node.type, node.value = op, (), kind, value
     node.low, node.high, node.origin, node.depth, node.risky = low, high, origin, 0, False
     if op is ops.VAR:
         node.key = (0, value, zlib.crc32(value.encode()))
     else:
         node.key = (1, "", zlib.crc32(b"%x" % value))
-    node.identity, node.in_order, node.machine = identity, True, machine
-    node.__class__ = Expr
-    return table.enter(node, identity)  # type: ignore[no-any-return]
+    node.in_order, node.machine = True, machine
+    return _finished(node, identity)
 
 
 # Text cannot tell these from constants: -3, as_float32(0x7fc00001).
-_WRITES_A_CONSTANT = {ops.NEG: INT} | {op: kind for kind, op in floats.FROM_BITS.items()}
-MIRROR = ops.MIRROR | floats.MIRROR
+_WRITES_A_CONSTANT: Final = {ops.NEG: INT} | {op: kind for kind, op in floats.FROM_BITS.items()}
+MIRROR: Final = ops.MIRROR | floats.MIRROR
 
 
 def make(op: Op, *args: Expr) -> Expr:
@@ -239,42 +163,37 @@ def make(op: Op, *args: Expr) -> Expr:
         return leaf(ops.CONST, _WRITES_A_CONSTANT[op], op.apply(first.value))
     in_order = op.arity < 2 or first.key < args[1].key or swapped(op, args) is None
     if op.on_integers and first.type is INT is last.type:
-        return _of_integers(identity, in_order)
-    node: Any = _Fields()
-    node.op, node.args, node.type = op, args, op.typing(*[a.type for a in args])
-    if node.type is None:
+        return _of_integers(op, first, last, in_order)
+    if (kind := op.typing(*[a.type for a in args])) is None:
         raise Error(mismatch(op.symbol, [a.type for a in args]))
+    node = _blank()
+    node.op, node.args, node.type = op, args, kind
     node.value = node.low = node.high = None
     node.depth = max([a.depth for a in args]) + 1
     node.risky = any([a.risky for a in args]) or _may_fail(op, last)
     node.in_order = in_order and all([a.in_order for a in args])
     digest = hash((op.digest, *[a.key[2] for a in args]))
-    node.key, node.identity = (-node.depth, first.key[1] or last.key[1], digest), identity
-    node.__class__ = Expr
-    return table.enter(node, identity)  # type: ignore[no-any-return]
+    node.key = -node.depth, first.key[1] or last.key[1], digest
+    return _finished(node, identity)
 
 
 def arithmetic(op: Op, a: Expr, b: Expr) -> Expr:
     """Does what `order.ordered` does, but faster for the common case of two integer operands."""
     if b.key <= a.key and (other := op if op.commutative else swapped(op, (a, b))):
-        identity = other, (b, a)
-    else:
-        identity = op, (a, b)
-    known: Expr | None = table.find(identity)
-    return _of_integers(identity, True) if known is None else known
+        op, a, b = other, b, a
+    known: Expr | None = table.find((op, (a, b)))
+    return _of_integers(op, a, b, True) if known is None else known
 
 
-def _of_integers(identity: tuple[Op, tuple[Expr, ...]], in_order: bool) -> Expr:
-    node: Any = _Fields()
-    node.op, node.args = op, (a, b) = node.identity = identity
-    node.type = op.on_integers
+def _of_integers(op: Op, a: Expr, b: Expr, in_order: bool) -> Expr:
+    node = _blank()
+    node.op, node.args, node.type = op, (a, b), op.on_integers or INT
     node.value = node.low = node.high = None
     node.depth = depth = (a.depth if a.depth > b.depth else b.depth) + 1
     node.risky = a.risky or b.risky or (op.defined is not None and _may_fail(op, b))
     node.in_order = in_order and a.in_order and b.in_order
     node.key = -depth, a.key[1] or b.key[1], hash((op.digest, a.key[2], b.key[2]))
-    node.__class__ = Expr
-    return table.enter(node, identity)  # type: ignore[no-any-return]
+    return _finished(node, (op, node.args))
 
 
 def _may_fail(op: Op, last: Expr) -> bool:
@@ -327,7 +246,8 @@ def float_const(kind: Type, number: ieee.Number) -> Expr:
     return leaf(ops.CONST, kind, ieee.encode(kind, number))
 
 
-TRUE, FALSE = const(True), const(False)
+TRUE: Final = const(True)
+FALSE: Final = const(False)
 
 
 def variable(
@@ -346,12 +266,13 @@ def variable(
     return leaf(ops.VAR, kind, name, low, high, origin, machine)
 
 
-_SPELLINGS: dict[str, list[Op]] = {}
+_SPELLINGS: Final[dict[str, list[Op]]] = {}
 for _op in ops.OPERATORS.values():
     _SPELLINGS.setdefault(_op.symbol, []).append(_op)
 # The key is a spelling with operand types, so this stays small.
-_RESOLVED: dict[tuple[object, ...], Op] = {}
-_TYPE, _IS_FLOAT = operator.attrgetter("type"), operator.attrgetter("type.exponent")
+_RESOLVED: Final[dict[tuple[object, ...], Op]] = {}
+_TYPE: Final = operator.attrgetter("type")
+_IS_FLOAT: Final = operator.attrgetter("type.exponent")
 
 
 def call(symbol: str, *operands: Operand, floating: Type = FLOAT64) -> Expr:
@@ -450,7 +371,9 @@ def variables_of(roots: Iterable[Expr]) -> list[Expr]:
 def unused_names(stem: str, roots: Iterable[Expr], start: int = 0) -> Iterator[str]:
     """Yields the stem with each number after it, except where a variable has that name."""
     taken = {var.value for var in variables_of(roots)}
-    return (name for i in itertools.count(start) if (name := f"{stem}{i}") not in taken)
+    for number in itertools.count(start):
+        if (name := f"{stem}{number}") not in taken:
+            yield name
 
 
 def substitute(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from typing import Final
 
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
@@ -11,7 +12,7 @@ from egraph_simp.terms.expr import Expr, postorder
 Path = tuple[tuple[Expr, bool], ...]
 """A path lists the conditions, with their outcomes, under which a subterm is evaluated."""
 
-_MAX_VISITS = 500
+_MAX_VISITS: Final = 500
 
 
 def eager_operands(node: Expr) -> tuple[Expr, ...]:

@@ -8,58 +8,24 @@ from __future__ import annotations
 
 import math
 import operator
-import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Final
 
 from egraph_simp.errors import Error
+from egraph_simp.terms.operators import OPERATORS as OPERATORS
+from egraph_simp.terms.operators import Op as Op
+from egraph_simp.terms.operators import Typing
 from egraph_simp.terms.types import BOOL, INT, Type
 
-MAX_BITS = 4096
+MAX_BITS: Final = 4096
 """No constant is wider than this, and no longer left shift is ever carried out."""
 
-_MAX_PRODUCT_BITS = 4 * MAX_BITS  # Without a limit, sixty squarings would never finish.
-
-Typing = Callable[..., Type | None]
-OPERATORS: dict[str, Op] = {}
-
-
-@dataclass(frozen=True, eq=False)
-class Op:
-    """Operators are singletons: compare them with `is`."""
-
-    name: str
-    symbol: str  # This is the infix or prefix sign, or the function's name.
-    arity: int
-    typing: Typing  # It maps the operands' types to the result's, or to None for a mismatch.
-    apply: Callable[..., Any]
-    commutative: bool = False
-    defined: Callable[[int], bool] | None = None  # It is applied to the last operand.
-    span: tuple[int, int] | None = None  # The result has these bounds, whatever the operands.
-    family: str = ""  # This is the name without the type in which a float operator's name ends.
-    digest: int = field(init=False)
-    on_integers: Type | None = field(init=False)  # This caches `typing(INT, INT)`.
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "digest", zlib.crc32(self.name.encode()))
-        object.__setattr__(self, "family", self.family or self.name)
-        object.__setattr__(self, "on_integers", self.typing(INT, INT) if self.arity == 2 else None)
-
-    def __repr__(self) -> str:
-        return self.name
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return named, (self.name,)
+_MAX_PRODUCT_BITS: Final = 4 * MAX_BITS  # Without a limit, sixty squarings would never finish.
 
 
 def check_product(value: int) -> None:
     if value.bit_length() > _MAX_PRODUCT_BITS:
         raise Error(f"a product is beyond the limit of {_MAX_PRODUCT_BITS} bits")
-
-
-def named(name: str) -> Op:
-    return OPERATORS[name]
 
 
 def define(
@@ -99,57 +65,63 @@ def _leaf(*_: object) -> None:
     return None
 
 
-_NUMBER, _ORDER, _LOGIC = _signature(INT, INT), _signature(INT, BOOL), _signature(BOOL, BOOL)
-_DIVISOR: dict[str, Any] = {"defined": lambda divisor: divisor != 0}
-_COUNT: dict[str, Any] = {"defined": lambda count: count >= 0}
+_NUMBER: Final = _signature(INT, INT)
+_ORDER: Final = _signature(INT, BOOL)
+_LOGIC: Final = _signature(BOOL, BOOL)
+_DIVISOR: Final[dict[str, Any]] = {"defined": lambda divisor: divisor != 0}
+_COUNT: Final[dict[str, Any]] = {"defined": lambda count: count >= 0}
 
-CONST = define("const", "", 0, _leaf, _leaf)
-VAR = define("var", "", 0, _leaf, _leaf)
+CONST: Final = define("const", "", 0, _leaf, _leaf)
+VAR: Final = define("var", "", 0, _leaf, _leaf)
 
-ADD = define("add", "+", 2, _NUMBER, operator.add, commutative=True)
-SUB = define("sub", "-", 2, _NUMBER, operator.sub)
-MUL = define("mul", "*", 2, _NUMBER, operator.mul, commutative=True)
-NEG = define("neg", "-", 1, _NUMBER, operator.neg)
-DIV = define("div", "//", 2, _NUMBER, _floor_div, **_DIVISOR)
-MOD = define("mod", "%", 2, _NUMBER, lambda a, b: a % b if b else a, **_DIVISOR)
-TDIV = define("tdiv", "tdiv", 2, _NUMBER, _trunc_div, **_DIVISOR)
-TMOD = define("tmod", "tmod", 2, _NUMBER, lambda a, b: a - b * _trunc_div(a, b), **_DIVISOR)
-CEILDIV = define("ceildiv", "ceildiv", 2, _NUMBER, lambda a, b: -_floor_div(-a, b), **_DIVISOR)
-MIN = define("min", "min", 2, _NUMBER, min, commutative=True)
-MAX = define("max", "max", 2, _NUMBER, max, commutative=True)
-ABS = define("abs", "abs", 1, _NUMBER, abs)
-GCD = define("gcd", "gcd", 2, _NUMBER, math.gcd, commutative=True)
+ADD: Final = define("add", "+", 2, _NUMBER, operator.add, commutative=True)
+SUB: Final = define("sub", "-", 2, _NUMBER, operator.sub)
+MUL: Final = define("mul", "*", 2, _NUMBER, operator.mul, commutative=True)
+NEG: Final = define("neg", "-", 1, _NUMBER, operator.neg)
+DIV: Final = define("div", "//", 2, _NUMBER, _floor_div, **_DIVISOR)
+MOD: Final = define("mod", "%", 2, _NUMBER, lambda a, b: a % b if b else a, **_DIVISOR)
+TDIV: Final = define("tdiv", "tdiv", 2, _NUMBER, _trunc_div, **_DIVISOR)
+TMOD: Final = define("tmod", "tmod", 2, _NUMBER, lambda a, b: a - b * _trunc_div(a, b), **_DIVISOR)
+CEILDIV: Final = define(
+    "ceildiv", "ceildiv", 2, _NUMBER, lambda a, b: -_floor_div(-a, b), **_DIVISOR
+)
+MIN: Final = define("min", "min", 2, _NUMBER, min, commutative=True)
+MAX: Final = define("max", "max", 2, _NUMBER, max, commutative=True)
+ABS: Final = define("abs", "abs", 1, _NUMBER, abs)
+GCD: Final = define("gcd", "gcd", 2, _NUMBER, math.gcd, commutative=True)
 
-BITAND = define("bitand", "&", 2, _NUMBER, operator.and_, commutative=True)
-BITOR = define("bitor", "|", 2, _NUMBER, operator.or_, commutative=True)
-XOR = define("xor", "^", 2, _NUMBER, operator.xor, commutative=True)
-INVERT = define("invert", "~", 1, _NUMBER, operator.invert)
-SHL = define("shl", "<<", 2, _NUMBER, _shift_left, **_COUNT)
-SHR = define("shr", ">>", 2, _NUMBER, lambda a, count: a >> max(count, 0), **_COUNT)
+BITAND: Final = define("bitand", "&", 2, _NUMBER, operator.and_, commutative=True)
+BITOR: Final = define("bitor", "|", 2, _NUMBER, operator.or_, commutative=True)
+XOR: Final = define("xor", "^", 2, _NUMBER, operator.xor, commutative=True)
+INVERT: Final = define("invert", "~", 1, _NUMBER, operator.invert)
+SHL: Final = define("shl", "<<", 2, _NUMBER, _shift_left, **_COUNT)
+SHR: Final = define("shr", ">>", 2, _NUMBER, lambda a, count: a >> max(count, 0), **_COUNT)
 
-LT = define("lt", "<", 2, _ORDER, operator.lt)
-LE = define("le", "<=", 2, _ORDER, operator.le)
-GT = define("gt", ">", 2, _ORDER, operator.gt)
-GE = define("ge", ">=", 2, _ORDER, operator.ge)
-EQ = define("eq", "==", 2, _equality, operator.eq, commutative=True)
-NE = define("ne", "!=", 2, _equality, operator.ne, commutative=True)
+LT: Final = define("lt", "<", 2, _ORDER, operator.lt)
+LE: Final = define("le", "<=", 2, _ORDER, operator.le)
+GT: Final = define("gt", ">", 2, _ORDER, operator.gt)
+GE: Final = define("ge", ">=", 2, _ORDER, operator.ge)
+EQ: Final = define("eq", "==", 2, _equality, operator.eq, commutative=True)
+NE: Final = define("ne", "!=", 2, _equality, operator.ne, commutative=True)
 
-AND = define("and", "and", 2, _LOGIC, operator.and_)
-OR = define("or", "or", 2, _LOGIC, operator.or_)
-NOT = define("not", "not", 1, _LOGIC, operator.not_)
-WHERE = define("where", "where", 3, _choice, lambda condition, a, b: a if condition else b)
+AND: Final = define("and", "and", 2, _LOGIC, operator.and_)
+OR: Final = define("or", "or", 2, _LOGIC, operator.or_)
+NOT: Final = define("not", "not", 1, _LOGIC, operator.not_)
+WHERE: Final = define("where", "where", 3, _choice, lambda condition, a, b: a if condition else b)
 
-DIVISIONS = frozenset((DIV, MOD, TDIV, TMOD, CEILDIV))
-BITWISE = frozenset((BITAND, BITOR, XOR))
-BIT_OPERATORS = BITWISE | {INVERT, SHL, SHR}
-LAZY = frozenset((AND, OR, WHERE))
+DIVISIONS: Final = frozenset((DIV, MOD, TDIV, TMOD, CEILDIV))
+BITWISE: Final = frozenset((BITAND, BITOR, XOR))
+BIT_OPERATORS: Final = BITWISE | {INVERT, SHL, SHR}
+LAZY: Final = frozenset((AND, OR, WHERE))
 """These evaluate their first operand, and the others only as it requires."""
-QUOTIENT = {MOD: DIV, TMOD: TDIV}
-MIRROR = {LT: GT, GT: LT, LE: GE, GE: LE}
+QUOTIENT: Final = {MOD: DIV, TMOD: TDIV}
+MIRROR: Final = {LT: GT, GT: LT, LE: GE, GE: LE}
 """This maps a comparison to the one that gives the same result with the operands swapped."""
 
-_BINDING = ("or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* // % /")
-PRECEDENCE = {sign: level for level, signs in enumerate(_BINDING, 1) for sign in signs.split()}
+_BINDING: Final = ("or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* // % /")
+PRECEDENCE: Final = {
+    sign: level for level, signs in enumerate(_BINDING, 1) for sign in signs.split()
+}
 """The infix signs and `not` have Python's precedence."""
-PREFIX = len(_BINDING) + 1
+PREFIX: Final = len(_BINDING) + 1
 """This is the precedence of prefix `-` and `~`."""

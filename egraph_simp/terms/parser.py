@@ -9,8 +9,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Mapping
-from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, Final
 
 from egraph_simp.errors import Error, ParseError
 from egraph_simp.terms import ops
@@ -26,34 +25,35 @@ from egraph_simp.terms.expr import (
     make,
     variable,
 )
+from egraph_simp.terms.numerals import FloatLiteral, number, power
 from egraph_simp.terms.size import check_texts
 from egraph_simp.terms.types import FLOAT64, INT, Type
 
 Functions = Mapping[str, Callable[..., Expr]]
 
-_NUMBER = r"0[xX]\w*|\.?[0-9][\w.]*(?:(?<=[eE])[-+][0-9]+)?"
-_TOKEN = re.compile(rf"[-+()%,]|{NAME.pattern}|{_NUMBER}|//|\*\*|<<|>>|[<>=!]=|\S")
-_NUMERAL = re.compile(_NUMBER)
-_FLOAT = re.compile(r"(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))(?:[eE][-+]?[0-9]+)?")
-_COMPARISON = ops.PRECEDENCE["<"]
-_INFIX = {**ops.PRECEDENCE, "**": ops.PREFIX + 1}
+_NUMBER: Final = r"0[xX]\w*|\.?[0-9][\w.]*(?:(?<=[eE])[-+][0-9]+)?"
+_TOKEN: Final = re.compile(rf"[-+()%,]|{NAME.pattern}|{_NUMBER}|//|\*\*|<<|>>|[<>=!]=|\S")
+_NUMERAL: Final = re.compile(_NUMBER)
+_COMPARISON: Final = ops.PRECEDENCE["<"]
+_INFIX: Final = {**ops.PRECEDENCE, "**": ops.PREFIX + 1}
 del _INFIX["not"]
-_PREFIX = {"-": ops.PREFIX, "+": ops.PREFIX, "~": ops.PREFIX, "not": ops.PRECEDENCE["not"]}
-_ON_INTEGERS = {op.symbol: op for op in ops.OPERATORS.values() if op.on_integers}
+_PREFIX: Final = {"-": ops.PREFIX, "+": ops.PREFIX, "~": ops.PREFIX, "not": ops.PRECEDENCE["not"]}
+_ON_INTEGERS: Final = {op.symbol: op for op in ops.OPERATORS.values() if op.on_integers}
 # An infix sign first applies what binds at least this tightly: `**` and `<` wait for their like.
-_REDUCES = {sign: n + (sign == "**" or n == _COMPARISON) for sign, n in _INFIX.items()}
-_MAX_GROUPS, _MAX_GROUP_TOKENS = 12, 300
-_PRODUCT, _EAGER = ops.PRECEDENCE["*"], ("(", "**")
-_BRACKET = 0  # An open bracket has this precedence on the stack.
+_REDUCES: Final = {sign: n + (sign == "**" or n == _COMPARISON) for sign, n in _INFIX.items()}
+_MAX_GROUPS: Final = 12
+_MAX_GROUP_TOKENS: Final = 300
+_PRODUCT: Final = ops.PRECEDENCE["*"]
+_EAGER: Final = ("(", "**")
+_BRACKET: Final = 0  # An open bracket has this precedence on the stack.
 
 
-class _Literal(Decimal):
-    """A float as it was written. It is rounded once, when its sibling gives it a type."""
-
-    op = type = None
-
-
-_WORDS = {"True": TRUE, "False": FALSE, "math.inf": _Literal("inf"), "math.nan": _Literal("nan")}
+_WORDS: Final = {
+    "True": TRUE,
+    "False": FALSE,
+    "math.inf": FloatLiteral("inf"),
+    "math.nan": FloatLiteral("nan"),
+}
 
 
 def parse(
@@ -81,38 +81,12 @@ def _words(text: str) -> list[str]:
 
 
 @functools.lru_cache(maxsize=2048)
-def _leaf(token: str) -> Expr | _Literal:
+def _leaf(token: str) -> Expr | FloatLiteral:
     if _NUMERAL.fullmatch(token):
-        return _number(token)
+        return number(token)
     if token in _INFIX or not NAME.fullmatch(token):
         raise Error(f"expected an operand, found {repr(token) if token else 'the end'}")
     return variable(token)
-
-
-def _number(token: str) -> Expr | _Literal:
-    try:
-        if not token.isdigit() and len(token) < ops.MAX_BITS and _FLOAT.fullmatch(token):
-            return _Literal(token)
-        value = int(token, 0) if len(token) < ops.MAX_BITS else 1 << ops.MAX_BITS
-    except (ValueError, InvalidOperation):
-        raise Error(f"'{token}' is not a number") from None
-    return _within_limit(value)
-
-
-def _within_limit(value: int) -> Expr:
-    if value.bit_length() > ops.MAX_BITS:
-        raise Error(f"a constant is beyond the limit of {ops.MAX_BITS} bits")
-    return const(value)
-
-
-def _power(base: Expr, exponent: Expr) -> Expr:
-    if any(a.op is not ops.CONST or a.type is not INT for a in (base, exponent)):
-        raise Error("'**' takes integer constants only; write x*x for a square")
-    if exponent.value < 0:
-        raise Error("a negative exponent gives no integer")
-    if exponent.value * (base.value.bit_length() - 1) > ops.MAX_BITS:
-        return _within_limit(1 << ops.MAX_BITS)
-    return _within_limit(base.value**exponent.value)
 
 
 class Parser:
@@ -132,10 +106,10 @@ class Parser:
         self.build: Callable[[ops.Op, Expr, Expr], Expr] = arithmetic if reorder else make
         # It gives each token's meaning outside bindings.
         self.unbound: dict[str, Any] = _WORDS.copy()
-        self.built: dict[tuple[str, Expr, Expr], Expr] = {}
+        self.built: dict[tuple[str, Any, Any], Expr] = {}
         # Compilers print a shared term again and again, so the latest bracketed groups are kept
         # here, by their first token.
-        self.groups: dict[str, list[tuple[list[str], Expr]]] = {}
+        self.groups: dict[str, list[tuple[list[str], Any]]] = {}
         self.error_token = 0  # An error points at the token with this index.
 
     def read(self, text: str) -> Expr:
@@ -166,7 +140,7 @@ class Parser:
             self.leaves[name], at = self._expression(at + 2, ";")
         return const(self._expression(at, "")[0], self.floating)
 
-    def _expression(self, at: int, end: str) -> tuple[Expr, int]:
+    def _expression(self, at: int, end: str) -> tuple[Any, int]:
         tokens, values, pending, leaves = self.tokens, self.values, self.pending, self.leaves
         built, names, groups = self.built, self.names, self.groups
         last: Any  # The latest operand is a term, or a literal that has no type yet.
@@ -239,7 +213,7 @@ class Parser:
             return Error(f"expected '{end}' and an expression after the binding")
         return Error(f"expected an operator, found '{token}'")
 
-    def _chain(self, at: int, middle: Expr) -> None:
+    def _chain(self, at: int, middle: Any) -> None:
         """Continues `a < b < c` as `a < b and b < c`, with an `and` that binds like `<`."""
         _, self.error_token, _ = self.pending.pop()
         test = self._infix((self.tokens[self.error_token], self.values.pop(), middle))
@@ -249,19 +223,19 @@ class Parser:
         self.values.append(test)
         self.pending.append((_COMPARISON, at, 0))
 
-    def _infix(self, key: tuple[str, Expr, Expr]) -> Expr:
+    def _infix(self, key: tuple[str, Any, Any]) -> Expr:
         sign, a, b = key
         if a.type is INT is b.type and (op := _ON_INTEGERS.get(sign)):
             term = self.built[key] = self.build(op, a, b)
             return term
-        return _power(a, b) if sign == "**" else call(sign, a, b, floating=self.floating)
+        return power(a, b) if sign == "**" else call(sign, a, b, floating=self.floating)
 
-    def _prefixed(self, sign: str, operand: Expr | _Literal) -> Expr | _Literal:
-        if sign == "-" and isinstance(operand, _Literal):
-            return _Literal(operand.copy_negate())
+    def _prefixed(self, sign: str, operand: Any) -> Any:
+        if sign == "-" and isinstance(operand, FloatLiteral):
+            return FloatLiteral(operand.copy_negate())
         return operand if sign == "+" else call(sign, operand)
 
-    def _close(self, at: int, last: Expr) -> Expr:
+    def _close(self, at: int, last: Any) -> Any:
         if not self.pending:
             self.error_token = at
             raise Error("this bracket was never opened")

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from egraph_simp.errors import Error
-from egraph_simp.terms import ops
+from egraph_simp.terms.ops import PRECEDENCE, PREFIX
 
 MAX_TERMS = 1_000_000
 
@@ -19,10 +19,10 @@ _TOKEN = re.compile(r"[-+(),]|[\w.]+(?:\[[0-9]+\])?|//|\*\*|<<|>>|&&|\|\||[<>=!]
 _TOKEN_START = re.compile(r"[-()]|(?<![\w.\[])\w")
 _CHUNK = 1 << 18
 _BRACKET, _SEPARATOR = -2, -1
-_LEVELS = ops.PRECEDENCE | {"&&": ops.PRECEDENCE["and"], "||": ops.PRECEDENCE["or"], "?": 0}
+_LEVELS = PRECEDENCE | {"&&": PRECEDENCE["and"], "||": PRECEDENCE["or"], "?": 0}
 _LEVELS |= dict.fromkeys((",", ":", ";", ")"), _SEPARATOR)
-_PRODUCT = ops.PRECEDENCE["*"]  # This is also the level of words such as `floordiv`.
-_PREFIXES = dict.fromkeys("-+~!", ops.PREFIX) | {"not": ops.PRECEDENCE["not"]}
+_PRODUCT = PRECEDENCE["*"]  # This is also the level of words such as `floordiv`.
+_PREFIXES = dict.fromkeys("-+~!", PREFIX) | {"not": PRECEDENCE["not"]}
 
 
 def check_count(subterms: int) -> None:

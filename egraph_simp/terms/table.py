@@ -12,12 +12,12 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 T = TypeVar("T")
 
-_MIN_SWEEP_SIZE = 8192
-_TERMS: dict[tuple[object, ...], Any] = {}
+_MIN_SWEEP_SIZE: Final = 8192
+_TERMS: Final[dict[tuple[object, ...], Any]] = {}
 _lock = threading.RLock()
 _limit = _MIN_SWEEP_SIZE
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Final
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +31,17 @@ class Type:
         return named, (self.name,)
 
 
-INT = Type("int")
-BOOL = Type("bool")
-FLOAT16 = Type("float16", 5, 10)
-BFLOAT16 = Type("bfloat16", 8, 7)
-BFLOAT16X2 = Type("bfloat16x2", 8, 7, lanes=2)
-FLOAT32 = Type("float32", 8, 23)
-FLOAT64 = Type("float64", 11, 52)
+INT: Final = Type("int")
+BOOL: Final = Type("bool")
+FLOAT16: Final = Type("float16", 5, 10)
+BFLOAT16: Final = Type("bfloat16", 8, 7)
+BFLOAT16X2: Final = Type("bfloat16x2", 8, 7, lanes=2)
+FLOAT32: Final = Type("float32", 8, 23)
+FLOAT64: Final = Type("float64", 11, 52)
 
-SCALAR_FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
-FLOATS = (*SCALAR_FLOATS, BFLOAT16X2)
-TYPES = {t.name: t for t in (INT, BOOL, *FLOATS)}
+SCALAR_FLOATS: Final = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
+FLOATS: Final = (*SCALAR_FLOATS, BFLOAT16X2)
+TYPES: Final = {t.name: t for t in (INT, BOOL, *FLOATS)}
 
 
 def named(name: str) -> Type:

@@ -13,20 +13,20 @@ import pytest
 import egraph_simp as es
 from egraph_simp.normal.effort import QUICK, THOROUGH
 from egraph_simp.normal.normaliser import Normaliser
-from egraph_simp.normal.values import Kind
+from egraph_simp.normal.values import AND, DIV, EQ, GE, LEAF, MAX, NOT, OPAQUE, PRODUCT, TDIV, WHERE
 from egraph_simp.smt.check import check_equal, check_fact
 from egraph_simp.terms.expr import const, make
 from egraph_simp.terms.types import BOOL, INT
 
 WRITERS = {
-    Kind.DIV: operator.floordiv,
-    Kind.TDIV: es.tdiv,
-    Kind.MAX: es.max,
-    Kind.WHERE: es.where,
-    Kind.GE: lambda a: a >= 0,
-    Kind.EQ: lambda a: a == 0,
-    Kind.NOT: operator.invert,
-    Kind.AND: lambda *parts: functools.reduce(operator.and_, parts),
+    DIV: operator.floordiv,
+    TDIV: es.tdiv,
+    MAX: es.max,
+    WHERE: es.where,
+    GE: lambda a: a >= 0,
+    EQ: lambda a: a == 0,
+    NOT: operator.invert,
+    AND: lambda *parts: functools.reduce(operator.and_, parts),
 }
 
 
@@ -38,12 +38,12 @@ def written(value):
 
 
 def written_atom(atom):
-    if atom.kind is Kind.LEAF:
+    if atom.kind is LEAF:
         return atom.term
-    if atom.kind is Kind.PRODUCT:
+    if atom.kind is PRODUCT:
         return functools.reduce(operator.mul, map(written_atom, atom.factors))
     args = map(written, atom.args)
-    return make(atom.op, *args) if atom.kind is Kind.OPAQUE else WRITERS[atom.kind](*args)
+    return make(atom.op, *args) if atom.kind is OPAQUE else WRITERS[atom.kind](*args)
 
 
 def check(text, variables, assume=()):
@@ -162,7 +162,7 @@ def test_bit_operations(left, sign):
 
 
 def test_a_planted_fault_is_refuted(monkeypatch):
-    monkeypatch.setitem(WRITERS, Kind.DIV, es.tdiv)
+    monkeypatch.setitem(WRITERS, DIV, es.tdiv)
     with pytest.raises(AssertionError, match="refuted"):
         check("(x*3 + 2) // 4", {})
 
