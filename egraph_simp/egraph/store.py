@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import tempfile
 import threading
@@ -21,6 +22,17 @@ _MAX_ROWS = 20_000  # Deleted rows leave residue, so a graph is retired after th
 _MAX_RULES = 2000
 
 _local = threading.local()
+
+
+def _is_for_the_host(record: logging.LogRecord) -> bool:
+    """egglog reports each of our commands at INFO, which a host sees only if it names egglog."""
+    is_ours = getattr(_local, "is_borrowing", False) and record.levelno < logging.WARNING
+    return not is_ours or logging.getLogger("egglog").level != logging.NOTSET
+
+
+# A filter sees only the records of its own logger, and not those of the loggers below it.
+for _name in ("egglog", "egglog.egraph"):
+    logging.getLogger(_name).addFilter(_is_for_the_host)
 
 
 class EgglogStore:
@@ -158,13 +170,17 @@ def _check_process(bindings: Any) -> None:
 def borrowed() -> Iterator[EgglogStore]:
     """This thread's empty graph. After any exception it is not used again."""
     store: EgglogStore | None = _local.__dict__.pop("store", None)
-    if store is None or store.is_worn or store.process != os.getpid():
-        store = EgglogStore()
-    # On egglog 13 only this thread may free the graph, so no borrower's garbage may own it.
+    _local.is_borrowing = True
     try:
-        yield weakref.proxy(store)
-        store.clear()
-        _local.store = store
-    except BaseException:
-        store.discard()
-        raise
+        if store is None or store.is_worn or store.process != os.getpid():
+            store = EgglogStore()
+        # On egglog 13 only this thread may free the graph, so no borrower's garbage may own it.
+        try:
+            yield weakref.proxy(store)
+            store.clear()
+            _local.store = store
+        except BaseException:
+            store.discard()
+            raise
+    finally:
+        _local.is_borrowing = False

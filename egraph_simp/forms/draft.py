@@ -149,7 +149,7 @@ class Drafter:
             options = [option for option in options if atom not in option[0].terms]
             if options and atom.value not in book.recipes:
                 value, word, times = min(options, key=lambda option: len(option[0].terms))
-                parts[word] = times
+                parts[word] = parts.get(word, 0) + times
         return value
 
     def _moves(self, terms: Terms, const: int) -> list[tuple[float, Value, int]]:

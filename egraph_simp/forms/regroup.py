@@ -117,7 +117,8 @@ def _share_pair(
         if user is not common:
             parts = sums[user]
             del parts[a]
-            parts[common] = parts.get(common, 0) + parts.pop(b) // (k * unit)
+            times = parts.pop(b) // (k * unit)
+            parts[common] = parts.get(common, 0) + times
             if not parts[common]:
                 del parts[common]
     sums[common] = {a: j * unit, b: k * unit}

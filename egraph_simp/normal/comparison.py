@@ -23,8 +23,13 @@ def _at_least_zero(scope: FactScope, value: Value) -> Value:
         return algebra.truth(low >= 0)
     if value.lead < 0:  # A comparison and its opposite must take the same path.
         return algebra.negate(at_least_zero(scope, algebra.scale(value, -1, -1)))
-    if simpler := _same_sign(scope, value):
-        return at_least_zero(scope, simpler)
+    # Facts can lead round in circles: if `n` divides `x`, then `x >= 2*n` is `x//n >= 2` and back.
+    if value not in algebra.pending_comparisons and (simpler := _same_sign(scope, value)):
+        algebra.pending_comparisons.append(value)
+        try:
+            return at_least_zero(scope, simpler)
+        finally:
+            algebra.pending_comparisons.pop()
     if prover.nonnegative(scope, value):
         return algebra.true
     if prover.negative(scope, value):
@@ -96,6 +101,8 @@ def _clip(scope: FactScope, value: Value) -> Value | None:
     algebra = scope.algebra
     low, high = scope.plain_bounds(value.terms, value.const, value.const)
     for sign, gap in ((1, -low), (-1, high + 1)):
+        if gap <= 0:  # An atom was narrowed after the bounds of the whole sum were cached.
+            return algebra.constant(0 if sign > 0 else -1)
         if is_finite(gap) and all(abs(k) >= gap for k in value.terms.values()):
             signs = algebra.sum({a: 1 if k > 0 else -1 for a, k in value.terms.items()})
             least, most = scope.plain_bounds(signs.terms, 0, 0)

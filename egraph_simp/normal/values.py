@@ -175,6 +175,7 @@ class Algebra:
         self.skipped_work = False  # Whether something was left untried that more effort would try.
         self.meter = meter or Meter()
         self.pending_divisions: list[tuple[Value, Value]] = []
+        self.pending_comparisons: list[Value] = []
         self.credit = 0  # Optional reasoning stops when this runs out.
 
     def tries_harder(self) -> bool:

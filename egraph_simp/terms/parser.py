@@ -211,7 +211,7 @@ class Parser:
             return Error("this bracket is never closed")
         if not token:
             return Error(f"expected '{end}' and an expression after the binding")
-        return Error(f"expected an operator, found '{token}'")
+        return Error(f"expected an operator, found {token!r}")
 
     def _chain(self, at: int, middle: Any) -> None:
         """Continues `a < b < c` as `a < b and b < c`, with an `and` that binds like `<`."""

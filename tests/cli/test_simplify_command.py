@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 
 from egraph_simp.cli import main
 from egraph_simp.lowering.launch import gpu, host_compiler
+from egraph_simp.terms import expr
 
 TILE = ["(bx*128 + tx) // 128", "(bx*128 + tx) % 128", "--var", "tx=0..127", "--var", "bx=0.."]
 
@@ -147,7 +149,9 @@ def test_a_missing_compiler(simplify, monkeypatch):
 def test_version(capsys):
     with pytest.raises(SystemExit) as stop:
         main(["--version"])
-    assert (stop.value.code, capsys.readouterr().out[:12]) == (0, "egraph-simp ")
+    core = "pure Python" if expr.__file__.endswith(".py") else "compiled core"
+    assert stop.value.code == 0
+    assert re.fullmatch(rf"egraph-simp [0-9.]+ \({core}\)\n", capsys.readouterr().out)
 
 
 def test_python_dash_m():

@@ -32,7 +32,7 @@ def run(*command, cwd, **environment):
     done = subprocess.run(
         list(map(str, command)),
         cwd=cwd,
-        env=os.environ | environment,
+        env=os.environ | {"EGRAPH_SIMP_COMPILE": "0"} | environment,
         capture_output=True,
         text=True,
     )
@@ -48,7 +48,7 @@ def source(tmp_path_factory):
     for name in PACKAGES:
         caches = shutil.ignore_patterns("__pycache__", ".*")
         shutil.copytree(ROOT / name, copy / name, symlinks=True, ignore=caches)
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, copy)
     return copy
 
