@@ -28,6 +28,7 @@ from egraph_simp.lowering.machine.instructions import (
 from egraph_simp.lowering.machine.native import native
 from egraph_simp.lowering.machine.rules import Expansion, MachineRule, rules_for
 from egraph_simp.normal import interval
+from egraph_simp.normal.hazards import Hazards
 from egraph_simp.normal.interval import Interval
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops, types
@@ -109,6 +110,7 @@ class _Progress:
 
     paths: Mapping[Expr, Path]
     depth: int = 0
+    plain: Hazards = field(default_factory=Hazards)
     failures: dict[tuple[Expr, int, Path], Unfit] = field(default_factory=dict)
     values: dict[Expr, set[Expr]] = field(default_factory=lambda: defaultdict(set))
 
@@ -153,6 +155,10 @@ class _Frame:
         if term in self.from_rules:
             return self.from_rules[term]
         expanded = self.environment.expand(term)
+        # Text without casts chooses no type by these bounds, so plain intervals will often do.
+        is_loose = not is_tight and isinstance(self.builder.target.types[0], OpenType)
+        if is_loose and term.args and INT.holds(found := self.progress.plain.bounds(expanded)):
+            return found
         found = self.environment.ranges.interval(expanded)
         if is_tight or (self.path and not INT.holds(found)):
             found = interval.narrowed(found, interval.from_optional(*self._ranges.bounds(expanded)))

@@ -19,11 +19,12 @@ from egraph_simp.terms.size import check_texts
 from egraph_simp.terms.types import BOOL, INT
 from egraph_simp.terms.widths import INT32, INT64, UINT32, UINT64, IntType, sized
 
-BUILT_INS = {var.value: (var.low, var.high) for var in BUILT_IN}
+_BUILT_INS = {var.value: (var.low, var.high) for var in BUILT_IN}
 """CUDA's unsigned variables, with the ranges that a launch allows."""
 
 _TYPEDEFS = c_types.TYPEDEFS | dict.fromkeys(("nvfuser_index_t", "index_t", "idx_t"), c_types.LONG)
-_MODULAR = ("+", "-", "*", "&", "|", "^")  # their low bits depend on the low bits alone
+# The low bits of these depend on the low bits of their operands alone.
+_MODULAR = {op.symbol: op for op in (ops.ADD, ops.SUB, ops.MUL, *ops.BITWISE)}
 _ROUNDING_UP = ("ceilDiv", "ceildiv", "ceil_div", "cdiv", "divUp", "CEIL_DIV")
 _DIVISIONS = {
     **dict.fromkeys(("floorDiv", "floordiv", "floor_div"), ops.DIV),
@@ -99,7 +100,7 @@ def _name(node: c.Node) -> str:
     match node:
         case c.Name():
             return node.text
-        case c.Member(sign="."):
+        case c.Member():
             return f"{_name(node.base)}.{node.name}"
         case c.Index(index=c.Number() as number):
             return f"{_name(node.base)}[{_literal(number.text).term.value}]"
@@ -108,7 +109,7 @@ def _name(node: c.Node) -> str:
 
 def _type_of(var: Expr) -> IntType:
     bounds = var.low, var.high
-    if var.value in BUILT_INS:
+    if var.value in _BUILT_INS:
         return UINT32
     if not INT64.overflows(bounds):
         return INT64 if INT32.overflows(bounds) else INT32
@@ -121,22 +122,23 @@ class _CReader:
     def __init__(self, variables: Variables | None) -> None:
         self._text, self._declared = "", Reader(variables).declared
         self._ranges = Ranges()
+        self._variables: dict[str, _CValue] = {}
         self.types = CTypes()
 
     def read(self, text: object) -> Expr:
         if not isinstance(text, str):
             raise Error(f"from_c reads text, not a {type(text).__name__}")
         self._text = text
-        tree = c.parse_expression(text.rstrip("; \t\r\n"), self.role)
+        tree = c.parse_expression(text.rstrip("; \t\r\n"), self._is_typedef)
         return self.exact(self.value(tree))
 
-    def role(self, name: str) -> str:
-        return "type" if name not in self._declared and _typedef(name) else "value"
+    def _is_typedef(self, name: str) -> bool:
+        return name not in self._declared and _typedef(name) is not None
 
     def value(self, node: c.Node) -> _CValue:
         """The parser limits the depth, but not the length of a chain such as `a + b + c`."""
         chain: list[c.Binary] = []
-        while isinstance(node, c.Binary) and node.sign != ",":
+        while isinstance(node, c.Binary):
             chain.append(node)
             node = node.left
         try:
@@ -200,15 +202,11 @@ class _CReader:
 
     def _value(self, node: c.Node) -> _CValue:
         match node:
-            case c.Group():
-                return self.value(node.inner)
             case c.Number():
                 return _literal(node.text)
-            case c.Name() | c.Member() | c.Index():
-                return self._variable(_name(node))
             case c.Unary(sign="!"):
                 return _CValue(~self._truth(self.value(node.operand)))
-            case c.Unary(sign="+" | "-" | "~"):
+            case c.Unary():
                 (a,) = self._promoted(self.value(node.operand))
                 if node.sign == "+":
                     return a
@@ -228,16 +226,19 @@ class _CReader:
                 if words == ["bool"]:
                     return _CValue(self._truth(self.value(node.operand)))
                 return self._converted(self.value(node.operand), _type(words))
-            case c.FunctionCall(callee=c.Name() as callee):
-                return self._call(callee.text, [self.value(a) for a in node.arguments])
-        raise Error(f"'{self._text[node.start : node.end]}' is not integer arithmetic")
+            case c.FunctionCall():
+                return self._call(node.name, [self.value(a) for a in node.arguments])
+        name = _name(node)
+        if name not in self._variables:
+            self._variables[name] = self._variable(name)
+        return self._variables[name]
 
     def _variable(self, name: str) -> _CValue:
         if name in ("true", "false"):
             return _CValue(const(name == "true"))
         var = self._declared.get(name)
         if var is None:
-            var = variable(name, INT, *BUILT_INS.get(name, ()))
+            var = variable(name, INT, *_BUILT_INS.get(name, ()))
         if var.type.is_float:
             raise Error(f"{name} is a {var.type}; only integer C is read")
         kind = _type_of(var)
@@ -258,19 +259,20 @@ class _CReader:
             return _CValue(term, a.type, reduced=sign == ">>")
         a, b = self._promoted(a, b)
         if sign in _MODULAR:
-            if sign in "&|^" and a.reduced and b.reduced:
-                return _CValue(call(sign, a.term, b.term), a.type)
-            return self._computed(call(sign, a.term, b.term), a.type)
+            term = make(_MODULAR[sign], a.term, b.term)
+            if term.op in ops.BITWISE and a.reduced and b.reduced:
+                return _CValue(term, a.type)
+            return self._computed(term, a.type)
         if sign in ("/", "%"):
             return self._divided(ops.TDIV if sign == "/" else ops.TMOD, a, b)
         return _CValue(call(sign, self.exact(a), self.exact(b)))
 
     def _divided(self, op: Op, a: _CValue, b: _CValue) -> _CValue:
         term = make(op, self.exact(a), self.exact(b))
-        if not self._ranges.at_least(term.args[1], 1):  # `&` is not lazy in C, as its term is
-            self.types.needs(term.args[1] != 0)
-        if a.type.is_signed and not self._ranges.natural(term.args[1]):
-            self.types.computes(make(ops.TDIV, *term.args), a.type)  # INT_MIN % -1 overflows too
+        if not self._ranges.at_least(divisor := term.args[1], 1):
+            self.types.needs_divisor(divisor)  # `&` is not lazy in C, as its term is.
+            if a.type.is_signed and not self._ranges.natural(divisor):
+                self.types.computes(make(ops.TDIV, *term.args), a.type)  # INT_MIN % -1 overflows.
         return _CValue(term, a.type)
 
     def _call(self, name: str, arguments: list[_CValue]) -> _CValue:

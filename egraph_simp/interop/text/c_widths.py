@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from egraph_simp.normal import interval
 from egraph_simp.normal.interval import Interval, of_operation
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjunction
-from egraph_simp.terms.expr import Expr, fold, postorder, substitute, variable
+from egraph_simp.terms.expr import Expr, const, fold, make, postorder, substitute, variable
 from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import INT32, INT64, INT128, IntType, Machine
 
@@ -20,7 +20,8 @@ class CTypes:
         self._variables: dict[Expr, tuple[Expr, IntType]] = {}
         self.guards: list[Expr] = []  # the conditions under which the reader's place is evaluated
         self.is_wide = False  # some value has a type of 64 bits
-        self._needs: list[Expr] = []
+        # Few callers ask where the C is defined, so each need is kept as guards and a function.
+        self._needs: list[tuple[tuple[Expr, ...], Callable[[], Expr]]] = []
         self._signed: dict[Expr, IntType] = {}
         self._wrapping: set[Expr] = set()
         self._shifts: dict[Expr, int] = {}
@@ -31,26 +32,32 @@ class CTypes:
         self._variables[bounded := variable(var.value, INT, *bounds)] = var, kind
         return bounded
 
-    def needs(self, condition: Expr) -> None:
-        self._needs.append(fold(ops.OR, [*(~guard for guard in self.guards), condition]))
+    def _need(self, condition: Callable[[], Expr]) -> None:
+        self._needs.append((tuple(self.guards), condition))
+
+    def needs_divisor(self, divisor: Expr) -> None:
+        self._need(lambda: make(ops.NE, divisor, const(0)))
 
     def computes(self, term: Expr, kind: IntType) -> None:
         if kind.is_signed:
             self._signed[term] = max(kind, self._signed.get(term, kind))
-            self.needs((term >= kind.low) & (term <= kind.high))
+            self._need(lambda: (term >= kind.low) & (term <= kind.high))
         else:
             self._wrapping.add(term)
 
     def shifts(self, term: Expr, kind: IntType) -> None:
         self._shifts[term] = max(kind.bits, self._shifts.get(term, 0))
-        self.needs((term.args[1] >= 0) & (term.args[1] < kind.bits))
+        self._need(lambda: (term.args[1] >= 0) & (term.args[1] < kind.bits))
 
     def variable_ranges(self) -> list[Expr]:
         return [(v >= kind.low) & (v <= kind.high) for v, (_, kind) in self._variables.items()]
 
     def no_overflow(self) -> Expr:
         """A boolean that holds where the C is defined."""
-        return conjunction(self._needs)
+        return conjunction(
+            fold(ops.OR, [*(~guard for guard in guards), condition()])
+            for guards, condition in self._needs
+        )
 
     def typed(self, terms: Sequence[Expr]) -> list[Expr]:
         """The terms, with variables that tell the simplifier and the printers their width.
