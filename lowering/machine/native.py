@@ -204,8 +204,20 @@ def _division(at: Position, term: Expr) -> Expr:
     may_be_least = spans[0][0] <= -(1 << min(kind.bits, 128) - 1)
     if may_negate and may_be_least and not is_computed and op is ops.TMOD:
         divisor = _without_minus_one(builder, kind, divisor)
+    is_odd = n.op is ops.CONST and n.value % 2
+    if target.misreads_negative_runs and spans[0][0] < 0 and not is_odd:
+        dividend = _disguised(builder, kind, dividend)
     value = builder.apply(op, kind, dividend, divisor)
     return builder.total(value) if is_natural and at.may_be_hoisted(term) else value
+
+
+def _disguised(builder: MachineBuilder, kind: Integer, x: Expr) -> Expr:
+    """Returns `-1 - ~x`, in which Triton sees no consecutive values. LLVM makes `x` of it again.
+
+    Triton 3.7 takes an aligned run of values to have one quotient by an even divisor, and divides
+    only the first. That is false below zero: -48, -47, -46 and -45 by 12 are -4, -3, -3 and -3.
+    """
+    return builder.apply(ops.SUB, kind, const(-1), builder.apply(ops.INVERT, kind, x))
 
 
 def _without_minus_one(builder: MachineBuilder, kind: Integer, divisor: Expr) -> Expr:

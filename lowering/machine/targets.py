@@ -34,6 +34,7 @@ class Target:
     divides_unsigned: bool = True  # Otherwise a division takes the type of its operands.
     overflow_wraps: bool = False  # Signed arithmetic is defined where it overflows.
     clamps_shifts: bool = True  # Otherwise a count that may reach the width is refused.
+    misreads_negative_runs: bool = False  # It needs a dividend that may be negative in disguise.
 
     def with_rules(self, *groups: str) -> Target:
         return replace(self, rules=self.rules.union(groups))
@@ -102,6 +103,7 @@ TRITON = replace(
     operators=C.operators | _words("mulhi32 mulhi64"),
     leaves_constants=False,
     overflow_wraps=True,
+    misreads_negative_runs=True,
 )
 
 PYTHON = replace(

@@ -34,6 +34,7 @@ RANGES = {"i": (0, 99), "n": (1, 99), "big": (0, 2**30), "threadIdx.x": (0, 127)
         (to_c, "x % 3", "(x % 3 + 3) % 3"),
         (to_c, "x % (big + 1)", "x % (big + 1) + (x % (big + 1) < 0 ? big + 1 : 0)"),
         (to_triton, "x // 3", "x // 3 - tl.where(x % 3 < 0, 1, 0)"),
+        (to_triton, "tdiv(x, 6)", "(-1 - ~x) // 6"),  # Triton would share it between lanes.
         (to_triton, "tdiv(-7, 2) + i", "-3 + i"),
         (to_triton, "big*8", "tl.cast(big, tl.int64) * 8"),
         (to_triton, "i > 0 and n % i < 2", "(i > 0) & (n % tl.maximum(i, 1) < 2)"),
@@ -143,6 +144,24 @@ def test_tritons_interpreter_gives_the_same_values(tmp_path, monkeypatch):
                 target = torch.zeros(len(row), dtype=torch.int64)
                 kernel[(1,)](source, target)
                 assert target.tolist() == row, (body, point)
+
+
+@pytest.mark.parametrize("text", ["tdiv(x, n)", "ceildiv(x, n)"])
+def test_tritons_compiler_divides_in_each_lane_of_a_negative_run(text, tmp_path, monkeypatch):
+    """It gives four aligned lanes one `x // n`, even below zero. Its interpreter does not."""
+    triton = pytest.importorskip("triton", reason="triton is not installed")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    head = "import triton\nimport triton.language as tl\n@triton.jit\ndef f(target, first, n):"
+    value = to_triton(text, {"n": (1, None)})
+    body = "x = first + tl.arange(0, 128)", f"tl.store(target + x, {value})"
+    (path := tmp_path / "kernel.py").write_text("\n    ".join([head, *body]))
+    aligned = {(place,): [["tt.divisibility", 16]] for place in range(3)}
+    types, names = {"target": "*i32", "first": "i32", "n": "i32"}, runpy.run_path(str(path))
+    names["f"].fn.__globals__.update(names)
+    source = triton.compiler.ASTSource(names["f"], types, {}, aligned)
+    target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
+    code = triton.compile(source, target, {"num_warps": 1}).asm["llir"]
+    assert code.count(" sdiv i32") == 4
 
 
 @pytest.mark.parametrize("text", ["x*2**64 % 1000003", "((x << 64) + 1) // 7", "x*2**70 // 3"])
