@@ -296,6 +296,12 @@ def test_a_vector_comes_back_in_the_form_that_tvm_vectorises(vector, expected):
     assert str(simplified(vector)) == expected
 
 
+def test_a_ramp_that_may_wrap_is_widened_lane_by_lane():
+    ramp = tirx.Ramp(u, tirx.const(1, "uint32"), 4)
+    result = simplified(tirx.Cast("int64x4", ramp))
+    assert isinstance(result, tirx.Cast) and result.value.same_as(ramp)
+
+
 def test_a_vector_that_is_no_ramp_is_computed_lane_by_lane():
     result = simplified(tirx.Ramp(i + j - j, 1, 4) // tirx.Broadcast(3, 4))
     assert str(result.ty.dtype) == "int32x4"

@@ -30,7 +30,8 @@ def lane_numbers(dtype: str, lanes: int) -> Any:
 def cast(node: Any, dtype: str) -> Any:
     if (lanes := lanes_of(node)) == 1:
         return tirx.Cast(dtype, node)
-    if isinstance(node, tirx.Ramp):
+    # A ramp of any other type may wrap between two lanes, and a wider one would not.
+    if isinstance(node, tirx.Ramp) and str(node.base.ty.dtype) in ("int32", "int64"):
         return tirx.Ramp(node.base.astype(dtype), node.stride.astype(dtype), lanes)
     return tirx.Cast(f"{dtype}x{lanes}", node)
 
