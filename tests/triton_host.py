@@ -187,7 +187,8 @@ def triton_on_host(launch=run_all):
     with (
         tempfile.TemporaryDirectory() as folder,
         torch._inductor.config.patch(cpu_backend="triton", compile_threads=1, fx_graph_cache=False),
-        torch._inductor.config.patch(assume_aligned_inputs=True),  # This is as on a GPU.
+        # These two are as on a GPU, where a `cat` of a few tensors is one kernel of masked loads.
+        torch._inductor.config.patch(assume_aligned_inputs=True, force_pointwise_cat=True),
         torch._functorch.config.patch(enable_autograd_cache=False),
         mock.patch("torch._inductor.async_compile.AsyncCompile.triton", compiled),
         mock.patch("torch.utils._triton.triton_hash_with_backend", lambda: "host"),

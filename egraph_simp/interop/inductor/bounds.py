@@ -63,11 +63,13 @@ class KernelBounds:
         first, second = self._ceilings[a], self._ceilings[b]
         if first is None or second is None:
             return None
-        is_division = self._sizes.is_uniform(b) and a_low >= 0
+        # To subtract or divide takes the value of `b`. The ceiling of a long one is only a bound.
+        is_exact = self._sizes.is_uniform(b) and second == polynomials.expanded(b)
+        is_division = is_exact and a_low >= 0
         match node.op:
             case ops.ADD:
                 return added(first, second)
-            case ops.SUB if self._sizes.is_uniform(b):
+            case ops.SUB if is_exact:
                 return added(first, second, -1)
             case ops.SUB if interval.is_finite(b_low):
                 return added(first, constant(b_low), -1)

@@ -7,6 +7,7 @@ load without its mask may be in bounds by luck, through a remainder that we woul
 from __future__ import annotations
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -18,6 +19,11 @@ _NONE: Axes = frozenset()
 MASK_PLACES = {"tl.load": 1, "tl.store": 2, "tl.atomic_add": 2}
 # In these, a lane's result depends on the others, and no mask keeps any out.
 _ACROSS_LANES = {f"triton_helpers.{name}" for name in ("rand4x", "randn4x", "sort_with_index")}
+# These mix the lanes of a reduction, so a mask on their result comes too late.
+_REDUCTIONS = re.compile(
+    r"tl\.(sum|max|min|xor_sum|reduce|associative_scan|reshape|permute|trans|split)"
+    r"|triton_helpers\.(m(ax|in)(2|_with_index)|prod|any|welford|online_softmax_reduce|select_one)"
+)
 
 
 def callee(node: ast.AST) -> str:
@@ -49,6 +55,7 @@ class _Exposure:
 
     def __init__(self, source: TritonSource) -> None:
         self._masks = {axis.mask: axis.name for axis in source.axes if axis.mask}
+        self._reduced = frozenset(axis.name for axis in source.axes if axis.is_reduction)
         self._pointers = set(source.pointers)
         self._names: dict[str, Axes] = defaultdict(frozenset)
         self._names |= {index: frozenset([index]) for index in self._masks.values()}
@@ -102,6 +109,8 @@ class _Exposure:
             axes -= self._masked_by(args[MASK_PLACES[name]])
         if name in MASK_PLACES or name in _ACROSS_LANES or any(map(self._is_pointer, args)):
             self._exposed |= axes
+        elif _REDUCTIONS.fullmatch(name):
+            self._exposed |= axes & self._reduced
         return axes
 
     def _masked_by(self, mask: ast.expr) -> Axes:

@@ -90,6 +90,8 @@ class KernelSelector:
                 builder.define(name, values.pop())
 
         def passed_in(value: Expr, setup: Setup) -> Expr:
+            if not arithmetic.is_uniform(setup.term):  # It may be `where(xindex < 9, a, b)`.
+                return value
             size = arithmetic.sizes.variable(setup.term, builder.span(value))
             return self._declared(builder, size)
 

@@ -41,9 +41,10 @@ def symbol_range(symbol: Any) -> tuple[int, int]:
     """Uses only the symbol's sign, on which Inductor's own forms rely too.
 
     A narrower range may rest on a guard that nothing checks: an exported model is traced for sizes
-    of at least 2, and then run with a batch of 1.
+    of at least 2, and then run with a batch of 1. Ahead of time, even a positive size may be 0.
     """
-    low = 1 if symbol.is_positive else 0 if symbol.is_nonnegative else LONG_LONG.low
+    is_positive = symbol.is_positive and not V.aot_compilation
+    low = 1 if is_positive else 0 if symbol.is_nonnegative else LONG_LONG.low
     known = V.graph.sizevars.shape_env.var_to_range.get(symbol)
     if known is not None and known.is_int and known.lower >= 0:
         low = max(low, 0)

@@ -41,9 +41,8 @@ def prepared(sizes: Sizes, passed: Mapping[str, tuple[Expr, bool]]) -> Preparati
     lines = [f"{var.value} = {_python(sizes.definitions[var])}" for var in needed]
     results, arguments = [], []
     for name, (size, is_aligned) in passed.items():
-        value = size
-        if not LONG_LONG.holds((size.low, size.high)):
-            value = (value + -LONG_LONG.low) % (1 << LONG_LONG.bits) - -LONG_LONG.low
+        # Its bounds may show that it fits, but they need not hold before an empty launch.
+        value = (size + -LONG_LONG.low) % (1 << LONG_LONG.bits) - -LONG_LONG.low
         results.append(_python(value // WIDEST if is_aligned else value))
         arguments.append(NewArgument(name, f"es_{name}", WIDEST if is_aligned else 1))
     used = variables_of([*(sizes.definitions[v] for v in needed), *(s for s, _ in passed.values())])

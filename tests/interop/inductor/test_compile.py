@@ -14,14 +14,18 @@ from core_checks import ROOT
 torch = pytest.importorskip("torch", reason="torch is not installed")
 triton = pytest.importorskip("triton", reason="triton is not installed")
 
+import sympy  # noqa: E402
 import torch.nn.functional as F  # noqa: E402
 from torch._dynamo.utils import counters  # noqa: E402
+from torch._inductor.sizevars import SizeVarAllocator  # noqa: E402
 from torch._inductor.utils import fresh_cache, run_and_get_code  # noqa: E402
+from torch._inductor.virtualized import V  # noqa: E402
 from triton_host import sampling, triton_on_host  # noqa: E402
 
 import egraph_simp as es  # noqa: E402
 from egraph_simp.interop import inductor  # noqa: E402
 from egraph_simp.interop.inductor import triton_hook  # noqa: E402
+from egraph_simp.interop.inductor.shapes import size_term  # noqa: E402
 
 needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
 
@@ -92,7 +96,9 @@ def test_vector_loads_stay(is_dynamic):
     x, found = ramp(5, 11, 96), []
     torch._dynamo.mark_static(x, 2)
     for context in (contextlib.nullcontext(), inductor.enabled()):
-        with triton_on_host() as kernels, context as report:
+        # As one kernel with the `cat`, it would have no vectors to keep.
+        apart = torch._inductor.config.patch(force_pointwise_cat=False)
+        with triton_on_host() as kernels, apart, context as report:
             assert torch.equal(torch.compile(function, dynamic=is_dynamic)(x), function(x))
             found.append([accesses(kernel) for kernel in kernels])
     assert found[0] == found[1] and ("ld", ".v4") in found[1][-1] and gained(report)[-1]
@@ -158,6 +164,15 @@ def test_a_float_argument_keeps_its_name():
     ):
         assert torch.equal(torch.compile(function, dynamic=True)(*given), function(*given))
     assert gained(report) == [True]
+
+
+def test_a_size_may_be_zero_ahead_of_time():
+    """An exported model is traced with positive symbols, and nothing guards them."""
+    size = sympy.Symbol("s0", integer=True, positive=True)
+    with V.set_graph_handler(mock.Mock(sizevars=SizeVarAllocator())):
+        assert size_term(size).low == 1
+        with V.set_aot_compilation(True):
+            assert size_term(size).low == 0
 
 
 def test_the_caches_work_and_keep_options_apart():

@@ -1,5 +1,7 @@
 """The rewriting of a Triton kernel's text, judged by Triton's interpreter."""
 
+import ast
+import math
 import random
 import re
 import textwrap
@@ -12,8 +14,14 @@ pytest.importorskip("triton", reason="triton is not installed")
 from triton_host import HostKernel  # noqa: E402
 
 import egraph_simp as es  # noqa: E402
+from egraph_simp.interop.inductor.bounds import KernelBounds  # noqa: E402
 from egraph_simp.interop.inductor.kernel import BlockAxis, SizeArgument, TritonSource  # noqa: E402
+from egraph_simp.interop.inductor.masks import exposed_axes  # noqa: E402
+from egraph_simp.interop.inductor.selection import KernelSelector  # noqa: E402
+from egraph_simp.interop.inductor.sizes import Sizes  # noqa: E402
 from egraph_simp.interop.inductor.triton_pass import rewrite_triton  # noqa: E402
+from egraph_simp.interop.inductor.values import BlockArithmetic, Wrapped  # noqa: E402
+from egraph_simp.interop.inductor.wrapper import prepared  # noqa: E402
 from egraph_simp.terms.c_types import INT, LONG_LONG  # noqa: E402
 
 A, B = (es.var(name, 1, 2**63 - 1) for name in ("s0", "s1"))
@@ -160,6 +168,14 @@ def test_the_wrapper_survives_an_empty_launch():
     assert all(LONG_LONG.holds((names[new.variable],) * 2) for new in preparation.arguments)
 
 
+def test_a_multiplier_fits_its_argument_before_an_empty_launch():
+    sizes = Sizes([A - 2], (), LONG_LONG.high)
+    multiplier = sizes.variable((2**64 - 1) // sizes.convert(A))
+    preparation = prepared(sizes, {"ks9": (multiplier, False)})
+    exec(preparation.definition + preparation.call, names := {"s0": 1})
+    assert multiplier.high < 2**63 and names["es_ks9"] == -1
+
+
 def test_a_size_of_zero_behind_a_mask_spoils_no_other_value(tmp_path):
     lines = """
         tmp0 = xindex < ks3
@@ -225,3 +241,39 @@ def test_neighbouring_loads_share_one_address(tmp_path):
 def test_a_kernel_without_a_gain_stays_as_it_is():
     new = rewritten(source_of("tl.store(out_ptr0 + (xindex), 2*xindex + 1, xmask)", 5000))
     assert new.body is None and new.cost_after == new.cost_before
+
+
+def test_a_mask_after_a_reduction_does_not_hide_the_lanes_that_went_into_it():
+    body = """\
+        r0_index = tl.arange(0, R0_BLOCK)[:]
+        r0_mask = r0_index < r0_numel
+        tmp0 = r0_index % 100 + r0_index // 7
+        tmp1 = tl.sum({}, 0)
+        tl.store(out_ptr0 + (r0_index), tmp1, r0_mask)
+    """
+    axis = BlockAxis("r0_index", "r0_mask", es.parse("100"), ("R0_BLOCK",), is_reduction=True)
+    for summed, is_masked in (("tmp0", False), ("tl.where(r0_mask, tmp0, 0)", True)):
+        source = TritonSource(textwrap.dedent(body.format(summed)), (axis,), frozenset())
+        assert exposed_axes(ast.parse(source.body), source) == (set() if is_masked else {axis.name})
+
+
+def test_a_long_polynomial_is_not_subtracted_as_its_largest_value():
+    sides = [es.var(f"s{n}", 1, 30) for n in range(6)]
+    x, volume = es.var("x", 0, 2**32), math.prod(side + 1 for side in sides)
+    sizes = Sizes((), (*sides, A), INT.high)
+    assert KernelBounds(sizes, {}).of(x - sizes.convert(volume))[1] == 2**32 - 2**6
+
+
+def test_a_divisor_that_differs_between_lanes_gets_no_multiplier_from_the_wrapper():
+    axes = (
+        BlockAxis("xindex", None, es.parse("4096"), ("XBLOCK", "1")),
+        BlockAxis("r0_index", None, es.parse("4096"), ("1", "R0_BLOCK"), True, True),
+    )
+    selector = KernelSelector(
+        values := BlockArithmetic(TritonSource("", axes, frozenset()), ()), False
+    )
+    x, r = values.indices
+    (value,) = selector.select({}, [Wrapped(r // es.where(x < 9, 7, 12), INT)])
+    assert not selector.sizes and [
+        es.evaluate(value, {x.value: n, r.value: 99}) for n in (8, 9)
+    ] == [14, 8]
