@@ -8,7 +8,7 @@ from dataclasses import replace
 from egraph_simp.explain import laws
 from egraph_simp.explain.knowledge import Knowledge, RingForms
 from egraph_simp.explain.steps import Step
-from egraph_simp.explain.sums import RING, is_linear
+from egraph_simp.explain.sums import is_linear
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, make, postorder, substitute
 from egraph_simp.terms.order import canonical
@@ -94,7 +94,7 @@ class _Derivation:
     def _advance(self, end: _Frontier, other: _Frontier, find: Finder) -> None:
         """Takes steps from the leaves up, but leaves alone what the other end has too."""
         wanted = [other.terms[i] for i in self._differing(self._shape)]
-        kept = {self._shape(node) for node in postorder(wanted) if node.op not in RING}
+        kept = {self._shape(node) for node in postorder(wanted) if node.op not in ops.RING}
         search = _StepFinder(find, self._known, lambda node: self._shape(node) in kept)
         while self._budget > 0 and (differing := self._differing(self._shape)):
             if (found := search.step([end.terms[i] for i in differing])) is None:
@@ -110,7 +110,7 @@ class _Derivation:
             counterparts.setdefault(key(node), node)
 
         def find(term: Expr, known: Knowledge) -> Step | None:
-            if known.branch or term.op in RING or term.op is ops.WHERE:
+            if known.branch or term.op in ops.RING or term.op is ops.WHERE:
                 return None
             other = counterparts.get(key(term), term)
             is_alike = self._loose_shape(other) == self._loose_shape(term)
@@ -181,19 +181,19 @@ def _early_step(term: Expr, known: Knowledge) -> Step | None:
 
     Simplifying them first would disguise digits, and be wasted on an arm that is never taken.
     """
-    if term.op in RING:
+    if term.op in ops.RING:
         return laws.first_step(laws.digits, term, known)
     return laws.first_step(laws.of_operation, term, known) if term.op is ops.WHERE else None
 
 
 def _simplify(term: Expr, known: Knowledge) -> Step | None:
-    if term.op in RING:
+    if term.op in ops.RING:
         return _early_step(term, known) or laws.first_step(laws.like_terms, term, known)
     return laws.first_step(laws.of_operation, term, known) or laws.decided(term, known)
 
 
 def _expand(term: Expr, known: Knowledge) -> Step | None:
-    if term.op in RING:
+    if term.op in ops.RING:
         return None
     return _simplify(term, known) or laws.first_step(laws.remainder_by_quotient, term, known)
 
@@ -208,7 +208,7 @@ class _StepFinder:
 
     def __contains__(self, term: object) -> bool:
         assert isinstance(term, Expr)
-        return term in self._done or (term.op not in RING and self._is_kept(term))
+        return term in self._done or (term.op not in ops.RING and self._is_kept(term))
 
     def step(self, roots: Sequence[Expr]) -> tuple[Step, list[Expr]] | None:
         """Returns a step, and the roots after it."""

@@ -8,7 +8,6 @@ from collections.abc import Hashable, Sequence
 from egraph_simp.egraph.language import forms
 from egraph_simp.errors import Contradiction
 from egraph_simp.explain.steps import without_ranges
-from egraph_simp.explain.sums import RING
 from egraph_simp.normal.analysis import Analysis
 from egraph_simp.terms import ops
 from egraph_simp.terms.definedness import conjuncts
@@ -118,7 +117,7 @@ class RingForms:
         opaque = self._opaque
         for node in postorder([term], opaque):
             args = [opaque[arg] for arg in node.args]
-            if node.op in RING or node.op is ops.CONST:
+            if node.op in ops.RING or node.op is ops.CONST:
                 opaque[node] = make(node.op, *args) if args else node
             elif node.op is ops.MOD and self._remainders:
                 opaque[node] = args[0] - self._name(node, ops.DIV, args) * args[1]

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from egraph_simp.explain.sums import RING
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, leaf, postorder, substitute, variables_of
 from egraph_simp.terms.printer import excerpt
@@ -69,7 +68,7 @@ def _generalised(claim: Sequence[Expr]) -> tuple[Expr, ...]:
     """Replaces each dividend and non-polynomial part that both sides share by a variable."""
     hard: set[Expr] = set()
     for node in postorder(claim[:1]):
-        if node.args and (node.op not in RING or not hard.isdisjoint(node.args)):
+        if node.args and (node.op not in ops.RING or not hard.isdisjoint(node.args)):
             hard.add(node)
         if node.op in ops.DIVISIONS and node.args[0].args:
             hard.add(node.args[0])

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, const, fold
 
-RING = frozenset((ops.ADD, ops.SUB, ops.MUL, ops.NEG))
 _MAX_VISITS = 400  # Sharing makes a term exponentially larger when it is read as a tree.
 
 

@@ -16,8 +16,6 @@ from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.widths import INT32, INT128
 
-ARITHMETIC = frozenset((ops.ADD, ops.SUB, ops.MUL, ops.NEG))
-COMPARISONS = frozenset((ops.LT, ops.LE, ops.GT, ops.GE, ops.EQ, ops.NE))
 EXTREMA = frozenset((ops.MIN, ops.MAX))
 FLOORING = frozenset((ops.DIV, ops.MOD))
 

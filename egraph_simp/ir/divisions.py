@@ -15,7 +15,6 @@ from egraph_simp.terms.types import BOOL, INT
 _MAX_TRIES = 200  # At most this many subterms of one group are changed.
 _MAX_FACTORS = 8
 _EQUALITIES = (ops.EQ, ops.NE)
-_FLOORED = {ops.TDIV: ops.DIV, ops.TMOD: ops.MOD}
 _SUMS = (ops.ADD, ops.SUB)
 _CHOICES = (ops.MIN, ops.MAX, ops.ABS, ops.BITAND)
 
@@ -132,7 +131,7 @@ def _undivided(group: TermGroup, node: Expr) -> Expr:
         if (ceiling := ranges.ceiling(inner)) is not None:
             ceilings.append(stand_ins[inner] < group.simplified([ceiling], QUICK_FUEL)[0])
     x, d, *known = substitute([*node.args, *ranges.facts_about([node])], stand_ins)
-    op = _FLOORED.get(node.op, node.op) if ranges.natural(*node.args) else node.op
+    op = ops.FLOORED.get(node.op, node.op) if ranges.natural(*node.args) else node.op
     # The quick prover takes few steps, so it first gets only the facts on these variables.
     variables, every = ranges.shapes.variables, (*known, *ceilings)
     own = tuple(fact for fact in every if variables(fact) <= variables(x) | variables(d))

@@ -16,8 +16,8 @@ from egraph_simp.terms.expr import TRUE, Expr, variable
 from egraph_simp.terms.types import INT, TYPES, Type
 from egraph_simp.terms.widths import Bounds, IntType, sized
 
-USUAL_TRIPS = 16.0
-"""A loop is taken to run this often."""
+USUAL_TRIPS = 16
+"""How often a loop is taken to run, where nothing else is known."""
 
 
 @dataclass(frozen=True)

@@ -110,11 +110,16 @@ NOT: Final = define("not", "not", 1, _LOGIC, operator.not_)
 WHERE: Final = define("where", "where", 3, _choice, lambda condition, a, b: a if condition else b)
 
 DIVISIONS: Final = frozenset((DIV, MOD, TDIV, TMOD, CEILDIV))
+RING: Final = frozenset((ADD, SUB, MUL, NEG))
+COMPARISONS: Final = frozenset((LT, LE, GT, GE, EQ, NE))
 BITWISE: Final = frozenset((BITAND, BITOR, XOR))
 BIT_OPERATORS: Final = BITWISE | {INVERT, SHL, SHR}
 LAZY: Final = frozenset((AND, OR, WHERE))
 """These evaluate their first operand, and the others only as it requires."""
 QUOTIENT: Final = {MOD: DIV, TMOD: TDIV}
+FLOORED: Final = {TDIV: DIV, TMOD: MOD}
+"""On operands that are not negative, each pair is the same."""
+TRUNCATED: Final = {DIV: TDIV, MOD: TMOD}
 MIRROR: Final = {LT: GT, GT: LT, LE: GE, GE: LE}
 """This maps a comparison to the one that gives the same result with the operands swapped."""
 

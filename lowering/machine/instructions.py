@@ -19,7 +19,6 @@ from egraph_simp.terms.ops import Op
 from egraph_simp.terms.widths import Bounds
 
 CAST = Op("cast", "cast", 1, ops.NEG.typing, operator.pos, family=ops.ADD.family)
-COMPARISONS = frozenset((ops.LT, ops.LE, ops.GT, ops.GE, ops.EQ, ops.NE))
 SHIFTS = frozenset((ops.SHL, ops.SHR))
 GROWING = frozenset((ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.ABS, ops.SHL))
 """The operators whose result may not fit a type that holds their operands."""
@@ -62,7 +61,7 @@ class Instruction(Op):
 def instruction(meaning: Op, kind: Integer, may_trap: bool) -> Instruction:
     def apply(*operands: int) -> int:
         result: int = meaning.apply(*map(kind.wrap, operands))
-        return result if meaning in COMPARISONS else kind.wrap(result)
+        return result if meaning in ops.COMPARISONS else kind.wrap(result)
 
     return Instruction(
         f"{meaning.name} {kind.name} {may_trap}",

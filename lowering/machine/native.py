@@ -7,7 +7,7 @@ from typing import Protocol
 
 from egraph_simp.lowering.machine.builder import ON_HOST, MachineBuilder
 from egraph_simp.lowering.machine.environment import Environment, Unavailable, Unfit
-from egraph_simp.lowering.machine.instructions import COMPARISONS, SHIFTS, UNBOUNDED, OpenType
+from egraph_simp.lowering.machine.instructions import SHIFTS, UNBOUNDED, OpenType
 from egraph_simp.lowering.machine.rules import is_machine_operator, modular_operators
 from egraph_simp.normal import interval
 from egraph_simp.normal.interval import Interval
@@ -17,7 +17,6 @@ from egraph_simp.terms.custom import BIT_LENGTH, UserOp, expand
 from egraph_simp.terms.expr import FALSE, TRUE, Expr, const, leaf, make, postorder, substitute
 
 _ONE_CALL = re.compile(r"[\w:]+\([\w{}, ]*\)")
-_TRUNCATED = {ops.DIV: ops.TDIV, ops.MOD: ops.TMOD}
 _ZERO, _ONE = const(0), const(1)
 
 
@@ -51,7 +50,7 @@ def native(at: Position, term: Expr, bits: int) -> Expr:
     op = term.op
     if op in ops.LAZY:
         return _choice(at, term, bits)
-    if op in COMPARISONS and term.args[0].type is types.INT:
+    if op in ops.COMPARISONS and term.args[0].type is types.INT:
         return _ordering(at, term)
     if isinstance(op, UserOp) and not is_machine_operator(op):
         return _call(at, term, op)
@@ -187,13 +186,13 @@ def _division(at: Position, term: Expr) -> Expr:
         spans = [at.range(x), at.range(n)]
     is_natural = spans[0][0] >= 0 and spans[1][0] >= 0
     if is_natural and op.name not in target.operators:
-        op = _TRUNCATED.get(op, op)  # On such operands, truncation rounds down.
+        op = ops.TRUNCATED.get(op, op)  # On such operands, truncation rounds down.
     if op.name not in target.operators:
         raise Unavailable(term)
     # The most negative number has no opposite, and even its remainder by -1 traps.
     quotient, may_negate = make(ops.TDIV, x, n), spans[1][0] <= -1 <= spans[1][1]
     is_computed = op is ops.TDIV or at.is_from_rule(quotient) or not at.is_from_rule(term)
-    if may_negate and is_computed and op not in _TRUNCATED:
+    if may_negate and is_computed and op not in ops.TRUNCATED:
         spans.append(at.range(quotient))
     kind = _type_for(at, term, *spans, unsigned=target.divides_unsigned)
     if kind.bits > at.environment.max_bits and not isinstance(kind, OpenType) and not is_natural:

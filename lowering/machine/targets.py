@@ -18,9 +18,6 @@ Price: TypeAlias = Callable[[Instruction, int, int | None], float]
 
 _LAST_RESORT = 1000  # NVRTC compiles 128-bit arithmetic only with an option, so a rule avoids it.
 
-USUAL_TRIPS = 16
-"""How often a loop is taken to run, where nothing else is known."""
-
 
 @dataclass(frozen=True)
 class Target:

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
+from egraph_simp.errors import Error
 from egraph_simp.lowering.machine.environment import Unavailable
 from egraph_simp.lowering.machine.instructions import (
     CAST,
-    COMPARISONS,
     SHIFTS,
     Instruction,
     OpenType,
@@ -24,8 +24,17 @@ Hook: TypeAlias = Callable[[Expr, Sequence[Code]], Code]
 """Spells one node, given the code of its operands."""
 
 
-class TooLong(Exception):
+MAX_LENGTH = 2_000_000
+
+
+class TooLong(Error):
     """A term without names repeats its shared parts, so its text may grow exponentially."""
+
+    def __str__(self) -> str:
+        return (
+            f"one expression would take over {self.args[0]:,} characters, because it repeats its"
+            " shared terms; to_text and to_cuda name them instead"
+        )
 
 
 def spell(
@@ -33,7 +42,7 @@ def spell(
     leaves: Mapping[Expr, Code],
     dialect: Dialect,
     hook: Hook | None = None,
-    max_length: int = 2_000_000,
+    max_length: int = MAX_LENGTH,
 ) -> Code:
     """`leaves` has the code of each variable, and of any other subterm that has a name.
 
@@ -46,7 +55,7 @@ def spell(
         args = [codes.get(arg) or leaves[arg] for arg in node.args]
         codes[node] = hook(node, args) if hook else operation(node, args, dialect)
         if len(codes[node].text) > max_length:
-            raise TooLong
+            raise TooLong(max_length)
         for arg in node.args:  # The texts of a long chain would take quadratic memory.
             users[arg] -= 1
             if not users[arg]:
@@ -94,15 +103,15 @@ def _instruction(op: Instruction, args: Sequence[Code], dialect: Dialect) -> Cod
         )
         return infix(dialect.cast(a, kind), sign, b if is_plain else dialect.cast(b, kind), kind)
     if isinstance(kind, OpenType):
-        return infix(a, sign, b, BOOL if meaning in COMPARISONS else kind)
-    if meaning in COMPARISONS:  # Compilers warn of a comparison between signed and unsigned.
+        return infix(a, sign, b, BOOL if meaning in ops.COMPARISONS else kind)
+    if meaning in ops.COMPARISONS:  # Compilers warn of a comparison between signed and unsigned.
         a, b = (x if _computes_in(kind, x, x, dialect) else dialect.cast(x, kind) for x in args)
         a, b = (
             (_plain(a, kind, dialect), b) if b.constant is None else (a, _plain(b, kind, dialect))
         )
     else:
         a, b = next(p for p in _conversions(a, b, kind, dialect) if _computes_in(kind, *p, dialect))
-    result = BOOL if meaning in COMPARISONS else c_types.common(a.integer, b.integer)
+    result = BOOL if meaning in ops.COMPARISONS else c_types.common(a.integer, b.integer)
     if a.type is b.type is LONG_LONG:  # One wide operand widens a signed name beside it.
         if b.uncast and b.uncast.type is ANY_SIGNED:
             b = b.uncast

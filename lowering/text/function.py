@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.errors import Error
+from egraph_simp.ir.statements import USUAL_TRIPS
 from egraph_simp.lowering.machine.environment import Environment
-from egraph_simp.lowering.machine.targets import USUAL_TRIPS
 from egraph_simp.lowering.text.dialects import CUDA
 from egraph_simp.lowering.text.emit import Emitter
 from egraph_simp.lowering.text.names import Identifiers, identifier, invariant_names

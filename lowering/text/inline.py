@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.errors import Error
+from egraph_simp.ir.statements import USUAL_TRIPS
 from egraph_simp.ir.threads import BUILT_IN
 from egraph_simp.lowering.machine import targets
 from egraph_simp.lowering.machine.builder import MachineBuilder
@@ -18,11 +19,11 @@ from egraph_simp.lowering.machine.instructions import (
     without_casts,
 )
 from egraph_simp.lowering.machine.selection import Selector
-from egraph_simp.lowering.machine.targets import USUAL_TRIPS, Target
+from egraph_simp.lowering.machine.targets import Target
 from egraph_simp.lowering.text import dialects
 from egraph_simp.lowering.text.code import CHOICE, CONDITION, SUM, Code
 from egraph_simp.lowering.text.dialects import ANY_INTEGER, ANY_SIGNED, Dialect, Template
-from egraph_simp.lowering.text.expression import TooLong, operation, spell
+from egraph_simp.lowering.text.expression import operation, spell
 from egraph_simp.normal import interval
 from egraph_simp.normal.interval import EVERYTHING, Interval
 from egraph_simp.normal.ranges import Ranges
@@ -34,7 +35,6 @@ from egraph_simp.terms.laziness import always_evaluated
 from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.widths import INT32, INT64
 
-_MAX_LENGTH = 2_000_000
 _UNSIGNED_NAMES = frozenset(var.value for var in BUILT_IN)
 # g++ 12 folds `min(y*4, 4) * 12` to `min(y*48, 48)`, and is then wrong where that overflows. It
 # does not recognise these spellings as a minimum or a maximum.
@@ -105,11 +105,6 @@ def inline(
             return _text(root, language, MachineBuilder(target), environment, invariant)
         except Unfit as unfit:
             failure = unfit
-        except TooLong:
-            raise Error(
-                f"one expression would take over {_MAX_LENGTH:,} characters, because it repeats"
-                " its shared terms; to_text and to_cuda name them instead"
-            ) from None
     if isinstance(failure, Unavailable) and failure.term.op not in ops.DIVISIONS:
         name, symbol = language.target.language, failure.term.op.symbol
         raise Error(f"{name} has no '{symbol}': {excerpt(failure.term)}")
@@ -146,7 +141,7 @@ def _text(
         certain = always_evaluated([value])
         value = builder.speculated([value], lambda node: node not in certain)[value]
     if dialect is not dialects.C:
-        return spell(value, leaves, dialect, max_length=_MAX_LENGTH).text
+        return spell(value, leaves, dialect).text
     nodes = postorder([value])
     is_plain = isinstance(builder.target.types[0], OpenType)
     for var in (var for var in leaves if var.value in _UNSIGNED_NAMES):
@@ -163,7 +158,7 @@ def _text(
         typed = [arg if arg.type is BOOL else dialect.cast(arg, kind) for arg in args]
         return _DISGUISES[meaning_of(node)](kind, *typed)
 
-    return spell(value, leaves, dialect, hook, _MAX_LENGTH).text
+    return spell(value, leaves, dialect, hook).text
 
 
 def _declared(var: Expr, selector: Selector, dialect: Dialect, runs: float, narrows: bool) -> Code:

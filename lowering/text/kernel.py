@@ -9,11 +9,11 @@ from egraph_simp.ir import statements as ir
 from egraph_simp.ir import threads
 from egraph_simp.ir.effects import touched
 from egraph_simp.ir.scope import Scope
+from egraph_simp.ir.statements import USUAL_TRIPS
 from egraph_simp.ir.structure import ONE, ZERO, bound_in, descends, regions, statements, zero_of
 from egraph_simp.ir.variables import Substitution
 from egraph_simp.ir.weights import Static
 from egraph_simp.lowering.machine.environment import Environment
-from egraph_simp.lowering.machine.targets import USUAL_TRIPS
 from egraph_simp.lowering.text.code import CONDITION, Code, infix
 from egraph_simp.lowering.text.dialects import CUDA
 from egraph_simp.lowering.text.emit import Emitter

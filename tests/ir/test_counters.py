@@ -110,3 +110,12 @@ def test_a_divisor_that_may_be_zero_gets_no_counter():
         out[i] = i % w
     after = optimized(k, {"n": 0, "w": 0, "out": ints()}, {"n": 9, "w": 3, "out": ints()})
     assert divides_in_a_loop(after)
+
+
+def test_an_index_that_ends_at_the_top_of_64_bits_gets_no_counter():
+    k = kernels.Builder("far")
+    out, n = k.buffer("out", "uint64"), k.parameter("n", "uint64", 0, 2**64 - 2)
+    width = k.parameter("width", "int32", 1)
+    with k.loop("i", n) as i:
+        out[0] = out[0] + i // width + i % width
+    assert divides_in_a_loop(kernels.optimize(k.build(grid=1, block=1)))

@@ -22,10 +22,9 @@ from egraph_simp.ir.passes.counters import Digit, Induction, Splitting
 from egraph_simp.ir.scope import Scope
 from egraph_simp.ir.statements import Assume, Block, Opaque, Region, Statement
 from egraph_simp.ir.structure import ONE, ZERO, regions
-from egraph_simp.terms.c_types import BOOL, INT, LONG_LONG, UNSIGNED, UNSIGNED_LONG_LONG
+from egraph_simp.terms.c_types import BOOL, Integer
 from egraph_simp.terms.expr import Expr
 
-_COUNTER_TYPES = (INT, UNSIGNED, LONG_LONG, UNSIGNED_LONG_LONG)
 _OUTER_RUNS = 3 / 4  # Each loop of a nest is taken to run this often, relative to the next inner.
 
 
@@ -45,9 +44,8 @@ class CSyntax:
     def body(self, repeat: Statement) -> Block:
         return regions(repeat)[1].body
 
-    def declare(self, wanted: str, highest: int) -> str:
+    def declare(self, wanted: str, kind: Integer) -> str:
         name = self._claim(wanted)
-        kind = next(kind for kind in _COUNTER_TYPES if highest <= kind.high)
         self._variables[name] = Variable(name, kind)
         return name
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from egraph_simp.cost.model import DIVISIONS, CostModel, Operand, kind_of
-from egraph_simp.lowering.machine.instructions import CAST, COMPARISONS, Instruction, meaning_of
+from egraph_simp.lowering.machine.instructions import CAST, Instruction, meaning_of
 from egraph_simp.lowering.machine.targets import sass_price
 from egraph_simp.normal.interval import Interval
 from egraph_simp.terms import ops, types
@@ -71,7 +71,7 @@ def kernel_cost(
 def _instruction_price(op: Instruction, last: Expr) -> float:
     if op.meaning is CAST:
         return 0
-    if op.meaning in COMPARISONS and last.op is ops.CONST:
+    if op.meaning in ops.COMPARISONS and last.op is ops.CONST:
         return 1  # LLVM compares a widened value with a constant in 32 bits.
     price = sass_price(op, op.type.bits, last.value if last.op is ops.CONST else None)
     if op.meaning in ops.DIVISIONS and op.type.is_signed:

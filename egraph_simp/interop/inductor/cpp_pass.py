@@ -15,7 +15,7 @@ from egraph_simp.errors import Error
 from egraph_simp.interop.inductor.options import InductorOptions
 from egraph_simp.interop.text.c_reader import from_c
 from egraph_simp.interop.text.printers import to_c
-from egraph_simp.lowering.machine.targets import USUAL_TRIPS
+from egraph_simp.ir.statements import USUAL_TRIPS
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.simplifier import Simplifier
 from egraph_simp.terms import ops, types

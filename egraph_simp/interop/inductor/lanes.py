@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from egraph_simp.lowering.machine.instructions import CAST, COMPARISONS, Instruction, meaning_of
+from egraph_simp.lowering.machine.instructions import CAST, Instruction, meaning_of
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.ops import Op
@@ -96,7 +96,7 @@ def _derived(node: Expr, operands: list[Pattern]) -> Pattern:
         consecutive = min(a.equal, arm.consecutive, b.consecutive)
         multiple = min(p.multiple if p.consecutive == consecutive else 1 for p in (arm, b))
         return Pattern(consecutive, multiple, equal)
-    if op in COMPARISONS:
+    if op in ops.COMPARISONS:
         if op in (ops.GT, ops.LE):
             a, b = b, a
         run = min(a.consecutive, a.multiple, b.multiple, b.equal)

@@ -18,8 +18,6 @@ Monomial: TypeAlias = tuple[Expr, ...]
 Polynomial: TypeAlias = dict[Monomial, int]
 """No coefficient is zero. A factor is any term but a sum, a product or a constant."""
 
-RING = frozenset((ops.ADD, ops.SUB, ops.MUL, ops.NEG))
-
 
 def constant(value: int) -> Polynomial:
     return {(): value} if value else {}
@@ -36,7 +34,7 @@ def multiplied(a: Polynomial, b: Polynomial) -> Polynomial:
 
 def expanded(term: Expr) -> Polynomial:
     found: dict[Expr, Polynomial] = {}
-    factors = {node for node in postorder([term]) if node.args and node.op not in RING}
+    factors = {node for node in postorder([term]) if node.args and node.op not in ops.RING}
 
     def of(node: Expr) -> Polynomial:
         return {(node,): 1} if node in factors else found[node]

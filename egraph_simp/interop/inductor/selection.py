@@ -9,12 +9,12 @@ from egraph_simp.interop.inductor import polynomials
 from egraph_simp.interop.inductor.lanes import WHOLE, WIDEST, Pattern, Patterns
 from egraph_simp.interop.inductor.shaping import Shaper
 from egraph_simp.interop.inductor.values import BlockArithmetic, Wrapped
+from egraph_simp.ir.statements import USUAL_TRIPS
 from egraph_simp.lowering.machine import targets
 from egraph_simp.lowering.machine.builder import ON_HOST, MachineBuilder, Setup
 from egraph_simp.lowering.machine.environment import Environment
 from egraph_simp.lowering.machine.instructions import CAST, meaning_of
 from egraph_simp.lowering.machine.selection import Selector
-from egraph_simp.lowering.machine.targets import USUAL_TRIPS
 from egraph_simp.terms import ops, types
 from egraph_simp.terms.c_types import BOOL, LONG_LONG, UNSIGNED, Integer, of_width
 from egraph_simp.terms.expr import Expr, make, postorder, variable, variables_of

@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from egraph_simp.interop.inductor import polynomials
-from egraph_simp.interop.inductor.polynomials import RING, Polynomial
+from egraph_simp.interop.inductor.polynomials import Polynomial
 from egraph_simp.normal import interval
 from egraph_simp.normal.interval import EVERYTHING, Interval
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.terms import ops, types
 from egraph_simp.terms.expr import Expr, make, postorder, variable
 from egraph_simp.terms.ops import Op
-
-ROUNDING_DOWN = {ops.TDIV: ops.DIV, ops.TMOD: ops.MOD}
-"""On operands that are not negative, these are the same."""
 
 
 class Sizes:
@@ -62,11 +59,11 @@ class Sizes:
     def apply(self, op: Op, *args: Expr, known: Interval = EVERYTHING) -> Expr:
         """Returns an operation on sizes as a polynomial. A condition stays as it is."""
         term = make(op, *args)
-        if op in RING or term.type is types.BOOL:
+        if op in ops.RING or term.type is types.BOOL:
             return term
         args = tuple(map(self._canonical, args))
-        if op in ROUNDING_DOWN and self._ranges.natural(*args):
-            op = ROUNDING_DOWN[op]
+        if op in ops.FLOORED and self._ranges.natural(*args):
+            op = ops.FLOORED[op]
         if op in (ops.MIN, ops.MAX):
             low, high = self._ranges.interval(self._canonical(args[0] - args[1]))
             if low >= 0 or high <= 0:
@@ -79,7 +76,7 @@ class Sizes:
             return definition
         if definition not in self._variables:
             span = interval.narrowed(self._ranges.interval(definition), known)
-            if span[1] > self.most and definition.op in RING:
+            if span[1] > self.most and definition.op in ops.RING:
                 span = interval.narrowed(
                     span, (span[0], self.highest(polynomials.expanded(definition)))
                 )
@@ -115,7 +112,7 @@ class Sizes:
         return [var for var in self.definitions if var in needed]
 
     def _canonical(self, term: Expr) -> Expr:
-        return polynomials.as_term(polynomials.expanded(term)) if term.op in RING else term
+        return polynomials.as_term(polynomials.expanded(term)) if term.op in ops.RING else term
 
     def _low(self, factor: Expr) -> int | None:
         own = self._ranges.interval(factor)

@@ -18,9 +18,9 @@ from egraph_simp.interop.inductor.selection import PER_THREAD, KernelSelector
 from egraph_simp.interop.inductor.values import BlockArithmetic, Wrapped
 from egraph_simp.interop.inductor.wrapper import Preparation, prepared
 from egraph_simp.interop.inductor.writer import BodyWriter
+from egraph_simp.ir.statements import USUAL_TRIPS
 from egraph_simp.lowering.machine.environment import Unfit
 from egraph_simp.lowering.machine.instructions import meaning_of
-from egraph_simp.lowering.machine.targets import USUAL_TRIPS
 from egraph_simp.rules.sets import RuleSet
 from egraph_simp.simplifier import Simplifier
 from egraph_simp.terms import ops

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from egraph_simp.interop.inductor import polynomials
 from egraph_simp.interop.inductor.bounds import KernelBounds
 from egraph_simp.interop.inductor.kernel import Shape, TritonSource
-from egraph_simp.interop.inductor.polynomials import RING
-from egraph_simp.interop.inductor.sizes import ROUNDING_DOWN, Sizes
-from egraph_simp.lowering.machine.instructions import CAST, COMPARISONS, instruction
+from egraph_simp.interop.inductor.sizes import Sizes
+from egraph_simp.lowering.machine.instructions import CAST, instruction
 from egraph_simp.normal import interval
 from egraph_simp.normal.interval import Interval
 from egraph_simp.terms import ops, types
@@ -112,13 +111,13 @@ class BlockArithmetic:
         kinds = {operand.type for operand in operands}
         if kinds == {None}:  # Python computes these, and its division rounds down.
             values = [operand.term.value for operand in operands]
-            return self.literal(op.apply(*values)) if op in RING else None
+            return self.literal(op.apply(*values)) if op in ops.RING else None
         typed = None if kinds == {BOOL} else self._promoted(*operands)
         if typed is None:
             return None
         kind = typed[0].type
         assert kind is not None
-        terms = [value.term if op in RING else self.exact(value) for value in typed]
+        terms = [value.term if op in ops.RING else self.exact(value) for value in typed]
         written = make(instruction(op, kind, False), *(value.written for value in typed))
         if op in ops.DIVISIONS:
             # A divisor of its own in each lane could be zero in a lane that is masked off.
@@ -127,10 +126,10 @@ class BlockArithmetic:
             if not (self.source.has_wrapper and self.is_uniform(terms[0])):
                 terms[1] = self._nonzero(terms[1])
             if min(self.bounds.of(term)[0] for term in terms) >= 0:
-                op = ROUNDING_DOWN.get(op, op)
+                op = ops.FLOORED.get(op, op)
         shape = broadcast(*(value.shape for value in typed))
         term = self._made(op, *terms)
-        return BlockValue(term, written, BOOL if op in COMPARISONS else kind, shape)
+        return BlockValue(term, written, BOOL if op in ops.COMPARISONS else kind, shape)
 
     def exact(self, value: BlockValue) -> Expr:
         term, kind = value.term, value.type
@@ -157,7 +156,7 @@ class BlockArithmetic:
                     (inner,) = substitute([dividend], image)
                     kind = of_width(span[1].bit_length() + 1, False)
                     var = self._variable(Wrapped(inner, kind), span)
-                    image[node] = make(ROUNDING_DOWN.get(node.op, node.op), var, node.args[1])
+                    image[node] = make(ops.FLOORED.get(node.op, node.op), var, node.args[1])
         return substitute([address], image)[0] if image else address
 
     def _nonzero(self, divisor: Expr) -> Expr:
@@ -188,7 +187,7 @@ class BlockArithmetic:
     def _made(self, op: Op, *terms: Expr) -> Expr:
         if all(term.op is ops.CONST for term in terms):
             return const(op.apply(*(term.value for term in terms)))
-        if op not in RING and self.source.has_wrapper and all(map(self.is_uniform, terms)):
+        if op not in ops.RING and self.source.has_wrapper and all(map(self.is_uniform, terms)):
             return self.sizes.apply(op, *terms)
         return make(op, *terms)
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from egraph_simp.interop.inductor.lanes import WIDEST
-from egraph_simp.interop.inductor.sizes import ROUNDING_DOWN, Sizes
+from egraph_simp.interop.inductor.sizes import Sizes
 from egraph_simp.lowering.machine.instructions import UNBOUNDED, instruction
 from egraph_simp.lowering.text.code import Code
 from egraph_simp.lowering.text.dialects import PYTHON
@@ -65,10 +65,10 @@ def _in_python(op: Op, *args: Expr) -> Expr:
     if op in ops.LAZY or args[0].type is not types.INT:
         return make(op, *args)
     a, b, zero = args[0], args[-1], const(0)
-    if op in ROUNDING_DOWN:
-        negated = _in_python(ops.NEG, _in_python(ROUNDING_DOWN[op], _in_python(ops.NEG, a), b))
+    if op in ops.FLOORED:
+        negated = _in_python(ops.NEG, _in_python(ops.FLOORED[op], _in_python(ops.NEG, a), b))
         is_alike = _in_python(ops.GE, _in_python(ops.MUL, a, b), zero)
-        return make(ops.WHERE, is_alike, _in_python(ROUNDING_DOWN[op], a, b), negated)
+        return make(ops.WHERE, is_alike, _in_python(ops.FLOORED[op], a, b), negated)
     if op is ops.CEILDIV:
         return _in_python(ops.NEG, _in_python(ops.DIV, _in_python(ops.NEG, a), b))
     value = make(instruction(op, UNBOUNDED, False), *args)

@@ -15,7 +15,7 @@ from egraph_simp.terms.expr import Expr, make, postorder, substitute
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.widths import INT64
 
-_AFFINE = rewriting.ARITHMETIC | rewriting.FLOORING | {ops.CEILDIV}
+_AFFINE = ops.RING | rewriting.FLOORING | {ops.CEILDIV}
 _FORBIDDEN = 10_000
 
 

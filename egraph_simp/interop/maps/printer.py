@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from egraph_simp.interop.layout import ATOM, Fragment, called, laid_out, text
 from egraph_simp.interop.maps.dialect import MapDialect
+from egraph_simp.interop.maps.layout import ATOM, Fragment, called, laid_out, text
 from egraph_simp.interop.maps.parts import MapParts
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr

@@ -172,7 +172,7 @@ def _inductor_table() -> Table:
     bitwise = torch.BitwiseFn_bitwise_and, torch.BitwiseFn_bitwise_or, torch.BitwiseFn_bitwise_xor
     floor_div = _unevaluated(torch.FloorDiv)
     return _SHARED | {
-        **{op: functools.partial(compared, op) for op in rewriting.COMPARISONS},
+        **{op: functools.partial(compared, op) for op in ops.COMPARISONS},
         ops.DIV: floor_div,
         ops.MOD: _unevaluated(torch.PythonMod),
         ops.MIN: functools.partial(extremum, torch.Min, ops.LT),

@@ -28,7 +28,7 @@ ONE_BIT = sized(1, is_signed=False)
 """Booleans have this type."""
 WEAK = sized(800, is_signed=True)
 """This stands for tinygrad's integers that get a width later, from their bounds."""
-_GROWING = frozenset((*rewriting.ARITHMETIC, ops.INVERT, ops.DIV, ops.TDIV))
+_GROWING = frozenset((*ops.RING, ops.INVERT, ops.DIV, ops.TDIV))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,16 +9,14 @@ from typing import Any
 
 from egraph_simp.cost.model import CostModel
 from egraph_simp.interop.objects.origins import Origin, range_facts
-from egraph_simp.normal import interval
-from egraph_simp.normal.interval import Interval
+from egraph_simp.normal.hazards import Hazards
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.rules.sets import RuleSet
 from egraph_simp.simplifier import Simplifier
-from egraph_simp.terms import ops, types
+from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, make, postorder, variables_of
 
 _ROUNDING = 4  # A peer adds about this many operations to round a quotient down.
-_TRUNCATED = {ops.DIV: ops.TDIV, ops.MOD: ops.TMOD}
 
 
 @dataclass(frozen=True)
@@ -84,16 +82,9 @@ def peer_cost(terms: Sequence[Expr], kernel: PeerKernel) -> float:
 
 def _rounded(terms: Sequence[Expr]) -> list[Expr]:
     """Returns the floor divisions in which plain intervals cannot rule a negative operand out."""
-    spans: dict[Expr, Interval] = {}
-    for node in postorder(terms):
-        if node.op is ops.CONST:
-            spans[node] = node.value, node.value
-        elif node.args and node.type is types.INT:
-            spans[node] = interval.of_operation(node.op, [spans[arg] for arg in node.args])
-        else:
-            spans[node] = interval.from_optional(node.low, node.high) if not node.args else (0, 1)
-    divisions = (node for node in spans if node.op in _TRUNCATED and not _is_shift(node))
-    return [node for node in divisions if min(spans[arg][0] for arg in node.args) < 0]
+    bounds = Hazards().bounds
+    divisions = (n for n in postorder(terms) if n.op in ops.TRUNCATED and not _is_shift(n))
+    return [node for node in divisions if min(bounds(arg)[0] for arg in node.args) < 0]
 
 
 def _is_shift(division: Expr) -> bool:
@@ -106,7 +97,7 @@ def _truncating(terms: Sequence[Expr], ranges: Ranges) -> list[Expr]:
     natural = {node for node in _rounded(terms) if ranges.natural(*node.args)}
     image: dict[Expr, Expr] = {}
     for node in postorder(terms):
-        op = _TRUNCATED[node.op] if node in natural else node.op
+        op = ops.TRUNCATED[node.op] if node in natural else node.op
         image[node] = make(op, *(image[arg] for arg in node.args)) if node.args else node
     return [image[term] for term in terms]
 

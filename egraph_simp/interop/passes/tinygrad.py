@@ -18,7 +18,7 @@ from egraph_simp.fuel import DEFAULT_FUEL
 from egraph_simp.interop.objects.origins import Origin
 from egraph_simp.interop.objects.tinygrad import from_tinygrad, is_operation, to_tinygrad
 from egraph_simp.interop.passes.joint import PeerKernel, cheaper_nodes
-from egraph_simp.lowering.machine.targets import USUAL_TRIPS
+from egraph_simp.ir.statements import USUAL_TRIPS
 from egraph_simp.rules.sets import RuleSet
 from egraph_simp.simplifier import Simplifier
 from egraph_simp.terms.expr import Expr

@@ -17,7 +17,7 @@ from egraph_simp.fuel import DEFAULT_FUEL
 from egraph_simp.interop.objects import tvm_vectors
 from egraph_simp.interop.objects.tvm import arithmetic_operands, from_tvm, handle, to_tvm
 from egraph_simp.interop.passes.joint import PeerKernel, cheaper_nodes
-from egraph_simp.lowering.machine.targets import USUAL_TRIPS
+from egraph_simp.ir.statements import USUAL_TRIPS
 from egraph_simp.rules.sets import RuleSet
 from egraph_simp.simplifier import Simplifier
 

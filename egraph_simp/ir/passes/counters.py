@@ -30,6 +30,7 @@ from egraph_simp.ir.structure import (
 from egraph_simp.ir.variables import Names
 from egraph_simp.rules import sets
 from egraph_simp.terms import ops
+from egraph_simp.terms.c_types import ARITHMETIC, Integer
 from egraph_simp.terms.definedness import divisions
 from egraph_simp.terms.expr import Expr, make, postorder, substitute, variable, variables_of
 from egraph_simp.terms.types import INT
@@ -39,7 +40,8 @@ Splitting: TypeAlias = Literal["nested", "counted"]
 
 _MAX_RADICES = 5
 _MAX_RADIX = 2**62
-_MAX_INDEX = 2**64 - 1
+_COUNTER_TYPES = ARITHMETIC[:4]
+_MAX_INDEX = _COUNTER_TYPES[-1].high - _MAX_RADICES  # Each radix adds 1 to the top digit's bound.
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ class LoopSyntax(Protocol):
 
     def body(self, loop: Statement) -> Block: ...
 
-    def declare(self, wanted: str, highest: int) -> str:
-        """Reserves a name for an integer from 0 to `highest`."""
+    def declare(self, wanted: str, kind: Integer) -> str:
+        """Reserves a name for an integer of this type."""
 
     def define(self, name: str, value: Expr) -> Statement: ...
 
@@ -165,7 +167,7 @@ class _Splitter:
             size = radix.value.partition("[")[0] if radix.op is ops.VAR else ""
             plain = f"{size}_digit" if size.isidentifier() else f"{index.name}_low"
             # A digit may come close to twice its radix before the carry is taken from it.
-            name = self.syntax.declare(self._name(rest.value % radix, scope) or plain, 2 * most)
+            name = self._declare(self._name(rest.value % radix, scope) or plain, 2 * most)
             low, high = self._variable(name, most - 1), self._variable(index.name, top)
             digits.append(Digit(name, low, radix, rest.start % radix, steps[0], 2 * most - 1))
             if quotient := self._name(rest.value // radix, scope):
@@ -179,9 +181,12 @@ class _Splitter:
             rest = Induction(index.name, high, start, steps[1], stop, highest)
         if digits:
             wanted = self._name(rest.value, scope) or f"{index.name}_high"
-            name = self.syntax.declare(wanted, rest.highest)
+            name = self._declare(wanted, rest.highest)
             digits.append(Digit(name, rest.value, rest.stop, rest.start, rest.step, rest.highest))
         return digits, body
+
+    def _declare(self, wanted: str, highest: int) -> str:
+        return self.syntax.declare(wanted, next(k for k in _COUNTER_TYPES if highest <= k.high))
 
     def _variable(self, name: str, highest: int) -> Expr:
         # No name of the user's has a dot.
@@ -260,7 +265,7 @@ class _Splitter:
             highest = scope.bounds(digit.step)[1]
             if digit.step.args and highest is not None and highest <= _MAX_INDEX:
                 name, steps[n] = (
-                    syntax.declare(f"{digit.name}_step", highest),
+                    self._declare(f"{digit.name}_step", highest),
                     self._variable(f"{digit.name}_step", highest),
                 )
                 before.append(syntax.define(name, ZERO))

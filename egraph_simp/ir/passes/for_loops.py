@@ -24,11 +24,11 @@ from egraph_simp.ir.statements import (
 from egraph_simp.ir.structure import ONE, ZERO, descends, rewritten, statements, transformed, values
 from egraph_simp.ir.variables import Names, Substitution
 from egraph_simp.terms import ops
+from egraph_simp.terms.c_types import Integer
 from egraph_simp.terms.definedness import divisions
 from egraph_simp.terms.expr import Expr, variable, variables_of
 from egraph_simp.terms.types import INT
-
-_COUNTER_TYPES = [SCALARS[name] for name in ("int32", "uint32", "int64", "uint64")]
+from egraph_simp.terms.widths import sized
 
 
 def with_counters(
@@ -99,9 +99,9 @@ class _ForSyntax:
         assert isinstance(loop, For)
         return loop.body
 
-    def declare(self, wanted: str, highest: int) -> str:
+    def declare(self, wanted: str, kind: Integer) -> str:
         name = self._names.claim(wanted)
-        scalar = next(s for s in _COUNTER_TYPES if s.integer and highest <= s.integer.high)
+        scalar = SCALARS[sized(kind.bits, kind.is_signed).name]
         self._buffers[name] = Buffer(name, scalar, "local")
         return name
 

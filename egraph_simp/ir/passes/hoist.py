@@ -149,9 +149,7 @@ def _needed(inside: list[Statement]) -> list[Expr]:
     roots: list[Expr] = []
     reached: set[Expr] = set()
     for statement in reversed(inside):
-        if not is_transparent(statement) or (
-            isinstance(statement, Let) and statement.var in reached
-        ):
+        if not is_transparent(statement) or statement.var in reached:
             roots += reversed(values(statement))
             reached.update(postorder(values(statement), reached))
     return roots[::-1]

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from egraph_simp.errors import Error
+from egraph_simp.lowering.text.expression import MAX_LENGTH, TooLong
 from egraph_simp.terms.expr import Expr, postorder
 
 ATOM = 100
 """The precedence of a name, a number or a call."""
-_MAX_LENGTH = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +37,8 @@ def laid_out(root: Expr, spell: Callable[..., Fragment]) -> str:
     texts: dict[Expr, Fragment] = {}
     for node in postorder([root]):
         texts[node] = spell(node, *[texts[a] for a in node.args])
-        if texts[node].length > _MAX_LENGTH:
-            raise Error(
-                f"one expression would take over {_MAX_LENGTH:,} characters, because it repeats"
-                " its shared terms; to_text and to_cuda name them instead"
-            )
+        if texts[node].length > MAX_LENGTH:
+            raise TooLong(MAX_LENGTH)
     pieces: list[str] = []
     stack: list[str | Fragment] = [texts[root]]
     while stack:
