@@ -11,7 +11,7 @@ import functools
 import operator
 from dataclasses import dataclass
 
-from egraph_simp.normal.interval import BOTTOM, TOP
+from egraph_simp.normal.interval import BOTTOM, TOP, is_finite
 from egraph_simp.terms import ops
 from egraph_simp.terms.c_types import Integer
 from egraph_simp.terms.expr import Expr
@@ -38,8 +38,8 @@ class OpenType(Integer):
     def holds(self, *ranges: Bounds) -> bool:
         for bounds in ranges:
             for end in bounds:
-                if end is not None and end.bit_length() >= self.bits <= max(end, ~end).bit_length():
-                    return False  # An infinite end counts as one bit.
+                if end is not None and is_finite(end) and max(end, ~end).bit_length() >= self.bits:
+                    return False
         return True
 
     def wrap(self, value: int) -> int:
