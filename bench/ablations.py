@@ -5,7 +5,6 @@
 All the files count as one list of cases.
 """
 
-import dataclasses
 import math
 from collections.abc import Sequence
 
@@ -66,7 +65,7 @@ def ablated(fuel: float, strategy: Strategy | None = None, without: Sequence[str
     def simplify(case: Case) -> Sequence[es.Expr]:
         facts, roots = Reader(case.variables).read(case.assume, case.exprs)
         assume = tuple(sorted(set(canonical(facts)), key=lambda fact: fact.key))
-        return Solver(dataclasses.replace(settings, assume=assume)).solve(roots, fuel).results
+        return Solver(settings._replace(assume=assume)).solve(roots, fuel).results
 
     return Tool(lambda case: lambda: simplify(case))
 

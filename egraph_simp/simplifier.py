@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
 from egraph_simp import fuel as fuels
 from egraph_simp.cost.choose import cost_model
@@ -22,12 +21,13 @@ from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import BOOL, INT
 
 if TYPE_CHECKING:
+    from egraph_simp.rules.rule import Rule
     from egraph_simp.rules.sets import RuleSet
 
 __all__ = ["DEFAULT_FUEL", "QUICK_FUEL", "Simplifier", "bounds", "prove", "simplify"]
 
 T = TypeVar("T")
-_MAX_REPORTS = 1024
+_MAX_SUMMARIES = 1024
 _MAX_FACT_SETS = 16
 
 
@@ -51,13 +51,13 @@ class Simplifier:
         allow: Iterable[str] = (),
         no_new_overflow: bool | None = None,
     ) -> None:
-        names = tuple(map(str, as_list(without))) if without is not None else ()
+        names = () if without is None else tuple(map(str, as_list(without)))
         permissions = floats.permissions(allow)
         if rules is not None or names:
             from egraph_simp.rules.sets import select
 
             select(rules, names, permissions)  # Unknown names fail now, at any fuel.
-        if not isinstance(no_new_overflow, int | None):
+        if no_new_overflow is not None and not isinstance(no_new_overflow, int):
             raise Error(f"no_new_overflow is True, False or None, not {no_new_overflow!r}")
         overflow = None if no_new_overflow is None else bool(no_new_overflow)
         self._fuel = fuels.checked(fuel)
@@ -82,15 +82,22 @@ class Simplifier:
         """Returns a term for a term, and simplifies a list jointly. `assume` is for this call."""
         amount = self._amount(fuel)
         facts, roots = self._read(exprs, assume, reorder=amount > 0)
-        results = self._cache.report(roots, facts, amount).results
+        results = self._cache.summary(roots, facts, amount).results
         return results[0] if is_single(exprs) else list(results)
 
     def report(self, exprs: Sources, *, assume: Sources = (), fuel: float | None = None) -> Report:
         """Simplifies, and reports the costs, the fuel spent and the rules that fired."""
         facts, roots = self._read(exprs, assume)
-        report = self._cache.report(roots, facts, self._amount(fuel))
-        # The caller gets a dictionary that is not the cache's.
-        return dataclasses.replace(report, rules_fired=dict(report.rules_fired))
+        amount = self._amount(fuel)
+        results, spent, reason, firings, applied = self._cache.summary(roots, facts, amount)
+        fired: dict[str, int] = {}
+        for rule, count in sorted(firings, key=lambda item: item[0].name):
+            fired[rule.name] = fired.get(rule.name, 0) + count
+        trusted = tuple(sorted({rule.name for rule, _ in firings if rule.trusted}))
+        settings, names = self._cache.settings._replace(assume=facts), [r.name for r in applied]
+        return Report(
+            roots, results, spent, reason, fired, trusted, settings, amount, frozenset(names)
+        )
 
     def prove(self, fact: Source, *, assume: Sources = (), fuel: float | None = None) -> bool:
         """Whether the fact holds wherever it is defined. False means only that it was not shown."""
@@ -98,7 +105,7 @@ class Simplifier:
         if term.type is not BOOL:
             raise Error(f"prove takes a boolean, and {excerpt(term)} is {term.type}")
         amount = self._amount(fuel)
-        (result,) = self._cache.report((term,), facts, amount, is_query=True).results
+        (result,) = self._cache.summary((term,), facts, amount, is_query=True).results
         return queries.holds(term, result, facts, amount)
 
     def bounds(
@@ -109,7 +116,7 @@ class Simplifier:
         if term.type is not INT:
             raise Error(f"bounds takes an integer, and {excerpt(term)} is {term.type}")
         amount = self._amount(fuel)
-        (result,) = self._cache.report((term,), facts, amount, is_query=True).results
+        (result,) = self._cache.summary((term,), facts, amount, is_query=True).results
         return queries.bounds(term, result, facts, amount)
 
     def _amount(self, fuel: float | None) -> float:
@@ -125,34 +132,51 @@ class Simplifier:
         return tuple(facts), tuple(roots)
 
 
+class _Summary(NamedTuple):
+    """What is kept of an outcome. It holds no e-graph."""
+
+    results: tuple[Expr, ...]
+    fuel_spent: float
+    stop_reason: str
+    firings: list[tuple[Rule, int]]
+    applied: list[Rule]
+
+
 class _Cache:
-    """The latest reports, and a solver for each of the latest sets of assumptions."""
+    """The latest results, and a solver for each of the latest sets of assumptions."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._solvers: dict[_Key, Solver] = {}
-        self._reports: dict[_Key, Report] = {}
+        self._summaries: dict[_Key, _Summary] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _Cache, (self._settings,)
+        return _Cache, (self.settings,)
 
-    def report(
+    def summary(
         self, roots: tuple[Expr, ...], facts: tuple[Expr, ...], fuel: float, is_query: bool = False
-    ) -> Report:
+    ) -> _Summary:
         """The results of a query are never run, so they may be plain mathematics."""
         key = (fuel, roots, facts, is_query)
-        report = self._reports.get(key)
-        if report is None:
-            solver = self._solvers.get((facts, is_query))
-            if solver is None:
-                settings = self._settings
-                if is_query:
-                    settings = dataclasses.replace(settings, no_new_overflow=False)
-                solver = Solver(dataclasses.replace(settings, assume=facts) if facts else settings)
-                self._solvers = _with(self._solvers, (facts, is_query), solver, _MAX_FACT_SETS)
-            report = _report(solver, roots, fuel)
-            self._reports = _with(self._reports, key, report, _MAX_REPORTS)
-        return report
+        summary = self._summaries.get(key)
+        if summary is None:
+            outcome = self._solver(facts, is_query).solve(roots, fuel)
+            summary = _Summary(
+                tuple(outcome.results), outcome.fuel_spent, outcome.stop_reason, [], []
+            )
+            for rounds in outcome.history:
+                summary.firings.extend(rounds.saturation.fired.items())
+                summary.applied.extend(rounds.saturation.applied)
+            self._summaries = _with(self._summaries, key, summary, _MAX_SUMMARIES)
+        return summary
+
+    def _solver(self, facts: tuple[Expr, ...], is_query: bool) -> Solver:
+        solver = self._solvers.get((facts, is_query))
+        if solver is None:
+            settings = self.settings._replace(no_new_overflow=False) if is_query else self.settings
+            solver = Solver(settings._replace(assume=facts) if facts else settings)
+            self._solvers = _with(self._solvers, (facts, is_query), solver, _MAX_FACT_SETS)
+        return solver
 
 
 _Key = tuple[object, ...]
@@ -164,18 +188,6 @@ def _with(cache: dict[_Key, T], key: _Key, value: T, limit: int) -> dict[_Key, T
         cache = dict(list(cache.copy().items())[limit // 2 :])
     cache[key] = value
     return cache
-
-
-def _report(solver: Solver, roots: tuple[Expr, ...], fuel: float) -> Report:
-    outcome = solver.solve(roots, fuel)
-    fired: dict[str, int] = {}
-    rules = [item for rounds in outcome.history for item in rounds.saturation.fired.items()]
-    for rule, count in sorted(rules, key=lambda item: item[0].name):
-        fired[rule.name] = fired.get(rule.name, 0) + count
-    trusted = tuple(sorted({rule.name for rule, _ in rules if rule.trusted}))
-    results, spent, reason = tuple(outcome.results), outcome.fuel_spent, outcome.stop_reason
-    applied = frozenset([r.name for rounds in outcome.history for r in rounds.saturation.applied])
-    return Report(roots, results, spent, reason, fired, trusted, solver.settings, fuel, applied)
 
 
 @overload

@@ -17,7 +17,9 @@ Cost: TypeAlias = CostModel | Mapping[str, Any] | str | os.PathLike[str] | None
 
 def cost_model(cost: Cost = None) -> CostModel:
     """Takes None, a built-in model's name, a table of weights, a JSON file's path, or a model."""
-    given: object = "portable" if cost is None else cost
+    if cost is None:
+        return named_model("portable")
+    given: object = cost
     choices = f"{', '.join(NAMES)}, a table of weights or the path of one in JSON"
     match given:
         case CostModel():

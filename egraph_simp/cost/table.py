@@ -8,7 +8,6 @@ Stored tables must open in every later release. Unknown keys are refused, so key
 from __future__ import annotations
 
 import difflib
-import json
 import numbers
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +15,7 @@ from pathlib import Path
 from egraph_simp import files
 from egraph_simp.cost.model import FAMILIES, KINDS, CostModel, Operand, deciding_operand, kind_of
 from egraph_simp.cost.targets import NAMES, named_model
-from egraph_simp.errors import Error, ParseError
+from egraph_simp.errors import Error
 
 _BASE = "$base"
 _MAX_WEIGHT = 1e9
@@ -70,12 +69,7 @@ def read_table(path: Path) -> CostModel:
         return entries
 
     text = files.read_text(path, name=f"the cost table {path}")
-    try:
-        table = json.loads(text, object_pairs_hook=without_repeats, parse_int=float)
-    except json.JSONDecodeError as cause:
-        raise ParseError(f"not JSON: {cause.msg}", cause.doc, cause.pos, str(path)) from None
-    except (ValueError, RecursionError) as cause:
-        raise Error(f"cannot read the cost table {path}: {cause}") from None
+    table = files.parsed_json(text, path, object_pairs_hook=without_repeats, parse_int=float)
     if not isinstance(table, dict):
         raise Error(f'{path}: a cost table is one JSON object, such as {{"mul": 4}}')
     return table_model(table, str(path))

@@ -50,11 +50,27 @@ class MachineGate(Gate):
         super().__init__(context.normaliser, root)
         self._context, self._survey, self._root = context, context.survey, root
         self._model = model
-        self._flags = flags & context.survey.flags(root)
+        self._possible = flags
+        self._passed: Expr | None = None  # The latest term that was safe as a whole result.
         self._limits: dict[Expr, Limits] = {}
         self._places: dict[Value, int] = {}
 
+    @property
+    def _flags(self) -> int:
+        """The root is surveyed only once a result has a hazard, which most have not."""
+        return self._possible & self._survey.flags(self._root)
+
     def mended(self, term: Expr, path: Path = ()) -> tuple[Expr, list[Expr]]:
+        if term is self._root or term is self._passed:
+            return term, []
+        if not self._survey.flags(term) & (_DOUBTFUL | hazards.CEILING):
+            return term, []
+        term, offenders = self._respelt(term, path)
+        if not (offenders or path):
+            self._passed = term
+        return term, offenders
+
+    def _respelt(self, term: Expr, path: Path) -> tuple[Expr, list[Expr]]:
         if self._flags & _CONVERTED and self._gains_ceiling(term):
             # A writer cannot tell that the usual spelling fits, and would take a dearer one.
             usual = mending.without_ceilings(term, lambda b: self._survey.bounds(b)[0] > 0)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from egraph_simp.engine.gate import Gate, MachineGate
 from egraph_simp.engine.settings import Settings
@@ -22,7 +21,6 @@ from egraph_simp.terms.expr import TRUE, Expr
 from egraph_simp.terms.laziness import always_evaluated
 
 
-@dataclass(frozen=True)
 class RunInput:
     """`roots` are in canonical order, and `nodes` is their postorder.
 
@@ -30,12 +28,21 @@ class RunInput:
     the hazards of those. With `are_parts`, the roots lie within larger terms.
     """
 
-    roots: Sequence[Expr]
-    nodes: Sequence[Expr]
-    settings: Settings
-    survey: Hazards | None
-    flags: Sequence[int] = ()
-    are_parts: bool = False
+    def __init__(
+        self,
+        roots: Sequence[Expr],
+        nodes: Sequence[Expr],
+        settings: Settings,
+        survey: Hazards | None,
+        flags: Sequence[int] = (),
+        are_parts: bool = False,
+    ) -> None:
+        self.roots = roots
+        self.nodes = nodes
+        self.settings = settings
+        self.survey = survey
+        self.flags = flags
+        self.are_parts = are_parts
 
     def hazards(self) -> int:
         """The flags of all the roots together. Plain mathematics counts as having every hazard."""

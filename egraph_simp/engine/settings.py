@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from egraph_simp.cost.model import CostModel
 from egraph_simp.cost.total import TermScale
@@ -18,10 +17,9 @@ if TYPE_CHECKING:
     from egraph_simp.rules.sets import RuleSet
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     assume: tuple[Expr, ...] = ()
-    model: CostModel = field(default_factory=CostModel)
+    model: CostModel = CostModel()
     rules: RuleSet | None = None
     without: tuple[str, ...] = ()
     allow: frozenset[str] = frozenset()

@@ -13,7 +13,8 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import INT32
 
-_LOW, _HIGH = INT32.range
+_LOW: Final = INT32.low
+_HIGH: Final = INT32.high
 _LARGE: Final = 1 << 24
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Final
 
 from egraph_simp.normal import interval
-from egraph_simp.normal.interval import EVERYTHING, Interval, is_finite, of_operation
+from egraph_simp.normal.interval import BOTTOM, EVERYTHING, TOP, Interval, is_finite, of_operation
 from egraph_simp.normal.values import SEALED
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import UserOp
@@ -31,14 +31,19 @@ JUNCTION: Final = 128  # There is an `and` or an `or`.
 TYPED: Final = 256  # A variable came from fixed-width arithmetic.
 FOREIGN: Final = 512  # A variable stands for an object of another compiler.
 EXPANDED: Final = 1024  # A variable came from a program that multiplies sums out.
+CEILING: Final = 2048  # There is a `ceildiv`.
 NEGATIVE: Final = NEGATIVE_DIVIDEND | NEGATIVE_DIVISOR
 ANY: Final = -1
 
+_MAX_RECURSION: Final = 48
 _SMALL_SHIFT: Final = 6
 _SMALL_FACTOR: Final = 1 << _SMALL_SHIFT
-_LOW, _HIGH = INT32.range
+_LOW: Final = INT32.low
+_HIGH: Final = INT32.high
 _ADD: Final = ops.ADD
 _MUL: Final = ops.MUL
+_DIV: Final = ops.DIV
+_MOD: Final = ops.MOD
 _CONST: Final = ops.CONST
 
 
@@ -57,31 +62,46 @@ class Hazards:
         return (self._known.get(term) or self._survey(term))[:2]
 
     def _survey(self, term: Expr) -> tuple[int, int, int]:
-        known = self._known
-        for node in postorder([term], known):
-            op, args = node.op, node.args
-            if op is _ADD:
-                a, b = known[args[0]], known[args[1]]
-                low, high, flags = a[0] + b[0], a[1] + b[1], a[2] | b[2]
-            elif op is _CONST and node.type is INT:
-                low, high, flags = node.value, node.value, 0
+        if term.depth > _MAX_RECURSION:
+            for node in postorder(term.args, self._known):
+                self._visit(node)
+        return self._visit(term)
+
+    def _visit(self, node: Expr) -> tuple[int, int, int]:
+        """Sums, and natural numbers with a small constant, are most of any index."""
+        known, op, args = self._known, node.op, node.args
+        if op is _ADD:
+            low, high, flags = known.get(args[0]) or self._visit(args[0])
+            least, most, inner = known.get(args[1]) or self._visit(args[1])
+            low, high, flags = low + least, high + most, flags | inner
+        elif (op is _MUL or op is _DIV or op is _MOD) and args[1].op is _CONST:
+            low, high, flags = known.get(args[0]) or self._visit(args[0])
+            const: int = args[1].value
+            if low < 0 or high > _HIGH or const < 1 or const > _HIGH:
+                low, high, flags = self._operation(node)
+            elif op is _MUL:
+                low, high = low * const, high * const
+            elif op is _DIV:
+                low, high = low // const, high // const
             else:
-                low, high, flags = self._operation(node) if args else self._leaf(node)
-            if (low < _LOW or high > _HIGH) and node.type is INT:
-                flags |= BEYOND_32 | (BEYOND_64 if low < INT64.low or high > INT64.high else 0)
-                if self.is_product(node) or (
-                    is_finite(low) and is_finite(high) and op is not ops.VAR
-                ):
-                    flags |= GROWS
-            known[node] = low, high, flags
-        return known[term]
+                low, high = 0, high if high < const else const - 1
+        elif op is _CONST and node.type is INT:
+            low, high, flags = node.value, node.value, 0
+        else:
+            low, high, flags = self._operation(node) if args else self._leaf(node)
+        if (low < _LOW or high > _HIGH) and node.type is INT:
+            flags |= BEYOND_32 | (BEYOND_64 if low < INT64.low or high > INT64.high else 0)
+            if self.is_product(node) or (is_finite(low) and is_finite(high) and op is not ops.VAR):
+                flags |= GROWS
+        known[node] = found = low, high, flags
+        return found
 
     def _leaf(self, node: Expr) -> tuple[int, int, int]:
         bounds = interval.from_optional(node.low, node.high)
         if self._bounds_of and node.type is INT:
             bounds = self._bounds_of(node)
         flags = 0 if node.origin is None else FOREIGN
-        if node.type is INT and bounds == EVERYTHING:
+        if node.type is INT and bounds[0] is BOTTOM and bounds[1] is TOP:
             flags |= RANGELESS
         if (machine := node.machine) is None:
             return *bounds, flags
@@ -93,7 +113,7 @@ class Hazards:
         op, flags = node.op, JUNCTION if node.op is ops.AND or node.op is ops.OR else 0
         operands = []
         for arg in node.args:
-            low, high, inner = self._known[arg]
+            low, high, inner = self._known.get(arg) or self._visit(arg)
             operands.append((low, high))
             flags |= inner
         if isinstance(op, UserOp):
@@ -102,6 +122,7 @@ class Hazards:
         if node.type is not INT:
             return *EVERYTHING, flags
         if op in ops.DIVISIONS:
+            flags |= CEILING if op is ops.CEILDIV else 0
             flags |= NEGATIVE_DIVIDEND * (operands[0][0] < 0)
             flags |= NEGATIVE_DIVISOR * (operands[1][0] < 0)
         elif (op is ops.SHR or op is ops.BITAND) and min(operands)[0] < 0:

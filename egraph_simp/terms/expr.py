@@ -45,12 +45,13 @@ class Expr(Notation):
         "__weakref__",
         "args",
         "depth",
+        "digest",
         "high",
         "identity",
         "in_order",
-        "key",
         "low",
         "machine",
+        "name",
         "op",
         "origin",
         "risky",
@@ -69,9 +70,15 @@ class Expr(Notation):
     machine: Machine | None  # A variable may have come from this fixed-width arithmetic.
     depth: int
     risky: bool  # Some operation in the term may be undefined.
-    key: tuple[int, str, int]  # This key orders operands alike in every process.
+    name: str  # This is the name of the term's first variable, or empty.
+    digest: int  # This hash is alike in every process.
     in_order: bool  # If this is true, all operands within the term are in that order already.
     identity: tuple[object, ...]
+
+    @property
+    def key(self) -> tuple[int, str, int]:
+        """Orders operands: deeper terms first, then variables by name, then constants."""
+        return 1 if self.op is ops.CONST else -self.depth, self.name, self.digest
 
     def _call(self, symbol: str, *operands: Any) -> Expr:
         return call(symbol, *operands)
@@ -139,10 +146,8 @@ def leaf(
     node = _blank()
     node.op, node.args, node.type, node.value = op, (), kind, value
     node.low, node.high, node.origin, node.depth, node.risky = low, high, origin, 0, False
-    if op is ops.VAR:
-        node.key = (0, value, zlib.crc32(value.encode()))
-    else:
-        node.key = (1, "", zlib.crc32(b"%x" % value))
+    node.name = value if op is ops.VAR else ""
+    node.digest = zlib.crc32(value.encode() if op is ops.VAR else b"%x" % value)
     node.in_order, node.machine = True, machine
     return _finished(node, identity)
 
@@ -161,7 +166,7 @@ def make(op: Op, *args: Expr) -> Expr:
     first, last = args[0], args[-1]
     if op in _WRITES_A_CONSTANT and first.op is ops.CONST and first.type is INT:
         return leaf(ops.CONST, _WRITES_A_CONSTANT[op], op.apply(first.value))
-    in_order = op.arity < 2 or first.key < args[1].key or swapped(op, args) is None
+    in_order = op.arity < 2 or precedes(first, args[1]) or swapped(op, args) is None
     if op.on_integers and first.type is INT is last.type:
         return _of_integers(op, first, last, in_order)
     if (kind := op.typing(*[a.type for a in args])) is None:
@@ -172,15 +177,26 @@ def make(op: Op, *args: Expr) -> Expr:
     node.depth = max([a.depth for a in args]) + 1
     node.risky = any([a.risky for a in args]) or _may_fail(op, last)
     node.in_order = in_order and all([a.in_order for a in args])
-    digest = hash((op.digest, *[a.key[2] for a in args]))
-    node.key = -node.depth, first.key[1] or last.key[1], digest
+    node.name, node.digest = first.name or last.name, hash((op.digest, *[a.digest for a in args]))
     return _finished(node, identity)
+
+
+def precedes(a: Expr, b: Expr) -> bool:
+    """Returns `a.key < b.key`, without building the keys."""
+    if a.depth != b.depth:
+        return a.depth > b.depth
+    if a.op is not b.op and not a.depth:
+        return a.op is ops.VAR
+    return a.digest < b.digest if a.name == b.name else a.name < b.name
 
 
 def arithmetic(op: Op, a: Expr, b: Expr) -> Expr:
     """Does what `order.ordered` does, but faster for the common case of two integer operands."""
-    if b.key <= a.key and (other := op if op.commutative else swapped(op, (a, b))):
-        op, a, b = other, b, a
+    if a.depth <= b.depth and not precedes(a, b):
+        if op.commutative:
+            a, b = b, a
+        elif op in MIRROR and (other := swapped(op, (a, b))):
+            op, a, b = other, b, a
     known: Expr | None = table.find((op, (a, b)))
     return _of_integers(op, a, b, True) if known is None else known
 
@@ -189,10 +205,10 @@ def _of_integers(op: Op, a: Expr, b: Expr, in_order: bool) -> Expr:
     node = _blank()
     node.op, node.args, node.type = op, (a, b), op.on_integers or INT
     node.value = node.low = node.high = None
-    node.depth = depth = (a.depth if a.depth > b.depth else b.depth) + 1
+    node.depth = (a.depth if a.depth > b.depth else b.depth) + 1
     node.risky = a.risky or b.risky or (op.defined is not None and _may_fail(op, b))
     node.in_order = in_order and a.in_order and b.in_order
-    node.key = -depth, a.key[1] or b.key[1], hash((op.digest, a.key[2], b.key[2]))
+    node.name, node.digest = a.name or b.name, hash((op.digest, a.digest, b.digest))
     return _finished(node, (op, node.args))
 
 
@@ -332,9 +348,11 @@ def postorder(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
     Terms in `known` are not entered or listed.
     """
     roots = list(roots)
-    if known == () and all([root.depth < _SHALLOW for root in roots]):
+    if all([root.depth < _SHALLOW for root in roots]):
         found: dict[Expr, None] = {}
-        _visit(roots, found)
+        for root in roots:
+            if root not in found and root not in known:
+                _visit(root, found, known)
         return list(found)
     order: list[Expr] = []
     seen: set[Expr] = set()
@@ -355,12 +373,14 @@ def postorder(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
     return order
 
 
-def _visit(nodes: Iterable[Expr], found: dict[Expr, None]) -> None:
-    for node in nodes:
-        if node not in found:
-            if node.args:
-                _visit(node.args, found)
-            found[node] = None
+def _visit(node: Expr, found: dict[Expr, None], known: Container[Expr]) -> None:
+    for arg in node.args:
+        if arg not in found and arg not in known:
+            if arg.args:
+                _visit(arg, found, known)
+            else:
+                found[arg] = None
+    found[node] = None
 
 
 def variables_of(roots: Iterable[Expr]) -> list[Expr]:

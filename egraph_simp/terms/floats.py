@@ -39,6 +39,8 @@ KEEPS_BITS = frozenset(("fneg", "fabs", "where", "pack", "low_half", "high_half"
 
 def permissions(allow: Iterable[str] | str | None) -> frozenset[str]:
     """Checks an `allow=` argument."""
+    if type(allow) is tuple and not allow:
+        return frozenset()
     # A mapping's keys would be granted even where their value is False.
     if isinstance(allow, Mapping):
         raise Error("allow takes a list of the permissions to grant, not a mapping")

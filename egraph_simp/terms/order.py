@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from egraph_simp.terms import ops
-from egraph_simp.terms.expr import Expr, make, postorder, swapped
+from egraph_simp.terms.expr import Expr, make, postorder, precedes, swapped
 from egraph_simp.terms.ops import Op
 
 
 def ordered(op: Op, *args: Expr) -> Expr:
     """Builds a term as `make` does, with the operands swapped into canonical order if allowed."""
-    if len(args) > 1 and args[1].key <= args[0].key and (other := swapped(op, args)):
+    if len(args) > 1 and not precedes(args[0], args[1]) and (other := swapped(op, args)):
         return make(other, args[1], args[0], *args[2:])
     return make(op, *args)
 
