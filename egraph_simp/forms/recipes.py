@@ -23,6 +23,7 @@ from egraph_simp.normal.values import (
     Terms,
     Value,
     content,
+    divisor_of,
 )
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL
@@ -114,7 +115,7 @@ def study_digit(book: RecipeBook, terms: Terms, coarse: Atom) -> None:
 
 def _remainder(book: RecipeBook, whole: Value, op: ops.Op, a: Value, by: Value) -> None:
     algebra = book.algebra
-    rest = algebra.add(a, algebra.multiply(whole, by), -1)
+    rest = algebra.rest(a, whole, by)
     if by.terms and book.scope.zeros:
         rest = book.scope.settle(rest)
     if op is ops.MOD and not by.terms and a.terms and (c := by.const) > 0:
@@ -217,13 +218,13 @@ def _by_value(book: RecipeBook, atom: Atom) -> None:
     if low == 0 and high > 1 and prover.at_most(scope, a, algebra.scale(by, 2), 1):
         scope.limit(atom, (0, 1))
     _two_valued(book, atom, atom.value)
-    _two_valued(book, atom, algebra.add(a, algebra.multiply(atom.value, by), -1))
+    _two_valued(book, atom, algebra.rest(a, atom.value, by))
     if a.const == -1:
         book.offer(algebra.offset(atom.value, 1), ops.CEILDIV, algebra.offset(a, 1), by)
     if a.const:
         _divide(book, algebra.scale(atom.value, -1, -1), algebra.scale(a, -1, -1), by)
     factors = [f.value for x in by.terms for f in x.factors]
-    scale = algebra.constant(math.gcd(content(by), by.const))
+    scale = algebra.constant(divisor_of(by))
     for first in dict.fromkeys((*list(book.factors)[:_MAX_SIBLINGS], *factors, scale)):
         second = division.divide_exactly(scope, by, first)
         if second and algebra.one not in (first, second) and scope.bounds(first)[0] > 0:
@@ -415,7 +416,7 @@ def _offer_multiple(book: RecipeBook, target: Value, factor: Value) -> Value:
     other = algebra.long_division(target, factor)[0]
     if not other.terms:
         return other
-    primitive = algebra.shrink(other, math.gcd(content(other), other.const))
+    primitive = algebra.shrink(other, divisor_of(other))
     for part in dict.fromkeys((other, primitive)):
         whole = algebra.multiply(part, factor)
         if whole.terms.keys() & target.terms.keys():

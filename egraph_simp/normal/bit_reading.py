@@ -14,7 +14,7 @@ from typing import Final
 from egraph_simp.normal import division, interval
 from egraph_simp.normal.bitform import BitForm, Word, positions, trailing_zeros
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import DIV, Atom, Value, content, is_bitwise
+from egraph_simp.normal.values import DIV, Atom, Value, content, divisor_of, is_bitwise
 
 MAX_TERMS: Final = 24  # A longer polynomial is given up.
 _MAX_DEPTH: Final = 48
@@ -134,7 +134,7 @@ def _from_lowest_atom(scope: FactScope, value: Value, depth: int) -> BitForm | N
         if low is value:
             return ~read(scope, odd[0].value, depth)
         gap = algebra.add(value, low, -1)
-        if (count := trailing_zeros(math.gcd(content(gap), gap.const))) > best:
+        if (count := trailing_zeros(divisor_of(gap))) > best:
             best, lowest = count, low
     unit, gap = algebra.constant(1 << best), algebra.add(value, lowest, -1)
     upper = algebra.add(algebra.shrink(gap, unit.const), division.quotient(scope, lowest, unit))

@@ -13,7 +13,7 @@ from typing import Final
 from egraph_simp.normal import bit_reading, division, interval, multiples, powers, prover
 from egraph_simp.normal.bitform import BitForm, count_runs, moved, runs, trailing_zeros
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import OPAQUE, Value, content, is_bitwise
+from egraph_simp.normal.values import OPAQUE, Value, content, divisor_of, is_bitwise
 from egraph_simp.terms import ops
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.types import INT
@@ -147,7 +147,7 @@ def _masked_by_powers(scope: FactScope, a: Value, mask: Value, units: list[Value
         return remainder(scope, a, stop)
     for unit in [
         *units,
-        algebra.constant(1 << trailing_zeros(math.gcd(content(mask), mask.const))),
+        algebra.constant(1 << trailing_zeros(divisor_of(mask))),
     ]:
         inner = multiples.ratio(scope, mask, unit) if unit is not algebra.one else None
         if inner and (not inner.terms or powers.is_power(scope, algebra.offset(inner, 1))):

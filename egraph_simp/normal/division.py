@@ -8,7 +8,7 @@ from typing import Final
 
 from egraph_simp.normal import interval, multiples, powers, prover
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import DIV, PRODUCT, RANK, TDIV, Atom, Value, content
+from egraph_simp.normal.values import DIV, PRODUCT, RANK, TDIV, Atom, Value, content, divisor_of
 from egraph_simp.terms import ops
 
 _MAX_NESTING: Final = 10
@@ -61,7 +61,7 @@ def remainder(scope: FactScope, a: Value, by: Value, whole: Value | None = None)
     (low, high), (least, most) = scope.bounds(a), scope.bounds(by)
     if least <= 0 <= most and divide_exactly(scope, a, by):  # `0 % 0` is 0 too.
         return algebra.zero
-    rest = algebra.add(a, algebra.multiply(whole, by), -1)
+    rest = algebra.rest(a, whole, by)
     if scope.zeros and not (rest := multiples.collapsed(scope, scope.settle(rest))).terms:
         return rest
     bounds = min(least + 1, 0), max(most - 1, 0)
@@ -409,7 +409,7 @@ def divide_exactly(scope: FactScope, a: Value, by: Value) -> Value | None:
 def _factorings(scope: FactScope, a: Value, by: Value) -> Iterator[tuple[Value, Value]]:
     """Ways to write `by` as a product whose first factor may divide a part of `a`."""
     algebra = scope.algebra
-    scale = math.gcd(content(by), by.const)
+    scale = divisor_of(by)
     shared: list[Atom] = [] if by.const else list(next(iter(by.terms)).factors)
     for atom in by.terms:
         shared = _shared(shared, atom)
@@ -481,7 +481,7 @@ def truncated_remainder(scope: FactScope, a: Value, by: Value) -> Value:
     if (top := _sign(scope, a)) and (bottom := _sign(scope, by)):
         rest = remainder(scope, algebra.scale(a, top), algebra.scale(by, bottom))
         return algebra.scale(rest, top)
-    rest = algebra.add(a, algebra.multiply(truncated(scope, a, by), by), -1)
+    rest = algebra.rest(a, truncated(scope, a, by), by)
     (low, high), (least, most) = scope.bounds(a), scope.bounds(by)
     bounds = min(low, 0), max(high, 0)
     if prover.nonzero(scope, by):

@@ -133,7 +133,7 @@ def _relate_operands(scope: FactScope, atom: Atom) -> None:
     algebra = scope.algebra
     links = []
     if atom.kind is DIV and scope.bounds(atom.args[1])[0] > 0:
-        rest = algebra.add(atom.args[0], algebra.multiply(atom.value, atom.args[1]), -1)
+        rest = algebra.rest(atom.args[0], atom.value, atom.args[1])
         links = [rest, algebra.offset(algebra.add(atom.args[1], rest, -1), -1)]
     elif atom.kind is MAX:
         links = [algebra.add(atom.value, arg, -1) for arg in atom.args]

@@ -42,6 +42,9 @@ def join(a: Interval, b: Interval) -> Interval:
 
 
 def times(a: Interval, b: Interval) -> Interval:
+    if a[0] >= 0 and b[0] >= 0:
+        low, high = a[0] * b[0], a[1] * b[1]
+        return low if low < _HUGE else _HUGE, TOP if high is TOP or high > _HUGE else high
     corners = (a[0] * b[0], a[0] * b[1], a[1] * b[0], a[1] * b[1])
     low, high = min(corners), max(corners)
     return BOTTOM if low < -_HUGE else min(low, _HUGE), TOP if high > _HUGE else max(high, -_HUGE)
@@ -54,6 +57,8 @@ def square(a: Interval) -> Interval:
 
 def quotient(a: Interval, b: Interval) -> Interval:
     """Returns the bounds of a floor division, in which a zero divisor gives 0."""
+    if a[0] >= 0 and b[0] > 0:
+        return 0 if b[1] is TOP else a[0] // b[1], a[1] // b[0]
     ends = [0] if b[0] <= 0 <= b[1] else []
     for (low, high), least, most in ((a, b[0], b[1]), ((-a[1], -a[0]), -b[1], -b[0])):
         if most > 0:

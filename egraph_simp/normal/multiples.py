@@ -13,7 +13,7 @@ from typing import Final
 
 from egraph_simp.normal import powers, prover
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import DIV, MAX, OPAQUE, WHERE, Atom, Value, content
+from egraph_simp.normal.values import DIV, MAX, OPAQUE, WHERE, Atom, Value, content, divisor_of
 from egraph_simp.terms import ops
 
 _MAX_DEPTH: Final = 3  # A chain of facts is followed this far.
@@ -48,9 +48,7 @@ def split(scope: FactScope, a: Value, by: Value, depth: int = _MAX_DEPTH) -> tup
 def ratio(scope: FactScope, a: Value, by: Value, depth: int = _MAX_DEPTH) -> Value | None:
     """Returns a value that gives `a` when multiplied by `by`, which is not 0."""
     if not by.terms:
-        return (
-            None if math.gcd(content(a), a.const) % by.const else scope.algebra.shrink(a, by.const)
-        )
+        return None if divisor_of(a) % by.const else scope.algebra.shrink(a, by.const)
     whole, rest = split(scope, a, by, depth)
     return whole if rest is scope.algebra.zero else None
 
@@ -111,7 +109,7 @@ def _power_part(scope: FactScope, term: Value) -> tuple[Value, Value]:
     algebra = scope.algebra
     if term.terms and powers.is_power(scope, term):
         return term, algebra.one
-    k = math.gcd(content(term), term.const)
+    k = divisor_of(term)
     power = algebra.monomial([f for f in _factors(term) if powers.is_power(scope, f.value)])
     power = algebra.scale(power, k & -k)
     if not power.terms:
@@ -136,7 +134,7 @@ def is_exact(scope: FactScope, atom: Atom) -> bool:
     if atom.kind is not DIV or not scope.zeros:
         return False
     algebra, (a, by) = scope.algebra, atom.args
-    rest = algebra.add(a, algebra.multiply(atom.value, by), -1)
+    rest = algebra.rest(a, atom.value, by)
     return rest in scope.zeros or algebra.scale(rest, -1) in scope.zeros
 
 

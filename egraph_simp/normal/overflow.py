@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Final, NamedTuple
+from typing import Final
 
 from egraph_simp.errors import Contradiction
 from egraph_simp.normal import facts, hazards, prover
@@ -45,12 +45,17 @@ _QUOTIENTS: Final = (ops.DIV, ops.TDIV, ops.CEILDIV)
 _CREDIT: Final = 200  # Each proof gets this much.
 
 
-class Limit(NamedTuple):
-    low: int
-    high: int
-    hazard: int  # A term without this flag keeps to the limit.
-    # The limit is about this operand of a division, or about all values if None.
-    operand: int | None = None
+class Limit:
+    """A term without the flag `hazard` keeps to the limit.
+
+    The limit is about one `operand` of a division, or about all values if that is None.
+    """
+
+    def __init__(self, low: int, high: int, hazard: int, operand: int | None = None) -> None:
+        self.low = low
+        self.high = high
+        self.hazard = hazard
+        self.operand = operand
 
     def applies_to(self, node: Expr) -> bool:
         return node.type is INT if self.operand is None else node.op in ops.DIVISIONS
@@ -62,6 +67,7 @@ class Limit(NamedTuple):
         return bounds[0] >= self.low and bounds[1] <= self.high
 
 
+@functools.cache
 def _width(kind: IntType) -> Limit:
     flag = {INT32: hazards.BEYOND_32, INT64: hazards.BEYOND_64}.get(kind, hazards.ANY)
     return Limit(*kind.range, flag)

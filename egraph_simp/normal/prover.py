@@ -202,7 +202,7 @@ def _weaken(scope: FactScope, goal: Value, atom: Atom) -> Iterator[Value]:
     algebra, k = scope.algebra, goal.terms[atom]
     if atom.kind is DIV and atom.args[1].terms and scope.bounds(atom.args[1])[0] > 0:
         dividend, divisor = atom.args
-        rest = algebra.add(dividend, algebra.multiply(divisor, atom.value), -1)
+        rest = algebra.rest(dividend, divisor, atom.value)
         slack = algebra.offset(algebra.add(divisor, rest, -1), -1)
         widened = algebra.offset(algebra.multiply(algebra.offset(goal, 1), divisor), -1)
         yield algebra.add(widened, slack if k > 0 else rest, -abs(k))

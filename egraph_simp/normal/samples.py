@@ -5,6 +5,7 @@ They only ever stop a search, so a stray point costs a simplification, never cor
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, Final
@@ -43,30 +44,36 @@ _MEANINGS: Final[dict[object, Callable[..., Any]]] = {
 
 
 class Samples:
+    """A column has one number for each of the points that are left."""
+
     def __init__(self, bounds: Callable[[Atom], Interval], facts: Iterable[Value]) -> None:
         self._bounds = bounds
         self._columns: dict[Atom, list[int]] = {}
-        self._valid = list(range(_POINTS))
+        self._points = list(range(_POINTS))
+        self._is_spoilt = False  # Some column could not be computed.
         for fact in facts:
-            column = self._column(fact)
-            self._valid = [i for i in self._valid if column[i]]
+            if self._points and not all(holds := self._column(fact)):
+                self._points = list(itertools.compress(self._points, holds))
+                for atom, column in self._columns.items():
+                    self._columns[atom] = list(itertools.compress(column, holds))
 
     def go_negative(self, value: Value) -> bool:
-        column = self._column(value) if self._valid else []
-        if len(self._valid) < _POINTS:  # A new column may have ruled points out.
-            column = [column[i] for i in self._valid]
-        return min(column, default=0) < 0
+        if self._is_spoilt or not self._points:
+            return False
+        return min(self._column(value)) < 0 and not self._is_spoilt
 
     def _column(self, value: Value) -> list[int]:
-        total = [value.const] * _POINTS
+        if value.atom:
+            return self._columns.get(value.atom) or self._atom_column(value.atom)
+        total = [value.const] * len(self._points)
         for atom, k in value.terms.items():
             column = self._columns.get(atom) or self._atom_column(atom)
-            total = [t + k * x for t, x in zip(total, column, strict=False)]
+            total = [t + k * x for t, x in zip(total, column)]  # noqa: B905  (`strict` is slow.)
         return total
 
     def _atom_column(self, atom: Atom) -> list[int]:
         if atom.kind is LEAF:
-            column = _draw(atom, (0, 1) if atom.type is BOOL else self._bounds(atom))
+            column = _draw(atom, (0, 1) if atom.type is BOOL else self._bounds(atom), self._points)
         elif atom.kind is PRODUCT:
             column = self._column(atom.factors[0].value)
             for factor in atom.factors[1:]:
@@ -74,19 +81,19 @@ class Samples:
         else:
             columns = [self._column(arg) for arg in atom.args]
             if any(arg.type.is_float for arg in atom.args):  # A drawn integer is no bit pattern.
-                columns, self._valid = [[0] * _POINTS] * len(columns), []
+                columns, self._is_spoilt = [[0] * len(self._points)] * len(columns), True
             meaning = _MEANINGS.get(atom.kind, atom.op.apply)
             try:
                 column = list(map(meaning, *columns))
             except Error:  # A shift was beyond the limit.
-                column, self._valid = columns[0], []
+                column, self._is_spoilt = columns[0], True
             if atom.kind is OPAQUE and max(map(int.bit_length, column)) > ops.MAX_BITS:
-                column, self._valid = [0] * _POINTS, []
+                column, self._is_spoilt = [0] * len(column), True
         self._columns[atom] = column
         return column
 
 
-def _draw(atom: Atom, bounds: Interval) -> list[int]:
+def _draw(atom: Atom, bounds: Interval, points: list[int]) -> list[int]:
     """The low end, the high end, and then mixtures of the ends with points between."""
     low, high = bounds
     if low is BOTTOM:
@@ -94,8 +101,8 @@ def _draw(atom: Atom, bounds: Interval) -> list[int]:
     if high is TOP:
         high = max(low, 0) + 5000
     width, centre = max(high - low, 0), min(max(0, low), high)
-    column = [low, high]
-    for i in range(_POINTS - 2):
+    column = [(low, high)[point] for point in points if point < 2]
+    for i in [point - 2 for point in points[len(column) :]]:
         noise = hash((atom.rank, i, 0x9E3779B9)) >> 8
         if noise & 3 == 0:
             column.append(high if noise & 4 else centre)

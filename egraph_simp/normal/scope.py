@@ -119,7 +119,7 @@ class FactScope:
         if not (a.terms or by.terms) and by.const:  # Facts have pinned both.
             return algebra.constant(a.const // by.const)
         whole = algebra.atom(DIV, (a, by))
-        zero = algebra.add(a, algebra.multiply(whole, by), -1)
+        zero = algebra.rest(a, whole, by)
         if zero not in self.zeros and len(self.zeros) < _MAX_ZEROS:
             self.zeros += (zero,)
         return whole
@@ -142,9 +142,11 @@ class FactScope:
         for atom, k in terms.items():
             least, most = known.get(atom) or self.atom_bounds(atom)
             if k > 0:
-                low, high = low + k * least, high + k * most
+                low += k * least
+                high += k * most
             else:
-                low, high = low + k * most, high + k * least
+                low += k * most
+                high += k * least
         return low, high
 
     def _by_digits(self, value: Value, best: Interval) -> Interval:
@@ -196,10 +198,11 @@ class FactScope:
             return interval.from_optional(atom.term.low, atom.term.high)
         if kind is PRODUCT:
             return self._product_bounds(atom.factors)
+        if kind is DIV and not atom.args[1].terms and (divisor := atom.args[1].const) > 0:
+            low, high = self.bounds(atom.args[0])
+            return low // divisor, high // divisor
         args = [self.bounds(a) for a in atom.args]
         if kind is DIV:
-            if not atom.args[1].terms and (divisor := atom.args[1].const) > 0:
-                return args[0][0] // divisor, args[0][1] // divisor
             return interval.quotient(*args)
         if kind is TDIV:
             return interval.truncated(*args)
@@ -215,6 +218,8 @@ class FactScope:
         return _opaque_bounds(atom, args)
 
     def _product_bounds(self, factors: tuple[Atom, ...]) -> Interval:
+        if len(factors) == 2 and factors[0] is not factors[1]:
+            return interval.times(self.atom_bounds(factors[1]), self.atom_bounds(factors[0]))
         result, rest = (1, 1), list(factors)
         while rest:
             factor = rest.pop()
@@ -310,13 +315,9 @@ def _opaque_bounds(atom: Atom, args: list[Interval]) -> Interval:
     op = atom.op
     if op is ops.MUL:
         return interval.square(args[0]) if atom.args[0] is atom.args[1] else interval.times(*args)
-    if op in (ops.BITAND, ops.BITOR, ops.XOR):
-        return interval.bitwise(op.symbol, args[0], args[1])
     if op is ops.GCD:
         nonzero = [max(high, -low) for low, high in args if low > 0 or high < 0]
         return (1, min(nonzero)) if nonzero else (0, max(max(high, -low) for low, high in args))
-    if op is ops.SHL or op is ops.SHR:
-        least, most = [max(count, 0) for count in args[1]]
-        powers = 1 << min(least, ops.MAX_BITS), TOP if most > ops.MAX_BITS else 1 << most
-        return (interval.times if op is ops.SHL else interval.quotient)(args[0], powers)
+    if op in ops.BIT_OPERATORS:
+        return interval.of_operation(op, args)
     return args[0] if op is SEALED else op.span or EVERYTHING

@@ -164,6 +164,7 @@ class Algebra:
         self._values: dict[int, Value] = {}
         self._atoms: dict[object, Atom] = {}
         self._leaves = 0
+        self._divisions: dict[tuple[Value, Value], tuple[Value, Value]] = {}
         self._products: dict[tuple[Value, Value], Value] = {}
         self.has_bits = False  # Reasoning about bits is off until a term has a bit operator.
         self.sources: list[Value] = []  # Forms of bits name these values by their places.
@@ -258,6 +259,10 @@ class Algebra:
             value = self._values[key] = Value(terms, const, linear)
         return value
 
+    def rest(self, a: Value, whole: Value, by: Value) -> Value:
+        """Returns `a - whole*by`, the remainder that goes with the quotient `whole`."""
+        return self.add(a, self.multiply(whole, by), -1)
+
     def replace(self, a: Value, atom: Atom, by: Value) -> Value:
         times = a.terms[atom]
         return self.add(self.add(a, atom.value, -times), by, times)
@@ -335,7 +340,7 @@ class Algebra:
         terms: Terms = {}
         for x, j in a.terms.items():
             for y, k in b.terms.items():
-                (atom,) = self.monomial(x.factors + y.factors).terms
+                atom = self.monomial(x.factors + y.factors).head
                 terms[atom] = terms.get(atom, 0) + j * k
         cross = self.sum({atom: k for atom, k in terms.items() if k}, -a.const * b.const)
         return self.add(self.add(cross, a, b.const), b, a.const)
@@ -356,12 +361,18 @@ class Algebra:
         """
         if not by.terms:
             return self.split(a, by.const)
-        head = max(by.terms, key=_graded)
-        high = self.zero
+        if (key := (a, by)) not in self._divisions:
+            self._divisions[key] = self._divided(a, by)
+        return self._divisions[key]
+
+    def _divided(self, a: Value, by: Value) -> tuple[Value, Value]:
+        head = by.atom or max(by.terms, key=_graded)
+        high, unit = self.zero, by.terms[head]
         for _ in range(_MAX_TERMS):
-            for atom in sorted(a.terms, key=_graded, reverse=True):
-                times, inexact = divmod(a.terms[atom], by.terms[head])
-                if not inexact and (part := self.cofactor(atom, head.factors)):
+            fit = [x for x, k in a.terms.items() if head.factors[0] in x.factors and not k % unit]
+            for atom in sorted(fit, key=_graded, reverse=True) if len(fit) > 1 else fit:
+                if part := self.cofactor(atom, head.factors):
+                    times = a.terms[atom] // unit
                     high = self.add(high, part, times)
                     a = self.add(a, self.multiply(part, by), -times)
                     break
@@ -385,6 +396,11 @@ def content(value: Value) -> int:
     return math.gcd(*value.terms.values())
 
 
+def divisor_of(value: Value) -> int:
+    """The greatest common divisor of the coefficients and the constant."""
+    return math.gcd(value.const, *value.terms.values())
+
+
 def is_bitwise(atom: Atom) -> bool:
     return atom.kind is OPAQUE and atom.op in ops.BITWISE
 
@@ -403,8 +419,14 @@ def _graded(atom: Atom) -> list[int]:
 
 
 def _degree(value: Value) -> int:
-    return max([len(atom.factors) for atom in value.terms], default=0)
+    degree = 0
+    for atom in value.terms:
+        degree = max(degree, len(atom.factors))
+    return degree
 
 
 def _bits(value: Value) -> int:
-    return max([k.bit_length() for k in (value.const, *value.terms.values())])
+    bits = abs(value.const)
+    for k in value.terms.values():
+        bits |= abs(k)
+    return bits.bit_length()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Final
 
 from egraph_simp.terms import ops
@@ -31,22 +31,26 @@ def always_evaluated(roots: Sequence[Expr], only_risky: bool = False) -> dict[Ex
     return found
 
 
-def operand_paths(node: Expr, path: Path) -> Iterator[tuple[Expr, Path]]:
-    for i, arg in enumerate(node.args):
-        if i and node.op in ops.LAZY:
-            guard = node.args[0], i == 1 and node.op is not ops.OR
-            yield arg, path if guard in set(path) else (*path, guard)
-        else:
-            yield arg, path
+def operand_paths(node: Expr, path: Path) -> list[tuple[Expr, Path]]:
+    found = [(arg, path) for arg in node.args]
+    for i in range(1, len(found)) if node.op in ops.LAZY else ():
+        guard = node.args[0], i == 1 and node.op is not ops.OR
+        if guard not in set(path):
+            found[i] = node.args[i], (*path, guard)
+    return found
 
 
-def _containing(root: Expr, is_wanted: Callable[[Expr], bool]) -> dict[Expr, bool]:
+def _is_eager(nodes: list[Expr]) -> bool:
+    return ops.LAZY.isdisjoint([node.op for node in nodes])
+
+
+def _containing(nodes: list[Expr], is_wanted: Callable[[Expr], bool]) -> dict[Expr, bool]:
     """Maps each wanted term to True, and each other term that contains one to False.
 
     Operands come first.
     """
     exposed: dict[Expr, bool] = {}
-    for node in postorder([root]):
+    for node in nodes:
         if (wanted := is_wanted(node)) or not exposed.keys().isdisjoint(node.args):
             exposed[node] = wanted
     return exposed
@@ -56,12 +60,15 @@ def common_paths(
     root: Expr, is_wanted: Callable[[Expr], bool], start: Path = ()
 ) -> list[tuple[Expr, Path]]:
     """Returns each wanted subterm, operands first, with the conditions that all its paths share."""
+    if _is_eager(nodes := postorder([root])):
+        return [(node, start) for node in nodes if is_wanted(node)]
     paths = {root: start}
-    exposed = _containing(root, is_wanted)
+    exposed = _containing(nodes, is_wanted)
     for node in reversed(exposed):
         for arg, path in operand_paths(node, paths[node]):
-            kept = set(paths.get(arg, path))
-            paths[arg] = tuple(guard for guard in path if guard in kept)
+            if arg in exposed and (other := paths.setdefault(arg, path)) is not path:
+                kept = set(other)
+                paths[arg] = tuple([guard for guard in path if guard in kept])
     return [(node, paths[node]) for node, wanted in exposed.items() if wanted]
 
 
@@ -69,7 +76,9 @@ def each_path(
     root: Expr, is_wanted: Callable[[Expr], bool], start: Path = ()
 ) -> tuple[list[tuple[Expr, Path]], bool]:
     """Returns each wanted subterm once for each of its paths, and whether the list is complete."""
-    exposed = _containing(root, is_wanted)
+    if _is_eager(nodes := postorder([root])):
+        return [(node, start) for node in reversed(nodes) if is_wanted(node)], True
+    exposed = _containing(nodes, is_wanted)
     seen: dict[tuple[Expr, Path], None] = {}
     queue: deque[tuple[Expr, Path]] = deque([(root, start)])
     while queue and len(seen) < _MAX_VISITS + 2 * len(exposed):
