@@ -53,13 +53,15 @@ class Scale(Generic[N]):
         self.fuses = type(model).absorbs is not CostModel.absorbs
         self._by_operator = type(model) is CostModel and not model.frequency
         self._weights: dict[object, float] = {}
-        self._remainders: dict[Step[N], float] = {}
+        self._remainders: dict[object, float] = {}
         for name, runs in model.frequency.items() if type(model) is not CostModel else ():
             checked_weight(runs, f"the frequency of {name}")
 
     def weight(self, step: Step[N]) -> float:
         op = step[0]
-        key = op if self._by_operator and op.family not in DIVISIONS else step
+        if op in self._weights:
+            return self._weights[op]
+        key = self._key(step)
         weight = self._weights.get(key)
         if weight is None:
             if isinstance(op, UserOp):
@@ -73,16 +75,22 @@ class Scale(Generic[N]):
             weight = self._weights[key] = weight * self._runs(step)
         return weight
 
+    def _key(self, step: Step[N]) -> object:
+        """The portable model looks at no operand but a divisor."""
+        if not self._by_operator:
+            return step
+        return (step[0], step[1][1]) if step[0].family in DIVISIONS else step[0]
+
     def remainder_weight(self, step: Step[N]) -> float:
         """Returns the weight of a remainder whose quotient is computed too."""
-        if step not in self._remainders:
+        if (key := self._key(step)) not in self._remainders:
             weight = self.model.remainder_weight(step[0].family, self._operands(step))
             if type(self.model) is not CostModel:
                 weight = checked_weight(
                     weight, f"the weight of {step[0].family} beside its quotient"
                 )
-            self._remainders[step] = weight * self._runs(step)
-        return self._remainders[step]
+            self._remainders[key] = weight * self._runs(step)
+        return self._remainders[key]
 
     def _operands(self, step: Step[N]) -> tuple[Operand, ...]:
         return tuple([self.describe(a) for a in step[1]])

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import random
 from collections.abc import Iterable, Sequence
-from typing import Final, NamedTuple
+from typing import Final
 
 from egraph_simp.egraph.choices import EClass, ENode
 from egraph_simp.egraph.fusion import Fusion, Saving
+from egraph_simp.forms.chance import Chance
 
 # Only operands that cost more than this are tried as shared subexpressions.
 MIN_SHARED_COST: Final = 2
@@ -16,13 +16,16 @@ _TOLERANCE: Final = 1e-9
 _HEAT: Final = 2  # The most that the first move of a run may add to the cost, counted in additions.
 
 
-class _Change(NamedTuple):
+class _Change:
     """What is needed to take a move back."""
 
-    replaced: list[ENode]
-    gained: list[EClass]
-    lost: list[EClass]
-    savings: list[tuple[EClass, Saving]]
+    __slots__ = ("gained", "lost", "replaced", "savings")
+
+    def __init__(self) -> None:
+        self.replaced: list[ENode] = []
+        self.gained: list[EClass] = []
+        self.lost: list[EClass] = []
+        self.savings: list[tuple[EClass, Saving]] = []
 
 
 class Annealer:
@@ -34,7 +37,7 @@ class Annealer:
 
     def __init__(self, unit: float, fusion: Fusion | None = None) -> None:
         self._unit, self._fusion = unit, fusion
-        self._chance = random.Random(0).random  # This one method is stable across versions.
+        self._chance = Chance()
         self.roots: list[EClass] = []
         self.cost = 0.0
         self.work = 0
@@ -98,7 +101,7 @@ class Annealer:
 
     def anneal(self, moves: int) -> None:
         """Makes random moves that may raise the cost less and less, and ends at the cheapest."""
-        chance, best, since = self._chance, self.cost, list[_Change]()
+        chance, best, since = self._chance.next, self.cost, list[_Change]()
         left = moves
         while left > 0 and (open_classes := [c for c in self.in_use() if len(c.nodes) > 1]):
             for _ in range(2 * len(open_classes)):
@@ -119,7 +122,7 @@ class Annealer:
         self, nodes: Iterable[ENode], allowance: float, invests: bool = False
     ) -> _Change | None:
         """Chooses these nodes together, unless that raises the cost by more than `allowance`."""
-        change = _Change([], [], [], [])
+        change = _Change()
         rise = self._apply(nodes, change)
         if invests and rise > allowance:
             rise += self._apply(_sharers(change), change)
@@ -146,7 +149,7 @@ class Annealer:
             self._fusion.restore(change.savings)
 
     def _apply(self, nodes: Iterable[ENode], change: _Change) -> float:
-        replaced, gained, lost, _ = change
+        replaced, gained, lost = change.replaced, change.gained, change.lost
         rise = 0.0
         forced = set()
         for node in nodes:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 
-class ENode(NamedTuple):
+class ENode:
     """One way to compute a class. `needs` leaves out the operands that cost nothing."""
 
-    owner: EClass
-    weight: float
-    needs: tuple[EClass, ...]
-    label: int
+    __slots__ = ("label", "needs", "owner", "weight")
+
+    def __init__(self, owner: EClass, weight: float, needs: tuple[EClass, ...], label: int) -> None:
+        self.owner = owner
+        self.weight = weight
+        self.needs = needs
+        self.label = label
 
 
 class EClass:

@@ -80,13 +80,19 @@ class Extractor:
     def _priced(self, place: int) -> ENode | None:
         graph = self._graph
         row, leaves, values = graph.rows[place], graph.leaves, graph.values
-        name, op, names = graph.over_classes(row)
-        if name in leaves or name in names or (name, op, names) in self._unusable:
+        name, op, names = graph.over_classes(row) if graph.merged else row
+        if name in leaves or name in names:
             return None
-        step = op, tuple([values[leaves.get(graph.class_of[a], a)] for a in row[2]])
+        if not graph.merged:
+            step = op, tuple([values[a] for a in names])
+        elif (name, op, names) in self._unusable:
+            return None
+        else:
+            step = op, tuple([values[leaves.get(graph.class_of[a], a)] for a in row[2]])
         if place not in self._trusted and self._exclusions.excludes(step):
             return None
-        self._steps[place] = step
+        if self._scale.fuses:
+            self._steps[place] = step
         weight = self._scale.weight(step) + self._tie_break
         needs = [self._classes[a] for a in names if a not in leaves]
         if op in ops.DIVISIONS and (remainder := _REMAINDER.get(op, op)) in ops.QUOTIENT:
@@ -111,7 +117,8 @@ class Extractor:
             else:
                 self.annealer.add(node)
                 self._nodes[node.label] = node
-                stack += self._waiting.pop(node.owner, ())
+                if self._waiting:
+                    stack += self._waiting.pop(node.owner, ())
 
     def _add_root(self, index: int, name: int) -> None:
         """A root is a class of its own, with a free node for each class that may stand for it."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
-from egraph_simp.egraph.store import EgglogStore
+from egraph_simp.egraph import language
 from egraph_simp.forms.plan import Step, is_leaf, leaf_term
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.values import Value
@@ -15,6 +15,9 @@ from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
 from egraph_simp.terms.ops import Op
 from egraph_simp.terms.order import ordered
+
+if TYPE_CHECKING:
+    from egraph_simp.egraph.store import EgglogStore
 
 Row = tuple[int, Op, tuple[int, ...]]
 """The number of a value, an operator that computes it, and the numbers of the operands."""
@@ -39,10 +42,18 @@ class Graph:
     """Terms with one normal form are one value, and egglog puts equal values into one class.
 
     A class is named by the number of its first value, so egglog's own ids decide nothing.
+
+    The rows go to egglog as soon as it could do something with them: a rule may match, values were
+    declared equal, or two values are one operation. Until then `borrow` is not called.
     """
 
-    def __init__(self, store: EgglogStore, normaliser: Normaliser) -> None:
-        self.store, self.normaliser = store, normaliser
+    def __init__(self, borrow: Callable[[], EgglogStore], normaliser: Normaliser) -> None:
+        self._borrow, self.normaliser = borrow, normaliser
+        self._store: EgglogStore | None = None
+        self._sent_rows = 0
+        self._unsent_constants: list[int] = []
+        self._operations: dict[tuple[Op, tuple[int, ...]], int] = {}  # The value of each.
+        self._may_merge = False
         self.values: list[Value] = []
         self.numbers: dict[Value, int] = {}
         self.rows: list[Row] = []
@@ -62,16 +73,19 @@ class Graph:
             operands = tuple([numbers[a] if a in numbers else self.number(a) for a in args])
             number = numbers[value] if value in numbers else self.number(value)
             row = number, op, operands
-            key = self.over_classes(row)
+            key = self.over_classes(row) if self.merged else row
             place = places.get(key)
             if place is None and op.commutative:
                 place = places.get((key[0], op, key[2][::-1]))
             if place is None:
                 place = places[key] = len(self.rows)
                 self.rows.append(row)
-                self._definitions.setdefault(number, row)
+                if number not in self._definitions:
+                    self._definitions[number] = row
                 self.operators.add(op)
-                self.store.add_row(*row)
+                if not self._may_merge:
+                    first = self._operations.setdefault(language.operation(op, operands), number)
+                    self._may_merge = first != number
             found.append(place)
         return found
 
@@ -104,7 +118,7 @@ class Graph:
                 self.leaves[number] = number
                 term = self._terms[number] = leaf_term(value)
                 if term.op is ops.CONST:
-                    self.store.add_constant(number)
+                    self._unsent_constants.append(number)
         return number
 
     def find(self, value: Value) -> int:
@@ -139,11 +153,28 @@ class Graph:
 
     def merge(self, a: Value, b: Value, reason: Union) -> None:
         self.unions.append(reason)
-        self.store.add_union(self.number(a), self.number(b))
+        self._may_merge = True
+        numbers = self.number(a), self.number(b)
+        self._loaded().add_union(*numbers)
+
+    def matches(self, rules: Sequence[Rule]) -> list[tuple[Rule, tuple[int, ...]]]:
+        """Has egglog search the graph, which must have been rebuilt since it last changed."""
+        store = self._loaded()
+        store.flush()
+        return store.matches(rules)
+
+    def _loaded(self) -> EgglogStore:
+        store = self._store = self._store or self._borrow()
+        for number in self._unsent_constants:
+            store.add_constant(number)
+        for number, op, args in self.rows[self._sent_rows :]:
+            store.add_row(number, op, args)
+        self._sent_rows, self._unsent_constants = len(self.rows), []
+        return store
 
     def rebuild(self) -> None:
         """Has egglog close the unions under congruence, and reads the classes back."""
-        firsts = self.store.flush()
+        firsts = self._loaded().flush() if self._may_merge else None
         if firsts is None or len(firsts) == self.merged:
             return
         class_of, self.merged = self.class_of, len(firsts)

@@ -62,6 +62,15 @@ def oriented(op: Op, args: Sequence[T]) -> tuple[Op, Sequence[T]]:
     return (_BACKWARDS[op], args[::-1]) if op in _BACKWARDS else (op, args)
 
 
+def operation(op: Op, args: tuple[int, ...]) -> tuple[Op, tuple[int, ...]]:
+    """Returns one key for all the operations that egglog takes for the same."""
+    if op in _BACKWARDS:
+        return _BACKWARDS[op], args[::-1]
+    if len(args) > 1 and args[0] > args[1] and is_symmetric(op):
+        return op, (args[1], args[0], *args[2:])
+    return op, args
+
+
 def forms(op: Op, args: Sequence[T]) -> list[tuple[Op, Sequence[T]]]:
     """The ways in which an operation is stored."""
     if is_symmetric(op) and args[0] != args[1]:

@@ -91,7 +91,7 @@ class Saturation:
         waiting = {(place, tuple(map(find, names))) for place, names in self._waiting}
         self._seen = {(place, tuple(map(find, names))) for place, names in self._seen}
         places = {rule: i for i, rule in enumerate(self._rules)} if due else {}
-        found = graph.store.matches(due) if due else []
+        found = graph.matches(due) if due else []
         fresh = {(places[rule], names) for rule, names in found} - self._seen
         self._seen |= fresh
         return sorted(fresh | waiting)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Final, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Final, NamedTuple
 
 from egraph_simp.egraph.extraction import Extractor
 from egraph_simp.egraph.graph import Graph
 from egraph_simp.egraph.saturation import Saturation
-from egraph_simp.egraph.store import EgglogStore
 from egraph_simp.engine.run import Run
 from egraph_simp.engine.strategy import Strategy
 from egraph_simp.forms.exclusions import Exclusions
@@ -49,11 +48,11 @@ class _Form(NamedTuple):
 class Rounds:
     """`stand_ins` has the values that may stand for each root, each with the term it came from."""
 
-    def __init__(self, run: Run, rules: Sequence[Rule], store: EgglogStore) -> None:
+    def __init__(self, run: Run, rules: Sequence[Rule], borrow: Callable[[], Any]) -> None:
         given, reading = run.given, run.reading
         self._run, self._reading, self._meter = run, reading, run.meter
         self._strategy = given.settings.strategy or Strategy()
-        self.graph = Graph(store, reading.normaliser)
+        self.graph = Graph(borrow, reading.normaliser)
         self.stand_ins: list[dict[Value, Expr]] = [{} for _ in given.roots]
         self._trusted: set[int] = set()
         self._untried: list[_Form] = []

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
 from collections.abc import Sequence
-from typing import Final
+from typing import Any, Final
 
-from egraph_simp.egraph import store
 from egraph_simp.engine.reading import RunInput
 from egraph_simp.engine.rounds import Rounds
 from egraph_simp.engine.run import Run
@@ -70,12 +71,13 @@ class Schedule:
         work = _MAX_FURTHER_WORK if self.history else _MAX_WORK[effort]
         cap = meter.spent + work + _MAX_FUEL * self._unit
         meter.limit = min(cap, budget + _OVERRUN * min(budget, DEFAULT_FUEL * self._unit))
-        with store.borrowed() as empty:
+        with contextlib.ExitStack() as loans:
             try:
                 if effort is not QUICK:
                     meter.charge(2 * len(run.given.nodes))
                     run.read(effort)
-                self.history.append(rounds := Rounds(run, _rules(run.given), empty))
+                rounds = Rounds(run, _rules(run.given), functools.partial(_borrowed, loans))
+                self.history.append(rounds)
                 if any(meter.spent >= budget for _ in rounds.run()):
                     return False
                 self._is_capped |= rounds.saturation.capped
@@ -88,9 +90,22 @@ class Schedule:
         return True
 
 
+def _borrowed(loans: contextlib.ExitStack) -> Any:
+    from egraph_simp.egraph import store
+
+    return loans.enter_context(store.borrowed())
+
+
+@functools.cache
+def _standard_rules() -> Sequence[Rule]:
+    return select(floats=False)
+
+
 def _rules(given: RunInput) -> Sequence[Rule]:
     settings = given.settings
     has_floats = any(node.type.is_float for node in given.nodes)
+    if not (has_floats or settings.without or settings.allow) and settings.rules is None:
+        return _standard_rules()
     rules = select(settings.rules, settings.without, settings.allow, floats=has_floats)
     if has_floats or settings.rules is not None:
         return applicable(rules, [*given.roots, *settings.assume], settings.allow)

@@ -13,7 +13,7 @@ from egraph_simp.forms.book import RecipeBook
 from egraph_simp.forms.plan import Plan, is_leaf
 from egraph_simp.normal import bit_reading, bit_tests, operations
 from egraph_simp.normal.bitform import BitForm, trailing_zeros
-from egraph_simp.normal.values import DIV, LEAF, Value, is_bitwise
+from egraph_simp.normal.values import Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.types import BOOL, INT
 
@@ -40,7 +40,7 @@ class BitPlanner:
 
     def plans(self, values: Iterable[Value], roots: Container[Value]) -> Iterator[Plan]:
         """Yields a plan for each value that is made of bits, and then one for all of them."""
-        values = list(filter(_is_about_bits, values))
+        values = list(filter(bit_reading.is_about_bits, values))
         forms = {
             value: form for value in values if value.type is INT and (form := self._form(value))
         }
@@ -120,20 +120,6 @@ class BitPlanner:
             if value.type is INT:
                 self._search.keep(value, bit_reading.read(self._scope, value))
         return value
-
-
-def _is_about_bits(value: Value) -> bool:
-    """Reading the bits of a sum with a product or another quotient in it would be wasted."""
-    for atom in value.terms:
-        if atom.type is BOOL:
-            if not all(map(_is_about_bits, atom.args)):
-                return False
-        elif atom.kind is DIV:
-            if atom.args[1].terms or atom.args[1].const & 1:
-                return False
-        elif atom.kind is not LEAF and not is_bitwise(atom):
-            return False
-    return True
 
 
 def _in_place(form: BitForm) -> BitForm:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable, Collection, Sequence
 from typing import Final, TypeVar
 
 from egraph_simp.forms.book import RecipeBook
+from egraph_simp.forms.chance import Chance
 from egraph_simp.forms.connections import Connections
 from egraph_simp.forms.exclusions import Exclusions
 from egraph_simp.forms.greedy import GreedyPlanner, Noise
@@ -34,7 +34,7 @@ class Workshop:
         self.known, self.given = known, list(known)
         self.scale, self._exclusions = scale, exclusions
         self.connections = Connections(self.book, known)
-        self.chance = random.Random(0).random  # This one method is stable across versions.
+        self.chance = Chance().next
 
     def charge(self, steps: float) -> None:
         self.book.algebra.meter.charge(_STEP_FUEL * steps)

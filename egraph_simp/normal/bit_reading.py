@@ -14,7 +14,8 @@ from typing import Final
 from egraph_simp.normal import division, interval
 from egraph_simp.normal.bitform import BitForm, Word, positions, trailing_zeros
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import DIV, Atom, Value, content, divisor_of, is_bitwise
+from egraph_simp.normal.values import DIV, LEAF, Atom, Value, content, divisor_of, is_bitwise
+from egraph_simp.terms.types import BOOL
 
 MAX_TERMS: Final = 24  # A longer polynomial is given up.
 _MAX_DEPTH: Final = 48
@@ -71,6 +72,20 @@ def _parity(scope: FactScope, word: Word) -> BitForm:
         factors = [read(scope, factor.value).masked(k & 1) for factor in atom.factors]
         total ^= functools.reduce(operator.and_, factors)
     return total
+
+
+def is_about_bits(value: Value) -> bool:
+    """Reading the bits of a sum with a product or another quotient in it would be wasted."""
+    for atom in value.terms:
+        if atom.type is BOOL:
+            if not all(map(is_about_bits, atom.args)):
+                return False
+        elif atom.kind is DIV:
+            if atom.args[1].terms or atom.args[1].const & 1:
+                return False
+        elif atom.kind is not LEAF and not is_bitwise(atom):
+            return False
+    return True
 
 
 def has_sum_source(scope: FactScope, form: BitForm) -> bool:
