@@ -42,6 +42,10 @@ class Gate:
         """
         return term, []
 
+    def doubts(self, term: Expr) -> bool:
+        """Whether plain intervals leave a question about the term's safety open."""
+        return False
+
 
 class MachineGate(Gate):
     """Widths and signs count too. The root has no hazard beyond those in `flags`."""
@@ -61,14 +65,15 @@ class MachineGate(Gate):
         return self._possible & self._survey.flags(self._root)
 
     def mended(self, term: Expr, path: Path = ()) -> tuple[Expr, list[Expr]]:
-        if term is self._root or term is self._passed:
-            return term, []
-        if not self._survey.flags(term) & (_DOUBTFUL | hazards.CEILING):
+        if term is self._root or term is self._passed or not self.doubts(term):
             return term, []
         term, offenders = self._respelt(term, path)
         if not (offenders or path):
             self._passed = term
         return term, offenders
+
+    def doubts(self, term: Expr) -> bool:
+        return bool(self._survey.flags(term) & (_DOUBTFUL | hazards.CEILING))
 
     def _respelt(self, term: Expr, path: Path) -> tuple[Expr, list[Expr]]:
         if self._flags & _CONVERTED and self._gains_ceiling(term):

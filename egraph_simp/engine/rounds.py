@@ -63,6 +63,8 @@ class Rounds:
         self._exclusions = Exclusions(scope, given.hazards(), known)
         self._shop = Workshop(reading.normaliser, reading.scale, self._exclusions, known)
         self._shop.book.learn(given.nodes)
+        if reading.normaliser.algebra.has_bits:
+            self._shop.far_from_bits = self._far_from_bits()
         room = _MAX_RULE_ROWS + 2 * len(given.nodes)
         self.saturation = Saturation(self.graph, rules, self._planned, self._meter, room)
         self._extractor = self._new_extractor()
@@ -108,6 +110,15 @@ class Rounds:
                     improved, groups = cost, list(strategy.improving)
                 idle += not groups
                 self._generate(groups.pop(0) if groups else strategy.exploring, plan, roots)
+
+    def _far_from_bits(self) -> set[Value]:
+        """The values that occur only in roots without a bit operator."""
+        reading, sides = self._reading, (set[Value](), set[Value]())
+        for root, target in zip(self._run.given.roots, reading.targets, strict=True):
+            nodes, values = postorder([root]), reading.normaliser.values
+            side = sides[ops.BIT_OPERATORS.isdisjoint([node.op for node in nodes])]
+            side.update([target, *[values[node] for node in nodes if node in values]])
+        return sides[1] - sides[0]
 
     def _add_definitions(self) -> None:
         """Adds the roots with users' operators written out, so that the normal form sees into them.
@@ -186,8 +197,9 @@ class Rounds:
         plan, roots = extractor.plan()
         self._meter.charge(2 * _ROW_FUEL * len(plan))
         terms = plan_terms(plan, roots.values())
-        self._tell_equalities(terms)
         results = [terms[roots[i]] if i in roots else known for i, known in enumerate(run.best)]
+        if any([gate.doubts(results[i]) for i, gate in enumerate(self._reading.gates)]):
+            self._tell_equalities(terms)
         self._exclude(run.offer(results), terms)
         if not extractor.is_stale:
             self._offered = extractor.annealer.cost

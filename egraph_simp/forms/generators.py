@@ -60,6 +60,7 @@ def shifts_and_masks(shop: Workshop, plan: Plan, roots: Sequence[Value]) -> Iter
         for op, args in book.recipes.get(value, [])[:1]:
             wanted.update(dict.fromkeys((value,) if op in ops.BIT_OPERATORS else args))
     fresh = [value for value in wanted if (BitPlanner, value) not in book.studied]
+    fresh = [value for value in fresh if plan or value not in shop.far_from_bits]
     book.studied.update([(BitPlanner, value) for value in fresh])
     planner = BitPlanner(book, set(shop.known))
     yield from planner.plans(fresh, set(roots))

@@ -32,6 +32,7 @@ class Workshop:
     ) -> None:
         self.book = RecipeBook(normaliser, is_thorough=True)
         self.known, self.given = known, list(known)
+        self.far_from_bits: set[Value] = set()  # The first round seeks no shifts for these.
         self.scale, self._exclusions = scale, exclusions
         self.connections = Connections(self.book, known)
         self.chance = Chance().next
