@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from egraph_simp.cuda_files.choice import Choice
 from egraph_simp.frontend.parsing.project import KernelDefinition
-from egraph_simp.frontend.parsing.tree import Syntax
+from egraph_simp.frontend.parsing.tree import DIVISIONS, Syntax
 from egraph_simp.frontend.program import Note
 from egraph_simp.frontend.semantics.references import reached
 
@@ -40,6 +40,6 @@ def first_division(kernel: KernelDefinition) -> int | None:
 
 
 def _is_division(node: Syntax) -> bool:
-    if node.sign not in ("/", "%", "/=", "%="):
+    if node.sign not in DIVISIONS:
         return False
     return all(own.type.integer or own.type.is_dependent for own in node.operands)

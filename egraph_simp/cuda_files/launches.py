@@ -115,7 +115,7 @@ def _argument(
         return _buffer(value, random)
     if not isinstance(value, int | float):
         raise Error(f'give a number or a buffer such as {{"float": 100}}, not {value!r}')
-    if parameter.type.kind == "Pointer" or parameter.type.is_array:
+    if parameter.type.kind == "Pointer":
         raise Error(f'a pointer takes a buffer such as {{"float": 100}}, not {value!r}')
     return _number(parameter.name, parameter.type.integer, value, named)
 

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from egraph_simp.cuda_files.edits import Edit, item_removals, removal
-from egraph_simp.frontend.divisors.trust import is_pure
-from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.effects import can_be_removed
+from egraph_simp.frontend.parsing.configuration import Configuration
 from egraph_simp.frontend.parsing.tree import Entity, Syntax
 
 
@@ -20,22 +20,19 @@ class Unused:
     stuck: set[str] = field(default_factory=set)  # These variables are unused, but must stay.
 
 
-def can_go(node: Syntax, sources: Sources) -> bool:
-    """Whether the text has no effect, and holds no call without which a function is unused."""
-    called = (inner.entity for inner in node.walk() if inner.entity and inner.kind == "CallExpr")
-    is_needed = any(f.traits & {"internal", "inline", "system"} == {"internal"} for f in called)
-    return is_pure(node) and not is_needed and node.file in sources.files and node.start < node.end
-
-
 def is_within(offset: int, spans: Iterable[tuple[int, int]]) -> bool:
     return any(start <= offset < end for start, end in spans)
 
 
 def unused(
-    function: Entity, sources: Sources, gone: Iterable[tuple[int, int]], kept: Collection[str | int]
+    function: Entity,
+    configuration: Configuration,
+    gone: Iterable[tuple[int, int]],
+    kept: Collection[str | int],
 ) -> Unused:
     """New text still reads the variables in `kept`, which go by name or by position."""
     assert function.tree is not None
+    sources = configuration.sources
     file, found = sources.files[function.extent.file], Unused()
     tokens, nodes = file.between(*function.extent[1:]), list(function.tree.walk())
     unparsed = (t.text for t in tokens if t.kind != "name" or t.text in sources.macros.definitions)
@@ -87,7 +84,7 @@ def unused(
         statement = statements.get(variable)
         if variable in function.parameters:
             found.parameters |= set() if is_needed else {function.parameters.index(variable)}
-        elif statement and not is_needed and _can_remove(variable, statement, sources):
+        elif statement and not is_needed and _can_remove(variable, statement, configuration):
             removed[statement].add([part.entity for part in statement.parts].index(variable))
             lost.update(uses_within(variable.position, variable.extent.end))
         else:
@@ -110,7 +107,8 @@ def _root(target: Syntax) -> Syntax:
     return node
 
 
-def _can_remove(variable: Entity, statement: Syntax, sources: Sources) -> bool:
+def _can_remove(variable: Entity, statement: Syntax, configuration: Configuration) -> bool:
+    sources = configuration.sources
     tokens = sources.files[statement.file].within(statement)
     if not tokens or tokens[-1].text != ";" or tokens[0].text in sources.macros.definitions:
         return False
@@ -118,4 +116,4 @@ def _can_remove(variable: Entity, statement: Syntax, sources: Sources) -> bool:
     is_plain = all(part.entity and part.entity.type.integer for part in statement.parts)
     is_alone = len(statement.parts) == 1 and (variable.type.is_scalar or variable.type.is_reference)
     values = variable.tree.operands if variable.tree else ()
-    return (is_plain or is_alone) and all(can_go(value, sources) for value in values)
+    return (is_plain or is_alone) and all(can_be_removed(value, configuration) for value in values)

@@ -9,7 +9,7 @@ variable of the IR, called an atom.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from egraph_simp.ir.passes.counters import Induction
 from egraph_simp.ir.statements import Block, Opaque, Provenance, Region, Statement
@@ -32,6 +32,7 @@ class Variable:
     is_parameter: bool = False
     is_static: bool = False  # It is a template's parameter, so the compiler will know it.
     element: str | None = None  # A pointer or an array holds this type.
+    is_array: bool = False
     fields: Mapping[str, Variable] = field(default_factory=dict)  # An array's go by their index.
     layout: tuple[object, ...] = ()  # These are the declarations of a struct's own members.
 
@@ -77,6 +78,7 @@ class Text(Provenance):
     hides: tuple[str, ...] = ()  # These names may mean something else even while it runs.
     only_for: tuple[Variable, ...] | None = None  # It has no effect but to set these.
     shares_line: bool = False
+    declares: tuple[Variable, ...] = ()  # References are left out, as a write is a use of one.
 
     def reads(self) -> Iterable[Hashable]:
         return _values_of(self.mentions)
@@ -219,9 +221,9 @@ def assignment(
     assert target.type is not None
     hole = Hole(term, target.type, line)
     names = (target.name,)
-    origin = Assignment(
-        (hole,), (), names, names if specifiers else (), (target,), False, specifiers
-    )
+    origin = Assignment((hole,), writes=names, only_for=(target,))
+    if specifiers is not None:
+        origin = replace(origin, hides=names, declares=(target,), specifiers=specifiers)
     return Opaque((term,), jumps=False, origin=origin)
 
 

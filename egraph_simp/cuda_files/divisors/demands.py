@@ -239,7 +239,7 @@ def _add(
         value = value if max(lengths) <= length else replace(value, is_sure=False)
         index = file.text[node.start : node.end]
         if not value.is_sure:  # It stays within the array whatever the index is.
-            index = f"{index if len(words) == 1 else f'({index})'} % {length}u"
+            index = f"unsigned({index}) % {length}"
     # An exact value serves the uses that need less, too.
     other = found.values.get(root)
     if not other or (value.is_sure, not value.is_loose) > (other.is_sure, not other.is_loose):

@@ -24,6 +24,7 @@ struct FastDivisor32 {
         return int((unsigned(scaled >> signed_shift) + (unsigned(x) >> 31)) * sign);
     }
     template <typename X> __host__ __device__ unsigned div(X x) const {
+        if (sizeof(X) == 4 && X(-1) < X(1)) return unsigned(div(int(x)));  // `long` on Windows
         return unsigned((high(unsigned(x), multiplier) + 1ull * unsigned(x)) >> shift);
     }
 };
@@ -51,17 +52,28 @@ struct FastDivisor {
         const unsigned mismatch = kChecked ? unsigned(value) ^ low.divisor : 0;
         return (upper | mismatch) != 0 || sizeof(X) > 8 || X(1) / 2 != 0;
     }
-    template <typename X, typename R = decltype(X() / T())>
+    template <typename X, bool kHasClass = false>
+    using If = char[(__is_class(X) || __is_class(T)) == kHasClass ? 1 : -1];
+    template <typename X, typename = If<X>, typename R = decltype(X() / T())>
     friend __host__ __device__ R operator/(X x, const FastDivisor& d) {
         R quotient = R(d.low.div(R(x)));
         if (d.is_slow(R(x))) quotient = FastDivisor32::slow_div(R(x), R(d.value));
         return quotient;
     }
-    template <typename X, typename R = decltype(X() % T())>
+    template <typename X, typename = If<X>, typename R = decltype(X() % T())>
     friend __host__ __device__ R operator%(X x, const FastDivisor& d) {
         R remainder = R(unsigned(x) - unsigned(d.low.div(R(x))) * unsigned(d.value));
         if (d.is_slow(R(x))) remainder = FastDivisor32::slow_mod(R(x), R(d.value));
         return remainder;
+    }
+    // An object of a class has operators of its own.
+    template <typename X, typename = If<X, true>>
+    friend __host__ __device__ auto operator/(X x, const FastDivisor& d) -> decltype(x / T(0)) {
+        return x / d.value;
+    }
+    template <typename X, typename = If<X, true>>
+    friend __host__ __device__ auto operator%(X x, const FastDivisor& d) -> decltype(x % T(0)) {
+        return x % d.value;
     }
     template <typename X>
     friend __host__ __device__ X& operator/=(X& x, const FastDivisor& d) { return x = X(x / d); }

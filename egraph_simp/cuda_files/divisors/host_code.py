@@ -27,6 +27,7 @@ _TYPE_WORDS = ("float", "double", "char", "void", "const", "std")
 # A member function of such a name is taken to change nothing.
 _GETTERS = ("size", "sizes", "stride", "strides", "numel", "dim", "length", "at", "front", "back")
 _IMPURE = frozenset(("new", "delete", ";", "__COUNTER__", "__LINE__", "##"))
+_BRANCHING = ("if", "for", "while", "switch", "?", "&&", "||")
 _MAX_DEPTH = 6
 
 
@@ -67,14 +68,61 @@ class HostCode:
         if text_at(tokens, at - 1) in (".", "->"):
             return name not in _GETTERS
         is_harmless = name in _HARMLESS and name not in self._names
-        is_harmless |= name in self._sources.macros.definitions or self._is_type(name)
+        macros = self._sources.macros.definitions.get(name)
+        # After `#define NEXT next`, the brackets of `NEXT()` belong to the function.
+        is_harmless |= (
+            all(
+                own.parameters is not None or all(self._is_type(token.text) for token in own.body)
+                for own in macros
+            )
+            if macros
+            else self._is_type(name)
+        )
         return name == "]" or (name.isidentifier() and not is_harmless)
 
     def _is_type(self, name: str) -> bool:
         return name in _TYPE_WORDS or name in self._aliases or c_types.named(name) is not None
 
-    def may_change(self, tokens: Tokens, names: Collection[str]) -> bool:
-        """Whether the tokens visibly hand one of the variables to what may write to it."""
+    def may_change(self, writer: Tokens, reader: Tokens) -> bool:
+        """Whether some code visibly changes a variable that other code reads."""
+        names = {
+            token.text
+            for tokens, is_apart in self._code(reader)
+            for token in tokens
+            if token.kind == "name" and (token.text in self._globals or not is_apart)
+        }
+        shared = names & self._globals
+        code = self._code(writer, follows_calls=bool(shared))
+        return any(self._writes(tokens, shared if is_apart else names) for tokens, is_apart in code)
+
+    def _code(self, tokens: Tokens, follows_calls: bool = True) -> Iterator[tuple[Tokens, bool]]:
+        """Yields the tokens and the bodies that they lead to, and whether each is in a function."""
+        pending, seen = [(tokens, False)], set[tuple[str, bool]]()
+        while pending:
+            yield (found := pending.pop())
+            for name, is_apart in {(token.text, found[1]) for token in found[0]} - seen:
+                seen.add((name, is_apart))
+                macros = self._sources.macros.definitions.get(name, ())
+                pending += [(own.body, is_apart) for own in macros]
+                places = self._names.get(name, ()) if follows_calls else ()
+                pending += [(own.body, True) for place in places for own in definitions_at(*place)]
+
+    def evaluates_once(self, helper: str) -> bool:
+        """Unlike a function, a macro may skip its last arguments, or run them several times."""
+        macros = self._sources.macros
+        found = (d for name in macros.reached([helper]) for d in macros.definitions.get(name, ()))
+        for parameters, body in (own for own in found if "__VA_ARGS__" in (own.parameters or ())):
+            assert parameters is not None
+            pack = (
+                "__VA_ARGS__" if any(t.text == "__VA_ARGS__" for t in body) else parameters[-2:][0]
+            )
+            uses = [at for at, token in enumerate(body) if token.text == pack]
+            if len(uses) != 1 or any(token.text in _BRANCHING for token in body[: uses[0]]):
+                return False
+        return True
+
+    def _writes(self, tokens: Tokens, names: Collection[str]) -> bool:
+        """Whether the tokens hand one of the variables to what may write to it."""
         for at in (n for n, token in enumerate(tokens) if token.text in names):
             before, opener = text_at(tokens, at - 1), opener_around(tokens, at)
             is_operand = at > 1 and (tokens[at - 2].kind != "sign" or tokens[at - 2].text in ")]")
@@ -165,6 +213,11 @@ class HostCode:
                 if len(head) > 1:
                     found[head[0].text].append((body, head))
         return found
+
+    @cached_property
+    def _globals(self) -> set[str]:
+        outline = self._sources.unit.outline
+        return {name for d in outline if d.kind == "VarDecl" for name in d.names}
 
     @cached_property
     def _aliases(self) -> set[str]:

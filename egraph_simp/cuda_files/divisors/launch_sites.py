@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from egraph_simp.frontend.parsing.token_lists import (
     after_configuration,
     after_template_arguments,
     callee,
+    has_plain_commas,
     items,
     opener_around,
     spelling,
@@ -81,34 +83,33 @@ def launch_at(
     is_counted = (
         len(arguments) - shift == len(own.items)
         if own.is_plain
-        else (arguments == items(tokens[opener + 1 : last], are_declarations=True))
+        else has_plain_commas(tokens[opener + 1 : last])
     )
     is_whole = len(arguments) - shift >= own.position and all(arguments)
     if not (is_counted and is_whole and all(_is_one(argument, sources) for argument in leading)):
         raise FixedSignature(offset, "the arguments of this launch cannot be told apart")
     while text_at(tokens, first - 1) == "::":
         first -= 1 + text_at(tokens, first - 2).isidentifier()
+    # This runs between the start of the launch and the moment when the kernel gets its arguments.
+    setup = tokens[end:opener] if is_direct else [tokens[callee(tokens, opener)]]
+    can_save = text_at(tokens, first - 1) not in (".", "->")
+    can_save &= is_direct or host.evaluates_once(setup[0].text)
     repeatable, savable = set(), set()
     for n in range(max(fixed - shift, 0), own.position):
         argument = arguments[n + shift]
-        names = {token.text for token in argument if token.kind == "name"}
         others = [token for other in arguments if other is not argument for token in other]
-        is_steady = _is_steady(argument, macro, sources, host) and not host.may_change(
-            others, names
-        )
-        if is_steady:
+        others += () if is_direct else setup  # A helper may take the argument by reference.
+        if _is_steady(argument, macro, sources, host) and not host.may_change(others, argument):
             repeatable.add(n)
-        # A variable would be set before the launch's configuration is worked out.
-        elif not host.may_change(tokens[end:opener] if is_direct else [], names):
-            savable |= (
-                {n}
-                if text_at(tokens, first - 1) not in (".", "->") and argument[0].text != "{"
-                else set()
-            )
+        # A variable would be set before the setup, and not after it.
+        elif not (host.may_change(setup, argument) or host.may_change(argument, setup)):
+            savable |= {n} if can_save and argument[0].text != "{" else set()
     explicit = items(tokens[at + 2 : end - 1], are_declarations=True)
     explicit = explicit[: len(explicit) - (text_at(tokens, end - 1) == ">>")]
-    sizes = items(tokens[end + 2 : opener - 2], are_declarations=True) if is_direct else []
+    explicit = list(itertools.takewhile(lambda given: _is_one(given, sources), explicit))
+    sizes = items(setup[2:-2]) if is_direct and has_plain_commas(setup[2:-2]) else []
     is_told = len(sizes) > 1 and all(_is_one(size, sources) for size in sizes[:2])
+    is_told = is_told and not any(host.may_change(tokens[end:last], size) for size in sizes[:2])
     sizes = [s if is_told and _is_steady(s, macro, sources, host) else [] for s in sizes]
     return LaunchSite(
         tokens[opener],
@@ -117,7 +118,7 @@ def launch_at(
         frozenset(repeatable),
         frozenset(savable),
         qualifier,
-        dict(_constants(kernel, explicit, sizes)),
+        dict(_constants(kernel, explicit, sizes, sources)),
         span=(tokens[first].start, tokens[last].end),
         is_statement=not macro and _is_statement(tokens, first, last),
         has_result=not is_direct and tokens[callee(tokens, opener)].text not in sources.reserved,
@@ -171,12 +172,13 @@ def _is_steady(argument: Tokens, macro: Tokens, sources: Sources, host: HostCode
 
 
 def _constants(
-    kernel: Entity, explicit: Sequence[Tokens], configuration: Sequence[Tokens]
+    kernel: Entity, explicit: Sequence[Tokens], configuration: Sequence[Tokens], sources: Sources
 ) -> Iterator[tuple[str, str]]:
     parts = [p for p in kernel.tree.parts if p.kind.endswith("Parameter")] if kernel.tree else []
     for part, given in zip(parts, explicit, strict=False):
-        is_one = bool(given) and {"...", "void"}.isdisjoint(token.text for token in given)
-        if is_one and part.entity and part.entity.name:
+        if any(token.text == "..." for token in sources.main.within(part)):  # It takes the rest.
+            break
+        if all(token.text != "void" for token in given) and part.entity and part.entity.name:
             if part.kind == "TemplateTypeParameter":
                 yield f"sizeof({part.entity.name})", f"sizeof({spelling(given)})"
             elif part.entity.type.integer:

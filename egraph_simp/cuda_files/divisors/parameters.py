@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.token_lists import Tokens, after_template_arguments, items
 from egraph_simp.frontend.parsing.tokens import Token
+from egraph_simp.frontend.parsing.tree import Entity
 
 _MAX_ARGUMENTS = 1000  # A specialisation's arguments have no more characters.
 
@@ -31,6 +32,11 @@ class ParameterList:
     @property
     def is_plain(self) -> bool:
         return self.position == len(self.items)
+
+    def may_deduce(self, position: int, function: Entity, sources: Sources) -> bool:
+        """Whether a call may take an argument of the function's template from this parameter."""
+        words = sources.macros.reached(token.text for token in self.items[position])
+        return not words.isdisjoint(function.generics)
 
 
 def parameter_list(sources: Sources, path: str, name: int) -> ParameterList | None:

@@ -26,6 +26,7 @@ from egraph_simp.cuda_files.edits import (
 )
 from egraph_simp.cuda_files.folding import folded
 from egraph_simp.frontend.divisors.frames import KernelTrace
+from egraph_simp.frontend.parsing.configuration import Configuration
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.project import Project
 from egraph_simp.frontend.parsing.token_lists import namespaces, spelling
@@ -118,7 +119,7 @@ class FilePlan:
             )
             return f"{parameter}.{members[slot]}"
 
-        editor, variants, count = Editor(self._sources, self._type_of), [], 0
+        editor, variants, count = Editor(Configuration(self._sources, entity), self._type_of), [], 0
         removed = set() if kernel.uses.unseen else set(range(len(entity.parameters)))
         for extent, root in sorted(demand.roots.items()):
             body = editor.body(root, spell)
@@ -126,7 +127,13 @@ class FilePlan:
             variants.append(Variant(extent, tuple(body.edits), tuple(body.calls), root))
             removed, count = removed & body.idle, count + body.count
         struct = DivisorStruct(entity, kernel.uses, demand, members, self._type_of)
-        removed.intersection_update(struct.inputs)
+        removed = {
+            n
+            for n in removed.intersection(struct.inputs)
+            if not any(
+                own.may_deduce(n, k, self._sources) for k, own in kernel.uses.definitions.items()
+            )
+        }
         return KernelPlan(kernel, demand, struct, variants, parameter, removed, count)
 
     def _width_checks(self, kernel: TracedKernel, function: Entity) -> Iterator[Edit]:
@@ -252,8 +259,7 @@ class FilePlan:
             rest = _REST_OF_LINE.match(file.text, outer.extent.end if outer else variant.extent.end)
             assert rest is not None
             yield Edit(rest.end(), rest.end(), f"\n\n{text}")
-        helper = re.sub(r"(?m)^ +", lambda m: self._step * (len(m[0]) // 4), HELPER.strip())
-        texts = [] if self._has_helper else [helper.replace(_HELPER_NAMES[0], self._helper)]
+        texts = [] if self._has_helper else [self._helper_text()]
         foreign = [
             (variant, text) for variant, text in helpers.copies if variant.extent.file != path
         ]
@@ -279,6 +285,16 @@ class FilePlan:
             closing = "\n".join(f"}}  // {title}" for title in reversed(titles))
             parts = filter(None, (opening, *(text for _, text in group), closing))
             yield Edit(at, at, "".join(f"\n\n{text}" for text in parts))
+
+    def _helper_text(self) -> str:
+        """A macro of the user's, such as `T`, must not reach the names within it."""
+        text = re.sub(r"(?m)^ +", lambda m: self._step * (len(m[0]) // 4), HELPER.strip())
+        words = {token.text for token in tokenize(text) if not token.text.startswith("__")}
+        for name in sorted(words & self._sources.reserved):
+            text = (
+                f'#pragma push_macro("{name}")\n#undef {name}\n{text}\n#pragma pop_macro("{name}")'
+            )
+        return text.replace(_HELPER_NAMES[0], self._helper)
 
     def _top(self, users: Sequence[int]) -> int:
         """Returns a place before all the users, outside namespaces and the `#if`s of only some."""

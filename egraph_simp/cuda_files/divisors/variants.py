@@ -18,9 +18,10 @@ from egraph_simp.cuda_files.divisors.demands import (
 from egraph_simp.cuda_files.divisors.holders import holding
 from egraph_simp.cuda_files.divisors.parameters import ParameterList, parameter_list
 from egraph_simp.cuda_files.edits import Edit, list_edits
-from egraph_simp.cuda_files.unused import can_go, is_within, unused
+from egraph_simp.cuda_files.unused import is_within, unused
 from egraph_simp.frontend.divisors.frames import Activation
-from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.effects import can_be_removed
+from egraph_simp.frontend.parsing.configuration import Configuration
 from egraph_simp.frontend.parsing.tokens import CLOSERS, Token, tokenize
 from egraph_simp.frontend.parsing.tree import Extent, Syntax
 
@@ -102,8 +103,9 @@ def name_for(text: str) -> str:
 class Editor:
     """`type_of` spells the type of a slot's elements."""
 
-    def __init__(self, sources: Sources, type_of: Callable[[DivisorSlot], str]) -> None:
-        self._sources, self._type_of = sources, type_of
+    def __init__(self, configuration: Configuration, type_of: Callable[[DivisorSlot], str]) -> None:
+        self._configuration, self._sources = configuration, configuration.sources
+        self._type_of = type_of
 
     def body(self, demand: FunctionDemand, spell: Callable[[DivisorSlot, str], str]) -> Body:
         """`spell` names a slot, given a name that would suit it."""
@@ -111,7 +113,7 @@ class Editor:
         needs = list(demand.needs.values())
         exact = (need.divisor for need in needs if need.is_sure and not need.is_loose)
         staying = {need.divisor for need in needs} - {
-            own for own in exact if can_go(own, self._sources)
+            own for own in exact if can_be_removed(own, self._configuration)
         }
         indices = [n.supply.subscript for n in needs]
         indices += [s.subscript for p in passings for s in p.handover.supplies.values()]
@@ -119,7 +121,7 @@ class Editor:
         while True:
             gone = [n.divisor.extent[1:] for n in needs if n.divisor not in staying]
             gone += [p.arguments[n].extent[1:] for p in passings for n in p.removed]
-            idle = unused(demand.frame.function, self._sources, gone, kept)
+            idle = unused(demand.frame.function, self._configuration, gone, kept)
             if not idle.stuck:
                 break
             # A divisor that stays in the text keeps its variables in use.
@@ -193,6 +195,9 @@ class Editor:
             raise Undeliverable(routes, f"this call of {function.name} cannot be edited")
         spans = [argument.extent[1:] for argument in arguments[: lists[0].position]]
         is_apart = all(a[1] < b[0] for a, b in itertools.pairwise([(0, opener.start), *spans]))
+        # In another build, an `#if` or a macro may lengthen an argument or the list.
+        is_apart &= all(token.kind != "directive" for token in tokens)
+        is_apart &= all(file and file.after(end).text in ",)]}" for _, end in spans)
         if (
             not is_apart
             or len(spans) < lists[0].position
@@ -203,7 +208,7 @@ class Editor:
         removed = {
             n
             for n in set.intersection(*(body.idle for body in bodies))
-            if n < len(spans) and can_go(arguments[n], self._sources)
+            if n < len(spans) and can_be_removed(arguments[n], self._configuration)
             if all(self._is_optional(t, own, n) for t, own in zip(targets, lists, strict=True))
         }
         return _Passing(handover, bodies, opener, arguments[: len(spans)], removed)
@@ -216,12 +221,12 @@ class Editor:
         return found
 
     def _is_optional(self, demand: FunctionDemand, own: ParameterList, position: int) -> bool:
-        """It may be needed to deduce a template's argument, or by another target of the call."""
-        frame, words = demand.frame, {token.text for token in own.items[position]}
+        """Another target of the call may need the parameter."""
+        frame = demand.frame
         return (
             frame.is_only_callee
             and not demand.is_held
-            and words.isdisjoint(frame.function.generics)
+            and not own.may_deduce(position, frame.function, self._sources)
         )
 
     def _parameter_names(self, demand: FunctionDemand) -> Callable[[DivisorSlot, str], str]:

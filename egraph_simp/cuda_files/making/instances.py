@@ -43,7 +43,7 @@ def instance_names(versions: Versions) -> list[str]:
 
 def instances_of(versions: Versions, names: Sequence[str]) -> list[TypedInstance]:
     labels = [own.name or f"argument {n}" for n, own in enumerate(versions.parameters, 1)]
-    types = [[_decayed(parameter.type) for parameter in versions.parameters]]
+    types = [[parameter.type for parameter in versions.parameters]]
     if versions.kernel.entity.kind == "FunctionTemplate":
         types = list(_instance_types(versions, names))
     found = []
@@ -52,10 +52,6 @@ def instances_of(versions: Versions, names: Sequence[str]) -> list[TypedInstance
         parameters = tuple(zip([*labels, *more], own, strict=False))
         found.append(TypedInstance(name, parameters, _limits(versions, name)))
     return found
-
-
-def _decayed(kind: CxxType) -> CxxType:
-    return CxxType("Pointer", element=kind.element) if kind.is_array else kind
 
 
 def _instance_types(versions: Versions, names: Sequence[str]) -> Iterator[list[CxxType]]:

@@ -10,6 +10,7 @@ from egraph_simp.ir.structure import defines, regions, statements, values
 from egraph_simp.terms.expr import Expr, variables_of
 
 _OPTIONAL = re.compile(r"#\s*if|\bassert\b")
+_ASSIGNMENT = re.compile(r"(\w+)(\[[^]]*\])*(?:\.\w+)*\s*=(?!=)(?!.*\b\1\b)", re.DOTALL)
 
 
 def overwritten(body: Block) -> set[Expr]:
@@ -19,17 +20,27 @@ def overwritten(body: Block) -> set[Expr]:
     return found
 
 
-def read_only_under_if(body: Block) -> set[Variable]:
-    """Returns the variables that nothing names but code that a build may skip, as `assert`."""
-    doubtful, certain = set[Variable](), set[Variable]()
+def maybe_unused(body: Block) -> set[Variable]:
+    """Returns the variables that are only set, or read by code that a build may skip."""
+    declared, certain = set[Variable](), set[Variable]()
     for statement in statements(body):
         origin, parts = statement.origin, getattr(statement, "parts", ())
         if isinstance(origin, Reading):
             certain.add(origin.variable)
-        elif isinstance(origin, Text | Repeat):
-            has_if = any(isinstance(part, str) and _OPTIONAL.search(part) for part in parts)
-            (doubtful if has_if else certain).update(origin.mentions)
-    return doubtful - certain
+        elif isinstance(origin, Repeat):
+            certain.update(origin.mentions)
+        elif isinstance(origin, Text):
+            declared.update(origin.declares)
+            holes = (f"{hole.base}[0]" if hole.base else "0" for hole in origin.holes)
+            text = "".join(p if isinstance(p, str) else next(holes, "") for p in parts)
+            if not _OPTIONAL.search(text):
+                certain.update(own for own in origin.mentions if not _only_sets(text, own))
+    return declared - certain
+
+
+def _only_sets(text: str, variable: Variable) -> bool:
+    found = _ASSIGNMENT.match(text)
+    return found is not None and found[1] == variable.name and (variable.is_array or not found[2])
 
 
 def _check(

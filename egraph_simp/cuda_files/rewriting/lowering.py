@@ -10,7 +10,16 @@ from functools import cached_property, partial
 
 from egraph_simp.cuda_files.rewriting.glossary import Glossary
 from egraph_simp.cuda_files.rewriting.naming import for_readers
-from egraph_simp.frontend.program import Assignment, Hole, Program, Reading, Repeat, Text, Variable
+from egraph_simp.frontend.program import (
+    Assignment,
+    Branch,
+    Hole,
+    Program,
+    Reading,
+    Repeat,
+    Text,
+    Variable,
+)
 from egraph_simp.ir.passes.counters import Splitting
 from egraph_simp.ir.passes.dead import remove_dead
 from egraph_simp.ir.passes.hoist import hoist
@@ -252,6 +261,13 @@ class _Lowering:
             for region in regions(statement)
         ]
         self._runs = runs
+        if (
+            isinstance(origin, Branch)
+            and origin.only_for == ()
+            and chosen
+            and chosen[0].op is ops.CONST
+        ):
+            bodies[chosen[0] is TRUE] = ()  # What only this arm reads is dead too.
         if isinstance(origin, Assignment):
             kind = holes[0].type
             self._assigned[origin.target] = (

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.cuda_files.folding import WIDTH, folded, likeness
-from egraph_simp.cuda_files.rewriting.liveness import overwritten, read_only_under_if
+from egraph_simp.cuda_files.rewriting.liveness import maybe_unused, overwritten
 from egraph_simp.cuda_files.rewriting.lowering import Lowered
 from egraph_simp.cuda_files.rewriting.naming import better_signed
 from egraph_simp.frontend.program import (
@@ -61,7 +61,7 @@ class BodyPrinter:
     def __init__(self, lowered: Lowered, layout: Layout) -> None:
         self._lowered, self._layout, self._glossary = lowered, layout, lowered.glossary
         self._overwritten, self._expand = overwritten(lowered.body), definitions(lowered.body)
-        self._maybe_unused = read_only_under_if(lowered.body)
+        self._maybe_unused = maybe_unused(lowered.body)
         self._lines = [""]
         self._is_open = True  # The last line may take a comment, or another statement.
         self._held: dict[Expr, Code] = {}  # These values have a name, and are keyed by meaning.
@@ -117,8 +117,8 @@ class BodyPrinter:
                     self._loop(statement, "", depth)
                 case _, Text(shares_line=shares_line) as origin:
                     text = self._text(statement) + ";" * (not isinstance(origin, Verbatim))
-                    if isinstance(origin, Assignment) and origin.specifiers:
-                        text = "[[maybe_unused]] " * (origin.target in self._maybe_unused) + text
+                    if not self._maybe_unused.isdisjoint(origin.declares):
+                        text = f"[[maybe_unused]] {text}"
                     if text.startswith("#") and not text.startswith("#pragma"):
                         self._lines.append(text)
                         self._is_open = False

@@ -101,7 +101,7 @@ def _removals(kernel: KernelDefinition, read: Read, edited: list[_Spelling]) -> 
     while True:
         live = (own for own in edited if own.edit and not is_within(own.edit.start, cuts))
         reads = {position for own in live for position in own.reads}
-        found = unused(kernel.entity, kernel.configuration.sources, gone, reads)
+        found = unused(kernel.entity, kernel.configuration, gone, reads)
         if cuts == (cuts := [edit[:2] for edit in found.declarations]):
             break
     words = {t.text for t in kernel.file.within(kernel.body) if not is_within(t.start, gone + cuts)}

@@ -23,7 +23,7 @@ from egraph_simp.frontend.divisors.store import (
     part,
 )
 from egraph_simp.frontend.divisors.trust import Trust
-from egraph_simp.frontend.parsing.tree import CASTS, CxxType, Entity, Syntax
+from egraph_simp.frontend.parsing.tree import CASTS, DIVISIONS, CxxType, Entity, Syntax
 from egraph_simp.terms import c_types
 from egraph_simp.terms.c_types import INT
 
@@ -73,7 +73,7 @@ class ExpressionTracer(abc.ABC):
             for inner in (*node.operands, *node.parts):
                 if not inner.is_expression:
                     self._statement(inner)
-                elif not (inner.is_implicit and inner.type.is_scalar):
+                elif not inner.is_load:
                     self._changes.escape(self._value(inner))
                 else:
                     self._value(inner)
@@ -122,6 +122,8 @@ class ExpressionTracer(abc.ABC):
                 return self._binary(node)
             case "ConditionalOperator" if len(operands) == 3:
                 return self._conditional(node)
+            case "InitListExpr" if node.braced:
+                return self._value(node.braced)
             case "InitListExpr":
                 return self._list(node)
             case "CallExpr":
@@ -195,8 +197,7 @@ class ExpressionTracer(abc.ABC):
     def _cast(self, node: Syntax) -> Value:
         inner = node.operands[-1]
         value = self._value(inner)
-        is_read = inner.is_implicit and not inner.type.is_const and inner.type.is_scalar
-        if not is_read and node.type.kind != "Void":  # It may be a cast to a reference.
+        if not inner.is_load and node.type.kind != "Void":  # It may be a cast to a reference.
             self._changes.escape(value)
         if node.type.kind == "Record" and isinstance(value, Aggregate | Argument):
             return value if node.type.name == inner.type.name else None
@@ -257,7 +258,7 @@ class ExpressionTracer(abc.ABC):
         if sign in ("&&", "||"):
             with self._branch():
                 second = self._value(right)
-        elif sign in ("/", "%", "/=", "%="):
+        elif sign in DIVISIONS:
             second = self._divisor(node)
         else:
             second = self._value(right)
@@ -291,7 +292,7 @@ class ExpressionTracer(abc.ABC):
             with self._branch():
                 arms.append(self._value(operand))
             # Without a conversion both arms are lvalues, and so is the choice between them.
-            if not operand.is_implicit and not node.type.is_const:
+            if not operand.is_load and not node.type.is_const:
                 self._changes.escape(arms[-1])
         a, b = (self._as(arm, node.type) for arm in arms)
         if condition and isinstance(a, Known) and isinstance(b, Known):

@@ -21,6 +21,7 @@ class Activation:
     caller: Activation | None = None
     this: Lvalue | None = None
     is_only_callee: bool = True  # The call reaches this text in every build and instance.
+    is_open: bool = False  # Another build may reach another overload or instance, here or earlier.
     is_shut_in: bool = False  # The call stands in a lambda that would not capture a new variable.
     owner: Activation | None = None  # This constructor built the object of a member function.
     variables: dict[Entity, Lvalue] = field(default_factory=dict)

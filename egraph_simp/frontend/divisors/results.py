@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from egraph_simp.frontend.divisors.known import Known, Subscript
 from egraph_simp.frontend.divisors.store import Aggregate, Argument, Lvalue, Value
-from egraph_simp.frontend.divisors.trust import is_pure
+from egraph_simp.frontend.effects import is_pure
+from egraph_simp.frontend.parsing.configuration import Configuration
 from egraph_simp.frontend.parsing.tree import Entity
 
 
@@ -36,7 +37,11 @@ def lifted(result: Value, depth: int) -> Value:
 
 
 def through_accessor(
-    function: Entity, result: Value, whole: Value, passed: Sequence[Value]
+    function: Entity,
+    result: Value,
+    whole: Value,
+    passed: Sequence[Value],
+    configuration: Configuration,
 ) -> Known | None:
     """The host reads a member that is not public through the function that returns it."""
     if not (isinstance(result, Known) and result.hidden and isinstance(whole, Argument)):
@@ -45,7 +50,9 @@ def through_accessor(
     is_callable = "attribute(host)" in attributes and "hidden" not in function.traits
     statements = function.body.parts if function.body else ()
     is_callable &= [part.kind for part in statements] == ["ReturnStmt"]
-    is_callable &= all(is_pure(value) for statement in statements for value in statement.parts)
+    is_callable &= all(
+        is_pure(value, configuration) for statement in statements for value in statement.parts
+    )
     # Anything but reading one member might be undefined for an argument that no thread uses.
     if not is_callable or whole.hidden or whole.subscript or result.is_compound:
         return None

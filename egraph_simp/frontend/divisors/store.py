@@ -174,6 +174,7 @@ def _part_of_argument(whole: Argument, step: Step) -> Value:
     if isinstance(step, Entity):
         # A member that is not listed is inherited, mutable, in a union, or a bit field.
         is_sure = whole.is_sure and step in whole.type.fields and not step.type.is_volatile
+        is_sure &= not whole.type.is_managed  # The kernel gets a copy, which may differ.
         inner = replace(whole, type=step.type, is_sure=is_sure)
         inner = replace(inner, hidden=whole.hidden.union([step] * ("hidden" in step.traits)))
         # An anonymous struct or union, or the inside of an array, adds nothing to the text.

@@ -22,8 +22,10 @@ from egraph_simp.frontend.divisors.store import (
     is_standard_array,
     loosened,
 )
-from egraph_simp.frontend.divisors.trust import Trust, is_pure
-from egraph_simp.frontend.parsing.tree import FUNCTIONS, Entity, Syntax
+from egraph_simp.frontend.divisors.trust import Trust
+from egraph_simp.frontend.effects import Reach, is_pure, reach_of
+from egraph_simp.frontend.parsing.configuration import Configuration
+from egraph_simp.frontend.parsing.tree import DIVISIONS, FUNCTIONS, Entity, Syntax
 from egraph_simp.terms import c_types
 
 _MAX_CALL_DEPTH = 10
@@ -156,12 +158,15 @@ class _Tracer(ExpressionTracer):
             return None
         fixed = self._fixed(known, written)
         assert isinstance(fixed, Known)
-        known, is_sure = fixed, is_pure(written)
+        configuration = self._trust.configuration
+        known, is_sure = fixed, is_pure(written, configuration) and not self._frame.is_open
         if subscript := known.subscript:
             chain = self._frame.chain
-            if subscript.depth >= len(chain) or not is_pure(subscript.node):
+            if subscript.depth >= len(chain):
                 return None
             use = next((f.call for f in chain[subscript.depth + 1 :] if f.call), written)
+            if not _can_move(subscript.node, use, configuration):
+                return None
             is_sure &= self._is_steady(subscript.node, chain[subscript.depth], use.end)
         return replace(known, is_sure=known.is_sure and is_sure)
 
@@ -202,7 +207,7 @@ class _Tracer(ExpressionTracer):
         if value.kind != "LambdaExpr" or self._lambdas or tree is None or not variable.entity:
             return False
         own = {node.entity for node in value.parts if node.kind == "ParmDecl"}
-        divisors = (n.operands[1] for n in value.walk() if n.sign in ("/", "%", "/=", "%="))
+        divisors = (n.operands[1] for n in value.walk() if n.sign in DIVISIONS)
         if not any(node.entity in own for divisor in divisors for node in divisor.walk()):
             return False
         nodes = list(tree.walk())
@@ -261,6 +266,7 @@ class _Tracer(ExpressionTracer):
         frame = Activation(
             function, node, self._frame, outer.this, is_shut_in=not all(self._lambdas)
         )
+        frame.is_open = self._frame.is_open
         # What it captures is a guess, so that the text goes on reading it.
         frame.variables = {
             own: replace(place, is_sure=False) for own, place in outer.variables.items()
@@ -302,6 +308,7 @@ class _Tracer(ExpressionTracer):
 
     def _activation(self, node: Syntax, callee: Entity, this: Value) -> Activation:
         frame = Activation(callee, node, self._frame, is_shut_in=not all(self._lambdas))
+        frame.is_open = self._frame.is_open or self._trust.is_open_call(self._frame.function, node)
         frame.is_only_callee = self._trust.is_only_callee(self._frame.function, node)
         if callee.kind == "CXXConstructor":
             this = Aggregate(constructor=frame)
@@ -324,6 +331,8 @@ class _Tracer(ExpressionTracer):
         depth, has_other_forms = len(caller.chain) - 1, self._trust.doubts(callee).has_other_forms
         is_loose = is_member and frame.this is not None and frame.this.is_loose
         is_varied = is_member and "instance" in callee.traits and (is_loose or not is_settled)
+        if is_varied or (callee.class_generics and caller.function in self._trust.varied):
+            self._trust.vary(callee)
         for operand, value, parameter in zip(operands, values, callee.parameters, strict=True):
             if not is_settled and self._trust.may_take_reference(callee):
                 self._changes.escape(value)
@@ -344,13 +353,15 @@ class _Tracer(ExpressionTracer):
             self._declare(parameter, value)
         result = lifted(self._body(callee), depth)
         self._frame, (self._results, self._lambdas) = caller, saved
-        if accessed := through_accessor(callee, self._load(result), self._load(frame.this), passed):
+        if accessed := through_accessor(
+            callee, self._load(result), self._load(frame.this), passed, self._trust.configuration
+        ):
             self._member(result, callee.result)
             result = accessed
         if has_other_forms:
             self._member(result, callee.result)
         result = loosened(result) if is_varied else result
-        return result if is_settled and not has_other_forms else guessed(result)
+        return result if is_settled and not (has_other_forms or frame.is_open) else guessed(result)
 
     def _body(self, function: Entity) -> Value:
         """Returns the function's result, or the object that a constructor has built."""
@@ -374,6 +385,18 @@ class _Tracer(ExpressionTracer):
         for value, _, _ in self._results:
             self._member(value, function.result)
         return None
+
+
+def _can_move(index: Syntax, use: Syntax, configuration: Configuration) -> bool:
+    """Whether the index may be evaluated once more, beside the `use`."""
+    reach = reach_of(index, configuration)
+    divisors = (node.operands[1].bare for node in index.walk() if node.sign in DIVISIONS)
+    if reach is Reach.VARIABLES and all(divisor.value for divisor in divisors):
+        return True
+    # What may be undefined must be evaluated there already.
+    lazy = [n for n in use.walk() if n.kind == "ConditionalOperator" or n.sign in ("&&", "||")]
+    is_certain = index in use.walk() and not any(index in node.walk() for node in lazy)
+    return reach < Reach.EFFECTS and is_certain
 
 
 def _has_plain_types(division: Syntax) -> bool:

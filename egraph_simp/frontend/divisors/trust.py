@@ -14,21 +14,18 @@ from functools import cached_property
 
 from egraph_simp.frontend.parsing.configuration import Configuration, Sources
 from egraph_simp.frontend.parsing.project import KernelDefinition
-from egraph_simp.frontend.parsing.tree import CASTS, FUNCTIONS, Entity, Syntax
+from egraph_simp.frontend.parsing.tree import FUNCTIONS, Entity, Extent, Syntax
 from egraph_simp.terms import c_types
 
 _DEDUCING = frozenset(("decltype", "typename", "template"))
-_NARROW = re.compile(r"\b(short|char|u?int(8|16)_t)\b")
+_NARROW = frozenset(
+    ("short", "char", "float", "double", "int8_t", "uint8_t", "int16_t", "uint16_t")
+)
 _ALIAS = re.compile(
     r"^\s*(?:typedef\s+(?P<type>[\w: ]+)\s(?P<name>\w+)\s*;"
     r"|using\s+(?P<name2>\w+)\s*=(?P<type2>[\w: ]+);"
     r"|#\s*define\s+(?P<macro>\w+)[ \t]+(?P<type3>[\w: ]+?)\s*(?:$|/[/*]))",
     re.MULTILINE,
-)
-_PLAIN = (
-    *("DeclRefExpr", "MemberRefExpr", "CXXThisExpr", "ParenExpr", "ArraySubscriptExpr"),
-    *("IntegerLiteral", "CXXBoolLiteralExpr", "UnaryExpr", "ConditionalOperator", "InitListExpr"),
-    *("BinaryOperator", "UnaryOperator", "UnexposedExpr", *CASTS),
 )
 
 
@@ -47,7 +44,12 @@ class Trust:
     def __init__(self, configuration: Configuration, kernel: Entity, told: Collection[str]) -> None:
         self.configuration, self.sources = configuration, configuration.sources
         self._kernel, self._told, self._doubts = kernel, told, dict[Entity, Doubts]()
-        self._writers: dict[str, bool] = {}
+        self.varied: set[Entity] = set()  # Their classes may differ between the kernel's instances.
+
+    def vary(self, member: Entity) -> None:
+        if member not in self.varied:
+            self.varied.add(member)
+            self._doubts.pop(member, None)
 
     def is_fixed(self, function: Entity, node: Syntax) -> bool:
         """Whether a part of the function means the same everywhere, given its variables."""
@@ -64,9 +66,12 @@ class Trust:
         """
         words = self.sources.macros.reached(self.configuration.words(*node.extent))
         generic = self.doubts(function).generic.intersection(words)
-        if not generic <= set(function.generics) or self.configuration.is_configurable(node):
+        if not generic <= {
+            *function.generics,
+            *function.class_generics,
+        } or self.configuration.is_configurable(node):
             return False
-        if self.wide_parameters and self._may_narrow:
+        if self._has_skipped_instances or (self.wide_parameters and self._may_narrow):
             return False
         templates = [own.entity for own in node.walk() if own.kind == "TemplateRef" and own.entity]
         is_struct = node.kind == "ParmDecl" and node.entity and not node.entity.type.is_scalar
@@ -91,13 +96,36 @@ class Trust:
         widths: dict[str, set[bool]] = defaultdict(set)
         for file in self.sources.files.values():
             for text in (file.text[group[0].start : group[-1].end] for group in file.groups):
-                if file is self.sources.main and self._kernel.name in text and _NARROW.search(text):
-                    return True
                 for alias in _ALIAS.finditer(text):
                     own = widths[alias["name"] or alias["name2"] or alias["macro"]]
                     own.add(_is_wide(alias["type"] or alias["type2"] or alias["type3"]))
                     own.update([False] if alias["macro"] else [])  # `-D` may say anything.
         return any(len(own) > 1 and name in self._main_words for name, own in widths.items())
+
+    @cached_property
+    def _has_skipped_instances(self) -> bool:
+        """Whether code that this build leaves out may use the template, or pick its types."""
+        sources, unit = self.sources, self.sources.unit
+
+        def words(extent: Extent) -> set[str]:
+            return sources.macros.reached(self.configuration.words(*extent))
+
+        if not (skipped := {extent: words(extent) for extent in unit.skipped}):
+            return False
+        own = (
+            d
+            for d in unit.outline
+            if d.extent.file == unit.name and self._kernel.name not in d.names
+        )
+        texts, leading, size = {d: words(d.extent) for d in own}, {self._kernel.name}, 0
+        while size < (size := len(leading)):
+            users = [d for d, found in texts.items() if not leading.isdisjoint(found)]
+            leading.update(name for d in users if "Template" in d.kind for name in d.names)
+        return any(
+            not leading.isdisjoint(found)
+            or (found & _NARROW and any(d.extent.holds(*extent[:2]) for d in users))
+            for extent, found in skipped.items()
+        )
 
     @cached_property
     def _main_words(self) -> set[str]:
@@ -117,21 +145,9 @@ class Trust:
 
     def may_take_reference(self, callee: Entity) -> bool:
         """Whether a function of this name, in any instance or build, may write to an argument."""
-        if callee.name not in self._writers:
-            files = (file for file in self.sources.files.values() if callee.name in file.text)
-            heads = (
-                [
-                    token.text
-                    for token in file.between(opener.end, (file.closing(opener) or opener).start)
-                ]
-                for file in files
-                for name in file.tokens
-                if name.text == callee.name and (opener := file.after(name.end)).text == "("
-            )
-            parts = (part.split() for head in heads for part in _flat(" ".join(head)).split(","))
-            is_written = any({"&", "&&"} & {*part} and "const" not in part for part in parts)
-            self._writers[callee.name] = is_written or not callee.name.isidentifier()
-        return self._writers[callee.name] or self.configuration.has_rival(callee)
+        parameters = self.sources.parameters_of(callee.name)
+        is_written = any(own & {"&", "&&"} and "const" not in own for own in parameters)
+        return is_written or not callee.name.isidentifier() or self.configuration.has_rival(callee)
 
     @cached_property
     def has_open_argument(self) -> bool:
@@ -174,6 +190,40 @@ class Trust:
         is_fixed &= not any(map(self.configuration.is_configurable, call.operands))
         is_alone = is_fixed or self._definitions[callee.name] <= 1
         return is_alone and not self.configuration.has_rival(callee)
+
+    def is_open_call(self, caller: Entity, call: Syntax) -> bool:
+        """Whether more than the kernel's own parameters decide what the call reaches."""
+        callee, own = call.entity, self.configuration
+        assert callee is not None
+        if "overloaded" in callee.traits and any(
+            self._has_other_types(caller, n) for n in call.operands
+        ):
+            return True
+        if "instance" not in callee.traits:
+            return False
+        spelt = [part.bare for part in call.parts]
+        words = {word for part in spelt for word in own.words(*part.extent)}
+        derived = self.doubts(caller).generic.difference(
+            caller.generics, caller.class_generics, _DEDUCING
+        )
+        choosing = (*call.operands, *(n for part in spelt for n in (*part.operands, *part.parts)))
+        return (
+            own.has_configurable_macro(words)
+            or not derived.isdisjoint(words)
+            or any(map(own.has_open_type, choosing))
+            or any(map(own.is_configurable, (n for part in spelt for n in part.parts)))
+            or any(map(own.is_configurable_entity, callee.origins))
+        )
+
+    def _has_other_types(self, function: Entity, operand: Syntax) -> bool:
+        named = [node.entity for node in operand.walk() if node.entity]
+        heads = [operand.extent, *(own.extent._replace(end=own.position) for own in named)]
+        words = self.sources.macros.reached(
+            w for head in heads for w in self.configuration.words(*head)
+        )
+        generic = self.doubts(function).generic
+        is_generic = bool(generic) and not words.isdisjoint((*generic, "auto"))
+        return is_generic or self.configuration.has_open_type(operand)
 
     def _is_open(self, scope: Entity) -> bool:
         is_alias = scope.kind in ("TypedefDecl", "TypeAliasDecl", "NamespaceAlias")
@@ -227,7 +277,7 @@ class Trust:
     def _generic(self, function: Entity, nodes: list[Syntax]) -> frozenset[str]:
         if self._kernel.kind != "FunctionTemplate":
             return frozenset()
-        names = set(function.generics)
+        names = {*function.generics, *(function.class_generics if function in self.varied else ())}
         aliases = {n.entity.name for n in nodes if n.entity and n.kind.startswith("Type")}
         local = {
             n.entity.name for n in nodes if n.entity and n.kind in ("TypedefDecl", "TypeAliasDecl")
@@ -257,26 +307,3 @@ def is_deducible(parameter: Syntax, sources: Sources) -> bool:
     signs = {token.text for token in sources.main.within(parameter) if token.kind == "sign"}
     has_template = any(part.kind == "TemplateRef" for part in parameter.parts)
     return has_template and signs <= {"<", ">", ",", "::", "*"}
-
-
-def is_pure(node: Syntax, depth: int = 0) -> bool:
-    """Whether the expression may be left out, or evaluated twice."""
-    if node.kind == "CallExpr" and node.entity and depth < 8:
-        callee, statements = node.entity, node.entity.body.parts if node.entity.body else ()
-        is_formula = [statement.kind for statement in statements] == ["ReturnStmt"]
-        if is_formula and not all(is_pure(value, depth + 1) for value in statements[0].parts):
-            return False
-        is_library = "system" in callee.traits and callee.name in ("min", "max", "abs")
-        is_copy = callee.kind == "CXXConstructor" and "defaulted" in callee.traits
-        # The tree of a call does not hold its default arguments.
-        defaults = (value for own in callee.parameters if own.tree for value in own.tree.operands)
-        if not (is_formula or is_library or is_copy) or not all(
-            is_pure(value, depth + 1) for value in defaults
-        ):
-            return False
-    elif node.kind not in _PLAIN or node.is_assignment or node.type.is_volatile:
-        return False
-    elif node.type.is_dependent or (not node.file and node.value is None):
-        return False  # An instance's operators may be calls, and so may a default argument.
-    inner = [part for part in (*node.operands, *node.parts) if part.is_expression]
-    return all(is_pure(part, depth) for part in inner)

@@ -292,7 +292,7 @@ def _decoded(reply: Mapping[str, Any], text: str, name: str) -> TranslationUnit:
     ]
     links: dict[str, Sequence[Any]] = {
         **dict.fromkeys(("type", "element", "result"), types),
-        **dict.fromkeys(("entity", "overloads", "fields", "parameters"), entities),
+        **dict.fromkeys(("entity", "overloads", "fields", "parameters", "origins"), entities),
         **dict.fromkeys(("tree", "operands", "parts"), nodes),
     }
     for table, values in (("types", types), ("nodes", nodes), ("entities", entities)):
@@ -317,6 +317,7 @@ def _decoded(reply: Mapping[str, Any], text: str, name: str) -> TranslationUnit:
         ),
         {extent(row): row[3] for row in reply["macros"]},
         {extent(row): row[3] for row in reply["includes"]},
+        tuple(map(extent, reply["skipped"])),
         tuple(
             Diagnostic(
                 *(row["message"], row["is_error"], row["is_system"]),

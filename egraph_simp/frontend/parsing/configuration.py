@@ -16,10 +16,14 @@ from egraph_simp.frontend.parsing import rivals
 from egraph_simp.frontend.parsing.clang import BuildFlags
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.macros import Macros
-from egraph_simp.frontend.parsing.tokens import directive
+from egraph_simp.frontend.parsing.token_lists import items
+from egraph_simp.frontend.parsing.tokens import Token, directive
 from egraph_simp.frontend.parsing.tree import FUNCTIONS, Entity, Extent, Syntax, TranslationUnit
 
 _VERSIONS = re.compile(r"__CUDA\w*__|CUDA(RT)?_VERSION|__cplusplus")
+_REFERENCE_ALIAS = re.compile(
+    r"\btypedef\b[^;{(]*&\s*\w+\s*;|\busing\b[^;{]*&\s*;|#\s*define\b.*\w *&+\s*$", re.MULTILINE
+)
 _RECORDS = ("StructDecl", "ClassDecl", "UnionDecl", "ClassTemplate")
 _DEVICE = {"attribute(global)", "attribute(device)"}
 _COMMAND_LINE = ""
@@ -33,6 +37,7 @@ class Sources:
         self.files = {name: File(text) for name, text in unit.texts.items()}
         self.main = self.files[unit.name]
         self.macros = Macros({**self.files, _COMMAND_LINE: File(flags.directives)})
+        self._parameters: dict[str, list[set[str]]] = {}
         self._included_at = {path: site for site, path in reversed(list(unit.includes.items()))}
 
     def chain(self, file: str, offset: int) -> list[tuple[str, int]]:
@@ -84,6 +89,34 @@ class Sources:
                     tokens = file.between(first.end, last.start)
                     found[path, first.end] = frozenset(rivals.declared(tokens, folders, seen))
         return found
+
+    @cached_property
+    def macro_rivals(self) -> list[tuple[set[str], set[str]]]:
+        """Each has some words with a macro, and the names that they may give a meaning."""
+        found = (
+            rivals.chosen_by_macros(own, file.between(*own.extent[1:]), self.macros)
+            for own in self.unit.outline
+            if (file := self.files.get(own.extent.file))
+        )
+        return [pair for pair in found if not pair[0].isdisjoint(self.macros.definitions)]
+
+    @cached_property
+    def has_reference_alias(self) -> bool:
+        """Whether an `#if` defines a name for a reference type."""
+        groups = ((file.text, g) for file in self.files.values() for g in file.groups)
+        return any(_REFERENCE_ALIAS.search(text, g[0].start, g[-1].end) for text, g in groups)
+
+    def parameters_of(self, name: str) -> list[set[str]]:
+        """Returns the words of each parameter or argument that follows the name in any build."""
+        if name not in self._parameters:
+            files = (file for file in self.files.values() if name in file.text)
+            openers = ((f, f.after(t.end)) for f in files for t in f.tokens if t.text == name)
+            lists = (
+                f.between(o.end, (f.closing(o) or o).start) for f, o in openers if o.text == "("
+            )
+            found = (item for tokens in lists for item in items(tokens, are_declarations=True))
+            self._parameters[name] = [{token.text for token in item} for item in found]
+        return self._parameters[name]
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -141,20 +174,64 @@ class Configuration:
     @cached_property
     def _rivals(self) -> set[str]:
         places = self.sources.rivals.items()
-        return {
-            name
-            for place, names in places
-            if names and self.is_conditional(*place)
-            for name in names
-        }
+        found = [names for place, names in places if names and self.is_conditional(*place)]
+        chosen = self.sources.macro_rivals
+        found += [frozenset(names) for words, names in chosen if self.has_configurable_macro(words)]
+        return set[str]().union(*found)
 
     def is_configurable(self, *nodes: Syntax) -> bool:
-        """Whether any name within the nodes, or any macro in their text, is configurable."""
-        if any(self.has_configurable_macro(self.words(n.file, n.start, n.end)) for n in nodes):
+        """Whether any name within the nodes, or their text, is configurable."""
+        if any(self.has_other_text(node.extent) for node in nodes):
             return True
         named = [inner.entity for node in nodes for inner in node.walk() if inner.entity]
         return any(map(self._has_unresolved_rival, nodes)) or any(
             map(self.is_configurable_entity, named)
+        )
+
+    def has_other_text(self, extent: Extent, but_constants: bool = False) -> bool:
+        """Whether an `#if` or a configurable macro stands within the text, or could extend it."""
+        file, macros = self.sources.files.get(extent.file), self.sources.macros
+        tokens = file.between(extent.start, extent.end) if file else []
+        if file is None or not tokens:
+            return False
+        tokens += [file.before(extent.start)] if file.before(extent.start).kind == "name" else []
+        tokens += [] if file.before(extent.end).text in (";", "}") else [file.after(extent.end)]
+        words = macros.reached(token.text for token in tokens)
+        return (
+            any(map(_is_switch, tokens))
+            or _continues_branch(file, extent.start)
+            or any(
+                self.is_configurable_macro(word)
+                and not (but_constants and macros.is_constant(word))
+                for word in words
+            )
+        )
+
+    def has_fixed_type(self, declaration: Syntax, start: int) -> bool:
+        """Whether every build gives the variable the same type. Its specifiers begin at `start`."""
+        entity, file = declaration.entity, declaration.file
+        assert entity is not None
+        end = declaration.operands[0].start if declaration.operands else declaration.end
+        head = Extent(file, start, max(start, entity.position))
+        words = self.words(file, start, max(end, entity.position))
+        deciding = [*declaration.parts, *(declaration.operands if "auto" in words else ())]
+        is_open = self.has_other_text(head) or self.has_configurable_macro(words)
+        return not (is_open or self.is_configurable(*deciding))
+
+    def may_be_reference(self, variable: Entity) -> bool:
+        """Whether the variable or the parameter is a reference in this build or in another."""
+        if variable.type.is_reference or not (variable.tree and self.sources.has_reference_alias):
+            return variable.type.is_reference
+        return not self.has_fixed_type(variable.tree, variable.tree.start)
+
+    def has_open_type(self, expression: Syntax) -> bool:
+        """Whether another build may give it another type, and so choose another overload."""
+        return any(
+            not self.has_fixed_type(entity.tree, entity.tree.start)
+            if entity.tree and entity.kind in ("VarDecl", "ParmDecl", "FieldDecl")
+            else self.is_configurable_entity(entity)
+            for node in expression.walk()
+            if (entity := node.entity)
         )
 
     def _has_unresolved_rival(self, node: Syntax) -> bool:
@@ -178,23 +255,41 @@ class Configuration:
         file = self.sources.files.get(entity.extent.file)
         if entity.tree is None or file is None:
             return False
-        tokens = file.between(entity.extent.start, entity.extent.end)
-        if any(directive(token)[0].startswith(("if", "el", "endif")) for token in tokens):
+        if self.is_conditional(entity.extent.file, entity.position) or self.has_rival(entity):
             return True
-        words = [] if entity.kind in _RECORDS else [token.text for token in tokens]
-        is_conditional = self.is_conditional(entity.extent.file, entity.position)
-        has_rival = self.has_rival(entity) or (
-            bool(words) and self._has_unresolved_rival(entity.tree)
-        )
-        return is_conditional or has_rival or self.has_configurable_macro(words)
+        if entity.kind not in _RECORDS:
+            return self.has_other_text(entity.extent) or self._has_unresolved_rival(entity.tree)
+        # The macros of its members count only for those, but its bases stand after its name.
+        tokens = file.between(entity.extent.start, entity.extent.end)
+        words = (token.text for token in tokens if token.start > entity.position)
+        head = itertools.takewhile(lambda word: word != "{", words)
+        return any(map(_is_switch, tokens)) or self.has_configurable_macro(head)
 
     def words(self, name: str, start: int, end: int) -> list[str]:
         file = self.sources.files.get(name)
         return [token.text for token in file.between(start, end)] if file else []
 
 
+def _is_switch(token: Token) -> bool:
+    return directive(token)[0].startswith(("if", "el", "endif", "include"))
+
+
+def _continues_branch(file: File, start: int) -> bool:
+    """Whether an `#if` just before the offset has a branch that ends within a declaration."""
+    last = file.before(start)
+    if directive(last)[0] != "endif":
+        return False
+    for group in (group for group in file.groups if group[-1] is last):
+        for first, end in itertools.pairwise(group):
+            code = [t.text for t in file.between(first.end, end.start) if t.kind != "directive"]
+            if code and code[-1] not in (";", "{", "}"):
+                return True
+    return False
+
+
 def _needs(entity: Entity) -> Iterator[Entity]:
     """Yields what a declaration names. A class does not depend on its member functions."""
+    yield from entity.origins
     parts = (*entity.tree.operands, *entity.tree.parts) if entity.tree else ()
     for part in parts:
         if entity.kind not in _RECORDS or part.kind not in FUNCTIONS:

@@ -179,6 +179,9 @@ def _launch_bound(sources: Sources, kernel: Entity, body: Syntax) -> Sequence[To
     marks = [token for token in head if token.text == "__launch_bounds__"]
     if len(marks) != 1 or configuration.is_conditional(body.file, marks[0].start):
         return []
+    is_in_macro = any(use.start < marks[0].start < use.end for use in sources.main_uses)
+    if is_in_macro or marks[0].text in sources.macros.definitions:  # The macro may drop it.
+        return []
     opener, depth = file.after(marks[0].end), 0
     tokens = file.between(opener.end, (file.closing(opener) or opener).start)
     for index, token in enumerate(tokens):

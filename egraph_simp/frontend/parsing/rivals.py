@@ -5,9 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from egraph_simp.frontend.parsing.clang import read_header
+from egraph_simp.frontend.parsing.macros import Macros
+from egraph_simp.frontend.parsing.token_lists import Tokens, after_template_arguments
 from egraph_simp.frontend.parsing.tokens import Token, directive, tokenize
+from egraph_simp.frontend.parsing.tree import Declaration
 
 _QUOTED = re.compile(r'\s*["<]([^">\0]+)[">]')
 _MAX_BYTES = 4_000_000
@@ -20,6 +24,7 @@ def declared(tokens: Sequence[Token], folders: Sequence[str], seen: set[str]) ->
     """
     blocks: list[bool] = []  # Each open brace tells whether it is a namespace's.
     statement: list[str] = []
+    is_in_enum = False
     for at, token in enumerate(tokens):
         word, rest = directive(token)
         if word == "include" and (name := _QUOTED.match(rest)):
@@ -27,7 +32,9 @@ def declared(tokens: Sequence[Token], folders: Sequence[str], seen: set[str]) ->
         if word:
             continue
         following = tokens[at + 1].text if at + 1 < len(tokens) else ""
-        if token.kind == "name" and all(blocks) and statement:
+        if is_in_enum and token.kind == "name" and statement[-1:] in ([], [","]):
+            yield token.text
+        elif token.kind == "name" and all(blocks) and statement:
             is_named = following in ("(", "<", "=", ";", "{", ":", "[")
             is_typed = statement[-1].isidentifier() or statement[-1] in ("&", "*", ">")
             is_new = is_named and is_typed and "=" not in statement and statement[-1] != "namespace"
@@ -36,11 +43,33 @@ def declared(tokens: Sequence[Token], folders: Sequence[str], seen: set[str]) ->
                 statement[0] == "using" and following == ";" and "=" not in statement
             )
             yield from [token.text] * (is_new or is_alias or is_used)
+        if token.text in "{}":
+            is_in_enum = (
+                token.text == "{"
+                and all(blocks)
+                and {"enum", "class", "("} & {*statement} == {"enum"}
+            )
         if token.text == "{":
             blocks.append("namespace" in statement or statement[-1:] == ['"C"'])
         elif token.text == "}" and blocks:
             blocks.pop()
         statement = [] if token.text in (";", "{", "}") else [*statement[:40], token.text]
+
+
+def chosen_by_macros(
+    declaration: Declaration, tokens: Tokens, macros: Macros
+) -> tuple[set[str], set[str]]:
+    """Returns the words that choose what a declaration is about, and the names that they affect.
+
+    That is for a using-directive, and for a specialisation with its arguments.
+    """
+    if declaration.kind in ("UsingDirective", "UsingDeclaration"):
+        words = macros.reached(token.text for token in tokens if token.kind == "name")
+        return words, {word for word in words if word.isidentifier()}
+    head = takewhile(lambda pair: pair[1].text not in "({", enumerate(tokens))
+    at = next((n for n, token in head if token.text in declaration.names), len(tokens)) + 1
+    arguments = tokens[at : after_template_arguments(tokens, at)]
+    return {token.text for token in arguments}, set(declaration.names)
 
 
 def _of_header(name: str, folders: Sequence[str], seen: set[str]) -> Iterator[str]:

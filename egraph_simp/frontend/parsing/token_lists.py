@@ -16,8 +16,9 @@ def streams(file: File) -> Iterator[tuple[Tokens, Tokens]]:
     """Yields the file's code, and then the body of each macro with its name and parameters."""
     yield file.tokens, ()
     for line in file.directives:
-        if directive(line)[0] == "define":
-            at = line.start + line.text.index("define") + len("define")
+        word, rest = directive(line)
+        if word == "define":
+            at = line.end - len(rest)
             found = tokenize(file.text[at : line.end])
             tokens = [t._replace(start=t.start + at, end=t.end + at) for t in found]
             is_called = len(tokens) > 1 and tokens[1][1:3] == ("(", tokens[0].end)
@@ -102,6 +103,12 @@ def items(tokens: Tokens, are_declarations: bool = False) -> list[Tokens]:
             start = end
         at = end
     return [*found, tokens[start:]] if tokens else []
+
+
+def has_plain_commas(tokens: Tokens) -> bool:
+    """Whether no comma could lie within a template's arguments, as in `a < b, c > d`."""
+    others = [token for token in tokens if token.text != "<"]
+    return len(items(tokens, are_declarations=True)) == len(items(others))
 
 
 def opener_around(tokens: Tokens, index: int) -> int | None:

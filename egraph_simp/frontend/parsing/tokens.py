@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _COMMENT = r"//(?:\\\r?\n|[^\n])*|/\*.*?\*/"
+_GAP = (
+    r"(?:[^\S\n]|/\*(?:[^*]|\*(?!/))*+\*/)*+"  # It may stand on either side of a directive's `#`.
+)
 _STRING = (
     r"""(?:u8|[uUL])?(?:R"(?P<fence>[^\s()]{0,16})\(.*?\)(?P=fence)"|"(?:\\\r?.|[^"\\\n])*")"""
 )
 _TOKEN = re.compile(
-    rf"""(?P<directive>(?:^|(?<=\A\ufeff))[^\S\n]*\#(?:{_COMMENT}|"(?:\\.|[^"\\\n])*"|\\\r?\n|[^\n])*)
+    rf"""(?P<directive>(?:^|(?<=\A\ufeff)){_GAP}\#(?:{_COMMENT}|"(?:\\.|[^"\\\n])*"|\\\r?\n|[^\n])*)
     |(?P<blank>[^\S\n]+|\n|\ufeff|\\\r?\n|{_COMMENT})
     |(?P<string>{_STRING}|(?:u8|[uUL])?'(?:\\.|[^'\\\n])+')
     |(?P<number>\.?[0-9](?:[eEpP][+-]|'?\w|\.)*)
@@ -19,7 +22,7 @@ _TOKEN = re.compile(
     |(?P<sign><<=|>>=|\.\.\.|->|\+\+|--|<<|>>|&&|\|\||::|\#\#|[-+*/%&|^<>=!]=|.)""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
-_DIRECTIVE = re.compile(r"\s*#\s*(\w*)(.*)", re.DOTALL)
+_DIRECTIVE = re.compile(rf"{_GAP}#{_GAP}(\w*)(.*)", re.DOTALL)
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 

@@ -12,6 +12,7 @@ from egraph_simp.terms.c_types import Integer
 _FLOATS = ("Float", "Double", "LongDouble", "Half", "Float16", "BFloat16")
 _OTHER_SCALARS = ("Pointer", "Enum", "Char_S", "Char_U", "Int128", "UInt128", "NullPtr")
 CASTS = ("CStyleCastExpr", "CXXStaticCastExpr", "CXXFunctionalCastExpr")
+DIVISIONS = ("/", "%", "/=", "%=")
 FUNCTIONS = ("FunctionDecl", "CXXMethod", "CXXConstructor", "CXXConversion", "FunctionTemplate")
 
 
@@ -29,6 +30,7 @@ class CxxType:
     size: int = -1  # A complete struct or union has this many bytes.
     offsets: Sequence[int] = ()  # Each of the `fields` starts at this byte.
     is_plain: bool = False  # It is a struct of just its `fields`, which is copied bit by bit.
+    is_managed: bool = False  # It has a destructor or a copy constructor, or a part of it does.
 
     @property
     def integer(self) -> Integer | None:
@@ -77,6 +79,10 @@ class Entity:
     tree: Syntax | None = None  # What a system header declares has none.
     parameters: tuple[Entity, ...] = ()
     generics: Sequence[str] = ()  # A function template has these parameters.
+    class_generics: Sequence[str] = ()  # The templates of the classes around it have these.
+    # These decide what it means from outside its own text: the enumeration that counts up to it,
+    # or parameters whose defaults stand in a prototype or in the head of a template.
+    origins: tuple[Entity, ...] = ()
     result: CxxType = field(default_factory=CxxType)
 
     @property
@@ -123,6 +129,20 @@ class Syntax:
         inner = self.operands
         is_wrapper = self.kind == "UnexposedExpr" and len(inner) == 1 and not self.parts
         return is_wrapper and (inner[0].start, inner[0].end) == (self.start, self.end)
+
+    @property
+    def is_load(self) -> bool:
+        """Whether it reads a scalar. A step that adds a qualifier lets a reference bind to it."""
+        kind = self.type
+        return self.is_implicit and kind.is_scalar and not (kind.is_const or kind.is_volatile)
+
+    @property
+    def braced(self) -> Syntax | None:
+        """This is the `x` of `{x}`, where the braces build nothing new, as in `int& r{x}`."""
+        is_single = self.kind == "InitListExpr" and len(self.operands) == 1
+        return (
+            self.operands[0] if is_single and self.operands[0].type.name == self.type.name else None
+        )
 
     @property
     def is_assignment(self) -> bool:
@@ -186,4 +206,5 @@ class TranslationUnit:
     outline: tuple[Declaration, ...]
     macro_uses: Mapping[Extent, str]
     includes: Mapping[Extent, str]  # Each directive has the path that it leads to.
+    skipped: tuple[Extent, ...]  # This build leaves these branches of `#if` out of the main file.
     diagnostics: tuple[Diagnostic, ...]

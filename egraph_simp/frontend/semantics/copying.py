@@ -11,6 +11,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from egraph_simp.frontend.effects import Reach, is_pure, reach_of
+from egraph_simp.frontend.parsing.configuration import Configuration
 from egraph_simp.frontend.parsing.layout import Unreadable
 from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.parsing.tokens import Token, directive
@@ -21,7 +23,6 @@ from egraph_simp.frontend.semantics.loops import unwrapped
 from egraph_simp.frontend.semantics.references import reached
 
 _STORAGE = {"static", "__shared__", "shared", "thread_local"}
-_DECLARATIONS = ("VarDecl", "TypedefDecl", "TypeAliasDecl", "StaticAssert")
 _LOCAL_TYPES = ("LambdaExpr", "StructDecl", "ClassDecl", "UnionDecl", "EnumDecl")
 _DECLARING_PTX = re.compile(r'[^":]:(?!:)|\.(reg|shared|local)\s')
 
@@ -38,10 +39,11 @@ def opening_of(kernel: KernelDefinition, body: Syntax) -> Opening:
     """`body` is laid out. Raises `Unreadable` if the rest of it cannot be copied."""
     file, parts = kernel.file, body.parts
     stored = [n for n, part in enumerate(parts) if _is_stored(kernel, part)]
-    assumed = list(itertools.takewhile(is_promise, parts))
+    promises = {part for part in parts if is_promise(part, kernel.configuration)}
+    assumed = list(itertools.takewhile(promises.__contains__, parts))
     first = parts[: max(len(assumed), *(n + 1 for n in stored), 0)]
     end = first[-1].end if first else body.start + 1
-    single = [part for n, part in enumerate(first) if n in stored or is_promise(part)]
+    single = [part for n, part in enumerate(first) if n in stored or part in promises]
     if not all(part in single or _can_repeat(kernel, part, first) for part in first):
         raise Unreadable("code with effects comes before a shared or static variable")
     if kernel.as_written(body.start, end) is None:
@@ -71,22 +73,22 @@ def opening_of(kernel: KernelDefinition, body: Syntax) -> Opening:
     return Opening(first, single, end)
 
 
-def is_promise(statement: Syntax) -> bool:
+def is_promise(statement: Syntax, configuration: Configuration) -> bool:
     """Whether the statement only makes assumptions, by itself or through a helper."""
     if (inner := unwrapped(statement)) is not None:
-        return all(map(is_promise, inner.parts))
+        return all(is_promise(part, configuration) for part in inner.parts)
     if statement.kind != "ExprStmt":
         return False
     call = statement.parts[0].bare
-    body = call.entity.body if call.kind == "CallExpr" and call.entity else None
-    if body and all(map(is_inert, call.operands)):
-        return all(is_assumption(part.bare) for part in body.parts)
+    body = (
+        call.entity.body
+        if call.kind == "CallExpr" and call.entity and call.entity.runs_in_caller
+        else None
+    )
+    if body and all(is_assumption(part.bare) for part in body.parts):
+        is_fixed = not configuration.has_other_text(body.extent, but_constants=True)
+        return is_fixed and all(is_pure(own, configuration) for own in call.operands)
     return is_assumption(call)
-
-
-def is_inert(node: Syntax) -> bool:
-    unsafe = ("CallExpr", "ArraySubscriptExpr", "StmtExpr", "TooDeep")
-    return all(inner.kind not in unsafe and not inner.is_assignment for inner in node.walk())
 
 
 def _storage(kernel: KernelDefinition, tokens: Sequence[Token]) -> bool:
@@ -111,20 +113,11 @@ def _is_stored(kernel: KernelDefinition, statement: Syntax) -> bool:
 
 def _can_repeat(kernel: KernelDefinition, statement: Syntax, opening: Sequence[Syntax]) -> bool:
     """In the copy, every name of the opening is declared already, so none may have meant more."""
-    kinds = {part.kind for part in statement.parts}
-    if statement.kind != "DeclStmt" or not kinds.issubset(_DECLARATIONS) or not is_inert(statement):
+    if statement.kind != "DeclStmt" or reach_of(statement, kernel.configuration) > Reach.VARIABLES:
         return False
     words = {token.text for token in kernel.file.within(statement)}
     declared = [p.entity for s in opening if s.kind == "DeclStmt" for p in s.parts if p.entity]
     later = {entity.name for entity in declared if entity.position >= statement.end}
-    loads = any(
-        (node.kind == "UnaryOperator" and node.sign == "*") or node.kind in _LOCAL_TYPES
-        for node in statement.walk()
-    )
-    # In an instance, a constructor or an operator may do anything.
-    variables = [part for part in statement.parts if part.kind == "VarDecl"]
-    loads |= any(own.entity and own.entity.type.is_dependent for own in variables)
-    loads |= any(n.is_expression and n.type.is_dependent for own in variables for n in own.walk())
     hides = any(entity.name in HARDWARE for entity in declared)
-    is_plain = words.isdisjoint((*later, "->", "new")) and not (loads or hides)
+    is_plain = words.isdisjoint(later) and not hides
     return is_plain and not _storage(kernel, kernel.file.within(statement))

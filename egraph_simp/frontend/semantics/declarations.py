@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from egraph_simp.frontend.parsing.tree import CxxType, Entity, Syntax
+from egraph_simp.frontend.parsing.tree import CxxType, Entity
 from egraph_simp.frontend.program import Variable
 from egraph_simp.frontend.semantics.state import State, TypedValue, Value
 
@@ -54,17 +54,6 @@ def assigned(variable: Variable, value: Value) -> Iterator[tuple[Variable, Typed
         yield from assigned(member, inner)
 
 
-def has_fixed_type(state: State, declaration: Syntax, start: int) -> bool:
-    """Whether every build gives the variable the same type. Its specifiers begin at `start`."""
-    entity, configuration = declaration.entity, state.configuration
-    assert entity is not None
-    end = declaration.operands[0].start if declaration.operands else declaration.end
-    words = configuration.words(declaration.file, start, max(end, entity.position))
-    deciding = [*declaration.parts, *(declaration.operands if "auto" in words else ())]
-    is_configurable = configuration.has_configurable_macro(words)
-    return not (is_configurable or configuration.is_configurable(*deciding))
-
-
 def variable(state: State, entity: Entity, is_typed: bool, is_cell: bool = False) -> Variable:
     """Returns a variable of the kernel, which is followed only if nothing else can change it.
 
@@ -77,7 +66,16 @@ def variable(state: State, entity: Entity, is_typed: bool, is_cell: bool = False
         held = kind.element
         qualifiers = held.is_const or (kind.is_array and kind.is_const), held.is_volatile
         element = "const " * qualifiers[0] + "volatile " * qualifiers[1] + held.name
-    plain = Variable(entity.name, None, entity.position, is_const, is_parameter, is_static, element)
+    plain = Variable(
+        entity.name,
+        None,
+        entity.position,
+        is_const,
+        is_parameter,
+        is_static,
+        element,
+        kind.is_array,
+    )
     state.integers |= {entity.position} if kind.integer else set()
     is_shared = "global" in entity.traits and not is_const
     if not is_typed or is_shared or entity.position in state.findings.escaped:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
+from egraph_simp.frontend.effects import is_pure
 from egraph_simp.frontend.parsing.tree import CxxType, Entity, Syntax
 from egraph_simp.frontend.program import Variable
 from egraph_simp.frontend.semantics import arithmetic, declarations
@@ -20,7 +21,6 @@ _MAX_CALLS = 4  # This many calls may stand within each other.
 _MAX_STATEMENTS = 100  # They are counted along all paths together.
 _MAX_DEPTH = 60
 _ASSUME = ("__builtin_assume", "__assume")
-_INERT = ("DeclRefExpr", "FloatingLiteral", "CXXNullPtrLiteralExpr")
 ONE = Syntax("IntegerLiteral", "", 0, 0, CxxType("Int", "int"), value=1)
 """This is the step of `++` and `--`."""
 
@@ -152,9 +152,14 @@ class Execution:
                 raise Unknown
         elif callee.kind != "DeclRefExpr":
             raise Unknown
-        if state.configuration.is_configurable_entity(function):
+        configuration = state.configuration
+        if configuration.is_configurable_entity(function) or configuration.is_configurable(*named):
             raise Unknown
-        if state.configuration.is_configurable(*named) or _has_configurable_name(state, callee):
+        # The types of the object and of the arguments choose the overload and the instance.
+        choosing = (*callee.operands, *node.operands)
+        if configuration.has_other_text(callee.extent) or any(
+            map(configuration.has_open_type, choosing)
+        ):
             raise Unknown
         self._returns = function.result
         return function.parameters, arguments, function.body, this
@@ -182,7 +187,7 @@ class Execution:
             raise Unknown
         if given and kind.integer:
             return new, {new: self._as(values.required(given), kind.integer)}
-        if given and (new.fields or given.bare.kind not in _INERT):
+        if given and (new.fields or not is_pure(given, self._state.configuration)):
             return new, dict(declarations.assigned(new, values.whole(given)))
         return new, dict.fromkeys(new.leaves())
 
@@ -281,7 +286,7 @@ class Execution:
             call = Execution(values)
             state.values |= call.call(inner).changed
             self.promises += [] if len(state.guards) > self._guards else call.promises
-        elif inner.kind != "NullStmt" and not (inner.type.kind == "Void" and _is_inert(inner)):
+        elif inner.kind != "NullStmt" and not is_pure(inner, state.configuration):
             raise Unknown
 
     def _declare(self, node: Syntax, start: int) -> None:
@@ -290,7 +295,7 @@ class Execution:
             return
         if node.kind != "VarDecl" or entity is None or "global" in entity.traits:
             raise Unknown
-        if not declarations.has_fixed_type(state, node, start):
+        if not state.configuration.has_fixed_type(node, start):
             raise Unknown
         given = node.operands[0] if node.operands else None
         state.variables[entity], values = self._bind(entity, given, self._values())
@@ -313,19 +318,6 @@ class Execution:
 
     def _as(self, value: TypedValue, kind: Integer) -> TypedValue:
         return replace(exact(self._state, convert(self._state, value, kind)), is_static=False)
-
-
-def _has_configurable_name(state: State, callee: Syntax) -> bool:
-    words = state.configuration.words(callee.file, callee.start, callee.end)
-    return state.configuration.has_configurable_macro(words)
-
-
-def _is_inert(node: Syntax) -> bool:
-    """Whether it is a statement such as `(void)x`."""
-    return node.kind.endswith("CastExpr") and node.operands[0].bare.kind in (
-        *_INERT,
-        "IntegerLiteral",
-    )
 
 
 def _is_deep(value: Value) -> bool:

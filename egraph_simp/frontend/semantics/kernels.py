@@ -8,13 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from egraph_simp.errors import Contradiction
+from egraph_simp.frontend.effects import is_pure
 from egraph_simp.frontend.parsing.layout import Unreadable, laid_out
 from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.parsing.tokens import directive
 from egraph_simp.frontend.parsing.tree import Syntax
 from egraph_simp.frontend.program import HARDWARE, Note, Program, Reading, Text, Variable, Verbatim
 from egraph_simp.frontend.semantics import declarations
-from egraph_simp.frontend.semantics.copying import Opening, is_inert, is_promise, opening_of
+from egraph_simp.frontend.semantics.copying import Opening, is_promise, opening_of
 from egraph_simp.frontend.semantics.premises import COPY_COMMENT, constant_checks, kept_functions
 from egraph_simp.frontend.semantics.state import Findings, State, TypedValue
 from egraph_simp.frontend.semantics.statements import StatementReader
@@ -181,7 +182,7 @@ def _declare_parameters(state: State, kernel: KernelDefinition) -> list[Variable
     for node in kernel.entity.tree.parts:
         if node.entity and node.kind in ("ParmDecl", "NonTypeTemplateParameter"):
             is_pack = any(token.text == "..." for token in state.file.within(node))
-            is_typed = declarations.has_fixed_type(state, node, node.start)
+            is_typed = state.configuration.has_fixed_type(node, node.start)
             is_typed &= bool(node.entity.name) and not is_pack
             found.append(variable := declarations.variable(state, node.entity, is_typed))
             state.variables[node.entity] = state.visible[variable.name] = variable
@@ -219,7 +220,10 @@ def _enter(
 
 def _read_body(state: State, body: Syntax, atoms: dict[str, Expr], opening: Opening | None) -> None:
     """What the first assumptions say of the parameters holds throughout, so it is kept."""
-    reader, first = StatementReader(state), list(itertools.takewhile(_is_preamble, body.parts))
+    reader, first = (
+        StatementReader(state),
+        list(itertools.takewhile(lambda part: _is_preamble(state, part), body.parts)),
+    )
     shared = len(opening.statements) if opening else 0
 
     def read(start: int, stop: int, is_last: bool) -> None:
@@ -248,6 +252,7 @@ def _without_text(statement: Statement) -> Statement:
     return statement
 
 
-def _is_preamble(statement: Syntax) -> bool:
-    """Whether every run gets past the statement, which neither reads memory nor writes it."""
-    return is_inert(statement) if statement.kind == "DeclStmt" else is_promise(statement)
+def _is_preamble(state: State, statement: Syntax) -> bool:
+    """Whether every run gets past the statement, and it changes nothing."""
+    check = is_pure if statement.kind == "DeclStmt" else is_promise
+    return check(statement, state.configuration)

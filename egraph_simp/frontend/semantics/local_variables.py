@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from egraph_simp.frontend.effects import can_be_removed
 from egraph_simp.frontend.parsing.tree import Entity, Syntax
 from egraph_simp.frontend.program import Text, Variable
 from egraph_simp.frontend.semantics import declarations
@@ -12,25 +13,6 @@ from egraph_simp.frontend.semantics.reader import EnclosingReader
 from egraph_simp.frontend.semantics.state import State, Value
 from egraph_simp.frontend.semantics.text import Pieces, Scanner, captures, named
 from egraph_simp.frontend.semantics.values import Values
-
-_WITHOUT_EFFECTS = (
-    *(
-        "UnexposedExpr",
-        "ParenExpr",
-        "DeclRefExpr",
-        "MemberRefExpr",
-        "ArraySubscriptExpr",
-        "TypeRef",
-    ),
-    *(
-        "UnaryOperator",
-        "BinaryOperator",
-        "ConditionalOperator",
-        "IntegerLiteral",
-        "FloatingLiteral",
-    ),
-    *("CStyleCastExpr", "CXXStaticCastExpr", "CXXFunctionalCastExpr", "CXXReinterpretCastExpr"),
-)
 
 
 def read_declaration(reader: EnclosingReader, statement: Syntax) -> None:
@@ -51,7 +33,7 @@ def _read_declarators(reader: EnclosingReader, statement: Syntax) -> None:
     rests = (file.between(part.end, statement.end) for part, _ in found)
     ends = [next((t for t in rest if t.text in ",;"), file.before(statement.end)) for rest in rests]
     starts = [first, *(file.after(end.end).start for end in ends[:-1])]
-    is_typed = declarations.has_fixed_type(state, found[0][0], statement.start)
+    is_typed = state.configuration.has_fixed_type(found[0][0], statement.start)
     are_names = starts == [entity.position for _, entity in found]
     are_names &= file.before(first).text not in ("*", "&", "&&", "(")
     kinds = [entity.type for _, entity in found]
@@ -68,8 +50,9 @@ def _read_declarators(reader: EnclosingReader, statement: Syntax) -> None:
         for variable in scanner.written:  # Later declarators would see its old value.
             state.escape(variable)
     names = {entity.position: entity.name for _, entity in found}
+    declared = tuple(state.variables[own] for _, own in found if not own.type.is_reference)
     pieces = scanner.pieces(statement.start, file.before(statement.end).start, names)
-    reader.emit(scanner, pieces, Text(writes=tuple(names.values())))
+    reader.emit(scanner, pieces, Text(writes=tuple(names.values()), declares=declared))
 
 
 def _declare(
@@ -112,11 +95,19 @@ def _declare(
     _initialise(state, scanner, node, variable)
     if is_lambda and given:
         state.lambdas[variable] = given.bare
-    is_idle = kind.is_scalar and "global" not in entity.traits and _has_no_effect(node)
+    is_idle = (
+        kind.is_scalar
+        and "global" not in entity.traits
+        and can_be_removed(node, state.configuration)
+    )
     is_removable = is_fixed or alias or variable.fields or is_lambda or is_idle
     pieces = scanner.pieces(entity.position, end, [variable.position])
     pieces = Pieces((lead, *pieces.parts), pieces.holes, (*pieces.mentions, *needed))
-    origin = Text(writes=(variable.name,), only_for=(variable,) if is_removable else None)
+    origin = Text(
+        writes=(variable.name,),
+        only_for=(variable,) if is_removable else None,
+        declares=() if kind.is_reference else (variable,),
+    )
     reader.emit(scanner, pieces, origin)
     if alias:
         state.aliases[variable] = alias
@@ -132,7 +123,7 @@ def _initialise(state: State, scanner: Scanner, node: Syntax, variable: Variable
     """Scans the initialiser, and then brings the name into scope."""
     assert node.entity is not None
     for given in node.operands:
-        scanner.initialiser(node.entity.type, given)
+        scanner.initialiser(node.entity, given)
     if outer := state.visible.get(variable.name):
         scanner.mentions.append(outer)  # The text before this point may mean that one.
     state.variables[node.entity] = state.visible[variable.name] = variable
@@ -175,11 +166,3 @@ def _is_followed_lambda(state: State, node: Syntax) -> bool:
         v for v in named(state, state.file.within(node)) if v.position in state.findings.reassigned
     ]
     return words == ["&"] or all(variable.is_const for variable in changing)
-
-
-def _has_no_effect(declaration: Syntax) -> bool:
-    return all(
-        node.kind in _WITHOUT_EFFECTS and not node.is_assignment and not node.type.is_volatile
-        for given in declaration.operands
-        for node in given.walk()
-    ) and not any(node.type.is_dependent for node in declaration.walk())

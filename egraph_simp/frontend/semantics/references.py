@@ -63,8 +63,7 @@ def _is_only_loaded(
         if node.kind in ("TooDeep", "LambdaExpr") or _is_target(node, target):
             return False
         inner, children = node.written, [*node.operands, *node.parts]
-        is_load = node.is_implicit and node.type.is_scalar and not node.type.is_const
-        if is_load and not inner.type.is_array and inner.bare.kind != "CXXThisExpr":
+        if node.is_load and not inner.type.is_array and inner.bare.kind != "CXXThisExpr":
             children = list(_besides(inner, target))
         elif node.kind == "CallExpr" and (callee := node.entity) and callee.kind in FUNCTIONS:
             this, arguments = arguments_of(node)

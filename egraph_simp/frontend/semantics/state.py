@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from egraph_simp.frontend.parsing.project import KernelDefinition
-from egraph_simp.frontend.parsing.tree import Entity, Syntax
+from egraph_simp.frontend.parsing.tree import Entity, Extent, Syntax
 from egraph_simp.frontend.program import Hole, Note, Reading, Spot, Variable, Wrap, atom, reading
 from egraph_simp.ir.statements import Assume, Let, Statement
 from egraph_simp.normal import interval
@@ -87,6 +87,7 @@ class State:
         # clang resolves the names. This only says which variable a name in new text would mean.
         self.visible: ChainMap[str, Variable | None] = ChainMap()
         self.resolved = _resolved(kernel.body)
+        self.bound_in_instances = _bound_in_instances(kernel)
         self.values: dict[Variable, TypedValue | None] = {}  # It is None while there is none yet.
         self.aliases: dict[Variable, tuple[Variable, Expr]] = {}  # A pointer is `base + offset`.
         self.pointees: dict[Variable, Variable] = {}  # These serve the parameters of a call.
@@ -252,6 +253,22 @@ class State:
             for leaf in variable.leaves():
                 self.values.pop(leaf, None)
         self.visible, self.facts, self.block, self._wraps, self.runs = saved
+
+
+def _bound_in_instances(kernel: KernelDefinition) -> set[Extent]:
+    """Returns the uses of integers that an instance of the template neither reads nor converts."""
+    found = set[Extent]()
+    instances = kernel.configuration.sources.unit.roots[kernel.entity]
+    for body in filter(None, (own.entity.body for own in instances if own.entity)):
+        nodes = list(body.walk())
+        read = {node.bare for node in nodes if node.is_implicit}
+        named = (n for n in nodes if n.kind == "DeclRefExpr" and n.entity and n not in read)
+        found.update(
+            node.extent
+            for node in named
+            if node.type.integer and not node.type.is_const and node.value is None
+        )
+    return found
 
 
 def _resolved(body: Syntax) -> set[int]:

@@ -135,7 +135,7 @@ class Scanner:
         """Notes what any statement or expression does to the variables, and makes no hole in it."""
         with self._keeping(runs_later=node.kind == "LambdaExpr"):
             if node.kind == "VarDecl" and node.entity and node.operands:
-                self.initialiser(node.entity.type, node.operands[0])
+                self.initialiser(node.entity, node.operands[0])
                 return
             is_plain_capture = node.kind == "LambdaExpr" and captures(self.state, node) is not None
             for child in (*node.operands, *node.parts):
@@ -152,8 +152,11 @@ class Scanner:
                 else:
                     self.bind(child)
 
-    def initialiser(self, kind: CxxType, node: Syntax) -> None:
-        (self.bind if kind.is_reference or _is_undeduced_reference(kind, node) else self.read)(node)
+    def initialiser(self, variable: Entity, node: Syntax) -> None:
+        if self.state.configuration.may_be_reference(variable):
+            self.bind(node if variable.type.is_reference else node.written)
+        else:
+            (self._operand if variable.type.is_dependent else self.read)(node, 1)
 
     def condition(self, node: Syntax, precedence: int = 0) -> None:
         if not self._hole(node.written, precedence, kind=BOOL):
@@ -189,8 +192,10 @@ class Scanner:
             case Syntax(kind="CallExpr"):
                 self._call(node)
             case Syntax(kind="InitListExpr") if _copies_elements(node.type):
-                for element in node.operands:
-                    self.read(element)
+                own = {kind.name for kind in declarations.members(node.type).values()}
+                for element in node.operands:  # The list does not show a conversion operator.
+                    is_converted = element.type.kind == "Record" and element.type.name not in own
+                    (self.bind if is_converted else self.read)(element, 1)
             case Syntax(operands=[operand]) if node.kind.endswith("CastExpr"):
                 self._cast(node, operand)
             case _:
@@ -199,9 +204,8 @@ class Scanner:
     def bind(self, node: Syntax, precedence: int = PREFIX) -> None:
         """Something may keep the address of `node`, and write to it at any later time."""
         inner = node.written
-        is_loaded = node.is_implicit and node.type.is_scalar and not node.type.is_const
         is_named = inner.bare.kind in ("DeclRefExpr", "MemberRefExpr")
-        if is_loaded and is_named and not inner.type.is_array:
+        if node.is_load and is_named and not inner.type.is_array:
             self.read(inner, precedence)
             return
         match inner:
@@ -210,6 +214,8 @@ class Scanner:
                     self.state.escape(variable)
             case Syntax(kind="ParenExpr", operands=[operand]):
                 self.bind(operand, 0)
+            case Syntax(braced=Syntax() as operand):
+                self.bind(operand, 1)
             case Syntax(kind="MemberRefExpr", operands=[base]) if base.type.kind != "Pointer":
                 self.bind(base, PRIMARY)
             case Syntax(kind="ArraySubscriptExpr", operands=[_, _]):
@@ -272,7 +278,8 @@ class Scanner:
         is_copied: bool = False,
     ) -> bool:
         """Whether the node is an integer one. A constant keeps its text, and others are holes."""
-        value = None if self._is_kept else self.values.as_type(node, kind)
+        is_fixed = self._is_kept or node.kind == "InitListExpr"  # Its braces must stay.
+        value = None if is_fixed else self.values.as_type(node, kind)
         if value is None:
             return False
         if not value.is_static and node.file:
@@ -299,8 +306,8 @@ class Scanner:
             )
 
     def _operand(self, node: Syntax, precedence: int, keeps_type: bool = True) -> None:
-        """In a template, an operator may turn out to be a function that changes a struct."""
-        if node.type.kind == "Record":
+        """In a template, an operator may turn out to be a function that changes it."""
+        if node.type.kind == "Record" or node.bare.extent in self.state.bound_in_instances:
             self.bind(node, precedence)
         else:
             self.read(node, precedence, keeps_type)
@@ -363,20 +370,25 @@ class Scanner:
             copies = bool(candidates) and all(
                 only_reads(configuration, own, index) for own in candidates
             )
-            is_read = copies or is_conversion or closure is not None
-            (self.read if is_read else self.bind)(argument, self._precedence(argument))
+            scan = self._operand if is_conversion else self.bind
+            (self.read if copies or closure else scan)(argument, self._precedence(argument))
 
     def _may_differ(self, function: Entity) -> bool:
         """Whether another build could declare the function with a reference as a parameter."""
         configuration, name = self.state.configuration, function.extent.file
-        if function.tree is None or not configuration.is_conditional(name, function.position):
+        if function.tree is None:
             return False
-        file = configuration.sources.files.get(name)
-        if file is None or not file.branches(function.position):  # Its header is conditional.
+        if any(
+            configuration.may_be_reference(p) != p.type.is_reference for p in function.parameters
+        ):
             return True
-        openers = (file.after(token.end) for token in file.tokens if token.text == function.name)
-        lists = (file.text[o.start : (file.closing(o) or o).end] for o in openers if o.text == "(")
-        return any("&" in text for text in lists)
+        file = configuration.sources.files.get(name)
+        if not configuration.is_conditional(name, function.position):
+            if not configuration.has_rival(function):
+                return False
+        elif file is None or not file.branches(function.position):  # Its header is conditional.
+            return True
+        return any(own & {"&", "&&"} for own in configuration.sources.parameters_of(function.name))
 
     def _precedence(self, argument: Syntax) -> int:
         """An operator, or a conversion that is not written, has no brackets around its operand."""
@@ -410,7 +422,7 @@ class Scanner:
             self.bind(array, PRIMARY)
         else:
             self._within(array.bare)
-        self.read(index, 0, keeps_type=not is_built_in)
+        (self.read if is_built_in else self._operand)(index, 0, keeps_type=not is_built_in)
 
 
 _NOTHING = Variable("", None)
@@ -421,11 +433,6 @@ def _copies_elements(kind: CxxType) -> bool:
         return _copies_elements(kind.element) or kind.element.is_dependent
     members = declarations.members(kind).values()
     return kind.is_scalar or (kind.is_plain and all(map(_copies_elements, members)))
-
-
-def _is_undeduced_reference(kind: CxxType, node: Syntax) -> bool:
-    """Whether an instance of the template may hand the initialiser to a constructor."""
-    return kind.is_dependent and node.type.kind == "Record"
 
 
 def _is_only_read(before: str, after: str, variable: Variable) -> bool:

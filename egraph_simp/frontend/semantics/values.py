@@ -110,6 +110,8 @@ class Values:
         if inner.kind in CASTS or (
             is_trivial and inner.entity and inner.entity.kind != "CXXMethod"
         ):
+            if any(operand.type.name != kind.name for operand in inner.operands):
+                raise Unknown
             return self.whole(inner.operands[0]) if inner.operands else {}
         return self._pure_call(inner)
 
@@ -246,8 +248,7 @@ class Values:
 def casts_to_reference(cast: Syntax) -> bool:
     """The cast's own type does not show that, but a cast to a value first reads its operand."""
     operand = cast.operands[0]
-    is_read = operand.is_implicit and not operand.type.is_const
-    return not is_read and cast.type.kind != "Void" and may_be_lvalue(operand.bare)
+    return not operand.is_load and cast.type.kind != "Void" and may_be_lvalue(operand.bare)
 
 
 def may_be_lvalue(node: Syntax) -> bool:
@@ -259,7 +260,7 @@ def may_be_lvalue(node: Syntax) -> bool:
     if node.kind in (*CASTS, "CXXReinterpretCastExpr", "CXXConstCastExpr"):
         return bool(node.operands) and casts_to_reference(node)
     if node.kind == "ConditionalOperator":
-        return not any(arm.is_implicit and not arm.type.is_const for arm in node.operands[1:])
+        return not any(arm.is_load for arm in node.operands[1:])
     if node.kind == "UnaryOperator":
         return node.sign in ("*", "++", "--")
     return node.kind in _PLACES or node.is_assignment or node.sign == ","

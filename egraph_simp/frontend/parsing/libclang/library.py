@@ -22,6 +22,7 @@ _TYPE = _structure(c_int, c_void_p, c_void_p)
 _STRING = _structure(c_void_p, c_uint)
 _LOCATION = _structure(c_void_p, c_void_p, c_uint)
 _RANGE = _structure(c_void_p, c_void_p, c_uint, c_uint)
+_RANGE_LIST = ctypes.POINTER(_structure(c_uint, ctypes.POINTER(_RANGE)))
 UNSAVED_FILE = _structure(c_char_p, c_char_p, c_ulong)
 _CHILD_VISITOR = ctypes.CFUNCTYPE(c_int, _CURSOR, _CURSOR, c_void_p)
 _FIELD_VISITOR = ctypes.CFUNCTYPE(c_int, _CURSOR, c_void_p)
@@ -38,7 +39,8 @@ _RESULTS = {
     " getLocationForOffset",
     _RANGE: "getCursorExtent",
     c_void_p: "createIndex getDiagnostic getChildDiagnostics getDiagnosticInSet Cursor_Evaluate"
-    " getIncludedFile",
+    " getIncludedFile getFile",
+    _RANGE_LIST: "getSkippedRanges",
     c_longlong: "getArraySize EvalResult_getAsLongLong Cursor_getOffsetOfField Type_getSizeOf",
     c_ulonglong: "EvalResult_getAsUnsigned",
 }
@@ -90,7 +92,14 @@ class Libclang:
         return self._files[file.value], offset.value
 
     def extent(self, cursor: Any) -> tuple[str, int, int]:
-        span = self.getCursorExtent(cursor)
+        return self._ends(self.getCursorExtent(cursor))
+
+    def skipped(self, unit: Any, path: str) -> list[tuple[str, int, int]]:
+        """Returns the extents of the branches of `#if` that this build leaves out of a file."""
+        found = self.getSkippedRanges(unit, self.getFile(unit, encoded(path))).contents
+        return [self._ends(found.field1[n]) for n in range(found.field0)]
+
+    def _ends(self, span: Any) -> tuple[str, int, int]:
         return *self.place(self.getRangeStart(span)), self.place(self.getRangeEnd(span))[1]
 
     def is_system(self, cursor: Any) -> bool:

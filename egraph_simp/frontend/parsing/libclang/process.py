@@ -58,6 +58,7 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
     outline = Outline(clang, unit, tables, request["name"], request["probe"])
     if task == "parse":
         outline.scope(clang.getTranslationUnitCursor(unit))
+        outline.rows["skipped"] = clang.skipped(unit, request["name"])
     elif task == "precompile":
         status = clang.saveTranslationUnit(unit, encoded(request["output"]), 0)
     return {"status": status, "diagnostics": diagnostics, **tables.rows, **outline.rows}

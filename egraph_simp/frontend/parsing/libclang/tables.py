@@ -18,6 +18,7 @@ _PUBLIC, _INTERNAL_LINKAGE, _EVALUATED_INTEGER = 1, 2, 1
 _NAMING = ("DeclRefExpr", "MemberRefExpr", "CallExpr")
 _OPERATOR = re.compile(r"operator[^\w\s]")
 _INTEGER_REFERENCE = re.compile(r"(\(|, )((un)?signed )?(int|long|long long|short|char|bool) &")
+_PASSING = ("ParenExpr", "UnexposedExpr", "ConditionalOperator", "CompoundAssignOperator")
 _LITERALS = ("IntegerLiteral", "CXXBoolLiteralExpr", "UnaryExpr")
 
 
@@ -76,7 +77,7 @@ class TreeTables:
     def _expression(self, cursor: Any, row: dict[str, Any], children: list[Any]) -> list[Any]:
         """Describes the expression in its row, and returns its operands."""
         clang, kind = self._clang, row["kind"]
-        row["type"] = self.type(clang.getCursorType(cursor))
+        row["type"] = self._type_of(cursor)
         is_constant = kind in _LITERALS
         if kind in ("BinaryOperator", "CompoundAssignOperator"):
             sign = clang.getCursorBinaryOperatorKind(cursor)
@@ -154,8 +155,10 @@ class TreeTables:
         self.rows["entities"].append(row)
         row["extent"] = clang.extent(cursor)
         row["position"] = clang.place(clang.getCursorLocation(cursor))[1]
-        row["type"] = self.type(clang.getCursorType(cursor))
-        row["scope"] = self._qualifier(cursor)
+        row["type"] = self._type_of(cursor)
+        # The name of an instance of a variable template would need its arguments.
+        row["scope"] = None if kind == "UnexposedDecl" else self._qualifier(cursor)
+        row["origins"] = [] if is_system else [self.entity(own) for own in self._origins(cursor)]
         traits = {
             "system": is_system,
             "invalid": clang.isInvalidDeclaration(cursor),
@@ -167,13 +170,18 @@ class TreeTables:
             is_in_union = clang.kind(clang.getCursorSemanticParent(cursor)) == "UnionDecl"
             traits["irregular"] = traits["bits"] or is_in_union or clang.CXXField_isMutable(cursor)
         if kind in FUNCTIONS:
-            row["generics"] = [] if is_system else self._generics(cursor)
+            own, outer = (
+                ([], []) if is_system else (self._generics(cursor), self._outer_generics(cursor))
+            )
+            row["generics"] = [*map(clang.getCursorSpelling, own)]
+            row["class_generics"] = [*map(clang.getCursorSpelling, outer)]
             count = clang.Cursor_getNumArguments(cursor)
             given = [clang.Cursor_getArgument(cursor, n) for n in range(count)]
             given = given or [c for c in clang.children(cursor) if clang.kind(c) == "ParmDecl"]
             row["parameters"] = [self.entity(parameter) for parameter in given]
             row["result"] = self.type(clang.getCursorResultType(cursor))
             traits |= {
+                "overloaded": not is_system and self._is_overloaded_member(cursor),
                 "inline": clang.Cursor_isFunctionInlined(cursor),
                 "virtual": clang.CXXMethod_isVirtual(cursor),
                 "static": clang.CXXMethod_isStatic(cursor),
@@ -186,15 +194,54 @@ class TreeTables:
             self._pending.append((cursor, row))
         return index
 
-    def _generics(self, function: Any) -> list[str]:
-        """Returns the names of the parameters of the template that it is, or is an instance of."""
-        pattern = self._clang.getSpecializedCursorTemplate(function)
-        parts = self._clang.children(function if self._clang.Cursor_isNull(pattern) else pattern)
-        return [
-            self._clang.getCursorSpelling(p)
-            for p in parts
-            if self._clang.kind(p).endswith("Parameter")
+    def _generics(self, cursor: Any) -> list[Any]:
+        """Returns the parameters of the template that it is, or is an instance of."""
+        clang, pattern = self._clang, self._clang.getSpecializedCursorTemplate(cursor)
+        parts = clang.children(cursor if clang.Cursor_isNull(pattern) else pattern)
+        return [part for part in parts if clang.kind(part).endswith("Parameter")]
+
+    def _outer_generics(self, cursor: Any) -> list[Any]:
+        parent = self._clang.getCursorSemanticParent(cursor)
+        is_class = self._clang.kind(parent) in RECORDS
+        return [*self._generics(parent), *self._outer_generics(parent)] if is_class else []
+
+    def _is_overloaded_member(self, function: Any) -> bool:
+        """Whether its class has another function of its name, with other parameters."""
+        clang, owner = self._clang, self._clang.getCursorSemanticParent(function)
+        if clang.kind(owner) not in RECORDS:
+            return False
+        is_constructor, name = (
+            clang.kind(function) == "CXXConstructor",
+            clang.getCursorSpelling(function),
+        )
+        lists = {
+            clang.getTypeSpelling(clang.getCursorType(own)).partition("(")[2].rpartition(")")[0]
+            for own in self._members(owner)
+            if clang.kind(own) in FUNCTIONS
+            if clang.getCursorSpelling(own) == name
+            or (is_constructor and clang.kind(own) == "CXXConstructor")
+        }
+        return len(lists - {""}) > 1
+
+    def _members(self, record: Any) -> list[Any]:
+        """An instance lists no members of its own."""
+        clang = self._clang
+        return clang.children(record) or clang.children(clang.getSpecializedCursorTemplate(record))
+
+    def _origins(self, cursor: Any) -> list[Any]:
+        clang, kind = self._clang, self._clang.kind(cursor)
+        if kind == "EnumConstantDecl":
+            return [] if clang.children(cursor) else [clang.getCursorSemanticParent(cursor)]
+        if kind not in FUNCTIONS:
+            return []
+        first = clang.getCanonicalCursor(cursor)
+        earlier = [own for own in clang.children(first) if clang.kind(own) == "ParmDecl"]
+        defaults = [
+            own
+            for own in earlier
+            if not clang.Cursor_isNull(clang.Cursor_getVarDeclInitializer(own))
         ]
+        return [*self._generics(cursor), *defaults]
 
     def _qualifier(self, cursor: Any) -> str | None:
         """Returns what stands before its name at file scope, or None if nothing can."""
@@ -209,6 +256,52 @@ class TreeTables:
             if name.isidentifier() and (kind != "EnumDecl" or clang.EnumDecl_isScoped(cursor)):
                 text = f"{name}::{text}"
         return text
+
+    def _type_of(self, cursor: Any) -> int:
+        """libclang gives the parameter `int a[2]` and its uses the type that is written."""
+        index = self.type(self._clang.getCursorType(cursor))
+        types = self.rows["types"]
+        if not (types[index]["kind"].endswith("Array") and self._is_decayed(cursor)):
+            return index
+        qualifiers = {key: types[index][key] for key in ("is_const", "is_volatile")}
+        element = types[types[index]["element"]] | qualifiers
+        name = f"{'const ' * element['is_const']}{element['name']} *"
+        types += [element, {"kind": "Pointer", "name": name, "element": len(types)}]
+        return len(types) - 1
+
+    def _is_decayed(self, cursor: Any) -> bool:
+        clang, kind = self._clang, self._clang.kind(cursor)
+        written = clang.getCanonicalType(clang.getCursorType(cursor))
+        if not clang.getTypeKindSpelling(written.field0).endswith("Array"):
+            return False
+        if kind == "DeclRefExpr":
+            return self._is_decayed(clang.getCursorReferenced(cursor))
+        if kind == "VarDecl":
+            return self._is_decayed(clang.Cursor_getVarDeclInitializer(cursor))
+        if kind == "UnaryOperator":
+            return bool(
+                clang.getUnaryOperatorKindSpelling(clang.getCursorUnaryOperatorKind(cursor)) != "*"
+            )
+        inner = clang.children(cursor) if kind in (*_PASSING, "BinaryOperator") else ()
+        return kind == "ParmDecl" or any(map(self._is_decayed, inner))
+
+    def _is_managed(self, written: Any) -> bool:
+        clang = self._clang
+        found = clang.getCanonicalType(written)
+        kind = clang.getTypeKindSpelling(found.field0)
+        if kind != "Record":
+            return kind.endswith("Array") and self._is_managed(clang.getArrayElementType(found))
+        if clang.isPODType(found):
+            return False
+        members = self._members(clang.getTypeDeclaration(found))
+        bases = [own for own in members if clang.kind(own) == "C++ base class specifier"]
+        return any(
+            not clang.CXXMethod_isDefaulted(own)
+            for own in members
+            if clang.kind(own) == "CXXDestructor" or clang.CXXConstructor_isCopyConstructor(own)
+        ) or any(
+            self._is_managed(clang.getCursorType(own)) for own in (*bases, *clang.fields(found))
+        )
 
     def type(self, written: Any) -> int:
         clang = self._clang
@@ -235,6 +328,7 @@ class TreeTables:
             )
         elif kind == "Record":
             row["size"] = clang.Type_getSizeOf(found)
+            row["is_managed"] = self._is_managed(found)
             if clang.kind(clang.getTypeDeclaration(found)) != "UnionDecl":
                 self._record(found, row)
         return index
