@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from egraph_simp import fuel as fuels
@@ -83,7 +84,13 @@ def cuda_report(
     facts = _facts(variables, assume)
     lists = {"include": include, "define": define, "undefine": undefine}
     folders, defined, undefined = (_texts(name, given) for name, given in lists.items())
-    project = Project(source, str(filename), BuildFlags(folders, defined, undefined, std, arch))
+    # Lines that all end in a carriage return are edited as if they ended in a line feed.
+    newline = "\n" if "\n" in source or "\r" not in source else "\r"
+    project = Project(
+        source.replace(newline, "\n"),
+        str(filename),
+        BuildFlags(folders, defined, undefined, std, arch),
+    )
     names = [root.name for root in project.sources.unit.roots if root.body]
     if kernels is not None:
         check_names(kernels := _texts("kernels", kernels), names)
@@ -95,7 +102,8 @@ def cuda_report(
     choices = choose(read, arch if measure else None)
     text = read.edited((c.subject, c.candidate) for c in choices if c.candidate)
     prepared = launches.serve(text, arch if measure else None)
-    return report_of(read, choices, text, prepared, edit_launches)
+    report = report_of(read, choices, text, prepared, edit_launches)
+    return replace(report, source=report.source.replace("\n", newline))
 
 
 def _texts(name: str, given: Any) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
-from egraph_simp.cuda_files.headers import OPTIONS, without_includes
+from egraph_simp.cuda_files.headers import OPTIONS, first_error, without_includes
 from egraph_simp.cuda_files.rewriting.candidates import Candidate
 from egraph_simp.cuda_files.rewriting.shortlist import Shortlist
 from egraph_simp.cuda_files.source import Source, Subject
@@ -164,7 +164,7 @@ class _Search:
             try:
                 cubin = nvrtc.compile_cubin(text, self._arch, OPTIONS, kernels=[entry])
             except nvrtc.CompileError as error:
-                causes.append(str(error).partition("error: ")[2].partition("\n")[0])
+                causes.append(first_error(error))
             else:
                 self._contexts[subject] = context
                 warnings = Counter(_WARNING.findall(cubin.log))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shlex
@@ -32,14 +31,28 @@ class CompileCommands:
     def __init__(self, path: str) -> None:
         self._path = os.path.join(path, "compile_commands.json") if os.path.isdir(path) else path
         self._entries: dict[str, tuple[str, list[str]]] = {}
-        try:
-            for entry in json.loads(files.read_text(self._path)):
-                folder = os.path.join(os.path.dirname(self._path), entry["directory"])
-                words = entry.get("arguments") or shlex.split(entry["command"] + "")
-                source = os.path.realpath(os.path.join(folder, entry["file"]))
-                self._entries.setdefault(source, (folder, [word + "" for word in words]))
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-            raise Error(f"{self._path} is no list of compile commands: {error!r}") from None
+        entries = files.parsed_json(files.read_text(self._path), self._path)
+        if not isinstance(entries, list):
+            raise Error(f"{self._path} is no list of compile commands")
+        for number, entry in enumerate(entries, 1):
+            try:
+                self._add(entry)
+            except ValueError as cause:
+                raise Error(f"{self._path}: entry {number}: {cause}") from None
+
+    def _add(self, entry: object) -> None:
+        if not isinstance(entry, dict):
+            raise ValueError("it must be an object")
+        words = entry.get("arguments")
+        for key in ("directory", "file", *(() if words else ["command"])):
+            if not isinstance(entry.get(key), str):
+                raise ValueError(f"it needs a string as {key!r}")
+        words = words or shlex.split(entry["command"])
+        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+            raise ValueError("its 'arguments' must be a list of strings")
+        folder = os.path.join(os.path.dirname(self._path), entry["directory"])
+        source = os.path.realpath(os.path.join(folder, entry["file"]))
+        self._entries.setdefault(source, (folder, words))
 
     @property
     def sources(self) -> list[str]:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 import re
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from egraph_simp.frontend.parsing.file import File
+from egraph_simp.frontend.parsing.file import File, spliced
 from egraph_simp.frontend.parsing.tokens import Token
+
+_REST_OF_LINE = re.compile(r"[ \t]*(?://[^\r\n\\]*)?(?=\r?\n)")
 
 
 class Edit(NamedTuple):
@@ -18,19 +21,29 @@ class Edit(NamedTuple):
     text: str = ""
 
 
+class Spans:
+    """Holds the offsets within some stretches of text, which may overlap."""
+
+    def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
+        ordered = sorted(spans)
+        self._starts = [start for start, _ in ordered]
+        self._ends = [0, *itertools.accumulate((end for _, end in ordered), max)]
+
+    def __contains__(self, offset: int) -> bool:
+        return offset < self._ends[bisect_right(self._starts, offset)]
+
+
 @functools.lru_cache(maxsize=8)
 def line_ending(text: str) -> str:
     return "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
 
 
 def applied(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
-    """Insertions at one place keep their order. New lines end as most of the text's do."""
-    newline, pieces = line_ending(text), []
-    for edit in sorted(edits, key=lambda edit: edit[:2]):
-        assert start <= edit.start, "edits overlap"
-        pieces += [text[start : edit.start], re.sub(r"\r?\n", newline, edit.text)]
-        start = edit.end
-    return "".join([*pieces, text[start:end]])
+    """New lines end as most of the text's do."""
+    newline = line_ending(text)
+    return spliced(
+        text, ((a, b, re.sub(r"\r?\n", newline, new)) for a, b, new in edits), start, end
+    )
 
 
 @functools.lru_cache(maxsize=8)
@@ -41,6 +54,12 @@ def width(file: File) -> int:
 
 def line_start(text: str, offset: int) -> int:
     return max(text.rfind("\n", 0, offset) + 1, text.startswith("\ufeff"))
+
+
+def line_end(text: str, offset: int) -> int:
+    """Returns the end of the line if only a comment is left on it, and else the offset."""
+    rest = _REST_OF_LINE.match(text, offset)
+    return rest.end() if rest else offset
 
 
 def margin(text: str, offset: int) -> str:

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from egraph_simp.errors import Error
 from egraph_simp.frontend.parsing.clang import MAX_SECONDS
 from egraph_simp.frontend.parsing.project import Project
 from egraph_simp.lowering.launch import nvrtc
@@ -24,6 +25,12 @@ def compiles(text: str) -> bool:
         return nvrtc.available() and bool(nvrtc.compile_cubin(text, options=OPTIONS))
     except nvrtc.CompileError:
         return False
+
+
+def first_error(refusal: Error) -> str:
+    """Returns the first of a compiler's messages, without its place."""
+    text = str(refusal)
+    return (text.partition("error: ")[2] or text).partition("\n")[0]
 
 
 def nvcc_cubin(project: Project) -> nvrtc.Cubin | None:

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.project import KernelDefinition
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.token_lists import (
     Tokens,
     after_configuration,

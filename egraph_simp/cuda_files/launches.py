@@ -96,10 +96,10 @@ def multipliers(host: HostMultipliers | None, arguments: Mapping[str, int]) -> l
         if name in arguments:
             typed = atom_of(name, 0, host.types[atom])
             checked_scalar(typed if host.is_guarded else atom, arguments[name], name)
-    return [_dtype(kind).type(value) for kind, value in host.values(arguments)]
+    return [integer_dtype(kind).type(value) for kind, value in host.values(arguments)]
 
 
-def _dtype(kind: Integer) -> np.dtype[Any]:
+def integer_dtype(kind: Integer) -> np.dtype[Any]:
     return np.dtype("?" if kind is BOOL else f"{'ui'[kind.is_signed]}{kind.bits // 8}")
 
 
@@ -128,7 +128,7 @@ def _number(name: str, kind: Integer | None, value: Any, named: dict[str, int]) 
     if not isinstance(number, Integral) or not kind.holds((int(number), int(number))):
         raise Error(f"{value!r} is no {kind.name}")
     named[name] = int(number)
-    return _dtype(kind).type(number)
+    return integer_dtype(kind).type(number)
 
 
 def _struct(parameter: Entity, members: Any, named: dict[str, int]) -> dict[str, Any]:
@@ -171,7 +171,7 @@ def _buffer(given: Mapping[str, Any], random: np.random.Generator) -> Array:
     kind = c_types.named("signed char" if names[0] == "char" else str(names[0]))
     if kind is None and names[0] not in _FLOATS:
         raise Error(f"unknown element type {names[0]!r}; known: half, float, double, C's integers")
-    dtype, size = _dtype(kind) if kind else np.dtype(_FLOATS[names[0]]), given[names[0]]
+    dtype, size = integer_dtype(kind) if kind else np.dtype(_FLOATS[names[0]]), given[names[0]]
     try:
         if isinstance(size, list):
             elements = np.array(size, dtype)

@@ -15,6 +15,7 @@ from egraph_simp.cuda_files.rewriting.candidates import Candidate, Rewriter
 from egraph_simp.cuda_files.rewriting.shortlist import Shortlist
 from egraph_simp.cuda_files.rewriting.splicing import WrittenBody
 from egraph_simp.errors import Error
+from egraph_simp.frontend.parsing.file import spliced
 from egraph_simp.frontend.parsing.layout import Unreadable
 from egraph_simp.frontend.parsing.project import KernelDefinition, Project
 from egraph_simp.frontend.program import Note
@@ -146,14 +147,14 @@ class Source:
         """Returns source of this one kernel, which compiles without the file's host code."""
         assert subject.piece is not None
         edits = self._edits(subject, candidate)[: 2 - signature_only] if candidate else []
-        text = self._spliced(edits, *subject.piece.extent[1:])
+        text = spliced(self.text, edits, *subject.piece.extent[1:])
         # A rewriting may spell a type with this name, which the prelude then has to declare.
         use = [*subject.kernel.instances, "int64_t" if "int64_t" in text else ""]
         return self._excerpts.of(subject.piece, " ".join(use)).around(text)
 
     def edited(self, chosen: Iterable[tuple[Subject, Candidate]]) -> str:
         edits = [edit for subject, candidate in chosen for edit in self._edits(subject, candidate)]
-        return self._spliced(edits, 0, len(self.text))
+        return spliced(self.text, edits)
 
     def _edits(self, subject: Subject, candidate: Candidate) -> list[tuple[int, int, str]]:
         """Returns the edits to the parameters, to the body, and after the kernel."""
@@ -169,10 +170,3 @@ class Source:
                 host.helper.replace("\n", line_ending(self.text)) if host else "",
             ),
         ]
-
-    def _spliced(self, edits: Sequence[tuple[int, int, str]], start: int, end: int) -> str:
-        source, pieces = self.text, []
-        for first, last, text in edits:
-            pieces += [source[start:first], text]
-            start = last
-        return "".join([*pieces, source[start:end]])

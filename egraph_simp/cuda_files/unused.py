@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from egraph_simp.cuda_files.edits import Edit, item_removals, removal
+from egraph_simp.cuda_files.edits import Edit, Spans, item_removals, removal
 from egraph_simp.frontend.effects import can_be_removed
 from egraph_simp.frontend.parsing.configuration import Configuration
 from egraph_simp.frontend.parsing.tree import Entity, Syntax
@@ -18,10 +18,6 @@ class Unused:
     declarations: list[Edit] = field(default_factory=list)  # These remove variables.
     parameters: set[int] = field(default_factory=set)
     stuck: set[str] = field(default_factory=set)  # These variables are unused, but must stay.
-
-
-def is_within(offset: int, spans: Iterable[tuple[int, int]]) -> bool:
-    return any(start <= offset < end for start, end in spans)
 
 
 def unused(
@@ -47,11 +43,11 @@ def unused(
     uses_of: dict[Entity | None, set[int]] = defaultdict(set)
     for node in (node for node in nodes if node.kind == "DeclRefExpr"):
         uses_of[node.entity].add(node.start)
-    asserted = [
+    asserted = Spans(
         (token.start, (file.closing(file.after(token.end)) or token).end)
         for token in tokens
         if token.text == "assert" and file.after(token.end).text == "("
-    ]
+    )
     starts = sorted(at for own in uses_of.values() for at in own)
 
     def uses_within(start: int, end: int) -> list[int]:
@@ -68,9 +64,7 @@ def unused(
         if left:
             # A compiler also warns of a variable that is only set, or that its build never reads.
             branches = file.branches(variable.position)
-            left = {
-                at for at in left if file.branches(at) == branches and not is_within(at, asserted)
-            }
+            left = {at for at in left if file.branches(at) == branches and at not in asserted}
             is_idle = left <= (set() if variable.type.is_reference else targets)
             if is_idle and variable not in function.parameters:
                 found.stuck.add(variable.name)

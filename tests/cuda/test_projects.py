@@ -339,6 +339,13 @@ def test_bad_flags_are_refused(setting, message):
         unmeasured("", **setting)
 
 
+def test_lone_carriage_returns_stay_and_utf_16_gets_a_remedy():
+    result = unmeasured(kernel("out[0] = t / N;", "#define N 3").replace("\n", "\r")).source
+    assert "static_assert" in result and "\n" not in result
+    with pytest.raises(Error, match="save it as UTF-8"):
+        unmeasured(kernel("").encode("utf-16").decode(errors="surrogateescape"))
+
+
 def test_a_crash_of_clang_is_a_message():
     with pytest.raises(Error, match=r"clang gave up on a\.cu|a\.cu:"):
         unmeasured(kernel("out[0] = " + "!" * 60_000 + "t;"), filename="a.cu")
@@ -373,6 +380,7 @@ def project(tmp_path):
         (tmp_path / folder).mkdir(parents=True)
     (tmp_path / "include/own.h").write_text("static_assert(SIZE == 4);")
     (tmp_path / "build/flags.rsp").write_text('-I"../include"')
+    (tmp_path / "build/short.json").write_text('[{"file": "a.cu"}]')
     for name in ("ops/a.cu", "ops/more/b.cu"):
         (tmp_path / name).write_text(kernel("", "#include <own.h>"))
     commands = [
@@ -397,7 +405,8 @@ def test_every_file_of_a_project_gets_its_own_flags(project, capsys):
         ("-p build -o fast", "b.cu:1:1: unknown type name 'broken'"),
         ("-p build", "several files need -o FOLDER"),
         ("-p build include/own.h", "has no command for include/own.h"),
-        ("-p build/flags.rsp", "is no list of compile commands"),
+        ("-p build/flags.rsp", "flags.rsp:1:1: not JSON"),
+        ("-p build/short.json", "short.json: entry 1: it needs a string as 'directory'"),
         ("ops/a.cu --jobs 0", "--jobs must be from 1"),
         ("-o fast", "give a .cu file"),
     ],

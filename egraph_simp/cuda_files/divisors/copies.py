@@ -17,8 +17,8 @@ from egraph_simp.cuda_files.divisors.host_code import definitions_at
 from egraph_simp.cuda_files.divisors.parameters import parameter_list
 from egraph_simp.cuda_files.divisors.variants import EditedCall, Variant
 from egraph_simp.cuda_files.edits import Edit, applied, line_start, list_edits, margin
-from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.file import File
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.token_lists import items, namespaces, template_head
 from egraph_simp.frontend.parsing.tokens import Token, directive
 from egraph_simp.frontend.parsing.tree import Declaration, Entity

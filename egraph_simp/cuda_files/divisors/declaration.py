@@ -12,7 +12,7 @@ from egraph_simp.cuda_files.divisors.variants import fresh
 from egraph_simp.cuda_files.edits import width
 from egraph_simp.frontend.divisors.known import GENERIC, Known
 from egraph_simp.frontend.divisors.trust import is_deducible
-from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.token_lists import spelling
 from egraph_simp.frontend.parsing.tree import Entity
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from egraph_simp.frontend.divisors.frames import Activation, KernelTrace, Quotient
 from egraph_simp.frontend.divisors.known import Known
-from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.tree import Extent, Syntax
 from egraph_simp.terms import c_types
 from egraph_simp.terms.c_types import Integer

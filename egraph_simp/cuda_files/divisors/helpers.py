@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 
 from egraph_simp.cuda_files.divisors import copies, members
 from egraph_simp.cuda_files.divisors.variants import EditedCall, Undeliverable, Variant, fresh
-from egraph_simp.cuda_files.edits import Edit
-from egraph_simp.cuda_files.unused import is_within
-from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.cuda_files.edits import Edit, Spans
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.token_lists import streams, text_at
 from egraph_simp.frontend.parsing.tree import Entity, Extent
 
@@ -129,7 +128,7 @@ class _Callers:
     def _is_edited(self, offset: int, caller: Variant) -> bool:
         """Whether every form of the caller edits the call, or drops it."""
         return all(
-            is_within(offset, [edit[:2] for edit in form.edits])
+            offset in Spans(edit[:2] for edit in form.edits)
             or any(call.name and call.name.start == offset for call in form.calls)
             for form in self._forms[caller.extent]
         )

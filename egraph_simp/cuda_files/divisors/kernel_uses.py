@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from egraph_simp.cuda_files.divisors.host_code import HostCode
 from egraph_simp.cuda_files.divisors.launch_sites import FixedSignature, LaunchSite, launch_at
 from egraph_simp.cuda_files.divisors.parameters import ParameterList, parameter_list
-from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.token_lists import (
     Tokens,
     after_template_arguments,

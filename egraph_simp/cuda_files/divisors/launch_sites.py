@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from egraph_simp.cuda_files.divisors.host_code import HostCode
 from egraph_simp.cuda_files.divisors.parameters import ParameterList
-from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.token_lists import (
     Tokens,
     after_configuration,
@@ -26,6 +26,7 @@ from egraph_simp.frontend.parsing.token_lists import (
 from egraph_simp.frontend.parsing.tokens import Token, closer
 from egraph_simp.frontend.parsing.tree import Entity
 
+_BEFORE = ("else", "do", "return")  # These may stand before `::kernel`, and are no namespaces.
 _QUERY = re.compile(r"cuda(Func[GS]et\w+|Occupancy\w+)")
 
 
@@ -57,9 +58,8 @@ def launch_at(
     host: HostCode,
 ) -> LaunchSite | None:
     """Returns None for a call that only asks about the kernel."""
-    offset, first, end = tokens[at].start, at, after_template_arguments(tokens, at + 1)
-    while text_at(tokens, first - 1) == "::":
-        first -= 1 + text_at(tokens, first - 2).isidentifier()
+    offset, first = tokens[at].start, _qualified(tokens, at)
+    end = after_template_arguments(tokens, at + 1)
     qualifier = "".join(token.text for token in tokens[first:at])
     is_direct = starts_configuration(tokens, end)
     opener = after_configuration(tokens, end) if is_direct else _call_around(tokens, first, end)
@@ -88,8 +88,7 @@ def launch_at(
     is_whole = len(arguments) - shift >= own.position and all(arguments)
     if not (is_counted and is_whole and all(_is_one(argument, sources) for argument in leading)):
         raise FixedSignature(offset, "the arguments of this launch cannot be told apart")
-    while text_at(tokens, first - 1) == "::":
-        first -= 1 + text_at(tokens, first - 2).isidentifier()
+    first = _qualified(tokens, first)
     # This runs between the start of the launch and the moment when the kernel gets its arguments.
     setup = tokens[end:opener] if is_direct else [tokens[callee(tokens, opener)]]
     can_save = text_at(tokens, first - 1) not in (".", "->")
@@ -123,6 +122,15 @@ def launch_at(
         is_statement=not macro and _is_statement(tokens, first, last),
         has_result=not is_direct and tokens[callee(tokens, opener)].text not in sources.reserved,
     )
+
+
+def _qualified(tokens: Tokens, name: int) -> int:
+    """Returns where a name starts, with the namespaces before it."""
+    while text_at(tokens, name - 1) == "::":
+        name -= 1 + (
+            text_at(tokens, name - 2).isidentifier() and text_at(tokens, name - 2) not in _BEFORE
+        )
+    return name
 
 
 def _is_statement(tokens: Tokens, first: int, last: int) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from egraph_simp.cuda_files.edits import Edit, applied
 from egraph_simp.frontend.parsing.configuration import Configuration
 from egraph_simp.frontend.parsing.expansion import expansions
-from egraph_simp.frontend.parsing.project import Project
+from egraph_simp.frontend.parsing.project import Project, shape_of
 from egraph_simp.frontend.parsing.tree import Entity, Extent
 
 
@@ -28,7 +28,8 @@ def written_out(project: Project, places: Sequence[Extent]) -> Project | None:
     if not edits:
         return None
     opened = Project(applied(project.text, set(edits)), project.name, project.flags)
-    return opened if _shape(opened) == _shape(project) else None
+    old, new = (shape_of(_functions(own), own.sources) for own in (project, opened))
+    return opened if new == old else None
 
 
 def _functions(project: Project) -> Iterator[Entity]:
@@ -46,8 +47,3 @@ def _functions(project: Project) -> Iterator[Entity]:
         ]
         seen.update(new)
         pending += new
-
-
-def _shape(project: Project) -> list[object]:
-    nodes = (node for f in _functions(project) if f.body for node in f.body.walk())
-    return [*((n.kind, n.sign, n.value, len(n.operands)) for n in nodes), len(project.errors)]

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from egraph_simp.cuda_files.divisors.parameters import ParameterList
 from egraph_simp.cuda_files.divisors.variants import fresh
 from egraph_simp.cuda_files.edits import Edit
-from egraph_simp.frontend.parsing.configuration import Sources
 from egraph_simp.frontend.parsing.file import File
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.token_lists import Tokens, after_template_arguments, items
 from egraph_simp.frontend.parsing.tree import Declaration, Entity, Syntax
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.token_lists import Tokens, after_template_arguments, items
 from egraph_simp.frontend.parsing.tokens import Token
 from egraph_simp.frontend.parsing.tree import Entity

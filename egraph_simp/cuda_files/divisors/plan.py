@@ -20,6 +20,7 @@ from egraph_simp.cuda_files.edits import (
     Edit,
     applied,
     before_comments,
+    line_end,
     list_edits,
     margin,
     width,
@@ -37,7 +38,6 @@ from egraph_simp.terms import c_types
 HELPER = resources.files(__package__).joinpath("fast_divisor.cuh").read_text("utf-8")
 _HELPER_NAMES = ("FastDivisor", "HostDivisor", "LaunchDivisor")
 _MAX_STEM = 32
-_REST_OF_LINE = re.compile(r"(\s*;)?([^\S\n]*//[^\r\n\\]*(?=\r?\n))?")
 
 
 @dataclass(eq=False)
@@ -141,14 +141,10 @@ class FilePlan:
         assert body is not None
         traces = [own for own in kernel.traces if own.frames[0].function.extent == function.extent]
         indent = margin(file.text, file.after(body.start + 1).start)
-        rest = _REST_OF_LINE.match(file.text, body.start + 1)
+        at = line_end(file.text, body.start + 1)
         for name in dict.fromkeys(n for found in traces for n in found.wide_parameters):
             test = f'sizeof({name}) >= 4 && {name}(1) / 2 == 0, "the divisors need a wide integer"'
-            yield Edit(
-                at := rest.end() if rest else body.start + 1,
-                at,
-                f"\n{indent}static_assert({test});",
-            )
+            yield Edit(at, at, f"\n{indent}static_assert({test});")
 
     @cached_property
     def text(self) -> str | None:
@@ -256,9 +252,9 @@ class FilePlan:
         local = [(variant, text) for variant, text in helpers.copies if variant.extent.file == path]
         for variant, text in local:
             outer = copies.outer_declaration(variant.frame.function, self._sources)
-            rest = _REST_OF_LINE.match(file.text, outer.extent.end if outer else variant.extent.end)
-            assert rest is not None
-            yield Edit(rest.end(), rest.end(), f"\n\n{text}")
+            end = outer.extent.end if outer else variant.extent.end
+            end = line_end(file.text, file.after(end).end if file.after(end).text == ";" else end)
+            yield Edit(end, end, f"\n\n{text}")
         texts = [] if self._has_helper else [self._helper_text()]
         foreign = [
             (variant, text) for variant, text in helpers.copies if variant.extent.file != path

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from egraph_simp.cuda_files.divisors.demands import IN_MACRO, KernelDemand
 from egraph_simp.cuda_files.divisors.trials import Measurement, TrialBuild
-from egraph_simp.frontend.parsing.configuration import Sources
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.tree import Extent
 from egraph_simp.frontend.program import Note
 

@@ -12,7 +12,7 @@ from egraph_simp.cuda_files.divisors.declaration import struct_name
 from egraph_simp.cuda_files.divisors.demands import walk
 from egraph_simp.cuda_files.divisors.kernel_sources import KernelSources
 from egraph_simp.cuda_files.divisors.plan import FilePlan, KernelPlan
-from egraph_simp.cuda_files.headers import OPTIONS, library_includes, nvcc_cubin
+from egraph_simp.cuda_files.headers import OPTIONS, first_error, library_includes, nvcc_cubin
 from egraph_simp.frontend.parsing.project import Project
 from egraph_simp.lowering.launch import nvrtc, sass
 from egraph_simp.lowering.launch.nvrtc import Cubin
@@ -97,7 +97,7 @@ class TrialBuild:
                     nvrtc.compile_cubin(includes + t, arch, OPTIONS, kernels=entries) for t in texts
                 ]
             except nvrtc.CompileError as error:
-                cause = str(error).partition("error: ")[2].partition("\n")[0]
+                cause = first_error(error)
             else:
                 yield kernels, pair
                 return

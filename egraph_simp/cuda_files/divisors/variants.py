@@ -17,8 +17,8 @@ from egraph_simp.cuda_files.divisors.demands import (
 )
 from egraph_simp.cuda_files.divisors.holders import holding
 from egraph_simp.cuda_files.divisors.parameters import ParameterList, parameter_list
-from egraph_simp.cuda_files.edits import Edit, list_edits
-from egraph_simp.cuda_files.unused import is_within, unused
+from egraph_simp.cuda_files.edits import Edit, Spans, list_edits
+from egraph_simp.cuda_files.unused import unused
 from egraph_simp.frontend.divisors.frames import Activation
 from egraph_simp.frontend.effects import can_be_removed
 from egraph_simp.frontend.parsing.configuration import Configuration
@@ -140,13 +140,13 @@ class Editor:
                     passing.removed.clear()
             else:
                 staying |= {need.divisor for need in needs}
-        gone += [edit[:2] for edit in idle.declarations]
+        cut = Spans([*gone, *(edit[:2] for edit in idle.declarations)])
         body = Body(list(idle.declarations), idle=idle.parameters)
         for need in needs:
-            if not is_within(need.divisor.start - 1, gone):
+            if need.divisor.start - 1 not in cut:
                 self._replace(body, need, need.divisor in staying, spell)
         for passing in passings:
-            if not is_within(passing.opener.start, gone):
+            if passing.opener.start not in cut:
                 self._pass_on(body, passing, spell)
         return body
 

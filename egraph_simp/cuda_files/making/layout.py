@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from egraph_simp.cuda_files.launches import integer_dtype
 from egraph_simp.frontend.parsing.tree import CxxType
 from egraph_simp.lowering.launch import trials
 from egraph_simp.lowering.launch.interface import Array
@@ -18,7 +19,7 @@ KINDS_OF_DATA = 4  # Integers in a buffer are tiny, small, large, or of any size
 _MAX_ELEMENT = 256
 _MAX_DEPTH = 2  # Buffers hold pointers to buffers, this many deep.
 _SCALARS = {"Float": "f4", "Double": "f8", "Half": "f2", "Float16": "f2", "Char_S": "i1"}
-_SCALARS |= {"Char_U": "u1", "Bool": "?", "Pointer": "u8", "NullPtr": "u8"}
+_SCALARS |= {"Char_U": "u1", "Pointer": "u8", "NullPtr": "u8"}
 # The upper half of a float's bits make a half of a usual size too, so a half serves for bfloat16.
 _RECORDS = {"__half": "f2", "__nv_bfloat16": "f2"}
 
@@ -56,9 +57,7 @@ def _dtype(kind: CxxType) -> np.dtype[Any] | None:
         return _dtype(kind.element)
     if code := _SCALARS.get(kind.kind) or _RECORDS.get(kind.name):
         return np.dtype(code)
-    if integer := kind.integer:
-        return np.dtype(f"{'ui'[integer.is_signed]}{integer.bits // 8}")
-    return None
+    return integer_dtype(kind.integer) if kind.integer else None
 
 
 def cells(kind: CxxType, name: str = "", offset: int = 0) -> Iterator[Cell]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from egraph_simp.cuda_files.headers import first_error
 from egraph_simp.cuda_files.making.drawing import Drawer
 from egraph_simp.cuda_files.making.instances import TypedInstance
 from egraph_simp.cuda_files.versions import Versions
@@ -26,8 +26,7 @@ def programs(
         try:
             found = [cleanup.enter_context(trial_program(prelude + s, names)) for s in sources]
         except Uncompilable as error:
-            first = re.search(r"error: (.*)", str(error))
-            cause = first[1] if first else str(error).partition("\n")[0]
+            cause = first_error(error)
         else:
             return found, bool(prelude)
     raise Unchecked(f"the host cannot compile it: {cause}")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from egraph_simp.cuda_files.edits import Edit, applied, line_ending, margin, width
+from egraph_simp.cuda_files.edits import Edit, applied, line_end, line_ending, margin, width
 from egraph_simp.cuda_files.folding import WIDTH, folded, likeness
 from egraph_simp.frontend.parsing.layout import head_end, laid_out
 from egraph_simp.frontend.parsing.project import KernelDefinition
@@ -14,7 +14,6 @@ from egraph_simp.frontend.parsing.tokens import directive
 from egraph_simp.frontend.semantics.premises import COPY_COMMENT
 
 _HEADED, _SIMPLE = ("IfStmt", "ForStmt", "WhileStmt"), ("ExprStmt", "DeclStmt", "ReturnStmt")
-_REST_OF_LINE = re.compile(r"[ \t]*(?://[^\r\n\\]*)?(?=\r?\n)")
 
 
 class WrittenBody:
@@ -32,16 +31,19 @@ class WrittenBody:
         self.step = first.removeprefix(self.margin) or "    "
 
     def portable(self, code: str) -> str:
+        for kind, name in self._aliases.items():
+            code = re.sub(rf"(?<=[(<]){kind}(?=[)>])", name, code)
+        return code
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
         """`long` has 32 bits on Windows, so it is spelt only if the author does that too."""
         kernel = self._kernel
         own = kernel.file.text[kernel.entity.extent.start : kernel.entity.extent.end]
         if re.search(r"\blong\b", own.replace("long long", "")):
-            return code
-        code = re.sub(r"(?<=[(<])unsigned long(?=[)>])", "size_t", code)
-        is_declared = any(
-            "int64_t" in text for text in kernel.configuration.sources.unit.texts.values()
-        )
-        return re.sub(r"(?<=[(<])long(?=[)>])", "int64_t", code) if is_declared else code
+            return {}
+        is_declared = not kernel.configuration.sources.words.isdisjoint(("int64_t", "uint64_t"))
+        return {"unsigned long": "size_t"} | ({"long": "int64_t"} if is_declared else {})
 
     @cached_property
     def statements(self) -> dict[tuple[str, ...], str]:
@@ -64,7 +66,7 @@ class WrittenBody:
     def edited(self, premises: Sequence[str], edits: Sequence[Edit]) -> str:
         """The edits are those of the text with its macros written out."""
         at, lines = (
-            self._line_end(self._start),
+            line_end(self._text, self._start),
             (f"\n{self.margin}{self.step}{p}" for p in premises),
         )
         own = [Edit(at, at, "".join(lines))] if premises else []
@@ -92,7 +94,7 @@ class WrittenBody:
         """
         span = self._kernel.as_written(self._kernel.body.start, after)
         assert span is not None
-        at, indent = self._line_end(span[1]), self.margin + self.step
+        at, indent = line_end(self._text, span[1]), self.margin + self.step
         new = self.replaced(
             f"\n{indent}{COPY_COMMENT}\n{indent}if ({guard}) {{{copy}{self.step}return;\n{indent}}}"
         )
@@ -100,11 +102,6 @@ class WrittenBody:
         if rest.partition("\n")[0].strip():
             rest = self.replaced(f"\n{indent}") + rest.lstrip(" ")
         return self._text[self._start : at] + new + rest
-
-    def _line_end(self, offset: int) -> int:
-        """Returns the end of the line if only a comment is left on it, and else the offset."""
-        rest = _REST_OF_LINE.match(self._text, offset)
-        return rest.end() if rest else offset
 
     def _fitted(self, text: str, start: int) -> str:
         if not text.strip(", \t\r\n"):  # It only separates declarators.

@@ -11,12 +11,12 @@ from collections.abc import Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from egraph_simp.cuda_files.edits import Edit
+from egraph_simp.cuda_files.edits import Edit, Spans
 from egraph_simp.cuda_files.rewriting import estimates
 from egraph_simp.cuda_files.rewriting.estimates import Estimate, Priced
 from egraph_simp.cuda_files.rewriting.lowering import TARGET, Promises, selected_for
 from egraph_simp.cuda_files.rewriting.printer import in_hole
-from egraph_simp.cuda_files.unused import is_within, unused
+from egraph_simp.cuda_files.unused import unused
 from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.program import Spot, Variable, atom
 from egraph_simp.frontend.semantics.kernels import Read
@@ -81,17 +81,14 @@ def spot_edits(
     edited = [own for own in new if own.edit]
     if not edited or (removed := _removals(kernel, read, edited)) is None:
         return None
-
-    def stays(start: int) -> bool:
-        return not is_within(start, (edit[:2] for edit in removed))
-
+    cut = Spans(edit[:2] for edit in removed)
     runs = estimates.frequencies(read.program.body)
-    left = [own for spot, own in zip(spots, new, strict=True) if stays(spot.start)]
+    left = [own for spot, own in zip(spots, new, strict=True) if spot.start not in cut]
     before, after = (
         estimates.total([division for own in form for division in own.divisions], runs)
         for form in (old, left)
     )
-    kept = [own.edit for own in edited if own.edit and stays(own.edit.start)]
+    kept = [own.edit for own in edited if own.edit and own.edit.start not in cut]
     return SpotEdits((*kept, *removed), before.plus(-after.once, -after.usual))
 
 
@@ -99,12 +96,14 @@ def _removals(kernel: KernelDefinition, read: Read, edited: list[_Spelling]) -> 
     """Returns None if something is left unused that cannot simply be removed."""
     gone, cuts = [own.edit[:2] for own in edited if own.edit], list[tuple[int, int]]()
     while True:
-        live = (own for own in edited if own.edit and not is_within(own.edit.start, cuts))
+        cut = Spans(cuts)
+        live = (own for own in edited if own.edit and own.edit.start not in cut)
         reads = {position for own in live for position in own.reads}
         found = unused(kernel.entity, kernel.configuration, gone, reads)
         if cuts == (cuts := [edit[:2] for edit in found.declarations]):
             break
-    words = {t.text for t in kernel.file.within(kernel.body) if not is_within(t.start, gone + cuts)}
+    cut = Spans(gone + cuts)
+    words = {token.text for token in kernel.file.within(kernel.body) if token.start not in cut}
     are_called = all(name.rpartition(":")[2] in words for name in read.kept_functions)
     are_written = all(kernel.as_written(*cut) for cut in cuts)
     return found.declarations if are_called and are_written and not found.stuck else None

@@ -12,8 +12,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from egraph_simp.frontend.parsing.configuration import Configuration, Sources
+from egraph_simp.frontend.parsing.configuration import Configuration
 from egraph_simp.frontend.parsing.project import KernelDefinition
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.tree import FUNCTIONS, Entity, Extent, Syntax
 from egraph_simp.terms import c_types
 

@@ -256,7 +256,11 @@ def _precompile(path: Path, arguments: Sequence[str]) -> None:
 
 def read_header(path: str) -> str:
     try:
-        return Path(path).read_bytes().decode(errors="surrogateescape")
+        return (
+            Path(os.fsdecode(path.encode(errors="surrogateescape")))
+            .read_bytes()
+            .decode(errors="surrogateescape")
+        )
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from None
 

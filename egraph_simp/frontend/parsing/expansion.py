@@ -7,11 +7,13 @@ Constants stay as they are, so that `tile[TILE]` still reads that way afterwards
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from egraph_simp.frontend.parsing import clang
 from egraph_simp.frontend.parsing.clang import PROBE, BuildFlags
-from egraph_simp.frontend.parsing.configuration import Configuration, Sources
+from egraph_simp.frontend.parsing.configuration import Configuration
+from egraph_simp.frontend.parsing.file import spliced
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.token_lists import spelling
 from egraph_simp.frontend.parsing.tokens import tokenize
 from egraph_simp.frontend.parsing.tree import Extent, Syntax
@@ -45,7 +47,9 @@ def expansions(
     if not kept:
         return {}
     file, uses = sources.main, list(kept)
-    questions = {use: _question(sources, use, n, kept[use]) for n, use in enumerate(uses)}
+    questions = [
+        (use.start, use.end, _question(sources, use, n, kept[use])) for n, use in enumerate(uses)
+    ]
     text = _QUOTING + spliced(file.text, questions).removeprefix("\ufeff")
     found = {}
     for message in clang.messages(text, sources.unit.name, flags):
@@ -57,14 +61,6 @@ def expansions(
                 new = _apart(file.text[use.start - 1], new, file.text[use.end])
                 found[use] = new + "\n" * file.text.count("\n", use.start, use.end)
     return found
-
-
-def spliced(text: str, edits: Mapping[Extent, str]) -> str:
-    pieces, copied = [], 0
-    for extent in sorted(edits):
-        pieces += [text[copied : extent.start], edits[extent]]
-        copied = extent.end
-    return "".join([*pieces, text[copied:]])
 
 
 def _kept(sources: Sources, configuration: Configuration, use: Extent) -> list[str] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from egraph_simp.frontend.parsing.tokens import Token, closer, directive, tokenize
@@ -14,6 +14,18 @@ from egraph_simp.frontend.parsing.tree import Syntax
 def with_line_feeds(text: str) -> str:
     """A lone carriage return ends a line too. Replacing it keeps every offset."""
     return re.sub(r"\r(?!\n)", "\n", text)
+
+
+def spliced(
+    text: str, edits: Iterable[tuple[int, int, str]], start: int = 0, end: int | None = None
+) -> str:
+    """Each edit replaces the text between two offsets. Insertions at one place keep their order."""
+    pieces = []
+    for first, last, new in sorted(edits, key=lambda edit: edit[:2]):
+        assert start <= first, "edits overlap"
+        pieces += [text[start:first], new]
+        start = last
+    return "".join([*pieces, text[start:end]])
 
 
 class File:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from egraph_simp import files
 from egraph_simp.errors import Error, ParseError
 from egraph_simp.frontend.parsing import clang
 from egraph_simp.frontend.parsing.clang import PROBE, BuildFlags
-from egraph_simp.frontend.parsing.configuration import Configuration, Sources
-from egraph_simp.frontend.parsing.expansion import expansions, spliced
-from egraph_simp.frontend.parsing.file import File
+from egraph_simp.frontend.parsing.configuration import Configuration
+from egraph_simp.frontend.parsing.expansion import expansions
+from egraph_simp.frontend.parsing.file import File, spliced
 from egraph_simp.frontend.parsing.macros import Macros
+from egraph_simp.frontend.parsing.sources import Sources
 from egraph_simp.frontend.parsing.tokens import Token, closer, tokenize
 from egraph_simp.frontend.parsing.tree import Diagnostic, Entity, Extent, Syntax
 from egraph_simp.terms import c_types
@@ -98,6 +100,10 @@ class Project:
             )
         self.text, self.name, self.flags = text, name, flags
         self._path = os.path.abspath(name or "source.cu")
+        if "\0" in text[:4]:  # UTF-16 has one in its first character, or after the mark.
+            raise Error(
+                f"{name or 'the source'} is not text that a compiler reads; {files.USE_UTF_8}"
+            )
         file = File(text)
         Macros({name: file}).check_size(file, name)
         try:
@@ -131,9 +137,11 @@ class Project:
                     f" const int {PROBE}{number} = {text};"
                 )
         if edits:
-            expanded = self._parsed(spliced(sources.main.text, edits))
-            # Written out, tokens may run together, as in `- -1`.
-            sources = expanded if _shapes(expanded) == _shapes(sources) else sources
+            expanded = self._parsed(
+                spliced(sources.main.text, ((at.start, at.end, new) for at, new in edits.items()))
+            )
+            old, new = (shape_of(_kernels(own), own) for own in (sources, expanded))
+            sources = expanded if new == old else sources
         written_out = () if sources is self.sources else tuple(sorted(edits.items()))
         probes = {root.name: root.tree for root in sources.unit.roots if root.kind == "VarDecl"}
         found = []
@@ -165,8 +173,9 @@ def _kernels(sources: Sources) -> list[Entity]:
     return [root for root in sources.unit.roots if root.body]
 
 
-def _shapes(sources: Sources) -> list[object]:
-    nodes: Iterator[Syntax] = (n for k in _kernels(sources) if k.body for n in k.body.walk())
+def shape_of(functions: Iterable[Entity], sources: Sources) -> list[object]:
+    """It stays the same when macros are written out, unless tokens run together as in `- -1`."""
+    nodes = (node for function in functions if function.body for node in function.body.walk())
     shapes = [(n.kind, n.sign, n.value, len(n.operands), n.entity and n.entity.kind) for n in nodes]
     return [*shapes, sum(found.is_error for found in sources.unit.diagnostics)]
 

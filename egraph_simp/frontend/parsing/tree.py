@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from egraph_simp.terms import c_types
@@ -32,7 +33,7 @@ class CxxType:
     is_plain: bool = False  # It is a struct of just its `fields`, which is copied bit by bit.
     is_managed: bool = False  # It has a destructor or a copy constructor, or a part of it does.
 
-    @property
+    @cached_property
     def integer(self) -> Integer | None:
         return c_types.spelt(self.name.split())
 

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
+from egraph_simp.frontend.parsing.libclang import queries
 from egraph_simp.frontend.parsing.libclang.library import (
     FUNCTIONS,
-    RECORDS,
-    SCOPES,
     Libclang,
 )
 
 _MAX_DEPTH = 140  # Deeper nodes lose their children.
 _MAX_FIELDS = 64
-_PUBLIC, _INTERNAL_LINKAGE, _EVALUATED_INTEGER = 1, 2, 1
+_INTERNAL_LINKAGE = 2
 _NAMING = ("DeclRefExpr", "MemberRefExpr", "CallExpr")
-_OPERATOR = re.compile(r"operator[^\w\s]")
-_INTEGER_REFERENCE = re.compile(r"(\(|, )((un)?signed )?(int|long|long long|short|char|bool) &")
-_PASSING = ("ParenExpr", "UnexposedExpr", "ConditionalOperator", "CompoundAssignOperator")
 _LITERALS = ("IntegerLiteral", "CXXBoolLiteralExpr", "UnaryExpr")
 
 
@@ -86,8 +81,8 @@ class TreeTables:
             row["sign"] = clang.getUnaryOperatorKindSpelling(
                 clang.getCursorUnaryOperatorKind(cursor)
             )
-        elif kind == "CallExpr" and (sign := self._pending_operator(children)):
-            operands = [child for child in children if not self._candidates(child)]
+        elif kind == "CallExpr" and (sign := queries.pending_operator(clang, children)):
+            operands = [child for child in children if not queries.operator_set(clang, child)]
             is_compound = sign.endswith("=") and sign not in ("==", "!=", "<=", ">=")
             is_unary = len(operands) == 1 or sign in ("++", "--")
             kind = "CompoundAssignOperator" if is_compound else "BinaryOperator"
@@ -99,43 +94,12 @@ class TreeTables:
             is_constant = kind != "CallExpr" or not clang.Cursor_getNumArguments(cursor)
         # A default argument has no place.
         if is_constant or not row["extent"][0]:
-            row["value"] = self._value(cursor)
+            row["value"] = queries.value_of(clang, cursor)
         if kind == "CallExpr" and (count := clang.Cursor_getNumArguments(cursor)) >= 0:
             return [clang.Cursor_getArgument(cursor, n) for n in range(count)]
         if kind in ("DeclRefExpr", "LambdaExpr"):
             return []
         return [child for child in children if clang.isExpression(child.field0)]
-
-    def _candidates(self, cursor: Any) -> Any:
-        """Returns the set of operators among which a template's instance will choose, if any."""
-        inner = self._clang.children(cursor) if self._clang.kind(cursor) == "DeclRefExpr" else []
-        is_set = len(inner) == 1 and self._clang.kind(inner[0]) == "OverloadedDeclRef"
-        return (
-            inner[0]
-            if is_set and _OPERATOR.match(self._clang.getCursorSpelling(inner[0]))
-            else None
-        )
-
-    def _pending_operator(self, children: list[Any]) -> str | None:
-        """Returns the sign of an operator in a template, unless it could change an integer."""
-        clang = self._clang
-        candidates = next(filter(None, map(self._candidates, children)), None)
-        if candidates is None:
-            return None
-        for n in range(clang.getNumOverloadedDecls(candidates)):
-            signature = clang.getCursorType(clang.getOverloadedDecl(candidates, n))
-            if _INTEGER_REFERENCE.search(clang.getTypeSpelling(clang.getCanonicalType(signature))):
-                return None
-        return str(clang.getCursorSpelling(candidates)).removeprefix("operator")
-
-    def _value(self, cursor: Any) -> int | None:
-        clang = self._clang
-        result = clang.Cursor_Evaluate(cursor)
-        if not result or clang.EvalResult_getKind(result) != _EVALUATED_INTEGER:
-            return None
-        is_unsigned = clang.EvalResult_isUnsignedInt(result)
-        read = clang.EvalResult_getAsUnsigned if is_unsigned else clang.EvalResult_getAsLongLong
-        return int(read(result))
 
     def entity(self, cursor: Any) -> int | None:
         clang = self._clang
@@ -157,13 +121,15 @@ class TreeTables:
         row["position"] = clang.place(clang.getCursorLocation(cursor))[1]
         row["type"] = self._type_of(cursor)
         # The name of an instance of a variable template would need its arguments.
-        row["scope"] = None if kind == "UnexposedDecl" else self._qualifier(cursor)
-        row["origins"] = [] if is_system else [self.entity(own) for own in self._origins(cursor)]
+        row["scope"] = None if kind == "UnexposedDecl" else queries.qualifier(clang, cursor)
+        row["origins"] = (
+            [] if is_system else [self.entity(own) for own in queries.origins(clang, cursor)]
+        )
         traits = {
             "system": is_system,
             "invalid": clang.isInvalidDeclaration(cursor),
             "global": clang.Cursor_hasVarDeclGlobalStorage(cursor) == 1,
-            "hidden": clang.getCXXAccessSpecifier(cursor) > _PUBLIC,
+            "hidden": queries.is_hidden(clang, cursor),
         }
         if kind == "FieldDecl":
             traits["bits"] = clang.Cursor_isBitField(cursor)
@@ -171,7 +137,9 @@ class TreeTables:
             traits["irregular"] = traits["bits"] or is_in_union or clang.CXXField_isMutable(cursor)
         if kind in FUNCTIONS:
             own, outer = (
-                ([], []) if is_system else (self._generics(cursor), self._outer_generics(cursor))
+                ([], [])
+                if is_system
+                else (queries.generics(clang, cursor), queries.outer_generics(clang, cursor))
             )
             row["generics"] = [*map(clang.getCursorSpelling, own)]
             row["class_generics"] = [*map(clang.getCursorSpelling, outer)]
@@ -181,7 +149,7 @@ class TreeTables:
             row["parameters"] = [self.entity(parameter) for parameter in given]
             row["result"] = self.type(clang.getCursorResultType(cursor))
             traits |= {
-                "overloaded": not is_system and self._is_overloaded_member(cursor),
+                "overloaded": not is_system and queries.is_overloaded_member(clang, cursor),
                 "inline": clang.Cursor_isFunctionInlined(cursor),
                 "virtual": clang.CXXMethod_isVirtual(cursor),
                 "static": clang.CXXMethod_isStatic(cursor),
@@ -194,114 +162,17 @@ class TreeTables:
             self._pending.append((cursor, row))
         return index
 
-    def _generics(self, cursor: Any) -> list[Any]:
-        """Returns the parameters of the template that it is, or is an instance of."""
-        clang, pattern = self._clang, self._clang.getSpecializedCursorTemplate(cursor)
-        parts = clang.children(cursor if clang.Cursor_isNull(pattern) else pattern)
-        return [part for part in parts if clang.kind(part).endswith("Parameter")]
-
-    def _outer_generics(self, cursor: Any) -> list[Any]:
-        parent = self._clang.getCursorSemanticParent(cursor)
-        is_class = self._clang.kind(parent) in RECORDS
-        return [*self._generics(parent), *self._outer_generics(parent)] if is_class else []
-
-    def _is_overloaded_member(self, function: Any) -> bool:
-        """Whether its class has another function of its name, with other parameters."""
-        clang, owner = self._clang, self._clang.getCursorSemanticParent(function)
-        if clang.kind(owner) not in RECORDS:
-            return False
-        is_constructor, name = (
-            clang.kind(function) == "CXXConstructor",
-            clang.getCursorSpelling(function),
-        )
-        lists = {
-            clang.getTypeSpelling(clang.getCursorType(own)).partition("(")[2].rpartition(")")[0]
-            for own in self._members(owner)
-            if clang.kind(own) in FUNCTIONS
-            if clang.getCursorSpelling(own) == name
-            or (is_constructor and clang.kind(own) == "CXXConstructor")
-        }
-        return len(lists - {""}) > 1
-
-    def _members(self, record: Any) -> list[Any]:
-        """An instance lists no members of its own."""
-        clang = self._clang
-        return clang.children(record) or clang.children(clang.getSpecializedCursorTemplate(record))
-
-    def _origins(self, cursor: Any) -> list[Any]:
-        clang, kind = self._clang, self._clang.kind(cursor)
-        if kind == "EnumConstantDecl":
-            return [] if clang.children(cursor) else [clang.getCursorSemanticParent(cursor)]
-        if kind not in FUNCTIONS:
-            return []
-        first = clang.getCanonicalCursor(cursor)
-        earlier = [own for own in clang.children(first) if clang.kind(own) == "ParmDecl"]
-        defaults = [
-            own
-            for own in earlier
-            if not clang.Cursor_isNull(clang.Cursor_getVarDeclInitializer(own))
-        ]
-        return [*self._generics(cursor), *defaults]
-
-    def _qualifier(self, cursor: Any) -> str | None:
-        """Returns what stands before its name at file scope, or None if nothing can."""
-        clang, text = self._clang, ""
-        while clang.isDeclaration((cursor := clang.getCursorSemanticParent(cursor)).field0):
-            kind, name = clang.kind(cursor), clang.getCursorSpelling(cursor)
-            is_instance = not clang.Cursor_isNull(clang.getSpecializedCursorTemplate(cursor))
-            if kind not in (*SCOPES, *RECORDS, "EnumDecl") or is_instance:
-                return None
-            if clang.getCXXAccessSpecifier(cursor) > _PUBLIC:
-                return None
-            if name.isidentifier() and (kind != "EnumDecl" or clang.EnumDecl_isScoped(cursor)):
-                text = f"{name}::{text}"
-        return text
-
     def _type_of(self, cursor: Any) -> int:
         """libclang gives the parameter `int a[2]` and its uses the type that is written."""
         index = self.type(self._clang.getCursorType(cursor))
         types = self.rows["types"]
-        if not (types[index]["kind"].endswith("Array") and self._is_decayed(cursor)):
+        if not (types[index]["kind"].endswith("Array") and queries.is_decayed(self._clang, cursor)):
             return index
         qualifiers = {key: types[index][key] for key in ("is_const", "is_volatile")}
         element = types[types[index]["element"]] | qualifiers
         name = f"{'const ' * element['is_const']}{element['name']} *"
         types += [element, {"kind": "Pointer", "name": name, "element": len(types)}]
         return len(types) - 1
-
-    def _is_decayed(self, cursor: Any) -> bool:
-        clang, kind = self._clang, self._clang.kind(cursor)
-        written = clang.getCanonicalType(clang.getCursorType(cursor))
-        if not clang.getTypeKindSpelling(written.field0).endswith("Array"):
-            return False
-        if kind == "DeclRefExpr":
-            return self._is_decayed(clang.getCursorReferenced(cursor))
-        if kind == "VarDecl":
-            return self._is_decayed(clang.Cursor_getVarDeclInitializer(cursor))
-        if kind == "UnaryOperator":
-            return bool(
-                clang.getUnaryOperatorKindSpelling(clang.getCursorUnaryOperatorKind(cursor)) != "*"
-            )
-        inner = clang.children(cursor) if kind in (*_PASSING, "BinaryOperator") else ()
-        return kind == "ParmDecl" or any(map(self._is_decayed, inner))
-
-    def _is_managed(self, written: Any) -> bool:
-        clang = self._clang
-        found = clang.getCanonicalType(written)
-        kind = clang.getTypeKindSpelling(found.field0)
-        if kind != "Record":
-            return kind.endswith("Array") and self._is_managed(clang.getArrayElementType(found))
-        if clang.isPODType(found):
-            return False
-        members = self._members(clang.getTypeDeclaration(found))
-        bases = [own for own in members if clang.kind(own) == "C++ base class specifier"]
-        return any(
-            not clang.CXXMethod_isDefaulted(own)
-            for own in members
-            if clang.kind(own) == "CXXDestructor" or clang.CXXConstructor_isCopyConstructor(own)
-        ) or any(
-            self._is_managed(clang.getCursorType(own)) for own in (*bases, *clang.fields(found))
-        )
 
     def type(self, written: Any) -> int:
         clang = self._clang
@@ -328,7 +199,7 @@ class TreeTables:
             )
         elif kind == "Record":
             row["size"] = clang.Type_getSizeOf(found)
-            row["is_managed"] = self._is_managed(found)
+            row["is_managed"] = queries.is_managed(self._clang, found)
             if clang.kind(clang.getTypeDeclaration(found)) != "UnionDecl":
                 self._record(found, row)
         return index
