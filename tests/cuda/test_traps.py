@@ -250,6 +250,14 @@ TRAPS = {
     "listed from an effect": "Extent e = {x--, x}; y = e.rows * 9 + e.columns;",
     "braced temporary": "int v = Taker{x}; y = v;",
     "listed temporary": "int a[] = {1, Taker{x}}; y = a[1];",
+    "element through a sum": "int a[2] = {t, n}; (a + 1)[-1] = -9; x = a[0];",
+    "element through an address": "int a[2] = {n, t}; (&a[0])[1] = -9; x = a[1];",
+    "braced reference": "int& r{x}; r = -9; int v{t / n}; negate(v); y = v;",
+    "braced constant reference": "const int& r{y}; y = -9; x = r;",
+    "volatile reference": "volatile int& r = x; r = -9;",
+    "choice of volatile": "volatile int v = 0; (t & 1 ? x : v) = -9;",
+    "member by a cast": "Extent e{n, t}; ((Pair&)e).b = -9; x = e.columns;",
+    "member as an array": "Extent e{n, t}; (&e.rows)[t / 8] = -9; x = e.rows;",
     "comment that continues": "x = -9; // note \\\n x = 1;\n",
 }
 STYLES = [Style(), Style("nested", regrouped=True, signed=True), Style("counted", constants=True)]

@@ -398,14 +398,11 @@ class Scanner:
     def _subscript(self, node: Syntax, is_bound: bool = False) -> None:
         base, index = node.operands
         array, is_built_in = base.written, base.type.kind == "Pointer" or base.type.is_array
-        if (
-            is_bound
-            and array.type.is_array
-            and (variable := self._named(array))
-            and variable.fields
-        ):
-            self.state.escape(variable)
         place = self._moved(base, index, "+")
+        # In `(a + 1)[i]`, the array is further in.
+        owner = place[0] if place else self._named(array)
+        if is_bound and owner and owner.fields:
+            self.state.escape(owner)
         value = self._offset(index) if place else None
         if place and value and not (value.is_static and place[1] is value.term):
             kind = value.type if place[1] is value.term else LONG_LONG
