@@ -33,13 +33,17 @@ _LAUNCH = re.compile(r"([\w:]+\s*(?:<[^;(){}]*?>)?)\s*<<<(.*?)>>>\s*\(", re.DOTA
 _FLAGS = ("-std=c++17", "-w", "-fsanitize=undefined", "-fno-sanitize-recover=all")
 
 
-def run_program(source, folder, define=()):
-    """Returns the lines that it prints, and how often a prepared divisor divided plainly."""
+def build(source, output, *options, define=()):
     source = re.sub(r"(X slow_\w+\(X x, X d\) \{)", r"\1 ++slow_divisions;", source)
-    options = [f"-D{name}" for name in define]
-    text = _gxx(RUNTIME + source, "-E", "-P", "-x", "c++", "-I", folder, *options)
+    macros = [f"-D{name}" for name in define]
+    text = _gxx(RUNTIME + source, "-E", "-P", "-x", "c++", "-I", output.parent, *macros)
     text = _LAUNCH.sub(r"Grid(\2).launch([&](auto&... a_) { \1(a_...); }, ", text)
-    _gxx(text, "-x", "c++-cpp-output", "-o", folder / "program")
+    _gxx(text, *options, "-x", "c++-cpp-output", "-o", output)
+
+
+def run_program(source, folder, define=(), objects=()):
+    """Returns the lines that it prints, and how often a prepared divisor divided plainly."""
+    build(source, folder / "program", *objects, define=define)
     done = subprocess.run([folder / "program"], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     *lines, tally = done.stdout.splitlines()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from cuda_checks import needs_clang, needs_nvrtc, unmeasured
-from programs import run_program
+from programs import build, run_program
 
 from egraph_simp.lowering.launch import nvrtc
 
@@ -21,6 +21,20 @@ def test_a_program_prints_the_same_in_both_builds(name, edit_launches, tmp_path)
     for define in ((), ("OTHER",)):
         before, after = (run_program(own, tmp_path, define)[0] for own in (source, report.source))
         assert after == before
+
+
+def test_two_files_may_each_have_a_kernel_of_one_name(tmp_path):
+    def edited(divisor, rest):
+        source = f"""#include <stdio.h>
+        static __global__ void k(int w) {{ printf("%d\\n", 36 / ({divisor})); }}
+        {rest}"""
+        text = unmeasured(source, edit_launches=True).source
+        assert "k_divisors(3)" in text
+        return text
+
+    build(edited("w * 3", "void other() { k<<<1, 1>>>(3); }"), tmp_path / "other.o", "-c")
+    main = edited("w + 1", "void other(); int main() { k<<<1, 1>>>(3); other(); }")
+    assert run_program(main, tmp_path, objects=[tmp_path / "other.o"])[0][:2] == ["9", "4"]
 
 
 @needs_nvrtc

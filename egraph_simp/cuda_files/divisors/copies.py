@@ -5,6 +5,7 @@ That is one in a header, or one that other callers still need.
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import textwrap
@@ -100,9 +101,24 @@ def _is_whole_family(variant: Variant, whole: Sequence[Declaration], sources: So
         is_together
         and is_direct
         and is_single
-        and not is_rivalled
+        and not (is_rivalled or _chooses_overloads(name, sources))
         and bool(_type_name(variant, name, sources))
     )
+
+
+def _chooses_overloads(name: str, sources: Sources) -> bool:
+    """Whether an overload or a specialisation is for the class, so that a copy would miss it."""
+    outline = [d for d in sources.unit.outline if name not in d.names]
+    counts = Counter(
+        own for d in outline if "CompoundStmt" in d.parts or d.kind in _CLASSES for own in d.names
+    )
+    for rival in (d for d in outline if counts[d.names[0]] > 1 and d.extent.file in sources.files):
+        words = (
+            token.text for token in sources.files[rival.extent.file].between(*rival.extent[1:])
+        )
+        if name in itertools.takewhile(lambda word: word != "{", words):
+            return True
+    return False
 
 
 def _changed_since(variant: Variant, end: int, words: set[str], sources: Sources) -> str | None:

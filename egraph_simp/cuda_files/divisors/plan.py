@@ -198,7 +198,14 @@ class FilePlan:
     def _declarations(self, plan: KernelPlan) -> Iterator[Edit]:
         file, uses, name = self._file, plan.kernel.uses, struct_name(plan.kernel.entity.name)
         at = before_comments(file, self._start(uses.first))
-        yield Edit(at, at, f"{plan.struct.text(self._sources, self._step)}\n\n")
+        hidden = {
+            member for slot in plan.struct.members for member in plan.demand.values[slot].hidden
+        }
+        struct = plan.struct.text(self._sources, self._step)
+        # Another file may have a kernel of this name, and a linker would merge the two structs'
+        # constructors. A friend cannot be local to the file, but then its class sets it apart.
+        struct = struct if hidden else f"namespace {{\n{struct}\n}}  // namespace"
+        yield Edit(at, at, f"{struct}\n\n")
         for own in uses.declarations:
             scope = self._scope_of(plan, own.name)
             is_read = own not in uses.unseen and not any(
@@ -207,9 +214,6 @@ class FilePlan:
             )
             added = [f"const {scope}{name}" + f" {plan.parameter}" * is_read]
             yield from list_edits(file, own.opener, own.spans, plan.removed, plan.position, added)
-        hidden = {
-            member for slot in plan.struct.members for member in plan.demand.values[slot].hidden
-        }
         for brace in sorted({file.enclosing(member.position)[-1] for member in hidden}):
             indent = margin(file.text, brace.start) + self._step
             yield Edit(brace.end, brace.end, f"\n{indent}friend struct {name};\n")

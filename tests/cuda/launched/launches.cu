@@ -82,6 +82,14 @@ __global__ void configured(long long* out, int a, int b, int c, int d) {
     out[0] = 999 / padded + 9999 / longer + narrowed<length_t>(99999, c) + int(Dividend(99) / d);
 }
 
+template <class T> __device__ int bonus(const T&) { return 0; }
+__device__ int bonus(const shapes::Odometer&) { return 7; }
+
+__global__ void copied(long long* out, int w) {
+    const shapes::Odometer odometer(99, w);
+    out[0] = odometer.digits() + bonus(odometer) + 999 / w;
+}
+
 struct Two { static constexpr int kScale = 2; };
 struct Three { static constexpr int kScale = 3; };
 template <class C> struct Scaled {
@@ -118,6 +126,7 @@ int main() {
     const Growing growing(3);
     bound<<<1, 1>>>(out, 3, 4, growing, Sizes{{2, 3, 4}}, (int*)0, false), show("bound");
     configured<<<1, 1>>>(out, 3, 4, 65539, 5), show("configured");
+    copied<<<1, 1>>>(out, 3), show("copied");
     instance<<<1, 1>>>(out, 3, Two());
     run_typed(out + 1, Ranked<2>{{3, 4}});
 #ifdef OTHER
