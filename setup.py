@@ -23,10 +23,10 @@ SWITCH = "EGRAPH_SIMP_COMPILE"
 HOT = "terms/*", "normal/*", "forms/*", "egraph/*", "engine/*", "cost/total"
 # Compiled code checks types at each call, has no frames, and cannot be subclassed or copied.
 DYNAMIC = {
-    "terms": "custom inputs notation numerals operators",
+    "terms": "custom notation numerals operators",
     "normal": "analysis fact_index infinity ranges",
     "egraph": "forks store",
-    "engine": "settings strategy",
+    "engine": "strategy",
 }
 # These would lengthen the build, and gain nothing.
 COLD = {

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from egraph_simp import fuel as fuels
 from egraph_simp.cost.choose import cost_model
 from egraph_simp.engine import queries
+from egraph_simp.engine.cache import Cache
 from egraph_simp.engine.settings import Settings
-from egraph_simp.engine.solver import Solver
 from egraph_simp.errors import Error
 from egraph_simp.fuel import DEFAULT_FUEL, QUICK_FUEL
 from egraph_simp.report import Report
@@ -21,14 +21,9 @@ from egraph_simp.terms.printer import excerpt
 from egraph_simp.terms.types import BOOL, INT
 
 if TYPE_CHECKING:
-    from egraph_simp.rules.rule import Rule
     from egraph_simp.rules.sets import RuleSet
 
 __all__ = ["DEFAULT_FUEL", "QUICK_FUEL", "Simplifier", "bounds", "prove", "simplify"]
-
-T = TypeVar("T")
-_MAX_SUMMARIES = 1024
-_MAX_FACT_SETS = 16
 
 
 class Simplifier:
@@ -64,7 +59,7 @@ class Simplifier:
         self._assume = as_list(assume)
         self._reader = Reader(variables, None if rules is None else rules.functions)
         settings = Settings((), cost_model(cost), rules, names, permissions, overflow)
-        self._cache = _Cache(settings)
+        self._cache = Cache(settings)
 
     @overload
     def simplify(  # type: ignore[overload-overlap]
@@ -130,64 +125,6 @@ class Simplifier:
         if facts:
             facts = sorted(dict.fromkeys(canonical(facts)), key=lambda fact: fact.key)
         return tuple(facts), tuple(roots)
-
-
-class _Summary(NamedTuple):
-    """What is kept of an outcome. It holds no e-graph."""
-
-    results: tuple[Expr, ...]
-    fuel_spent: float
-    stop_reason: str
-    firings: list[tuple[Rule, int]]
-    applied: list[Rule]
-
-
-class _Cache:
-    """The latest results, and a solver for each of the latest sets of assumptions."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self._solvers: dict[_Key, Solver] = {}
-        self._summaries: dict[_Key, _Summary] = {}
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _Cache, (self.settings,)
-
-    def summary(
-        self, roots: tuple[Expr, ...], facts: tuple[Expr, ...], fuel: float, is_query: bool = False
-    ) -> _Summary:
-        """The results of a query are never run, so they may be plain mathematics."""
-        key = (fuel, roots, facts, is_query)
-        summary = self._summaries.get(key)
-        if summary is None:
-            outcome = self._solver(facts, is_query).solve(roots, fuel)
-            summary = _Summary(
-                tuple(outcome.results), outcome.fuel_spent, outcome.stop_reason, [], []
-            )
-            for rounds in outcome.history:
-                summary.firings.extend(rounds.saturation.fired.items())
-                summary.applied.extend(rounds.saturation.applied)
-            self._summaries = _with(self._summaries, key, summary, _MAX_SUMMARIES)
-        return summary
-
-    def _solver(self, facts: tuple[Expr, ...], is_query: bool) -> Solver:
-        solver = self._solvers.get((facts, is_query))
-        if solver is None:
-            settings = self.settings._replace(no_new_overflow=False) if is_query else self.settings
-            solver = Solver(settings._replace(assume=facts) if facts else settings)
-            self._solvers = _with(self._solvers, (facts, is_query), solver, _MAX_FACT_SETS)
-        return solver
-
-
-_Key = tuple[object, ...]
-
-
-def _with(cache: dict[_Key, T], key: _Key, value: T, limit: int) -> dict[_Key, T]:
-    """A full cache keeps its newer half. It is replaced, not changed, as threads may share it."""
-    if len(cache) >= limit:
-        cache = dict(list(cache.copy().items())[limit // 2 :])
-    cache[key] = value
-    return cache
 
 
 @overload

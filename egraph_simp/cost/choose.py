@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from egraph_simp.cost.model import CostModel
-from egraph_simp.cost.table import read_table, table_model
-from egraph_simp.cost.targets import NAMES, named_model
 from egraph_simp.errors import Error
 
 Cost: TypeAlias = CostModel | Mapping[str, Any] | str | os.PathLike[str] | None
@@ -18,7 +15,13 @@ Cost: TypeAlias = CostModel | Mapping[str, Any] | str | os.PathLike[str] | None
 def cost_model(cost: Cost = None) -> CostModel:
     """Takes None, a built-in model's name, a table of weights, a JSON file's path, or a model."""
     if cost is None:
-        return named_model("portable")
+        return CostModel()
+    # The tables' modules would add a fifth to the time of importing the package.
+    from pathlib import Path
+
+    from egraph_simp.cost.table import read_table, table_model
+    from egraph_simp.cost.targets import NAMES, named_model
+
     given: object = cost
     choices = f"{', '.join(NAMES)}, a table of weights or the path of one in JSON"
     match given:

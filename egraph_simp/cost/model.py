@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
+from egraph_simp.errors import Error
 from egraph_simp.terms import floats, ops
 
 FAMILIES = {op.family: op for op in ops.OPERATORS.values() if op.arity}
@@ -14,6 +16,7 @@ FAMILIES = {op.family: op for op in ops.OPERATORS.values() if op.arity}
 DIVISIONS = frozenset(op.family for op in (*ops.DIVISIONS, *floats.FDIV.values()))
 _DIVISION_WEIGHT = {"power_of_two": 1, "constant": 4, "variable": 20}
 KINDS = tuple(_DIVISION_WEIGHT)
+_MAX_WEIGHT = 1e9
 
 
 class Operand(NamedTuple):
@@ -73,3 +76,19 @@ class CostModel:
     def absorbs(self, user: str, op: str, operands: Sequence[Operand]) -> bool:
         """Returns whether `op` on `operands` is folded into the instruction of `user` for free."""
         return False
+
+
+def checked_weight(value: object, what: str) -> float:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if is_number and 0 <= value <= _MAX_WEIGHT:  # type: ignore[operator]
+        return float(value)  # type: ignore[arg-type]
+    raise Error(f"{what} must be a number from 0 to {_MAX_WEIGHT:,.0f}, not {shown(value)}")
+
+
+def shown(value: object) -> str:
+    """Describes a value briefly, for an error."""
+    if isinstance(value, int) and value.bit_length() > 64:
+        return f"an integer of {value.bit_length()} bits"
+    if isinstance(value, float):
+        return f"{value:g}"
+    return repr(value)[:40] if isinstance(value, str | int | None) else f"a {type(value).__name__}"

@@ -8,17 +8,24 @@ Stored tables must open in every later release. Unknown keys are refused, so key
 from __future__ import annotations
 
 import difflib
-import numbers
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from egraph_simp import files
-from egraph_simp.cost.model import FAMILIES, KINDS, CostModel, Operand, deciding_operand, kind_of
+from egraph_simp.cost.model import (
+    FAMILIES,
+    KINDS,
+    CostModel,
+    Operand,
+    checked_weight,
+    deciding_operand,
+    kind_of,
+    shown,
+)
 from egraph_simp.cost.targets import NAMES, named_model
 from egraph_simp.errors import Error
 
 _BASE = "$base"
-_MAX_WEIGHT = 1e9
 """Sums of weights up to this neither overflow nor swallow a weight of 1."""
 
 
@@ -50,7 +57,7 @@ class TableModel(CostModel):
 def table_model(table: Mapping[object, object], source: str = "cost table") -> CostModel:
     base = table.get(_BASE, "portable")
     if not isinstance(base, str) or base not in NAMES:
-        raise Error(f"{source}: {_BASE} is {_shown(base)}; choose from {', '.join(NAMES)}")
+        raise Error(f"{source}: {_BASE} is {shown(base)}; choose from {', '.join(NAMES)}")
     rows = {
         _operator(key, source): _row(str(key), value, source)
         for key, value in table.items()
@@ -64,7 +71,7 @@ def read_table(path: Path) -> CostModel:
         entries: dict[str, object] = {}
         for key, value in pairs:
             if key in entries:
-                raise Error(f"{path}: {_shown(key)} is given twice")
+                raise Error(f"{path}: {shown(key)} is given twice")
             entries[key] = value
         return entries
 
@@ -82,7 +89,7 @@ def _operator(key: object, source: str) -> str:
     if isinstance(key, str) and not close:
         close = difflib.get_close_matches(key.lower(), [*FAMILIES, _BASE], n=1)
     hint = f"did you mean {' or '.join(close)}?" if close else f"choose from {', '.join(FAMILIES)}"
-    raise Error(f"{source}: unknown operator {_shown(key)}; {hint}")
+    raise Error(f"{source}: unknown operator {shown(key)}; {hint}")
 
 
 def _row(op: str, value: object, source: str) -> dict[str, float]:
@@ -93,23 +100,8 @@ def _row(op: str, value: object, source: str) -> dict[str, float]:
     for kind in value:
         if kind not in KINDS:
             choices = ", ".join(KINDS)
-            raise Error(f"{source}: unknown kind {_shown(kind)} under {op}; choose from {choices}")
+            raise Error(f"{source}: unknown kind {shown(kind)} under {op}; choose from {choices}")
     return {
         kind: checked_weight(weight, f"{source}: the weight of {op} by a {kind}")
         for kind, weight in value.items()
     }
-
-
-def checked_weight(value: object, what: str) -> float:
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if is_number and 0 <= value <= _MAX_WEIGHT:  # type: ignore[operator]
-        return float(value)  # type: ignore[arg-type]
-    raise Error(f"{what} must be a number from 0 to {_MAX_WEIGHT:,.0f}, not {_shown(value)}")
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, int) and value.bit_length() > 64:
-        return f"an integer of {value.bit_length()} bits"
-    if isinstance(value, float):
-        return f"{value:g}"
-    return repr(value)[:40] if isinstance(value, str | int | None) else f"a {type(value).__name__}"

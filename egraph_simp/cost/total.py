@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import enum
 import functools
-import itertools
 import math
-import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from typing import Any, Final, Generic, TypeVar
+from typing import Final, Generic, TypeVar
 
-from egraph_simp.cost.model import DIVISIONS, CostModel, Operand
-from egraph_simp.cost.table import checked_weight
+from egraph_simp.cost.model import DIVISIONS, CostModel, Operand, checked_weight
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import UserOp
 from egraph_simp.terms.expr import Expr, postorder
@@ -24,14 +21,11 @@ Bounds = Callable[[Expr], tuple[int | None, int | None]]
 
 _QUOTIENT: Final = ops.QUOTIENT
 _UNKNOWN: Final = Operand("int")
-_PLAIN_WEIGHTS: Final = {
-    op: CostModel().weight(op.family, (_UNKNOWN,) * op.arity) if op.arity else 0
+_PLAIN_WEIGHTS: Final[dict[Op, int]] = {
+    op: int(CostModel().weight(op.family, (_UNKNOWN,) * op.arity)) if op.arity else 0
     for op in ops.OPERATORS.values()
     if op.family not in DIVISIONS
 }
-_OPERATOR: Final = operator.attrgetter("op")
-_STEP: Final = operator.attrgetter("op", "args")
-_NONES: Final = itertools.repeat(None)
 _MODIFIERS: Final = ("fneg", "fabs")
 
 
@@ -67,7 +61,7 @@ class Scale(Generic[N]):
             if isinstance(op, UserOp):
                 weight = op.cost
             elif key is op and op in _PLAIN_WEIGHTS:
-                weight = _PLAIN_WEIGHTS[op]
+                weight = float(_PLAIN_WEIGHTS[op])
             else:
                 weight = self.model.weight(op.family, self._operands(step))
                 if type(self.model) is not CostModel:
@@ -180,12 +174,19 @@ def _portable_weights(op: Op, last: Expr | None = None) -> tuple[float, float]:
 
 def _portable_cost(nodes: Sequence[Expr]) -> float:
     """`Scale.total` for the default model, whose weights depend on so little that they are kept."""
-    weights: list[Any] = list(map(_PLAIN_WEIGHTS.get, map(_OPERATOR, nodes)))
-    others = set(map(_STEP, itertools.compress(nodes, map(operator.is_, weights, _NONES))))
-    weights = list(filter(None, weights))
-    for op, args in others:
-        pair = _portable_weights(op, args[-1] if args[-1].op is ops.CONST else None)
-        weights.append(pair[op in _QUOTIENT and (_QUOTIENT[op], args) in others])
+    plain = 0
+    others: list[Expr] = []
+    for node in nodes:
+        if node.args:
+            if weight := _PLAIN_WEIGHTS.get(node.op, 0):
+                plain += weight
+            else:
+                others.append(node)
+    weights, steps = [float(plain)], {(node.op, node.args) for node in others}
+    for node in others:
+        op, last = node.op, node.args[-1]
+        alone, beside = _portable_weights(op, last if last.op is ops.CONST else None)
+        weights.append(beside if op in _QUOTIENT and (_QUOTIENT[op], node.args) in steps else alone)
     return math.fsum(weights)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
 from typing import Final
 
 from egraph_simp.egraph.choices import EClass, ENode
@@ -118,14 +117,12 @@ class Annealer:
             self._undo(change)
         self.cost = best
 
-    def move(
-        self, nodes: Iterable[ENode], allowance: float, invests: bool = False
-    ) -> _Change | None:
+    def move(self, nodes: list[ENode], allowance: float, invests: bool = False) -> _Change | None:
         """Chooses these nodes together, unless that raises the cost by more than `allowance`."""
         change = _Change()
         rise = self._apply(nodes, change)
-        if invests and rise > allowance:
-            rise += self._apply(_sharers(change), change)
+        if invests and rise > allowance and (sharers := _sharers(change)):
+            rise += self._apply(sharers, change)
         self.work += 2 + len(change.gained) + len(change.lost)
         if (self._fusion or rise <= allowance) and not self._has_cycle(change):
             if self._fusion:
@@ -148,7 +145,7 @@ class Annealer:
         if self._fusion:
             self._fusion.restore(change.savings)
 
-    def _apply(self, nodes: Iterable[ENode], change: _Change) -> float:
+    def _apply(self, nodes: list[ENode], change: _Change) -> float:
         replaced, gained, lost = change.replaced, change.gained, change.lost
         rise = 0.0
         forced = set()
@@ -219,17 +216,19 @@ def _cheapest(eclass: EClass, user: EClass) -> ENode:
     return best
 
 
-def _sharers(change: _Change) -> Sequence[ENode]:
+def _sharers(change: _Change) -> list[ENode]:
     """Nodes of other classes that could use what a move has just paid for.
 
     With 1/w at hand, x/w and y/w are both products, although neither alone would pay for it.
     """
+    paid = [c for c in change.gained if c.uses == 1 and c.estimate > MIN_SHARED_COST]
+    if not paid:
+        return []
     taken = {old.owner for old in change.replaced}
     found: dict[EClass, ENode] = {}
-    for eclass in change.gained:
-        if eclass.uses == 1 and eclass.estimate > MIN_SHARED_COST:
-            for node in eclass.users:
-                owner = node.owner
-                if owner.uses and owner not in taken and node.weight < owner.choice.weight:
-                    found.setdefault(owner, node)
+    for eclass in paid:
+        for node in eclass.users:
+            owner = node.owner
+            if owner.uses and owner not in taken and node.weight < owner.choice.weight:
+                found.setdefault(owner, node)
     return list(found.values())

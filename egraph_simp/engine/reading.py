@@ -82,8 +82,10 @@ class NormalisedInput:
             self.gates = [Gate(normaliser, root) for root in roots]
         else:
             context = self.context = overflow.Context(normaliser, given.survey, given.are_parts)
-            pairs = zip(roots, given.flags or [ANY] * len(roots), strict=True)
-            self.gates = [MachineGate(context, self._model, root, flags) for root, flags in pairs]
+            flags = given.flags or [ANY] * len(roots)
+            self.gates = [
+                MachineGate(context, self._model, r, flags[i]) for i, r in enumerate(roots)
+            ]
         self.targets = self.within_domains(values)
 
     @property
@@ -95,8 +97,8 @@ class NormalisedInput:
         """Simplifies a value for each root, given that the root is defined."""
         outermost, scopes = self.normaliser.scope, [gate.domain.scope for gate in self.gates]
         return [
-            value if scope is outermost else operations.refine(scope, value)
-            for value, scope in zip(values, scopes, strict=True)
+            value if scopes[i] is outermost else operations.refine(scopes[i], value)
+            for i, value in enumerate(values)
         ]
 
     def bounds(self, index: int) -> tuple[int | None, int | None]:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
-from typing import Final
 
 from egraph_simp.engine.reading import NormalisedInput, RunInput
 from egraph_simp.engine.salvage import Salvager
@@ -15,8 +13,6 @@ from egraph_simp.fuel import Meter
 from egraph_simp.normal.effort import QUICK, Effort
 from egraph_simp.terms import ops
 from egraph_simp.terms.expr import Expr, postorder
-
-_OPERATOR: Final = operator.attrgetter("op")
 
 
 class Run:
@@ -41,7 +37,7 @@ class Run:
 
     def _score(self, terms: Sequence[Expr], nodes: Sequence[Expr]) -> tuple[float, int]:
         """The cost, and then the number of variables."""
-        return self._scale.cost(terms, nodes), operator.countOf(map(_OPERATOR, nodes), ops.VAR)
+        return self._scale.cost(terms, nodes), len([node for node in nodes if node.op is ops.VAR])
 
     def offer(self, terms: Sequence[Expr]) -> list[Expr]:
         """Takes terms that equal the roots with division total, if they are cheaper and safe.
@@ -51,14 +47,18 @@ class Run:
         score = self._score(terms, postorder(terms))
         if score >= self.score:
             return []
-        checked, offenders = [], list[Expr]()
-        for term, known, gate in zip(terms, self.best, self.reading.gates, strict=True):
+        checked: list[Expr] = []
+        offenders: list[Expr] = []
+        is_changed = False
+        for place, gate in enumerate(self.reading.gates):
+            term, known = terms[place], self.best[place]
             admitted, unsafe = (term, []) if term is known else gate.admitted(term)
             checked.append(known if admitted is None else admitted)
             offenders += unsafe
+            is_changed |= admitted is not term
             if admitted is not None and admitted is not term:
                 self.respelt.append((term, admitted))
-        if any(a is not b for a, b in zip(checked, terms, strict=True)):
+        if is_changed:
             score = self._score(checked, postorder(checked))
         if score < self.score:
             self.score = score
@@ -70,9 +70,10 @@ class Run:
         book = RecipeBook(reading.normaliser, is_thorough=False)
         book.learn(given.nodes, skip=frozenset((ops.DIV,)))  # A quotient is drafted as it is.
         frequency = reading.scale.frequency if given.settings.model.frequency else None
-        write = Drafter(book, frequency, 8 + len(given.nodes)).write
-        draft = Salvager(reading.normaliser, write, self._scale.cost).draft
-        self.offer(list(map(draft, reading.gates, given.roots, reading.targets)))
+        drafter = Drafter(book, frequency, 8 + len(given.nodes))
+        salvager, roots = Salvager(reading.normaliser, drafter, self._scale), given.roots
+        places = range(len(roots))
+        self.offer([salvager.draft(reading.gates[i], roots[i], reading.targets[i]) for i in places])
         if len(self.results) == 1:
             self._share_equal_parts()
 

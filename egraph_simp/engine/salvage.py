@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from typing import Final
 
+from egraph_simp.cost.total import TermScale
 from egraph_simp.engine.gate import Gate
-from egraph_simp.forms.draft import signed_sum
+from egraph_simp.forms.draft import Drafter, signed_sum
 from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.values import LEAF, Atom, Value
 from egraph_simp.terms import ops
@@ -20,31 +20,24 @@ _MAX_SUMMANDS: Final = 64
 
 
 class Salvager:
-    """`write` drafts a value, and `cost` weighs terms."""
-
-    def __init__(
-        self,
-        normaliser: Normaliser,
-        write: Callable[[Value], Expr],
-        cost: Callable[[Sequence[Expr]], float],
-    ) -> None:
-        self._normaliser, self._write, self._cost = normaliser, write, cost
+    def __init__(self, normaliser: Normaliser, drafter: Drafter, scale: TermScale) -> None:
+        self._normaliser, self._drafter, self._scale = normaliser, drafter, scale
 
     def draft(self, gate: Gate, root: Expr, value: Value) -> Expr:
         """The draft of the root's value, or else the root with the safe drafts of its parts."""
-        draft, offenders = gate.mended(self._write(value))
+        draft, offenders = gate.mended(self._drafter.write(value))
         if not offenders:
             return draft
         best = self._by_parts(gate, root)
         if (grouped := self._grouped(root)) is not None:
             self._normaliser.read([grouped])
             other, offenders = gate.mended(self._by_parts(gate, grouped))
-            if not offenders and self._cost([other]) < self._cost([best]):
+            if not offenders and self._scale.cost([other]) < self._scale.cost([best]):
                 return other
         return best
 
     def _by_parts(self, gate: Gate, root: Expr) -> Expr:
-        values, cost = self._normaliser.values, self._cost
+        values, cost = self._normaliser.values, self._scale.cost
         drafts: dict[Expr, Expr] = {}
         reached, refusals = set(root.args), 0
         for node, path in reversed(common_paths(root, lambda node: bool(node.args))):
@@ -53,7 +46,7 @@ class Salvager:
             if (
                 refusals < _MAX_REFUSALS
                 and node in values
-                and cost([draft := self._write(values[node])]) < cost([node])
+                and cost([draft := self._drafter.write(values[node])]) < cost([node])
             ):
                 draft, offenders = gate.mended(draft, path)
                 if not offenders:

@@ -13,6 +13,7 @@ from egraph_simp.normal.values import (
     LEAF,
     MAX,
     PRODUCT,
+    RANK,
     TDIV,
     WHERE,
     Atom,
@@ -139,7 +140,7 @@ class Drafter:
         The bits that such an operation only copies have merged with the sum's other terms.
         """
         book = self._book
-        for atom in sorted(filter(is_bitwise, value.terms), reverse=True):
+        for atom in sorted(filter(is_bitwise, value.terms), key=RANK, reverse=True):
             options = [
                 (book.algebra.add(value, word, -times), word, times)
                 for word in book.carriers.get(atom, ())
@@ -172,7 +173,7 @@ class Drafter:
                 own = known.terms
                 times = k // own[atom]
                 for other, j in own.items():
-                    if terms.get(other) != j * times:
+                    if terms.get(other, 0) != j * times or not times:
                         break
                 else:
                     gain = len(own) - 1 - (times < 0) / 4
@@ -188,11 +189,11 @@ class Drafter:
 
     def _add(self, parts: dict[Value, int], const: int) -> Expr:
         """Terms with one coefficient share a multiplication."""
-        frequency, write = self._frequency, self.write
+        frequency = self._frequency
         groups: dict[tuple[float, int], list[tuple[Expr, bool]]] = {}
         for value, k in parts.items():
-            key = frequency(value) if frequency else 0, -abs(k)
-            groups.setdefault(key, []).append((write(value), k > 0))
+            key = frequency(value) if frequency else 0.0, -abs(k)
+            groups.setdefault(key, []).append((self.write(value), k > 0))
         signed: list[tuple[Expr, bool]] = []
         has_plus = const > 0 or max(parts.values()) > 0
         for (_, size), group in sorted(groups.items()):

@@ -53,10 +53,11 @@ class Exclusions:
     def excludes(self, step: Step) -> bool:
         """Whether the step uses a value that is too wide, or divides one that may be negative."""
         op, args = step
-        for arg in args if self.is_tight else ():
-            if self._wide.get(arg) is not False and self._is_wide(arg):
-                return True
-        return op in ops.DIVISIONS and self._divides_negative(op, *args)
+        if self.is_tight:
+            for arg in args:
+                if self._wide.get(arg) is not False and self._is_wide(arg):
+                    return True
+        return op in ops.DIVISIONS and self._divides_negative(op, args[0], args[1])
 
     def excludes_multiple(self, value: Value, times: int) -> bool:
         """Whether `value * times` is too wide. A sum may add it or subtract its negation."""

@@ -116,7 +116,7 @@ class GreedyPlanner:
         options, noise = [recipe] if recipe else self.book.recipes[value], self._noise
         best, lowest = options[0], _UNKNOWN * 100
         for step in options if len(options) > 1 else ():
-            price = self._step_price(step, 0) + (noise() if noise else 0)
+            price = self._step_price(step, 0) + (noise() if noise else 0.0)
             if price < lowest:
                 best, lowest = step, price
         for arg in best[1]:
@@ -167,20 +167,26 @@ class GreedyPlanner:
         moves = []
         for value in candidates:
             own = value.terms
-            shared = [a for a in own if a in terms]
-            if len(own) > 2 * len(shared) + bool(noise):
+            shared = 0
+            ratios: set[int] = set()
+            for atom, k in own.items():
+                if before := terms.get(atom, 0):
+                    shared += 1
+                    if not before % k:
+                        ratios.add(before // k)
+            if len(own) > 2 * shared + bool(noise):
                 continue
-            for times in {terms[a] // own[a] for a in shared if not terms[a] % own[a]}:
+            for times in ratios:
                 gain = -add if times == 1 or times == -1 else -add - multiply
-                gain *= runs(value) if runs else 1
+                gain *= runs(value) if runs else 1.0
                 shorter = 0
                 for atom, k in own.items():
                     before = terms.get(atom, 0)
                     after = before - times * k
-                    often = runs(atom.value) if runs else 1
+                    often = runs(atom.value) if runs else 1.0
                     if not before or not after:
                         price = add * often
-                        price += 0 if atom.kind is LEAF else self._price(atom.value, 0)
+                        price += 0.0 if atom.kind is LEAF else self._price(atom.value, 0)
                         gain += price if before else -price
                         shorter += 1 if before else -1
                     saved = (before > 1 or before < -1) - (after > 1 or after < -1)
@@ -244,7 +250,7 @@ class GreedyPlanner:
         if value in self.plan or (atom and atom.kind is LEAF):
             return 0
         if depth > _HORIZON or self.work > _PRICING_WORK:
-            return 4 * self._add * (self._runs(value) if self._runs else 1)
+            return 4 * self._add * (self._runs(value) if self._runs else 1.0)
         self._prices[value] = price = _UNKNOWN
         self.work += 1
         if atom and atom.kind is AND and depth and value not in self.book.recipes:
@@ -268,14 +274,14 @@ class GreedyPlanner:
         shares = {}
         for atom, k in terms.items():
             share = add + self._multiply if k > 1 or k < -1 else add
-            share *= self._runs(atom.value) if self._runs else 1
+            share *= self._runs(atom.value) if self._runs else 1.0
             shares[atom] = (
                 share if atom.kind is LEAF else share + self._price(atom.value, depth + 1)
             )
         # The terms are added up from the one that changes least, which needs no addition.
-        first = add * (min([self._runs(a.value) for a in terms]) if self._runs else 1)
-        add *= self._runs(value) if self._runs else 1
-        price = plain = math.fsum(shares.values()) - (0 if value.const else first)
+        first = add * (min([self._runs(a.value) for a in terms]) if self._runs else 1.0)
+        add *= self._runs(value) if self._runs else 1.0
+        price = plain = math.fsum(shares.values()) - (0.0 if value.const else first)
         if not value.const and all([k == -1 for k in terms.values()]):
             price += add
         if price > add:
@@ -285,6 +291,6 @@ class GreedyPlanner:
             for other in self.book.carriers.get(head, ()):
                 if other is not value and other.terms.items() <= terms.items():
                     rest = plain - math.fsum([shares[atom] for atom in other.terms]) + add
-                    rest += add if other.const and not value.const else 0
+                    rest += add if other.const and not value.const else 0.0
                     price = min(price, rest + self._price(other, depth + 1))
         return price

@@ -14,7 +14,7 @@ from typing import Final
 from egraph_simp.normal import bit_reading, bits, division, truth_tables
 from egraph_simp.normal.bitform import BitForm
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import DIV, Atom, Value, is_bitwise
+from egraph_simp.normal.values import DIV, RANK, Atom, Value, is_bitwise
 from egraph_simp.terms import ops
 from egraph_simp.terms.ops import Op
 
@@ -43,7 +43,7 @@ def _through_quotient(scope: FactScope, value: Value) -> Value:
 
 
 def _shortened(scope: FactScope, value: Value) -> Value:
-    for atom in sorted(filter(is_bitwise, value.terms), reverse=True):
+    for atom in sorted(filter(is_bitwise, value.terms), key=RANK, reverse=True):
         group = [x for x in value.terms if x.mask & atom.mask]
         better = len(group) > 1 and _regrouped(scope, value, list(filter(is_bitwise, group)))
         if better and _size(better) < _size(value):

@@ -8,7 +8,7 @@ from egraph_simp.normal import bit_reading, bits, division, powers
 from egraph_simp.normal.bitform import BitForm, positions
 from egraph_simp.normal.interval import TOP, is_finite
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import AND, EQ, GE, Value
+from egraph_simp.normal.values import AND, DIV, EQ, GE, Atom, Value, is_bitwise
 from egraph_simp.terms import ops
 
 _MAX_ROWS: Final = 128
@@ -20,7 +20,9 @@ def solved(scope: FactScope, a: Value, b: Value) -> list[Value] | None:
 
     A swizzle is a bijection, so `swizzle(x) == swizzle(y)` leaves `x - y`.
     """
-    algebra = scope.algebra
+    algebra, atoms = scope.algebra, [*a.terms, *b.terms]
+    if any(map(_is_no_field, atoms)) and not any(map(is_bitwise, atoms)):
+        return None
     form = bit_reading.by_parity(scope, bit_reading.read(scope, a) ^ bit_reading.read(scope, b))
     if form.const & ~form.unknown:
         return [algebra.one]
@@ -34,6 +36,10 @@ def solved(scope: FactScope, a: Value, b: Value) -> list[Value] | None:
             return None
         gaps.append(algebra.add(left, right, -1))
     return gaps if sum(map(_size, gaps)) < _size(algebra.add(a, b, -1)) else None
+
+
+def _is_no_field(atom: Atom) -> bool:
+    return atom.kind is DIV and not atom.args[1].terms and atom.args[1].const.bit_count() > 1
 
 
 def _size(value: Value) -> int:

@@ -56,6 +56,8 @@ class BitForm(NamedTuple):
         return BitForm(self.terms, self.const ^ bits)
 
     def masked(self, mask: int) -> BitForm:
+        if mask == -1:
+            return self
         return BitForm(tuple([(x, k & mask) for x, k in self.terms if k & mask]), self.const & mask)
 
     def shifted(self, right: int) -> BitForm:

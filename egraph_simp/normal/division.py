@@ -45,7 +45,8 @@ def _is_upside_down(scope: FactScope, by: Value) -> bool:
 def remainder(scope: FactScope, a: Value, by: Value, whole: Value | None = None) -> Value:
     """Returns `a % by`, and notes its bounds. `whole` is the quotient, if it is at hand."""
     algebra = scope.algebra
-    whole = whole or quotient(scope, a, by)
+    if whole is None:
+        whole = quotient(scope, a, by)
     if not by.terms:
         rest = algebra.add(a, whole, -by.const)
         if by.const and rest.terms:
@@ -145,7 +146,7 @@ def _without_padding(scope: FactScope, a: Value, c: int) -> tuple[Value, Value] 
     """`x + x//19*5` pads rows of 19 to 24. A divisor that 24 divides then sees only the row."""
     algebra, row = scope.algebra, a.head
     if row.kind is DIV and not row.args[1].terms:
-        head = max(row.args[0].terms, default=row)
+        head = row.args[0].head if row.args[0].terms else row
         times, inexact = divmod(a.terms.get(head, 0), row.args[0].terms.get(head, 1))
         pitch = math.gcd(a.terms[row] + times * row.args[1].const, c)
         if times and not inexact and pitch > 1:
@@ -359,7 +360,11 @@ def _by_multiples(scope: FactScope, a: Value, by: Value, upright: bool) -> Value
     algebra = scope.algebra
     top, bottom = a, scope.settle(by)
     fraction = None if powers.is_power(scope, bottom) else multiples.as_fraction(scope, bottom)
-    if fraction and fraction[1].terms and (not fraction[0].terms or fraction[0].head < bottom.head):
+    if (
+        fraction
+        and fraction[1].terms
+        and (not fraction[0].terms or fraction[0].head.rank < bottom.head.rank)
+    ):
         # If v divides n, then `x // (n // v)` is `x*v // n`.
         top, bottom = algebra.multiply(top, fraction[1]), fraction[0]
     is_shorter = bottom is not by and (by.head.kind is PRODUCT or powers.is_power(scope, by))
@@ -415,7 +420,7 @@ def _factorings(scope: FactScope, a: Value, by: Value) -> Iterator[tuple[Value, 
         shared = _shared(shared, atom)
     found = {
         algebra.scale(algebra.monomial(_shared(shared, atom)), math.gcd(scale, k)): None
-        for atom, k in sorted(a.terms.items(), reverse=True)
+        for atom, k in sorted(a.terms.items(), key=lambda term: -term[0].rank)
     }
     found.update(dict.fromkeys([factor.value for factor in shared]))
     found.update(dict.fromkeys(scope.factorings.get(by, ())))

@@ -13,7 +13,17 @@ from typing import Final
 
 from egraph_simp.normal import powers, prover
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import DIV, MAX, OPAQUE, WHERE, Atom, Value, content, divisor_of
+from egraph_simp.normal.values import (
+    DIV,
+    MAX,
+    OPAQUE,
+    RANK,
+    WHERE,
+    Atom,
+    Value,
+    content,
+    divisor_of,
+)
 from egraph_simp.terms import ops
 
 _MAX_DEPTH: Final = 3  # A chain of facts is followed this far.
@@ -156,10 +166,10 @@ def as_fraction(scope: FactScope, value: Value) -> tuple[Value, Value] | None:
     algebra, by = scope.algebra, scope.algebra.one
     for _ in range(_MAX_DEPTH + 1):
         exact = [f for atom in value.terms for f in atom.factors if is_exact(scope, f)]
-        if not exact or not prover.positive(scope, max(exact).args[1]):
+        if not exact or not prover.positive(scope, max(exact, key=RANK).args[1]):
             break
-        dividend, divisor = max(exact).args
-        slope, rest = algebra.long_division(value, max(exact).value)
+        dividend, divisor = max(exact, key=RANK).args
+        slope, rest = algebra.long_division(value, max(exact, key=RANK).value)
         value = algebra.add(algebra.multiply(slope, dividend), algebra.multiply(rest, divisor))
         value, by = scope.settle(value), algebra.multiply(by, divisor)
     if by is algebra.one:

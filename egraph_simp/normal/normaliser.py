@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections import Counter
 from collections.abc import Sequence
 from typing import Final
@@ -25,7 +24,6 @@ _MAX_NESTING: Final = 80
 _SMALL: Final = 1 << 30  # A smaller factor needs no check on the size of the product.
 _LONG: Final = 32  # From this depth on, sums are added up in one go.
 _SIZED: Final = (ops.MOD, ops.TMOD, ops.BITAND)
-_OPERATOR: Final = operator.attrgetter("op")
 _ADD: Final = ops.ADD
 _SUB: Final = ops.SUB
 _MUL: Final = ops.MUL
@@ -44,7 +42,8 @@ class Normaliser:
         self.scope = FactScope(self.algebra)
         self.values: dict[Expr, Value] = {}
         # The shallow facts first: they are the bounds that the others are read under.
-        for fact in sorted([c for a in assume for c in conjuncts(a)], key=_precedence):
+        parts = [part for fact in assume for part in conjuncts(fact)]
+        for fact in sorted(parts, key=_precedence) if len(parts) > 1 else parts:
             try:
                 facts.assume(self.scope, self.value(fact))
             except Contradiction:
@@ -62,9 +61,9 @@ class Normaliser:
         algebra, scope, values = self.algebra, self.scope, self.values
         nodes = postorder(roots, values) if nodes is None else nodes
         algebra.credit += len(nodes) * algebra.effort.credit_per_term
-        has_bits = algebra.has_bits or not ops.BIT_OPERATORS.isdisjoint(map(_OPERATOR, nodes))
+        has_bits = algebra.has_bits or not ops.BIT_OPERATORS.isdisjoint([n.op for n in nodes])
         algebra.has_bits = has_bits
-        inner = _inner_nodes(nodes, roots) if any([r.depth > _LONG for r in roots]) else ()
+        inner = _inner_nodes(nodes, roots) if any([r.depth > _LONG for r in roots]) else None
         for node in nodes:
             op, args = node.op, node.args
             if op is _ADD or op is _SUB:
@@ -81,7 +80,8 @@ class Normaliser:
             elif not args:
                 value = self._leaf(node)
             elif op is _MUL and args[1].op is _CONST:
-                if -_SMALL < (times := args[1].value) < _SMALL:
+                times: int = args[1].value
+                if -_SMALL < times < _SMALL:
                     value = algebra.scale(values[args[0]], times)
                 else:
                     value = algebra.multiply(values[args[0]], values[args[1]])

@@ -96,8 +96,10 @@ class FactScope:
         if len(value.terms) > 1:
             head = head or value.head
             spans = self.spans.get(head, {})
-            if value in spans:
-                bounds = interval.meet(bounds, spans[value])
+            if (known := spans.get(value)) is not None:
+                if bounds[0] <= known[0] and known[1] <= bounds[1]:
+                    return
+                bounds = interval.meet(bounds, known)
             if value in spans or len(spans) < _MAX_SPANS:
                 self.spans[head] = {**spans, value: bounds}
 
@@ -128,12 +130,11 @@ class FactScope:
         result = self._bounds.get(value)
         if result is None:
             result = self.plain_bounds(value.terms, value.const, value.const)
-            if (
-                self.spans
-                and len(value.terms) > 1
-                and not self.spans.keys().isdisjoint(value.terms)
-            ):
-                result = self._by_digits(value, result)
+            if self.spans and len(value.terms) > 1:
+                for atom in value.terms:
+                    if atom in self.spans:
+                        result = self._by_digits(value, result)
+                        break
             self._bounds[value] = result
         return result
 
@@ -152,15 +153,18 @@ class FactScope:
     def _by_digits(self, value: Value, best: Interval) -> Interval:
         """Takes known spans out of the sum, from its last atom to its first."""
         terms, low, high = value.terms.copy(), value.const, value.const
-        for head in sorted(self.spans.keys() & terms.keys(), key=RANK, reverse=True):
-            saving, choice = 0, None
-            for span, ends in self.spans[head].items() if head in terms else ():
+        heads = [atom for atom in terms if atom in self.spans]
+        for head in sorted(heads, key=RANK, reverse=True) if len(heads) > 1 else heads:
+            if head not in terms:
+                continue
+            saving, choice, multiple, spans = 0, value, 0, self.spans[head]
+            for span, ends in spans.items():
                 # To the nearest: x%294*16 + x//294 has the quotient -4703 times, not -16*294.
                 times = (2 * terms[head] + span.terms[head]) // (2 * span.terms[head])
                 if times and (gain := self._saving(terms, span, ends, times)) > saving:
-                    saving, choice = gain, (span, ends, times)
-            if choice:
-                low, high = _take_out(terms, low, high, *choice)
+                    saving, choice, multiple = gain, span, times
+            if saving:
+                low, high = _take_out(terms, low, high, choice, spans[choice], multiple)
         if len(terms) == len(value.terms) and terms == value.terms:
             return best
         return interval.meet(best, self.plain_bounds(terms, low, high))
@@ -179,9 +183,11 @@ class FactScope:
         result = self._atom_bounds.get(atom)
         if result is None:
             # A span may lead back to this atom; meanwhile it has only its stated limits.
-            limits = self._atom_bounds[atom] = self.limits.get(atom, EVERYTHING)
+            limits = self.limits.get(atom)
+            if atom.kind is not LEAF:
+                self._atom_bounds[atom] = limits or EVERYTHING
             result = self._derive(atom)
-            if atom in self.limits:
+            if limits is not None:
                 result = interval.meet(result, limits)
             if atom in self.residues:
                 result = interval.aligned(result, self.residues[atom])

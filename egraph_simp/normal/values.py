@@ -88,12 +88,9 @@ class Atom:
         self.value = Value({self: 1}, 0, self.sample, result)
         self.value.atom = self
 
-    def __lt__(self, other: Atom) -> bool:
-        return self.rank < other.rank
-
 
 RANK: Final = operator.attrgetter("rank")
-"""Sorting by this key is quicker than comparing atoms."""
+"""Atoms have no `<`, which would slow down every search for one in a tuple."""
 
 Terms = dict[Atom, int]
 
@@ -245,8 +242,9 @@ class Algebra:
         value = self._values.get(key := linear + const)
         if value is None:
             terms = {}
-            for atom, k in a.terms.items() if times else ():
-                terms[atom] = k * times
+            if times:
+                for atom, k in a.terms.items():
+                    terms[atom] = k * times
             value = self._values[key] = Value(terms, const, linear)
         return value
 
@@ -326,9 +324,10 @@ class Algebra:
             a, b = b, a
         if not b.terms and (b.const.bit_length() < 64 or _bits(a) + _bits(b) <= ops.MAX_BITS):
             return self.scale(a, b.const)
-        if (a, b) not in self._products:
-            self._products[a, b] = self._expand(a, b)
-        return self._products[a, b]
+        product = self._products.get((a, b))
+        if product is None:
+            product = self._products[a, b] = self._expand(a, b)
+        return product
 
     def _expand(self, a: Value, b: Value) -> Value:
         if (
@@ -340,10 +339,15 @@ class Algebra:
         terms: Terms = {}
         for x, j in a.terms.items():
             for y, k in b.terms.items():
-                atom = self.monomial(x.factors + y.factors).head
+                atom = self._times(x, y)
                 terms[atom] = terms.get(atom, 0) + j * k
         cross = self.sum({atom: k for atom, k in terms.items() if k}, -a.const * b.const)
         return self.add(self.add(cross, a, b.const), b, a.const)
+
+    def _times(self, x: Atom, y: Atom) -> Atom:
+        if x.factors[-1].rank > y.factors[0].rank:
+            x, y = y, x
+        return self._atoms.get(x.factors + y.factors) or self.monomial(x.factors + y.factors).head
 
     def cofactor(self, atom: Atom, factors: tuple[Atom, ...]) -> Value | None:
         """The monomial that gives `atom` when multiplied by `factors`."""
@@ -415,7 +419,7 @@ def is_shifted_one(atom: Atom) -> bool:
 
 
 def _graded(atom: Atom) -> list[int]:
-    return [len(atom.factors), *map(RANK, reversed(atom.factors))]
+    return [len(atom.factors), *[factor.rank for factor in atom.factors[::-1]]]
 
 
 def _degree(value: Value) -> int:

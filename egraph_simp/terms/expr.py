@@ -17,6 +17,7 @@ from egraph_simp.terms import floats, ieee, ops, table
 from egraph_simp.terms.mismatch import mismatch
 from egraph_simp.terms.notation import Notation, writable
 from egraph_simp.terms.ops import Op
+from egraph_simp.terms.table import TERMS
 from egraph_simp.terms.types import BOOL, FLOAT64, FLOATS, INT, Type
 from egraph_simp.terms.widths import Machine
 
@@ -107,9 +108,7 @@ class Expr(Notation):
 IS_COMPILED: Final = hasattr(Expr, "__mypyc_attrs__")
 # Compiled code writes fields past `__setattr__`. Python fills in an instance of a writable
 # subclass, and then changes its class.
-_blank: Final[Callable[[], Expr]] = (
-    functools.partial(Expr.__new__, Expr) if IS_COMPILED else writable(Expr)
-)
+_Unfinished: Final = Expr if IS_COMPILED else writable(Expr)
 
 
 def _finished(node: Expr, identity: tuple[object, ...]) -> Expr:
@@ -140,10 +139,10 @@ def leaf(
 ) -> Expr:
     """Builds a constant or a variable without checking the arguments."""
     identity = (kind, value, low, high, origin, machine)
-    known: Expr | None = table.find(identity)
+    known: Expr | None = TERMS.get(identity)
     if known is not None:
         return known
-    node = _blank()
+    node = Expr.__new__(Expr) if IS_COMPILED else _Unfinished()
     node.op, node.args, node.type, node.value = op, (), kind, value
     node.low, node.high, node.origin, node.depth, node.risky = low, high, origin, 0, False
     node.name = value if op is ops.VAR else ""
@@ -159,8 +158,8 @@ MIRROR: Final = ops.MIRROR | floats.MIRROR
 
 def make(op: Op, *args: Expr) -> Expr:
     """Applies `op` to terms. It checks their types, and simplifies nothing."""
-    identity = (op, args)
-    known: Expr | None = table.find(identity)
+    identity = (op, *args)
+    known: Expr | None = TERMS.get(identity)
     if known is not None:
         return known
     first, last = args[0], args[-1]
@@ -171,7 +170,7 @@ def make(op: Op, *args: Expr) -> Expr:
         return _of_integers(op, first, last, in_order)
     if (kind := op.typing(*[a.type for a in args])) is None:
         raise Error(mismatch(op.symbol, [a.type for a in args]))
-    node = _blank()
+    node = Expr.__new__(Expr) if IS_COMPILED else _Unfinished()
     node.op, node.args, node.type = op, args, kind
     node.value = node.low = node.high = None
     node.depth = max([a.depth for a in args]) + 1
@@ -197,19 +196,19 @@ def arithmetic(op: Op, a: Expr, b: Expr) -> Expr:
             a, b = b, a
         elif op in MIRROR and (other := swapped(op, (a, b))):
             op, a, b = other, b, a
-    known: Expr | None = table.find((op, (a, b)))
+    known: Expr | None = TERMS.get((op, a, b))
     return _of_integers(op, a, b, True) if known is None else known
 
 
 def _of_integers(op: Op, a: Expr, b: Expr, in_order: bool) -> Expr:
-    node = _blank()
+    node = Expr.__new__(Expr) if IS_COMPILED else _Unfinished()
     node.op, node.args, node.type = op, (a, b), op.on_integers or INT
     node.value = node.low = node.high = None
     node.depth = (a.depth if a.depth > b.depth else b.depth) + 1
     node.risky = a.risky or b.risky or (op.defined is not None and _may_fail(op, b))
     node.in_order = in_order and a.in_order and b.in_order
     node.name, node.digest = a.name or b.name, hash((op.digest, a.digest, b.digest))
-    return _finished(node, (op, node.args))
+    return _finished(node, (op, a, b))
 
 
 def _may_fail(op: Op, last: Expr) -> bool:
@@ -267,7 +266,7 @@ FALSE: Final = const(False)
 
 
 def variable(
-    name: str,
+    name: Any,
     kind: Type = INT,
     low: int | None = None,
     high: int | None = None,
@@ -352,7 +351,7 @@ def postorder(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
         found: dict[Expr, None] = {}
         for root in roots:
             if root not in found and root not in known:
-                _visit(root, found, known)
+                _visit(root, found, None if known == () else known)
         return list(found)
     order: list[Expr] = []
     seen: set[Expr] = set()
@@ -373,9 +372,9 @@ def postorder(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
     return order
 
 
-def _visit(node: Expr, found: dict[Expr, None], known: Container[Expr]) -> None:
+def _visit(node: Expr, found: dict[Expr, None], known: Container[Expr] | None) -> None:
     for arg in node.args:
-        if arg not in found and arg not in known:
+        if arg not in found and (known is None or arg not in known):
             if arg.args:
                 _visit(arg, found, known)
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,8 +35,12 @@ Variables: TypeAlias = Mapping[str, Declaration]
 _MIN_INDEX_SIZE = 4096
 
 
-def declare(name: str, declaration: Any) -> Expr:
+def declare(name: Any, declaration: Any) -> Expr:
     """Returns the variable for `(low, high)`, `bool`, `int` or a type's name."""
+    if type(declaration) is tuple and len(declaration) == 2:
+        low, high = declaration
+        if type(name) is str and type(low) is int and type(high) is int:
+            return _bounded(name, low, high)
     if declaration is bool or declaration is int:
         declaration = declaration.__name__
     if isinstance(declaration, str):
@@ -53,6 +58,12 @@ def declare(name: str, declaration: Any) -> Expr:
             f"{name} is declared as {declaration!r}; give (low, high) with integers or None,"
             " or a type"
         ) from None
+    return variable(name, INT, low, high)
+
+
+@functools.lru_cache(maxsize=512)
+def _bounded(name: str, low: int, high: int) -> Expr:
+    """A compiler declares the same loop variables again and again."""
     return variable(name, INT, low, high)
 
 
@@ -77,11 +88,11 @@ class Reader:
         self._index: _VariableIndex | None = None
         self._lock = threading.Lock()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"declared": self.declared, "_functions": self._functions}
+    def __reduce__(self) -> tuple[object, ...]:
+        return Reader, (None, self._functions), self.declared
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _index=None, _lock=threading.Lock())
+    def __setstate__(self, declared: dict[str, Expr]) -> None:
+        self.declared = declared
 
     def read(self, assume: Sources, *groups: Sources, reorder: bool = False) -> list[list[Expr]]:
         """Returns the terms of the assumptions, and then of each group. `reorder` goes to `Parser`.
@@ -90,16 +101,18 @@ class Reader:
         """
         lists = [as_list(group) for group in (assume, *groups)]
         sources = [source for group in lists for source in group]
-        check_texts([source for source in sources if isinstance(source, str)])
-        if (own := self._own(sources)) is None:
+        check_texts(texts := [source for source in sources if isinstance(source, str)])
+        if (own := {} if len(texts) == len(sources) else self._own(sources)) is None:
             return self.read(*_with_shared_types(lists), reorder=reorder)
         names = self.declared | own if own else self.declared
-        parse = Parser(names, self._functions, reorder=reorder).read
-        terms = [[parse(s) if isinstance(s, str) else const(s) for s in group] for group in lists]
+        parser = Parser(names, self._functions, reorder=reorder)
+        terms = [
+            [parser.read(s) if isinstance(s, str) else const(s) for s in group] for group in lists
+        ]
         for fact in terms[0]:
             if fact.type is not BOOL:
                 raise Error(f"the assumption {excerpt(fact)} is not a boolean")
-        for name in sorted(own.keys() & self.declared.keys()):
+        for name in sorted([name for name in own if name in self.declared]):
             terms[0] += _narrowing(own[name], self.declared[name])
         return terms
 
@@ -146,9 +159,9 @@ class _VariableIndex:
     def variables(self, terms: Sequence[Expr], names: Sequence[str]) -> list[Expr]:
         nodes, first = postorder(terms, self.below), self._first
         news = {name for name in names if name in first}
-        news.update(
+        news |= {
             n.value for n in nodes if n.op is ops.VAR and first.setdefault(n.value, n) is not n
-        )
+        }
         if not news <= self._watched:
             self.below, nodes = {}, postorder(terms)
         self._watched.update(names, news)
@@ -175,7 +188,7 @@ def _with_shared_types(groups: Sequence[Sequence[Source]]) -> list[list[Source]]
     The first group is the assumptions, which are never computed and so widen nothing.
     """
     terms = [[source for source in group if isinstance(source, Expr)] for group in groups]
-    computed = dict.fromkeys(variables_of(term for group in terms[1:] for term in group))
+    computed = dict.fromkeys(variables_of([term for group in terms[1:] for term in group]))
     everywhere = [*computed, *variables_of(terms[0])]
     machines: dict[str, list[Machine]] = {var.value: [] for var in everywhere}
     for var in everywhere:

@@ -43,6 +43,7 @@ _ON_INTEGERS: Final = {op.symbol: op for op in ops.OPERATORS.values() if op.on_i
 _REDUCES: Final = {sign: n + (sign == "**" or n == _COMPARISON) for sign, n in _INFIX.items()}
 _MAX_GROUPS: Final = 12
 _MAX_GROUP_TOKENS: Final = 300
+_NO_GROUPS: Final[list[tuple[list[str], Any]]] = []
 _PRODUCT: Final = ops.PRECEDENCE["*"]
 _EAGER: Final = ("(", "**")
 _BRACKET: Final = 0  # An open bracket has this precedence on the stack.
@@ -103,10 +104,9 @@ class Parser:
         reorder: bool = False,
     ) -> None:
         self.names, self.functions, self.floating = names, functions, floating
-        self.build: Callable[[ops.Op, Expr, Expr], Expr] = arithmetic if reorder else make
+        self.reorder = reorder
         # It gives each token's meaning outside bindings.
         self.unbound: dict[str, Any] = _WORDS.copy()
-        self.built: dict[tuple[str, Any, Any], Expr] = {}
         # Compilers print a shared term again and again, so the latest bracketed groups are kept
         # here, by their first token.
         self.groups: dict[str, list[tuple[list[str], Any]]] = {}
@@ -142,13 +142,13 @@ class Parser:
 
     def _expression(self, at: int, end: str) -> tuple[Any, int]:
         tokens, values, pending, leaves = self.tokens, self.values, self.pending, self.leaves
-        built, names, groups = self.built, self.names, self.groups
+        names, groups = self.names, {} if self.has_bindings else self.groups
         last: Any  # The latest operand is a term, or a literal that has no type yet.
         while True:
             token = tokens[at]
             at += 1
             if token == "(":
-                for inside, term in () if self.has_bindings else groups.get(tokens[at], ()):
+                for inside, term in groups.get(tokens[at], _NO_GROUPS):
                     if tokens[at : at + len(inside)] == inside:
                         last, at = term, at + len(inside)
                         break
@@ -177,10 +177,8 @@ class Parser:
                         last = self._prefixed(sign, last)
                     elif count == 0:
                         last = make(ops.AND, values.pop(), last)
-                    elif (known := built.get(key := (sign, values.pop(), last))) is not None:
-                        last = known
                     else:
-                        last = self._infix(key)
+                        last = self._infix(sign, values.pop(), last)
                 if token == ")":
                     last = self._close(at, last)
                     at += 1
@@ -188,8 +186,8 @@ class Parser:
                     level == _PRODUCT and tokens[at + 1] in leaves and tokens[at + 2] not in _EAGER
                 ):
                     # Most operators are like `*8`, and need not wait on the stack.
-                    self.error_token, key = at, (token, last, leaves[tokens[at + 1]])
-                    last = built[key] if key in built else self._infix(key)
+                    self.error_token = at
+                    last = self._infix(token, last, leaves[tokens[at + 1]])
                     at += 2
                 else:
                     break
@@ -216,18 +214,22 @@ class Parser:
     def _chain(self, at: int, middle: Any) -> None:
         """Continues `a < b < c` as `a < b and b < c`, with an `and` that binds like `<`."""
         _, self.error_token, _ = self.pending.pop()
-        test = self._infix((self.tokens[self.error_token], self.values.pop(), middle))
+        test = self._infix(self.tokens[self.error_token], self.values.pop(), middle)
         if self.pending and self.pending[-1][0] == _COMPARISON:
             self.pending.pop()
             test = make(ops.AND, self.values.pop(), test)
         self.values.append(test)
         self.pending.append((_COMPARISON, at, 0))
 
-    def _infix(self, key: tuple[str, Any, Any]) -> Expr:
-        sign, a, b = key
-        if a.type is INT is b.type and (op := _ON_INTEGERS.get(sign)):
-            term = self.built[key] = self.build(op, a, b)
-            return term
+    def _infix(self, sign: str, a: Any, b: Any) -> Expr:
+        if (
+            isinstance(a, Expr)
+            and isinstance(b, Expr)
+            and a.type is INT is b.type
+            and sign in _ON_INTEGERS
+        ):
+            op = _ON_INTEGERS[sign]
+            return arithmetic(op, a, b) if self.reorder else make(op, a, b)
         return power(a, b) if sign == "**" else call(sign, a, b, floating=self.floating)
 
     def _prefixed(self, sign: str, operand: Any) -> Any:
@@ -245,7 +247,7 @@ class Parser:
                 inside = self.tokens[self.error_token + 1 : at + 1]
                 self.groups[inside[0]] = [
                     (inside, last),
-                    *self.groups.get(inside[0], ())[:_MAX_GROUPS],
+                    *self.groups.get(inside[0], _NO_GROUPS)[:_MAX_GROUPS],
                 ]
             return last
         args = [*self.values[first:], last]

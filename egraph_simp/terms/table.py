@@ -17,12 +17,10 @@ from typing import Any, Final, TypeVar
 T = TypeVar("T")
 
 _MIN_SWEEP_SIZE: Final = 8192
-_TERMS: Final[dict[tuple[object, ...], Any]] = {}
-_lock = threading.RLock()
+TERMS: Final[dict[tuple[object, ...], Any]] = {}
+"""Only read it. A miss is not final, since another thread may call `enter` first."""
+_lock: Final = threading.RLock()
 _limit = _MIN_SWEEP_SIZE
-
-find = _TERMS.get
-"""A miss is not final, since another thread may call `enter` first."""
 
 
 def enter(term: T, identity: tuple[object, ...]) -> T:
@@ -31,9 +29,9 @@ def enter(term: T, identity: tuple[object, ...]) -> T:
     The term must have `identity` as an attribute too.
     """
     with _lock:
-        if len(_TERMS) > _limit:
+        if len(TERMS) > _limit:
             sweep()
-        first: T = _TERMS.setdefault(identity, term)
+        first: T = TERMS.setdefault(identity, term)
     return first
 
 
@@ -41,21 +39,21 @@ def sweep() -> int:
     """Drops the terms that nothing else refers to, and returns how many are left."""
     global _limit
     with _lock:
-        references = list(map(weakref.ref, _TERMS.values()))
+        references = list(map(weakref.ref, TERMS.values()))
         is_alive = functools.partial(operator.is_not, None)
         alive: list[Any] = []
         survivors = filter(is_alive, map(operator.call, references))
         # No Python code runs between emptying and refilling, so Ctrl-C cannot lose a term.
         steps: tuple[Callable[[], None], ...] = (
-            _TERMS.clear,
+            TERMS.clear,
             functools.partial(alive.extend, survivors),
             functools.partial(
-                _TERMS.update, zip(map(operator.attrgetter("identity"), alive), alive, strict=True)
+                TERMS.update, zip(map(operator.attrgetter("identity"), alive), alive, strict=True)
             ),
         )
         list(map(operator.call, steps))
-        _limit = max(_MIN_SWEEP_SIZE, 2 * len(_TERMS))
-        return len(_TERMS)
+        _limit = max(_MIN_SWEEP_SIZE, 2 * len(TERMS))
+        return len(TERMS)
 
 
 if hasattr(os, "register_at_fork"):
