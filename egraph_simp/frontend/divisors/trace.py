@@ -68,6 +68,7 @@ class _Tracer(ExpressionTracer):
             self._called[node.entity] = self._frame
         elif node.kind == "VarDecl" and node.entity:
             value = self._value(node.operands[0]) if node.operands else None
+            self._hand_over(value, node.entity)
             self._declare(node.entity, self._initial(node, node.entity, value))
         elif node.kind == "ReturnStmt" and node.parts and not self._lambdas:
             value = self._bound(self._value(node.parts[0]), self._frame.function.result)
@@ -81,6 +82,11 @@ class _Tracer(ExpressionTracer):
             self._bind(node, node.entity)
         elif not node.kind.endswith(("Ref", "StructDecl", "ClassDecl", "StaticAssert")):
             self._opaque(node)
+
+    def _hand_over(self, value: Value, variable: Entity) -> None:
+        """Another build may write to the value through a variable that is a copy in this one."""
+        if self._trust.configuration.may_be_reference(variable) and not variable.type.is_reference:
+            self._changes.escape(value)
 
     def _initial(self, node: Syntax, variable: Entity, value: Value) -> Value:
         kind, known = variable.type.integer, self._load(value)
@@ -336,6 +342,7 @@ class _Tracer(ExpressionTracer):
         for operand, value, parameter in zip(operands, values, callee.parameters, strict=True):
             if not is_settled and self._trust.may_take_reference(callee):
                 self._changes.escape(value)
+            self._hand_over(value, parameter)
             # Another instance of its class may take a number of another type.
             value = loosened(value) if is_varied and not isinstance(value, Aggregate) else value
             kind, given = parameter.type.integer, operand.written.type.integer

@@ -4,9 +4,11 @@
 #ifdef OTHER
 #define PAD + 1
 typedef short length_t;
+typedef int& argument_t;
 #else
 #define PAD
 typedef int length_t;
+typedef int argument_t;
 #endif
 #define R 2  // The helper has a parameter of this name.
 #define PAIR 2, 3
@@ -54,6 +56,14 @@ __global__ void bound(long long* out, int w, int h, Growing g, Sizes s, const in
     Grower grower(h);
     const int size = has ? s.of[at[0]] : 2;
     out[0] = 999 / w + 9999 / h + 99999 / g.w + g.w + 99 / size;
+}
+
+__device__ void raise_by_two(argument_t x) { x += 2; }
+
+__global__ void handed(long long* out, int w, int h) {
+    argument_t own = w;
+    own += 1, raise_by_two(h);
+    out[0] = 999 / w + 9999 / h + own;
 }
 
 struct Fixed {
@@ -126,6 +136,7 @@ int main() {
     const Growing growing(3);
     bound<<<1, 1>>>(out, 3, 4, growing, Sizes{{2, 3, 4}}, (int*)0, false), show("bound");
     configured<<<1, 1>>>(out, 3, 4, 65539, 5), show("configured");
+    handed<<<1, 1>>>(out, 3, 4), show("handed");
     copied<<<1, 1>>>(out, 3), show("copied");
     instance<<<1, 1>>>(out, 3, Two());
     run_typed(out + 1, Ranked<2>{{3, 4}});
