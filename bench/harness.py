@@ -45,7 +45,7 @@ class Case:
         return es.Simplifier(self.variables, fuel=0).report(texts).cost_before
 
 
-WARM_UP = Case("warm-up", {"u": (0, 4999)}, ["max(u//29 + u%29*5, u*3%31)"])
+WARM_UP = Case("warm-up", {"u": (0, 4999)}, ["max(u//29 + u%29*5, u*3%31)", "min(u//5, u*u//5)"])
 
 
 def case_parser(description: str | None) -> argparse.ArgumentParser:

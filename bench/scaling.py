@@ -209,7 +209,8 @@ def latency(args: argparse.Namespace) -> Rows:
     steps = {
         "`import egraph_simp`": "import egraph_simp as es",
         "then the first call at quick fuel": "es.simplify('x//3*3 + x%3', fuel=es.QUICK_FUEL)",
-        "then the first call in the e-graph": "es.simplify('x // 3 * 7 + x % 3')",
+        "then the first at default fuel": "es.simplify('x // 3 * 7 + x % 3')",
+        "then the first that a rule matches": "es.simplify('min(x // 7, y // 7)')",
     }
     timed = "t = time.perf_counter(); {}; print(time.perf_counter() - t)"
     script = "\n".join(["import time", *map(timed.format, steps.values())])

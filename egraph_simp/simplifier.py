@@ -85,6 +85,7 @@ class Simplifier:
         facts, roots = self._read(exprs, assume)
         amount = self._amount(fuel)
         results, spent, reason, firings, applied = self._cache.summary(roots, facts, amount)
+        spent = int(spent) if spent % 1 == 0 else spent  # Compiled code returns only floats.
         fired: dict[str, int] = {}
         for rule, count in sorted(firings, key=lambda item: item[0].name):
             fired[rule.name] = fired.get(rule.name, 0) + count

@@ -9,10 +9,12 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 import egraph_simp as es
 from egraph_simp.smt.check import check_equal
 from egraph_simp.terms.evaluate import Evaluator
-from egraph_simp.terms.expr import variables_of
+from egraph_simp.terms.expr import IS_COMPILED, variables_of
 from egraph_simp.terms.types import BOOL
 
 ROOT = Path(__file__).parents[1]
@@ -63,6 +65,9 @@ def assert_equal_at(before, after, points):
             assert a is None or a == b, point
             compared += a is not None
     assert compared
+
+
+patches_the_core = pytest.mark.skipif(IS_COMPILED, reason="compiled code cannot be patched")
 
 
 def run_python(script, *args, **environment):

@@ -4,7 +4,7 @@ integer of 1,024 bits.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 
 class _Infinity(int):
@@ -23,6 +23,18 @@ class _Infinity(int):
         return self if other > 0 else -self if other < 0 else 0
 
     __rmul__ = __floordiv__ = __mul__
+
+    def __rshift__(self, count: int) -> int:  # mypyc turns `// 2` into this.
+        return self
+
+    def _refuse(self, *_: object) -> NoReturn:
+        """The value that the class inherits must never reach a result."""
+        raise TypeError("this operation takes finite bounds only")
+
+    __rfloordiv__ = __mod__ = __rmod__ = __divmod__ = __rdivmod__ = __invert__ = _refuse
+    __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _refuse
+    __lshift__ = __rlshift__ = __rrshift__ = __pow__ = __rpow__ = _refuse
+    __int__ = __float__ = __truediv__ = __rtruediv__ = bit_length = bit_count = _refuse
 
     def __abs__(self) -> int:
         return PLUS

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -32,6 +31,8 @@ Sources: TypeAlias = Source | Iterable[Source]
 Declaration: TypeAlias = Sequence[int | None] | type[bool] | type[int] | str
 Variables: TypeAlias = Mapping[str, Declaration]
 
+# The functions here take whatever a caller passed as `object`, so that compiled code, which
+# checks types, leaves the error to them.
 _MIN_INDEX_SIZE = 4096
 
 
@@ -39,8 +40,8 @@ def declare(name: Any, declaration: Any) -> Expr:
     """Returns the variable for `(low, high)`, `bool`, `int` or a type's name."""
     if type(declaration) is tuple and len(declaration) == 2:
         low, high = declaration
-        if type(name) is str and type(low) is int and type(high) is int:
-            return _bounded(name, low, high)
+        if type(low) is int and type(high) is int:
+            return variable(name, INT, low, high)
     if declaration is bool or declaration is int:
         declaration = declaration.__name__
     if isinstance(declaration, str):
@@ -61,26 +62,20 @@ def declare(name: Any, declaration: Any) -> Expr:
     return variable(name, INT, low, high)
 
 
-@functools.lru_cache(maxsize=512)
-def _bounded(name: str, low: int, high: int) -> Expr:
-    """A compiler declares the same loop variables again and again."""
-    return variable(name, INT, low, high)
-
-
-def is_single(sources: Sources) -> bool:
+def is_single(sources: object) -> bool:
     if type(sources) is list or type(sources) is tuple:
         return False
     return isinstance(sources, str | bytes) or not isinstance(sources, Iterable)
 
 
-def as_list(sources: Any) -> list[Source]:
+def as_list(sources: Any) -> list[Any]:
     return [sources] if is_single(sources) else [*sources]
 
 
 class Reader:
     """Reads groups of sources in one namespace, in which a name means one variable."""
 
-    def __init__(self, variables: Variables | None = None, functions: Functions | None = None):
+    def __init__(self, variables: Any = None, functions: Functions | None = None):
         if variables is not None and not isinstance(variables, (dict, Mapping)):
             raise Error("variables must map each name to (low, high) or a type")
         self.declared = {name: declare(name, d) for name, d in (variables or {}).items()}
@@ -94,7 +89,7 @@ class Reader:
     def __setstate__(self, declared: dict[str, Expr]) -> None:
         self.declared = declared
 
-    def read(self, assume: Sources, *groups: Sources, reorder: bool = False) -> list[list[Expr]]:
+    def read(self, assume: object, *groups: object, reorder: bool = False) -> list[list[Expr]]:
         """Returns the terms of the assumptions, and then of each group. `reorder` goes to `Parser`.
 
         A variable in a term keeps its own bounds; what `variables` adds becomes an assumption.
@@ -116,7 +111,7 @@ class Reader:
             terms[0] += _narrowing(own[name], self.declared[name])
         return terms
 
-    def _own(self, sources: Sequence[Source]) -> dict[str, Expr] | None:
+    def _own(self, sources: Sequence[object]) -> dict[str, Expr] | None:
         """Returns the variables in the terms whose names may also mean something else.
 
         It returns None if two variables of one name differ only in the arithmetic that they came
@@ -182,7 +177,7 @@ def _with_machine(var: Expr, machine: Machine | None) -> Expr:
     return leaf(ops.VAR, var.type, var.value, var.low, var.high, var.origin, machine)
 
 
-def _with_shared_types(groups: Sequence[Sequence[Source]]) -> list[list[Source]]:
+def _with_shared_types(groups: Sequence[Sequence[object]]) -> list[list[Any]]:
     """Makes one variable of the `x` from several conversions, with the widest of their types.
 
     The first group is the assumptions, which are never computed and so widen nothing.

@@ -117,7 +117,7 @@ def test_bad_costs(cost, message):
         (b'{"mul": NaN}', r"t\.json: the weight of mul .* not nan"),
         (b'{"mul": 1, "mul": 2}', "'mul' is given twice"),
         (b"[1]", "one JSON object"),
-        (b"[" * 100_000, "cannot read"),
+        (b"[" * 100_000, "nested too deeply"),
         ('{"mul": 1}'.encode("utf-16"), "UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

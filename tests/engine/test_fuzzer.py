@@ -4,7 +4,7 @@ import importlib
 import math
 
 import pytest
-from core_checks import ROOT
+from core_checks import ROOT, patches_the_core
 
 import egraph_simp as es
 from egraph_simp.engine import windows
@@ -31,11 +31,13 @@ def test_random_simplifications_are_right(fuzz):
     assert first_fault(fuzz, 600) is None
 
 
+@patches_the_core
 def test_it_notices_floor_division_taken_for_truncation(fuzz, monkeypatch):
     monkeypatch.setattr(division, "_sign", lambda scope, value: 1)
     assert " gives " in first_fault(fuzz, 600)
 
 
+@patches_the_core
 def test_it_notices_a_condition_that_leaks_out_of_its_branch(fuzz, monkeypatch):
     monkeypatch.setattr(FactScope, "child", lambda self: self)
     assert " gives " in first_fault(fuzz, 600)
@@ -117,6 +119,7 @@ def test_random_terms_too_deep_to_be_read_at_once_are_right(fuzz):
         assert fuzz.fault(case, seed) is None, seed
 
 
+@patches_the_core
 def test_random_terms_cut_into_tiny_windows_are_right(fuzz, monkeypatch):
     monkeypatch.setattr(windows, "HEIGHT", 2)
     monkeypatch.setattr(windows, "_SHALLOW", 1)

@@ -4,7 +4,7 @@ import importlib
 import shutil
 
 import pytest
-from core_checks import ROOT
+from core_checks import ROOT, patches_the_core
 
 from egraph_simp.lowering.machine import rules
 from egraph_simp.normal import overflow
@@ -24,6 +24,7 @@ def test_random_results_run_right_through_every_printer(fuzz):
     assert sum(trial.compared > 0 for trial in trials) > 90
 
 
+@patches_the_core
 def test_it_notices_a_result_that_overflows(fuzz, monkeypatch):
     monkeypatch.setattr(overflow.Limits, "offenders", lambda *_: [])
     assert any("in 32 bits gives" in p for seed in range(60) for p in fuzz.tried(seed).problems)

@@ -15,7 +15,7 @@ from core_checks import corpus, run_python, simplifier
 import egraph_simp as es
 
 CASES = corpus("models")[3::30]
-TEXTS = [f"(x ^ y ^ y)//{n} + min(x, {n}) + max(x, {n})" for n in range(3, 11)]
+TEXTS = [f"min(x//{n}, y//{n}) + min(x, {n}) + max(x, {n})" for n in range(3, 11)]  # A rule fires.
 POOL = f"""
     import multiprocessing, sys, warnings
     import egraph_simp as es
@@ -198,3 +198,49 @@ def test_an_interrupt_at_any_moment_leaves_a_simplifier_as_good_as_new(text, fue
         with pytest.raises(KeyboardInterrupt):
             interrupted_at(moment, target)
         assert target.report(text) == expected
+
+
+BIG_NUMBERS = """
+    import signal, sys
+    import egraph_simp as es
+
+    text = " + ".join(f"(x*{3**700 + i} + y)//{i + 2} * n" for i in range(6))
+    simplify = lambda: es.simplify(text, {"x": (0, None), "y": (0, 7**500)}, fuel=es.QUICK_FUEL)
+    expected = simplify()
+"""
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this system has no interval timer")
+def test_a_signal_during_long_arithmetic_reaches_the_caller():
+    """Python runs handlers within a long multiplication, where mypyc expects no exception."""
+    script = """
+    def ring(*_):
+        raise TimeoutError("late")
+
+    signal.signal(signal.SIGALRM, ring)
+    seen = set()
+    for turn in range(1, 150):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, turn * 2e-5)
+            while True:
+                simplify()
+        except TimeoutError as error:
+            seen.add(str(error))
+    print(seen, simplify() is expected)
+    """
+    assert run_python(BIG_NUMBERS + script) == "{'late'} True\n"
+
+
+def test_a_call_near_the_recursion_limit_succeeds_or_raises():
+    script = """
+    seen = set()
+    for limit in range(120, 3, -1):
+        sys.setrecursionlimit(limit)
+        try:
+            seen.add(simplify() is expected)
+        except RecursionError:
+            seen.add("too deep")
+    sys.setrecursionlimit(1000)
+    print(seen == {True, "too deep"})
+    """
+    assert run_python(BIG_NUMBERS + script) == "True\n"

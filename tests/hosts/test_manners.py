@@ -26,10 +26,12 @@ def test_each_level_of_fuel_imports_only_what_it_needs():
             str(simplifier.report(["(x ^ y ^ y) + i % n", "-" * 200 + "x"]))
             simplifier.prove("i < n + x"), simplifier.bounds("i % 8")
         loaded()
-        es.simplify("x // 3 * 7 + x % 3")
+        es.simplify("x // 3 * 7 + x % 3")  # No rule can match here.
+        loaded()
+        es.simplify("min(x // 7, y // 7)")
         print("egglog" in sys.modules, "z3" in sys.modules)
     """
-    assert run_python(script).splitlines() == ["[]", "[]", "True False"]
+    assert run_python(script).splitlines() == ["[]", "[]", "[]", "True False"]
 
 
 def test_nothing_is_printed_or_written_and_no_global_setting_changes(tmp_path):

@@ -23,7 +23,7 @@ assert es.__file__.startswith(sys.argv[1]), es.__file__
 before = "(x ^ y ^ y) % 8"
 after = es.simplify(before, {"x": (0, 7)}, cost="sm_90")
 assert not shutil.which("g++") or es.verify(before, after, variables={"x": (0, 7)}).ok
-assert es.simplify("x // 3 * 7 + x % 3") is not None and "egglog" in sys.modules
+assert str(es.simplify("min(x//7, y//7)")) == "min(x, y)//7" and "egglog" in sys.modules
 print(after)
 """
 
