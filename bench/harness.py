@@ -99,7 +99,7 @@ class Score:
     cost: float = 0
     reference: float = 0
     improvable: int = 0
-    matched: int = 0
+    matched: int = 0  # Of those whose reference beats the input, these cost no more than it.
     worse: int = 0
     wrong: int = 0
     failed: int = 0
@@ -193,7 +193,7 @@ def _sampler(case: Case) -> Callable[[Sequence[str]], list[int | None]]:
 
 
 def print_table(name: str, rows: Sequence[Mapping[str, object]]) -> None:
-    """Under the comment that marks its place in docs/benchmarks.md."""
+    """Prints the rows in Markdown, under a comment with the table's name."""
     lines = [rows[0], dict.fromkeys(rows[0], "---").values(), *(row.values() for row in rows)]
     print(f"<!-- table: {name} -->")
     print(*(f"| {' | '.join(map(str, line))} |" for line in lines), "", sep="\n", flush=True)

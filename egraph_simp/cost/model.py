@@ -74,7 +74,11 @@ class CostModel:
         return min(self.weight(op, operands), product + difference)
 
     def absorbs(self, user: str, op: str, operands: Sequence[Operand]) -> bool:
-        """Returns whether `op` on `operands` is folded into the instruction of `user` for free."""
+        """Returns whether `op` on `operands` is folded into the instruction of `user` for free.
+
+        It is free only if it is no result itself and all its users absorb it. A user absorbs one
+        operand at most, apart from `fneg` and `fabs`, and is then not absorbed in its turn.
+        """
         return False
 
 

@@ -1,4 +1,10 @@
-"""Models of NVIDIA GPUs. Their weights are SASS counts, which bench/cost_tables.py measures."""
+"""Models of NVIDIA GPUs. Their weights are SASS counts, which bench/cost_tables.py measures.
+
+A weight leaves out the subroutine that a float division calls, or a 64-bit one when an operand
+exceeds 32 bits. Divisions by one variable share its reciprocal in SASS, but each is charged in
+full. `gcd` is a loop, and keeps its portable weight. A float product is never free in a sum,
+because fusing them changes the rounding.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""One egglog graph for each thread, which keeps its rules and is emptied between queries."""
+"""One egglog graph for each thread, which keeps its rules and is emptied between queries.
+
+Loading rules is slow, and egglog's push and pop get slower with use, so delete rules empty the
+graph. Its Python classes are slow and so is its parser, so commands go through `egglog.bindings`
+and rows through a file. Its class ids depend on the order of insertion, so they decide nothing.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The "cuda" backend, which compiles with NVRTC and launches through CuPy."""
+"""The "cuda" backend, which compiles with NVRTC and launches through CuPy.
+
+CuPy keeps each cubin loaded until `cupy.clear_memo()`. After an illegal access, the process cannot
+use the GPU again.
+"""
 
 from __future__ import annotations
 

@@ -55,7 +55,10 @@ def verify(
 ) -> Verification:
     """Checks, by running both as CUDA source, that `after` equals `before` where that is defined.
 
-    `backend` is "cuda" or "host"; by default it is the GPU if there is one.
+    `backend` is "cuda" or "host"; by default it is the GPU if there is one. Terms of more than a
+    few hundred operations get fewer points. A point at which an expression is undefined, or an
+    unbounded value exceeds 64 bits, is compared by the evaluator and not launched. Points at which
+    `before` breaks `no_nans` or `no_infs` are skipped.
 
     >>> print(verify("x // 4", "tdiv(x, 4)", variables={"x": (-3, 3)}, backend="host"))
     mismatch (backend host) at x = -3: expression 1 is -1, but the other form is 0

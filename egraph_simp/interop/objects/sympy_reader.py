@@ -69,6 +69,11 @@ def from_sympy(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
 
     `ranges` maps a symbol or a name to inclusive `(low, high)`, to torch's `ValueRanges`, or to a
     size as Inductor's `var_ranges` does. Ends and sizes may be symbolic: see `range_facts`.
+
+    A symbol needs `integer=True` or a range, and its sign assumption becomes a bound. The bridge
+    knows sums, products, powers, `floor`, `ceiling`, `Mod`, `Min`, `Max`, `Abs`, `Piecewise`,
+    relations and logic, and torch's integer functions such as `FloorDiv` and `ModularIndexing`.
+    SymPy multiplies sums out, so a simplified term must be safe from overflow in that form too.
     """
     nodes, single = as_node_list(exprs)
     if not isinstance(ranges, Mapping | None):

@@ -88,7 +88,9 @@ _PLAIN: Table = _SHARED | {
 def to_sympy(terms: Sources, assume: Sources = (), *, inductor: bool = False) -> Any:
     """Returns a SymPy expression for a term, or a list for a list.
 
-    With `inductor` it is made of torch's `FloorDiv`, `ModularIndexing` and `Where`.
+    With `inductor` it is made of torch's `FloorDiv`, `ModularIndexing` and `Where`. SymPy itself
+    has no bit operators on integers, so plain output uses our `BitAnd`, `BitOr` and `BitXor`,
+    which work with `subs` and `lambdify`.
     """
     roots, ranges = rewriting.read_terms(terms, None, assume)
     table = _inductor_table() if inductor else _PLAIN

@@ -59,6 +59,10 @@ def from_tvm(exprs: Any, ranges: Mapping[Any, Any] | None = None) -> Any:
 
     Convert together what belongs together. `ranges` maps a `Var` or a name to an `ir.Range`, or to
     inclusive integers `(low, high)`.
+
+    Equal loads count as one value, and an `if_then_else` around a load or a call stays whole. A
+    vector converts as one of its lanes, and `to_tvm` gives back a `Ramp` or, with `like`, a
+    `Broadcast`.
     """
     roots, single = as_node_list(exprs)
     if not isinstance(ranges, Mapping | None):

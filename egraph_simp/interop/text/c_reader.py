@@ -50,6 +50,15 @@ def from_c(texts: Sequence[str], variables: Variables | None = None) -> Expr | l
     A name is an `int`, or a `long long` if its range needs one. `threadIdx.x` is unsigned.
     The variables remember their types, so a simplified term overflows nowhere that the C did not.
 
+    Unsigned arithmetic, narrowing casts and left shifts wrap, so without ranges they leave a
+    remainder such as `% 4294967296`. Other signed arithmetic is taken not to overflow. A cast may
+    name a built-in or `<stdint.h>` type, `size_t`, or the 64-bit `nvfuser_index_t`, `index_t` and
+    `idx_t`. `a < b < c` is `(a < b) < c`.
+
+    The functions are `min`, `max`, `abs`, `gcd`, and these, also spelt like `ceildiv` or
+    `ceil_div`: `ceilDiv` is `(a + b - 1) / b`, as are `cdiv`, `divUp` and `CEIL_DIV`; `floorDiv`
+    and `floorMod` round down; `truncDiv`, `truncMod` and `mod` are C's `/` and `%`.
+
     >>> from_c("i < n && i % 2 ? T0.size[3] / 4 : 0")
     where(i < n and tmod(i, 2) != 0, tdiv(T0.size[3], 4), 0)
     """

@@ -33,7 +33,11 @@ def to_c(
     A value with no known bound stays in its operands' type. It takes 64 bits with `wide`, or if
     its variables came from 64-bit arithmetic. `fast` gives the text that a GPU runs fastest, with
     unsigned arithmetic and multipliers. So does `invariant`, which names the divisors' variables
-    that change less often than the rest.
+    that change less often than the rest. A multiplier's set-up is part of the text, so name only
+    what the compiler can compute once for many elements.
+
+    The value has a signed type, which is an `int` if its bounds fit one. `tdiv` and `tmod` become
+    C's own operators, so they overflow at `INT_MIN` and -1. There is no text for `gcd`.
 
     >>> to_c("x // 3 + y % 3", {"x": (0, 99)})
     'x / 3 + (y % 3 + 3) % 3'
