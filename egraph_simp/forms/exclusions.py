@@ -7,6 +7,7 @@ from typing import Final
 
 from egraph_simp.forms.plan import Step
 from egraph_simp.normal import hazards
+from egraph_simp.normal.interval import TOP
 from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import PRODUCT, Value
 from egraph_simp.terms import ops
@@ -69,7 +70,8 @@ class Exclusions:
         if not self._checks_width:
             return False
         low, high = self._scope.bounds(value)
-        most = _HIGH // max(high, -low, 1)
+        reach = max(high, -low, 1)
+        most = _HIGH if reach is TOP else _HIGH // reach  # Without bounds, the gate decides.
         if not refused:
             self._safe_factors[value] = most
         return abs(times) > most and self._is_wide(scale(value, abs(times)))
