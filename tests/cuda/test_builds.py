@@ -37,6 +37,40 @@ def test_two_files_may_each_have_a_kernel_of_one_name(tmp_path):
     assert run_program(main, tmp_path, objects=[tmp_path / "other.o"])[0][:2] == ["9", "4"]
 
 
+def test_two_files_may_each_have_an_overload_that_reads_a_private_member(tmp_path):
+    def edited(name, rest):
+        source = f"""#include <stdio.h>
+        class {name} {{
+            int w;
+          public:
+            {name}(int w) : w(w) {{}}
+            __device__ int of(int i) const {{ return i / w; }}
+        }};
+        __global__ void k({name} s) {{ printf("%d\\n", s.of(36)); }}
+        {rest}"""
+        text = unmeasured(source, edit_launches=True).source
+        assert "friend k_divisors;" in text
+        assert "namespace {\n// The divisors of k." in text
+        return text
+
+    other = edited("Rows", "void other() { Rows s(3); k<<<1, 1>>>(s); }")
+    build(other, tmp_path / "other.o", "-c")
+    main = edited("Columns", "void other(); int main() { Columns s(4); k<<<1, 1>>>(s); other(); }")
+    assert run_program(main, tmp_path, objects=[tmp_path / "other.o"])[0][:2] == ["9", "12"]
+
+
+def test_what_a_restricted_pointer_writes_is_not_reached_through_its_base():
+    source = """
+    __global__ void k(float* out, const float* in, int n) {
+        float* __restrict__ to = out + blockIdx.x * n;
+        const float* __restrict__ from = in + blockIdx.x * n;
+        for (int i = 0; i < n * 8; ++i) to[i / n + i % n] += from[i % n];
+    }"""
+    new = unmeasured(source, {"n": (1, 99)}).source
+    assert "in[" in new
+    assert "out[" not in new
+
+
 @needs_nvrtc
 def test_a_copy_repeats_no_destructor_and_leaves_nothing_unused():
     gain = "out[(t * n + n - 1) / n + t * n % n] = 1;"

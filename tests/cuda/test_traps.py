@@ -60,6 +60,7 @@ struct Taker { int v; __device__ Taker(int& x) : v(x) { x = -9; }
 struct Extent { int rows, columns; };
 __device__ void below(int v, int bound) { __builtin_assume(v < bound); }
 __device__ void below_if(int v, int d, bool on) { if (!on) return; __builtin_assume(v < d); }
+__device__ void advance(int& c, int& r, int w) { const int to = c * 3; r += to / w; c = to % w; }
 namespace inner { constexpr int SMALL = -11; }
 """
 
@@ -258,6 +259,10 @@ TRAPS = {
     "choice of volatile": "volatile int v = 0; (t & 1 ? x : v) = -9;",
     "member by a cast": "Extent e{n, t}; ((Pair&)e).b = -9; x = e.columns;",
     "member as an array": "Extent e{n, t}; (&e.rows)[t / 8] = -9; x = e.rows;",
+    "helper in a loop's head": "for (int i = 0; i < 4; ++i, advance(x, y, n)) out[8 + t] += x;",
+    "base that is being hidden": "int* row = out + 8 + t; { int out = row[t / n / 8]; y = out; }",
+    "shifted product": "const int a = out[t] + 70000, b = a + t; if (out[t]) y = a * b / n;"
+    " x = ((unsigned)a * b << 1) / n % 1000;",
     "comment that continues": "x = -9; // note \\\n x = 1;\n",
 }
 STYLES = [Style(), Style("nested", regrouped=True, signed=True), Style("counted", constants=True)]
@@ -301,5 +306,5 @@ def results():
 @pytest.mark.parametrize("trap", TRAPS)
 def test_every_rewriting_gives_the_same_buffer(results, trap):
     original, *rewritten = results[trap]
-    assert rewritten or trap in ("goto", "comma")
+    assert rewritten or trap in ("goto", "comma", "helper in a loop's head")
     assert rewritten == [original] * len(rewritten)

@@ -202,10 +202,8 @@ class FilePlan:
             member for slot in plan.struct.members for member in plan.demand.values[slot].hidden
         }
         struct = plan.struct.text(self._sources, self._step)
-        # Another file may have a kernel of this name, and a linker would merge the two structs'
-        # constructors. A friend cannot be local to the file, but then its class sets it apart.
-        struct = struct if hidden else f"namespace {{\n{struct}\n}}  // namespace"
-        yield Edit(at, at, f"{struct}\n\n")
+        # Another file may have a kernel of this name, and a linker would merge the two structs.
+        yield Edit(at, at, f"namespace {{\n{struct}\n}}  // namespace\n\n")
         for own in uses.declarations:
             scope = self._scope_of(plan, own.name)
             is_read = own not in uses.unseen and not any(
@@ -214,9 +212,12 @@ class FilePlan:
             )
             added = [f"const {scope}{name}" + f" {plan.parameter}" * is_read]
             yield from list_edits(file, own.opener, own.spans, plan.removed, plan.position, added)
-        for brace in sorted({file.enclosing(member.position)[-1] for member in hidden}):
+        braces = sorted({file.enclosing(member.position)[-1] for member in hidden})
+        for at in (before_comments(file, self._start(brace.start)) for brace in braces[:1]):
+            yield Edit(at, at, f"namespace {{ struct {name}; }}\n\n")
+        for brace in braces:
             indent = margin(file.text, brace.start) + self._step
-            yield Edit(brace.end, brace.end, f"\n{indent}friend struct {name};\n")
+            yield Edit(brace.end, brace.end, f"\n{indent}friend {name};\n")
 
     def _scope_of(self, plan: KernelPlan, offset: int) -> str:
         """Returns what must qualify the kernel's struct here. A macro may be used anywhere."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 
 from egraph_simp.frontend.program import Reading, Repeat, Text, Variable
-from egraph_simp.ir.statements import Block
-from egraph_simp.ir.structure import defines, regions, statements, values
+from egraph_simp.ir.statements import Block, Let
+from egraph_simp.ir.structure import defines, regions, rewritten, statements, values, with_bodies
+from egraph_simp.ir.variables import Substitution
 from egraph_simp.terms.expr import Expr, variables_of
 
 _OPTIONAL = re.compile(r"#\s*if|\bassert\b")
@@ -16,7 +17,7 @@ _ASSIGNMENT = re.compile(r"(\w+)(\[[^]]*\])*(?:\.\w+)*\s*=(?!=)(?!.*\b\1\b)", re
 def overwritten(body: Block) -> set[Expr]:
     """Returns the atoms that are used when their variable's name no longer gives their value."""
     found: set[Expr] = set()
-    _check(body, {}, {}, found)
+    _check(_as_printed(body), {}, {}, found)
     return found
 
 
@@ -41,6 +42,29 @@ def maybe_unused(body: Block) -> set[Variable]:
 def _only_sets(text: str, variable: Variable) -> bool:
     found = _ASSIGNMENT.match(text)
     return found is not None and found[1] == variable.name and (variable.is_array or not found[2])
+
+
+def is_written_out(let: Let, has_room: bool) -> bool:
+    """Whether the let's value is printed at each of its uses. A loop's head has no room for it."""
+    return not (has_room and let.value.args) or let.value.op.symbol == "offset"
+
+
+def _as_printed(body: Block) -> Block:
+    """A let that is written out reads its variables at its uses, and they may have changed."""
+    expand = Substitution()
+
+    def block(own: Block, has_room: bool) -> Block:
+        result = []
+        for old in own:
+            new = rewritten(old, expand)
+            if isinstance(new, Let) and is_written_out(new, has_room):
+                expand[new.var] = new.value
+            is_loop = isinstance(new.origin, Repeat)
+            inner = [block(r.body, not is_loop or n == 1) for n, r in enumerate(regions(new))]
+            result.append(with_bodies(new, inner))
+        return tuple(result)
+
+    return block(body, has_room=True)
 
 
 def _check(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -167,7 +167,7 @@ class Promises:
     """What C promises of the values in one hole, because their overflow would be undefined."""
 
     def __init__(self, program: Program, ranges: Ranges, hole: Hole) -> None:
-        self._program, self._ranges = program, ranges
+        self._program, self._ranges, self._term = program, ranges, hole.term
         # A pass made a hole that has no line, so the source promises nothing of it.
         self._limits = program.limits if hole.line else {}
         self._certain = always_evaluated([hole.term] if hole.line else [])
@@ -179,7 +179,8 @@ class Promises:
     def limit_as_written(self, term: Expr) -> Interval:
         """Holds for a term that is evaluated just where the source evaluates it."""
         self.are_used = True
-        return interval.from_optional(*self._limits.get(term, (None, None)))
+        found = self._limits.get(term) if term in self._ever_used else None
+        return interval.from_optional(*found) if found else EVERYTHING
 
     def limit(self, term: Expr) -> Interval:
         """Holds wherever the hole is evaluated."""
@@ -205,10 +206,21 @@ class Promises:
     @cached_property
     def _always_used(self) -> dict[Hashable, Range]:
         """Returns the limits of the terms whose exact value the hole always needs."""
-        inexact = {*modular_operators(), ops.WHERE}
-        nodes = [arg for node in self._certain if node.op not in inexact for arg in node.args]
-        nodes += [make(ops.TDIV, *n.args) for n in self._certain if n.op in (ops.TDIV, ops.TMOD)]
+        nodes = _used_exactly(self._certain)
         return {self._ranges.key(n): self._limits[n] for n in nodes if n in self._limits}
+
+    @cached_property
+    def _ever_used(self) -> set[Expr]:
+        return set(_used_exactly(postorder([self._term])))
+
+
+def _used_exactly(operations: Iterable[Expr]) -> Iterator[Expr]:
+    """Yields the terms that these operations limit. Other limits come from other code."""
+    inexact = {*modular_operators(), ops.WHERE}
+    for node in (node for node in operations if node.op not in inexact):
+        yield from node.args[1:] if node.op is ops.SHL else node.args
+        if node.op in (ops.TDIV, ops.TMOD):
+            yield make(ops.TDIV, *node.args)
 
 
 class _Lowering:

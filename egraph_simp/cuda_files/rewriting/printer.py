@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from egraph_simp.cuda_files.folding import WIDTH, folded, likeness
-from egraph_simp.cuda_files.rewriting.liveness import maybe_unused, overwritten
+from egraph_simp.cuda_files.rewriting.liveness import is_written_out, maybe_unused, overwritten
 from egraph_simp.cuda_files.rewriting.lowering import Lowered
 from egraph_simp.cuda_files.rewriting.naming import better_signed
 from egraph_simp.frontend.program import (
@@ -166,13 +166,13 @@ class BodyPrinter:
     def _let(self, let: Let, depth: int | None) -> None:
         """Without a depth there is no room for a declaration, as in the head of a loop."""
         value, meaning = let.value, self._expand(let.value)
-        if value.op.symbol == "offset":
+        if is_written_out(let, has_room=depth is not None):
             self._inlined[let.var] = value
+            if value.op.symbol != "offset":
+                self.leaves[let.var] = self._code(value)
             return
+        assert depth is not None
         code = self._code(value)
-        if depth is None or not value.args:
-            self._inlined[let.var], self.leaves[let.var] = value, code
-            return
         name, cast = (
             self._layout.claim(self._glossary.labels.get(meaning, "t")),
             self._layout.dialect.cast,

@@ -118,7 +118,8 @@ def binary(sign: str, a: Known, b: Known, kind: Integer) -> Known | None:
     level = PRECEDENCE.get(sign, 0)
     is_folded = "{" not in a.text + b.text  # The compiler has already done it, without a fault.
     if sign in ("+", "-", "*") and not is_folded:
-        left = a.at(level) if a.is_wrapped or b.is_wrapped else f"1ull * {a.at(PRECEDENCE['*'])}"
+        # Without brackets, `1ull * x / 2` would divide a negative `x` as an unsigned number.
+        left = a.at(level) if a.is_wrapped or b.is_wrapped else f"1ull * {a.at(PREFIX)}"
         found = _joined(f"{left} {sign} {b.at(level + 1)}", level, kind, sign, a, b)
         return found and replace(found, computed_as=UNSIGNED_LONG_LONG, is_wrapped=True)
     x, y = _exact(a).at(PREFIX), _exact(b).at(PREFIX)

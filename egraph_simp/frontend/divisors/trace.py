@@ -407,8 +407,10 @@ def _can_move(index: Syntax, use: Syntax, configuration: Configuration) -> bool:
 
 
 def _has_plain_types(division: Syntax) -> bool:
-    """A bit field is promoted by its width, which a template's parameter does not see."""
+    """A template's parameter sees neither a bit field's promotion nor a class's conversion."""
     left, right = (operand.written for operand in division.operands)
+    if any(own.entity and own.entity.kind == "CXXConversion" for own in (left, right)):
+        return False
     if any(own.bare.entity and "bits" in own.bare.entity.traits for own in (left, right)):
         return False
     a, b, own = left.type.integer, right.type.integer, division.operands[1].type.integer

@@ -87,6 +87,8 @@ def _declare(
         alias[0].element != variable.element
         or {alias[0].position, variable.position} & state.findings.reassigned
         or "global" in entity.traits
+        # What is written through a restricted pointer must not be reached through its base.
+        or ("__restrict" in lead and not (kind.element and kind.element.is_const))
     ):
         alias = None
     is_lambda = (

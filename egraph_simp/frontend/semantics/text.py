@@ -240,6 +240,7 @@ class Scanner:
             case Syntax(kind="DeclRefExpr") if (variable := self._named(node)) and variable.element:
                 base, offset = self.state.aliases.get(variable, (variable, ZERO))
                 is_visible = self.state.visible.get(base.name) is base
+                is_visible &= base.name not in self.state.declaring
                 return (base, offset) if is_visible else (variable, ZERO)
             case Syntax(kind="BinaryOperator", sign="+" | "-" as sign, operands=[left, right]):
                 return self._moved(left, right, sign)

@@ -121,6 +121,15 @@ template <class T, class I, int N> __global__ void typed(T* out, I w, Ranked<N> 
 }
 template <class T, int N> void run_typed(T* to, Ranked<N> sizes) { typed<<<1, 1>>>(to, 3, sizes); }
 
+struct Convertible {
+    int v;
+    __host__ __device__ operator int() const { return v + 1; }
+};
+
+__global__ void negative(long long* out, int h, int k, Convertible c) {
+    out[0] = 999 / ((h - k) / 2 + 5) + 9999 / (h % 3 * k) + 99 / c + c / k;
+}
+
 int main() {
     int n = 9;
     stepped<<<1, n>>>(out, n++, 3), show("stepped");
@@ -137,6 +146,7 @@ int main() {
     bound<<<1, 1>>>(out, 3, 4, growing, Sizes{{2, 3, 4}}, (int*)0, false), show("bound");
     configured<<<1, 1>>>(out, 3, 4, 65539, 5), show("configured");
     handed<<<1, 1>>>(out, 3, 4), show("handed");
+    negative<<<1, 1>>>(out, -4, 3, Convertible{3}), show("negative");
     copied<<<1, 1>>>(out, 3), show("copied");
     instance<<<1, 1>>>(out, 3, Two());
     run_typed(out + 1, Ranked<2>{{3, 4}});
