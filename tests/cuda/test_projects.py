@@ -364,6 +364,22 @@ def test_a_missing_clang_gives_one_line(tmp_path):
     assert "pip install 'egraph-simp[cuda]'" in done.stderr
 
 
+def test_a_header_may_have_a_name_that_the_locale_cannot_spell(tmp_path):
+    with open(os.fsencode(tmp_path) + "/größe.cuh".encode(), "w") as header:
+        header.write("constexpr int kSize = 4;\n")
+    text = '#include "größe.cuh"\n' + kernel("out[1] = t / kSize * 4 + t % 4;")
+    (tmp_path / "in.cu").write_text(text, encoding="utf-8")
+    script = "import sys; from egraph_simp.cli import main;"
+    script += "sys.exit(main(['optimize', 'in.cu', '--no-measure']))"
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, cwd=tmp_path, env=environment
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith('#include "größe.cuh"'.encode())
+    assert b"out[1] = t;" in done.stdout
+
+
 def test_the_cache_is_private_and_a_damaged_one_is_dropped(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(clang, "_precompile", lambda path, _: path.write_bytes(b"damaged"))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from egraph_simp.cuda_files.divisors.host_code import definitions_at
-from egraph_simp.frontend.parsing.clang import read_header
+from egraph_simp.frontend.parsing.clang import read_header, real_path
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.project import MAX_CHARACTERS, Project
 from egraph_simp.frontend.parsing.token_lists import is_about_kernel, streams
@@ -45,7 +45,7 @@ def _paths(project: Project, given: Sequence[str]) -> Iterator[str]:
             paths += [
                 str(path) for path in sorted(Path(folder).iterdir()) if path.suffix in _SUFFIXES
             ]
-    seen = {os.path.realpath(path) for path in project.sources.files}
+    seen = set(map(real_path, project.sources.files))
     for path in dict.fromkeys(map(os.path.realpath, paths)):
         is_readable = os.path.isfile(path) and os.access(path, os.R_OK)
         if path not in seen and is_readable and os.path.getsize(path) <= MAX_CHARACTERS:

@@ -254,13 +254,18 @@ def _precompile(path: Path, arguments: Sequence[str]) -> None:
         old.unlink()
 
 
+def _local(path: str) -> str:
+    """Paths from clang and from source text are UTF-8, which the locale may be unable to spell."""
+    return os.fsdecode(path.encode(errors="surrogateescape"))
+
+
+def real_path(path: str) -> str:
+    return os.path.realpath(_local(path))
+
+
 def read_header(path: str) -> str:
     try:
-        return (
-            Path(os.fsdecode(path.encode(errors="surrogateescape")))
-            .read_bytes()
-            .decode(errors="surrogateescape")
-        )
+        return Path(_local(path)).read_bytes().decode(errors="surrogateescape")
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from None
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from egraph_simp.frontend.parsing.clang import read_header
+from egraph_simp.frontend.parsing.clang import read_header, real_path
 from egraph_simp.frontend.parsing.macros import Macros
 from egraph_simp.frontend.parsing.token_lists import Tokens, after_template_arguments
 from egraph_simp.frontend.parsing.tokens import Token, directive, tokenize
@@ -73,7 +73,7 @@ def chosen_by_macros(
 
 
 def _of_header(name: str, folders: Sequence[str], seen: set[str]) -> Iterator[str]:
-    paths = (os.path.realpath(os.path.join(folder, name)) for folder in folders)
+    paths = (real_path(os.path.join(folder, name)) for folder in folders)
     path = next((path for path in paths if os.path.isfile(path)), None)
     if (
         path

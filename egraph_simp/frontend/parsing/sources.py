@@ -8,7 +8,7 @@ import re
 from functools import cached_property
 
 from egraph_simp.frontend.parsing import rivals
-from egraph_simp.frontend.parsing.clang import BuildFlags
+from egraph_simp.frontend.parsing.clang import BuildFlags, real_path
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.macros import Macros
 from egraph_simp.frontend.parsing.token_lists import items
@@ -65,7 +65,7 @@ class Sources:
     @cached_property
     def rivals(self) -> dict[tuple[str, int], frozenset[str]]:
         """Each branch of an `#if` outside functions, with the names that it may give a meaning."""
-        found, seen = {}, {os.path.realpath(path) for path in self.unit.includes.values()}
+        found, seen = {}, set(map(real_path, self.unit.includes.values()))
         bodies = [d.extent for d in self.unit.outline if d.kind in FUNCTIONS]
         for path, file in self.files.items():
             own, folders = (
