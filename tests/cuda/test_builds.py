@@ -59,6 +59,16 @@ def test_two_files_may_each_have_an_overload_that_reads_a_private_member(tmp_pat
     assert run_program(main, tmp_path, objects=[tmp_path / "other.o"])[0][:2] == ["9", "12"]
 
 
+def test_a_launch_may_have_blanks_within_its_chevrons():
+    source = """
+    #define START(w) k<2> << <1, 1 >> > (out, w)
+    template <int N> __global__ void k(int* out, int w) { out[threadIdx.x / w] = N; }
+    void run(int* out) { k<1> << <1, 32 >> > (out, 3); START(4); }"""
+    new = unmeasured(source, edit_launches=True).source
+    assert "k<1> << <1, 32 >> > (out, k_divisors(3));" in new
+    assert "k<2> << <1, 1 >> > (out, k_divisors(w))" in new
+
+
 def test_what_a_restricted_pointer_writes_is_not_reached_through_its_base():
     source = """
     __global__ void k(float* out, const float* in, int n) {

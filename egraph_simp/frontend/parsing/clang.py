@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from egraph_simp.errors import Error
+from egraph_simp.frontend.parsing.token_lists import with_joined_chevrons
 from egraph_simp.frontend.parsing.tree import (
     CxxType,
     Declaration,
@@ -98,10 +99,11 @@ def missing() -> str | None:
 
 def parse(text: str, name: str, flags: BuildFlags) -> TranslationUnit:
     """`name` is the file's path, beside which its headers are looked for."""
-    reply = _run("parse", text, name, flags)
+    joined = with_joined_chevrons(text)
+    reply = _run("parse", joined, name, flags)
     # The flag lets a kernel launch another, but refuses some `extern __shared__` arrays.
     if any(_RELOCATABLE in found["message"] for found in reply["diagnostics"]):
-        reply = _run("parse", text, name, flags, _RELOCATABLE)
+        reply = _run("parse", joined, name, flags, _RELOCATABLE)
     return _decoded(reply, text, name)
 
 

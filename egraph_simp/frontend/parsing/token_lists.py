@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from egraph_simp.frontend.parsing.file import File
+from egraph_simp.frontend.parsing.file import File, spliced
 from egraph_simp.frontend.parsing.tokens import CLOSERS, Token, closer, directive, tokenize
 
 Tokens = Sequence[Token]
@@ -62,6 +62,23 @@ def after_configuration(tokens: Tokens, at: int) -> int | None:
 
 def starts_configuration(tokens: Tokens, at: int) -> bool:
     return text_at(tokens, at) + text_at(tokens, at + 1) == "<<<"
+
+
+def with_joined_chevrons(text: str) -> str:
+    """nvcc takes `k << <a, b >> > ()`, as Visual Studio formats it, but clang does not.
+
+    Only blanks move, so every other token keeps its offset.
+    """
+    edits = []
+    for tokens, _ in streams(File(text)) if re.search(r"<<[ \t]+<|>>[ \t]+>\s*\(", text) else ():
+        for at in (n for n, token in enumerate(tokens) if token.text == "<<"):
+            opener = after_configuration(tokens, at)
+            if opener is None or text_at(tokens, at - 1) == "operator":
+                continue
+            for first, last in (tokens[at : at + 2], tokens[opener - 2 : opener]):
+                if (gap := text[first.end : last.start]) and not gap.strip(" \t"):
+                    edits.append((first.end, last.end, last.text + gap))
+    return spliced(text, edits)
 
 
 def template_head(before: list[Token]) -> list[Token]:
