@@ -63,11 +63,15 @@ class Scale(Generic[N]):
             elif key is op and op in _PLAIN_WEIGHTS:
                 weight = float(_PLAIN_WEIGHTS[op])
             else:
-                weight = self.model.weight(op.family, self._operands(step))
-                if type(self.model) is not CostModel:
-                    weight = checked_weight(weight, f"the weight of {op.family}")
+                weight = self.model_weight(op.family, self._operands(step))
             weight = self._weights[key] = weight * self._runs(step)
         return weight
+
+    def model_weight(self, name: str, operands: Sequence[Operand]) -> float:
+        """A user's model may give any kind of number, and compiled code takes only Python's."""
+        if type(self.model) is CostModel:
+            return self.model.weight(name, operands)
+        return checked_weight(self.model.weight(name, operands), f"the weight of {name}")
 
     def _key(self, step: Step[N]) -> object:
         """The portable model looks at no operand but a divisor."""
@@ -148,7 +152,7 @@ class TermScale(Scale[Expr]):
 
         def frequency(term: Expr) -> float:
             for node in postorder([term], runs):
-                own = model.frequency.get(node.value, 1) if node.op is ops.VAR else 1
+                own = float(model.frequency.get(node.value, 1)) if node.op is ops.VAR else 1.0
                 runs[node] = max([own, *[runs[a] for a in node.args]])
             return runs[term]
 

@@ -121,7 +121,7 @@ class MachineGate(Gate):
         if self._flags & hazards.FOREIGN and not self._flags & hazards.NEGATIVE_BITS:
             return False
         operands = Operand("int"), Operand("int", 2, 2, 2)
-        return self._model.weight("shr", operands) <= self._model.weight("div", operands)
+        return bool(self._model.weight("shr", operands) <= self._model.weight("div", operands))
 
     def _limits_of(self, root: Expr) -> Limits:
         """Takes the root as it is, or with its sums multiplied out."""

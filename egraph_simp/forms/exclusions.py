@@ -28,7 +28,8 @@ class Exclusions:
     """
 
     def __init__(self, scope: FactScope, flags: int, trusted: Iterable[Value]) -> None:
-        self._scope, self._trusted = scope, set(trusted)
+        # Asking for bounds fills caches, so the order must be the same in every run.
+        self._scope, self._trusted = scope, dict.fromkeys(trusted)
         self._checks_width = not flags & hazards.BEYOND_32
         self._checks_sign = not flags & hazards.NEGATIVE
         # Where all values are far from the limit, widths are left to the gate until it refuses one.

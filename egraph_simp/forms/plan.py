@@ -80,7 +80,8 @@ class ValueScale(total.Scale[Value]):
         super().__init__(model, describe, self._frequency)
         self._frequencies: dict[Atom, float] = {}
         index, three = Operand("int", None, 0, 1 << 20), Operand("int", 3, 3, 3)
-        self._units = model.weight("add", (index, index)), model.weight("mul", (index, three))
+        add = self.model_weight("add", (index, index))
+        self._units = add, self.model_weight("mul", (index, three))
 
     def unit_weights(self) -> tuple[float, float]:
         """Returns the weights of an addition and of a multiplication by a constant."""
@@ -92,7 +93,7 @@ class ValueScale(total.Scale[Value]):
     def _atom_frequency(self, atom: Atom) -> float:
         if atom not in self._frequencies:
             if atom.kind is LEAF:
-                self._frequencies[atom] = self.model.frequency.get(atom.term.value, 1)
+                self._frequencies[atom] = float(self.model.frequency.get(atom.term.value, 1))
             else:
                 inner = atom.args or [factor.value for factor in atom.factors]
                 self._frequencies[atom] = max(map(self._frequency, inner))

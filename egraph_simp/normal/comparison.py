@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Final
+
 from egraph_simp.normal import division, extrema, multiples, powers, prover
 from egraph_simp.normal.interval import is_finite
 from egraph_simp.normal.scope import FactScope
 from egraph_simp.normal.values import EQ, GE, MAX, TDIV, Value, content
 from egraph_simp.terms.types import BOOL
+
+_MAX_RESTATEMENTS: Final = 100
 
 
 def at_least_zero(scope: FactScope, value: Value) -> Value:
@@ -23,18 +27,31 @@ def _at_least_zero(scope: FactScope, value: Value) -> Value:
         return algebra.truth(low >= 0)
     if value.lead < 0:  # A comparison and its opposite must take the same path.
         return algebra.negate(at_least_zero(scope, algebra.scale(value, -1, -1)))
-    # Facts can lead round in circles: if `n` divides `x`, then `x >= 2*n` is `x//n >= 2` and back.
-    if value not in algebra.pending_comparisons and (simpler := _same_sign(scope, value)):
-        algebra.pending_comparisons.append(value)
-        try:
-            return at_least_zero(scope, simpler)
-        finally:
-            algebra.pending_comparisons.pop()
+    if _may_restate(scope, value) and (simpler := _same_sign(scope, value)):
+        return _restated(scope, value, simpler, is_equation=False)
     if prover.nonnegative(scope, value):
         return algebra.true
     if prover.negative(scope, value):
         return algebra.false
     return algebra.atom(GE, (value,), BOOL)
+
+
+def _may_restate(scope: FactScope, value: Value) -> bool:
+    """Facts can lead round in circles, which would overflow the stack of compiled code.
+
+    If `n` divides `x`, then `x >= 2*n` is `x//n >= 2` and back. If `n` is `1 << n - 1`, then the
+    exponents of `n == 2` give `n == 2` again.
+    """
+    pending = scope.algebra.pending_comparisons
+    return len(pending) < _MAX_RESTATEMENTS and value not in pending
+
+
+def _restated(scope: FactScope, value: Value, simpler: Value, is_equation: bool) -> Value:
+    scope.algebra.pending_comparisons.append(value)
+    try:
+        return is_zero(scope, simpler) if is_equation else at_least_zero(scope, simpler)
+    finally:
+        scope.algebra.pending_comparisons.pop()
 
 
 def _same_sign(scope: FactScope, value: Value) -> Value | None:
@@ -134,8 +151,9 @@ def is_zero(scope: FactScope, value: Value) -> Value:
     if prover.nonzero(scope, value):
         return algebra.false
     value = algebra.shrink(value, content(value) * (1 if value.lead > 0 else -1))
-    if algebra.has_bits and (gap := powers.exponent_gap(scope, value, is_equation=True)):
-        return is_zero(scope, gap)
+    gap = powers.exponent_gap(scope, value, is_equation=True) if algebra.has_bits else None
+    if gap and _may_restate(scope, value):
+        return _restated(scope, value, gap, is_equation=True)
     for part in () if value.const else value.head.factors:
         is_common = all([part in atom.factors for atom in value.terms])
         rest = division.divide_exactly(scope, value, part.value) if is_common else None

@@ -57,8 +57,8 @@ def square(a: Interval) -> Interval:
 
 def quotient(a: Interval, b: Interval) -> Interval:
     """Returns the bounds of a floor division, in which a zero divisor gives 0."""
-    if a[0] >= 0 and b[0] > 0:
-        return 0 if b[1] is TOP else a[0] // b[1], a[1] // b[0]
+    if a[0] >= 0 and b[0] > 0:  # Where no run gets to, `b` may be as empty as `(1, 0)`.
+        return 0 if b[1] is TOP else a[0] // (b[1] or 1), a[1] // b[0]
     ends = [0] if b[0] <= 0 <= b[1] else []
     for (low, high), least, most in ((a, b[0], b[1]), ((-a[1], -a[0]), -b[1], -b[0])):
         if most > 0:

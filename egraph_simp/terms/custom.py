@@ -101,6 +101,8 @@ def declare_operator(
         len(parameters),
         typing,
         apply,
+        # Code that knows a family such as `fdiv` or `pack` must not take this operator for one.
+        family=f"{name}()" if any(name == op.family for op in ops.OPERATORS.values()) else name,
         parameters=parameters,
         definition=definition,
         cost=cost,

@@ -273,9 +273,11 @@ def variable(
     origin: Hashable = None,
     machine: Machine | None = None,
 ) -> Expr:
-    is_plain = isinstance(name, str) and name.isascii() and name.isidentifier()
+    is_plain = type(name) is str and name.isascii() and name.isidentifier()
     if not (is_plain or (isinstance(name, str) and NAME.fullmatch(name))) or name in _RESERVED:
         raise Error(f"{name!r} is not a valid variable name")
+    if not is_plain:  # Terms are shared, and an enumeration's member would not print as its text.
+        name = str.__str__(name)
     if low is not None and high is not None and low > high:
         raise Error(f"the range of {name} is empty: {const(low)}..{const(high)}")
     return leaf(ops.VAR, kind, name, low, high, origin, machine)

@@ -1,7 +1,9 @@
 import re
 import runpy
+from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import egraph_simp as es
@@ -42,3 +44,25 @@ def test_the_manual_names_every_operator():
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     section = reference.partition("### Cost tables")[2].partition("\n#")[0]
     assert FAMILIES.keys() <= set(re.findall(r"`(\w+)`", section))
+
+
+@pytest.mark.parametrize("kind", [Fraction, np.uint8, np.int64, np.float32])
+def test_weights_and_frequencies_may_be_any_kind_of_number(kind):
+    class Model(es.CostModel):
+        def __init__(self, kind):
+            self.kind, self.frequency = kind, {"x": kind(8), "y": kind(3)}
+
+        def weight(self, op, operands):
+            return self.kind(super().weight(op, operands))
+
+    texts = ["(x*6 + y)//3*5 + x%7 + (x + z)*4 + y*z*x", "x//7*7 + y*4 + z*4"]
+    ranges = dict.fromkeys("xyz", (0, 1000))
+    assert str(es.simplify(texts, ranges, cost=Model(kind))) == str(
+        es.simplify(texts, ranges, cost=Model(float))
+    )
+
+
+def test_a_users_operator_may_be_named_like_a_family_of_float_operators():
+    rules = es.parse_rules("operator fdiv(x) = x*x + x*3 cost 1")
+    report = es.Simplifier(rules=rules).report("fdiv(a) + b - b")
+    assert (str(report.results[0]), report.cost_after) == ("fdiv(a)", 1)

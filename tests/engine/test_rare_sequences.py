@@ -6,6 +6,7 @@ import logging
 import pytest
 
 import egraph_simp as es
+from egraph_simp.interop import from_c
 
 
 def assert_equal_everywhere(texts, variables, fuel):
@@ -47,3 +48,15 @@ def test_restating_a_comparison_does_not_go_round_in_circles():
     variables = {"x": (0, 30), "a": (1, 3), "b": (1, 3), "e": (0, 2)}
     assert_equal_everywhere(["where(x%(a*b) == 0 and e < x, 0, x) < 2*(a*b)"], variables, 1000)
     assert not es.prove("where(x%(a*b) == 0 and e < x, 0, x) < 2*(a*b)", variables, "x < a*b*6")
+
+
+def test_equating_exponents_does_not_go_round_in_circles():
+    result = es.simplify("n == 2", {"n": (0, None)}, "n == 1 << n - 1")
+    assert [es.evaluate(result, {"n": n}) for n in (1, 2)] == [False, True]
+
+
+def test_only_its_type_bounds_a_variable():
+    term = from_c("min(min(x, 8), y != 6 ? 6 : x)", {"y": (0, 9)})
+    result = es.simplify(term)
+    for x, y in itertools.product((-(2**31), 7, 2**31 - 1), (0, 6)):
+        assert es.evaluate(result, {"x": x, "y": y}) == es.evaluate(term, {"x": x, "y": y})

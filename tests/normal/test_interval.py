@@ -58,3 +58,7 @@ def test_intervals_are_tight(op, operands, expected):
 
 def test_a_defined_remainder_is_below_a_divisor_that_may_be_zero():
     assert of_operation(ops.MOD, [(0, 50), (0, 8)], defined=True) == (0, 7)
+
+
+def test_an_empty_divisor_is_no_error():
+    assert of_operation(ops.DIV, [(0, 50), (1, 0)]) == (0, 50)

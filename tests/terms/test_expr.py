@@ -1,4 +1,5 @@
 import copy
+import enum
 import pickle
 import random
 import subprocess
@@ -146,3 +147,8 @@ def test_threads_agree_on_identity():
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, egraph_simp; print({'numpy', 'egglog', 'z3', 'networkx'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_name_is_kept_as_plain_text():
+    axis = enum.Enum("Axis", {"ROW": "row_of_an_enum"}, type=str)
+    assert f"{variable(axis.ROW).value}" == "row_of_an_enum"
