@@ -61,6 +61,8 @@ struct Extent { int rows, columns; };
 __device__ void below(int v, int bound) { __builtin_assume(v < bound); }
 __device__ void below_if(int v, int d, bool on) { if (!on) return; __builtin_assume(v < d); }
 __device__ void advance(int& c, int& r, int w) { const int to = c * 3; r += to / w; c = to % w; }
+template <int N> struct Box { int v = N; typedef int type; };
+template <> struct Box<SMALL> { int v = -9; typedef unsigned char type; };
 namespace inner { constexpr int SMALL = -11; }
 """
 
@@ -263,6 +265,10 @@ TRAPS = {
     "base that is being hidden": "int* row = out + 8 + t; { int out = row[t / n / 8]; y = out; }",
     "shifted product": "const int a = out[t] + 70000, b = a + t; if (out[t]) y = a * b / n;"
     " x = ((unsigned)a * b << 1) / n % 1000;",
+    "constant in a type": "constexpr int SMALL = 4; Box<SMALL> a, b; x = a.v + b.v;",
+    "constant in an integer's type": "constexpr int SMALL = 4;"
+    " for (Box<SMALL>::type i = -2; i < 3; ++i) x += i / n + 1;",
+    "star of one declarator": "int* const p = out + 8, m = out[t] + t; p[t] = m / n;",
     "comment that continues": "x = -9; // note \\\n x = 1;\n",
 }
 STYLES = [Style(), Style("nested", regrouped=True, signed=True), Style("counted", constants=True)]

@@ -78,7 +78,7 @@ class HostCode:
             if macros
             else self._is_type(name)
         )
-        return name == "]" or (name.isidentifier() and not is_harmless)
+        return name in ("]", "}") or (name.isidentifier() and not is_harmless)
 
     def _is_type(self, name: str) -> bool:
         return name in _TYPE_WORDS or name in self._aliases or c_types.named(name) is not None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from egraph_simp.frontend.effects import can_be_removed
+from egraph_simp.frontend.parsing.tokens import tokenize
 from egraph_simp.frontend.parsing.tree import Entity, Syntax
 from egraph_simp.frontend.program import Text, Variable
 from egraph_simp.frontend.semantics import declarations
@@ -35,7 +36,9 @@ def _read_declarators(reader: EnclosingReader, statement: Syntax) -> None:
     starts = [first, *(file.after(end.end).start for end in ends[:-1])]
     is_typed = state.configuration.has_fixed_type(found[0][0], statement.start)
     are_names = starts == [entity.position for _, entity in found]
-    are_names &= file.before(first).text not in ("*", "&", "&&", "(")
+    # In `int* const p = q, n = 1`, the star belongs to one name.
+    are_names &= all(t.text not in ("*", "&", "&&") for t in file.between(statement.start, first))
+    are_names &= file.before(first).text != "("
     kinds = [entity.type for _, entity in found]
     if len(found) == 1 or (are_names and any((k.element or k).integer or k.fields for k in kinds)):
         lead = file.text[statement.start : first]
@@ -59,7 +62,7 @@ def _declare(
     reader: EnclosingReader, lead: str, is_typed: bool, node: Syntax, entity: Entity, end: int
 ) -> None:
     """`lead` is all that stands before the first name, and the declarator stops at `end`."""
-    state, file, kind = reader.state, reader.file, entity.type
+    state, kind = reader.state, entity.type
     given = node.operands[0] if node.operands else None
     reader.changes_within(node)
     scanner = Scanner(values := Values(state))
@@ -70,12 +73,8 @@ def _declare(
     )
     value = values.as_type(given, variable.type) if given and variable.type else None
     is_fixed = bool(value and value.is_static and variable.is_const)
-    needed = (
-        named(state, file.between(entity.position - len(lead), entity.position))
-        if "(" in lead
-        else []
-    )
-    if value and given and not is_fixed and "(" not in lead:
+    needed = named(state, tokenize(lead))  # The type may be `Tile<N>` or `decltype(x)`.
+    if value and given and not (is_fixed or needed) and "(" not in lead:
         reader.store(variable, value, given, lead.strip())
         state.variables[entity] = state.visible[entity.name] = variable
         state.declaring.discard(entity.name)

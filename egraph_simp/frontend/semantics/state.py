@@ -128,6 +128,10 @@ class State:
     def note(self, message: str) -> None:
         self.notes.append(Note(self.line, message))
 
+    def may_mean(self, name: str) -> Variable | None:
+        """Kept code may only seem to hide a variable, as a local struct's member does."""
+        return next(filter(None, (scope.get(name) for scope in self.visible.maps)), None)
+
     def serial(self) -> int:
         return next(self._serials)
 

@@ -57,7 +57,7 @@ def named(state: State, tokens: Sequence[Token]) -> list[Variable]:
             words.append(token.text)
     found = [*words, *(token.text for token in tokens if token.text.startswith('"'))]
     words += sorted(state.configuration.sources.macros.reached_in_pragmas(found).difference(words))
-    return [variable for word in words if (variable := state.visible.get(word))]
+    return [variable for word in words if (variable := state.may_mean(word))]
 
 
 def captures(state: State, closure: Syntax) -> list[str] | None:
@@ -113,7 +113,7 @@ class Scanner:
                 last = file.closing(following) if following.text == "(" else None
                 for variable in named(state, file.between(token.start, (last or token).end)):
                     state.escape(variable)
-            elif token.end not in state.resolved and (found := state.visible.get(token.text)):
+            elif token.end not in state.resolved and (found := state.may_mean(token.text)):
                 before, after = file.before(token.start), file.after(token.end)
                 if not _is_only_read(before.text, after.text, found):
                     state.escape(found)

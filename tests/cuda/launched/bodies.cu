@@ -161,7 +161,20 @@ __global__ void NEVER(__launch_bounds__(16)) effects(long long* out, long long l
     out[t + 64] = t % 16;
 }
 
+__global__ void seemingly_hidden(long long* out, int) {
+    THREAD;
+    int a = t;
+    {
+        struct Local { int a; };
+#ifdef OTHER
+        a = -9;
+#endif
+    }
+    out[t] = a / 4 * 4 + t % 4;
+}
+
 int main() {
+    RUN(seemingly_hidden, 0);
     RUN(defaults, 0);
     RUN(constants, 0);
     RUN(inner::counted, 0);

@@ -17,6 +17,7 @@ typedef int argument_t;
 
 int counter = 4;
 int next() { return counter++; }
+struct Next { int operator()() const { return next(); } };
 template <class K, class... A> void later(K kernel, A&&... arguments) {
     counter += 1;
     kernel<<<1, 4>>>(arguments...);
@@ -27,6 +28,7 @@ __global__ void called(long long* out, int w, int h) { out[threadIdx.x] = 999 / 
 __global__ void aliased(long long* out, int w, int h) { out[threadIdx.x] = 999 / w + w + 99 / h; }
 __global__ void looped(long long* out, int w, int h) { out[threadIdx.x] = 999 / w + w + 99 / h; }
 __global__ void delayed(long long* out, int w, int h) { out[threadIdx.x] = 999 / w + w + 99 / h; }
+__global__ void functor(long long* out, int w, int h) { out[threadIdx.x] = 999 / w + w + 99 / h; }
 __global__ void compared(long long* out, int h) { out[0] = 999 / blockDim.x + 99 / h; }
 
 template <int A, int B, int C>
@@ -135,6 +137,7 @@ int main() {
     stepped<<<1, n>>>(out, n++, 3), show("stepped");
     called<<<1, counter>>>(out, next(), 3), show("called");
     aliased<<<1, 4>>>(out, NEXT(), 3), show("aliased");
+    functor<<<1, 4>>>(out, Next{}(), 3), show("functor");
     TWICE(looped, out, next(), 3);
     show("looped");
     later(delayed, out, counter, 3), show("delayed");
