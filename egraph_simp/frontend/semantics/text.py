@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import NamedTuple
 
 from egraph_simp.frontend.parsing.tokens import Token, tokenize
@@ -323,7 +324,7 @@ class Scanner:
         self._operand(left, level)
         if node.sign == ",":  # The left side may never return.
             with self.state.guarded(conjunction([])):
-                self.read(right)
+                (self.bind if node.type.is_dependent else self.read)(right, 1)
         elif node.sign == ">>" and left.type.is_dependent:  # It may be a stream.
             self.bind(right, level + 1)
         else:
@@ -348,11 +349,13 @@ class Scanner:
 
     def _call(self, node: Syntax) -> None:
         function, configuration = node.entity, self.state.configuration
+        bound = self.state.bound_in_instances
         this, arguments = arguments_of(node)
         callees = [part for part in node.parts if part.is_expression]
         candidates = [own for part in callees for inner in part.parts for own in inner.overloads]
         candidates = [function] if function and function.kind in FUNCTIONS else candidates
-        if any(self._may_differ(candidate) for candidate in candidates):
+        is_pending = function not in candidates and self._may_find_more(candidates)
+        if is_pending or any(self._may_differ(candidate) for candidate in candidates):
             candidates, arguments = [], tuple(argument.written for argument in arguments)
         if this is None:
             for callee in callees:
@@ -371,8 +374,21 @@ class Scanner:
             copies = bool(candidates) and all(
                 only_reads(configuration, own, index) for own in candidates
             )
+            copies &= function in candidates or argument.bare.extent not in bound
             scan = self._operand if is_conversion else self.bind
             (self.read if copies or closure else scan)(argument, self._precedence(argument))
+
+    def _may_find_more(self, candidates: Sequence[Entity]) -> bool:
+        """An instance also looks in its arguments' namespaces, and at later declarations."""
+        sources, names = self.state.configuration.sources, {own.name for own in candidates}
+        others = (
+            declaration.extent
+            for declaration in sources.unit.outline
+            if declaration.kind in FUNCTIONS and not names.isdisjoint(declaration.names)
+            if not any(declaration.extent.holds(c.extent.file, c.position) for c in candidates)
+        )
+        words = self.state.configuration.words
+        return any({"&", "&&"} & {*takewhile("{".__ne__, words(*own))} for own in others)
 
     def _may_differ(self, function: Entity) -> bool:
         """Whether another build could declare the function with a reference as a parameter."""

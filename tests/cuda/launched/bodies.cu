@@ -173,7 +173,31 @@ __global__ void seemingly_hidden(long long* out, int) {
     out[t] = a / 4 * 4 + t % 4;
 }
 
+struct Plain {};
+__device__ void touch(Plain, int) {}
+__device__ void poke(Plain, int) {}
+struct Befriending { friend __device__ void poke(Befriending, int& x) { x -= 9; } };
+namespace other {
+struct Tag {};
+__device__ void touch(Tag, int& x) { x -= 9; }
+}  // namespace other
+
+template <class A, class B> __global__ void looked_up(long long* out, A first, B second) {
+    THREAD;
+    int a = t, b = t, c = t;
+    touch(first, a), poke(second, b);
+    decltype(auto) last = (first, c);
+    last -= 9;
+    out[t] = a / 4 * 4 + t % 4;
+    out[t + 32] = b / 4 * 4 + t % 4;
+    out[t + 64] = c / 4 * 4 + t % 4;
+}
+
 int main() {
+    RUN(looked_up, Plain(), Befriending());
+#ifdef OTHER
+    RUN(looked_up, other::Tag(), Plain());
+#endif
     RUN(seemingly_hidden, 0);
     RUN(defaults, 0);
     RUN(constants, 0);
