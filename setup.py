@@ -58,7 +58,7 @@ def extensions(folder: str) -> list[setuptools.Extension]:
     found = mypycify(
         [*options, "--no-site-packages", f"--cache-dir={folder}/types", *read],
         only_compile_paths=compiled,
-        opt_level="2",
+        opt_level="s",  # Small code builds sooner, and runs faster between the host's own work.
         debug_level="0",
         multi_file=True,
         target_dir=f"{folder}/c",

@@ -20,7 +20,7 @@ from tqdm import tqdm
 import egraph_simp as es
 from egraph_simp.lowering.launch.sampling import sample
 from egraph_simp.terms.evaluate import Evaluator
-from egraph_simp.terms.expr import variables_of
+from egraph_simp.terms.expr import IS_COMPILED, variables_of
 
 MODELS = Path(__file__).parent / "data" / "models.jsonl"
 FUELS = {"quick": es.QUICK_FUEL, "default": es.DEFAULT_FUEL, "inf": math.inf}
@@ -204,6 +204,7 @@ def print_machine(*packages: str) -> None:
     lines = info.read_text("utf-8").splitlines() if info.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
     versions = [f"{name} {importlib.metadata.version(name)}" for name in ("egglog", *packages)]
+    versions.append("compiled core" if IS_COMPILED else "pure Python")
     processor = f"{names[0] if names else platform.machine()} ({os.cpu_count()} cores)"
     print("<!-- table: machine -->")
     print(f"{processor}, Python {platform.python_version()}, {', '.join(versions)}.\n")
