@@ -143,14 +143,16 @@ class Parser:
     def _expression(self, at: int, end: str) -> tuple[Any, int]:
         tokens, values, pending, leaves = self.tokens, self.values, self.pending, self.leaves
         names, groups = self.names, {} if self.has_bindings else self.groups
+        length = len(tokens)
         last: Any  # The latest operand is a term, or a literal that has no type yet.
         while True:
             token = tokens[at]
             at += 1
             if token == "(":
                 for inside, term in groups.get(tokens[at], _NO_GROUPS):
-                    if tokens[at : at + len(inside)] == inside:
-                        last, at = term, at + len(inside)
+                    stop = at + len(inside)
+                    if stop < length and tokens[stop - 1] == ")" and tokens[at:stop] == inside:
+                        last, at = term, stop
                         break
                 else:
                     pending.append((_BRACKET, at - 1, 0))
