@@ -46,6 +46,18 @@ def branch(scope: FactScope, condition: Value) -> FactScope | None:
 
 def assume(scope: FactScope, fact: Value) -> None:
     _assume(scope, fact)
+    _conclude(scope)
+
+
+def assume_natural(scope: FactScope, values: list[Value]) -> None:
+    """Assumes that none of the values is negative, without deriving all bounds anew for each."""
+    for value in values:
+        if scope.bounds(value)[0] < 0:
+            _assume(scope, scope.algebra.atom(GE, (value,), BOOL))
+    _conclude(scope)
+
+
+def _conclude(scope: FactScope) -> None:
     if scope.changed & scope.related:
         scope.changed |= scope.related
     scope.forget()

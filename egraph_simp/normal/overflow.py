@@ -21,13 +21,13 @@ from egraph_simp.normal.normaliser import Normaliser
 from egraph_simp.normal.ranges import Ranges
 from egraph_simp.normal.safety import conditions, holds
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import GE, Value
+from egraph_simp.normal.values import Value
 from egraph_simp.terms import ops
 from egraph_simp.terms.custom import UserOp
 from egraph_simp.terms.expr import Expr, make, postorder, substitute
 from egraph_simp.terms.laziness import Path, common_paths, each_path
 from egraph_simp.terms.ops import Op
-from egraph_simp.terms.types import BOOL, INT
+from egraph_simp.terms.types import INT
 from egraph_simp.terms.widths import INT32, INT64, IntType
 
 # These give a value that fits wherever their operands do.
@@ -310,12 +310,11 @@ class Limits:
                 yield limit, var
 
     def _assuming(self, outer: FactScope, known: Sequence[tuple[Limit, Expr]]) -> FactScope | None:
-        scope = outer.child() if known else outer
+        if not known:
+            return outer
+        scope, known = outer.child(), sorted(known, key=lambda pair: pair[1].depth)
         try:
-            for limit, term in sorted(known, key=lambda pair: pair[1].depth):
-                for room in self._rooms(limit, term):
-                    if scope.bounds(room)[0] < 0:
-                        facts.assume(scope, scope.algebra.atom(GE, (room,), BOOL))
+            facts.assume_natural(scope, [room for pair in known for room in self._rooms(*pair)])
         except Contradiction:
             return None
         return scope
