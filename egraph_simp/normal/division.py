@@ -8,7 +8,7 @@ from typing import Final
 
 from egraph_simp.normal import interval, multiples, powers, prover
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import DIV, PRODUCT, RANK, TDIV, Atom, Value, content, divisor_of
+from egraph_simp.normal.values import DIV, PRODUCT, RANK, Atom, Value, content, divisor_of
 from egraph_simp.terms import ops
 
 _MAX_NESTING: Final = 10
@@ -346,7 +346,7 @@ def _restated(scope: FactScope, a: Value, by: Value) -> Value:
         return algebra.scale(quotient(scope, algebra.scale(a, -1, -1), by), -1, -1)
     if upright and (merged := unnest(scope, a)):
         return quotient(scope, merged[0], algebra.multiply(merged[1], by))
-    for factor, other in _factorings(scope, a, by):
+    for factor, other in factorings(scope, a, by):
         part = divide_exactly(scope, a, factor)
         if part is None and upright and scope.bounds(factor)[0] > 0:
             part = peel(scope, a, factor)
@@ -411,7 +411,7 @@ def divide_exactly(scope: FactScope, a: Value, by: Value) -> Value | None:
     return whole if rest is algebra.zero else None
 
 
-def _factorings(scope: FactScope, a: Value, by: Value) -> Iterator[tuple[Value, Value]]:
+def factorings(scope: FactScope, a: Value, by: Value) -> Iterator[tuple[Value, Value]]:
     """Ways to write `by` as a product whose first factor may divide a part of `a`."""
     algebra = scope.algebra
     scale = divisor_of(by)
@@ -440,60 +440,3 @@ def _shared(factors: list[Atom], atom: Atom) -> list[Atom]:
             available.remove(factor)
             result.append(factor)
     return result
-
-
-def ceiling(scope: FactScope, a: Value, by: Value) -> Value:
-    return scope.algebra.scale(quotient(scope, scope.algebra.scale(a, -1), by), -1)
-
-
-def _sign(scope: FactScope, value: Value) -> int:
-    """1 if the value is never negative, -1 if it is never positive, else 0."""
-    if prover.nonnegative(scope, value):
-        return 1
-    return -1 if prover.nonnegative(scope, scope.algebra.scale(value, -1)) else 0
-
-
-def truncated(scope: FactScope, a: Value, by: Value) -> Value:
-    """Returns `tdiv(a, by)`."""
-    algebra = scope.algebra
-    if by is algebra.zero:
-        return by
-    if (top := _sign(scope, a)) and (bottom := _sign(scope, by)):
-        whole = quotient(scope, algebra.scale(a, top), algebra.scale(by, bottom))
-        return algebra.scale(whole, top * bottom)
-    if a.lead < 0:
-        return algebra.scale(truncated(scope, algebra.scale(a, -1), by), -1)
-    if by.lead < 0:
-        return algebra.scale(truncated(scope, a, algebra.scale(by, -1)), -1)
-    if scope.zeros or divide_exactly(scope, a, by):
-        floor = quotient(scope, a, by)
-        if scope.settle(remainder(scope, a, by, floor)) is algebra.zero:
-            return floor
-    if a.atom and a.atom.kind is TDIV:
-        return truncated(scope, a.atom.args[0], algebra.multiply(a.atom.args[1], by))
-    if (common := math.gcd(content(a), a.const, content(by), by.const)) > 1:
-        return truncated(scope, algebra.shrink(a, common), algebra.shrink(by, common))
-    if by.terms and prover.nonzero(scope, by):
-        for factor, other in _factorings(scope, a, by):
-            if exact := divide_exactly(scope, a, factor):
-                return truncated(scope, exact, other)
-    return scope.settle(algebra.atom(TDIV, (a, by)))
-
-
-def truncated_remainder(scope: FactScope, a: Value, by: Value) -> Value:
-    """Returns `tmod(a, by)`."""
-    algebra = scope.algebra
-    if (top := _sign(scope, a)) and (bottom := _sign(scope, by)):
-        rest = remainder(scope, algebra.scale(a, top), algebra.scale(by, bottom))
-        return algebra.scale(rest, top)
-    rest = algebra.rest(a, truncated(scope, a, by), by)
-    (low, high), (least, most) = scope.bounds(a), scope.bounds(by)
-    bounds = min(low, 0), max(high, 0)
-    if prover.nonzero(scope, by):
-        reach = max(most, -least) - 1
-        bounds = interval.meet(bounds, (-reach, reach))
-    for sign in (1, -1) if by.terms and least > 0 else ():
-        slack = algebra.offset(algebra.add(by, rest, sign), -1)
-        scope.note_relation(slack, [x for x in slack.terms if x in rest.terms and x not in a.terms])
-    scope.note_span(rest, bounds)
-    return rest

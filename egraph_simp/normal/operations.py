@@ -17,6 +17,7 @@ from egraph_simp.normal import (
     interval,
     powers,
     prover,
+    rounding,
 )
 from egraph_simp.normal.facts import branch
 from egraph_simp.normal.scope import FactScope
@@ -360,9 +361,9 @@ _OPERATIONS: Final[dict[Op, Callable[..., Value]]] = {
     ops.INVERT: lambda s, a: s.algebra.scale(a, -1, -1),
     ops.DIV: bits.quotient,
     ops.MOD: bits.remainder,
-    ops.TDIV: division.truncated,
-    ops.TMOD: division.truncated_remainder,
-    ops.CEILDIV: division.ceiling,
+    ops.TDIV: rounding.truncated,
+    ops.TMOD: rounding.truncated_remainder,
+    ops.CEILDIV: rounding.ceiling,
     ops.MIN: lambda s, a, b: extrema.minimum(s, (a, b)),
     ops.MAX: lambda s, a, b: extrema.maximum(s, (a, b)),
     ops.ABS: lambda s, a: extrema.maximum(s, (a, s.algebra.scale(a, -1))),

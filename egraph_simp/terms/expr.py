@@ -35,13 +35,6 @@ _FLOAT_NAMES: Final = {kind.name: kind for kind in FLOATS}
 
 
 class Expr(Notation):
-    """An immutable term. Build one with `var`, `parse` and Python's operators.
-
-    `a == b` and `a != b` are terms too. Python's `if`, `and`, `or` and `not` refuse them, but a
-    list or a dictionary still finds a term.
-    On booleans, `&`, `|` and `~` stand for `and`, `or` and `not`.
-    """
-
     __slots__ = (
         "__weakref__",
         "args",
@@ -104,6 +97,14 @@ class Expr(Notation):
         ]
         return _from_rows, (rows,)
 
+
+# mypyc drops the docstrings that stand in a class.
+Expr.__doc__ = """An immutable term. Build one with `var`, `parse` and Python's operators.
+
+`a == b` and `a != b` are terms too. Python's `if`, `and`, `or` and `not` refuse them, but a
+list or a dictionary still finds a term.
+On booleans, `&`, `|` and `~` stand for `and`, `or` and `not`.
+"""
 
 IS_COMPILED: Final = hasattr(Expr, "__mypyc_attrs__")
 # Compiled code writes fields past `__setattr__`. Python fills in an instance of a writable

@@ -8,7 +8,7 @@ from core_checks import ROOT, patches_the_core
 
 import egraph_simp as es
 from egraph_simp.engine import windows
-from egraph_simp.normal import division
+from egraph_simp.normal import rounding
 from egraph_simp.normal.scope import FactScope
 from egraph_simp.terms.expr import postorder, variables_of
 from egraph_simp.terms.ops import CONST
@@ -33,7 +33,7 @@ def test_random_simplifications_are_right(fuzz):
 
 @patches_the_core
 def test_it_notices_floor_division_taken_for_truncation(fuzz, monkeypatch):
-    monkeypatch.setattr(division, "_sign", lambda scope, value: 1)
+    monkeypatch.setattr(rounding, "_sign", lambda scope, value: 1)
     assert " gives " in first_fault(fuzz, 600)
 
 
