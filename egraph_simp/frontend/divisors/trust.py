@@ -12,6 +12,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
+from egraph_simp.frontend.binding import exposed_variables
 from egraph_simp.frontend.parsing.configuration import Configuration
 from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.parsing.sources import Sources
@@ -252,6 +253,8 @@ class Trust:
         }
         unseen = self.sources.macros.reached(unseen - self._expanded(function))
         unseen -= {p.name for p in function.parameters if p.type.is_const}
+        if self._kernel.kind == "FunctionTemplate":
+            unseen |= exposed_variables(function.pattern or function, self.configuration)
         spans = [(g[0].start, g[-1].end) for g in file.groups if start < g[0].start < end]
         spans += [
             use[1:]

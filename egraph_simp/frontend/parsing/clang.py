@@ -304,6 +304,7 @@ def _decoded(reply: Mapping[str, Any], text: str, name: str) -> TranslationUnit:
     links: dict[str, Sequence[Any]] = {
         **dict.fromkeys(("type", "element", "result"), types),
         **dict.fromkeys(("entity", "overloads", "fields", "parameters", "origins"), entities),
+        "pattern": entities,
         **dict.fromkeys(("tree", "operands", "parts"), nodes),
     }
     for table, values in (("types", types), ("nodes", nodes), ("entities", entities)):

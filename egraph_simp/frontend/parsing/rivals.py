@@ -17,19 +17,13 @@ _QUOTED = re.compile(r'\s*["<]([^">\0]+)[">]')
 _MAX_BYTES = 4_000_000
 
 
-def declared(tokens: Sequence[Token], folders: Sequence[str], seen: set[str]) -> Iterator[str]:
-    """Yields the names that the tokens declare or bring in, and the namespaces that they use.
-
-    Headers that are not among those `seen` are read too, since clang has left them out.
-    """
+def declared(tokens: Sequence[Token]) -> Iterator[str]:
+    """Yields the names that the tokens declare or bring in, and the namespaces that they use."""
     blocks: list[bool] = []  # Each open brace tells whether it is a namespace's.
     statement: list[str] = []
     is_in_enum = False
     for at, token in enumerate(tokens):
-        word, rest = directive(token)
-        if word == "include" and (name := _QUOTED.match(rest)):
-            yield from _of_header(name[1], folders, seen)
-        if word:
+        if directive(token)[0]:
             continue
         following = tokens[at + 1].text if at + 1 < len(tokens) else ""
         if is_in_enum and token.kind == "name" and statement[-1:] in ([], [","]):
@@ -72,14 +66,16 @@ def chosen_by_macros(
     return {token.text for token in arguments}, set(declaration.names)
 
 
-def _of_header(name: str, folders: Sequence[str], seen: set[str]) -> Iterator[str]:
-    paths = (real_path(os.path.join(folder, name)) for folder in folders)
-    path = next((path for path in paths if os.path.isfile(path)), None)
-    if (
-        path
-        and path not in seen
-        and os.access(path, os.R_OK)
-        and os.path.getsize(path) <= _MAX_BYTES
-    ):
-        seen.add(path)
-        yield from declared(tokenize(read_header(path)), [os.path.dirname(path), *folders], seen)
+def with_headers(tokens: Tokens, folders: Sequence[str], seen: set[str]) -> Iterator[Tokens]:
+    """Yields the tokens, and those of the headers that they include but clang has not `seen`."""
+    yield tokens
+    for word, rest in map(directive, tokens):
+        if word != "include" or not (name := _QUOTED.match(rest)):
+            continue
+        paths = (real_path(os.path.join(folder, name[1])) for folder in folders)
+        path = next((path for path in paths if os.path.isfile(path)), None)
+        is_new = path and path not in seen and os.access(path, os.R_OK)
+        if path and is_new and os.path.getsize(path) <= _MAX_BYTES:
+            seen.add(path)
+            own = [os.path.dirname(path), *folders]
+            yield from with_headers(tokenize(read_header(path)), own, seen)

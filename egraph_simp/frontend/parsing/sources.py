@@ -11,7 +11,8 @@ from egraph_simp.frontend.parsing import rivals
 from egraph_simp.frontend.parsing.clang import BuildFlags, real_path
 from egraph_simp.frontend.parsing.file import File
 from egraph_simp.frontend.parsing.macros import Macros
-from egraph_simp.frontend.parsing.token_lists import items
+from egraph_simp.frontend.parsing.signatures import Signatures
+from egraph_simp.frontend.parsing.token_lists import Tokens, items
 from egraph_simp.frontend.parsing.tree import FUNCTIONS, Extent, TranslationUnit
 
 _REFERENCE_ALIAS = re.compile(
@@ -65,6 +66,19 @@ class Sources:
     @cached_property
     def rivals(self) -> dict[tuple[str, int], frozenset[str]]:
         """Each branch of an `#if` outside functions, with the names that it may give a meaning."""
+        return {
+            place: frozenset(name for tokens in texts for name in rivals.declared(tokens))
+            for place, texts in self._branch_texts.items()
+        }
+
+    @cached_property
+    def signatures(self) -> Signatures:
+        unread = (tokens for texts in self._branch_texts.values() for tokens in texts[1:])
+        return Signatures([*(file.tokens for file in self.files.values()), *unread], self.macros)
+
+    @cached_property
+    def _branch_texts(self) -> dict[tuple[str, int], list[Tokens]]:
+        """A branch has its own tokens, and then those of the headers that clang left out."""
         found, seen = {}, set(map(real_path, self.unit.includes.values()))
         bodies = [d.extent for d in self.unit.outline if d.kind in FUNCTIONS]
         for path, file in self.files.items():
@@ -77,7 +91,7 @@ class Sources:
             ):
                 if not any(body.start < first.start < body.end for body in own):
                     tokens = file.between(first.end, last.start)
-                    found[path, first.end] = frozenset(rivals.declared(tokens, folders, seen))
+                    found[path, first.end] = list(rivals.with_headers(tokens, folders, seen))
         return found
 
     @cached_property

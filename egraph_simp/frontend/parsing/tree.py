@@ -84,6 +84,7 @@ class Entity:
     # These decide what it means from outside its own text: the enumeration that counts up to it,
     # or parameters whose defaults stand in a prototype or in the head of a template.
     origins: tuple[Entity, ...] = ()
+    pattern: Entity | None = None  # A function that is an instance has the text of this one.
     result: CxxType = field(default_factory=CxxType)
 
     @property

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from egraph_simp.frontend.binding import exposed_operands
 from egraph_simp.frontend.parsing.project import KernelDefinition
 from egraph_simp.frontend.parsing.tree import Entity, Extent, Syntax
 from egraph_simp.frontend.program import Hole, Note, Reading, Spot, Variable, Wrap, atom, reading
@@ -88,6 +89,8 @@ class State:
         self.visible: ChainMap[str, Variable | None] = ChainMap()
         self.resolved = _resolved(kernel.body)
         self.bound_in_instances = _bound_in_instances(kernel)
+        # Some instance of the template may bind these to a reference, though clang shows none.
+        self.exposed = {own.extent for own in exposed_operands(kernel.entity, self.configuration)}
         self.values: dict[Variable, TypedValue | None] = {}  # It is None while there is none yet.
         self.aliases: dict[Variable, tuple[Variable, Expr]] = {}  # A pointer is `base + offset`.
         self.pointees: dict[Variable, Variable] = {}  # These serve the parameters of a call.

@@ -160,16 +160,20 @@ class Scanner:
             (self._operand if variable.type.is_dependent else self.read)(node, 1)
 
     def condition(self, node: Syntax, precedence: int = 0) -> None:
-        if not self._hole(node.written, precedence, kind=BOOL):
+        if self._is_exposed(node) or not self._hole(node.written, precedence, kind=BOOL):
             self.read(node, precedence)
 
     def read(self, node: Syntax, precedence: int = 1, keeps_type: bool = True) -> None:
         """Commas bind less tightly than the default precedence."""
         node = node.written
-        if node.type.is_array and node.kind != "InitListExpr":  # It becomes a pointer.
+        is_decayed = node.type.is_array and node.kind != "InitListExpr"  # It becomes a pointer.
+        if is_decayed or self._is_exposed(node):
             self.bind(node, precedence)
         elif not self._hole(node, precedence, keeps_type):
             self._within(node, keeps_type)
+
+    def _is_exposed(self, node: Syntax) -> bool:
+        return node.bare.extent in self.state.exposed
 
     def _within(self, node: Syntax, keeps_type: bool = True) -> None:
         """Goes through the operands of an expression that is read."""

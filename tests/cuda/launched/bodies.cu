@@ -14,6 +14,7 @@ typedef int& argument_t;
 typedef float real;
 typedef int argument_t;
 #endif
+#define SEEN(x) (x / 4 * 4 + t % 4)
 #define NEVER(x)
 #define THREAD const int t = threadIdx.x; out[200 + t] = t / 5 * 5 + t % 5
 #define RUN(kernel, ...) kernel<<<1, 32>>>(out, __VA_ARGS__), show(#kernel)
@@ -193,7 +194,51 @@ template <class A, class B> __global__ void looked_up(long long* out, A first, B
     out[t + 64] = c / 4 * 4 + t % 4;
 }
 
+#ifdef OTHER
+struct Grabber {
+    template <class X> friend __device__ void operator<<(Grabber, X&& x) { x -= 9; }
+    __device__ void operator[](int& x) { x -= 9; }
+    __device__ void operator=(int& x) { x -= 9; }
+    __device__ bool operator&&(int& x) { return x -= 9; }
+    friend __device__ void tap(Grabber, int& x) { x -= 9; }
+};
+struct Built { __device__ Built(int& x) { x -= 9; } };
+#endif
+struct Copier {
+    __device__ void operator<<(int) {}
+    __device__ void operator[](int) {}
+    __device__ void operator=(int) {}
+    __device__ bool operator&&(int) { return true; }
+};
+__device__ void tap(Copier, int) {}
+template <class T> __device__ void lower(T x) { x -= 9; }
+
+template <class A, class B, class R> __global__ void unseen(long long* out, A taker) {
+    THREAD;
+    int a = t, b = t, c = t, d = t, e = t, f = t, g = t, h = t, i = t, j = t, k = t;
+    taker << a;
+    taker[b];
+    taker = c;
+    out[255] = taker && d;
+    tap(taker, e);
+    (B)f;
+    R same = g;
+    same -= 9;
+    auto&& cast = (R)h;
+    cast -= 9;
+    lower<R>(i);
+    auto&& made = R(j);
+    made -= 9;
+    taker << k / 4 * 4 + k % 4;
+    out[t] = SEEN(a) + 3 * SEEN(b) + 9 * SEEN(c) + 27 * SEEN(d) + 81 * SEEN(e) + 243 * SEEN(f);
+    out[t + 32] = SEEN(g) + 3 * SEEN(h) + 9 * SEEN(i) + 27 * SEEN(j) + 81 * k;
+}
+
 int main() {
+    unseen<Copier, float, int><<<1, 32>>>(out, Copier()), show("unseen");
+#ifdef OTHER
+    unseen<Grabber, Built, int&><<<1, 32>>>(out, Grabber()), show("unseen");
+#endif
     RUN(looked_up, Plain(), Befriending());
 #ifdef OTHER
     RUN(looked_up, other::Tag(), Plain());

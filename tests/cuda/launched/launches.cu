@@ -132,7 +132,41 @@ __global__ void negative(long long* out, int h, int k, Convertible c) {
     out[0] = 999 / ((h - k) / 2 + 5) + 9999 / (h % 3 * k) + 99 / c + c / k;
 }
 
+#ifdef OTHER
+struct Taker {
+    __device__ void operator<<(int& x) { x += 2; }
+    __device__ void operator()(int& x) { x += 2; }
+    __device__ void operator[](int& x) { x += 2; }
+};
+#endif
+struct Copier {
+    __device__ void operator<<(int) {}
+    __device__ void operator()(int) {}
+    __device__ void operator[](int) {}
+};
+template <class A> __device__ int within(A taker, int w) { return taker << w, 999 / w; }
+template <class A> struct Holder {
+    A taker;
+    __device__ int of(int w) { return taker[w], 999 / w; }
+};
+
+template <class A, class Int>
+__global__ void unseen(long long* out, int a, int b, int c, int d, int e, int f, int g) {
+    A taker;
+    taker << a, taker(b), taker[c];
+    Int same = d;
+    same += 2;
+    auto&& cast = (Int)e;
+    cast += 2;
+    out[0] = 999 / a, out[1] = 999 / b, out[2] = 999 / c, out[3] = 999 / d, out[4] = 999 / e;
+    out[5] = within(taker, f), out[6] = Holder<A>().of(g);
+}
+
 int main() {
+    unseen<Copier, int><<<1, 1>>>(out, 3, 4, 5, 6, 7, 8, 9), show("unseen");
+#ifdef OTHER
+    unseen<Taker, int&><<<1, 1>>>(out, 3, 4, 5, 6, 7, 8, 9), show("unseen");
+#endif
     int n = 9;
     stepped<<<1, n>>>(out, n++, 3), show("stepped");
     called<<<1, counter>>>(out, next(), 3), show("called");

@@ -148,6 +148,8 @@ class TreeTables:
             given = given or [c for c in clang.children(cursor) if clang.kind(c) == "ParmDecl"]
             row["parameters"] = [self.entity(parameter) for parameter in given]
             row["result"] = self.type(clang.getCursorResultType(cursor))
+            pattern = clang.getSpecializedCursorTemplate(cursor)
+            row["pattern"] = None if is_system else self.entity(pattern)
             traits |= {
                 "overloaded": not is_system and queries.is_overloaded_member(clang, cursor),
                 "inline": clang.Cursor_isFunctionInlined(cursor),
@@ -155,7 +157,7 @@ class TreeTables:
                 "static": clang.CXXMethod_isStatic(cursor),
                 "defaulted": clang.CXXMethod_isDefaulted(cursor),
                 "internal": clang.getCursorLinkage(cursor) == _INTERNAL_LINKAGE,
-                "instance": not clang.Cursor_isNull(clang.getSpecializedCursorTemplate(cursor)),
+                "instance": not clang.Cursor_isNull(pattern),
             }
         row["traits"] = [name for name, holds in traits.items() if holds]
         if not is_system and kind != "Namespace":
