@@ -17,9 +17,9 @@ _OPERATORS = ("BinaryOperator", "CompoundAssignOperator", "UnaryOperator", "Arra
 
 def exposed_operands(function: Entity, configuration: Configuration) -> list[Syntax]:
     """Each comes without its brackets, and with the inner expressions that it may stand for."""
-    search = _Search(function, configuration)
-    operands = (operand for node in search.nodes for operand in search.bound_by(node))
-    return [inner for operand in operands for inner in search.identities(operand)]
+    bindings = _Bindings(function, configuration)
+    operands = (operand for node in bindings.nodes for operand in bindings.bound_by(node))
+    return [inner for operand in operands for inner in bindings.identities(operand)]
 
 
 def exposed_variables(function: Entity, configuration: Configuration) -> set[str]:
@@ -27,7 +27,7 @@ def exposed_variables(function: Entity, configuration: Configuration) -> set[str
     return {own.name for own in named if own and not _is_constant(own.type)}
 
 
-class _Search:
+class _Bindings:
     def __init__(self, function: Entity, configuration: Configuration) -> None:
         self._configuration = configuration
         self.nodes = list(function.tree.walk()) if function.tree else []

@@ -10,9 +10,10 @@ from egraph_simp.frontend.parsing.tree import Entity, Syntax
 from egraph_simp.frontend.program import Text, Variable
 from egraph_simp.frontend.semantics import declarations
 from egraph_simp.frontend.semantics.arithmetic import Unknown
+from egraph_simp.frontend.semantics.mentions import captures, named
 from egraph_simp.frontend.semantics.reader import EnclosingReader
 from egraph_simp.frontend.semantics.state import State, Value
-from egraph_simp.frontend.semantics.text import Pieces, Scanner, captures, named
+from egraph_simp.frontend.semantics.text import Pieces, Scanner
 from egraph_simp.frontend.semantics.values import Values
 
 

@@ -14,9 +14,9 @@ from egraph_simp.frontend.parsing.layout import head_end
 from egraph_simp.frontend.parsing.tokens import Token
 from egraph_simp.frontend.parsing.tree import Syntax
 from egraph_simp.frontend.program import Repeat, Variable, braces, loop
+from egraph_simp.frontend.semantics.mentions import named
 from egraph_simp.frontend.semantics.reader import EnclosingReader
 from egraph_simp.frontend.semantics.state import OpenLoop, State, TypedValue, Write
-from egraph_simp.frontend.semantics.text import named
 from egraph_simp.frontend.semantics.values import Values
 from egraph_simp.ir.passes.counters import Induction
 from egraph_simp.ir.statements import Statement

@@ -26,8 +26,9 @@ from egraph_simp.frontend.semantics.helpers import Execution, is_assumption, ste
 from egraph_simp.frontend.semantics.keeping import is_unwieldy, stays_in_variable
 from egraph_simp.frontend.semantics.local_variables import read_declaration
 from egraph_simp.frontend.semantics.loops import read_loop, unwrapped
+from egraph_simp.frontend.semantics.mentions import named
 from egraph_simp.frontend.semantics.state import State, TypedValue, Write
-from egraph_simp.frontend.semantics.text import Pieces, Scanner, named
+from egraph_simp.frontend.semantics.text import Pieces, Scanner
 from egraph_simp.frontend.semantics.values import Values
 from egraph_simp.ir.statements import Opaque
 from egraph_simp.terms.expr import Expr, variables_of

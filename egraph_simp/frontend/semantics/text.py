@@ -7,17 +7,17 @@ address. Whatever is not known to be read counts as bound.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import takewhile
 from typing import NamedTuple
 
-from egraph_simp.frontend.parsing.tokens import Token, tokenize
-from egraph_simp.frontend.parsing.tree import FUNCTIONS, CxxType, Entity, Syntax
+from egraph_simp.frontend.parsing.tree import CxxType, Entity, Syntax
 from egraph_simp.frontend.program import Hole, Variable
 from egraph_simp.frontend.semantics import declarations
+from egraph_simp.frontend.semantics.mentions import captures, escape_unresolved, named
+from egraph_simp.frontend.semantics.overloads import candidates_of
 from egraph_simp.frontend.semantics.references import arguments_of, only_reads
-from egraph_simp.frontend.semantics.state import State, TypedValue
+from egraph_simp.frontend.semantics.state import TypedValue
 from egraph_simp.frontend.semantics.values import Values, casts_to_reference, may_be_lvalue
 from egraph_simp.ir.statements import Lazy
 from egraph_simp.ir.structure import ZERO
@@ -27,7 +27,6 @@ from egraph_simp.terms.c_types import BOOL, LONG_LONG
 from egraph_simp.terms.definedness import conjunction
 from egraph_simp.terms.expr import Expr
 
-_READS = frozenset(("+", "-", "*", "/", "%", "<", ">", "<=", ">=", "==", "!=", "|", "^"))
 _DISCARDING = (
     *("CompoundStmt", "ExprStmt", "Sealed", "IfStmt", "ForStmt", "WhileStmt", "DoStmt"),
     *("SwitchStmt", "CaseStmt", "DefaultStmt"),
@@ -46,28 +45,6 @@ class _Gap(NamedTuple):
     hole: Hole
     guards: tuple[Expr, ...]
     is_copied: bool = False  # A reference binds it, so it must not become the name of a variable.
-
-
-def named(state: State, tokens: Sequence[Token]) -> list[Variable]:
-    """Returns the variables that the tokens may name, in a pragma or through a macro too."""
-    words: list[str] = []
-    for index, token in enumerate(tokens):
-        if token.kind == "directive":
-            words += [inner.text for inner in tokenize(token.text.replace("#", " "))]
-        elif token.kind == "name" and not (index and tokens[index - 1].text in (".", "->")):
-            words.append(token.text)
-    found = [*words, *(token.text for token in tokens if token.text.startswith('"'))]
-    words += sorted(state.configuration.sources.macros.reached_in_pragmas(found).difference(words))
-    return [variable for word in words if (variable := state.may_mean(word))]
-
-
-def captures(state: State, closure: Syntax) -> list[str] | None:
-    """Returns the words of a lambda's capture list, unless it declares a name of its own."""
-    file, opener = state.file, state.file.after(closure.start)
-    last = file.closing(opener) if opener.text == "[" else None
-    words = [token.text for token in file.between(opener.end, (last or opener).start)]
-    is_plain = "=" not in words[1:] and all(word.isidentifier() or word in "&,=" for word in words)
-    return words if last and is_plain else None
 
 
 class Scanner:
@@ -91,7 +68,7 @@ class Scanner:
             parts += [file.text[start:stop]] * (start < stop)
             tokens = [token for token in file.between(start, stop) if token.start not in declared]
             mentions += named(self.state, tokens)
-            self._unresolved(tokens)
+            escape_unresolved(self.state, tokens)
             if gap:
                 term, start = gap.hole.term, gap.end
                 part = Lazy(term, conjunction(gap.guards)) if gap.guards else term
@@ -102,22 +79,6 @@ class Scanner:
             if variable in self.state.cells:  # The text needs the struct or the array itself.
                 self.state.escape(variable)
         return Pieces(tuple(parts), tuple(gap.hole for gap in gaps), tuple(dict.fromkeys(mentions)))
-
-    def _unresolved(self, tokens: Sequence[Token]) -> None:
-        """Gives up on the variables in text that clang skipped, or that another build changes."""
-        state, file, macros = self.state, self.state.file, self.state.configuration.sources.macros
-        for token in tokens:
-            if token.kind != "name" or file.before(token.start).text in (".", "->", "::"):
-                continue
-            if token.text in macros.definitions:
-                following = file.after(token.end)
-                last = file.closing(following) if following.text == "(" else None
-                for variable in named(state, file.between(token.start, (last or token).end)):
-                    state.escape(variable)
-            elif token.end not in state.resolved and (found := state.may_mean(token.text)):
-                before, after = file.before(token.start), file.after(token.end)
-                if not _is_only_read(before.text, after.text, found):
-                    state.escape(found)
 
     def write(self, target: Variable) -> None:
         self.written[target] = None
@@ -356,10 +317,8 @@ class Scanner:
         bound = self.state.bound_in_instances
         this, arguments = arguments_of(node)
         callees = [part for part in node.parts if part.is_expression]
-        candidates = [own for part in callees for inner in part.parts for own in inner.overloads]
-        candidates = [function] if function and function.kind in FUNCTIONS else candidates
-        is_pending = function not in candidates and self._may_find_more(candidates)
-        if is_pending or any(self._may_differ(candidate) for candidate in candidates):
+        candidates = candidates_of(configuration, node)
+        if candidates is None:
             candidates, arguments = [], tuple(argument.written for argument in arguments)
         if this is None:
             for callee in callees:
@@ -381,35 +340,6 @@ class Scanner:
             copies &= function in candidates or argument.bare.extent not in bound
             scan = self._operand if is_conversion else self.bind
             (self.read if copies or closure else scan)(argument, self._precedence(argument))
-
-    def _may_find_more(self, candidates: Sequence[Entity]) -> bool:
-        """An instance also looks in its arguments' namespaces, and at later declarations."""
-        sources, names = self.state.configuration.sources, {own.name for own in candidates}
-        others = (
-            declaration.extent
-            for declaration in sources.unit.outline
-            if declaration.kind in FUNCTIONS and not names.isdisjoint(declaration.names)
-            if not any(declaration.extent.holds(c.extent.file, c.position) for c in candidates)
-        )
-        words = self.state.configuration.words
-        return any({"&", "&&"} & {*takewhile("{".__ne__, words(*own))} for own in others)
-
-    def _may_differ(self, function: Entity) -> bool:
-        """Whether another build could declare the function with a reference as a parameter."""
-        configuration, name = self.state.configuration, function.extent.file
-        if function.tree is None:
-            return False
-        if any(
-            configuration.may_be_reference(p) != p.type.is_reference for p in function.parameters
-        ):
-            return True
-        file = configuration.sources.files.get(name)
-        if not configuration.is_conditional(name, function.position):
-            if not configuration.has_rival(function):
-                return False
-        elif file is None or not file.branches(function.position):  # Its header is conditional.
-            return True
-        return any(own & {"&", "&&"} for own in configuration.sources.parameters_of(function.name))
 
     def _precedence(self, argument: Syntax) -> int:
         """An operator, or a conversion that is not written, has no brackets around its operand."""
@@ -451,13 +381,3 @@ def _copies_elements(kind: CxxType) -> bool:
         return _copies_elements(kind.element) or kind.element.is_dependent
     members = declarations.members(kind).values()
     return kind.is_scalar or (kind.is_plain and all(map(_copies_elements, members)))
-
-
-def _is_only_read(before: str, after: str, variable: Variable) -> bool:
-    """Judges a name in text that clang did not parse by its neighbours."""
-    if before in ("&", "++", "--") or variable.fields:
-        return False
-    if variable.element is not None and after in ("[", "->"):
-        return True
-    is_changed = after in ("++", "--") or (after.endswith("=") and after not in _READS)
-    return not is_changed and (before in _READS or after in _READS or (before, after) == ("[", "]"))
