@@ -68,7 +68,7 @@ class Run:
     def _write_draft(self) -> None:
         given, reading = self.given, self.reading
         book = RecipeBook(reading.normaliser, is_thorough=False)
-        book.learn(given.nodes, skip=frozenset((ops.DIV,)))  # A quotient is drafted as it is.
+        book.learn(given.nodes, with_quotients=False)  # A quotient is drafted as it is.
         frequency = reading.scale.frequency if given.settings.model.frequency else None
         drafter = Drafter(book, frequency, 8 + len(given.nodes))
         salvager, roots = Salvager(reading.normaliser, drafter, self._scale), given.roots

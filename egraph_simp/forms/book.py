@@ -17,6 +17,7 @@ from egraph_simp.terms.expr import Expr
 from egraph_simp.terms.ops import Op
 
 _NO_RECIPE: Final = frozenset((ops.CONST, ops.VAR, ops.ADD, ops.SUB, ops.NEG, ops.INVERT))
+_NO_RECIPE_IN_DRAFT: Final = _NO_RECIPE | {ops.DIV}
 _JOINS: Final = frozenset((ops.BITOR, ops.XOR))
 _BY_POWERS: Final = frozenset((ops.MUL, ops.DIV, ops.MOD))
 _MAX_CARRIERS: Final = 48
@@ -50,10 +51,11 @@ class RecipeBook:
                 return
             self.recipes[value] = [(op, args)]
             if not value.atom:
-                for atom in [a for a in value.terms if a.kind is not LEAF] or [value.head]:
-                    carriers = self.carriers.setdefault(atom, [])
-                    if len(carriers) < _MAX_CARRIERS:
-                        carriers.append(value)
+                for atom in value.terms:
+                    if atom.kind is not LEAF or atom is value.head:
+                        carriers = self.carriers.setdefault(atom, [])
+                        if len(carriers) < _MAX_CARRIERS:
+                            carriers.append(value)
         elif (op, args) in recipes:
             return
         else:
@@ -62,13 +64,13 @@ class RecipeBook:
             for recipe in shifts.in_place_of(self.scope, value, op, *args):
                 self.offer(*recipe)
 
-    def learn(self, nodes: Iterable[Expr], skip: frozenset[Op] = frozenset()) -> None:
+    def learn(self, nodes: Iterable[Expr], with_quotients: bool = True) -> None:
         """Takes the operations of terms that the normaliser has read."""
-        values, skip = self._values, skip | _NO_RECIPE
+        values, skip = self._values, _NO_RECIPE if with_quotients else _NO_RECIPE_IN_DRAFT
         for node in nodes:
-            if (op := node.op) not in skip and node in values:
-                if op is ops.MUL and node.args[1].op is ops.CONST:
-                    continue
+            if (op := node.op) in skip or (op is ops.MUL and node.args[1].op is ops.CONST):
+                continue
+            if node in values:
                 args = [values[a] for a in node.args]
                 if op is ops.MUL or op is ops.SHL:
                     if not args[1].terms or (op is ops.MUL and not args[0].terms):

@@ -97,17 +97,22 @@ def _by_constant(scope: FactScope, a: Value, by: Value) -> Value:
             return quotient(scope, a, algebra.constant(least))
 
     carry, terms = a.const // c, a.terms
-    shares = [math.gcd(k, c) for k in terms.values()]
-    if carry or c in shares:
+    common, most = c, 1  # What all the coefficients share with `c`, and the most that one does.
+    for k in terms.values():
+        if (share := math.gcd(k, c)) > most:
+            most = share
+        if common > 1:
+            common = math.gcd(common, share)
+    if carry or most == c:
         whole, rest = algebra.split(a, c)
         inner = quotient(scope, algebra.offset(rest, -carry * c), by)
         return algebra.offset(algebra.add(whole, inner), carry)
-    if (common := math.gcd(*shares)) > 1:
+    if common > 1:
         return quotient(scope, algebra.shrink(a, common), algebra.constant(c // common))
     if a.lead < 0:
         return algebra.scale(quotient(scope, algebra.scale(a, -1, c - 1), by), -1)
     is_affine = a.is_affine
-    if max(shares) > 1:
+    if most > 1:
         for factor in constant_factors(a, c):
             peeled = peel_constant(scope, a, factor)
             if peeled or (not is_affine and (peeled := _peel_digits(scope, a, factor))):

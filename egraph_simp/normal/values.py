@@ -224,8 +224,11 @@ class Algebra:
 
     def add(self, a: Value, b: Value, times: int = 1) -> Value:
         """Returns `a + b*times`."""
-        linear, const = a.linear + b.linear * times, a.const + b.const * times
-        value = self._values.get(key := linear + const)
+        if times == 1:  # This spares a long multiplication.
+            linear, const = a.linear + b.linear, a.const + b.const
+        else:
+            linear, const = a.linear + b.linear * times, a.const + b.const * times
+        value = self._values.get(key := linear + const if const else linear)
         if value is None:
             terms = a.terms.copy()
             for atom, k in b.terms.items():
@@ -239,7 +242,7 @@ class Algebra:
     def scale(self, a: Value, times: int, plus: int = 0) -> Value:
         """Returns `a*times + plus`."""
         linear, const = a.linear * times, a.const * times + plus
-        value = self._values.get(key := linear + const)
+        value = self._values.get(key := linear + const if const else linear)
         if value is None:
             terms = {}
             if times:
@@ -251,7 +254,7 @@ class Algebra:
     def shrink(self, a: Value, by: int) -> Value:
         """Returns `a // by`, where `by` divides every coefficient but perhaps the constant."""
         linear, const = a.linear // by, a.const // by
-        value = self._values.get(key := linear + const)
+        value = self._values.get(key := linear + const if const else linear)
         if value is None:
             terms = {atom: k // by for atom, k in a.terms.items()}
             value = self._values[key] = Value(terms, const, linear)

@@ -98,13 +98,14 @@ class Expr(Notation):
         return _from_rows, (rows,)
 
 
-# mypyc drops the docstrings that stand in a class.
-Expr.__doc__ = """An immutable term. Build one with `var`, `parse` and Python's operators.
+_HELP: Final = """An immutable term. Build one with `var`, `parse` and Python's operators.
 
 `a == b` and `a != b` are terms too. Python's `if`, `and`, `or` and `not` refuse them, but a
 list or a dictionary still finds a term.
 On booleans, `&`, `|` and `~` stand for `and`, `or` and `not`.
 """
+
+setattr(Expr, "__doc__", _HELP)  # noqa: B010  (mypyc drops a docstring that stands in a class.)
 
 IS_COMPILED: Final = hasattr(Expr, "__mypyc_attrs__")
 # Compiled code writes fields past `__setattr__`. Python fills in an instance of a writable
@@ -192,7 +193,8 @@ def precedes(a: Expr, b: Expr) -> bool:
 
 def arithmetic(op: Op, a: Expr, b: Expr) -> Expr:
     """Does what `order.ordered` does, but faster for the common case of two integer operands."""
-    if a.depth <= b.depth and not precedes(a, b):
+    is_scaled = b.op is ops.CONST and a.op is not ops.CONST  # This is the commonest case.
+    if a.depth <= b.depth and not is_scaled and not precedes(a, b):
         if op.commutative:
             a, b = b, a
         elif op in MIRROR and (other := swapped(op, (a, b))):
