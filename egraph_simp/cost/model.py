@@ -17,6 +17,7 @@ DIVISIONS = frozenset(op.family for op in (*ops.DIVISIONS, *floats.FDIV.values()
 _DIVISION_WEIGHT = {"power_of_two": 1, "constant": 4, "variable": 20}
 KINDS = tuple(_DIVISION_WEIGHT)
 _MAX_WEIGHT = 1e9
+"""Sums of weights up to this neither overflow nor swallow a weight of 1."""
 
 
 class Operand(NamedTuple):

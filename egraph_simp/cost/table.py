@@ -26,7 +26,6 @@ from egraph_simp.cost.targets import NAMES, named_model
 from egraph_simp.errors import Error
 
 _BASE = "$base"
-"""Sums of weights up to this neither overflow nor swallow a weight of 1."""
 
 
 class TableModel(CostModel):

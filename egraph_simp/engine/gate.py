@@ -56,7 +56,7 @@ class MachineGate(Gate):
         self._model = model
         self._possible = flags
         self._passed: Expr | None = None  # The latest term that was safe as a whole result.
-        self._limits: dict[Expr, Limits] = {}
+        self._limits: dict[bool, Limits] = {}
         self._places: dict[Value, int] = {}
 
     @property
@@ -99,9 +99,9 @@ class MachineGate(Gate):
     def _offenders(self, term: Expr, path: Path) -> list[Expr]:
         if term is self._root or not self._survey.flags(term) & _DOUBTFUL:
             return []
-        found = self._limits_of(self._root).offenders(term, path)
+        found = self._limits_of(is_expanded=False).offenders(term, path)
         if not found and self._flags & hazards.EXPANDED:
-            return self._limits_of(expanded(self._root)).offenders(expanded(term), path)
+            return self._limits_of(is_expanded=True).offenders(expanded(term), path)
         return found
 
     def _rank(self, condition: Expr) -> int:
@@ -123,9 +123,10 @@ class MachineGate(Gate):
         operands = Operand("int"), Operand("int", 2, 2, 2)
         return bool(self._model.weight("shr", operands) <= self._model.weight("div", operands))
 
-    def _limits_of(self, root: Expr) -> Limits:
+    def _limits_of(self, is_expanded: bool) -> Limits:
         """Takes the root as it is, or with its sums multiplied out."""
-        if root not in self._limits:
-            flags = self._flags if root is self._root else self._survey.flags(root)
-            self._limits[root] = Limits(self._context, self.domain.scope, root, flags)
-        return self._limits[root]
+        if is_expanded not in self._limits:
+            root = expanded(self._root) if is_expanded else self._root
+            flags = self._survey.flags(root) if is_expanded else self._flags
+            self._limits[is_expanded] = Limits(self._context, self.domain.scope, root, flags)
+        return self._limits[is_expanded]

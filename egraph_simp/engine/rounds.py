@@ -113,12 +113,12 @@ class Rounds:
 
     def _far_from_bits(self) -> set[Value]:
         """The values that occur only in roots without a bit operator."""
-        reading, sides = self._reading, (set[Value](), set[Value]())
+        reading, near, far = self._reading, set[Value](), set[Value]()
         for root, target in zip(self._run.given.roots, reading.targets, strict=True):
             nodes, values = postorder([root]), reading.normaliser.values
-            side = sides[ops.BIT_OPERATORS.isdisjoint([node.op for node in nodes])]
+            side = far if ops.BIT_OPERATORS.isdisjoint([node.op for node in nodes]) else near
             side.update([target, *[values[node] for node in nodes if node in values]])
-        return sides[1] - sides[0]
+        return far - near
 
     def _add_definitions(self) -> None:
         """Adds the roots with users' operators written out, so that the normal form sees into them.

@@ -329,7 +329,7 @@ def _restated(scope: FactScope, a: Value, by: Value) -> Value:
     algebra = scope.algebra
     if a is algebra.zero:
         return a
-    if (common := math.gcd(content(a), a.const, content(by), by.const)) > 1:
+    if (common := math.gcd(divisor_of(a), divisor_of(by))) > 1:
         return quotient(scope, algebra.shrink(a, common), algebra.shrink(by, common))
     if not prover.nonzero(scope, by):
         return _new_quotient(scope, a, by)

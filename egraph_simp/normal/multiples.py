@@ -130,7 +130,7 @@ def _power_part(scope: FactScope, term: Value) -> tuple[Value, Value]:
 def cancelled(scope: FactScope, a: Value, by: Value) -> tuple[Value, Value]:
     """Divides both by their common factors. `by` is not 0."""
     algebra = scope.algebra
-    common = math.gcd(content(a), a.const, content(by), by.const)
+    common = math.gcd(divisor_of(a), divisor_of(by))
     a, by = algebra.shrink(a, common), algebra.shrink(by, common)
     for factor in _factors(by):
         whole, rest = algebra.long_division(a, factor.value)
@@ -166,10 +166,10 @@ def as_fraction(scope: FactScope, value: Value) -> tuple[Value, Value] | None:
     algebra, by = scope.algebra, scope.algebra.one
     for _ in range(_MAX_DEPTH + 1):
         exact = [f for atom in value.terms for f in atom.factors if is_exact(scope, f)]
-        if not exact or not prover.positive(scope, max(exact, key=RANK).args[1]):
+        if not exact or not prover.positive(scope, (last := max(exact, key=RANK)).args[1]):
             break
-        dividend, divisor = max(exact, key=RANK).args
-        slope, rest = algebra.long_division(value, max(exact, key=RANK).value)
+        dividend, divisor = last.args
+        slope, rest = algebra.long_division(value, last.value)
         value = algebra.add(algebra.multiply(slope, dividend), algebra.multiply(rest, divisor))
         value, by = scope.settle(value), algebra.multiply(by, divisor)
     if by is algebra.one:

@@ -7,7 +7,7 @@ import math
 from egraph_simp.normal import interval, prover
 from egraph_simp.normal.division import divide_exactly, factorings, quotient, remainder
 from egraph_simp.normal.scope import FactScope
-from egraph_simp.normal.values import TDIV, Value, content
+from egraph_simp.normal.values import TDIV, Value, divisor_of
 
 
 def ceiling(scope: FactScope, a: Value, by: Value) -> Value:
@@ -39,7 +39,7 @@ def truncated(scope: FactScope, a: Value, by: Value) -> Value:
             return floor
     if a.atom and a.atom.kind is TDIV:
         return truncated(scope, a.atom.args[0], algebra.multiply(a.atom.args[1], by))
-    if (common := math.gcd(content(a), a.const, content(by), by.const)) > 1:
+    if (common := math.gcd(divisor_of(a), divisor_of(by))) > 1:
         return truncated(scope, algebra.shrink(a, common), algebra.shrink(by, common))
     if by.terms and prover.nonzero(scope, by):
         for factor, other in factorings(scope, a, by):

@@ -56,9 +56,8 @@ class FactScope:
         self.forget()
 
     def forget(self) -> None:
-        """Drops what was derived from fewer facts. To derive a great deal again costs fuel."""
-        if len(self._atom_bounds) > _MANY_ATOMS:
-            self.algebra.meter.charge(len(self._atom_bounds))
+        """Drops what was derived from fewer facts."""
+        self._charge_for_bounds()
         self._bounds: dict[Value, Interval] = {}
         self._atom_bounds = {}
         self._widths: dict[Atom, int] = {}  # The widths only guide a choice, so they may be stale.
@@ -76,9 +75,13 @@ class FactScope:
         child.spans, child.relations = self.spans.copy(), self.relations.copy()
         child.truths, child.related = self.truths.copy(), self.related
         child.zeros, child.powers, child.factorings = self.zeros, self.powers, self.factorings
+        self._charge_for_bounds()
+        return child
+
+    def _charge_for_bounds(self) -> None:
+        """To derive a great deal again costs fuel."""
         if len(self._atom_bounds) > _MANY_ATOMS:
             self.algebra.meter.charge(len(self._atom_bounds))
-        return child
 
     def may_be_negative(self, value: Value) -> bool:
         """Whether the value was negative at a sample. False says nothing."""
