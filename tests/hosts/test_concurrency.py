@@ -1,5 +1,6 @@
 """Threads, worker processes and Ctrl-C."""
 
+import gc
 import importlib.metadata
 import inspect
 import os
@@ -184,11 +185,13 @@ def test_an_interrupt_at_any_moment_leaves_a_simplifier_as_good_as_new(text, fue
                 raise KeyboardInterrupt
 
         previous = sys.gettrace()
+        gc.disable()  # Python drops an exception in Hypothesis's callback of the collector too.
         sys.settrace(trace)
         try:
             target.report(text)
         finally:
             sys.settrace(previous)
+            gc.enable()
         return calls
 
     expected = es.Simplifier(fuel=fuel).report(text)
